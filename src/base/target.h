@@ -1,0 +1,38 @@
+/* What the compiler and the back ends tell each other, through the core, without knowing each other. */
+#ifndef XPU_BASE_TARGET_H
+#define XPU_BASE_TARGET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum xpu_dialect { XPU_DIALECT_C, XPU_DIALECT_CUDA } xpu_dialect;
+typedef enum xpu_math_mode { XPU_MATH_EXACT, XPU_MATH_FUSED, XPU_MATH_FAST } xpu_math_mode;
+typedef enum xpu_simd { XPU_SIMD_NONE, XPU_SIMD_PORTABLE, XPU_SIMD_AVX2, XPU_SIMD_AVX512 } xpu_simd;
+
+/* What code is generated for. */
+typedef struct xpu_target {
+  xpu_dialect dialect;
+  xpu_simd simd;
+  bool vector_math;      /* libmvec can be called */
+  size_t argument_limit; /* the largest argument block that may be passed by value */
+  char architecture[32]; /* "sm_90" */
+} xpu_target;
+
+/* Generated code, and what a back end must know to build and run it. */
+typedef struct xpu_program {
+  const char *source;
+  const char *symbol; /* a C identifier made from the launch's name */
+  xpu_math_mode math;
+  const char *const *link; /* libraries that C functions name, ending in NULL */
+  int rank;                /* of the range */
+  int accumulators;        /* slots in a partial result; 0 unless it reduces */
+  int results;             /* slots that the launch returns to the host */
+  bool ordered;            /* partial results must be combined in index order */
+  bool by_value;           /* the argument block has a fixed size within the target's limit */
+  bool can_fault, prints;
+  bool uneven;  /* iterations may differ widely in cost, or never end */
+  int64_t cost; /* a guess at the operations in one iteration */
+} xpu_program;
+
+#endif

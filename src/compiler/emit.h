@@ -1,0 +1,11 @@
+/* From IR to the source of a whole kernel, preludes included, in the target's dialect. */
+#ifndef XPU_COMPILER_EMIT_H
+#define XPU_COMPILER_EMIT_H
+
+#include "compiler/ir.h"
+
+/* May change the kernel. The program lives in the kernel's arena. Adds lines to `notes` that say how the
+ * loop runs: in how many lanes, or why in none. */
+xpu_program xpu_emit(ir_kernel *kernel, const xpu_target *target, xpu_text *notes);
+
+#endif

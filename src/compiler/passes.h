@@ -1,0 +1,22 @@
+/* The passes from IR to IR. Each leaves a kernel that ir_verify accepts. */
+#ifndef XPU_COMPILER_PASSES_H
+#define XPU_COMPILER_PASSES_H
+
+#include "compiler/ir.h"
+
+/* A copy in `arena` that can be changed freely. It shares sites, accesses and names with the original, and
+ * every instruction keeps its id. */
+ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena);
+
+/* Removes what the front end's simple ways leave behind, with no change to any result or fault. */
+void ir_simplify(ir_kernel *kernel);
+
+/* Applies `options.single_precision` and `options.trap_nan`. */
+void ir_lower_precision(ir_kernel *kernel);
+void ir_trap_nan(ir_kernel *kernel);
+
+/* NULL if the kernel keeps the rules of ir.h, else the first that it breaks. */
+const char *ir_verify(const ir_kernel *kernel);
+const char *ir_print(const ir_kernel *kernel);
+
+#endif

@@ -1,0 +1,25 @@
+/* What holds for one launch: which checks cannot fail, and whether iterations conflict. */
+#ifndef XPU_COMPILER_PROVE_H
+#define XPU_COMPILER_PROVE_H
+
+#include "compiler/ir.h"
+
+typedef struct xpu_prover xpu_prover;
+
+/* One way to generate a kernel's code. A prover hands out few, numbered from 0, and each stays valid. */
+typedef struct xpu_verdict xpu_verdict;
+
+/* Studies a simplified kernel, which must not change afterwards. It lives in the kernel's arena. */
+xpu_prover *xpu_prover_new(const ir_kernel *kernel);
+
+/* Judges a launch by its argument block, whose range is not empty. Returns NULL, with a located error that
+ * names both accesses and the ways out, if iterations may conflict. Runs at every launch, so it takes a few
+ * nanoseconds when nothing relevant changed, and allocates only for a new verdict. */
+const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *error);
+int xpu_verdict_number(const xpu_verdict *verdict);
+
+/* Changes a clone of the prover's kernel to suit a verdict: drops proven checks, turns conflicting updates
+ * into ACCUMULATEs, and marks arrays. Adds a line to `notes` for each decision that a user may care about. */
+void xpu_apply_verdict(const xpu_verdict *verdict, ir_kernel *clone, xpu_text *notes);
+
+#endif
