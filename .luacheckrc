@@ -1,0 +1,4 @@
+std = "lua54"
+max_line_length = 120
+include_files = { "lua", "tests", "examples", "rockspec/*.rockspec", ".busted", ".luacheckrc" }
+files["tests/**/*_spec.lua"] = { std = "+busted" }
