@@ -1,0 +1,139 @@
+-- Small vectors of any dimension, for the host and for kernels. A vector is a list with a metatable, so
+-- `v[k]`, `#v` and `ipairs` work, and `x`, `y`, `z` and `w` name the first four components.
+-- Operators work component by component and give new vectors; a scalar on either side is repeated.
+
+---@class xpu.Vec
+---@field [integer] number
+---@field x number
+---@field y number
+---@field z number
+---@field w number
+---@operator add(xpu.Vec|number): xpu.Vec
+---@operator sub(xpu.Vec|number): xpu.Vec
+---@operator mul(xpu.Vec|number): xpu.Vec
+---@operator div(xpu.Vec|number): xpu.Vec
+---@operator unm: xpu.Vec
+local Vec = {}
+
+local meta = {}
+local POSITION = { x = 1, y = 2, z = 3, w = 4 }
+
+--- A vector of the given components.
+---@param ... number
+---@return xpu.Vec
+local function vec(...)
+  assert(select("#", ...) > 0, "a vector needs at least one component")
+  return setmetatable({ ... }, meta)
+end
+
+function meta.__index(v, key)
+  if type(key) ~= "string" then return nil end
+  local position = POSITION[key]
+  if position then return v[position] end
+  return Vec[key]
+end
+
+function meta.__newindex(v, key, value)
+  local position = type(key) == "string" and POSITION[key]
+  assert(position and position <= #v, "the vector has no such component")
+  v[position] = value
+end
+
+local function is_vec(value) return type(value) == "table" and getmetatable(value) == meta end
+
+local function check_dimensions(a, b) assert(#a == #b, "the vectors have different dimensions") end
+
+--- The components, as separate values.
+---@return number ...
+function Vec:unpack() return table.unpack(self) end
+
+---@return xpu.Vec
+function Vec:clone() return vec(table.unpack(self)) end
+
+--- The vector of `f(component)`.
+---@param f fun(component: number): number
+---@return xpu.Vec
+function Vec:map(f)
+  local result = self:clone()
+  for k = 1, #result do result[k] = f(self[k]) end
+  return result
+end
+
+local function operator(f)
+  return function(a, b)
+    if not is_vec(b) then return a:map(function(component) return f(component, b) end) end
+    if not is_vec(a) then return b:map(function(component) return f(a, component) end) end
+    check_dimensions(a, b)
+    local result = a:clone()
+    for k = 1, #result do result[k] = f(a[k], b[k]) end
+    return result
+  end
+end
+
+meta.__add = operator(function(a, b) return a + b end)
+meta.__sub = operator(function(a, b) return a - b end)
+meta.__mul = operator(function(a, b) return a * b end)
+meta.__div = operator(function(a, b) return a / b end)
+meta.__idiv = operator(function(a, b) return a // b end)
+meta.__mod = operator(function(a, b) return a % b end)
+meta.__pow = operator(function(a, b) return a ^ b end)
+
+function meta.__unm(v)
+  return v:map(function(component) return -component end)
+end
+
+function meta.__eq(a, b)
+  if not (is_vec(a) and is_vec(b)) or #a ~= #b then return false end
+  for k = 1, #a do
+    if a[k] ~= b[k] then return false end
+  end
+  return true
+end
+
+function meta.__tostring(v) return ("vec(%s)"):format(table.concat(v:map(tostring), ", ")) end
+
+---@return number
+function Vec:sum()
+  local sum = self[1]
+  for k = 2, #self do sum = sum + self[k] end
+  return sum
+end
+
+---@param other xpu.Vec
+---@return number
+function Vec:dot(other)
+  check_dimensions(self, other)
+  local sum = self[1] * other[1]
+  for k = 2, #self do sum = sum + self[k] * other[k] end
+  return sum
+end
+
+--- The cross product in three dimensions.
+---@param other xpu.Vec
+---@return xpu.Vec
+function Vec:cross(other)
+  assert(#self == 3 and #other == 3, "a cross product needs two vectors of three dimensions")
+  return vec(
+    self[2] * other[3] - self[3] * other[2],
+    self[3] * other[1] - self[1] * other[3],
+    self[1] * other[2] - self[2] * other[1]
+  )
+end
+
+--- The square of the length.
+---@return number
+function Vec:norm2() return self:dot(self) end
+
+--- The Euclidean length.
+---@return number
+function Vec:norm()
+  local square = self:norm2() --[[@as number|xpu.Dual]]
+  if type(square) == "number" then return math.sqrt(square) end
+  return square:sqrt() --[[@as number]]
+end
+
+--- The vector of length 1 in the same direction.
+---@return xpu.Vec
+function Vec:unit() return self / self:norm() end
+
+return vec
