@@ -1,0 +1,50 @@
+/* The CPU back end. It has one device, which stands for all the cores, and its work is done when each call
+ * returns. */
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/parts.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+extern const xpu_backend xpu_cpu_backend;
+
+static xpu_device cpu = {.backend = &xpu_cpu_backend, .spec = "cpu"};
+
+static void describe_cpu(void) {
+  xpu_cpu_name(cpu.name, sizeof cpu.name);
+  cpu.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static xpu_device *open_cpu(int index, xpu_error *error) {
+  static pthread_once_t described = PTHREAD_ONCE_INIT;
+  if (index != 0) {
+    xpu_fail(error, "there is no device 'cpu:%d': the one device 'cpu' has all the cores", index);
+    return NULL;
+  }
+  pthread_once(&described, describe_cpu);
+  return &cpu;
+}
+
+static bool synchronize(xpu_device *device, xpu_error *error) {
+  (void)device, (void)error;
+  return true;
+}
+
+const xpu_backend xpu_cpu_backend = {
+    .name = "cpu",
+    .host_memory = true,
+    .open = open_cpu,
+    .allocate = xpu_cpu_allocate,
+    .release = xpu_cpu_release,
+    .fill = xpu_cpu_fill,
+    .upload = xpu_cpu_copy,
+    .download = xpu_cpu_copy,
+    .copy = xpu_cpu_copy,
+    .synchronize = synchronize,
+    .target = xpu_cpu_target,
+    .fingerprint = xpu_cpu_fingerprint,
+    .compile = xpu_cpu_compile,
+    .load = xpu_cpu_load,
+    .unload = xpu_cpu_unload,
+    .launch = xpu_cpu_launch,
+};
