@@ -1,0 +1,36 @@
+#include "base/interrupt.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+static atomic_uint signals;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int watchers;
+static struct sigaction displaced;
+
+static void count_signal(int number) {
+  (void)number;
+  atomic_fetch_add(&signals, 1);
+}
+
+xpu_watch xpu_watch_start(void) {
+  xpu_watch watch = {atomic_load(&signals)};
+  pthread_mutex_lock(&lock);
+  if (watchers++ == 0) {
+    struct sigaction counting = {.sa_handler = count_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, NULL, &displaced);
+    if (displaced.sa_handler != SIG_IGN) sigaction(SIGINT, &counting, NULL);
+  }
+  pthread_mutex_unlock(&lock);
+  return watch;
+}
+
+bool xpu_watch_interrupted(xpu_watch watch) { return atomic_load(&signals) != watch.signals_before; }
+
+bool xpu_watch_end(xpu_watch watch) {
+  pthread_mutex_lock(&lock);
+  if (--watchers == 0) sigaction(SIGINT, &displaced, NULL);
+  pthread_mutex_unlock(&lock);
+  return xpu_watch_interrupted(watch);
+}

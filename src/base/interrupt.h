@@ -1,0 +1,18 @@
+/* Ctrl-C during a launch. While any thread watches, SIGINT is counted instead of reaching the program's own
+ * handler, which is put back afterwards. A program that ignores SIGINT is never interrupted. */
+#ifndef XPU_BASE_INTERRUPT_H
+#define XPU_BASE_INTERRUPT_H
+
+#include <stdbool.h>
+
+typedef struct xpu_watch {
+  unsigned signals_before;
+} xpu_watch;
+
+/* Starting and ending cost system calls, so short launches do without. */
+xpu_watch xpu_watch_start(void);
+/* Both say whether a signal came since the start. */
+bool xpu_watch_interrupted(xpu_watch watch);
+bool xpu_watch_end(xpu_watch watch);
+
+#endif
