@@ -1,36 +1,101 @@
+# make            build the module, as build/xpu/core.so
+# make demo       install what is missing, build, and run a first example
+# make test       the same for the specs; SPEC=file and ON=names narrow them (see tests/run.lua)
+# make bench      compare with OpenMP C, and time a GPU if there is one; ARGS goes to the CPU part
+# make install    under DESTDIR and PREFIX
+# make bundle     a folder that does all this on a machine with no Lua and no network
+# make lint, make format, make clean
+
+# Only a bundle has this file, which points at the bundle's own Lua.
+-include runtime/bundle.mk
+
 CFLAGS ?= -O2 -g
 LUA ?= lua5.4
 LUA_INCDIR ?= /usr/include/lua5.4
+LUA_LANGUAGE_SERVER ?= lua-language-server
+SETUP ?= sh tests/setup.sh
+PREFIX ?= /usr/local
+INST_LUADIR ?= $(PREFIX)/share/lua/5.4
+INST_LIBDIR ?= $(PREFIX)/lib/lua/5.4
+
 XPU_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -fPIC -fvisibility=hidden -fopenmp \
-  -ffp-contract=off -Isrc -Ibuild -I$(LUA_INCDIR)
-SOURCES := $(sort $(shell find src -name '*.c' -not -path 'src/prelude/*'))
+  -ffp-contract=off -Isrc -Ibuild -isystem "$(LUA_INCDIR)"
+# OpenMP's threads outlive lua_close, so the code that they run must never be unloaded.
+XPU_LDFLAGS = -shared -fopenmp -Wl,-z,nodelete -Wl,--version-script=src/exports.map
+
+SOURCES := $(sort $(shell find src -name '*.c'))
 OBJECTS := $(SOURCES:%.c=build/%.o)
 PRELUDES := $(patsubst src/%,build/%.inc,$(wildcard src/prelude/*.h))
+MODULES = $(shell cd lua && find . -name '*.lua')
+C_FILES = $(shell find src tests examples -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
+SUBMAKE = $(MAKE) --no-print-directory
 
-export LUA
-export LUA_PATH := $(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;;
-export LUA_CPATH := $(CURDIR)/build/?.so;;
+export CC LUA LUA_INCDIR
+export LUA_PATH := $(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;./?.lua;$(or $(LUA_PATH_5_4),$(LUA_PATH),;)
+export LUA_CPATH := $(CURDIR)/build/?.so;$(or $(LUA_CPATH_5_4),$(LUA_CPATH),;)
+unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
-.PHONY: all test clean
+.PHONY: all demo test specs bench install bundle lint format clean
 .DELETE_ON_ERROR:
 
 all: build/xpu/core.so
 
-build/xpu/core.so: $(OBJECTS)
+-include tests/standin/standin.mk
+
+build/xpu/core.so: $(OBJECTS) src/exports.map
 	@mkdir -p $(@D)
-	$(CC) -shared -fopenmp -Wl,-z,nodelete -o $@ $^ -lm -ldl
+	$(CC) $(XPU_LDFLAGS) $(LDFLAGS) -o $@ $(OBJECTS) -lm -ldl
 
 build/%.o: %.c | $(PRELUDES)
 	@mkdir -p $(@D)
-	$(CC) $(XPU_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	@echo $(CC) $<
+	@$(CC) $(XPU_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 # A prelude's bytes as the initialiser of a string.
 $(PRELUDES): build/%.inc: src/%
 	@mkdir -p $(@D)
 	@{ od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g"; echo 0; } > $@
 
-test: all
-	XPU_CACHE_DIR="$(CURDIR)/build/cache" $(LUA) /usr/bin/busted $(SPEC)
+build/tests/host.so: build/tests/host.o
+	$(CC) -shared -pthread $(LDFLAGS) -o $@ $<
+
+# These build in a second make, which starts only when the set-up is done.
+demo:
+	@$(SETUP) build
+	@$(SUBMAKE) all
+	"$(LUA)" examples/axpy.lua
+
+test:
+	@$(SETUP) build test
+	@$(SUBMAKE) specs
+
+specs: all build/tests/host.so $(if $(NVRTC),standin)
+	@NVRTC="$(NVRTC)" ON="$(ON)" "$(LUA)" tests/run.lua $(SPEC)
+
+bench:
+	@$(SETUP) build
+	@$(SUBMAKE) all
+	"$(LUA)" tests/bench/run.lua $(ARGS)
+	"$(LUA)" tests/bench/gpu.lua
+
+install: all
+	install -D -m 755 build/xpu/core.so "$(DESTDIR)$(INST_LIBDIR)/xpu/core.so"
+	for file in $(MODULES); do install -D -m 644 lua/$$file "$(DESTDIR)$(INST_LUADIR)/$$file" || exit; done
+
+bundle:
+	@$(SETUP) build test
+	"$(LUA)" tests/bundle.lua bundle
+
+lint: $(PRELUDES)
+	clang-format --dry-run --Werror $(C_FILES)
+	printf '%s\n' $(SOURCES) tests/host.c $(if $(NVRTC),$(wildcard tests/standin/*.c)) | \
+	  xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(XPU_CFLAGS) -fno-caret-diagnostics \
+	  $(if $(NVRTC),-isystem $(CUDA_INCLUDE) $(STANDIN_DEFINES))
+	luacheck --quiet .
+	"$(LUA_LANGUAGE_SERVER)" --check=lua --configpath="$(CURDIR)/.luarc.json" --logpath=build/lua-language-server
+
+format:
+	clang-format -i $(C_FILES)
 
 clean:
 	rm -rf build bundle

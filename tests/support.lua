@@ -21,12 +21,9 @@ function support.write(path, text)
   assert(file:write(text))
 end
 
---- Starts a command, given as a list of words. Returns a function that waits for it and returns its output
---- (both streams) and its status, which is 124 if it hung and 128 + n after signal n.
---- Options: `env` (false unsets a variable), `input`, `directory`, `seconds`.
-function support.start(words, options)
-  options = options or {}
-  local line = { "timeout", "-k", 5, options.seconds or 120, "env" }
+--- A shell command for a list of words, with the options `env` (false unsets a variable) and `seconds`.
+function support.command_line(words, options)
+  local line = { "timeout", "--foreground", "--kill-after=5", options.seconds or 120, "env" }
   for name, value in pairs(options.env or {}) do
     if value then
       table.insert(line, name .. "=" .. value)
@@ -38,8 +35,15 @@ function support.start(words, options)
   for i, word in ipairs(line) do
     line[i] = support.quote(word)
   end
-  local pipe = assert(io.popen(("cd %s && printf %%s %s | %s 2>&1"):format(
-    support.quote(options.directory or "."), support.quote(options.input or ""), table.concat(line, " "))))
+  return table.concat(line, " ")
+end
+
+--- Starts a command. Returns a function that waits for it and returns its output (both streams) and its
+--- status, which is 124 if it hung and 128 + n after signal n. It also has the options `input` and `directory`.
+function support.start(words, options)
+  options = options or {}
+  local pipe = assert(io.popen(("cd %s && printf %%s %s | %s 2>&1"):format(support.quote(options.directory or "."),
+    support.quote(options.input or ""), support.command_line(words, options))))
   return function()
     local output = pipe:read("a")
     local _, how, status = pipe:close()
@@ -52,6 +56,12 @@ function support.command(words, options)
   local output, status = support.start(words, options)()
   assert(status == 0, ("%s ended with status %d:\n%s"):format(words[1], status, output))
   return output
+end
+
+--- The path of a program on PATH, or nil.
+function support.installed(program)
+  local path, status = support.start({ "sh", "-c", 'command -v "$0"', program })()
+  return status == 0 and path:match("[^\n]*") or nil
 end
 
 --- Starts Lua source in a new interpreter in which `xpu` is loaded; otherwise as `start`.
