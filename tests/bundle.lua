@@ -63,17 +63,14 @@ for _, name in ipairs(MODULES) do
   assert(copy_module(name, package.cpath, runtime .. "/lib") or in_lua, name .. " is not installed")
 end
 
-support.write(bundle .. "/runtime/lua5.4", [[
-#!/bin/sh
+support.write_script(runtime .. "/lua5.4", [[
 # The bundle's Lua, which finds xpu and busted from any folder.
 runtime=$(CDPATH= cd -- "${0%/*}" && pwd)
 export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$runtime/lib"
 export LUA_PATH="${LUA_PATH:-$runtime/../lua/?.lua;$runtime/../lua/?/init.lua;./?.lua}"
 export LUA_PATH="$runtime/share/?.lua;$runtime/share/?/init.lua;$LUA_PATH"
 export LUA_CPATH="$runtime/lib/?.so;${LUA_CPATH:-$runtime/../build/?.so}"
-exec "$runtime/libexec/lua" "$@"
-]])
-support.command({ "chmod", "+x", runtime .. "/lua5.4" })
+exec "$runtime/libexec/lua" "$@"]])
 support.write(runtime .. "/bundle.mk", [[
 LUA := $(CURDIR)/runtime/lua5.4
 LUA_INCDIR := $(CURDIR)/runtime/include

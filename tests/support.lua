@@ -58,6 +58,12 @@ function support.command(words, options)
   return output
 end
 
+--- Writes a shell script that can be run.
+function support.write_script(path, text)
+  support.write(path, "#!/bin/sh\n" .. text .. "\n")
+  support.command({ "chmod", "+x", path })
+end
+
 --- The path of a program on PATH, or nil.
 function support.installed(program)
   local path, status = support.start({ "sh", "-c", 'command -v "$0"', program })()

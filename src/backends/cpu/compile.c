@@ -28,7 +28,7 @@ static const char common_flags[] = "-O2 -w -pipe -fPIC -shared -fwrapv -fno-stri
 #define NO_VECTORISER "-fno-tree-vectorize -fno-tree-slp-vectorize"
 static const char *const math_flags[] = {
     /* GCC 12.2's vectoriser fuses a*b + c beside a*b - c into one instruction, even when told not to fuse. */
-    [XPU_MATH_EXACT] = "-ffp-contract=off " NO_VECTORISER,
+    [XPU_MATH_EXACT] = ("-ffp-contract=off " NO_VECTORISER),
     [XPU_MATH_FUSED] = "-ffp-contract=fast",
     [XPU_MATH_FAST] = "-ffp-contract=fast -freciprocal-math -fno-signed-zeros",
 };
@@ -38,7 +38,7 @@ static const char *const simd_flags[] = {
     [XPU_SIMD_PORTABLE] = "",
     [XPU_SIMD_AVX2] = AVX2_FLAGS,
     [XPU_SIMD_AVX512] =
-        AVX2_FLAGS " -mavx512f -mavx512dq -mavx512vl -mavx512bw -mavx512cd -mprefer-vector-width=512",
+        (AVX2_FLAGS " -mavx512f -mavx512dq -mavx512vl -mavx512bw -mavx512cd -mprefer-vector-width=512"),
 };
 
 typedef struct command {
