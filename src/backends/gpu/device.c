@@ -1,0 +1,147 @@
+/* GPU devices: finding them, taking turns at them, and waiting for their work. */
+#include "backends/gpu/gpu.h"
+#include "base/interrupt.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* A wait first only polls, which notices the end soonest. Then it also watches for Ctrl-C, and at last it
+ * sleeps between polls, once that adds about 1% at most. */
+enum { WATCH_AFTER_NS = 200 * 1000, SLEEP_AFTER_NS = 10 * 1000 * 1000, SLEEP_NS = 50 * 1000 };
+
+static bool describe(gpu_vendor *vendor, int index, gpu_device *device, xpu_error *error) {
+  const gpu_driver *driver = &vendor->driver;
+  size_t memory = 0;
+  int major = 0, minor = 0;
+  gpu_status status = driver->device(&device->handle, index);
+  gpu_handle handle = device->handle;
+  if (!status) status = driver->device_name(device->base.name, sizeof device->base.name - 1, handle);
+  if (!status) status = driver->device_memory(&memory, handle);
+  if (!status) status = driver->device_attribute(&major, vendor->constants.major, handle);
+  if (!status) status = driver->device_attribute(&minor, vendor->constants.minor, handle);
+  if (!status)
+    status = driver->device_attribute(&device->multiprocessors, vendor->constants.multiprocessors, handle);
+  if (!gpu_check(vendor, status, "describe the device", error)) return false;
+
+  snprintf(device->base.spec, sizeof device->base.spec, "%s:%d", vendor->backend->name, index);
+  device->base.backend = vendor->backend;
+  device->base.index = index;
+  device->base.memory = memory;
+  device->architecture = 10 * major + minor;
+  device->driver = driver;
+  device->vendor = vendor;
+  pthread_mutex_init(&device->lock, NULL);
+  return true;
+}
+
+static gpu_device *find(gpu_vendor *vendor, int index, xpu_error *error) {
+  if (!vendor->devices) vendor->devices = calloc((size_t)vendor->device_count, sizeof *vendor->devices);
+  if (!vendor->devices) return xpu_fail_memory(error, "not enough memory to list the devices"), NULL;
+  gpu_device *device = &vendor->devices[index];
+  return device->vendor || describe(vendor, index, device, error) ? device : NULL;
+}
+
+xpu_device *gpu_open(gpu_vendor *vendor, int index, xpu_error *error) {
+  if (!gpu_start_driver(vendor, error)) return NULL;
+  if (index < 0 || index >= vendor->device_count) {
+    xpu_fail(error, "%s sees %d GPU%s", vendor->driver_library.title, vendor->device_count,
+             vendor->device_count == 1 ? "" : "s");
+    return NULL;
+  }
+  pthread_mutex_lock(&vendor->lock);
+  gpu_device *device = find(vendor, index, error);
+  pthread_mutex_unlock(&vendor->lock);
+  /* A device that no kernel can be compiled for is of no use. */
+  xpu_target target;
+  return device && gpu_target(vendor, &device->base, NULL, &target, error) ? &device->base : NULL;
+}
+
+static bool create_stream(gpu_device *device, gpu_stream *stream, unsigned kind, xpu_error *error) {
+  return *stream ||
+         gpu_check(device->vendor, device->driver->create_stream(stream, kind), "make a stream", error);
+}
+
+/* After a failure, the next call goes on from where this one stopped. */
+static bool prepare(gpu_device *device, xpu_error *error) {
+  const gpu_vendor *vendor = device->vendor;
+  if (!create_stream(device, &device->stream, vendor->constants.ordinary_stream, error) ||
+      !create_stream(device, &device->interrupt_stream, vendor->constants.independent_stream, error) ||
+      !gpu_reserve(device, &device->state, sizeof(xpu_gpu_state), false, error) ||
+      !gpu_reserve(device, &device->staging, GPU_STAGING_BYTES, true, error))
+    return false;
+  memset(device->staging.host, 0, GPU_STAGING_START);
+  device->staged = GPU_STAGING_START;
+  device->state_dirty = device->ready = true;
+  return true;
+}
+
+gpu_device *gpu_enter(xpu_device *base, xpu_error *error) {
+  gpu_device *device = (gpu_device *)base;
+  pthread_mutex_lock(&device->lock);
+  gpu_status status = device->context ? 0 : device->driver->retain_context(&device->context, device->handle);
+  if (!status) status = device->driver->push_context(device->context);
+  if (!gpu_check(device->vendor, status, "use the device", error)) {
+    pthread_mutex_unlock(&device->lock);
+    return NULL;
+  }
+  return device->ready || prepare(device, error) || gpu_leave(device, false) ? device : NULL;
+}
+
+bool gpu_leave(gpu_device *device, bool succeeded) {
+  gpu_context popped;
+  device->driver->pop_context(&popped);
+  pthread_mutex_unlock(&device->lock);
+  return succeeded;
+}
+
+static int64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* A copy gets past a kernel that fills the device, where a fill, being a kernel itself, might not. */
+static void stop_kernels(gpu_device *device) {
+  device->state_dirty = true;
+  device->driver->upload(device->state.address + offsetof(xpu_gpu_state, horizon), device->staging.host,
+                         sizeof(xpu_gpu_bits), device->interrupt_stream);
+  device->driver->synchronize(device->interrupt_stream);
+}
+
+bool gpu_wait(gpu_device *device, xpu_error *error) {
+  const gpu_status not_ready = device->vendor->constants.not_ready;
+  const int64_t start = nanoseconds();
+  gpu_status status;
+  do status = device->driver->query(device->stream);
+  while (status == not_ready && nanoseconds() - start < WATCH_AFTER_NS);
+
+  bool interrupted = false;
+  if (status == not_ready) {
+    xpu_watch watch = xpu_watch_start();
+    while ((status = device->driver->query(device->stream)) == not_ready) {
+      /* Again at every poll, since a reset of the state may still be in the stream. */
+      if (xpu_watch_interrupted(watch)) stop_kernels(device);
+      if (nanoseconds() - start < SLEEP_AFTER_NS)
+        sched_yield();
+      else
+        nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
+    }
+    interrupted = xpu_watch_end(watch);
+  }
+  if (!gpu_check(device->vendor, status, "finish its work", error)) return false;
+  device->staged = GPU_STAGING_START;
+  return !interrupted || xpu_fail(error, "interrupted");
+}
+
+void gpu_drain(gpu_device *device) { device->driver->synchronize(device->stream); }
+
+bool gpu_synchronize(xpu_device *base, xpu_error *error) {
+  gpu_device *device = (gpu_device *)base;
+  pthread_mutex_lock(&device->lock);
+  bool used = device->ready;
+  pthread_mutex_unlock(&device->lock);
+  return !used || (gpu_enter(base, error) && gpu_leave(device, gpu_wait(device, error)));
+}

@@ -1,0 +1,157 @@
+/* Loads GPU kernels and launches them, as prelude/gpu_abi.h describes. A launch returns at once unless there
+ * is something to learn from it. The grid depends only on the range, the program and the device, so a
+ * reduction adds in the same order every time. */
+#include "backends/gpu/gpu.h"
+#include "base/type.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Several times what fits at once, so that the hardware evens out the load; few enough that one block
+ * combines their partial results in a moment. */
+enum { BLOCKS_PER_MULTIPROCESSOR = 32 };
+
+_Static_assert(XPU_GPU_AXES == XPU_MAX_RANK, "every axis but the first has a divisor");
+
+struct xpu_module {
+  gpu_module handle;
+  gpu_function function;
+};
+
+static bool load(gpu_device *device, xpu_module *module, const char *symbol, const void *image,
+                 xpu_error *error) {
+  const gpu_driver *driver = device->driver;
+  gpu_status status = driver->load_module(&module->handle, image);
+  if (!status && (status = driver->find_function(&module->function, module->handle, symbol)))
+    driver->unload_module(module->handle);
+  return gpu_check(device->vendor, status, "load the kernel", error);
+}
+
+xpu_module *gpu_load(xpu_device *base, const xpu_program *program, const xpu_binary *binary,
+                     xpu_error *error) {
+  xpu_module *module = malloc(sizeof *module);
+  if (!module) return xpu_fail_memory(error, "not enough memory to load the kernel"), NULL;
+  gpu_device *device = gpu_enter(base, error);
+  if (device && gpu_leave(device, load(device, module, program->symbol, binary->data, error))) return module;
+  free(module);
+  return NULL;
+}
+
+void gpu_unload(xpu_device *base, xpu_module *module) {
+  xpu_error ignored;
+  gpu_device *device = gpu_enter(base, &ignored);
+  if (device) {
+    gpu_drain(device);
+    device->driver->unload_module(module->handle);
+    gpu_leave(device, true);
+  }
+  free(module);
+}
+
+static uint64_t divide_up(uint64_t n, uint64_t d) { return (n + d - 1) / d; }
+
+static xpu_gpu_divisor divisor_of(uint64_t count) {
+  unsigned shift = count > 1 ? 64 - (unsigned)__builtin_clzll(count - 1) : 0;
+  uint64_t multiplier = (uint64_t)((((unsigned __int128)1 << (63 + shift)) + count - 1) / count);
+  return (xpu_gpu_divisor){multiplier, (unsigned)(((multiplier - 1) >> 32) + 1), shift};
+}
+
+/* Splits the range among blocks, and returns how many there are. */
+static unsigned divide_range(const gpu_device *device, const xpu_launch *launch, xpu_gpu_launch *header) {
+  if (launch->iterations == 0) return 1;
+  const xpu_axis *axes = (const xpu_axis *)launch->block;
+  for (int axis = 1; axis < launch->program->rank; axis++)
+    header->divisors[axis - 1] = divisor_of((uint64_t)axes[axis].count);
+  uint64_t tile = (uint64_t)XPU_GPU_THREADS * (uint64_t)launch->program->per_thread;
+  uint64_t tiles = divide_up(header->iterations, tile);
+  uint64_t tiles_each = divide_up(tiles, (uint64_t)device->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
+  header->share = tiles_each * tile;
+  return (unsigned)divide_up(tiles, tiles_each);
+}
+
+/* The stream puts each upload after the previous launch, so one buffer serves every argument block. */
+static bool provide_buffers(gpu_device *device, const xpu_launch *launch, unsigned blocks, xpu_error *error) {
+  const xpu_program *program = launch->program;
+  size_t partials = sizeof(xpu_slot) * (size_t)program->accumulators * blocks;
+  size_t report = sizeof(xpu_gpu_report) + sizeof(xpu_slot) * (size_t)program->results;
+  size_t printed = program->prints ? sizeof(xpu_printed) * XPU_GPU_PRINT_CAPACITY : 0;
+  if (!gpu_reserve(device, &device->partials, partials, false, error) ||
+      !gpu_reserve(device, &device->report, report, true, error) ||
+      !gpu_reserve(device, &device->printed, printed, false, error))
+    return false;
+  return program->by_value ||
+         (gpu_reserve(device, &device->arguments, launch->block_size, false, error) &&
+          gpu_send(device, device->arguments.address, launch->block, launch->block_size, error));
+}
+
+static bool reset_state(gpu_device *device, xpu_error *error) {
+  gpu_status status =
+      device->driver->fill(device->state.address, 0xff, sizeof(xpu_gpu_state), device->stream);
+  device->state_dirty = status != 0;
+  return gpu_check(device->vendor, status, "prepare the launch", error);
+}
+
+static void decode_fault(const xpu_gpu_state *state, xpu_fault *fault) {
+  uint64_t words[1 + XPU_FAULT_VALUES] = {0};
+  for (int k = 0; k < XPU_GPU_FAULT_BYTES; k++) words[k / 8] |= (state->fault[k] & 0xff) << (k % 8 * 8);
+  fault->iteration = (xpu_int)(state->fault[0] >> 8) - 1;
+  fault->site = (xpu_int)words[0];
+  memcpy(fault->values, words + 1, sizeof fault->values);
+}
+
+static bool fetch_printed(gpu_device *device, uint64_t count, xpu_launch *launch, xpu_error *error) {
+  size_t kept = count < XPU_GPU_PRINT_CAPACITY ? count : XPU_GPU_PRINT_CAPACITY;
+  xpu_printed *printed = malloc(kept * sizeof *printed);
+  if (!printed) return xpu_fail_memory(error, "not enough memory for what the kernel printed");
+  if (!gpu_fetch(device, printed, device->printed.address, kept * sizeof *printed, error)) {
+    free(printed);
+    return false;
+  }
+  launch->printed = printed;
+  launch->printed_count = kept;
+  launch->printed_lost = count - kept;
+  return true;
+}
+
+static bool collect(gpu_device *device, xpu_launch *launch, xpu_error *error) {
+  const xpu_gpu_report *report = (const xpu_gpu_report *)device->report.host;
+  device->state_dirty = true;
+  if (!gpu_wait(device, error)) return false;
+  if (launch->program->results)
+    memcpy(launch->results, report + 1, sizeof(xpu_slot) * (size_t)launch->program->results);
+  if (!report->state_changed) {
+    device->state_dirty = false;
+    return true;
+  }
+  xpu_gpu_state state;
+  if (!gpu_fetch(device, &state, device->state.address, sizeof state, error)) return false;
+  if (state.fault[0] != UINT64_MAX) decode_fault(&state, &launch->fault);
+  return state.last_printed == UINT64_MAX || fetch_printed(device, state.last_printed + 1, launch, error);
+}
+
+static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch, xpu_error *error) {
+  const xpu_program *program = launch->program;
+  xpu_gpu_launch header = {.iterations = (xpu_gpu_bits)launch->iterations};
+  unsigned blocks = divide_range(device, launch, &header);
+  if (!provide_buffers(device, launch, blocks, error)) return false;
+  if (device->state_dirty && !reset_state(device, error)) return false;
+  header.state = gpu_pointer(device->state.address);
+  header.report = gpu_pointer(device->report.address);
+  header.partials = gpu_pointer(device->partials.address);
+  header.printed = gpu_pointer(device->printed.address);
+  /* Launches that nobody waited for never write the report. */
+  ((xpu_gpu_report *)device->report.host)->state_changed = 0;
+
+  void *parameters[] = {&header, program->by_value ? (void *)launch->block : &device->arguments.address};
+  gpu_status status = device->driver->launch(module->function, blocks, 1, 1, XPU_GPU_THREADS, 1, 1, 0,
+                                             device->stream, parameters, NULL);
+  if (!gpu_check(device->vendor, status, "launch the kernel", error)) return false;
+  /* A kernel that may never end is waited for, so that Ctrl-C is reported by its own launch. */
+  bool eventful = program->can_fault || program->prints || program->results || program->uneven;
+  return !eventful || collect(device, launch, error);
+}
+
+bool gpu_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu_error *error) {
+  gpu_device *device = gpu_enter(base, error);
+  return device && gpu_leave(device, run(device, module, launch, error));
+}

@@ -1,0 +1,124 @@
+/* A GPU's memory: allocation, fills and copies, all in the order of the device's stream. Only downloads and
+ * large uploads wait. */
+#include "backends/gpu/gpu.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { FILL_SEED_BYTES = 1 << 14 };
+
+static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+static bool allocate(gpu_device *device, gpu_buffer *buffer, size_t size, bool pinned, xpu_error *error) {
+  const gpu_driver *driver = device->driver;
+  gpu_address address = 0;
+  void *host = NULL;
+  gpu_status status = pinned ? driver->allocate_pinned(&host, size, device->vendor->constants.mapped)
+                             : driver->allocate(&address, size);
+  if (!status && pinned && (status = driver->pinned_address(&address, host, 0))) driver->release_pinned(host);
+  if (status) {
+    char action[96];
+    snprintf(action, sizeof action, "allocate %zu bytes for %s", size, device->base.spec);
+    return gpu_check(device->vendor, status, action, error);
+  }
+  *buffer = (gpu_buffer){address, host, size};
+  return true;
+}
+
+/* The driver does not promise to wait for work that still uses the memory. */
+static void release(gpu_device *device, const gpu_buffer *buffer) {
+  gpu_drain(device);
+  if (buffer->host)
+    device->driver->release_pinned(buffer->host);
+  else
+    device->driver->release(buffer->address);
+}
+
+bool gpu_reserve(gpu_device *device, gpu_buffer *buffer, size_t size, bool pinned, xpu_error *error) {
+  if (size <= buffer->size) return true;
+  gpu_buffer old = *buffer;
+  if (!allocate(device, buffer, size > 2 * old.size ? size : 2 * old.size, pinned, error)) return false;
+  if (old.size) release(device, &old);
+  return true;
+}
+
+void *gpu_allocate(xpu_device *base, size_t size, xpu_error *error) {
+  gpu_device *device = gpu_enter(base, error);
+  gpu_buffer buffer = {0};
+  /* Whole words, because atomics on bytes update the word around them. */
+  size_t rounded = size < SIZE_MAX - 4 ? (size ? size + 3 : 4) / 4 * 4 : size;
+  if (device) gpu_leave(device, allocate(device, &buffer, rounded, false, error));
+  return gpu_pointer(buffer.address);
+}
+
+void gpu_release(xpu_device *base, void *memory, size_t size) {
+  xpu_error ignored;
+  gpu_device *device = gpu_enter(base, &ignored);
+  if (!device) return;
+  release(device, &(gpu_buffer){.address = gpu_address_of(memory), .size = size});
+  gpu_leave(device, true);
+}
+
+/* Waits around a copy whose host memory is the caller's: before, because the driver may block where Ctrl-C
+ * cannot reach, and after, because it need not block at all. */
+static bool finish_copy(gpu_device *device, gpu_status status, xpu_error *error) {
+  if (!status) status = device->driver->synchronize(device->stream);
+  return gpu_check(device->vendor, status, "copy between host and device", error);
+}
+
+bool gpu_send(gpu_device *device, gpu_address to, const void *from, size_t size, xpu_error *error) {
+  if (size == 0) return true;
+  if (size > GPU_STAGING_BYTES - device->staged && !gpu_wait(device, error)) return false;
+  if (size > GPU_STAGING_BYTES - device->staged)
+    return finish_copy(device, device->driver->upload(to, from, size, device->stream), error);
+  void *staged = memcpy(device->staging.host + device->staged, from, size);
+  device->staged += (size + 63) / 64 * 64;
+  return gpu_check(device->vendor, device->driver->upload(to, staged, size, device->stream),
+                   "copy to the device", error);
+}
+
+bool gpu_fetch(gpu_device *device, void *to, gpu_address from, size_t size, xpu_error *error) {
+  return size == 0 || (gpu_wait(device, error) &&
+                       finish_copy(device, device->driver->download(to, from, size, device->stream), error));
+}
+
+static bool copy(gpu_device *device, gpu_address to, gpu_address from, size_t size, xpu_error *error) {
+  return size == 0 || gpu_check(device->vendor, device->driver->copy(to, from, size, device->stream),
+                                "copy memory", error);
+}
+
+/* The driver repeats a byte. Any other pattern is sent some times over, and then doubled on the device. */
+static bool fill(gpu_device *device, gpu_address to, const unsigned char *pattern, size_t size, size_t total,
+                 xpu_error *error) {
+  if (total == 0) return true;
+  if (memcmp(pattern, pattern + 1, size - 1) == 0)
+    return gpu_check(device->vendor, device->driver->fill(to, *pattern, total, device->stream), "fill memory",
+                     error);
+  unsigned char seed[FILL_SEED_BYTES];
+  size_t done = 0;
+  for (; done + size <= least(total, sizeof seed); done += size) memcpy(seed + done, pattern, size);
+  if (!gpu_send(device, to, done ? seed : pattern, done ? done : size, error)) return false;
+  for (done = done ? done : size; done < total; done *= 2)
+    if (!copy(device, to + done, to, least(done, total - done), error)) return false;
+  return true;
+}
+
+bool gpu_fill(xpu_device *base, void *to, const void *pattern, size_t size, size_t count, xpu_error *error) {
+  gpu_device *device = gpu_enter(base, error);
+  return device && gpu_leave(device, fill(device, gpu_address_of(to), pattern, size, size * count, error));
+}
+
+bool gpu_upload(xpu_device *base, void *to, const void *from, size_t size, xpu_error *error) {
+  gpu_device *device = gpu_enter(base, error);
+  return device && gpu_leave(device, gpu_send(device, gpu_address_of(to), from, size, error));
+}
+
+bool gpu_download(xpu_device *base, void *to, const void *from, size_t size, xpu_error *error) {
+  gpu_device *device = gpu_enter(base, error);
+  return device && gpu_leave(device, gpu_fetch(device, to, gpu_address_of(from), size, error));
+}
+
+bool gpu_copy(xpu_device *base, void *to, const void *from, size_t size, xpu_error *error) {
+  gpu_device *device = gpu_enter(base, error);
+  return device && gpu_leave(device, copy(device, gpu_address_of(to), gpu_address_of(from), size, error));
+}
