@@ -1,0 +1,121 @@
+/* The stand-in's modules. A binary must come from the shim in front of NVRTC and suit the device; its source
+ * is then built for the host, once, and kept in the folder `cache`. A module holds one kernel. */
+#include "driver.h"
+#include "folder.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The driver is not told the size of an image. A cubin ends with its tables, and PTX with a zero. */
+static size_t image_size(const char *image) {
+  if (strncmp(image, ELFMAG, SELFMAG) != 0) return strstr(image, "\n.version ") ? strlen(image) + 1 : 0;
+  Elf64_Ehdr header;
+  memcpy(&header, image, sizeof header);
+  size_t sections = header.e_shoff + (size_t)header.e_shnum * header.e_shentsize;
+  size_t segments = header.e_phoff + (size_t)header.e_phnum * header.e_phentsize;
+  return sections > segments ? sections : segments;
+}
+
+CUresult cuModuleLoadData(CUmodule *made, const void *image) {
+  IN_CONTEXT;
+  size_t size = image_size(image);
+  const char *after = (const char *)image + size;
+  if (size == 0 || strcmp(after, TRAILER_MAGIC) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  trailer tail;
+  memcpy(&tail, after, sizeof tail);
+  if (tail.architecture > context->architecture ||
+      (!tail.portable && tail.architecture / 10 != context->architecture / 10))
+    return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (!(*made = malloc(sizeof **made))) return CUDA_ERROR_OUT_OF_MEMORY;
+  **made = (struct CUmod_st){.tail = tail, .source = strdup(after + sizeof tail)};
+  remember(&context->modules, *made);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  IN_CONTEXT;
+  if (!is_listed(context->modules, module)) return CUDA_ERROR_INVALID_HANDLE;
+  request order = {.kind = UNLOAD, .library = module->kernel.library};
+  free(module->source);
+  free(module->symbol);
+  forget(&context->modules, module);
+  return order.library ? tell_device(context, &order, 0) : CUDA_SUCCESS;
+}
+
+static uint64_t hash(uint64_t state, const char *text) {
+  for (; *text; text++) state = (state ^ (unsigned char)*text) * 0x100000001b3;
+  return state;
+}
+
+/* It fuses if NVRTC was allowed to, and a misaligned access ends the device, as on a GPU. */
+static bool run_compiler(const char *source, const char *output, bool fuses) {
+  char header[PATH_MAX];
+  const char *command[] = {"c++",
+                           "-std=c++17",
+                           "-w",
+                           "-pipe",
+                           "-shared",
+                           "-fPIC",
+                           "-nostdlib",
+                           "-fwrapv",
+                           "-fvisibility=hidden",
+                           "-fno-exceptions",
+                           "-fno-asynchronous-unwind-tables",
+                           "-fno-math-errno",
+                           "-fno-strict-aliasing",
+                           "-fsanitize=alignment",
+                           "-fsanitize-undefined-trap-on-error",
+                           "-include",
+                           in_own_folder(header, "cuda_on_host.h"),
+                           "-o",
+                           output,
+                           source,
+                           fuses ? "-O2" : "-O1",
+                           fuses ? "-ffp-contract=fast" : "-ffp-contract=off",
+                           fuses ? "-march=native" : NULL,
+                           NULL};
+  pid_t process;
+  int status;
+  return posix_spawnp(&process, command[0], NULL, NULL, (char **)command, environ) == 0 &&
+         TEMP_FAILURE_RETRY(waitpid(process, &status, 0)) == process && status == 0;
+}
+
+static bool build(CUmodule module, const char *symbol, char path[PATH_MAX]) {
+  char name[64], source[PATH_MAX + 32], output[PATH_MAX + 32];
+  uint64_t key = hash(hash(0xcbf29ce484222325, module->source), symbol);
+  snprintf(name, sizeof name, "cache/%016" PRIx64 "-%d.so", key, module->tail.fuses);
+  if (access(in_own_folder(path, name), R_OK) == 0) return true;
+
+  snprintf(source, sizeof source, "%s.%d.cpp", path, getpid());
+  snprintf(output, sizeof output, "%s.%d", path, getpid());
+  FILE *file = fopen(source, "we");
+  if (!file) return false;
+  fprintf(file, "%s\nSTANDIN_EXPORT(%s, %d)\n", module->source, symbol, MAX_PARAMETERS);
+  bool built =
+      fclose(file) == 0 && run_compiler(source, output, module->tail.fuses) && rename(output, path) == 0;
+  if (built) unlink(source);
+  return built;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  IN_CONTEXT;
+  if (!is_listed(context->modules, module)) return CUDA_ERROR_INVALID_HANDLE;
+  *function = (CUfunction)module;
+  if (module->symbol) return strcmp(module->symbol, name) == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+  if (!strstr(module->source, name)) return CUDA_ERROR_NOT_FOUND;
+
+  _Alignas(request) char buffer[sizeof(request) + PATH_MAX] = {0};
+  request *order = (request *)buffer;
+  order->kind = LOAD;
+  if (!build(module, name, order->data)) return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
+  CUresult status = finish_running(context);
+  if (!status) status = tell_device(context, order, strlen(order->data) + 1);
+  if (!status) status = hear_device(context, &module->kernel, sizeof module->kernel);
+  if (!status) module->symbol = strdup(name);
+  return status;
+}
