@@ -47,7 +47,7 @@ typedef struct xpu_gpu_launch {
   xpu_gpu_report *report;
   xpu_slot *partials; /* slot k of block b is at k * blocks + b */
   xpu_printed *printed;
-  xpu_gpu_bits share;                         /* in an ordered reduction, the iterations of each block */
+  xpu_gpu_bits share;                         /* the most iterations that one block runs: whole tiles */
   xpu_gpu_divisor divisors[XPU_GPU_AXES - 1]; /* by the count of each axis but the first */
 } xpu_gpu_launch;
 

@@ -16,7 +16,7 @@ struct standin_triple {
 extern "C" {
 extern standin_triple threadIdx, blockIdx, blockDim, gridDim;
 void standin_barrier();
-unsigned long long standin_shuffle_down(unsigned mask, unsigned long long value, unsigned distance);
+unsigned long long standin_shuffle(unsigned mask, unsigned long long value, unsigned lane);
 extern char __start_standin_shared[] __attribute__((visibility("hidden")));
 extern char __stop_standin_shared[] __attribute__((visibility("hidden")));
 
@@ -53,8 +53,12 @@ static inline unsigned long long __umul64hi(unsigned long long a, unsigned long 
 
 static inline void __syncthreads() { standin_barrier(); }
 static inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+template <class T> static inline T __shfl_sync(unsigned mask, T value, unsigned lane) {
+  return standin_bits<T>(standin_shuffle(mask, standin_bits<unsigned long long>(value), lane % 32));
+}
 template <class T> static inline T __shfl_down_sync(unsigned mask, T value, unsigned distance) {
-  return standin_bits<T>(standin_shuffle_down(mask, standin_bits<unsigned long long>(value), distance));
+  unsigned lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
+  return __shfl_sync(mask, value, lane + distance < 32 ? lane + distance : lane);
 }
 template <class T> static inline T __ldg(const T *from) { return *from; }
 

@@ -28,7 +28,7 @@ typedef struct fiber {
   bool created;
   enum { RUNNABLE, AT_BARRIER, AT_SHUFFLE, ENDED } state;
   triple index;
-  unsigned mask, distance;
+  unsigned mask, source;
   uint64_t offered, received;
 } fiber;
 
@@ -53,10 +53,10 @@ static void yield(int state) {
 
 void standin_barrier(void) { yield(AT_BARRIER); }
 
-uint64_t standin_shuffle_down(unsigned mask, uint64_t value, unsigned distance) {
+uint64_t standin_shuffle(unsigned mask, uint64_t value, unsigned source) {
   current->mask = mask;
   current->offered = value;
-  current->distance = distance;
+  current->source = source;
   yield(AT_SHUFFLE);
   return current->received;
 }
@@ -93,8 +93,7 @@ static bool shuffle(fiber *lanes, unsigned count) {
   for (unsigned k = 0; k < count; k++) {
     if (!(waiting >> k & 1)) continue;
     if (lanes[k].mask != waiting) fail("the lanes at a shuffle are not those in its mask");
-    unsigned source = k + lanes[k].distance;
-    lanes[k].received = lanes[source < WARP ? source : k].offered;
+    lanes[k].received = lanes[lanes[k].source].offered;
     lanes[k].state = RUNNABLE;
   }
   return waiting != 0;

@@ -1,0 +1,60 @@
+/* What the code of one iteration asks of a GPU: faults, printing, and whether to give up. CUDA C++. */
+
+enum { XPU_WARP = 32, XPU_PASSES_PER_POLL = 1024 };
+
+struct xpu_context {
+  xpu_gpu_state *state;
+  xpu_gpu_report *report;
+  xpu_printed *printed;
+  xpu_slot *copies; /* of accumulated arrays, in the block's shared memory */
+  xpu_gpu_bits iteration;
+  int passes_to_poll;
+};
+
+#define XPU_LOAD_CONSTANT(T, address) __ldg((const T *)(address))
+#define xpu_private(cx) ((cx)->copies)
+
+/* Every thread reads the same word of memory here, so it is asked rarely. */
+XPU_INLINE bool xpu_beyond_horizon(const xpu_context *cx, xpu_gpu_bits iteration) {
+  return iteration >= *(volatile xpu_gpu_bits *)&cx->state->horizon;
+}
+
+XPU_INLINE bool xpu_stopped(xpu_context *cx) {
+  if (--cx->passes_to_poll > 0) return false;
+  bool stopped = xpu_beyond_horizon(cx, cx->iteration);
+  cx->passes_to_poll = stopped ? 1 : XPU_PASSES_PER_POLL;
+  return stopped;
+}
+
+static __device__ __noinline__ void xpu_offer_fault(xpu_gpu_state *state, xpu_gpu_report *report,
+                                                    xpu_int iteration, xpu_int site, xpu_int a, xpu_int b,
+                                                    xpu_int c) {
+  /* No launch could finish the iterations below the greatest rank, so those above need no order. */
+  const xpu_gpu_bits greatest = (1ull << 56) - 2, after = (xpu_gpu_bits)iteration + 1;
+  xpu_gpu_bits rank = after < greatest ? after : greatest;
+  /* Many threads may fault in `combine`, all with one rank: only the first offers. */
+  if (rank == 0 && !atomicExch(&state->combine_unfaulted, 0u)) return;
+  if (rank > *(volatile xpu_gpu_bits *)&state->horizon || rank > atomicMin(&state->horizon, rank)) return;
+#pragma unroll 1
+  for (int k = 0; k < XPU_GPU_FAULT_BYTES; k++) {
+    xpu_gpu_bits word = k < 8 ? site : k < 16 ? a : k < 24 ? b : c;
+    atomicMin(&state->fault[k], rank << 8 | (word >> k % 8 * 8 & 0xff));
+  }
+  report->state_changed = 1;
+}
+
+XPU_INLINE void xpu_report(xpu_context *cx, xpu_int iteration, xpu_int site, xpu_slot a, xpu_slot b,
+                           xpu_slot c) {
+  xpu_offer_fault(cx->state, cx->report, iteration, site, a.i, b.i, c.i);
+}
+
+XPU_INLINE void xpu_print(xpu_context *cx, xpu_int iteration, xpu_int site, int count,
+                          const xpu_slot *values) {
+  xpu_gpu_bits at = atomicAdd(&cx->state->last_printed, 1ull) + 1;
+  if (at == 0) cx->report->state_changed = 1;
+  if (at >= XPU_GPU_PRINT_CAPACITY) return;
+  xpu_printed *record = &cx->printed[at];
+  record->iteration = iteration;
+  record->site = site;
+  for (int k = 0; k < count; k++) record->values[k] = values[k];
+}
