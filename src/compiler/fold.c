@@ -1,132 +1,118 @@
-/* The meaning of each pure operation, and the identities that spare making one. All are exact to the bit. */
+/* Makes pure operations, or finds something simpler that is equal. Every identity is exact to the bit: it
+ * holds for NaN, for both zeros and for integers that wrap round. */
 #include "compiler/ir.h"
 
 #include <math.h>
 
-static int64_t evaluate_integer(ir_op op, int64_t a, int64_t b) {
-  uint64_t x = (uint64_t)a, y = (uint64_t)b;
-  bool traps = b == 0 || b == -1;
-  int64_t remainder = traps ? 0 : a % b;
-  bool rounded_up = remainder != 0 && (remainder ^ b) < 0;
-  switch (op) {
-  case IR_ADD: return (int64_t)(x + y);
-  case IR_SUB: return (int64_t)(x - y);
-  case IR_MUL:
-  case IR_MUL32: return (int64_t)(x * y);
-  case IR_IDIV: return traps ? (int64_t)(0 - x) : a / b - rounded_up;
-  case IR_MOD: return rounded_up ? remainder + b : remainder;
-  case IR_REM: return remainder;
-  case IR_NEG: return (int64_t)(0 - x);
-  case IR_ABS: return a < 0 ? (int64_t)(0 - x) : a;
-  case IR_MIN: return b < a ? b : a;
-  case IR_MAX: return a < b ? b : a;
-  case IR_AND: return a & b;
-  case IR_OR: return a | b;
-  case IR_XOR: return a ^ b;
-  case IR_SHL: return (int64_t)(x << (y & 63));
-  case IR_SHR: return (int64_t)(x >> (y & 63));
-  case IR_EQ: return a == b;
-  case IR_LT: return a < b;
-  case IR_LE: return a <= b;
-  default: return ~a;
-  }
-}
-
-static double evaluate_math(ir_math function, const xpu_slot *x) {
-#define OPERANDS_1 x[0].f
-#define OPERANDS_2 x[0].f, x[1].f
-#define OPERANDS_3 x[0].f, x[1].f, x[2].f
-  switch (function) {
-#define X(name, operands)                                                                                    \
-  case IR_MATH_##name: return name(OPERANDS_##operands);
-    IR_MATH_FUNCTIONS(X)
-#undef X
-  default: return NAN;
-  }
-}
-
-static double evaluate_float(ir_op op, double a, double b) {
-  switch (op) {
-  case IR_ADD: return a + b;
-  case IR_SUB: return a - b;
-  case IR_MUL: return a * b;
-  case IR_DIV: return a / b;
-  case IR_MOD: a = fmod(a, b); return (a > 0 ? b < 0 : (a < 0 && b > 0)) ? a + b : a;
-  case IR_REM: return fmod(a, b);
-  case IR_NEG: return -a;
-  case IR_ABS: return fabs(a);
-  case IR_MIN: return b < a ? b : a;
-  case IR_MAX: return a < b ? b : a;
-  case IR_SQRT: return sqrt(a);
-  case IR_FLOOR: return floor(a);
-  case IR_CEIL: return ceil(a);
-  case IR_ROUND_F32: return (float)a;
-  default: return a;
-  }
-}
-
-xpu_slot ir_evaluate(const ir_inst *inst, const xpu_slot *operands) {
-  xpu_slot a = operands[0], b = operands[inst->args.count > 1];
-  ir_type from = inst->args.at[0]->type;
-  if (inst->op == IR_SELECT) return operands[a.i ? 1 : 2];
-  if (inst->op == IR_NOT && from == IR_BOOL) return (xpu_slot){.i = !a.i};
-  if (inst->op == IR_TO_INT)
-    return (xpu_slot){.i = a.f >= -0x1p63 && a.f < 0x1p63 ? (int64_t)a.f : INT64_MIN};
-  if (inst->op == IR_TO_FLOAT && from == IR_INT)
-    return (xpu_slot){.f = inst->type == IR_F32 ? (float)a.i : (double)a.i};
-  if (!ir_is_float(from)) return (xpu_slot){.i = evaluate_integer(inst->op, a.i, b.i)};
-  if (inst->type == IR_BOOL)
-    return (xpu_slot){.i = inst->op == IR_EQ ? a.f == b.f : inst->op == IR_LT ? a.f < b.f : a.f <= b.f};
-  double result = inst->op == IR_MATH ? evaluate_math((ir_math)inst->integer, operands)
-                                      : evaluate_float(inst->op, a.f, b.f);
-  return (xpu_slot){.f = inst->type == IR_F32 ? (float)result : result};
-}
-
-static ir_inst *constant(ir_kernel *kernel, ir_type type, xpu_slot value) {
-  return ir_is_float(type) ? ir_float(kernel, type, value.f)
-                           : ir_floating(kernel, IR_CONST, type, value.i, 0);
-}
-
 static bool is_const(const ir_inst *inst) { return inst->op == IR_CONST; }
 
-/* Whether an integer is surely in 0..2^32-1. */
-static bool fits_32_bits(const ir_inst *inst, int depth) {
-  ir_inst *const *args = inst->args.at;
-  if (is_const(inst)) return inst->integer >> 32 == 0;
-  if (inst->op == IR_SHR) return is_const(args[1]) && (args[1]->integer & 32);
-  if (depth == 0) return false;
-  if (inst->op == IR_AND) return fits_32_bits(args[1], depth - 1) || fits_32_bits(args[0], depth - 1);
-  if (inst->op == IR_OR || inst->op == IR_XOR)
-    return fits_32_bits(args[0], depth - 1) && fits_32_bits(args[1], depth - 1);
-  return false;
+static bool is_within(const ir_inst *inst, int64_t least, int64_t greatest) {
+  ir_bounds bounds = ir_bounds_of(inst);
+  return bounds.least >= least && bounds.greatest <= greatest;
 }
 
-static ir_inst *simplify_integer(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) {
-  ir_kernel *kernel = b->kernel;
-  if (x == y && (op == IR_EQ || op == IR_LE || op == IR_LT)) return ir_bool(kernel, op != IR_LT);
-  if (x == y && (op == IR_AND || op == IR_OR || op == IR_MIN || op == IR_MAX)) return x;
-  if (is_const(y)) {
-    int64_t k = y->integer, all = x->type == IR_BOOL ? 1 : -1;
-    bool power_of_two = k > 0 && (k & (k - 1)) == 0;
-    if (k == 0 && (op == IR_ADD || op == IR_OR || op == IR_XOR || op == IR_SHL || op == IR_SHR)) return x;
-    if ((k == 0 && (op == IR_MUL || op == IR_AND)) || (k == all && op == IR_OR)) return y;
-    if ((k == 1 && (op == IR_MUL || op == IR_IDIV)) || (k == all && op == IR_AND)) return x;
-    if (op == IR_SUB) return ir_binary(b, IR_ADD, x, ir_unary(b, IR_NEG, y));
-    if (op == IR_MOD && power_of_two) return ir_binary(b, IR_AND, x, ir_int(kernel, k - 1));
-    if (op == IR_ADD && x->op == IR_ADD && is_const(x->args.at[1]))
-      return ir_binary(b, IR_ADD, x->args.at[0], ir_binary(b, IR_ADD, x->args.at[1], y));
-    if (op == IR_EQ && x->type == IR_BOOL) return k ? x : ir_unary(b, IR_NOT, x);
-    if (op == IR_EQ && x->op == IR_SELECT && is_const(x->args.at[1]) && is_const(x->args.at[2]))
-      return ir_select(b, x->args.at[0], ir_bool(kernel, x->args.at[1] == y),
-                       ir_bool(kernel, x->args.at[2] == y));
+/* The integer that a double was made from without rounding, or NULL. */
+static ir_inst *exact_integer(const ir_inst *inst) {
+  if (inst->op != IR_TO_FLOAT || inst->type != IR_F64 || inst->args.at[0]->type != IR_INT) return NULL;
+  return is_within(inst->args.at[0], -(INT64_C(1) << 53), INT64_C(1) << 53) ? inst->args.at[0] : NULL;
+}
+
+static ir_inst *fold_constants(ir_kernel *kernel, const ir_inst *inst) {
+  xpu_slot operands[3];
+  for (int k = 0; k < inst->args.count; k++) {
+    const ir_inst *arg = inst->args.at[k];
+    if (!is_const(arg)) return NULL;
+    operands[k] = ir_is_float(arg->type) ? (xpu_slot){.f = arg->number} : (xpu_slot){.i = arg->integer};
   }
-  if (op == IR_MUL && fits_32_bits(x, 3) && fits_32_bits(y, 3)) return ir_binary(b, IR_MUL32, x, y);
+  xpu_slot value = ir_evaluate(inst, operands);
+  if (!ir_is_float(inst->type)) return ir_floating(kernel, IR_CONST, inst->type, value.i, 0);
+  /* The operation stays if it is to be trapped. */
+  return kernel->options.trap_nan && isnan(value.f) ? NULL : ir_float(kernel, inst->type, value.f);
+}
+
+/* Whether a value is one of a few constants, as a tag is. */
+static bool is_choice_of_constants(const ir_inst *inst, int depth) {
+  if (inst->op != IR_SELECT || depth == 0) return is_const(inst);
+  return is_choice_of_constants(inst->args.at[1], depth - 1) &&
+         is_choice_of_constants(inst->args.at[2], depth - 1);
+}
+
+/* A test or conversion of such a value is done to each of the constants. */
+static ir_inst *fold_into_choice(ir_builder *b, const ir_inst *inst) {
+  const ir_inst *choice = inst->args.at[0];
+  bool tests = inst->type == IR_BOOL && inst->args.count == 2 && is_const(inst->args.at[1]);
+  if (choice->op != IR_SELECT || !(tests || inst->op == IR_TO_FLOAT) || !is_choice_of_constants(choice, 5))
+    return NULL;
+  ir_inst *sides[2];
+  for (int k = 0; k < 2; k++)
+    sides[k] = ir_pure(b, inst->op, inst->type, 0, inst->args.count,
+                       (ir_inst *[]){choice->args.at[k + 1], inst->args.at[inst->args.count - 1]});
+  return ir_select(b, choice->args.at[0], sides[0], sides[1]);
+}
+
+static bool is_negation(const ir_inst *x, const ir_inst *of) {
+  return x->op == IR_NOT && x->args.at[0] == of;
+}
+
+static ir_inst *fold_boolean(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) {
+  if (op == IR_EQ || op == IR_XOR) {
+    if (x == y) return ir_bool(b->kernel, op == IR_EQ);
+    return !is_const(y) ? NULL : y->integer == (op == IR_EQ) ? x : ir_unary(b, IR_NOT, x);
+  }
+  ir_inst *decisive = ir_bool(b->kernel, op == IR_OR);
+  if (y == decisive || is_negation(x, y) || is_negation(y, x)) return decisive;
+  return x == y || is_const(y) ? x : NULL;
+}
+
+static ir_inst *fold_comparison(ir_kernel *kernel, ir_op op, const ir_inst *x, const ir_inst *y) {
+  if (x == y) return ir_bool(kernel, op != IR_LT);
+  ir_bounds left = ir_bounds_of(x), right = ir_bounds_of(y);
+  if (left.greatest < right.least) return ir_bool(kernel, op != IR_EQ);
+  if (left.least > right.greatest) return ir_bool(kernel, false);
+  if (op == IR_LE && left.greatest == right.least) return ir_bool(kernel, true);
+  if (op == IR_LT && left.least == right.greatest) return ir_bool(kernel, false);
   return NULL;
 }
 
-static ir_inst *simplify_float(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) {
+static ir_inst *fold_by_constant(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) {
+  int64_t k = y->integer;
+  bool multiplies = op == IR_MUL || op == IR_MUL32;
+  if (k == 0 && (op == IR_ADD || op == IR_OR || op == IR_XOR || op == IR_SHL || op == IR_SHR)) return x;
+  if ((k == 0 && (multiplies || op == IR_AND)) || (k == -1 && op == IR_OR)) return y;
+  if ((k == 1 && (multiplies || op == IR_IDIV)) || (k == -1 && op == IR_AND)) return x;
+  if (op == IR_SUB) return ir_binary(b, IR_ADD, x, ir_unary(b, IR_NEG, y));
+  if (op == IR_MOD && k > 0 && (k & (k - 1)) == 0) return ir_binary(b, IR_AND, x, ir_int(b->kernel, k - 1));
+  if (op == IR_AND && k > 0 && ((uint64_t)k & ((uint64_t)k + 1)) == 0 && is_within(x, 0, k)) return x;
+  bool associates = op == IR_ADD || op == IR_AND || op == IR_OR || op == IR_XOR;
+  if (associates && x->op == op && is_const(x->args.at[1]))
+    return ir_binary(b, op, x->args.at[0], ir_binary(b, op, x->args.at[1], y));
+  return NULL;
+}
+
+static ir_inst *fold_integer(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) {
+  if (op == IR_EQ || op == IR_LT || op == IR_LE) return fold_comparison(b->kernel, op, x, y);
+  if (x == y && (op == IR_AND || op == IR_OR)) return x;
+  if (x == y && (op == IR_SUB || op == IR_XOR)) return ir_int(b->kernel, 0);
+  if (op == IR_SUB && x->op == IR_ADD && (x->args.at[0] == y || x->args.at[1] == y))
+    return x->args.at[x->args.at[0] == y];
+  if (op == IR_MIN || op == IR_MAX) {
+    const ir_inst *ordered = fold_comparison(b->kernel, IR_LE, x, y);
+    if (ordered) return ordered->integer == (op == IR_MIN) ? x : y;
+  }
+  ir_inst *simpler = is_const(y) ? fold_by_constant(b, op, x, y) : NULL;
+  if (!simpler && op == IR_MUL && is_within(x, 0, UINT32_MAX) && is_within(y, 0, UINT32_MAX))
+    return ir_binary(b, IR_MUL32, x, y);
+  return simpler;
+}
+
+static ir_inst *fold_float(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) {
+  if (x == y && (op == IR_MIN || op == IR_MAX)) return x;
+  if (x == y && op == IR_EQ && x->op == IR_TO_FLOAT && x->args.at[0]->type == IR_INT)
+    return ir_bool(b->kernel, true);
   if (!is_const(y)) return NULL;
   if (y->number == 1 && (op == IR_MUL || op == IR_DIV)) return x;
+  /* Adding 0.0 is no identity: it turns -0.0 into 0.0. */
+  if (y->number == 0 && op == (signbit(y->number) ? IR_ADD : IR_SUB)) return x;
   int exponent;
   /* The reciprocal of a power of two is exact, within the range of singles too. */
   if (op == IR_DIV && fabs(frexp(y->number, &exponent)) == 0.5 && exponent > -120 && exponent < 120)
@@ -134,12 +120,9 @@ static ir_inst *simplify_float(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) 
   return NULL;
 }
 
-static ir_inst *simplify_select(ir_builder *b, ir_inst *condition, ir_inst *yes, ir_inst *no) {
-  if (is_const(condition)) return condition->integer ? yes : no;
-  if (yes == no || no->op == IR_UNDEF) return yes;
-  if (yes->op == IR_UNDEF) return no;
-  if (condition->op == IR_NOT) return ir_select(b, condition->args.at[0], no, yes);
-  if (yes->type != IR_BOOL) return NULL;
+static ir_inst *fold_boolean_select(ir_builder *b, ir_inst *condition, ir_inst *yes, ir_inst *no) {
+  if (no == condition) return ir_binary(b, IR_AND, condition, yes);
+  if (yes == condition) return ir_binary(b, IR_OR, condition, no);
   if (is_const(no))
     return no->integer ? ir_binary(b, IR_OR, ir_unary(b, IR_NOT, condition), yes)
                        : ir_binary(b, IR_AND, condition, yes);
@@ -149,32 +132,72 @@ static ir_inst *simplify_select(ir_builder *b, ir_inst *condition, ir_inst *yes,
   return NULL;
 }
 
-static ir_inst *simplify_unary(ir_op op, ir_type type, ir_inst *x) {
-  if ((op == IR_NOT || op == IR_NEG) && x->op == op) return x->args.at[0];
-  if (op == IR_TO_FLOAT && x->type == type) return x;
-  if (op == IR_ROUND_F32 && (x->op == op || type == IR_F32)) return x;
+static ir_inst *fold_select(ir_builder *b, ir_inst *condition, ir_inst *yes, ir_inst *no) {
+  if (is_const(condition)) return condition->integer ? yes : no;
+  if (yes == no || no->op == IR_UNDEF) return yes;
+  if (yes->op == IR_UNDEF || condition->op == IR_UNDEF) return no;
+  if (condition->op == IR_NOT) return ir_select(b, condition->args.at[0], no, yes);
+  if (yes->op == IR_SELECT && yes->args.at[0] == condition)
+    return ir_select(b, condition, yes->args.at[1], no);
+  if (no->op == IR_SELECT && no->args.at[0] == condition) return ir_select(b, condition, yes, no->args.at[2]);
+  if (yes->type == IR_BOOL) return fold_boolean_select(b, condition, yes, no);
+  /* For floats `<=` chooses otherwise than MIN and MAX between the two zeros. */
+  if (condition->op == IR_LT || (condition->op == IR_LE && yes->type == IR_INT)) {
+    const ir_inst *low = condition->args.at[0], *high = condition->args.at[1];
+    if (yes == low && no == high) return ir_binary(b, IR_MIN, no, yes);
+    if (yes == high && no == low) return ir_binary(b, IR_MAX, no, yes);
+  }
   return NULL;
 }
 
-ir_inst *ir_pure(ir_builder *b, ir_op op, ir_type type, int64_t integer, int count, ir_inst *const *args) {
-  ir_inst *x[3] = {args[0], args[count > 1], args[count - 1]};
-  if (is_const(x[0]) && is_const(x[1]) && is_const(x[2])) {
-    xpu_slot operands[3];
-    for (int k = 0; k < 3; k++)
-      operands[k] = ir_is_float(x[k]->type) ? (xpu_slot){.f = x[k]->number} : (xpu_slot){.i = x[k]->integer};
-    ir_inst inst = {.op = op, .type = type, .integer = integer, .args = {x, count, count}};
-    return constant(b->kernel, type, ir_evaluate(&inst, operands));
+static bool is_whole(const ir_inst *x) {
+  return x->op == IR_FLOOR || x->op == IR_CEIL || (x->op == IR_TO_FLOAT && x->args.at[0]->type == IR_INT);
+}
+
+static ir_inst *fold_unary(ir_builder *b, ir_op op, ir_type type, ir_inst *x) {
+  ir_inst *const *inner = x->args.at;
+  switch (op) {
+  case IR_NOT:
+    /* Not for floats: a comparison with NaN is false both ways. */
+    if ((x->op == IR_LT || x->op == IR_LE) && inner[0]->type == IR_INT)
+      return ir_binary(b, x->op == IR_LT ? IR_LE : IR_LT, inner[1], inner[0]);
+    return x->op == op ? inner[0] : NULL;
+  case IR_NEG: return x->op == op ? inner[0] : NULL;
+  case IR_ABS: return x->op == op || (type == IR_INT && is_within(x, 0, INT64_MAX)) ? x : NULL;
+  case IR_FLOOR:
+  case IR_CEIL: return is_whole(x) ? x : NULL;
+  case IR_TO_INT: return exact_integer(x);
+  case IR_TO_FLOAT:
+    if (x->op == op && type == IR_F32 && inner[0]->type == IR_F32) return inner[0];
+    return x->type == type ? x : NULL;
+  case IR_ROUND_F32:
+    return x->op == op || type == IR_F32 || (x->op == IR_LOAD && x->access->kind == XPU_F32) ? x : NULL;
+  default: return NULL;
   }
-  if (ir_ops[op].flags & IR_COMMUTES && is_const(x[0])) {
-    x[0] = args[1];
-    x[1] = args[0];
-  }
-  ir_inst *simpler = op == IR_SELECT           ? simplify_select(b, x[0], x[1], x[2])
-                     : count == 1              ? simplify_unary(op, type, x[0])
-                     : ir_is_float(x[0]->type) ? simplify_float(b, op, x[0], x[1])
-                                               : simplify_integer(b, op, x[0], x[1]);
+}
+
+ir_inst *ir_fold(ir_builder *b, ir_inst *inst) {
+  ir_inst **args = inst->args.at, *simpler = fold_constants(b->kernel, inst);
   if (simpler) return simpler;
-  ir_inst *inst = ir_emit(b, op, type, count, x);
+  if (ir_is(inst, IR_COMMUTES) && is_const(args[0]) && !is_const(args[1])) {
+    ir_inst *constant = args[0];
+    args[0] = args[1];
+    args[1] = constant;
+  }
+  if (inst->op == IR_SELECT) return fold_select(b, args[0], args[1], args[2]);
+  if ((simpler = fold_into_choice(b, inst))) return simpler;
+  if (inst->args.count == 1) return fold_unary(b, inst->op, inst->type, args[0]);
+  if (args[0]->type == IR_BOOL) return fold_boolean(b, inst->op, args[0], args[1]);
+  return args[0]->type == IR_INT ? fold_integer(b, inst->op, args[0], args[1])
+                                 : fold_float(b, inst->op, args[0], args[1]);
+}
+
+ir_inst *ir_pure(ir_builder *b, ir_op op, ir_type type, int64_t integer, int count, ir_inst *const *args) {
+  ir_inst *operands[3] = {args[0], args[count > 1], args[count - 1]};
+  ir_inst *inst =
+      ir_fold(b, &(ir_inst){.op = op, .type = type, .integer = integer, .args = {operands, count, count}});
+  if (inst) return inst;
+  inst = ir_emit(b, op, type, count, operands);
   inst->integer = integer;
   return inst;
 }

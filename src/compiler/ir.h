@@ -264,7 +264,7 @@ typedef struct ir_kernel {
   struct ir_floating *floating; /* makes equal floating instructions identical */
 } ir_kernel;
 
-/* ---- Building (build.c, fold.c) ---- */
+/* ---- Building (build.c, fold.c, evaluate.c, bounds.c) ---- */
 
 /* Appends to `region`, giving each instruction `site`. */
 typedef struct ir_builder {
@@ -298,8 +298,16 @@ ir_inst *ir_pure(ir_builder *b, ir_op op, ir_type type, int64_t integer, int cou
 ir_inst *ir_unary(ir_builder *b, ir_op op, ir_inst *x);
 ir_inst *ir_binary(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y);
 ir_inst *ir_select(ir_builder *b, ir_inst *condition, ir_inst *yes, ir_inst *no);
+/* A simpler value that is exactly equal to the pure `inst`, or NULL. It may swap operands that commute. */
+ir_inst *ir_fold(ir_builder *b, ir_inst *inst);
 /* What the pure `inst` yields for these operands. */
 xpu_slot ir_evaluate(const ir_inst *inst, const xpu_slot *operands);
+
+typedef struct ir_bounds {
+  int64_t least, greatest;
+} ir_bounds;
+/* What the last few operations that made an integer say about it, in every launch. */
+ir_bounds ir_bounds_of(const ir_inst *inst);
 
 static inline bool ir_is(const ir_inst *inst, int flags) { return ir_ops[inst->op].flags & flags; }
 static inline bool ir_is_float(ir_type type) { return type >= IR_F64; }

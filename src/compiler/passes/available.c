@@ -1,0 +1,127 @@
+/* Numbers values by what computes them, and judges which writes can change a load. Only the latest of equal
+ * instructions is kept: it was made because the earlier ones were out of reach. */
+#include "compiler/passes/available.h"
+
+#include <string.h>
+
+/* Beyond so many writes a load is simply done again. */
+enum { MOST_WRITES = 64 };
+
+typedef struct ir_known {
+  struct ir_known *next;
+  const ir_inst *key;
+  ir_inst *value;
+  const ir_scope *scope;
+  int moment;
+} ir_known;
+
+ir_available ir_available_new(const ir_kernel *kernel, xpu_arena *arena) {
+  size_t count = (size_t)kernel->inst_count / 2 + 1;
+  return (ir_available){kernel, arena, XPU_NEW(arena, ir_known *, count), count, {0}};
+}
+
+static bool same_work(const ir_inst *a, const ir_inst *b) {
+  if (a->op != b->op || a->type != b->type || a->integer != b->integer || a->kind != b->kind ||
+      a->access != b->access || a->args.count != b->args.count)
+    return false;
+  ir_inst *const *x = a->args.at, *const *y = b->args.at;
+  if (ir_is(a, IR_COMMUTES) && x[0] == y[1] && x[1] == y[0]) return true;
+  return memcmp(x, y, sizeof(ir_inst *) * (size_t)a->args.count) == 0;
+}
+
+static ir_known **find(const ir_available *known, const ir_inst *key) {
+  uint64_t hash = (uint64_t)key->op + 64 * (uint64_t)key->integer;
+  if (key->access) hash += 64 * (uint64_t)key->access->offset + 4099 * (uint64_t)key->access->array;
+  /* A sum, so that the order of operands does not matter. */
+  for (int k = 0; k < key->args.count; k++) {
+    uint64_t mixed = (uint64_t)key->args.at[k]->id * 0x9e3779b97f4a7c15U;
+    hash += mixed ^ (mixed >> 29);
+  }
+  ir_known **link = &known->buckets[hash % known->bucket_count];
+  while (*link && !same_work((*link)->key, key)) link = &(*link)->next;
+  return link;
+}
+
+ir_inst *ir_recall(const ir_available *known, const ir_inst *like, const ir_scope *scope) {
+  const ir_known *found = *find(known, like);
+  bool valid = found && ir_dominates(found->scope, scope) && ir_undisturbed(known, like, found->moment);
+  return valid ? found->value : NULL;
+}
+
+static void enter(ir_available *known, const ir_inst *key, ir_inst *value, const ir_scope *scope) {
+  ir_known **link = find(known, key);
+  if (!*link) *link = XPU_NEW(known->arena, ir_known, 1);
+  **link = (ir_known){(*link)->next, key, value, scope, known->writes.count};
+}
+
+void ir_remember(ir_available *known, ir_inst *inst, const ir_scope *scope) {
+  enter(known, inst, inst, scope);
+}
+
+/* Whether a load gives back the very value that was stored. Narrow integers were checked to fit, unless the
+ * launch is unchecked. */
+static bool stores_exactly(const ir_kernel *kernel, xpu_kind kind, const ir_inst *value) {
+  if (kind == XPU_F32) return value->type == IR_F32 || value->op == IR_ROUND_F32;
+  return kind == XPU_F64 || kind == XPU_I64 || kind == XPU_BOOL || !kernel->options.unchecked;
+}
+
+void ir_remember_store(ir_available *known, const ir_inst *store, const ir_scope *scope) {
+  int indices = ir_index_count(store);
+  ir_inst *value = store->args.at[indices];
+  /* No array is exclusive until the launch is proved, so the proof sees each read that follows a write. */
+  if (store->op == IR_STORE && !(known->kernel->arrays.at[store->access->array].exclusive &&
+                                 stores_exactly(known->kernel, store->access->kind, value)))
+    return;
+  ir_inst load = *store;
+  load.op = store->op == IR_STORE ? IR_LOAD : IR_LOCAL_LOAD;
+  load.type = value->type;
+  load.args.count = indices;
+  enter(known, XPU_COPY(known->arena, &load, 1), value, scope);
+}
+
+void ir_note_write(void *known, ir_inst *inst) {
+  ir_available *state = known;
+  bool calls = inst->op == IR_CALL || inst->op == IR_EXTERN;
+  if (calls || inst->op == IR_LOCAL_STORE || (inst->access && ir_is(inst, IR_EFFECT)))
+    XPU_PUSH(state->arena, state->writes, inst);
+}
+
+/* The end of the bytes that an access can touch within an element. */
+static int64_t end_of(const ir_access *access) {
+  int64_t end = access->offset + (int64_t)xpu_scalars[access->kind].size;
+  for (int k = 0; k < access->fixed_count; k++)
+    end += (access->fixed[k].extent - 1) * access->fixed[k].stride;
+  return end;
+}
+
+static bool disturbs_local(const ir_inst *write, const ir_inst *load) {
+  if (write->op != IR_LOCAL_STORE || write->integer != load->integer) return false;
+  const ir_inst *a = write->args.at[0], *b = load->args.at[0];
+  return a == b || a->op != IR_CONST || b->op != IR_CONST;
+}
+
+static bool disturbs_array(const ir_kernel *kernel, const ir_inst *write, const ir_access *read) {
+  if (write->op == IR_LOCAL_STORE) return false;
+  /* An atomic operation may be how this iteration learns that another has written. */
+  if (!write->access || write->op == IR_ATOMIC) return true;
+  const ir_access *written = write->access;
+  if (written->array == read->array) return written->offset < end_of(read) && read->offset < end_of(written);
+  return !kernel->arrays.at[written->array].exclusive && !kernel->arrays.at[read->array].exclusive;
+}
+
+bool ir_undisturbed(const ir_available *known, const ir_inst *inst, int moment) {
+  if (inst->op == IR_LOAD) {
+    const ir_array *array = &known->kernel->arrays.at[inst->access->array];
+    if (array->exclusive && !array->written) return true;
+  } else if (inst->op != IR_LOCAL_LOAD) {
+    return true;
+  }
+  if (known->writes.count - moment > MOST_WRITES) return false;
+  for (int k = moment; k < known->writes.count; k++) {
+    const ir_inst *write = known->writes.at[k];
+    if (inst->op == IR_LOAD ? disturbs_array(known->kernel, write, inst->access)
+                            : disturbs_local(write, inst))
+      return false;
+  }
+  return true;
+}

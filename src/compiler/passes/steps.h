@@ -1,0 +1,29 @@
+/* The steps that ir_simplify repeats, and what they share. Each step leaves a valid kernel with the same
+ * results and faults, keeps what it learns in `scratch`, and returns whether it changed anything. */
+#ifndef XPU_COMPILER_PASSES_STEPS_H
+#define XPU_COMPILER_PASSES_STEPS_H
+
+#include "compiler/passes/flow.h"
+
+bool ir_rewrite(ir_kernel *kernel, xpu_arena *scratch);
+bool ir_sweep(ir_kernel *kernel, xpu_arena *scratch);
+bool ir_restructure(ir_kernel *kernel, xpu_arena *scratch);
+bool ir_merge_phis(ir_kernel *kernel, xpu_arena *scratch);
+bool ir_thread_jumps(ir_kernel *kernel, xpu_arena *scratch);
+
+/* Visits a region while the visitor relinks its instructions. */
+#define IR_EACH_TAKEN(inst, region)                                                                          \
+  for (ir_inst *inst = (region).first, *next_; inst && (next_ = inst->next, true); inst = next_)
+
+/* Values that give way to others, in a table of `ir_inst *`. */
+void ir_replace(ir_table *replacements, const ir_inst *old, ir_inst *value);
+ir_inst *ir_resolve(ir_table *replacements, ir_inst *value);
+/* Replaces an instruction's operands. Returns false if the instruction is itself replaced. */
+bool ir_substitute(ir_table *replacements, ir_inst *inst);
+/* Does so throughout a region, and drops what is replaced. */
+void ir_substitute_all(ir_table *replacements, ir_region *region);
+
+/* Whether an instruction may run on paths that did not ask for it. */
+bool ir_can_speculate(const ir_kernel *kernel, const ir_inst *inst);
+
+#endif
