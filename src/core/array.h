@@ -1,18 +1,12 @@
-/* Arrays: strided views of an allocation on one device. */
+/* Arrays: strided views of an allocation on one device.
+ *
+ * No two elements of a view overlap, and strides may be negative. The engine also makes views of rank 0, and
+ * views of plain host bytes, which have no memory (see memory.h); Lua sees neither as an array. */
 #ifndef XPU_CORE_ARRAY_H
 #define XPU_CORE_ARRAY_H
 
-#include "backends/backend.h"
 #include "base/type.h"
-
-/* One allocation, shared by its views. */
-typedef struct xpu_memory {
-  xpu_device *device;
-  char *data; /* the device's address */
-  size_t size;
-  bool freed;
-  struct xpu_mirror *mirror; /* the host's cached blocks of device memory, or NULL */
-} xpu_memory;
+#include "core/memory.h"
 
 typedef struct xpu_array {
   xpu_memory *memory;
@@ -23,8 +17,38 @@ typedef struct xpu_array {
   xpu_dim dims[XPU_MAX_RANK];
 } xpu_array;
 
-/* Call before a kernel uses memory that has a mirror: writes back what the host changed and, if the kernel
- * writes, forgets the cached blocks. */
-bool xpu_memory_before_launch(xpu_memory *memory, bool written, xpu_error *error);
+/* ---- Views (array.c) ---- */
+
+/* Sets the strides for row-major order without gaps, and the size in bytes. False if that overflows. */
+bool xpu_array_pack(xpu_array *array, size_t *size);
+/* A packed view of host bytes, with the extents of `like`. */
+xpu_array xpu_array_over(const void *bytes, const xpu_type *type, const xpu_array *like);
+/* Turns elements that are fixed arrays into further dimensions. False if there would be too many. */
+bool xpu_array_unfold(xpu_array *array);
+/* A view of one field of every element. */
+xpu_array xpu_array_field(const xpu_array *array, const xpu_field *field);
+
+int64_t xpu_array_count(const xpu_array *array);
+/* The bytes from each element to the next in row-major order, or 0 if that varies. */
+int64_t xpu_array_spacing(const xpu_array *array);
+bool xpu_same_extents(const xpu_array *a, const xpu_array *b);
+/* Whether they hold the same elements at the same positions, whatever their lower bounds. */
+bool xpu_same_elements(const xpu_array *a, const xpu_array *b);
+
+/* Offsets from the lowest byte of a view to just past its highest; both are 0 if it is empty. */
+typedef struct xpu_span {
+  size_t from, to;
+} xpu_span;
+xpu_span xpu_array_span(const xpu_array *array);
+/* Whether their spans meet. */
+bool xpu_may_overlap(const xpu_array *a, const xpu_array *b);
+
+/* ---- Bulk operations, on any devices (copy.c). Both sides have the same extents. ---- */
+
+bool xpu_array_fill(const xpu_array *array, const void *element, xpu_error *error);
+/* Between arrays of one type, which may overlap. */
+bool xpu_array_copy(const xpu_array *to, const xpu_array *from, xpu_error *error);
+/* Between arrays of any types. It fails where `to` cannot hold a value, and then leaves `to` undefined. */
+bool xpu_array_convert(const xpu_array *to, const xpu_array *from, xpu_error *error);
 
 #endif

@@ -3,6 +3,7 @@
 #define XPU_LUA_BINDINGS_H
 
 #include "core/array.h"
+#include "core/device.h"
 
 #include <lauxlib.h>
 #include <lua.h>
@@ -12,6 +13,9 @@ typedef struct xpu_state {
   xpu_device *device; /* the default; NULL until it is first needed */
   int64_t launches, compiles, cache_hits, bytes_in_use;
   struct xpu_launcher *launcher;
+  size_t uncollected;            /* bytes of arrays made since the last full collection, and not freed */
+  struct xpu_assigner *assigner; /* see assign.c */
+  bool assigning;                /* the assigner holds overwritten values */
 } xpu_state;
 
 static inline xpu_state *xpu_state_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
@@ -31,7 +35,7 @@ xpu_device *xpu_default_device(lua_State *L);
 typedef struct xpu_record {
   const xpu_type *type;
   xpu_memory *memory; /* NULL if it stands alone */
-  size_t offset;      /* in that memory */
+  size_t offset;      /* in that memory, or else its address */
 } xpu_record;
 
 typedef struct xpu_range {

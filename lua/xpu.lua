@@ -1,0 +1,33 @@
+-- The module table: what the C core offers, and parts written in Lua that load when they are first used.
+local core = require("xpu.core")
+
+core.set_library((debug.getinfo(1, "S").source:gsub("%.lua$", "")))
+
+---@class xpu
+local xpu = {}
+
+for name, value in pairs(core) do
+  xpu[name] = value
+end
+xpu.intrinsics, xpu.set_library = nil, nil
+
+--- Where each part comes from: a whole module, or one field of it.
+---@type table<string, { module: string, field?: string }>
+local parts = {
+  complex = { module = "xpu.complex" },
+  dual = { module = "xpu.dual" },
+  normal = { module = "xpu.random", field = "normal" },
+  random = { module = "xpu.random", field = "random" },
+  vec = { module = "xpu.vec" },
+}
+
+return setmetatable(xpu, {
+  __index = function(_, name)
+    local part = parts[name]
+    if not part then return nil end
+    local value = require(part.module)
+    if part.field then value = value[part.field] end
+    xpu[name] = value
+    return value
+  end,
+})

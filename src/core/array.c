@@ -1,0 +1,91 @@
+/* The arithmetic of views. It touches no element. Once an array has been packed, no sum here overflows. */
+#include "core/array.h"
+
+bool xpu_array_pack(xpu_array *array, size_t *size) {
+  xpu_int stride = (xpu_int)array->type->size;
+  bool empty = false;
+  for (int axis = array->rank - 1; axis >= 0; axis--) {
+    xpu_dim *dim = &array->dims[axis];
+    dim->stride = stride;
+    if (dim->extent == 0)
+      empty = true;
+    else if (__builtin_mul_overflow(stride, dim->extent, &stride))
+      return false;
+  }
+  *size = empty ? 0 : (size_t)stride;
+  return true;
+}
+
+xpu_array xpu_array_over(const void *bytes, const xpu_type *type, const xpu_array *like) {
+  xpu_array view = *like;
+  size_t size;
+  view.memory = NULL;
+  view.type = type;
+  view.offset = (size_t)bytes;
+  xpu_array_pack(&view, &size);
+  return view;
+}
+
+bool xpu_array_unfold(xpu_array *array) {
+  for (; array->type->kind == XPU_FIXED_ARRAY; array->type = array->type->element) {
+    if (array->rank == XPU_MAX_RANK) return false;
+    array->dims[array->rank++] = (xpu_dim){1, array->type->count, (xpu_int)array->type->element->size};
+  }
+  return true;
+}
+
+xpu_array xpu_array_field(const xpu_array *array, const xpu_field *field) {
+  xpu_array view = *array;
+  view.type = field->type;
+  view.offset += field->offset;
+  return view;
+}
+
+int64_t xpu_array_count(const xpu_array *array) {
+  int64_t count = 1;
+  for (int axis = 0; axis < array->rank; axis++) count *= array->dims[axis].extent;
+  return count;
+}
+
+int64_t xpu_array_spacing(const xpu_array *array) {
+  int64_t spacing = (int64_t)array->type->size, count = 1;
+  if (xpu_array_count(array) == 0) return spacing;
+  for (int axis = array->rank - 1; axis >= 0; axis--) {
+    const xpu_dim *dim = &array->dims[axis];
+    if (dim->extent == 1) continue;
+    if (count == 1) spacing = dim->stride;
+    if (dim->stride != spacing * count) return 0;
+    count *= dim->extent;
+  }
+  return spacing;
+}
+
+bool xpu_same_extents(const xpu_array *a, const xpu_array *b) {
+  if (a->rank != b->rank) return false;
+  for (int axis = 0; axis < a->rank; axis++)
+    if (a->dims[axis].extent != b->dims[axis].extent) return false;
+  return true;
+}
+
+bool xpu_same_elements(const xpu_array *a, const xpu_array *b) {
+  if (a->memory != b->memory || a->offset != b->offset || a->type != b->type || !xpu_same_extents(a, b))
+    return false;
+  for (int axis = 0; axis < a->rank; axis++)
+    if (a->dims[axis].extent > 1 && a->dims[axis].stride != b->dims[axis].stride) return false;
+  return true;
+}
+
+xpu_span xpu_array_span(const xpu_array *array) {
+  xpu_span span = {array->offset, array->offset + array->type->size};
+  for (const xpu_dim *dim = array->dims; dim < array->dims + array->rank; dim++) {
+    if (dim->extent == 0) return (xpu_span){0, 0};
+    *(dim->stride < 0 ? &span.from : &span.to) += (size_t)(dim->stride * (dim->extent - 1));
+  }
+  return span;
+}
+
+bool xpu_may_overlap(const xpu_array *a, const xpu_array *b) {
+  if (a->memory != b->memory) return false;
+  xpu_span first = xpu_array_span(a), second = xpu_array_span(b);
+  return first.from < second.to && second.from < first.to;
+}

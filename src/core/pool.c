@@ -1,0 +1,143 @@
+/* Keeps released blocks by size class, because a GPU allocates slowly and fresh host pages fault.
+ *
+ * A pool that would outgrow its bound is emptied first, so sizes that are no longer used do not stay. The
+ * back end is never called under the lock. */
+#include "core/pool.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* Each doubling of the size has 2^CLASS_BITS classes, so at most an eighth of a block is unused. */
+enum { CLASS_BITS = 3, CLASSES = 64 << CLASS_BITS, SMALLEST_BLOCK = 64, LARGEST_STORE = 1 << 30 };
+
+/* Kept apart from the memory itself, which the host may be unable to write. */
+typedef struct spare {
+  struct spare *next;
+  void *memory;
+  size_t size;
+} spare;
+
+typedef struct pool {
+  struct pool *next;
+  xpu_device *device;
+  size_t taken, stored;
+  spare *spares[CLASSES];
+} pool;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pool *pools;
+
+static size_t store_limit(const xpu_device *device) {
+  return device->memory / 16 < LARGEST_STORE ? device->memory / 16 : LARGEST_STORE;
+}
+
+/* Rounds a size up to its class and returns that. Sizes that are never stored stay exact. */
+static int classify(const xpu_device *device, size_t *size) {
+  size_t last = (*size < SMALLEST_BLOCK ? SMALLEST_BLOCK : *size) - 1;
+  int shift = 63 - __builtin_clzll(last) - CLASS_BITS;
+  size_t leading = last >> shift;
+  if (*size <= store_limit(device)) *size = (leading + 1) << shift;
+  return (shift << CLASS_BITS) + (int)leading;
+}
+
+/* Call under the lock. NULL if there is no memory for a new one. */
+static pool *pool_of(xpu_device *device) {
+  pool *found = pools;
+  while (found && found->device != device) found = found->next;
+  if (!found && (found = calloc(1, sizeof *found))) {
+    found->device = device;
+    found->next = pools;
+    pools = found;
+  }
+  return found;
+}
+
+/* Hands all spare blocks back to the back end. */
+static void drain(pool *from) {
+  spare *all = NULL;
+  pthread_mutex_lock(&lock);
+  for (spare **list = from->spares; list < from->spares + CLASSES; list++)
+    while (*list) {
+      spare *block = *list;
+      *list = block->next;
+      block->next = all;
+      all = block;
+    }
+  from->stored = 0;
+  pthread_mutex_unlock(&lock);
+  while (all) {
+    spare *block = all;
+    all = block->next;
+    from->device->backend->release(from->device, block->memory, block->size);
+    free(block);
+  }
+}
+
+static void *allocate(pool *from, size_t size, xpu_error *error) {
+  xpu_device *device = from->device;
+  void *memory = device->backend->allocate(device, size, error);
+  if (!memory && error->out_of_memory) {
+    drain(from);
+    memory = device->backend->allocate(device, size, error);
+  }
+  if (!memory) {
+    pthread_mutex_lock(&lock);
+    from->taken -= size;
+    pthread_mutex_unlock(&lock);
+  }
+  return memory;
+}
+
+void *xpu_pool_take(xpu_device *device, size_t size, xpu_error *error) {
+  size_t wanted = size;
+  int class = classify(device, &size);
+  spare *block = NULL;
+
+  pthread_mutex_lock(&lock);
+  pool *from = pool_of(device);
+  size_t taken = from ? from->taken : 0;
+  /* Linux promises memory that it does not have, and kills the process that touches it. */
+  bool fits = from && size <= device->memory - taken;
+  bool crowded = fits && from->stored > device->memory - taken - size;
+  if (fits) from->taken += size;
+  if (fits && size <= store_limit(device) && (block = from->spares[class])) {
+    from->spares[class] = block->next;
+    from->stored -= size;
+  }
+  pthread_mutex_unlock(&lock);
+
+  if (!fits) {
+    xpu_fail_memory(error, "not enough memory for %zu bytes on %s, which has %llu with %zu in use", wanted,
+                    device->spec, (unsigned long long)device->memory, taken);
+    return NULL;
+  }
+  if (!block) {
+    if (crowded) drain(from);
+    return allocate(from, size, error);
+  }
+  void *memory = block->memory;
+  free(block);
+  return memory;
+}
+
+void xpu_pool_give(xpu_device *device, void *memory, size_t size) {
+  int class = classify(device, &size);
+  spare *block = size <= store_limit(device) ? malloc(sizeof *block) : NULL;
+
+  pthread_mutex_lock(&lock);
+  pool *to = pool_of(device);
+  while (block && to->stored + size > store_limit(device)) {
+    pthread_mutex_unlock(&lock);
+    drain(to);
+    pthread_mutex_lock(&lock);
+  }
+  to->taken -= size;
+  if (block) {
+    *block = (spare){to->spares[class], memory, size};
+    to->spares[class] = block;
+    to->stored += size;
+  }
+  pthread_mutex_unlock(&lock);
+
+  if (!block) device->backend->release(device, memory, size);
+}

@@ -1,0 +1,188 @@
+/* The array object: indexing, properties and iteration. Its view never changes once it is made. */
+#include "lua/objects.h"
+
+const xpu_class xpu_array_class = {"xpu.array", "an array"};
+
+/* An array keeps the rows or structs that it last handed out in the user values after its owner, so that
+ * `a[i][j]` in a loop over j, or in a stencil, allocates nothing. A power of two. */
+enum { KEPT_PARTS = 4 };
+
+xpu_array *xpu_to_array(lua_State *L, int index) { return xpu_to_object(L, index, &xpu_array_class); }
+
+static xpu_array *check_live_array(lua_State *L, int index) {
+  xpu_array *array = xpu_to_array(L, index);
+  if (!array) array = xpu_check_object(L, index, &xpu_array_class);
+  xpu_check_live(L, array->memory);
+  return array;
+}
+
+xpu_array *xpu_check_array(lua_State *L, int index) {
+  xpu_end_assignments(L);
+  return check_live_array(L, index);
+}
+
+static bool has_parts(const xpu_array *array) { return array->rank > 1 || !xpu_is_number_like(array->type); }
+
+static xpu_array *push_unowned(lua_State *L, const xpu_array *view) {
+  int user_values = XPU_OWNER + (has_parts(view) ? KEPT_PARTS : 0);
+  return memcpy(xpu_new_object(L, &xpu_array_class, sizeof *view, user_values), view, sizeof *view);
+}
+
+xpu_array *xpu_adopt_owner(lua_State *L, const xpu_array *view) {
+  xpu_array *array = push_unowned(L, view);
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, XPU_OWNER);
+  return array;
+}
+
+xpu_array *xpu_push_view(lua_State *L, int index, const xpu_array *view) {
+  xpu_array *array = push_unowned(L, view);
+  lua_getiuservalue(L, index, XPU_OWNER);
+  lua_setiuservalue(L, -2, XPU_OWNER);
+  return array;
+}
+
+/* ---- Indexing ---- */
+
+/* False if the index is outside the first dimension. */
+static bool locate(const xpu_array *array, lua_Integer index, xpu_record *place) {
+  lua_Unsigned position = (lua_Unsigned)index - (lua_Unsigned)array->dims->lower;
+  *place = (xpu_record){array->type, array->memory, array->offset + position * (size_t)array->dims->stride};
+  return position < (lua_Unsigned)array->dims->extent;
+}
+
+static xpu_array row_at(const xpu_array *array, size_t offset) {
+  xpu_array row = *array;
+  row.offset = offset;
+  memmove(row.dims, row.dims + 1, (size_t)--row.rank * sizeof(xpu_dim));
+  return row;
+}
+
+/* Pushes a row or a struct of the array at position 1. */
+static void push_part(lua_State *L, const xpu_array *array, lua_Integer index, const xpu_record *place) {
+  int slot = XPU_OWNER + 1 + (int)(index & (KEPT_PARTS - 1));
+  lua_getiuservalue(L, 1, slot);
+  if (array->rank > 1) {
+    const xpu_array *kept = xpu_to_array(L, -1);
+    if (kept && kept->offset == place->offset) return;
+    xpu_array row = row_at(array, place->offset);
+    xpu_push_view(L, 1, &row);
+  } else {
+    const xpu_record *kept = xpu_to_record(L, -1);
+    if (kept && kept->offset == place->offset) return;
+    xpu_push_reference(L, 1, place);
+  }
+  lua_pushvalue(L, -1);
+  lua_setiuservalue(L, 1, slot);
+}
+
+static void push_dimensions(lua_State *L, const xpu_array *array, bool as_ranges) {
+  lua_createtable(L, array->rank, 0);
+  for (int axis = 0; axis < array->rank; axis++) {
+    const xpu_dim *dim = &array->dims[axis];
+    if (as_ranges)
+      xpu_push_range(L, (xpu_axis){.first = dim->lower, .step = 1, .count = dim->extent});
+    else
+      lua_pushinteger(L, dim->extent);
+    lua_rawseti(L, -2, axis + 1);
+  }
+}
+
+static void push_property(lua_State *L, const xpu_array *array) {
+  if (xpu_is_name(L, 2, "shape"))
+    push_dimensions(L, array, false);
+  else if (xpu_is_name(L, 2, "bounds"))
+    push_dimensions(L, array, true);
+  else if (xpu_is_name(L, 2, "size"))
+    lua_pushinteger(L, xpu_array_count(array));
+  else if (xpu_is_name(L, 2, "type"))
+    xpu_push_type(L, array->type);
+  else if (xpu_is_name(L, 2, "device"))
+    xpu_push_device(L, array->device);
+  else
+    lua_pushnil(L);
+}
+
+/* Upvalue 2 is the table of methods. */
+static int array_index(lua_State *L) {
+  lua_Integer index;
+  if (!xpu_to_integer(L, 2, &index)) {
+    lua_settop(L, 2);
+    lua_pushvalue(L, 2);
+    if (lua_rawget(L, lua_upvalueindex(2)) == LUA_TNIL) push_property(L, xpu_check_array(L, 1));
+    return 1;
+  }
+  const xpu_array *array = xpu_check_array(L, 1);
+  xpu_record place;
+  if (!locate(array, index, &place))
+    lua_pushnil(L);
+  else if (has_parts(array))
+    push_part(L, array, index, &place);
+  else
+    xpu_push_place(L, 1, &place);
+  return 1;
+}
+
+static int array_newindex(lua_State *L) {
+  const xpu_array *array = check_live_array(L, 1);
+  lua_Integer index = xpu_check_integer(L, 2, "the index in an assignment to an array");
+  xpu_record place;
+  if (!locate(array, index, &place))
+    xpu_raisef(L, "index %lld is outside the array (%lld..%lld)", index, array->dims->lower,
+               xpu_upper_bound(array->dims));
+  if (array->rank == 1) {
+    xpu_assign(L, 3, &place);
+  } else {
+    xpu_array row = row_at(array, place.offset);
+    xpu_assign_view(L, 3, &row);
+  }
+  return 0;
+}
+
+/* ---- The other metamethods ---- */
+
+static int array_length(lua_State *L) {
+  lua_pushinteger(L, xpu_check_array(L, 1)->dims->extent);
+  return 1;
+}
+
+/* Views of the same elements under the same indices are equal, so `a[1] == a[1]` as for nested tables. */
+static int array_equal(lua_State *L) {
+  const xpu_array *a = xpu_to_array(L, 1), *b = xpu_to_array(L, 2);
+  bool equal = a && b && a->device == b->device && xpu_same_elements(a, b);
+  for (int axis = 0; equal && axis < a->rank; axis++) equal = a->dims[axis].lower == b->dims[axis].lower;
+  lua_pushboolean(L, equal);
+  return 1;
+}
+
+static int array_next(lua_State *L) {
+  const xpu_array *array = xpu_check_array(L, 1);
+  lua_Integer index =
+      lua_isnoneornil(L, 2) ? array->dims->lower : (lua_Integer)((lua_Unsigned)lua_tointeger(L, 2) + 1);
+  lua_pushinteger(L, index);
+  return lua_geti(L, 1, index) == LUA_TNIL ? 1 : 2;
+}
+
+static int array_pairs(lua_State *L) {
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushcclosure(L, array_next, 1);
+  lua_pushvalue(L, 1);
+  return 2;
+}
+
+void xpu_open_arrays(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__newindex", array_newindex},
+                                         {"__len", array_length},
+                                         {"__eq", array_equal},
+                                         {"__pairs", array_pairs},
+                                         {"__tostring", xpu_array_tostring},
+                                         {NULL, NULL}};
+  xpu_define_class(L, &xpu_array_class, metamethods);
+  lua_pushvalue(L, XPU_OPEN_STATE);
+  lua_newtable(L);
+  xpu_add_functions(L, xpu_array_methods);
+  lua_getfield(L, -1, "free");
+  lua_setfield(L, -4, "__close");
+  lua_pushcclosure(L, array_index, 2);
+  lua_setfield(L, -2, "__index");
+}

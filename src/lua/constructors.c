@@ -1,0 +1,196 @@
+/* xpu.zeros, ones, full, array and linspace. Each ends with an optional type and optional options. */
+#include "lua/objects.h"
+
+#include <math.h>
+
+/* ---- Arguments ---- */
+
+static void add_dimension(lua_State *L, xpu_array *array, xpu_int lower, xpu_int extent) {
+  if (array->rank == XPU_MAX_RANK) xpu_raisef(L, "an array has at most %d dimensions", XPU_MAX_RANK);
+  array->dims[array->rank++] = (xpu_dim){.lower = lower, .extent = extent};
+}
+
+static void add_extent(lua_State *L, xpu_array *array, int index) {
+  xpu_axis axis = xpu_check_axis(L, index, "an extent");
+  if (axis.step != 1)
+    xpu_raisef(L, "a range that sets an array's bounds must have step 1, not %lld", axis.step);
+  add_dimension(L, array, axis.first, axis.count);
+}
+
+static void check_shape_list(lua_State *L, int list, xpu_array *array) {
+  for (; lua_rawgeti(L, list, array->rank + 1) != LUA_TNIL; lua_pop(L, 1)) add_extent(L, array, -1);
+  for (; lua_next(L, list); lua_pop(L, 1)) {
+    lua_Integer key;
+    if (!xpu_to_integer(L, -2, &key) || key < 1 || key > array->rank)
+      xpu_raisef(L, "a shape is a list of extents, but this one has the key %s", xpu_describe(L, -2));
+  }
+  if (array->rank == 0) xpu_raisef(L, "a shape needs at least one extent");
+}
+
+int xpu_check_shape(lua_State *L, int first, xpu_array *array) {
+  int next = first + 1;
+  array->rank = 0;
+  if (lua_istable(L, first)) {
+    check_shape_list(L, first, array);
+  } else {
+    add_extent(L, array, first);
+    while (lua_type(L, next) == LUA_TNUMBER || xpu_to_range(L, next)) add_extent(L, array, next++);
+  }
+  return next;
+}
+
+static void check_options(lua_State *L, int options, xpu_array *array) {
+  for (lua_pushnil(L); lua_next(L, options); lua_pop(L, 1)) {
+    if (!xpu_is_name(L, -2, "device"))
+      xpu_raisef(L, "unknown option %s: the only option of an array is \"device\"", xpu_describe(L, -2));
+    array->device = xpu_check_device(L, -1);
+  }
+}
+
+/* Reads the arguments from `index` on. Sets the device, and the type if one is given. */
+static void check_type_and_options(lua_State *L, int index, xpu_array *array) {
+  int last = lua_gettop(L);
+  if (!lua_istable(L, index)) {
+    if (!lua_isnoneornil(L, index)) array->type = xpu_check_type(L, index);
+    index++;
+  }
+  if (index <= last && lua_istable(L, index)) check_options(L, index++, array);
+  for (; index <= last; index++)
+    if (!lua_isnil(L, index))
+      xpu_raisef(L, "argument %d, %s, is out of place: an array takes a type and then a table of options",
+                 index, xpu_describe(L, index));
+  if (!array->device) array->device = xpu_default_device(L);
+}
+
+/* The element type of an array of such values, when none is given. */
+static const xpu_type *natural_type(lua_State *L, int index) {
+  const xpu_array *array = xpu_to_array(L, index);
+  const xpu_record *record = xpu_to_record(L, index);
+  const xpu_type *type = array    ? array->type
+                         : record ? record->type
+                                  : &xpu_scalars[lua_isboolean(L, index) ? XPU_BOOL : XPU_F64];
+  while (type->kind == XPU_FIXED_ARRAY) type = type->element;
+  return type;
+}
+
+/* ---- Arrays of one value ---- */
+
+static xpu_array *push_shaped(lua_State *L, int first, const xpu_type *usual) {
+  xpu_array like = {.type = usual};
+  check_type_and_options(L, xpu_check_shape(L, first, &like), &like);
+  return xpu_new_array(L, &like);
+}
+
+static int zeros(lua_State *L) {
+  xpu_fill(L, push_shaped(L, 1, &xpu_scalars[XPU_F64]), 0);
+  return 1;
+}
+
+static int ones(lua_State *L) {
+  const xpu_array *array = push_shaped(L, 1, &xpu_scalars[XPU_F64]);
+  if (array->type->kind == XPU_BOOL)
+    lua_pushboolean(L, true);
+  else
+    lua_pushinteger(L, 1);
+  xpu_fill(L, array, lua_gettop(L));
+  lua_pop(L, 1);
+  return 1;
+}
+
+static int full(lua_State *L) {
+  xpu_fill(L, push_shaped(L, 2, natural_type(L, 1)), 1);
+  return 1;
+}
+
+/* ---- Arrays from values, which are written on the host first ---- */
+
+/* Whether the table on top of the stack spells one element of this type, and not a list of them. Only its
+ * first item decides; encoding checks the rest. */
+static bool spells_element(lua_State *L, const xpu_type *type) {
+  if (!lua_istable(L, -1)) {
+    const xpu_record *record = xpu_to_record(L, -1);
+    if (xpu_is_scalar(type)) return lua_type(L, -1) != LUA_TUSERDATA;
+    return type->kind != XPU_STRUCT ? lua_isuserdata(L, -1)
+                                    : type->read_as || (record && record->type == type);
+  }
+  if (xpu_is_scalar(type)) return false;
+  luaL_checkstack(L, 3, NULL);
+  int table = lua_gettop(L);
+  bool spells;
+  if (lua_rawgeti(L, table, 1) == LUA_TNIL)
+    spells = !lua_next(L, table) || xpu_to_field(L, -2, type);
+  else
+    spells =
+        !type->read_as && spells_element(L, type->kind == XPU_STRUCT ? type->fields->type : type->element);
+  lua_settop(L, table);
+  return spells;
+}
+
+/* Finds the shape, and the type unless it is set, by following first items from the value at position 1. */
+static void measure(lua_State *L, xpu_array *like) {
+  lua_pushvalue(L, 1);
+  while (lua_istable(L, -1) && !(like->rank && like->type && spells_element(L, like->type))) {
+    /* Without a first item, a table is an empty list or a struct with a mistake that encoding will name. */
+    if (like->rank && like->type && !xpu_is_scalar(like->type) && lua_rawlen(L, -1) == 0) break;
+    add_dimension(L, like, 1, (xpu_int)lua_rawlen(L, -1));
+    lua_rawgeti(L, -1, 1);
+    lua_remove(L, -2);
+  }
+  if (!like->type) like->type = natural_type(L, -1);
+  xpu_array inner;
+  if (xpu_to_view(L, -1, &inner))
+    for (int axis = 0; axis < inner.rank; axis++) add_dimension(L, like, 1, inner.dims[axis].extent);
+  if (like->rank == 0) xpu_raisef(L, "xpu.array takes a list of values, but got %s", xpu_describe(L, 1));
+}
+
+/* Leaves the host array on top of the stack, or else a converted copy, there. */
+static int deliver(lua_State *L, xpu_array *values, const xpu_array *wanted) {
+  if (values->type == wanted->type && xpu_memory_device(wanted->device) == values->device) {
+    values->device = wanted->device;
+  } else {
+    xpu_push_converted(L, values, wanted->type, wanted->device);
+    xpu_free(L, values->memory);
+  }
+  return 1;
+}
+
+static int from_values(lua_State *L) {
+  xpu_array wanted = {0};
+  luaL_checkany(L, 1);
+  check_type_and_options(L, 2, &wanted);
+  measure(L, &wanted);
+  xpu_array like = wanted;
+  like.device = xpu_host_device();
+  xpu_array *values = xpu_new_array(L, &like);
+  xpu_encode_view(L, 1, values, values->memory->data);
+  return deliver(L, values, &wanted);
+}
+
+static double check_end(lua_State *L, int index) {
+  if (lua_type(L, index) != LUA_TNUMBER || !isfinite(lua_tonumber(L, index)))
+    xpu_raisef(L, "each end of a linspace must be a finite number, but got %s", xpu_describe(L, index));
+  return lua_tonumber(L, index);
+}
+
+static int linspace(lua_State *L) {
+  double first = check_end(L, 1), last = check_end(L, 2);
+  xpu_array like = {.device = xpu_host_device(), .type = &xpu_scalars[XPU_F64]}, wanted = {.type = like.type};
+  add_extent(L, &like, 3);
+  check_type_and_options(L, 4, &wanted);
+  xpu_array *values = xpu_new_array(L, &like);
+  double *value = (double *)values->memory->data;
+  xpu_int steps = like.dims->extent - 1;
+  /* The wider type keeps the product from overflowing, and makes whole values come out whole. */
+  long double length = (long double)last - first;
+  for (xpu_int i = 1; i < steps; i++)
+    value[i] = (double)(first + length * (long double)i / (long double)steps);
+  if (steps > 0) value[steps] = last;
+  if (steps >= 0) value[0] = first;
+  return deliver(L, values, &wanted);
+}
+
+void xpu_open_constructors(lua_State *L) {
+  static const luaL_Reg functions[] = {{"zeros", zeros},       {"ones", ones},         {"full", full},
+                                       {"array", from_values}, {"linspace", linspace}, {NULL, NULL}};
+  xpu_add_functions(L, functions);
+}

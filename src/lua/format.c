@@ -1,0 +1,95 @@
+/* Values as text: short descriptions for error messages, and what `tostring` gives for arrays and structs.
+ * Long dimensions show only their two ends, so that printing any array is quick. */
+#include "lua/objects.h"
+
+enum { SHOWN_AT_EACH_END = 3 };
+
+const char *xpu_shape_text(lua_State *L, const xpu_array *view) {
+  luaL_checkstack(L, XPU_MAX_RANK, NULL);
+  for (const xpu_dim *dim = view->dims; dim < view->dims + view->rank; dim++)
+    if (dim->lower == 1)
+      lua_pushfstring(L, "[%I]", dim->extent);
+    else
+      lua_pushfstring(L, "[%I..%I]", dim->lower, xpu_upper_bound(dim));
+  lua_concat(L, view->rank);
+  return lua_tostring(L, -1);
+}
+
+const char *xpu_describe(lua_State *L, int index) {
+  index = lua_absindex(L, index);
+  int type = lua_type(L, index);
+  const xpu_record *record = xpu_to_record(L, index);
+  if (type == LUA_TNONE || type == LUA_TNIL) return lua_pushstring(L, "nil");
+  if (type == LUA_TNUMBER || type == LUA_TBOOLEAN) return luaL_tolstring(L, index, NULL);
+  if (type == LUA_TSTRING) return lua_pushfstring(L, "\"%s\"", lua_tostring(L, index));
+  if (record) return lua_pushfstring(L, "a %s", record->type->name);
+  if (xpu_to_array(L, index)) return lua_pushstring(L, xpu_array_class.noun);
+  if (type == LUA_TUSERDATA && luaL_getmetafield(L, index, "__name") == LUA_TSTRING)
+    return lua_pushfstring(L, "a value of type %s", lua_tostring(L, -1));
+  return lua_pushfstring(L, "a %s", lua_typename(L, type));
+}
+
+/* Replaces the value on top of the stack by its text. */
+static void to_text(lua_State *L) {
+  luaL_tolstring(L, -1, NULL);
+  lua_remove(L, -2);
+}
+
+/* Replaces the array or fixed array on top of the stack by the text of its elements. */
+static void to_list_text(lua_State *L, xpu_dim dim, int shown) {
+  int list = lua_gettop(L);
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  lua_pushliteral(L, "{");
+  for (xpu_int position = 0; position < dim.extent; position++) {
+    bool skip = position == shown && dim.extent > 2 * shown + 1;
+    if (skip) position = dim.extent - shown;
+    lua_pushstring(L, skip ? ", ..., " : position ? ", " : "");
+    lua_geti(L, list, dim.lower + position);
+    const xpu_array *row = xpu_to_array(L, -1);
+    if (row)
+      to_list_text(L, row->dims[0], shown);
+    else
+      to_text(L);
+    lua_concat(L, 3);
+  }
+  lua_pushliteral(L, "}");
+  lua_concat(L, 2);
+  lua_remove(L, list);
+}
+
+int xpu_array_tostring(lua_State *L) {
+  const xpu_array *array = xpu_check_object(L, 1, &xpu_array_class);
+  lua_pushfstring(L, "xpu.array %s%s on %s ", array->type->name, xpu_shape_text(L, array),
+                  array->device->spec);
+  if (array->memory->freed) {
+    lua_pushliteral(L, "(freed)");
+  } else {
+    lua_pushvalue(L, 1);
+    to_list_text(L, array->dims[0], array->rank > 2 ? 1 : SHOWN_AT_EACH_END);
+  }
+  lua_concat(L, 2);
+  return 1;
+}
+
+int xpu_record_tostring(lua_State *L) {
+  const xpu_record *record = xpu_check_object(L, 1, &xpu_record_class);
+  const xpu_type *type = record->type;
+  lua_settop(L, 1);
+  if (type->kind == XPU_FIXED_ARRAY) {
+    to_list_text(L, (xpu_dim){.lower = 1, .extent = type->count}, SHOWN_AT_EACH_END);
+    return 1;
+  }
+  luaL_Buffer text;
+  luaL_buffinit(L, &text);
+  for (int64_t i = 0; i < type->count; i++) {
+    luaL_addstring(&text, i ? ", " : "{");
+    luaL_addstring(&text, type->fields[i].name);
+    luaL_addstring(&text, " = ");
+    lua_getfield(L, 1, type->fields[i].name);
+    to_text(L);
+    luaL_addvalue(&text);
+  }
+  luaL_addchar(&text, '}');
+  luaL_pushresult(&text);
+  return 1;
+}

@@ -1,0 +1,168 @@
+/* What the bindings of devices, ranges, arrays and structs share.
+ *
+ * Any Lua allocation may run a finalizer, and that may free an array. So no address of an element is held
+ * across one, and whatever touches elements checks just before that their memory is still there. */
+#ifndef XPU_LUA_OBJECTS_H
+#define XPU_LUA_OBJECTS_H
+
+#include "core/scalar.h"
+#include "lua/bindings.h"
+
+/* ---- Classes (objects.c) ---- */
+
+/* Every object is a userdata that starts with the address of its class, which Lua code cannot forge. */
+typedef struct xpu_class {
+  const char *name, *noun; /* "xpu.array", "an array" */
+} xpu_class;
+
+static inline void *xpu_to_object(lua_State *L, int index, const xpu_class *class) {
+  const xpu_class **object = lua_touserdata(L, index);
+  return object && lua_rawlen(L, index) > sizeof(void *) && *object == class ? object + 1 : NULL;
+}
+void *xpu_check_object(lua_State *L, int index, const xpu_class *class);
+/* Pushes an object with undefined contents and no metatable. */
+void *xpu_new_bare_object(lua_State *L, const xpu_class *class, size_t size, int user_values);
+/* The same, with the metatable of its class. */
+void *xpu_new_object(lua_State *L, const xpu_class *class, size_t size, int user_values);
+
+/* While the module opens, the state's userdata and the module's table are at these stack positions. */
+enum { XPU_OPEN_STATE = 1, XPU_OPEN_MODULE = 2 };
+/* Adds functions to the table on top of the stack, with the state as their upvalue. */
+void xpu_add_functions(lua_State *L, const luaL_Reg *functions);
+/* Makes the metatable of a class, which `getmetatable` does not reveal, and pushes it. */
+void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *metamethods);
+
+void xpu_open_devices(lua_State *L);
+void xpu_open_ranges(lua_State *L);
+void xpu_open_allocation(lua_State *L);
+void xpu_open_arrays(lua_State *L);
+void xpu_open_constructors(lua_State *L);
+void xpu_open_structs(lua_State *L);
+void xpu_open_records(lua_State *L);
+void xpu_open_assignments(lua_State *L);
+
+/* Whether the value is a number equal to an integer. Strings are not. */
+static inline bool xpu_to_integer(lua_State *L, int index, lua_Integer *value) {
+  int is_integer = 0;
+  *value = lua_type(L, index) == LUA_TNUMBER ? lua_tointegerx(L, index, &is_integer) : 0;
+  return is_integer;
+}
+/* The same, or an error in which `what` names the value. */
+lua_Integer xpu_check_integer(lua_State *L, int index, const char *what);
+/* Whether the value is exactly this string. */
+bool xpu_is_name(lua_State *L, int index, const char *name);
+
+/* ---- Text (errors.c, format.c) ---- */
+
+/* The registry's key for how the sources of xpu's own Lua files start. */
+#define XPU_LIBRARY_KEY "xpu.library"
+
+/* These push the text that they return. */
+const char *xpu_describe(lua_State *L, int index);               /* 2.5, "text", nil, a table, an array */
+const char *xpu_shape_text(lua_State *L, const xpu_array *view); /* [3][0..9] */
+int xpu_array_tostring(lua_State *L);
+int xpu_record_tostring(lua_State *L);
+
+/* ---- Devices and ranges ---- */
+
+void xpu_push_device(lua_State *L, xpu_device *device);
+/* A range's last index; in an empty one, the index before its first. */
+static inline lua_Integer xpu_last_index(xpu_axis axis) {
+  return (lua_Integer)((lua_Unsigned)axis.first + (lua_Unsigned)(axis.count - 1) * (lua_Unsigned)axis.step);
+}
+static inline lua_Integer xpu_upper_bound(const xpu_dim *dim) {
+  return xpu_last_index((xpu_axis){dim->lower, 1, dim->extent});
+}
+void xpu_push_range(lua_State *L, xpu_axis axis);
+/* A count n, which stands for 1 to n, or a range. */
+xpu_axis xpu_check_axis(lua_State *L, int index, const char *what);
+
+/* ---- Arrays (arrays.c, allocation.c, constructors.c, methods.c) ---- */
+
+extern const xpu_class xpu_array_class;
+extern const luaL_Reg xpu_array_methods[];
+
+_Noreturn void xpu_raise_freed(lua_State *L);
+static inline void xpu_check_live(lua_State *L, const xpu_memory *memory) {
+  if (memory && memory->freed) xpu_raise_freed(L);
+}
+/* An array that was not freed. */
+xpu_array *xpu_check_array(lua_State *L, int index);
+
+/* Arrays and records that lie in another object have it as user value 1, which keeps it alive. */
+enum { XPU_OWNER = 1 };
+/* Pushes a view that lies where the array at the absolute `index` does. */
+xpu_array *xpu_push_view(lua_State *L, int index, const xpu_array *view);
+/* Pushes the first view of the owner on top of the stack, in its place. */
+xpu_array *xpu_adopt_owner(lua_State *L, const xpu_array *view);
+/* Pushes a new array with the device, type, bounds and extents of `like`, and undefined elements. */
+xpu_array *xpu_new_array(lua_State *L, const xpu_array *like);
+/* Pushes a new array on `device` that holds the elements of `from`, converted to `type`. */
+xpu_array *xpu_push_converted(lua_State *L, const xpu_array *from, const xpu_type *type, xpu_device *device);
+/* xpu_array_convert, which collects garbage when memory runs out, and raises. */
+void xpu_convert(lua_State *L, const xpu_array *to, const xpu_array *from);
+void xpu_free(lua_State *L, xpu_memory *memory);
+
+/* Sets every element to the value at the absolute `index`, or to zero if that is 0. */
+void xpu_fill(lua_State *L, const xpu_array *array, int index);
+/* Reads a shape into `array`: a list, or the extents from `first` on. Returns the next position. */
+int xpu_check_shape(lua_State *L, int first, xpu_array *array);
+
+/* ---- Structs (structs.c, records.c) ---- */
+
+extern const xpu_class xpu_record_class;
+
+/* Each struct or fixed array type has its own metatable for records, which keeps the type alive. */
+enum { XPU_TYPE_OBJECT = 1, XPU_TYPE_METHODS = 2 };
+void xpu_push_record_metatable(lua_State *L, const xpu_type *type);
+/* Pushes what `a.type` gives. */
+void xpu_push_type(lua_State *L, const xpu_type *type);
+/* The field that the value names, or NULL; the second raises instead. */
+const xpu_field *xpu_to_field(lua_State *L, int index, const xpu_type *type);
+const xpu_field *xpu_check_field(lua_State *L, int index, const xpu_type *type);
+
+/* Pushes a record that stands alone, and returns its undefined bytes. */
+void *xpu_new_record(lua_State *L, const xpu_type *type);
+/* Pushes a record for a place in the array or record at the absolute `index`. */
+void xpu_push_reference(lua_State *L, int index, const xpu_record *place);
+
+/* ---- Elements (elements.c, encode.c, assign.c) ---- */
+
+/* Every read and write of elements by Lua code ends in one of these, for `count` adjacent ones. */
+void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *bytes);
+void xpu_host_write(lua_State *L, const xpu_record *place, size_t count, const void *bytes);
+/* The same, between a whole view and packed bytes. */
+void xpu_gather(lua_State *L, const xpu_array *view, void *bytes);
+void xpu_scatter(lua_State *L, const xpu_array *view, const void *bytes);
+
+/* Whether reading an element of this type gives a copy, and not a reference. */
+static inline bool xpu_is_number_like(const xpu_type *type) { return xpu_is_scalar(type) || type->read_as; }
+/* Room for one of those. */
+typedef xpu_slot xpu_number_bytes[2];
+/* Pushes what reading a place in the array or record at the absolute `index` gives. */
+void xpu_push_place(lua_State *L, int index, const xpu_record *place);
+/* Pushes nested plain tables. */
+void xpu_push_table(lua_State *L, const xpu_array *view);
+/* A place as a view, with a dimension for each level of fixed arrays. */
+void xpu_view_place(const xpu_record *place, xpu_array *view);
+/* An array or a record as such a view. False for any other value. */
+bool xpu_to_view(lua_State *L, int index, xpu_array *view);
+
+/* Both write the Lua value at the absolute `index` to `bytes`, or raise. They run no Lua code. */
+void xpu_encode(lua_State *L, int index, const xpu_type *type, void *bytes);
+void xpu_encode_view(lua_State *L, int index, const xpu_array *like, void *bytes);
+void xpu_encode_field(lua_State *L, int index, const xpu_field *field, void *struct_bytes);
+
+/* Both store the Lua value at the absolute `index` entirely, or raise and change nothing. */
+void xpu_assign(lua_State *L, int index, const xpu_record *place);
+void xpu_assign_view(lua_State *L, int index, const xpu_array *view);
+/* Redirects the source of an assignment to its old value, if the same statement overwrote it. */
+void xpu_recall(lua_State *L, xpu_array *source);
+/* Call whenever Lua code does what cannot happen between the stores of one multiple assignment. */
+void xpu_forget_overwritten(xpu_state *state);
+static inline void xpu_end_assignments(lua_State *L) {
+  xpu_state *state = xpu_state_of(L);
+  if (state->assigning) xpu_forget_overwritten(state);
+}
+
+#endif
