@@ -3,6 +3,7 @@
 -- Arguments are spec files, which by default run in the first configuration alone. ON chooses configurations
 -- by words of their names: "clang", "avx2", "lua", "standin", "gcc-portable,gpu" or "all".
 -- A spec tagged #once runs in the first configuration only, and one tagged #compiled not on the "lua" device.
+-- One tagged #cuda runs on the stand-in and on a real GPU, and one tagged #standin on the stand-in alone.
 local lfs = require("lfs")
 local support = require("tests.support")
 
@@ -72,8 +73,15 @@ end
 
 local function command_for(configuration)
   local words = { support.lua, "tests/busted.lua", "--output=TAP", "--verbose", table.unpack(specs) }
-  if not configuration.first then
-    words[#words + 1] = "--exclude-tags=once" .. (configuration.name == "lua" and ",compiled" or "")
+  local device = configuration.env.XPU_DEVICE
+  local runs = {
+    once = configuration.first or false,
+    compiled = device ~= "lua",
+    cuda = device == "cuda",
+    standin = configuration.name == "standin",
+  }
+  for tag, wanted in pairs(runs) do
+    words[#words + 1] = not wanted and "--exclude-tags=" .. tag or nil
   end
   configuration.env.XPU_CACHE_DIR = build .. "/cache"
   -- Threads that spin while they wait would starve the other job.

@@ -18,7 +18,7 @@ standin: $(addprefix $(STANDIN)/,libcuda.so.1 libnvrtc.so.13 device caller.so cu
 
 $(STANDIN)/libcuda.so.1: $(addprefix tests/standin/,context.c memory.c module.c stream.c) $(STANDIN_HEADERS)
 	@mkdir -p $(@D)
-	$(STANDIN_CC) -shared -Wl,-soname,$(@F) -o $@ $(filter %.c,$^) -ldl
+	$(STANDIN_CC) -shared -o $@ $(filter %.c,$^) -ldl
 
 # The real NVRTC looks for its builtins on the library path.
 $(STANDIN)/libnvrtc.so.13: tests/standin/nvrtc.c $(STANDIN_HEADERS) $(NVRTC)

@@ -1,0 +1,294 @@
+-- What is particular to GPUs. The language itself is tested by running every other spec on them.
+local xpu = require("xpu")
+local support = require("tests.support")
+
+local nvrtc = os.getenv("NVRTC") or ""
+
+local function triad_for(target)
+  local x, y = xpu.ones(8), xpu.zeros(8)
+  return xpu.inspect({ 8, target = target.name, math = target.math }, function(i)
+    y[i] = 2.5 * x[i] + y[i]
+  end)
+end
+
+describe("a GPU that is not there #once", function()
+  local function with_nvrtc(name, test)
+    it(name, function()
+      if nvrtc == "" then
+        pending("NVRTC is not installed")
+      end
+      test()
+    end)
+  end
+
+  with_nvrtc("is compiled for", function()
+    local report = triad_for({ name = "cuda:sm_90" })
+    support.matches(report.source, "__global__")
+    assert.equal("\127ELF", report.binary:sub(1, 4))
+  end)
+
+  with_nvrtc("fuses a multiplication and an addition only when asked to", function()
+    support.matches(triad_for({ name = "cuda:compute_80" }).binary, "%.target sm_80", "mul%.rn%.f64", "add%.rn%.f64")
+    support.matches(triad_for({ name = "cuda:compute_80", math = "fused" }).binary, "fma%.rn%.f64")
+  end)
+
+  with_nvrtc("must have an architecture that NVRTC knows", function()
+    for _, name in ipairs({ "sm_11", "sm_90 -G", "gfx90a", ("sm_90"):rep(20) }) do
+      support.fails(function()
+        triad_for({ name = "cuda:" .. name })
+      end, "unknown CUDA architecture", "sm_80, ")
+    end
+  end)
+
+  with_nvrtc("gets typical kernels that need no local memory", function()
+    local x, u, bins = xpu.ones(8), xpu.ones(8, 8), xpu.zeros(8, "i32")
+    local target = "cuda:compute_90"
+    for _, report in ipairs({
+      xpu.inspect({ 8, target = target }, function(i)
+        bins[math.floor(x[i])] = bins[math.floor(x[i])] + 1
+      end),
+      xpu.inspect({ 8, 8, target = target, op = "maxloc" }, function(i, j)
+        return u[i][j] * x[j]
+      end),
+    }) do
+      support.matches(report.binary, "%.entry")
+      assert.is_nil(report.binary:find("%.local"))
+    end
+  end)
+end)
+
+describe("a machine whose CUDA is incomplete #standin", function()
+  -- Puts a libcuda.so.1 first on the library path, and returns why there is no GPU.
+  local function refusal(make_driver, env)
+    local folder <close> = support.temp_dir()
+    make_driver(folder.path .. "/libcuda.so.1")
+    env = env or {}
+    env.XPU_DEVICE, env.LD_LIBRARY_PATH = false, folder.path .. ":" .. os.getenv("LD_LIBRARY_PATH")
+    local output = support.output('print(xpu.device().backend, select(2, pcall(xpu.device, "cuda")))', { env = env })
+    support.matches(output, "^cpu\t")
+    return output
+  end
+
+  local function driver_of_version(version)
+    return function(path)
+      support.command({ "cc", "-shared", "-fPIC", "-o", path, "-Wl,--no-as-needed", "build/standin/libcuda.so.1",
+        "-xc", "-" }, { input = ("int cuDriverGetVersion(int *v) { *v = %d; return 0; }"):format(version) })
+    end
+  end
+
+  it("has no driver", function()
+    support.matches(refusal(function(path)
+      support.write(path, "")
+    end), "NVIDIA driver was not found", "libcuda%.so%.1")
+  end)
+
+  it("has a driver that lacks a function", function()
+    support.matches(refusal(function(path)
+      support.command({ "cc", "-shared", "-o", path, "-xc", "-" }, { input = "int other;" })
+    end), "driver is too old: it has no cuInit")
+  end)
+
+  it("has the toolkit's stub", function()
+    local stub = nvrtc:gsub("[^/]*$", "stubs/libcuda.so")
+    if not io.open(stub) then
+      pending("this toolkit has no stub")
+    end
+    support.matches(refusal(function(path)
+      support.command({ "ln", "-s", stub, path })
+    end), "libcuda%.so%.1 is the toolkit's stub")
+  end)
+
+  it("has an old driver", function()
+    support.matches(refusal(driver_of_version(11040)), "too old: it is for CUDA 11%.4")
+  end)
+
+  it("has no NVRTC that suits its driver", function()
+    if nvrtc:find("12$") or package.loadlib("libnvrtc.so.12", "*") then
+      pending("NVRTC 12 is installed")
+    end
+    support.matches(refusal(driver_of_version(12040)), "NVRTC was not found %(no libnvrtc%.so%.12 ", "CUDA_HOME")
+  end)
+
+  it("has no GPU", function()
+    support.matches(refusal(function() end, { CUDA_VISIBLE_DEVICES = "" }), "sees 0 GPUs")
+  end)
+end)
+
+describe("several GPUs #standin", function()
+  it("are listed, and the first is the default", function()
+    local script = "print(xpu.device().name, xpu.device('cuda:1').name, xpu.device('cuda:1').memory)"
+    assert.equal("Stand-in GPU\tStand-in future GPU\t" .. (1 << 30),
+      support.output(script, { env = { XPU_DEVICE = false } }))
+    support.fails(function()
+      xpu.device("cuda:2")
+    end, "sees 2 GPUs")
+  end)
+
+  it("each run the same function, one that NVRTC does not know through PTX", function()
+    for _, device in ipairs({ "cuda:0", "cuda:1" }) do
+      local x = xpu.linspace(1, 5000, 5000):to("cuda:0"):to(device)
+      assert.equal(5000 * 5001 / 2, xpu.parallel_reduce(#x, function(i)
+        return x[i]
+      end))
+    end
+  end)
+
+  it("stay usable after running out of memory", function()
+    support.fails(function()
+      xpu.zeros(1 << 28, { device = "cuda:1" })
+    end, "memory")
+    assert.equal(1.0, xpu.ones(8, { device = "cuda:1" })[8])
+  end)
+
+  it("leave the caller's context as it was", function()
+    assert.equal("true\ntrue", support.output([[
+      local cu = require("standin.caller")
+      local function leaves(expected)
+        local x = xpu.ones(4)
+        assert(not pcall(xpu.parallel_for, 5, function(i) x[i] = i end))
+        assert(not pcall(xpu.zeros, 1 << 40))
+        x:free()
+        xpu.sync()
+        print(select(2, cu("cuCtxGetCurrent", true)) == expected)
+      end
+      leaves(0)
+      local _, other = cu("cuDevicePrimaryCtxRetain", true, 1)
+      cu("cuCtxPushCurrent_v2", other)
+      leaves(other)
+    ]]))
+  end)
+end)
+
+describe("a CUDA launch #cuda", function()
+  it("sees its own arguments, by value or through a buffer, while earlier launches are queued", function()
+    local launches = 40
+    local ways = {}
+    for _, length in ipairs({ 500, 4050, 4060, 5120 }) do
+      local value = xpu.struct({ { numbers = { "i64", length } } })({})
+      local out = xpu.zeros(launches, "i64")
+      local function kernel(i)
+        out[i] = value.numbers[1] + value.numbers[i] + value.numbers[length]
+      end
+      local expected = {}
+      for k = 1, launches do
+        value.numbers[k], value.numbers[length] = 1000 * k, k
+        xpu.parallel_for(xpu.range(k, k), kernel)
+        expected[k] = 1000 + 1000 * k + k
+      end
+      assert.same(expected, out:totable())
+      ways[length] = xpu.inspect(1, kernel).notes
+    end
+    support.matches(ways[500], "by value")
+    support.matches(ways[5120], "through a device buffer")
+  end)
+
+  it("gives each iteration of an awkward range its own indices", function()
+    local function misplaced(a, b, c)
+      local seen = xpu.zeros(a, b, c, "i32")
+      xpu.parallel_for({ a, b, c }, function(i, j, k)
+        seen[i][j][k] = seen[i][j][k] + ((i - 1) * b + j - 1) * c + k
+      end)
+      local flat = seen:reshape(a * b * c)
+      return xpu.parallel_reduce(#flat, function(i)
+        return flat[i] == i and 0 or 1
+      end)
+    end
+    for _, shape in ipairs({ { 1, 1, 1 }, { 1021, 1, 3 }, { 3, 257, 641 }, { 5, 64, 1024 }, { 1, 1025, 1 } }) do
+      assert.equal(0, misplaced(table.unpack(shape)))
+    end
+  end)
+
+  it("stops a huge range at its lowest fault", function()
+    support.fails(function()
+      xpu.parallel_for({ 1000003, 999983, 7 }, function(_, j, k)
+        assert(j < 100 or k ~= 5, "far enough")
+      end)
+    end, "far enough", "%(1, 100, 5%)")
+  end)
+
+  it("combines in index order across threads, warps and blocks", function()
+    local function join(a, b)
+      return { first = a.first, last = b.last, gaps = a.gaps + b.gaps + (b.first == a.last + 1 and 0 or 1) }
+    end
+    for _, n in ipairs({ 1, 33, 1025, 700001 }) do
+      local init = { first = 0, last = 0, gaps = 0 }
+      assert.same({ first = 0, last = n, gaps = 0 }, xpu.parallel_reduce({ n, op = join, init = init }, function(i)
+        return { first = i, last = i, gaps = 0 }
+      end))
+    end
+  end)
+
+  it("updates narrow elements atomically, leaving their neighbours alone", function()
+    local Cell = xpu.struct({ { a = "u8" }, { b = "i8" }, { c = "i16" }, { d = "f32" }, { e = "u32" }, { f = "f64" } })
+    local cells = xpu.zeros(3, Cell)
+    xpu.parallel_for(100, function(i)
+      local cell = cells[2]
+      xpu.atomic.add(cell, "a", 2)
+      xpu.atomic.min(cell, "b", -i)
+      xpu.atomic.add(cell, "c", -i)
+      xpu.atomic.add(cell, "d", 2.0 ^ -140)
+      xpu.atomic.max(cell, "e", 4000000000 - i)
+      xpu.atomic.min(cell, "f", -i / 4)
+    end)
+    local zero = { a = 0, b = 0, c = 0, d = 0, e = 0, f = 0 }
+    local updated = { a = 200, b = -100, c = -5050, d = 100 * 2.0 ^ -140, e = 3999999999, f = -25 }
+    assert.same({ zero, updated, zero }, cells:totable())
+  end)
+
+  it("accumulates 64-bit sums of either sign, in shared memory or without it", function()
+    for _, length in ipairs({ 3, 4000 }) do
+      local sums, expected = xpu.zeros(length, "i64"), xpu.zeros(length, "i64"):totable()
+      local function add(i, into)
+        local k = i % length + 1
+        into[k] = into[k] + i * 0x9e3779b97f4a7c15
+      end
+      xpu.parallel_for(20000, add, sums)
+      for i = 1, 20000 do
+        add(i, expected)
+      end
+      assert.same(expected, sums:totable())
+    end
+  end)
+
+  it("is stopped by Ctrl-C, and the next one works", function()
+    support.matches(support.output([[
+      local function spin(n)
+        return xpu.parallel_reduce(5000, function(i)
+          local x = i + 0.5
+          while x ~= n do x = x * 0.5 end
+          return 1
+        end)
+      end
+      spin(0.0)
+      local signal <close> = io.popen("sleep 1; kill -INT $PPID")
+      print(pcall(spin, -1.0))
+      print(spin(0.0))
+    ]]), "^false\t.*interrupted.*\n5000$")
+  end)
+end)
+
+describe("a GPU's memory #cuda", function()
+  it("is filled with patterns of any size, to the last byte", function()
+    local Odd = xpu.struct({ { bytes = { "u8", 3 } } })
+    for _, n in ipairs({ 1, 5461, 5462, 100003 }) do
+      local odd = xpu.zeros(n + 1, Odd)
+      odd:slice(xpu.range(1, n)):fill(Odd({ bytes = { 1, 2, 3 } }))
+      assert.equal(321 * n, xpu.parallel_reduce(n + 1, function(i)
+        return odd[i].bytes[1] + 10 * odd[i].bytes[2] + 100 * odd[i].bytes[3]
+      end))
+    end
+  end)
+
+  it("keeps each upload, though the host changes its source at once", function()
+    for _, n in ipairs({ 1000, 50000, 200000 }) do
+      local source, copies = xpu.zeros(n, { device = "cpu" }), {}
+      for k = 1, 8 do
+        source:fill(k)
+        copies[k] = source:to("cuda")
+      end
+      for k, copy in ipairs(copies) do
+        assert.same({ k, k }, { copy[1], copy[n] })
+      end
+    end
+  end)
+end)
