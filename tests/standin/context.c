@@ -109,7 +109,7 @@ CUresult cuGetErrorString(CUresult error, const char **text) {
 }
 
 CUresult cuInit(unsigned flags) {
-  __attribute__((cleanup(unlock))) CUcontext context = lock();
+  LOCKED;
   const char *visible = getenv("CUDA_VISIBLE_DEVICES");
   if (flags) return CUDA_ERROR_INVALID_VALUE;
   if (visible && !*visible) return CUDA_ERROR_NO_DEVICE;
@@ -152,7 +152,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *primary, CUdevice device) {
-  __attribute__((cleanup(unlock))) CUcontext context = lock();
+  LOCKED;
   if (device_status(device)) return device_status(device);
   if (!devices[device].retained && !start_device(&devices[device])) return CUDA_ERROR_OPERATING_SYSTEM;
   devices[device].retained = true;
@@ -179,4 +179,11 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 CUresult cuCtxGetCurrent(CUcontext *context) {
   *context = depth ? stack[depth - 1] : NULL;
   return device_status(0);
+}
+
+/* NVRTC's own cache asks any driver that it finds for this. */
+CUresult cuGetExportTable(const void **table, const CUuuid *id) {
+  (void)id;
+  *table = NULL;
+  return CUDA_ERROR_NOT_SUPPORTED;
 }

@@ -42,9 +42,11 @@ void remember(object **list, void *item);
 bool is_listed(object *list, const void *item);
 void forget(object **list, void *item);
 
-/* Opens every call that needs a context: takes the lock until the call returns, and sets `context`. */
+/* Both hold the lock until the call returns, and set `context` to the current one. The second needs it to be
+ * usable. */
+#define LOCKED __attribute__((cleanup(unlock), unused)) CUcontext context = lock()
 #define IN_CONTEXT                                                                                           \
-  __attribute__((cleanup(unlock))) CUcontext context = lock();                                               \
+  LOCKED;                                                                                                    \
   if (context_status(context)) return context_status(context)
 CUcontext lock(void);
 void unlock(CUcontext *unused);
