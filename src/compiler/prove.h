@@ -14,7 +14,7 @@ xpu_prover *xpu_prover_new(const ir_kernel *kernel);
 
 /* Judges a launch by its argument block, whose range is not empty. Returns NULL, with a located error that
  * names both accesses and the ways out, if iterations may conflict. Runs at every launch, so it takes a few
- * nanoseconds when nothing relevant changed, and allocates only for a new verdict. */
+ * nanoseconds, and allocates nothing, when it agrees with a recent launch in all that matters. */
 const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *error);
 int xpu_verdict_number(const xpu_verdict *verdict);
 

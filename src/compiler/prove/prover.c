@@ -1,79 +1,143 @@
-/* Judges launches. Every check stays, and a written array must be scattered, updated atomically, or touched
- * only at the iteration's own indices. */
-#include "compiler/prove.h"
+/* Remembers the launches that were judged. One that agrees with an earlier launch on the range, the arrays'
+ * shapes, their overlaps and the arguments that the proof consulted gets the same verdict with no proof. */
+#include "compiler/prove/verdict.h"
 
 #include <string.h>
 
-struct xpu_verdict {
-  int number;
-};
+/* Enough for a cycle over the levels of a multigrid or the stages of a transform. */
+enum { PRECEDENTS = 32 };
+
+typedef struct word {
+  int64_t offset, value;
+} word;
+
+typedef struct precedent {
+  const xpu_verdict *verdict;
+  int word_count;
+  word *words;
+  int64_t *addresses;
+  prove_span *spans;
+} precedent;
 
 struct xpu_prover {
-  const ir_kernel *kernel;
-  ir_list accesses;
-  xpu_verdict verdict;
+  prove_study study;
+  prove_court court;
+  int most_words;
+  int count, latest, oldest;
+  precedent precedents[PRECEDENTS];
 };
-
-static void collect(xpu_prover *prover, ir_region region) {
-  XPU_EACH_INST (inst, region) {
-    if (inst->access && inst->op != IR_ADDRESS) XPU_PUSH(prover->kernel->arena, prover->accesses, inst);
-    collect(prover, inst->body);
-  }
-}
 
 xpu_prover *xpu_prover_new(const ir_kernel *kernel) {
   xpu_prover *prover = XPU_NEW(kernel->arena, xpu_prover, 1);
-  prover->kernel = kernel;
-  collect(prover, kernel->body->body);
-  for (int k = 0; k < kernel->helpers.count; k++) collect(prover, kernel->helpers.at[k]->body);
+  prove_study_kernel(&prover->study, kernel);
+  size_t shape_bytes = (size_t)kernel->rank * sizeof(xpu_axis);
+  for (int a = 0; a < kernel->arrays.count; a++)
+    shape_bytes += (size_t)kernel->arrays.at[a].rank * sizeof(xpu_dim);
+  prover->most_words = (int)(shape_bytes / sizeof(int64_t)) + prover->study.parameter_count;
   return prover;
 }
 
-static bool overlap(const ir_array *a, const ir_array *b, const char *block) {
-  int64_t low[2], high[2];
-  for (int side = 0; side < 2; side++) {
-    const ir_array *array = side ? b : a;
-    const xpu_dim *dims = (const xpu_dim *)(block + array->offset + 8);
-    memcpy(&low[side], block + array->offset, 8);
-    high[side] = low[side] + (int64_t)array->element->size;
-    for (int d = 0; d < array->rank; d++) {
-      *(dims[d].stride < 0 ? &low[side] : &high[side]) += (dims[d].extent - 1) * dims[d].stride;
-    }
-  }
-  return low[0] < high[1] && low[1] < high[0];
+static int64_t word_at(const char *block, int64_t offset) {
+  int64_t value;
+  memcpy(&value, block + offset, sizeof value);
+  return value;
 }
 
-static bool may_conflict(const ir_kernel *kernel, const ir_inst *a, const ir_inst *b, const char *block) {
-  const ir_array *x = &kernel->arrays.at[a->access->array], *y = &kernel->arrays.at[b->access->array];
-  if (a->op == b->op || !overlap(x, y, block)) return false;
-  if (x->rank != y->rank || memcmp(block + x->offset, block + y->offset, 8 + x->rank * sizeof(xpu_dim)))
-    return true;
-  unsigned axes = 0;
-  for (int d = 0; d < x->rank; d++) {
-    if (a->args.at[d] == b->args.at[d] && a->args.at[d]->op == IR_INDEX) axes |= 1u << a->args.at[d]->integer;
+/* Arrays may have moved, as long as those that overlap a written one, then or now, moved with it. */
+static bool overlaps_alike(const ir_kernel *kernel, const precedent *p, const char *block) {
+  const ir_array *arrays = kernel->arrays.at;
+  for (int a = 0; a < kernel->arrays.count; a++) {
+    if (!arrays[a].written) continue;
+    int64_t address = prove_address(&arrays[a], block);
+    for (int b = 0; b < kernel->arrays.count; b++) {
+      int64_t then = p->addresses[b] - p->addresses[a], now = prove_address(&arrays[b], block) - address;
+      if (then != now &&
+          (prove_overlap(p->spans[a], p->spans[b], then) || prove_overlap(p->spans[a], p->spans[b], now)))
+        return false;
+    }
   }
-  return axes != (1u << kernel->rank) - 1;
+  return true;
+}
+
+static bool applies(const ir_kernel *kernel, const precedent *p, const char *block) {
+  for (const word *w = p->words; w < p->words + p->word_count; w++)
+    if (word_at(block, w->offset) != w->value) return false;
+  return overlaps_alike(kernel, p, block);
+}
+
+static void note_words(precedent *p, const char *block, int64_t offset, size_t size) {
+  for (int64_t end = offset + (int64_t)size; offset < end; offset += sizeof(int64_t))
+    p->words[p->word_count++] = (word){offset, word_at(block, offset)};
+}
+
+static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_verdict *verdict) {
+  const ir_kernel *kernel = prover->study.kernel;
+  precedent *p = &prover->precedents[prover->oldest];
+  if (prover->oldest == prover->count) {
+    p->words = XPU_NEW(kernel->arena, word, prover->most_words);
+    p->addresses = XPU_NEW(kernel->arena, int64_t, kernel->arrays.count);
+    p->spans = XPU_NEW(kernel->arena, prove_span, kernel->arrays.count);
+    prover->count++;
+  }
+  prover->latest = prover->oldest;
+  prover->oldest = (prover->oldest + 1) % PRECEDENTS;
+  p->verdict = verdict;
+  p->word_count = 0;
+  note_words(p, launch->block, 0, (size_t)kernel->rank * sizeof(xpu_axis));
+  for (int k = 0; k < launch->consulted.count; k++)
+    note_words(p, launch->block, launch->consulted.at[k] & ~7, 1);
+  for (int a = 0; a < kernel->arrays.count; a++) {
+    const ir_array *array = &kernel->arrays.at[a];
+    note_words(p, launch->block, array->offset + (int64_t)sizeof(xpu_int),
+               (size_t)array->rank * sizeof(xpu_dim));
+    p->addresses[a] = prove_address(array, launch->block);
+    p->spans[a] = launch->spans[a];
+  }
+}
+
+static const xpu_verdict *judge(xpu_prover *prover, const char *block, xpu_arena *scratch) {
+  const ir_kernel *kernel = prover->study.kernel;
+  prove_launch launch = {.study = &prover->study,
+                         .block = block,
+                         .arena = scratch,
+                         .values = XPU_NEW(scratch, const prove_value *, kernel->inst_count)};
+  for (int axis = 0; axis < kernel->rank; axis++)
+    launch.positions[axis] = lin_unknown(scratch, (lin_range){0, ((const xpu_axis *)block)[axis].count - 1});
+  prove_survey_memory(&launch);
+  const xpu_verdict *verdict = prove_judge(&prover->court, &launch, scratch->error);
+  if (verdict) remember(prover, &launch, verdict);
+  return verdict;
+}
+
+/* Apart from its caller, whose variables a longjmp would leave undefined. */
+static __attribute__((noinline)) const xpu_verdict *
+judge_if_memory_allows(xpu_prover *prover, const char *block, xpu_arena *scratch) {
+  if (setjmp(*scratch->escape)) return NULL;
+  return judge(prover, block, scratch);
+}
+
+static __attribute__((noinline)) const xpu_verdict *judge_afresh(xpu_prover *prover, const char *block,
+                                                                 xpu_error *error) {
+  jmp_buf escape;
+  xpu_arena scratch = {.escape = &escape, .error = error}, *lasting = prover->study.kernel->arena;
+  xpu_arena before = *lasting;
+  lasting->escape = &escape;
+  lasting->error = error;
+  const xpu_verdict *verdict = judge_if_memory_allows(prover, block, &scratch);
+  lasting->escape = before.escape;
+  lasting->error = before.error;
+  xpu_arena_free(&scratch);
+  return verdict;
 }
 
 const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *error) {
-  for (int k = 0; k < prover->accesses.count && !prover->kernel->options.independent; k++) {
-    for (int other = 0; other < k; other++) {
-      const ir_inst *a = prover->accesses.at[k], *b = prover->accesses.at[other];
-      if (!may_conflict(prover->kernel, a, b, block)) continue;
-      xpu_fail(error,
-               "%s:%d: iterations may conflict on '%s' and '%s' (line %d); use a second array, xpu.atomic "
-               "or independent = true",
-               a->site->file, a->site->line, a->access->name, b->access->name, b->site->line);
-      error->located = true;
-      return NULL;
-    }
+  for (int tried = 0, k = prover->latest; tried < prover->count;
+       tried++, k = k + 1 < prover->count ? k + 1 : 0) {
+    if (!applies(prover->study.kernel, &prover->precedents[k], block)) continue;
+    prover->latest = k;
+    return prover->precedents[k].verdict;
   }
-  return &prover->verdict;
+  return judge_afresh(prover, block, error);
 }
 
 int xpu_verdict_number(const xpu_verdict *verdict) { return verdict->number; }
-
-void xpu_apply_verdict(const xpu_verdict *verdict, ir_kernel *clone, xpu_text *notes) {
-  (void)verdict, (void)clone;
-  xpu_text_printf(notes, "every check remains\n");
-}

@@ -1,0 +1,127 @@
+/* Rewrites a clone of the kernel as a verdict says, and tells the user what was decided. */
+#include "compiler/prove/verdict.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct rewriter {
+  const xpu_verdict *verdict;
+  ir_kernel *clone;
+  const prove_check **dropped; /* by instruction */
+} rewriter;
+
+static const prove_update *accumulation(const xpu_verdict *verdict, const ir_inst *inst) {
+  const prove_update *update = prove_place_of(verdict->study, inst)->update;
+  return update && verdict->accumulated[update->number] ? update : NULL;
+}
+
+/* It lies in the element type's range, as the load that it replaces was assumed to. */
+static ir_inst *identity(ir_kernel *kernel, const prove_update *update) {
+  ir_type type = update->load->type;
+  const xpu_type *element = &xpu_scalars[update->load->access->kind];
+  ir_update kind = update->kind;
+  if (ir_is_float(type))
+    return ir_float(kernel, type,
+                    kind == IR_UPDATE_ADD   ? -0.0
+                    : kind == IR_UPDATE_MIN ? INFINITY
+                                            : -INFINITY);
+  int64_t value = 0;
+  if (kind == IR_UPDATE_MIN) value = element->greatest;
+  if (kind == IR_UPDATE_MAX) value = element->least;
+  if (kind == IR_UPDATE_AND) value = element->least | element->greatest;
+  return type == IR_BOOL ? ir_bool(kernel, value) : ir_int(kernel, value);
+}
+
+/* The site of the check that the stored sum fits, which the ACCUMULATE takes over, or else the store's. */
+static const ir_site *overflow_site(const prove_update *update, const ir_inst *store) {
+  const ir_site *site = store->site;
+  for (int k = 0; k < update->overflow_checks.count; k++) {
+    const ir_inst *check = update->overflow_checks.at[k];
+    if (k == 0 || check->args.at[0]->id == store->args.at[store->args.count - 1]->id) site = check->site;
+  }
+  return site;
+}
+
+static void rewrite_instruction(const rewriter *r, ir_inst *inst) {
+  const prove_update *update = accumulation(r->verdict, inst);
+  if (update && inst->op == IR_STORE) {
+    inst->op = IR_ACCUMULATE;
+    inst->integer = update->kind;
+    inst->site = overflow_site(update, inst);
+  } else if (inst->op == IR_ATOMIC && r->verdict->privatised[inst->access->array]) {
+    inst->op = IR_ACCUMULATE;
+    inst->type = IR_VOID;
+  }
+  for (int k = 0; k < inst->args.count; k++) {
+    update = inst->args.at[k]->op == IR_LOAD ? accumulation(r->verdict, inst->args.at[k]) : NULL;
+    if (update) inst->args.at[k] = identity(r->clone, update);
+  }
+  if (inst->op == IR_IF && r->dropped[inst->id])
+    inst->args.at[0] = ir_bool(r->clone, r->dropped[inst->id]->passes);
+}
+
+static void rewrite(const rewriter *r, ir_region *region) {
+  for (ir_inst **link = &region->first, *inst; (inst = *link);) {
+    if (inst->op == IR_LOAD ? accumulation(r->verdict, inst) != NULL
+                            : inst->op != IR_IF && r->dropped[inst->id]) {
+      *link = inst->next;
+      continue;
+    }
+    rewrite_instruction(r, inst);
+    rewrite(r, &inst->body);
+    link = &inst->next;
+  }
+}
+
+static void note_check(xpu_text *notes, const ir_site *site) {
+  xpu_text_printf(notes, "%s:%d: a check remains: ", site->file, site->line);
+  for (int k = 0; k <= site->value_count; k++) xpu_text_printf(notes, "%s%s", k ? "_" : "", site->text[k]);
+  xpu_text_printf(notes, "\n");
+}
+
+static void note_array(const xpu_verdict *verdict, int number, xpu_text *notes) {
+  const prove_study *study = verdict->study;
+  bool updated = false, stored = false, lent = false;
+  for (int k = 0; k < study->touches[number].count; k++) {
+    const ir_inst *inst = study->touches[number].at[k];
+    bool atomic = inst->op == IR_ATOMIC || accumulation(verdict, inst);
+    updated |= atomic;
+    stored |= inst->op == IR_STORE && !atomic;
+    lent |= inst->op == IR_ADDRESS;
+  }
+  const char *name = study->kernel->arrays.at[number].name;
+  if (updated)
+    xpu_text_printf(notes, "'%s' is accumulated %s\n", name,
+                    verdict->privatised[number] ? "in private copies" : "with atomic operations");
+  if (stored && !verdict->scattered[number])
+    xpu_text_printf(notes, "'%s' is owned: no two iterations write one place\n", name);
+  if (stored && verdict->scattered[number])
+    xpu_text_printf(notes, "'%s' is %s\n", name,
+                    study->kernel->options.independent ? "trusted to be written independently"
+                                                       : "scattered: where iterations collide, one wins");
+  if (lent) xpu_text_printf(notes, "'%s' is handed to a C function, which is trusted not to race\n", name);
+}
+
+void xpu_apply_verdict(const xpu_verdict *verdict, ir_kernel *clone, xpu_text *notes) {
+  const prove_study *study = verdict->study;
+  rewriter r = {verdict, clone, XPU_NEW(clone->arena, const prove_check *, clone->inst_count)};
+  static const prove_check taken_over;
+  for (int u = 0; u < study->updates.count; u++) {
+    ir_list checks = study->updates.at[u]->overflow_checks;
+    for (int k = 0; k < checks.count && verdict->accumulated[u]; k++)
+      r.dropped[checks.at[k]->id] = &taken_over;
+  }
+  for (int k = 0; k < study->checks.count; k++) {
+    const prove_check *check = &study->checks.at[k];
+    if (verdict->dropped[k])
+      r.dropped[check->inst->id] = check;
+    else
+      note_check(notes, check->site);
+  }
+  IR_EACH_FUNCTION (function, clone) rewrite(&r, &function->body);
+  for (int a = 0; a < clone->arrays.count; a++) {
+    clone->arrays.at[a].exclusive = verdict->exclusive[a];
+    clone->arrays.at[a].privatised = verdict->privatised[a];
+    note_array(verdict, a, notes);
+  }
+}

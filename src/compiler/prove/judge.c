@@ -1,0 +1,141 @@
+/* Chooses the verdict for a launch. Each new verdict costs a compilation, so the first is made to suit later
+ * launches too, and there are at most three sets of dropped checks: the first, a smaller one, and none. */
+#include "compiler/prove/verdict.h"
+
+#include <string.h>
+
+static bool is_subset(const bool *some, const bool *all, int count) {
+  for (int k = 0; k < count; k++)
+    if (some[k] && !all[k]) return false;
+  return true;
+}
+
+static bool is_same_set(const bool *a, const bool *b, int count) { return !memcmp(a, b, (size_t)count); }
+
+static bool *keep(const prove_launch *launch, const bool *set, int count) {
+  return XPU_COPY(launch->study->kernel->arena, set, count);
+}
+
+/* A check on loaded data that is safe only because this launch never reaches it will not stay safe. */
+static bool safe_by_chance(prove_launch *launch, const prove_check *check) {
+  const prove_value *outcome = prove_value_of(launch, check->inst);
+  const lin_fact *passes = check->passes ? outcome->yes : outcome->no,
+                 *fails = check->passes ? outcome->no : outcome->yes;
+  return prove_place_of(launch->study, check->inst)->from_memory && fails != &lin_never &&
+         lin_impossible(lin_both(launch->arena, passes, prove_reached(launch, check->inst)));
+}
+
+/* No verdict drops a check that the first keeps, so later launches do not try those. */
+static bool *find_proven(prove_launch *launch, const xpu_verdict *first) {
+  const prove_study *study = launch->study;
+  bool *proven = XPU_NEW(launch->arena, bool, study->checks.count);
+  for (int k = 0; k < study->checks.count; k++) {
+    const prove_check *check = &study->checks.at[k];
+    proven[k] = first ? first->dropped[k] && prove_never_fails(launch, check)
+                      : prove_never_fails(launch, check) && !safe_by_chance(launch, check);
+  }
+  return proven;
+}
+
+/* The one kind of update that all of an array's accesses could be accumulated by, or -1. */
+static int sole_update(const prove_study *study, int array, const bool *accumulated) {
+  int sole = -1;
+  for (int k = 0; k < study->touches[array].count; k++) {
+    const ir_inst *inst = study->touches[array].at[k];
+    const prove_place *place = prove_place_of(study, inst);
+    int kind = -1;
+    if (place->update && (!accumulated || accumulated[place->update->number]))
+      kind = (int)place->update->kind;
+    if (inst->op == IR_ATOMIC && !place->users.count && inst->integer < IR_UPDATE_EXCHANGE)
+      kind = (int)inst->integer;
+    if (kind < 0 || (k > 0 && kind != sole) || place->position > study->body_end) return -1;
+    sole = kind;
+  }
+  return sole;
+}
+
+/* Whether an update's place ignores an axis that happens to have one index, as a histogram of one item does.
+ */
+static bool alone_by_chance(const prove_launch *launch, const prove_update *update) {
+  const prove_study *study = launch->study;
+  unsigned ignored = study->used_axes;
+  for (int k = 0; k < update->load->args.count; k++)
+    ignored &= ~prove_place_of(study, update->load->args.at[k])->axes;
+  for (int axis = 0; axis < study->kernel->rank; axis++)
+    if (ignored >> axis & 1 && lin_range_of(launch->positions[axis]).greatest == 0)
+      return sole_update(study, update->load->access->array, NULL) >= 0;
+  return false;
+}
+
+static bool *find_accumulated(prove_launch *launch, const xpu_verdict *first) {
+  const prove_study *study = launch->study;
+  bool *accumulated = XPU_NEW(launch->arena, bool, study->updates.count);
+  for (int k = 0; k < study->updates.count; k++) {
+    const prove_update *update = study->updates.at[k];
+    bool wanted = first ? first->accumulated[k] : alone_by_chance(launch, update);
+    accumulated[k] =
+        (wanted || prove_contended(launch, update->load)) && prove_can_accumulate(launch, update);
+  }
+  return accumulated;
+}
+
+static bool *find_privatised(const prove_launch *launch, const bool *accumulated) {
+  int count = launch->study->kernel->arrays.count;
+  bool *privatised = XPU_NEW(launch->arena, bool, count);
+  for (int a = 0; a < count; a++)
+    privatised[a] = launch->exclusive[a] &&
+                    launch->spans[a].high - launch->spans[a].low <= IR_PRIVATE_BYTES &&
+                    sole_update(launch->study, a, accumulated) >= 0;
+  return privatised;
+}
+
+/* Only the notes depend on this, so what it consults need not be the same at the next launch. */
+static bool *find_scattered(prove_launch *launch, const bool *accumulated) {
+  const prove_study *study = launch->study;
+  bool *scattered = XPU_NEW(launch->arena, bool, study->kernel->arrays.count);
+  int consulted = launch->consulted.count;
+  for (int k = 0; k < study->writes.count; k++) {
+    const ir_inst *write = study->writes.at[k];
+    const prove_update *update = prove_place_of(study, write)->update;
+    if (write->op != IR_STORE || scattered[write->access->array] || (update && accumulated[update->number]))
+      continue;
+    scattered[write->access->array] = prove_contended(launch, write);
+  }
+  launch->consulted.count = consulted;
+  return scattered;
+}
+
+static const bool *choose_dropped(prove_court *court, const prove_launch *launch, const bool *proven) {
+  int count = launch->study->checks.count;
+  if (!court->verdicts.count) return keep(launch, proven, count);
+  const bool *most = court->verdicts.at[0]->dropped;
+  if (is_subset(most, proven, count)) return most;
+  if (!court->fallback) court->fallback = keep(launch, proven, count);
+  return is_subset(court->fallback, proven, count) ? court->fallback
+                                                   : XPU_NEW(launch->study->kernel->arena, bool, count);
+}
+
+const xpu_verdict *prove_judge(prove_court *court, prove_launch *launch, xpu_error *error) {
+  const prove_study *study = launch->study;
+  const xpu_verdict *first = court->verdicts.count ? court->verdicts.at[0] : NULL;
+  int arrays = study->kernel->arrays.count, updates = study->updates.count;
+  const bool *accumulated = find_accumulated(launch, first);
+  if (!study->kernel->options.independent && !prove_race_free(launch, accumulated, error)) return NULL;
+  const bool *privatised = find_privatised(launch, accumulated), *proven = find_proven(launch, first);
+  for (int k = 0; k < court->verdicts.count; k++) {
+    const xpu_verdict *known = court->verdicts.at[k];
+    if (is_subset(known->dropped, proven, study->checks.count) &&
+        is_subset(known->exclusive, launch->exclusive, arrays) &&
+        is_same_set(known->accumulated, accumulated, updates) &&
+        is_same_set(known->privatised, privatised, arrays))
+      return known;
+  }
+  xpu_verdict verdict = {.study = study, .number = court->verdicts.count};
+  verdict.dropped = choose_dropped(court, launch, proven);
+  verdict.accumulated = keep(launch, accumulated, updates);
+  verdict.exclusive = keep(launch, launch->exclusive, arrays);
+  verdict.privatised = keep(launch, privatised, arrays);
+  verdict.scattered = keep(launch, find_scattered(launch, accumulated), arrays);
+  XPU_PUSH(study->kernel->arena, court->verdicts, XPU_COPY(study->kernel->arena, &verdict, 1));
+  return court->verdicts.at[verdict.number];
+}

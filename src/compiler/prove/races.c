@@ -1,0 +1,267 @@
+/* Decides whether two accesses can meet in memory, and from that whether a launch's iterations conflict.
+ * Arrays are compared by their bytes, so it does not matter through which views they are reached. */
+#include "compiler/prove/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* When the second of two accesses runs. */
+typedef enum timing { SAME_PASS, ANY_TIME, OTHER_ITERATION } timing;
+
+static const ir_array *array_at(const prove_launch *launch, int number) {
+  return &launch->study->kernel->arrays.at[number];
+}
+
+static const xpu_dim *dims_of(const prove_launch *launch, const ir_array *array) {
+  return (const xpu_dim *)(launch->block + array->offset + sizeof(xpu_int));
+}
+
+static int64_t distance(const prove_launch *launch, int from, int to) {
+  return prove_address(array_at(launch, to), launch->block) -
+         prove_address(array_at(launch, from), launch->block);
+}
+
+static bool share_memory(const prove_launch *launch, int a, int b) {
+  return prove_overlap(launch->spans[a], launch->spans[b], distance(launch, a, b));
+}
+
+static prove_span span_of(const prove_launch *launch, const ir_array *array) {
+  prove_span span = {0, (int64_t)array->element->size};
+  const xpu_dim *dims = dims_of(launch, array);
+  for (int d = 0; d < array->rank; d++) {
+    if (dims[d].extent <= 0) return (prove_span){0, 0};
+    *(dims[d].stride < 0 ? &span.low : &span.high) += (dims[d].extent - 1) * dims[d].stride;
+  }
+  return span;
+}
+
+void prove_survey_memory(prove_launch *launch) {
+  int count = launch->study->kernel->arrays.count;
+  launch->spans = XPU_NEW(launch->arena, prove_span, count);
+  launch->exclusive = XPU_NEW(launch->arena, bool, count);
+  launch->steady = XPU_NEW(launch->arena, bool, count);
+  for (int a = 0; a < count; a++) launch->spans[a] = span_of(launch, array_at(launch, a));
+  for (int a = 0; a < count; a++) {
+    bool written = array_at(launch, a)->written, exclusive = true, steady = !written;
+    for (int b = 0; b < count; b++) {
+      if (a == b || !(written || array_at(launch, b)->written) || !share_memory(launch, a, b)) continue;
+      exclusive = steady = false;
+    }
+    ir_list touches = launch->study->touches[a];
+    for (int k = 0; k < touches.count; k++) exclusive &= touches.at[k]->op != IR_ADDRESS;
+    launch->exclusive[a] = exclusive;
+    launch->steady[a] = steady;
+  }
+}
+
+/* Whether each dimension steps over all that the finer ones reach, so that no two elements overlap. */
+static bool has_distinct_elements(const ir_array *array, const xpu_dim *dims) {
+  for (int d = 0; d < array->rank; d++) {
+    int64_t reach = (int64_t)array->element->size;
+    for (int finer = 0; finer < array->rank; finer++)
+      if (finer != d && llabs(dims[finer].stride) <= llabs(dims[d].stride))
+        reach += (dims[finer].extent - 1) * llabs(dims[finer].stride);
+    if (dims[d].extent > 1 && llabs(dims[d].stride) < reach) return false;
+  }
+  return true;
+}
+
+/* Whether accesses to two arrays are in one element exactly when their indices are equal. */
+static bool indexed_alike(const prove_launch *launch, const ir_array *a, const ir_array *b) {
+  size_t size = sizeof(xpu_int) + (size_t)a->rank * sizeof(xpu_dim);
+  return a->rank == b->rank && a->element == b->element &&
+         !memcmp(launch->block + a->offset, launch->block + b->offset, size) &&
+         has_distinct_elements(a, dims_of(launch, a));
+}
+
+static int64_t size_of(const ir_access *access) { return (int64_t)xpu_scalars[access->kind].size; }
+
+/* The bytes of an element that an access may touch. */
+static prove_span field_of(const ir_access *access) {
+  prove_span span = {access->offset, access->offset + size_of(access)};
+  for (int k = 0; k < access->fixed_count; k++)
+    span.high += (access->fixed[k].extent - 1) * access->fixed[k].stride;
+  return span;
+}
+
+/* The common case, which needs no solver: every axis has an index of its own, the same in both accesses. */
+static bool plainly_owned(prove_launch *launch, const ir_inst *a, const ir_inst *b, int rank) {
+  for (int axis = 0; axis < launch->study->kernel->rank; axis++) {
+    const lin_variable *position = launch->positions[axis]->terms[0].variable;
+    bool pinned = position->greatest == 0;
+    for (int d = 0; d < rank && !pinned; d++) {
+      const lin_form *index = prove_form_of(launch, a->args.at[d]);
+      pinned = index->count == 1 && index->terms[0].variable == position &&
+               lin_same(index, prove_form_of(launch, b->args.at[d]));
+    }
+    if (!pinned) return false;
+  }
+  return true;
+}
+
+/* The byte that an access starts at, counting only the indices from `first` on. Adds to `in_bounds`. */
+static const lin_form *locate(prove_launch *launch, const ir_inst *inst, int first,
+                              const lin_fact **in_bounds) {
+  xpu_arena *arena = launch->arena;
+  const ir_access *access = inst->access;
+  const ir_array *array = array_at(launch, access->array);
+  const lin_form *byte = lin_constant(arena, access->offset);
+  for (int d = 0; d < array->rank + access->fixed_count; d++) {
+    int fixed = d - array->rank;
+    xpu_dim dim = fixed < 0 ? dims_of(launch, array)[d]
+                            : (xpu_dim){1, access->fixed[fixed].extent, access->fixed[fixed].stride};
+    const lin_form *index =
+        lin_scale(arena, prove_form_of(launch, inst->args.at[d]), 1, -(lin_wide)dim.lower);
+    *in_bounds = lin_both(arena, lin_within(arena, index, 0, dim.extent - 1), *in_bounds);
+    if (d >= first) byte = lin_sum(arena, byte, dim.stride, index);
+  }
+  return byte;
+}
+
+static const lin_fact *iterations_differ(prove_launch *launch) {
+  const lin_fact *differ = &lin_never;
+  for (int axis = 0; axis < launch->study->kernel->rank; axis++) {
+    const lin_form *position = launch->positions[axis];
+    differ = lin_either(launch->arena,
+                        lin_unequal(launch->arena, position, lin_prime(launch->arena, position)), differ);
+  }
+  return differ;
+}
+
+/* That two accesses share a byte. The first `alike` indices of both are known to mean the same. */
+static const lin_fact *meeting(prove_launch *launch, const ir_inst *a, const ir_inst *b, int alike,
+                               bool primed) {
+  xpu_arena *arena = launch->arena;
+  const lin_fact *a_in_bounds = NULL, *b_in_bounds = NULL;
+  const lin_form *a_byte = locate(launch, a, alike, &a_in_bounds),
+                 *b_byte = locate(launch, b, alike, &b_in_bounds);
+  b_byte = lin_scale(arena, primed ? lin_prime(arena, b_byte) : b_byte, 1,
+                     distance(launch, a->access->array, b->access->array));
+  const lin_fact *meet = lin_both(arena, a_in_bounds, primed ? lin_primed(arena, b_in_bounds) : b_in_bounds);
+  meet = lin_both(
+      arena,
+      lin_within(arena, lin_sum(arena, b_byte, -1, a_byte), 1 - size_of(b->access), size_of(a->access) - 1),
+      meet);
+  for (int d = 0; d < alike; d++) {
+    const lin_form *index = prove_form_of(launch, b->args.at[d]);
+    meet = lin_both(
+        arena,
+        lin_equal(arena, prove_form_of(launch, a->args.at[d]), primed ? lin_prime(arena, index) : index),
+        meet);
+  }
+  return meet;
+}
+
+static bool may_meet(prove_launch *launch, const ir_inst *a, const ir_inst *b, timing when) {
+  xpu_arena *arena = launch->arena;
+  if (!share_memory(launch, a->access->array, b->access->array)) return false;
+  const ir_array *array = array_at(launch, a->access->array);
+  int alike = indexed_alike(launch, array, array_at(launch, b->access->array)) ? array->rank : 0;
+  if (alike && !prove_overlap(field_of(a->access), field_of(b->access), 0)) return false;
+  if (when == OTHER_ITERATION && plainly_owned(launch, a, b, alike)) return false;
+  const lin_fact *meet = meeting(launch, a, b, alike, when != SAME_PASS);
+  if (when == OTHER_ITERATION) meet = lin_both(arena, meet, iterations_differ(launch));
+  /* Guards come second, because each that is consulted ties the proof to more of the arguments. */
+  if (lin_impossible(meet)) return false;
+  const lin_fact *b_reached = prove_reached(launch, b);
+  const lin_fact *reached =
+      lin_both(arena, prove_reached(launch, a), when == SAME_PASS ? b_reached : lin_primed(arena, b_reached));
+  return !reached || !lin_impossible(lin_both(arena, meet, reached));
+}
+
+bool prove_can_accumulate(prove_launch *launch, const prove_update *update) {
+  const prove_place *load = prove_place_of(launch->study, update->load);
+  for (int k = 0; k < update->between.count; k++) {
+    const ir_inst *write = update->between.at[k];
+    bool in_callee = prove_place_of(launch->study, write)->position < load->position;
+    if (may_meet(launch, update->load, write, in_callee ? ANY_TIME : SAME_PASS)) return false;
+  }
+  return true;
+}
+
+/* `finish` runs alone, and what a C function does with an address is the user's promise. */
+static bool can_race(const prove_launch *launch, const ir_inst *inst) {
+  return inst->op != IR_ADDRESS &&
+         prove_place_of(launch->study, inst)->position <= launch->study->combine_end;
+}
+
+bool prove_contended(prove_launch *launch, const ir_inst *inst) {
+  ir_list writes = launch->study->writes;
+  for (int k = 0; k < writes.count && can_race(launch, inst); k++)
+    if (can_race(launch, writes.at[k]) && may_meet(launch, inst, writes.at[k], OTHER_ITERATION)) return true;
+  return false;
+}
+
+static const prove_update *accumulation(const prove_launch *launch, const ir_inst *inst,
+                                        const bool *accumulated) {
+  const prove_update *update = prove_place_of(launch->study, inst)->update;
+  return update && accumulated[update->number] ? update : NULL;
+}
+
+/* Whether it is harmless for a write and another access to meet. */
+static bool compatible(const prove_launch *launch, const ir_inst *write, const ir_inst *other,
+                       const bool *accumulated) {
+  const prove_update *first = accumulation(launch, write, accumulated),
+                     *second = accumulation(launch, other, accumulated);
+  if (other->op == IR_LOAD) return second != NULL;
+  if (write->access->kind != other->access->kind) return false;
+  if (first && second) return first->kind == second->kind;
+  return (write->op == IR_STORE && !first) == (other->op == IR_STORE && !second);
+}
+
+static void describe(xpu_text *text, const prove_launch *launch, const ir_inst *inst, const bool *accumulated,
+                     const char *file) {
+  static const char *const verbs[] = {[IR_UPDATE_ADD] = "adds to",
+                                      [IR_UPDATE_MIN] = "takes a minimum in",
+                                      [IR_UPDATE_MAX] = "takes a maximum in",
+                                      [IR_UPDATE_AND] = "applies & to",
+                                      [IR_UPDATE_OR] = "applies | to",
+                                      [IR_UPDATE_XOR] = "applies ~ to"};
+  const prove_update *update = accumulation(launch, inst, accumulated);
+  const char *verb = update                 ? verbs[update->kind]
+                     : inst->op == IR_LOAD  ? "reads"
+                     : inst->op == IR_STORE ? "writes"
+                                            : "atomically updates";
+  xpu_text_printf(text, "%s '%s' (", verb, inst->access->name);
+  int shown = 0;
+  for (const ir_site *site = inst->site; site && shown < 6; site = site->caller, shown++) {
+    if (shown) xpu_text_printf(text, ", called from ");
+    xpu_text_printf(text, strcmp(site->file, file) ? "%s:%d" : "%.0sline %d", site->file, site->line);
+    if (site->function) xpu_text_printf(text, " in '%s'", site->function);
+  }
+  xpu_text_printf(text, ")");
+}
+
+static bool refuse(const prove_launch *launch, const ir_inst *write, const ir_inst *other,
+                   const bool *accumulated, xpu_error *error) {
+  const ir_site *site = write->site;
+  xpu_text text = {.arena = launch->arena};
+  xpu_text_printf(&text, "%s:%d: possible race: one iteration ", site->file, site->line);
+  describe(&text, launch, write, accumulated, site->file);
+  xpu_text_printf(&text, " where another ");
+  describe(&text, launch, other, accumulated, site->file);
+  if (write->access->array != other->access->array) xpu_text_printf(&text, ", which is the same memory");
+  xpu_fail(
+      error,
+      "%s; write to a second array, use xpu.atomic, or set independent = true if iterations never conflict",
+      text.data);
+  error->located = true;
+  return false;
+}
+
+bool prove_race_free(prove_launch *launch, const bool *accumulated, xpu_error *error) {
+  const prove_study *study = launch->study;
+  for (int w = 0; w < study->writes.count; w++) {
+    const ir_inst *write = study->writes.at[w];
+    for (int array = 0; array < study->kernel->arrays.count && can_race(launch, write); array++) {
+      if (!share_memory(launch, write->access->array, array)) continue;
+      for (int k = 0; k < study->touches[array].count; k++) {
+        const ir_inst *other = study->touches[array].at[k];
+        if (can_race(launch, other) && !compatible(launch, write, other, accumulated) &&
+            may_meet(launch, write, other, OTHER_ITERATION))
+          return refuse(launch, write, other, accumulated, error);
+      }
+    }
+  }
+  return true;
+}

@@ -1,0 +1,76 @@
+/* What the prover learns from a kernel's code alone, once, before any launch. */
+#ifndef XPU_COMPILER_PROVE_STUDY_H
+#define XPU_COMPILER_PROVE_STUDY_H
+
+#include "compiler/passes/flow.h"
+
+/* One thing known on the way to an instruction; its parent in `scope` is the one before. `inst` is a
+ * condition or a check whose outcome was `holds`, an INDUCTION, or a BLOCK left by one of its jumps. */
+typedef struct prove_guard {
+  ir_scope scope;
+  const ir_inst *inst;
+  bool holds;
+  int number;
+} prove_guard;
+
+static inline const prove_guard *prove_previous(const prove_guard *guard) {
+  return (const prove_guard *)guard->scope.parent;
+}
+
+/* An instruction's surroundings. */
+typedef struct prove_place {
+  int position, end;            /* its own and its body's last, from 1 in the order of the text */
+  const ir_inst *parent, *loop; /* the nearest enclosing construct and LOOP */
+  const prove_guard *guard;     /* for a JUMP, without what it learnt in loops that it leaves */
+  ir_list users, jumps;
+  unsigned axes;            /* those that it is computed from, other than through memory */
+  bool from_memory, varies; /* it depends on a load; on more than the launch's arguments */
+  bool opaque;              /* a float that cannot be known, or a comparison of one */
+  bool escapes;             /* a BLOCK that can be left by other ways than its own jumps */
+  bool has_induction;       /* a loop's phi that an INDUCTION describes */
+  bool has_counter;         /* a LOOP with a phi that has a `step` */
+  bool provisional;         /* a check that an ACCUMULATE may take over, so nothing follows from it */
+  /* A loop's phi that each pass raises or lowers by `step`, unless it `skips`. */
+  const ir_inst *step;
+  bool falls, skips;
+  struct prove_update *update; /* of a LOAD or STORE */
+} prove_place;
+
+/* A CHECK, a CHECK_RANGE, or an IF that faults unless its condition is `passes`. */
+typedef struct prove_check {
+  const ir_inst *inst;
+  bool passes;
+  const ir_site *site;
+} prove_check;
+
+/* A load whose value serves only to store `kind` of it and something else in the same place. It equals an
+ * ACCUMULATE if none of the writes `between` the load and a store hits that place. */
+typedef struct prove_update {
+  int number;
+  ir_update kind;
+  ir_inst *load;
+  ir_list stores, between;
+  ir_list overflow_checks;
+} prove_update;
+
+typedef struct prove_study {
+  const ir_kernel *kernel;
+  prove_place *places;
+  int guard_count, parameter_count;
+  unsigned used_axes;
+  XPU_LIST(prove_check) checks;
+  XPU_LIST(prove_update *) updates;
+  ir_list *touches; /* for each array, the instructions that access it */
+  ir_list writes, calls;
+  int body_end, combine_end; /* positions: what lies beyond both is in `finish` */
+} prove_study;
+
+static inline prove_place *prove_place_of(const prove_study *study, const ir_inst *inst) {
+  return &study->places[inst->id];
+}
+
+/* Both allocate in the kernel's arena. The first calls the second. */
+void prove_study_kernel(prove_study *study, const ir_kernel *kernel);
+void prove_find_updates(prove_study *study);
+
+#endif

@@ -1,0 +1,282 @@
+/* Recognises updates such as `h[k] = h[k] + w`, however they are spelt, by following a load forwards.
+ *
+ * A carrier is the loaded value combined with others by one kind of update. If carriers go nowhere but into
+ * each other and back to the same place, then with the kind's identity in place of the load, each store
+ * holds just what has to be accumulated. */
+#include "compiler/prove/study.h"
+
+#include <string.h>
+
+typedef struct mark {
+  const ir_inst *carries, *picks; /* the load for which it is a carrier; a SELECT of an extreme */
+} mark;
+
+typedef struct tracer {
+  prove_study *study;
+  xpu_arena *arena;
+  mark *marks;
+  ir_list carriers;
+  prove_update update;
+  bool has_kind;
+} tracer;
+
+/* A condition that compares a carrier with a rival. The rival is the greater if the condition is
+ * `greater_when`. In a conjunction with something else, only one outcome tells. */
+typedef struct contest {
+  const ir_inst *carrier, *rival;
+  bool greater_when, tells[2];
+} contest;
+
+static prove_place *place_of(const tracer *t, const ir_inst *inst) { return prove_place_of(t->study, inst); }
+
+static bool carries(const tracer *t, const ir_inst *inst) {
+  return t->marks[inst->id].carries == t->update.load;
+}
+
+static bool agree_on(tracer *t, ir_update kind) {
+  if (t->has_kind && t->update.kind != kind) return false;
+  t->update.kind = kind;
+  return t->has_kind = true;
+}
+
+static bool same_operands(const ir_inst *a, const ir_inst *b, int count) {
+  return count == 0 || !memcmp(a->args.at, b->args.at, (size_t)count * sizeof(ir_inst *));
+}
+
+/* Whether a store goes to the load's place, at most once for each time that the load runs. */
+static bool stores_back(const tracer *t, const ir_inst *store) {
+  const ir_inst *load = t->update.load;
+  return store->op == IR_STORE && store->access == load->access &&
+         same_operands(store, load, load->args.count) && !place_of(t, store)->update &&
+         place_of(t, store)->loop == place_of(t, load)->loop;
+}
+
+static void add_carrier(tracer *t, ir_inst *inst) {
+  if (carries(t, inst)) return;
+  t->marks[inst->id].carries = t->update.load;
+  XPU_PUSH(t->arena, t->carriers, inst);
+}
+
+static bool passes_on(const ir_inst *user) {
+  switch (user->op) {
+  case IR_ADD:
+  case IR_SUB:
+  case IR_MIN:
+  case IR_MAX:
+  case IR_AND:
+  case IR_OR:
+  case IR_XOR:
+  case IR_SELECT:
+  case IR_ROUND_F32: return true;
+  case IR_TO_FLOAT: return ir_is_float(user->args.at[0]->type);
+  default: return false;
+  }
+}
+
+static void gather_carriers(tracer *t) {
+  add_carrier(t, t->update.load);
+  for (int c = 0; c < t->carriers.count; c++) {
+    const ir_inst *carrier = t->carriers.at[c];
+    ir_list users = place_of(t, carrier)->users;
+    for (int u = 0; u < users.count; u++) {
+      ir_inst *user = users.at[u];
+      if (passes_on(user)) add_carrier(t, user);
+      if (user->op != IR_JUMP && user->op != IR_LOOP) continue;
+      ir_list phis = user->op == IR_JUMP ? user->target->phis : user->phis;
+      for (int k = 0; k < phis.count; k++)
+        if (user->args.at[k] == carrier) add_carrier(t, phis.at[k]);
+    }
+  }
+}
+
+static bool same_exit(const ir_inst *a, const ir_inst *b) {
+  return (a->op == IR_JUMP || a->op == IR_RETURN) && a->op == b->op && a->target == b->target &&
+         same_operands(a, b, a->args.count);
+}
+
+/* Whether the code from `inst` on does no more than store the rival, perhaps under further conditions, and
+ * then leave as `exit` does. */
+static bool only_stores(tracer *t, ir_inst *inst, const ir_inst *rival, const ir_inst *exit) {
+  for (; inst && !same_exit(inst, exit); inst = inst->next) {
+    if (inst->op == IR_IF) {
+      if (!only_stores(t, inst->body.first, rival, exit)) return false;
+    } else if (stores_back(t, inst) && inst->args.at[inst->args.count - 1] == rival) {
+      XPU_PUSH(t->arena, t->update.stores, inst);
+    } else if (inst->op == IR_CHECK_RANGE ? inst->args.at[0] != rival : !ir_is(inst, IR_PURE | IR_READS)) {
+      return false;
+    }
+  }
+  return inst != NULL;
+}
+
+/* Whether a SELECT or an IF takes the rival when its condition is `outcome`, and else keeps the carrier. */
+static bool takes_rival(tracer *t, ir_inst *user, contest c, bool outcome) {
+  if (!c.tells[outcome]) return false;
+  if (user->op == IR_SELECT) {
+    if (user->args.at[2 - outcome] != c.rival || user->args.at[1 + outcome] != c.carrier) return false;
+    t->marks[user->id].picks = t->update.load;
+  } else {
+    ir_inst *sides[] = {user->next, user->body.first};
+    if (!same_exit(sides[!outcome], sides[!outcome]) ||
+        !only_stores(t, sides[outcome], c.rival, sides[!outcome]))
+      return false;
+  }
+  return agree_on(t, outcome == c.greater_when ? IR_UPDATE_MAX : IR_UPDATE_MIN);
+}
+
+static bool only_picks_extreme(tracer *t, const ir_inst *condition, contest c) {
+  ir_list users = place_of(t, condition)->users;
+  for (int u = 0; u < users.count; u++) {
+    ir_inst *user = users.at[u];
+    contest next = c;
+    if (user->op == IR_SELECT || user->op == IR_IF) {
+      if (user->args.at[0] != condition) return false;
+      if (!takes_rival(t, user, c, true) && !takes_rival(t, user, c, false)) return false;
+      continue;
+    }
+    if (user->op == IR_NOT) {
+      next = (contest){c.carrier, c.rival, !c.greater_when, {c.tells[1], c.tells[0]}};
+    } else if (user->op == IR_AND || user->op == IR_OR) {
+      next.tells[user->op == IR_OR] = false;
+    } else {
+      return false;
+    }
+    if (!only_picks_extreme(t, user, next)) return false;
+  }
+  return true;
+}
+
+static bool checks_element_range(const tracer *t, const ir_inst *check) {
+  const xpu_type *type = &xpu_scalars[t->update.load->access->kind];
+  const ir_inst *least = check->args.at[1], *greatest = check->args.at[2];
+  return least->op == IR_CONST && greatest->op == IR_CONST && least->type == IR_INT &&
+         least->integer == type->least && greatest->integer == type->greatest;
+}
+
+static bool is_fair_use(tracer *t, const ir_inst *carrier, ir_inst *user) {
+  ir_inst *const *args = user->args.at;
+  switch (user->op) {
+  case IR_STORE: XPU_PUSH(t->arena, t->update.stores, user); return stores_back(t, user);
+  case IR_CHECK_RANGE:
+    XPU_PUSH(t->arena, t->update.overflow_checks, user);
+    return checks_element_range(t, user);
+  case IR_LT:
+  case IR_LE: {
+    bool first = args[0] == carrier;
+    return !carries(t, args[first]) &&
+           only_picks_extreme(t, user, (contest){carrier, args[first], first, {true, true}});
+  }
+  case IR_SELECT: return args[0] != carrier;
+  case IR_JUMP:
+  case IR_LOOP: return true;
+  default: return passes_on(user);
+  }
+}
+
+static bool all_senders_carry(const tracer *t, const ir_inst *phi) {
+  const ir_inst *construct = phi->target;
+  ir_list jumps = place_of(t, construct)->jumps;
+  for (int k = 0; k < jumps.count; k++)
+    if (!carries(t, jumps.at[k]->args.at[phi->integer])) return false;
+  return construct->op == IR_BLOCK || carries(t, construct->args.at[phi->integer]);
+}
+
+/* Whether a carrier holds the loaded value exactly once, on every path. */
+static bool is_well_made(tracer *t, const ir_inst *carrier) {
+  static const ir_update kinds[IR_OP_COUNT] = {
+      [IR_ADD] = IR_UPDATE_ADD, [IR_SUB] = IR_UPDATE_ADD, [IR_MIN] = IR_UPDATE_MIN, [IR_MAX] = IR_UPDATE_MAX,
+      [IR_AND] = IR_UPDATE_AND, [IR_OR] = IR_UPDATE_OR,   [IR_XOR] = IR_UPDATE_XOR};
+  ir_inst *const *args = carrier->args.at;
+  if (carrier == t->update.load || carrier->args.count == 1) return true;
+  if (carrier->op == IR_PHI) return all_senders_carry(t, carrier);
+  if (carrier->op == IR_SELECT)
+    return t->marks[carrier->id].picks == t->update.load || (carries(t, args[1]) && carries(t, args[2]));
+  bool in_second = carries(t, args[1]);
+  return carries(t, args[0]) != in_second && !(in_second && carrier->op == IR_SUB) &&
+         agree_on(t, kinds[carrier->op]);
+}
+
+static bool is_update(tracer *t) {
+  gather_carriers(t);
+  for (int c = 0; c < t->carriers.count; c++) {
+    ir_list users = place_of(t, t->carriers.at[c])->users;
+    for (int u = 0; u < users.count; u++)
+      if (!is_fair_use(t, t->carriers.at[c], users.at[u])) return false;
+  }
+  for (int c = 0; c < t->carriers.count; c++)
+    if (!is_well_made(t, t->carriers.at[c])) return false;
+  return t->has_kind && t->update.stores.count > 0;
+}
+
+/* Whether a jump out of `branch`, in `region`, goes on after the load and not after the store. */
+static bool rejoins(const tracer *t, ir_region region, const prove_place *branch, const prove_place *store) {
+  XPU_EACH_INST (inst, region) {
+    if (rejoins(t, inst->body, branch, store)) return true;
+    if (inst->op != IR_JUMP) continue;
+    const prove_place *target = place_of(t, inst->target);
+    int resume = inst->target->op == IR_LOOP ? target->position : target->end;
+    if (target->position < branch->position && resume > place_of(t, t->update.load)->position &&
+        resume < store->position)
+      return true;
+  }
+  return false;
+}
+
+static bool may_come_between(const tracer *t, const ir_inst *inst, const ir_inst *store) {
+  const prove_place *place = place_of(t, inst), *last = place_of(t, store);
+  if (place->position < place_of(t, t->update.load)->position || place->position >= last->position)
+    return false;
+  for (const ir_inst *outer = place->parent; outer && place->end < last->position; outer = place->parent) {
+    place = place_of(t, outer);
+    if (outer->op == IR_IF && place->end < last->position && !rejoins(t, outer->body, place, last))
+      return false;
+  }
+  return true;
+}
+
+static bool precedes_a_store(const tracer *t, const ir_inst *inst) {
+  for (int s = 0; s < t->update.stores.count; s++)
+    if (may_come_between(t, inst, t->update.stores.at[s])) return true;
+  return false;
+}
+
+static void list_writes_between(tracer *t) {
+  const prove_study *study = t->study;
+  /* A call may reach its callee and any helper that comes before that. */
+  int called_end = 0;
+  for (int k = 0; k < study->calls.count; k++) {
+    int end = place_of(t, study->calls.at[k]->callee->body.last)->end;
+    if (end > called_end && precedes_a_store(t, study->calls.at[k])) called_end = end;
+  }
+  for (int k = 0; k < study->writes.count; k++) {
+    ir_inst *write = study->writes.at[k];
+    if (place_of(t, write)->position <= called_end || precedes_a_store(t, write))
+      XPU_PUSH(t->arena, t->update.between, write);
+  }
+}
+
+static void record_update(tracer *t) {
+  list_writes_between(t);
+  prove_update *update = XPU_COPY(t->arena, &t->update, 1);
+  update->number = t->study->updates.count;
+  XPU_PUSH(t->arena, t->study->updates, update);
+  /* Only a sum can overflow where its operand does not, so the other kinds keep their checks. */
+  if (update->kind != IR_UPDATE_ADD) update->overflow_checks.count = 0;
+  for (int k = 0; k < update->overflow_checks.count; k++)
+    place_of(t, update->overflow_checks.at[k])->provisional = true;
+  place_of(t, update->load)->update = update;
+  for (int k = 0; k < update->stores.count; k++) place_of(t, update->stores.at[k])->update = update;
+}
+
+void prove_find_updates(prove_study *study) {
+  const ir_kernel *kernel = study->kernel;
+  tracer t = {study, kernel->arena, .marks = XPU_NEW(kernel->arena, mark, kernel->inst_count)};
+  for (int a = 0; a < kernel->arrays.count; a++) {
+    for (int k = 0; k < study->touches[a].count && kernel->arrays.at[a].written; k++) {
+      t.update = (prove_update){.load = study->touches[a].at[k]};
+      t.carriers.count = 0;
+      t.has_kind = false;
+      if (t.update.load->op == IR_LOAD && is_update(&t)) record_update(&t);
+    }
+  }
+}
