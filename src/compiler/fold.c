@@ -19,7 +19,7 @@ static ir_inst *exact_integer(const ir_inst *inst) {
 
 static ir_inst *fold_constants(ir_kernel *kernel, const ir_inst *inst) {
   xpu_slot operands[3];
-  for (int k = 0; k < inst->args.count; k++) {
+  for (int k = 0; k < inst->args.count && k < XPU_COUNT(operands); k++) {
     const ir_inst *arg = inst->args.at[k];
     if (!is_const(arg)) return NULL;
     operands[k] = ir_is_float(arg->type) ? (xpu_slot){.f = arg->number} : (xpu_slot){.i = arg->integer};

@@ -220,7 +220,7 @@ struct ir_inst {
   const ir_extern *external;
 };
 
-#define XPU_EACH_INST(inst, region) for (ir_inst *inst = (region).first; inst; inst = inst->next)
+#define XPU_EACH_INST(inst, region) for (ir_inst * (inst) = (region).first; (inst); (inst) = (inst)->next)
 
 typedef struct ir_function {
   const char *name;

@@ -18,7 +18,7 @@ void *ir_record(ir_table *table, const ir_inst *inst);
 ir_function *ir_function_at(const ir_kernel *kernel, int position);
 #define IR_EACH_FUNCTION(function, kernel)                                                                   \
   for (int position_ = 0; position_ >= 0; position_ = -1)                                                    \
-    for (ir_function * function; (function = ir_function_at((kernel), position_)); position_++)
+    for (ir_function * (function); ((function) = ir_function_at((kernel), position_)); position_++)
 
 /* Calls `visit` on every instruction in order, on a construct before its body. */
 void ir_walk(ir_region region, void (*visit)(void *context, ir_inst *inst), void *context);

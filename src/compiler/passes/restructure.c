@@ -60,7 +60,7 @@ static int speculation_cost(const restructurer *r, const ir_inst *inst) {
 /* Whether all of a region but its last instruction may run for nothing. */
 static bool is_cheap(const restructurer *r, ir_region region) {
   int cost = 0;
-  for (const ir_inst *inst = region.first; inst != region.last && cost <= BUDGET; inst = inst->next)
+  for (const ir_inst *inst = region.first; inst && inst != region.last && cost <= BUDGET; inst = inst->next)
     cost += speculation_cost(r, inst);
   return cost <= BUDGET;
 }
@@ -103,7 +103,7 @@ static void add_check(restructurer *r, ir_inst *condition, const ir_inst *fault)
 
 static void add_branch(restructurer *r, ir_inst *branch) {
   ir_inst *last = branch->body.last;
-  if (last->op == IR_FAULT && is_cheap(r, branch->body)) {
+  if (last && last->op == IR_FAULT && is_cheap(r, branch->body)) {
     add_all(r, branch->body, last);
     add_check(r, add_pure(r, branch->site, IR_NOT, 1, branch->args.at), last);
     return;
@@ -112,7 +112,7 @@ static void add_branch(restructurer *r, ir_inst *branch) {
   if (position >= 0) {
     ir_inst *either[] = {take(r, position)->args.at[0], branch->args.at[0]};
     branch->args.at[0] = add_pure(r, branch->site, IR_OR, 2, either);
-    forget_exit(r, last);
+    forget_exit(r, branch->body.first);
   }
   XPU_PUSH(r->arena, r->stack, branch);
 }
@@ -134,8 +134,8 @@ static bool repeats(const ir_inst *exit) { return exit->op == IR_JUMP && exit->t
 static bool should_invert(const restructurer *r, const ir_inst *exit) {
   ir_region body = r->stack.at[r->stack.count - 1]->body;
   if (repeats(exit) || body.last->op == IR_FAULT) return false;
-  return body.first != body.last || body.first->body.first || repeats(body.last) ||
-         equal_exit_before(r, r->stack.count - 1, exit) >= 0;
+  return body.first != body.last || body.last->op == IR_BLOCK || body.last->op == IR_LOOP ||
+         repeats(body.last) || equal_exit_before(r, r->stack.count - 1, exit) >= 0;
 }
 
 static void add_exit(restructurer *r, ir_inst *exit) {
@@ -165,7 +165,7 @@ static void add_exit(restructurer *r, ir_inst *exit) {
 /* Inverts branches until the region ends in its only jump to `block`. Fails, with no change, if that jump is
  * inside another block or a loop. */
 static bool bring_jump_to_end(restructurer *r, ir_region *region, const ir_inst *block) {
-  if (region->last->op == IR_JUMP && region->last->target == block) return true;
+  if (region->last && region->last->op == IR_JUMP && region->last->target == block) return true;
   ir_inst *before = NULL, *branch = region->first;
   for (; branch; before = branch, branch = branch->next)
     if (branch->op == IR_IF && bring_jump_to_end(r, &branch->body, block)) break;
@@ -211,8 +211,9 @@ static void restructure_region(restructurer *r, ir_region *region) {
   IR_EACH_TAKEN (inst, *region) {
     ir_substitute(&r->replacements, inst);
     if (inst->op == IR_JUMP) ++*jumps_to(r, inst->target);
-    if (inst->body.first) restructure_region(r, &inst->body);
-    if (inst->op == IR_BLOCK || inst->op == IR_LOOP)
+    bool is_target = inst->op == IR_BLOCK || inst->op == IR_LOOP;
+    if (is_target || inst->op == IR_IF) restructure_region(r, &inst->body);
+    if (is_target)
       add_construct(r, inst);
     else
       add(r, inst);

@@ -13,7 +13,7 @@ bool ir_thread_jumps(ir_kernel *kernel, xpu_arena *scratch);
 
 /* Visits a region while the visitor relinks its instructions. */
 #define IR_EACH_TAKEN(inst, region)                                                                          \
-  for (ir_inst *inst = (region).first, *next_; inst && (next_ = inst->next, true); inst = next_)
+  for (ir_inst * (inst) = (region).first, *next_; (inst) && (next_ = (inst)->next, true); (inst) = next_)
 
 /* Values that give way to others, in a table of `ir_inst *`. */
 void ir_replace(ir_table *replacements, const ir_inst *old, ir_inst *value);
