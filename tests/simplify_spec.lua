@@ -1,0 +1,203 @@
+-- Programs that a careless simplification would change. The interpreter gives the right answers.
+local support = require("tests.support")
+local xpu = require("xpu")
+
+local NAN, INF = 0 / 0, math.huge
+local FLOATS = { 0.0, -0.0, 1.0, -1.0, 0.1, 2.5, -7.25, 1e308, 5e-324, INF, -INF, NAN }
+local INTEGERS = { 0, 1, -1, 2, 3, 7, -8, 255, 256, 1 << 32, (1 << 53) + 1, math.maxinteger, math.mininteger }
+local SMALL = { -2, 0, 1, 2, 3, 4, 6, 9 }
+
+local function bits(value)
+  return value ~= value and "nan" or ("%q"):format(value)
+end
+
+--- Runs `f(a, b)`, which returns a list of `element`s, on every pair of `values`.
+local function agrees(values, element, f)
+  local inputs = xpu.array(values, math.type(values[1]) == "float" and "f64" or "i64")
+  local out = xpu.zeros(#values, #values, #f(values[1], values[1]), element)
+  xpu.parallel_for({ #values, #values }, function(i, j)
+    for k, result in ipairs(f(inputs[i], inputs[j])) do
+      out[i][j][k] = result
+    end
+  end)
+  local got = out:totable()
+  for i, a in ipairs(values) do
+    for j, b in ipairs(values) do
+      for k, expected in ipairs(f(a, b)) do
+        expected = element == "f64" and expected * 1.0 or expected
+        assert.equal(bits(expected), bits(got[i][j][k]), ("result %d of (%s, %s)"):format(k, a, b))
+      end
+    end
+  end
+end
+
+describe("simplified arithmetic", function()
+  it("keeps NaN and the sign of zero", function()
+    agrees(FLOATS, "f64", function(a, b)
+      local same = a
+      return {
+        a + 0.0, a - 0.0, a + -0.0, a * 0.0, a - same, a / 4, a / 3, -(-a), a + b - b, a == same and 1.0 or 2.0,
+        a < b and a or b, a < b and b or a, a <= b and a or b, a >= b and a or b, not (a < b) and a or b, -- luacheck: ignore
+      }
+    end)
+  end)
+
+  it("keeps integers that wrap round", function()
+    agrees(INTEGERS, "i64", function(a, b)
+      local byte = a & 255
+      return {
+        a + b - b, a + 1 + math.maxinteger, a + 1 > a and 1 or 0, a % 8, math.abs(a) >= 0 and 1 or 0,
+        byte + 1 <= 255 and 1 or 0, (a >> 32) * (b >> 32), (a >> 31) * (b >> 31), (byte << 56) >= 0 and 1 or 0,
+        (a % 5 + 1) & 3, math.min(byte, 255), math.max(byte, 1), a <= b and a or b, (byte ~ b % 3) & 255,
+      }
+    end)
+  end)
+end)
+
+describe("simplified control flow", function()
+  it("draws no conclusion from a failed comparison of floats", function()
+    agrees(FLOATS, "i64", function(a, b)
+      if a < b then return { a >= b and 1 or 2 } end
+      if a >= b then return { a < b and 3 or 4 } end
+      return { 5 }
+    end)
+  end)
+
+  it("follows optional values through helpers and iterators", function()
+    local function root_below(limit, x)
+      for k = 1, limit do
+        if k * k == x then return k end
+      end
+    end
+    local function multiples(of, limit)
+      local k = 0
+      return function()
+        k = k + 1
+        if k <= limit then return k, k * of end
+      end
+    end
+    agrees(SMALL, "i64", function(a, b)
+      local total = 0
+      for k, multiple in multiples(a, b) do
+        total = total + (root_below(k, multiple) or -100)
+      end
+      local found = root_below(a, b) or root_below(b, a)
+      return { total, found and found + 1 or 0 }
+    end)
+  end)
+
+  it("tracks which table a variable holds through nested loops", function()
+    agrees(SMALL, "f64", function(a, b)
+      local start = { x = a + 0.5, y = b + 0.25 }
+      local z, best = start, start
+      for i = 1, a do
+        for j = i, b do
+          z = { x = z.y + start.x, y = z.x - j }
+          if (i + j) % 3 == 0 then best = { x = best.x + z.x, y = z.y } end
+        end
+      end
+      return { z.x, z.y, best.x, best.y }
+    end)
+  end)
+
+  it("keeps variables apart that start equal or trade places", function()
+    agrees(SMALL, "i64", function(a, b)
+      local p, q, r, fixed, last = a, a, b, b, 0
+      for k = 1, b do
+        p, q, r = q, r, p
+        if k > 100 then fixed = b end
+        for m = k, a do -- luacheck: ignore
+          last = m
+          break
+        end
+      end
+      return { p, q, r, fixed, last }
+    end)
+  end)
+end)
+
+describe("simplified checks", function()
+  it("stay behind their guards and inside loops that may not run", function()
+    local x, far = xpu.array({ 10, 20 }, "i64"), 1 << 40
+    agrees(SMALL, "i64", function(a, b)
+      local total = 0
+      for _ = 10, a do
+        total = total + x[far] // b
+      end
+      for k = 1, a do
+        if b ~= 0 then total = total + 100 // b end
+        if k > 50 or (b >= 1 and b <= 2) then total = total + x[b] end
+      end
+      return { total }
+    end)
+  end)
+
+  it("fail in the order of the program", function()
+    local limits = xpu.array({ 3 }, "i64")
+    support.fails(function()
+      xpu.parallel_for(1, function(i)
+        local limit = limits[i]
+        for k = 1, limit do
+          assert(k > 1, "the first")
+          assert(limit > 5, "the second")
+        end
+      end)
+    end, "the first")
+  end)
+
+  it("fail even when the value is not used #compiled", function()
+    local x = xpu.zeros(4)
+    support.fails(function()
+      xpu.parallel_for(5, function(i)
+        local _ = x[i]
+      end)
+    end, "index 5")
+  end)
+end)
+
+describe("simplified loads", function()
+  it("see a store through another name for the same memory", function()
+    local function twice(target, source)
+      xpu.parallel_for(#target, function(i)
+        local before = source[i]
+        target[i] = before + 1
+        target[i] = target[i] * source[i]
+      end)
+      return target:totable()
+    end
+    local x = xpu.array({ 1, 2, 3 })
+    assert.same({ 2, 6, 12 }, twice(xpu.zeros(3), x))
+    assert.same({ 4, 9, 16 }, twice(x, x))
+  end)
+
+  it("see the stores of a loop's earlier passes", function()
+    local rows, passes = xpu.ones(3, 2), xpu.array({ 0, 1, 4 }, "i64")
+    xpu.parallel_for(3, function(i)
+      local row = rows[i]
+      local first = row[1]
+      for k = 1, passes[i] do
+        row[k % 2 + 1] = row[1] + row[2] + first
+      end
+    end)
+    assert.same({ { 1, 1 }, { 1, 3 }, { 15, 9 } }, rows:totable())
+  end)
+
+  it("see the rounding of a single", function()
+    local narrow, wide, tenth = xpu.zeros(1, "f32"), xpu.zeros(1), 0.1
+    xpu.parallel_for(1, function(i)
+      narrow[i] = tenth
+      wide[i] = narrow[i]
+    end)
+    assert.equal(string.unpack("f", string.pack("f", tenth)), wide[1])
+  end)
+
+  it("see stores to a local list at computed places", function()
+    agrees(SMALL, "i64", function(a, b)
+      local list = { 1, 2, 3 }
+      list[a % 3 + 1] = 10
+      local before = list[1]
+      list[b % 3 + 1] = 20
+      return { before, list[1], list[a % 3 + 1] }
+    end)
+  end)
+end)
