@@ -1,0 +1,200 @@
+local xpu = require("xpu")
+local support = require("tests.support")
+local fails = support.fails
+
+local function bytes_in_use() return xpu.stats().bytes_in_use end
+
+local function collect_all()
+  collectgarbage()
+  collectgarbage()
+end
+
+-- Drops `value` and returns it again, after the finalizers of the same collection have run.
+local function resurrect(make)
+  local survivor
+  local function drop() setmetatable({ make() }, { __gc = function(self) survivor = self[1] end }) end
+  drop()
+  collect_all()
+  return survivor
+end
+
+describe("releasing memory", function()
+  before_each(collect_all)
+
+  it("happens at free, at the end of a scope and at collection", function()
+    local before = bytes_in_use()
+    local a = xpu.zeros(1000)
+    do
+      local b <close> = xpu.zeros(10, "u8")
+      assert.equal(before + 8000 + #b, bytes_in_use())
+    end
+    a:free()
+    a:free()
+    assert.equal(before, bytes_in_use())
+    xpu.zeros(1000)
+    collect_all()
+    assert.equal(before, bytes_in_use())
+  end)
+
+  it("makes every later use an error, through views too", function()
+    local Cell = xpu.struct({ { inner = { "f64", 2 } } })
+    local a = xpu.zeros(2, 2, Cell)
+    local row, cell, inner, other = a[1], a[1][1], a[1][1].inner, xpu.zeros(2, 2, Cell)
+    a:transpose():free()
+    for _, use in ipairs({
+      function() return a[1] end,
+      function() return #a end,
+      function() return a.shape end,
+      function() row[1] = {} end,
+      function() return row:clone() end,
+      function() return cell.inner end,
+      function() return Cell(cell) end,
+      function() inner[1] = 1 end,
+      function() other[1] = row end,
+      function() return other:copy_from(a) end,
+      function() return xpu.array({ row }) end,
+    }) do
+      fails(use, "memory_spec.lua:%d+: the array was freed")
+    end
+    support.matches(tostring(a), "%(freed%)")
+  end)
+
+  it("waits for the last view", function()
+    local function parts()
+      local a = xpu.full(xpu.struct({ { pair = { "i32", 2 } } })({ { 3, 4 } }), 2, 2)
+      return a[2][2].pair, a:clone():field("pair")[1]
+    end
+    local pair, row = parts()
+    collect_all()
+    xpu.zeros(2, 2, "i64")
+    assert.same({ 4, { { 3, 4 }, { 3, 4 } } }, { pair[2], row:totable() })
+  end)
+
+  it("hands out reused memory as zeros", function()
+    local a = xpu.ones(5000)
+    a[1] = 2
+    a:free()
+    assert.equal(("0"):rep(5000), table.concat(xpu.zeros(5000, "i64"):totable()))
+  end)
+
+  it("turns a resurrected array into a freed one", function()
+    local a = resurrect(function() return xpu.ones(3, 3)[2] end)
+    fails(function() return a[1] end, "freed")
+  end)
+
+  it("survives a finalizer that frees an array in use", function()
+    local a = xpu.zeros(20000, 2)
+    collectgarbage("restart")
+    setmetatable({}, { __gc = function() a:free() end })
+    fails(function()
+      while true do
+        a:totable()
+      end
+    end, "freed")
+  end)
+end)
+
+describe("struct types #once", function()
+  it("are collected when nothing uses them", function()
+    local weak = setmetatable({}, { __mode = "k" })
+    local function use()
+      local Point = xpu.struct({ { x = { "f32", 2 } } })
+      weak[Point], xpu.zeros(1, Point)[1] = true, Point()
+    end
+    use()
+    collect_all()
+    assert.is_nil(next(weak))
+  end)
+
+  it("come back with a resurrected value", function()
+    local value = resurrect(function()
+      local Inner = xpu.struct({ { n = "i8" } }, { twice = function(self) return 2 * self.n end })
+      return xpu.struct({ { items = { Inner, 2 } } })({ items = { { 1 }, { 2 } } })
+    end)
+    assert.equal(4, xpu.full(value, 1)[1].items[2]:twice())
+  end)
+end)
+
+describe("dropped arrays", function()
+  -- Each array is kept for a few rounds, so that the generational collector takes it for an old one.
+  local program = [[
+    collectgarbage(%q)
+    local count, bytes, peak = %d, %d, 0
+    for _ = 1, count do
+      local a = xpu.zeros(bytes, "u8")
+      for _ = 1, 3 do collectgarbage("step") end
+      peak = math.max(peak, xpu.stats().bytes_in_use + 0 * #a)
+    end
+    print(peak, io.open("/proc/self/status"):read("a"):match("VmHWM:%%s*(%%d+)") * 1024)]]
+
+  local function peaks(mode, count, bytes)
+    local in_use, resident = support.output(program:format(mode, count, bytes)):match("(%d+)\t(%d+)")
+    return tonumber(in_use), tonumber(resident)
+  end
+
+  for _, mode in ipairs({ "incremental", "generational" }) do
+    it("of 2 MB stay bounded under the " .. mode .. " collector", function()
+      assert.is_true(peaks(mode, 200, 2e6) < 40e6)
+    end)
+  end
+
+  it("of 100 MB keep the process small, 1,000 times over #once", function()
+    local in_use, resident = peaks("generational", 1000, 100e6)
+    assert.is_true(in_use <= 200e6 and resident < 500e6, ("%d in use, %d resident"):format(in_use, resident))
+  end)
+
+  it("of ever new sizes do not pile up in the pool #once", function()
+    local resident = support.output([[
+      for size = 20, 400, 16 do xpu.zeros(size * 1e6, "u8"):free() end
+      print(io.open("/proc/self/status"):read("a"):match("VmHWM:%s*(%d+)") * 1024)]])
+    assert.is_true(tonumber(resident) < 1.8e9, resident)
+  end)
+end)
+
+describe("running out of memory", function()
+  it("refuses absurd sizes, and the state stays usable", function()
+    for _, shape in ipairs({ { 1e15 }, { math.maxinteger }, { 1 << 32, 1 << 32 }, { 1 << 61 }, { 0, 1 << 62, 4 },
+      { xpu.range(math.mininteger, -2) }, { 1e300 } }) do
+      fails(function() xpu.zeros(shape) end, "memory_spec.lua:%d+: .*too large")
+    end
+    fails(function() xpu.zeros(1e15, 0):totable() end, "too large for a Lua table")
+    assert.equal(1, xpu.ones(1)[1])
+  end)
+
+  it("collects garbage, empties the pool and tries again #once", function()
+    local program = [[
+      local xpu = require("xpu")
+      collectgarbage("stop")
+      for size = 200, 300, 10 do xpu.zeros(size * 1e6, "u8") end
+      local kept = {}
+      print(select(2, pcall(function() for i = 1, 10 do kept[i] = xpu.zeros(200e6, "u8") end end)))
+      kept = nil
+      print(xpu.ones(300e6, "u8")[300e6])]]
+    local output = support.command({ "sh", "-c", 'ulimit -v 800000 && exec "$0" -e "$1"', support.lua, program },
+      { env = { XPU_DEVICE = "cpu", OMP_NUM_THREADS = "1" } })
+    support.matches(output, "^%(command line%):5: not enough memory", "\n1\n$")
+  end)
+end)
+
+describe("objects #once", function()
+  local Point = xpu.struct({ { x = "f64" } })
+  local objects = { xpu.zeros(2), Point(), Point, xpu.range(1, 2), xpu.device() }
+
+  it("hide their metatables", function()
+    for _, object in ipairs(objects) do
+      assert.equal("string", type(getmetatable(object)))
+    end
+  end)
+
+  it("are never mistaken for one another", function()
+    for _, object in ipairs(objects) do
+      for event, metamethod in pairs(debug.getmetatable(object)) do
+        for _, other in ipairs({ io.stdout, 1, {}, table.unpack(objects) }) do
+          if type(metamethod) == "function" and event ~= "__eq" and not rawequal(other, object) then
+            assert.is_false(pcall(metamethod, other, 1, 1), event)
+          end
+        end
+      end
+    end
+  end)
+end)
