@@ -181,15 +181,11 @@ describe("indexing on the host", function()
     assert.same({ { 0, 1 }, { 7, 9 }, { 0, 1 } }, a:totable())
   end)
 
-  it("lets table.sort order rows", function()
-    local a = xpu.zeros(50, 2)
-    for i = 1, #a do
-      a[i] = { i * 37 % 50, i }
-    end
-    table.sort(a, function(x, y) return x[1] < y[1] end)
-    for i, row in ipairs(a) do
-      assert.same({ i - 1, i - 1 }, { row[1], row[2] * 37 % 50 })
-    end
+  it("lets table.sort order numbers, and refuses it rows before any is moved", function()
+    local a = xpu.array({ { 3, 1, 2 }, { 0, 0, 0 } })
+    table.sort(a[1])
+    fails(function() table.sort(a, function(x, y) return x[1] < y[1] end) end, "array_spec.lua:%d+: ", "totable")
+    assert.same({ { 1, 2, 3 }, { 0, 0, 0 } }, a:totable())
   end)
 end)
 

@@ -142,7 +142,9 @@ static int array_newindex(lua_State *L) {
 /* ---- The other metamethods ---- */
 
 static int array_length(lua_State *L) {
-  lua_pushinteger(L, xpu_check_array(L, 1)->dims->extent);
+  const xpu_array *array = xpu_check_array(L, 1);
+  if (has_parts(array)) xpu_refuse_table_sort(L);
+  lua_pushinteger(L, array->dims->extent);
   return 1;
 }
 

@@ -138,6 +138,19 @@ void xpu_assign(lua_State *L, int index, const xpu_record *place) {
   if (find(state, &view, NULL)) xpu_forget_overwritten(state);
 }
 
+/* It holds on to its pivot while it moves elements, so with references it would leave them unsorted. */
+void xpu_refuse_table_sort(lua_State *L) {
+  lua_Debug caller;
+  int top = lua_gettop(L);
+  if (lua_getstack(L, 1, &caller) && lua_getinfo(L, "f", &caller) && lua_iscfunction(L, -1) &&
+      lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE) == LUA_TTABLE &&
+      lua_getfield(L, -1, "table") == LUA_TTABLE && lua_getfield(L, -1, "sort") == LUA_TFUNCTION &&
+      lua_rawequal(L, -1, top + 1))
+    xpu_raisef(L, "table.sort cannot order rows or structs, which are references: sort a:totable(), then use "
+                  "a:copy_from");
+  lua_settop(L, top);
+}
+
 static int finalize(lua_State *L) {
   xpu_forget_overwritten(xpu_state_of(L));
   release_buffers(xpu_state_of(L)->assigner, REMEMBERED, 0);

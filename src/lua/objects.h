@@ -113,7 +113,6 @@ int xpu_check_shape(lua_State *L, int first, xpu_array *array);
 extern const xpu_class xpu_record_class;
 
 /* Each struct or fixed array type has its own metatable for records, which keeps the type alive. */
-enum { XPU_TYPE_OBJECT = 1, XPU_TYPE_METHODS = 2 };
 void xpu_push_record_metatable(lua_State *L, const xpu_type *type);
 /* Pushes what `a.type` gives. */
 void xpu_push_type(lua_State *L, const xpu_type *type);
@@ -156,6 +155,8 @@ void xpu_encode_field(lua_State *L, int index, const xpu_field *field, void *str
 /* Both store the Lua value at the absolute `index` entirely, or raise and change nothing. */
 void xpu_assign(lua_State *L, int index, const xpu_record *place);
 void xpu_assign_view(lua_State *L, int index, const xpu_array *view);
+/* Call when the length of a list of rows or structs is asked for. Raises if table.sort asks. */
+void xpu_refuse_table_sort(lua_State *L);
 /* Redirects the source of an assignment to its old value, if the same statement overwrote it. */
 void xpu_recall(lua_State *L, xpu_array *source);
 /* Call whenever Lua code does what cannot happen between the stores of one multiple assignment. */

@@ -165,6 +165,7 @@ static int record_length(lua_State *L) {
   const xpu_type *type = check_record(L)->type;
   if (push_handler(L, 1, "__len")) return call_handler(L);
   if (type->kind == XPU_STRUCT) xpu_raisef(L, "a %s has no metamethod '__len'", type->name);
+  if (!xpu_is_number_like(type->element)) xpu_refuse_table_sort(L);
   lua_pushinteger(L, type->count);
   return 1;
 }

@@ -8,6 +8,9 @@
 /* The depth bounds every recursion over a type, and the size keeps sums of sizes from overflowing. */
 enum { MAX_DEPTH = 32, MAX_SIZE = 1 << 30, MAX_NAME = 60 };
 
+/* The first items of a metatable's list. */
+enum { TYPE_OBJECT = 1, TYPE_METHODS = 2 };
+
 typedef struct type_object {
   xpu_type own;
   const xpu_type *type; /* `own`, but for the complex types */
@@ -57,11 +60,14 @@ static void push_from_metatable(lua_State *L, const xpu_type *type, int slot) {
   lua_replace(L, -2);
 }
 
-void xpu_push_struct_type(lua_State *L, const xpu_type *type) {
-  push_from_metatable(L, type, XPU_TYPE_OBJECT);
-}
+void xpu_push_struct_type(lua_State *L, const xpu_type *type) { push_from_metatable(L, type, TYPE_OBJECT); }
 
-void xpu_push_methods(lua_State *L, const xpu_type *type) { push_from_metatable(L, type, XPU_TYPE_METHODS); }
+void xpu_push_methods(lua_State *L, const xpu_type *type) {
+  push_from_metatable(L, type, TYPE_METHODS);
+  if (lua_istable(L, -1)) return;
+  lua_pop(L, 1);
+  lua_pushnil(L);
+}
 
 void xpu_push_type(lua_State *L, const xpu_type *type) {
   if (xpu_is_number_like(type))
@@ -123,10 +129,7 @@ const xpu_field *xpu_check_field(lua_State *L, int index, const xpu_type *type) 
 /* ---- Defining types. Each function works on the new type's metatable, on top of the stack. ---- */
 
 /* Moves the value on top of the stack into the metatable below it. */
-static void keep(lua_State *L) {
-  lua_Integer slot = (lua_Integer)lua_rawlen(L, -2) + 1;
-  lua_rawseti(L, -2, slot > XPU_TYPE_METHODS ? slot : XPU_TYPE_METHODS + 1);
-}
+static void keep(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1); }
 
 static const char *keep_string(lua_State *L) {
   const char *text = lua_tostring(L, -1);
@@ -149,13 +152,13 @@ static type_object *begin_type(lua_State *L, const xpu_type *known, int methods)
   *object = (type_object){.type = known ? known : &object->own, .depth = 1};
   lua_pushvalue(L, metatable);
   lua_setiuservalue(L, -2, 1);
-  lua_rawseti(L, metatable, XPU_TYPE_OBJECT);
+  lua_rawseti(L, metatable, TYPE_OBJECT);
   if (methods) {
-    lua_pushvalue(L, methods);
-    lua_rawseti(L, metatable, XPU_TYPE_METHODS);
     lua_pushvalue(L, methods);
     lua_setfield(L, metatable, "__metatable");
   }
+  lua_getfield(L, metatable, "__metatable"); /* never nil, so that the list has no hole */
+  lua_rawseti(L, metatable, TYPE_METHODS);
 
   lua_rawgetp(L, LUA_REGISTRYINDEX, &metatables_key);
   lua_pushvalue(L, metatable);
@@ -283,7 +286,7 @@ static int define_struct(lua_State *L) {
   object->own.size = round_up(object->own.size, object->own.alignment);
   push_struct_name(L, object->type);
   object->own.name = keep_string(L);
-  lua_rawgeti(L, -1, XPU_TYPE_OBJECT);
+  lua_rawgeti(L, -1, TYPE_OBJECT);
   return 1;
 }
 
