@@ -101,8 +101,8 @@ describe("indexing on the host", function()
     }) do
       local a = xpu.zeros(3, name)
       a[1], a[2], a[3] = limits[1], limits[2], 3.0
-      for _, bad in ipairs({ limits[1] * (1 + 2 ^ -52) // 1 - (limits[1] == 0 and 1 or 0), limits[2] + 1.0, 2.5, 0 / 0,
-        math.huge, true, "1", {} }) do
+      local below = name == "i64" and -1e19 or limits[1] - 1
+      for _, bad in ipairs({ below, limits[2] + 1.0, 2.5, 0 / 0, math.huge, true, "1", {} }) do
         fails(function() a[3] = bad end, "cannot store", name)
       end
       assert.same({ limits[1], limits[2], 3 }, a:totable())

@@ -83,7 +83,8 @@ describe("the module #once", function()
 
   it("blames the user's line for an error inside one of its Lua parts", function()
     local i = xpu.complex(0, 1)
+    local point = xpu.struct({ { x = "f64" } })()
     local line = debug.getinfo(1, "l").currentline + 1
-    fails(function() return (i + xpu.struct({ { x = "f64" } })()) end, "device_spec.lua:" .. line .. ': .*no field "re"')
+    fails(function() return i + point end, "device_spec.lua:" .. line .. ': .*no field "re"')
   end)
 end)

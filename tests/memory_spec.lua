@@ -172,7 +172,7 @@ describe("running out of memory", function()
       print(xpu.ones(300e6, "u8")[300e6])]]
     local output = support.command({ "sh", "-c", 'ulimit -v 800000 && exec "$0" -e "$1"', support.lua, program },
       { env = { XPU_DEVICE = "cpu", OMP_NUM_THREADS = "1" } })
-    support.matches(output, "^%(command line%):5: not enough memory", "\n1\n$")
+    support.matches(output, "^%(command line%):5: out of memory", "\n1\n$")
   end)
 end)
 

@@ -141,7 +141,8 @@ describe("struct values #once", function()
     function methods.__index(_, key) return key .. "?" end
     function methods.__newindex(a, _, value) a.n = value end
     assert.equal("#-7", tostring(-(one + 3 * two)))
-    assert.same({ true, false, true, 2, 4, "why?" }, { one == Count(1), one == two, one < two, #two, two:double(), two.why })
+    assert.same({ true, false, true }, { one == Count(1), one == two, one < two })
+    assert.same({ 2, 4, "why?" }, { #two, two:double(), two.why })
     local call = coroutine.wrap(function() return two(5) end)
     assert.equal(7, call())
     assert.same({ "back", 5 }, { call("back") })

@@ -9,7 +9,7 @@ bool xpu_array_pack(xpu_array *array, size_t *size) {
     dim->stride = stride;
     if (dim->extent == 0)
       empty = true;
-    else if (__builtin_mul_overflow(stride, dim->extent, &stride))
+    else if (__builtin_mul_overflow(stride, dim->extent, &stride) || stride > INT64_MAX / 2)
       return false;
   }
   *size = empty ? 0 : (size_t)stride;

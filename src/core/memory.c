@@ -79,7 +79,7 @@ static block *fetch(xpu_memory *memory, size_t number, xpu_error *error) {
   size_t start = number * BLOCK_SIZE, size = smaller(BLOCK_SIZE, memory->size - start);
   block *fetched = cache ? malloc(sizeof *fetched + size) : NULL;
   if (!fetched) {
-    xpu_fail_memory(error, "not enough host memory to reach an array on %s", device->spec);
+    xpu_fail_memory(error, "out of memory: the host cannot cache an array on %s", device->spec);
     return NULL;
   }
   *fetched = (block){.next = cache->cached, .start = start};

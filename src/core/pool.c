@@ -107,8 +107,8 @@ void *xpu_pool_take(xpu_device *device, size_t size, xpu_error *error) {
   pthread_mutex_unlock(&lock);
 
   if (!fits) {
-    xpu_fail_memory(error, "not enough memory for %zu bytes on %s, which has %llu with %zu in use", wanted,
-                    device->spec, (unsigned long long)device->memory, taken);
+    xpu_fail_memory(error, "out of memory: cannot allocate %zu bytes on %s, which has %llu with %zu in use",
+                    wanted, device->spec, (unsigned long long)device->memory, taken);
     return NULL;
   }
   if (!block) {

@@ -41,9 +41,8 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
   xpu_array array = *like;
   size_t size;
   if (!xpu_array_pack(&array, &size) || size > array.device->memory)
-    xpu_raisef(L, "not enough memory: an array of %s%s is too large for %s, which has %.1f GB",
-               array.type->name, xpu_shape_text(L, &array), array.device->spec,
-               (double)array.device->memory / 1e9);
+    xpu_raisef(L, "out of memory: an array of %s%s is too large for %s, which has %.1f GB", array.type->name,
+               xpu_shape_text(L, &array), array.device->spec, (double)array.device->memory / 1e9);
 
   xpu_memory *memory = xpu_new_object(L, &owner_class, sizeof *memory, 1);
   *memory = (xpu_memory){.freed = true};

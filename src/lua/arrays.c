@@ -166,6 +166,7 @@ static int array_next(lua_State *L) {
 }
 
 static int array_pairs(lua_State *L) {
+  xpu_check_array(L, 1);
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_pushcclosure(L, array_next, 1);
   lua_pushvalue(L, 1);

@@ -42,7 +42,8 @@ static char *reserve(lua_State *L, buffer *memory, size_t size) {
   if (size >= memory->capacity) {
     release_above(memory, 0);
     memory->bytes = malloc(size + 1);
-    if (!memory->bytes) xpu_raisef(L, "not enough memory to assign %zu bytes: copy_from needs less", size);
+    if (!memory->bytes)
+      xpu_raisef(L, "out of memory: cannot assign %zu bytes, but copy_from needs less", size);
     memory->capacity = size + 1;
   }
   return memory->bytes;

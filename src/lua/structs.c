@@ -312,7 +312,7 @@ static int construct(lua_State *L) {
   const xpu_type *type = check_struct_type(L);
   int given = lua_gettop(L) - 1;
   const xpu_record *original = xpu_to_record(L, 2);
-  bool whole = given == 1 && (lua_istable(L, 2) || (original && original->type != type->fields->type));
+  bool whole = given == 1 && (lua_istable(L, 2) || (original && original->type == type));
   if (given > type->count)
     xpu_raisef(L, "%s has %lld fields, but got %d values", type->name, (long long)type->count, given);
   xpu_end_assignments(L);
