@@ -182,6 +182,23 @@ describe("simplified loads", function()
     assert.same({ { 1, 1 }, { 1, 3 }, { 15, 9 } }, rows:totable())
   end)
 
+  it("see an element that a loop updates, whichever way the loop ends", function()
+    local function accumulate(totals, i)
+      for k = 1, 3 * i do
+        if k > i then totals[i] = totals[i] + 0.1 * k end
+        if totals[i] > 2 and i == 4 then return end
+        if k == 7 and i == 3 then break end
+      end
+      totals[i] = -totals[i]
+    end
+    local got, expected = xpu.zeros(5, "f32"), xpu.zeros(5, "f32")
+    xpu.parallel_for(5, function(i) accumulate(got, i) end)
+    for i = 1, 5 do
+      accumulate(expected, i)
+    end
+    assert.same(expected:totable(), got:totable())
+  end)
+
   it("see the rounding of a single", function()
     local narrow, wide, tenth = xpu.zeros(1, "f32"), xpu.zeros(1), 0.1
     xpu.parallel_for(1, function(i)

@@ -58,11 +58,14 @@ void ir_remember(ir_available *known, ir_inst *inst, const ir_scope *scope) {
   enter(known, inst, inst, scope);
 }
 
-/* Whether a load gives back the very value that was stored. Narrow integers were checked to fit, unless the
- * launch is unchecked. */
+bool ir_may_truncate(const ir_kernel *kernel, xpu_kind kind) {
+  return kernel->options.unchecked && ir_type_of(kind) == IR_INT && kind != XPU_I64;
+}
+
+/* Whether a load gives back the very value that was stored. */
 static bool stores_exactly(const ir_kernel *kernel, xpu_kind kind, const ir_inst *value) {
-  if (kind == XPU_F32) return value->type == IR_F32 || value->op == IR_ROUND_F32;
-  return kind == XPU_F64 || kind == XPU_I64 || kind == XPU_BOOL || !kernel->options.unchecked;
+  return kind == XPU_F32 ? value->type == IR_F32 || value->op == IR_ROUND_F32
+                         : !ir_may_truncate(kernel, kind);
 }
 
 void ir_remember_store(ir_available *known, const ir_inst *store, const ir_scope *scope) {
@@ -100,13 +103,12 @@ static bool disturbs_local(const ir_inst *write, const ir_inst *load) {
   return a == b || a->op != IR_CONST || b->op != IR_CONST;
 }
 
-static bool disturbs_array(const ir_kernel *kernel, const ir_inst *write, const ir_access *read) {
-  if (write->op == IR_LOCAL_STORE) return false;
-  /* An atomic operation may be how this iteration learns that another has written. */
-  if (!write->access || write->op == IR_ATOMIC) return true;
-  const ir_access *written = write->access;
-  if (written->array == read->array) return written->offset < end_of(read) && read->offset < end_of(written);
-  return !kernel->arrays.at[written->array].exclusive && !kernel->arrays.at[read->array].exclusive;
+bool ir_may_touch(const ir_kernel *kernel, const ir_inst *inst, const ir_access *access) {
+  /* An atomic operation may be how one iteration tells another that it has written. */
+  if (!inst->access || inst->op == IR_ATOMIC) return true;
+  const ir_access *other = inst->access;
+  if (other->array == access->array) return other->offset < end_of(access) && access->offset < end_of(other);
+  return !kernel->arrays.at[other->array].exclusive && !kernel->arrays.at[access->array].exclusive;
 }
 
 bool ir_undisturbed(const ir_available *known, const ir_inst *inst, int moment) {
@@ -119,7 +121,7 @@ bool ir_undisturbed(const ir_available *known, const ir_inst *inst, int moment) 
   if (known->writes.count - moment > MOST_WRITES) return false;
   for (int k = moment; k < known->writes.count; k++) {
     const ir_inst *write = known->writes.at[k];
-    if (inst->op == IR_LOAD ? disturbs_array(known->kernel, write, inst->access)
+    if (inst->op == IR_LOAD ? write->op != IR_LOCAL_STORE && ir_may_touch(known->kernel, write, inst->access)
                             : disturbs_local(write, inst))
       return false;
   }

@@ -26,4 +26,10 @@ void ir_note_write(void *known, ir_inst *inst);
 /* Whether no write since `moment` can have changed what `inst` yields. */
 bool ir_undisturbed(const ir_available *known, const ir_inst *inst, int moment);
 
+/* Whether `inst`, a call or an access to an array, may read or change any of the bytes that `access` names.
+ */
+bool ir_may_touch(const ir_kernel *kernel, const ir_inst *inst, const ir_access *access);
+/* Whether a store of this kind may be given an integer that does not fit. */
+bool ir_may_truncate(const ir_kernel *kernel, xpu_kind kind);
+
 #endif

@@ -80,6 +80,8 @@ static ir_type lowered_type(lowerer *l, const ir_inst *inst) {
   case IR_LOCAL_LOAD: return l->kernel->locals.at[inst->integer].type;
   case IR_RESULT:
     return inst->args.at[0]->op == IR_CALL ? inst->args.at[0]->callee->results.at[inst->integer] : IR_F64;
+  case IR_FLOOR:
+  case IR_CEIL: return inst->args.at[0]->type; /* exact, and how a float is checked to be whole */
   case IR_TO_FLOAT:
   case IR_BLOCK_LOAD:
   case IR_ATOMIC: return IR_F64;

@@ -103,7 +103,8 @@ static void add_check(restructurer *r, ir_inst *condition, const ir_inst *fault)
 
 static void add_branch(restructurer *r, ir_inst *branch) {
   ir_inst *last = branch->body.last;
-  if (last && last->op == IR_FAULT && is_cheap(r, branch->body)) {
+  if (!last || !branch->body.first) __builtin_unreachable(); /* tells analysers that no region is empty */
+  if (last->op == IR_FAULT && is_cheap(r, branch->body)) {
     add_all(r, branch->body, last);
     add_check(r, add_pure(r, branch->site, IR_NOT, 1, branch->args.at), last);
     return;
@@ -112,7 +113,7 @@ static void add_branch(restructurer *r, ir_inst *branch) {
   if (position >= 0) {
     ir_inst *either[] = {take(r, position)->args.at[0], branch->args.at[0]};
     branch->args.at[0] = add_pure(r, branch->site, IR_OR, 2, either);
-    forget_exit(r, branch->body.first);
+    forget_exit(r, last);
   }
   XPU_PUSH(r->arena, r->stack, branch);
 }

@@ -1,0 +1,197 @@
+/* Keeps an array element in a variable for the length of a loop that reads it at a fixed place: it is loaded
+ * before the loop and, if it was changed, stored on the way out. A fault stores nothing, since what a failed
+ * launch wrote is unspecified.
+ *
+ * Only exclusive arrays take part, so this happens after the proof, which never sees the early loads. */
+#include "compiler/passes/available.h"
+#include "compiler/passes/steps.h"
+
+/* Accesses are compared in pairs, so a loop with more is left as it is. */
+enum { MOST_ACCESSES = 256 };
+
+typedef struct promoter {
+  ir_kernel *kernel;
+  ir_flow flow;
+  ir_table replacements;
+  ir_table carriers;      /* for a construct, the last `element` that it was given phis for */
+  ir_list accesses;       /* all that touches arrays in the current loop */
+  const ir_inst *element; /* a LOAD of the element being promoted */
+  const ir_inst *store;   /* a STORE of it in the loop, or NULL */
+  bool changed;
+} promoter;
+
+typedef struct variable {
+  ir_inst *value, *dirty;
+} variable;
+
+static void collect(void *context, ir_inst *inst) {
+  promoter *p = context;
+  if (inst->access || inst->op == IR_CALL || inst->op == IR_EXTERN)
+    XPU_PUSH(p->flow.arena, p->accesses, inst);
+}
+
+static bool is_element(const promoter *p, const ir_inst *inst) {
+  if ((inst->op != IR_LOAD && inst->op != IR_STORE) || inst->access != p->element->access) return false;
+  for (int k = 0; k < p->element->args.count; k++)
+    if (inst->args.at[k] != p->element->args.at[k]) return false;
+  return true;
+}
+
+static bool can_promote(promoter *p, const ir_inst *loop, ir_inst *load) {
+  if (load->op != IR_LOAD || ir_resolve(&p->replacements, load) != load) return false;
+  const ir_array *array = &p->kernel->arrays.at[load->access->array];
+  if (!array->exclusive) return false;
+  for (int k = 0; k < load->args.count; k++)
+    if (ir_depth(ir_place_of(&p->flow, load->args.at[k])->scope) > ir_place_of(&p->flow, loop)->scope->depth)
+      return false;
+  p->element = load;
+  p->store = NULL;
+  bool read_elsewhere = false;
+  for (int k = 0; k < p->accesses.count && array->written; k++) {
+    const ir_inst *other = p->accesses.at[k];
+    if (is_element(p, other)) {
+      if (other->op == IR_STORE) p->store = other;
+    } else if (ir_may_touch(p->kernel, other, load->access)) {
+      if (ir_is(other, IR_EFFECT)) return false;
+      read_elsewhere = true;
+    }
+  }
+  return !p->store || !(read_elsewhere || ir_may_truncate(p->kernel, load->access->kind));
+}
+
+static ir_inst *copy_access(ir_builder *b, const ir_inst *access) {
+  ir_inst *copy = ir_emit(b, access->op, access->type, access->args.count, access->args.at);
+  copy->access = access->access;
+  return copy;
+}
+
+/* Starts a block that is left at once, with `skipped` as its value if it has one, unless `condition` holds.
+ * Returns a builder for the rest of it. */
+static ir_builder only_if(ir_builder *b, ir_inst *condition, ir_inst *skipped) {
+  ir_inst *block = ir_emit(b, IR_BLOCK, IR_VOID, 0, NULL);
+  if (skipped) ir_add_phi(b->kernel, block, skipped->type);
+  ir_builder inside = {b->kernel, &block->body, b->site};
+  ir_inst *skip = ir_unary(&inside, IR_NOT, condition), *branch = ir_emit(&inside, IR_IF, IR_VOID, 1, &skip);
+  ir_emit(&(ir_builder){b->kernel, &branch->body, b->site}, IR_JUMP, IR_VOID, skipped != NULL, &skipped)
+      ->target = block;
+  return inside;
+}
+
+static ir_inst *is_in_bounds(ir_builder *b, const ir_inst *load) {
+  ir_kernel *kernel = b->kernel;
+  const ir_array *array = &kernel->arrays.at[load->access->array];
+  ir_inst *inside = ir_bool(kernel, true);
+  for (int k = 0; k < load->args.count; k++) {
+    int64_t dim = array->offset + (int64_t)(sizeof(void *) + (size_t)k * sizeof(xpu_dim));
+    bool fixed = k >= array->rank;
+    ir_inst *lower =
+        fixed ? ir_int(kernel, 1)
+              : ir_floating(kernel, IR_PARAM, IR_INT, dim + (int64_t)offsetof(xpu_dim, lower), XPU_I64);
+    ir_inst *extent =
+        fixed ? ir_int(kernel, load->access->fixed[k - array->rank].extent)
+              : ir_floating(kernel, IR_PARAM, IR_INT, dim + (int64_t)offsetof(xpu_dim, extent), XPU_I64);
+    ir_inst *position = ir_binary(b, IR_SUB, load->args.at[k], lower);
+    inside = ir_binary(b, IR_AND, inside, ir_binary(b, IR_LE, ir_int(kernel, 0), position));
+    inside = ir_binary(b, IR_AND, inside, ir_binary(b, IR_LT, position, extent));
+  }
+  return inside;
+}
+
+/* The loop may never come to its load, and then the indices may be anything. */
+static ir_inst *load_early(promoter *p, ir_builder *b, const ir_inst *loop) {
+  for (const ir_inst *inst = loop->body.first; inst && !ir_is(inst, IR_EFFECT); inst = inst->next)
+    if (is_element(p, inst)) return copy_access(b, inst);
+  ir_inst *valid = is_in_bounds(b, p->element);
+  ir_builder inside = only_if(b, valid, ir_floating(p->kernel, IR_UNDEF, p->element->type, 0, 0));
+  ir_inst *block = b->region->last, *value = copy_access(&inside, p->element);
+  ir_emit(&inside, IR_JUMP, IR_VOID, 1, &value)->target = block;
+  return block->phis.at[0];
+}
+
+static void store_late(promoter *p, ir_region *out, variable v) {
+  ir_builder b = {p->kernel, out, p->store->site}, inside = only_if(&b, v.dirty, NULL);
+  copy_access(&inside, p->store)->args.at[ir_index_count(p->store)] = v.value;
+  ir_emit(&inside, IR_JUMP, IR_VOID, 0, NULL)->target = out->last;
+}
+
+static const ir_inst **carrier(promoter *p, const ir_inst *construct) {
+  return ir_record(&p->carriers, construct);
+}
+
+static void send(promoter *p, ir_inst *entry, variable v) {
+  XPU_PUSH(p->kernel->arena, entry->args, v.value);
+  XPU_PUSH(p->kernel->arena, entry->args, v.dirty);
+}
+
+static void carry(promoter *p, ir_region *region, variable v);
+
+/* Every construct gets phis for the variable. Those that turn out needless go in the next round. */
+static variable carry_through(promoter *p, ir_inst *construct, variable v) {
+  variable joined = v;
+  if (p->store && construct->op != IR_IF) {
+    *carrier(p, construct) = p->element;
+    joined.value = ir_add_phi(p->kernel, construct, v.value->type);
+    joined.dirty = ir_add_phi(p->kernel, construct, IR_BOOL);
+    if (construct->op == IR_LOOP) send(p, construct, v);
+  }
+  carry(p, &construct->body, construct->op == IR_LOOP ? joined : v);
+  return joined;
+}
+
+static void carry(promoter *p, ir_region *region, variable v) {
+  ir_region out = {0};
+  IR_EACH_TAKEN (inst, *region) {
+    if (is_element(p, inst) && inst->op == IR_LOAD) {
+      ir_replace(&p->replacements, inst, v.value);
+    } else if (is_element(p, inst)) {
+      v = (variable){inst->args.at[ir_index_count(inst)], ir_bool(p->kernel, true)};
+      if (inst->access->kind == XPU_F32)
+        v.value = ir_unary(&(ir_builder){p->kernel, &out, inst->site}, IR_ROUND_F32, v.value);
+    } else {
+      if (inst->body.first) v = carry_through(p, inst, v);
+      if (p->store && inst->op == IR_JUMP && *carrier(p, inst->target) == p->element)
+        send(p, inst, v);
+      else if (p->store && (inst->op == IR_JUMP || inst->op == IR_RETURN))
+        store_late(p, &out, v);
+      ir_append(&out, inst);
+    }
+  }
+  *region = out;
+}
+
+static void promote_in(promoter *p, ir_inst *loop, ir_region *before) {
+  p->accesses.count = 0;
+  ir_walk(loop->body, collect, p);
+  for (int k = 0; k < p->accesses.count && p->accesses.count <= MOST_ACCESSES; k++) {
+    if (!can_promote(p, loop, p->accesses.at[k])) continue;
+    ir_inst *first = load_early(p, &(ir_builder){p->kernel, before, p->element->site}, loop);
+    carry_through(p, loop, (variable){first, ir_bool(p->kernel, false)});
+    p->changed = true;
+  }
+}
+
+/* Outer loops go first, so that an element is held for as long as it can be. */
+static void promote_region(promoter *p, ir_region *region) {
+  ir_region out = {0};
+  IR_EACH_TAKEN (inst, *region) {
+    if (inst->op == IR_LOOP) promote_in(p, inst, &out);
+    if (inst->body.first) promote_region(p, &inst->body);
+    ir_append(&out, inst);
+  }
+  *region = out;
+}
+
+bool ir_promote(ir_kernel *kernel, xpu_arena *scratch) {
+  bool any_exclusive = false;
+  for (int k = 0; k < kernel->arrays.count; k++) any_exclusive |= kernel->arrays.at[k].exclusive;
+  if (!any_exclusive) return false;
+  promoter p = {.kernel = kernel,
+                .flow = ir_study(kernel, scratch),
+                .replacements = IR_TABLE(scratch, ir_inst *),
+                .carriers = IR_TABLE(scratch, ir_inst *)};
+  IR_EACH_FUNCTION (function, kernel) {
+    promote_region(&p, &function->body);
+    if (p.changed) ir_substitute_all(&p.replacements, &function->body);
+  }
+  return p.changed;
+}
