@@ -5,10 +5,14 @@
  * holds just what has to be accumulated. */
 #include "compiler/prove/study.h"
 
+#include <math.h>
 #include <string.h>
 
+/* FLOOR, TO_INT, LT and SELECT compare a float with an integer. */
+enum { CONTEST_STEPS = 4 };
+
 typedef struct mark {
-  const ir_inst *carries, *picks; /* the load for which it is a carrier; a SELECT of an extreme */
+  const ir_inst *carries, *picks; /* the load for which it is a carrier; for which it picks an extreme */
 } mark;
 
 typedef struct tracer {
@@ -39,16 +43,12 @@ static bool agree_on(tracer *t, ir_update kind) {
   return t->has_kind = true;
 }
 
-static bool same_operands(const ir_inst *a, const ir_inst *b, int count) {
-  return count == 0 || !memcmp(a->args.at, b->args.at, (size_t)count * sizeof(ir_inst *));
-}
-
 /* Whether a store goes to the load's place, at most once for each time that the load runs. */
 static bool stores_back(const tracer *t, const ir_inst *store) {
   const ir_inst *load = t->update.load;
   return store->op == IR_STORE && store->access == load->access &&
-         same_operands(store, load, load->args.count) && !place_of(t, store)->update &&
-         place_of(t, store)->loop == place_of(t, load)->loop;
+         !memcmp(store->args.at, load->args.at, (size_t)load->args.count * sizeof(ir_inst *)) &&
+         !place_of(t, store)->update && place_of(t, store)->loop == place_of(t, load)->loop;
 }
 
 static void add_carrier(tracer *t, ir_inst *inst) {
@@ -57,7 +57,7 @@ static void add_carrier(tracer *t, ir_inst *inst) {
   XPU_PUSH(t->arena, t->carriers, inst);
 }
 
-static bool passes_on(const ir_inst *user) {
+static bool passes_on(const tracer *t, const ir_inst *user) {
   switch (user->op) {
   case IR_ADD:
   case IR_SUB:
@@ -67,8 +67,9 @@ static bool passes_on(const ir_inst *user) {
   case IR_OR:
   case IR_XOR:
   case IR_SELECT:
-  case IR_ROUND_F32: return true;
-  case IR_TO_FLOAT: return ir_is_float(user->args.at[0]->type);
+  case IR_ROUND_F32:
+  case IR_TO_FLOAT: return true;
+  case IR_TO_INT: return t->update.load->type == IR_INT;
   default: return false;
   }
 }
@@ -80,7 +81,7 @@ static void gather_carriers(tracer *t) {
     ir_list users = place_of(t, carrier)->users;
     for (int u = 0; u < users.count; u++) {
       ir_inst *user = users.at[u];
-      if (passes_on(user)) add_carrier(t, user);
+      if (passes_on(t, user)) add_carrier(t, user);
       if (user->op != IR_JUMP && user->op != IR_LOOP) continue;
       ir_list phis = user->op == IR_JUMP ? user->target->phis : user->phis;
       for (int k = 0; k < phis.count; k++)
@@ -89,36 +90,53 @@ static void gather_carriers(tracer *t) {
   }
 }
 
-static bool same_exit(const ir_inst *a, const ir_inst *b) {
-  return (a->op == IR_JUMP || a->op == IR_RETURN) && a->op == b->op && a->target == b->target &&
-         same_operands(a, b, a->args.count);
+/* Conversions to floats keep the order of numbers, so a contest may ignore them. */
+static const ir_inst *unconverted(const ir_inst *value) {
+  while (value->op == IR_TO_FLOAT || value->op == IR_ROUND_F32) value = value->args.at[0];
+  return value;
 }
 
-/* Whether the code from `inst` on does no more than store the rival, perhaps under further conditions, and
- * then leave as `exit` does. */
-static bool only_stores(tracer *t, ir_inst *inst, const ir_inst *rival, const ir_inst *exit) {
-  for (; inst && !same_exit(inst, exit); inst = inst->next) {
+static bool is_pick(contest c, const ir_inst *taken, const ir_inst *kept) {
+  return unconverted(taken) == unconverted(c.rival) && unconverted(kept) == unconverted(c.carrier);
+}
+
+/* Whether `inst` leaves as `exit` does, though perhaps with the rival where that has the carrier. */
+static bool leaves_like(tracer *t, const ir_inst *inst, const ir_inst *exit, contest c) {
+  if (inst->op != exit->op || inst->target != exit->target) return false;
+  for (int k = 0; k < exit->args.count; k++) {
+    if (inst->args.at[k] == exit->args.at[k]) continue;
+    if (!is_pick(c, inst->args.at[k], exit->args.at[k])) return false;
+    t->marks[inst->id].picks = t->update.load;
+  }
+  return true;
+}
+
+/* Whether the code from `inst` on does no more than store or send the rival, perhaps under further
+ * conditions. */
+static bool only_takes(tracer *t, ir_inst *inst, const ir_inst *exit, contest c) {
+  for (; !ir_is(inst, IR_ENDS); inst = inst->next) {
     if (inst->op == IR_IF) {
-      if (!only_stores(t, inst->body.first, rival, exit)) return false;
-    } else if (stores_back(t, inst) && inst->args.at[inst->args.count - 1] == rival) {
+      if (!only_takes(t, inst->body.first, exit, c)) return false;
+    } else if (stores_back(t, inst) && is_pick(c, inst->args.at[inst->args.count - 1], c.carrier)) {
       XPU_PUSH(t->arena, t->update.stores, inst);
-    } else if (inst->op == IR_CHECK_RANGE ? inst->args.at[0] != rival : !ir_is(inst, IR_PURE | IR_READS)) {
+    } else if (inst->op == IR_CHECK_RANGE ? !is_pick(c, inst->args.at[0], c.carrier)
+                                          : !ir_is(inst, IR_PURE | IR_READS)) {
       return false;
     }
   }
-  return inst != NULL;
+  return leaves_like(t, inst, exit, c);
 }
 
 /* Whether a SELECT or an IF takes the rival when its condition is `outcome`, and else keeps the carrier. */
 static bool takes_rival(tracer *t, ir_inst *user, contest c, bool outcome) {
   if (!c.tells[outcome]) return false;
   if (user->op == IR_SELECT) {
-    if (user->args.at[2 - outcome] != c.rival || user->args.at[1 + outcome] != c.carrier) return false;
+    if (!is_pick(c, user->args.at[2 - outcome], user->args.at[1 + outcome])) return false;
     t->marks[user->id].picks = t->update.load;
   } else {
-    ir_inst *sides[] = {user->next, user->body.first};
-    if (!same_exit(sides[!outcome], sides[!outcome]) ||
-        !only_stores(t, sides[outcome], c.rival, sides[!outcome]))
+    ir_inst *sides[] = {user->next, user->body.first}, *exit = sides[!outcome];
+    while (ir_is(exit, IR_PURE)) exit = exit->next;
+    if ((exit->op != IR_JUMP && exit->op != IR_RETURN) || !only_takes(t, sides[outcome], exit, c))
       return false;
   }
   return agree_on(t, outcome == c.greater_when ? IR_UPDATE_MAX : IR_UPDATE_MIN);
@@ -153,23 +171,84 @@ static bool checks_element_range(const tracer *t, const ir_inst *check) {
          least->integer == type->least && greatest->integer == type->greatest;
 }
 
-static bool is_fair_use(tracer *t, const ir_inst *carrier, ir_inst *user) {
+/* The edge of the integers, with which a float is compared before it is converted. */
+static bool is_huge(const ir_inst *inst) {
+  return inst && inst->op == IR_CONST && fabs(inst->number) == 0x1p63;
+}
+
+static bool is_order(const ir_inst *inst) { return inst->op == IR_LT || inst->op == IR_LE; }
+
+/* The contest that an instruction holds with a carrier; it has no rival if there is none. A float is compared
+ * with an integer by a SELECT, of two comparisons that differ on ties or of one after rounding the float. */
+static contest contest_in(const ir_inst *inst, const ir_inst *carrier) {
+  const ir_inst *order = inst->op == IR_SELECT ? inst->args.at[1] : inst,
+                *plain = inst->op == IR_SELECT ? inst->args.at[2] : inst;
+  if (!is_order(order) || !is_order(plain)) return (contest){0};
+  bool first = plain->args.at[0] == carrier;
+  const ir_inst *own = order->args.at[!first], *rival = order->args.at[first];
+  bool direct = own == carrier && rival == plain->args.at[first];
+  bool rounded = own->op == IR_TO_INT &&
+                 (own->args.at[0]->op == IR_FLOOR || own->args.at[0]->op == IR_CEIL) &&
+                 own->args.at[0]->args.at[0] == carrier && plain->args.at[first]->op == IR_CONST;
+  if (plain->args.at[!first] != carrier || !(direct || rounded)) return (contest){0};
+  return (contest){carrier, rival, first, {true, true}};
+}
+
+/* Whether all that is made from `inst`, within a few steps, is a contest that picks an extreme. */
+static bool only_contests(tracer *t, const ir_inst *inst, const ir_inst *carrier, int steps) {
+  if (steps == 0 || !ir_is(inst, IR_PURE)) return false;
+  ir_list users = place_of(t, inst)->users;
+  contest c = contest_in(inst, carrier);
+  bool is_part =
+      users.count > 0 && users.at[0]->type == IR_BOOL && (users.at[0]->op == IR_SELECT || is_huge(c.rival));
+  if (c.rival && !is_part) return !carries(t, c.rival) && only_picks_extreme(t, inst, c);
+  for (int u = 0; u < users.count; u++)
+    if (!only_contests(t, users.at[u], carrier, steps - 1)) return false;
+  return true;
+}
+
+static bool only_checked(const tracer *t, const ir_inst *inst) {
+  if (inst->op == IR_CHECK) return true;
+  ir_list users = place_of(t, inst)->users;
+  for (int u = 0; u < users.count; u++) {
+    ir_op op = users.at[u]->op;
+    if ((op != IR_NOT && op != IR_AND && op != IR_OR && op != IR_CHECK) || !only_checked(t, users.at[u]))
+      return false;
+  }
+  return true;
+}
+
+/* Whether `user` is part of a check that a float is a number, or that a sum with an integer element is an
+ * integer again. Those can be asked of the amount alone. */
+static bool checks_amount(const tracer *t, const ir_inst *carrier, const ir_inst *user) {
   ir_inst *const *args = user->args.at;
+  if (user->op == IR_EQ && args[0] == args[1]) return only_checked(t, user);
+  if (t->update.load->type != IR_INT || carrier->type == IR_INT) return false;
+  ir_list users = place_of(t, user)->users;
+  switch (user->op) {
+  case IR_FLOOR:
+    return users.count == 1 && users.at[0]->op == IR_EQ && checks_amount(t, carrier, users.at[0]);
+  case IR_EQ:
+    return args[0]->op == IR_FLOOR && args[0]->args.at[0] == carrier && args[1] == carrier &&
+           only_checked(t, user);
+  case IR_LT:
+  case IR_LE: return (is_huge(args[0]) || is_huge(args[1])) && only_checked(t, user);
+  default: return user->op == IR_CHECK;
+  }
+}
+
+static bool is_fair_use(tracer *t, const ir_inst *carrier, ir_inst *user) {
   switch (user->op) {
   case IR_STORE: XPU_PUSH(t->arena, t->update.stores, user); return stores_back(t, user);
   case IR_CHECK_RANGE:
     XPU_PUSH(t->arena, t->update.overflow_checks, user);
     return checks_element_range(t, user);
-  case IR_LT:
-  case IR_LE: {
-    bool first = args[0] == carrier;
-    return !carries(t, args[first]) &&
-           only_picks_extreme(t, user, (contest){carrier, args[first], first, {true, true}});
-  }
-  case IR_SELECT: return args[0] != carrier;
+  case IR_SELECT: return user->args.at[0] != carrier;
   case IR_JUMP:
   case IR_LOOP: return true;
-  default: return passes_on(user);
+  default:
+    return passes_on(t, user) || checks_amount(t, carrier, user) ||
+           only_contests(t, user, carrier, CONTEST_STEPS);
   }
 }
 
@@ -177,7 +256,8 @@ static bool all_senders_carry(const tracer *t, const ir_inst *phi) {
   const ir_inst *construct = phi->target;
   ir_list jumps = place_of(t, construct)->jumps;
   for (int k = 0; k < jumps.count; k++)
-    if (!carries(t, jumps.at[k]->args.at[phi->integer])) return false;
+    if (!carries(t, jumps.at[k]->args.at[phi->integer]) && t->marks[jumps.at[k]->id].picks != t->update.load)
+      return false;
   return construct->op == IR_BLOCK || carries(t, construct->args.at[phi->integer]);
 }
 

@@ -48,8 +48,7 @@ static bool is_reproducible(const prove_launch *launch, const ir_inst *inst, con
   case IR_DIV:
   case IR_SQRT: return mode != XPU_MATH_FAST;
   case IR_MATH:
-    return mode != XPU_MATH_FAST && inst->integer == IR_MATH_pow && operands[0].f == 2 &&
-           operands[1].f == floor(operands[1].f);
+    return mode != XPU_MATH_FAST && inst->integer == IR_MATH_exp2 && operands[0].f == floor(operands[0].f);
   default: return true;
   }
 }
