@@ -4,6 +4,7 @@
  * bytes, so we run a full collection whenever enough array memory may have become garbage. Steps would not
  * do: in generational mode they never reach an array that has grown old. */
 #include "lua/objects.h"
+#include "lua/watch.h"
 
 /* Garbage may grow to the larger of this and a multiple of Lua's heap, which is what a collection must
  * traverse. That keeps its cost in proportion to the cost of filling the arrays. */
@@ -13,6 +14,7 @@ static const xpu_class owner_class = {"xpu.memory", "an array's memory"};
 
 void xpu_free(lua_State *L, xpu_memory *memory) {
   if (memory->freed) return;
+  xpu_watch_free(L, memory);
   xpu_state *state = xpu_state_of(L);
   state->bytes_in_use -= (int64_t)memory->size;
   state->uncollected -= memory->size < state->uncollected ? memory->size : state->uncollected;
@@ -37,6 +39,7 @@ static bool collection_is_due(lua_State *L, size_t size) {
 }
 
 xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
+  xpu_watch_refuse(L, "make an array");
   xpu_end_assignments(L);
   xpu_array array = *like;
   size_t size;

@@ -1,5 +1,6 @@
 /* The array object: indexing, properties and iteration. Its view never changes once it is made. */
 #include "lua/objects.h"
+#include "lua/watch.h"
 
 const xpu_class xpu_array_class = {"xpu.array", "an array"};
 
@@ -108,6 +109,7 @@ static int array_index(lua_State *L) {
   lua_Integer index;
   if (!xpu_to_integer(L, 2, &index)) {
     lua_settop(L, 2);
+    xpu_watch_outside(L);
     lua_pushvalue(L, 2);
     if (lua_rawget(L, lua_upvalueindex(2)) == LUA_TNIL) push_property(L, xpu_check_array(L, 1));
     return 1;
@@ -115,7 +117,7 @@ static int array_index(lua_State *L) {
   const xpu_array *array = xpu_check_array(L, 1);
   xpu_record place;
   if (!locate(array, index, &place))
-    lua_pushnil(L);
+    xpu_push_outside(L);
   else if (has_parts(array))
     push_part(L, array, index, &place);
   else
@@ -127,9 +129,11 @@ static int array_newindex(lua_State *L) {
   const xpu_array *array = check_live_array(L, 1);
   lua_Integer index = xpu_check_integer(L, 2, "the index in an assignment to an array");
   xpu_record place;
-  if (!locate(array, index, &place))
+  if (!locate(array, index, &place)) {
+    xpu_watch_outside(L);
     xpu_raisef(L, "index %lld is outside the array (%lld..%lld)", index, array->dims->lower,
                xpu_upper_bound(array->dims));
+  }
   if (array->rank == 1) {
     xpu_assign(L, 3, &place);
   } else {

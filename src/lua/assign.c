@@ -5,6 +5,7 @@
  * or struct overwrote until the next read, and meanwhile a source that was overwritten gives its old value.
  * Nothing here allocates from Lua, so no finalizer runs between two such stores. */
 #include "lua/objects.h"
+#include "lua/watch.h"
 
 #include <stdlib.h>
 
@@ -115,7 +116,9 @@ void xpu_assign_view(lua_State *L, int index, const xpu_array *view) {
   /* The slot counts as empty until it is complete, in case of an error. */
   overwritten *store = &assigner->slots[assigner->stores % REMEMBERED];
   store->span = (xpu_span){0, 0};
+  xpu_watch_as(L, XPU_WATCH_NOTHING);
   xpu_gather(L, view, reserve(L, &store->old, size));
+  xpu_watch_as(L, XPU_WATCH_PLAIN);
   store->view = *view;
   store->span = xpu_array_span(view);
   store->dense = xpu_array_spacing(view) == (int64_t)view->type->size;

@@ -16,6 +16,7 @@ typedef struct xpu_state {
   size_t uncollected;            /* bytes of arrays made since the last full collection, and not freed */
   struct xpu_assigner *assigner; /* see assign.c */
   bool assigning;                /* the assigner holds overwritten values */
+  struct xpu_watcher *watcher;   /* set while the "lua" device runs a kernel */
 } xpu_state;
 
 static inline xpu_state *xpu_state_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }

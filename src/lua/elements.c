@@ -1,5 +1,6 @@
 /* The host's reads and writes of elements, on any device, and their bytes as Lua values. */
 #include "lua/objects.h"
+#include "lua/watch.h"
 
 #include <limits.h>
 
@@ -25,6 +26,7 @@ static void transfer(lua_State *L, const xpu_record *place, void *to, const void
 
 void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *bytes) {
   xpu_check_live(L, place->memory);
+  xpu_watch(L, place, count, false);
   if (xpu_is_on_host(place->memory))
     copy_bytes(bytes, xpu_address(place->memory, place->offset), count * place->type->size);
   else
@@ -33,6 +35,7 @@ void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *by
 
 void xpu_host_write(lua_State *L, const xpu_record *place, size_t count, const void *bytes) {
   xpu_check_live(L, place->memory);
+  xpu_watch(L, place, count, true);
   if (xpu_is_on_host(place->memory))
     copy_bytes(xpu_address(place->memory, place->offset), bytes, count * place->type->size);
   else

@@ -3,6 +3,7 @@
  * The table of methods acts as a struct's metatable and as its __index table, as it does in kernels. Its real
  * metatable stays hidden and looks there at each use, so methods may be added after xpu.struct returns. */
 #include "lua/objects.h"
+#include "lua/watch.h"
 
 const xpu_class xpu_record_class = {"xpu.struct", "a struct"};
 
@@ -114,7 +115,7 @@ static int record_index(lua_State *L) {
   else if (record->type->kind == XPU_STRUCT)
     return index_methods(L, record->type);
   else
-    lua_pushnil(L);
+    xpu_push_outside(L);
   return 1;
 }
 

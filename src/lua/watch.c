@@ -1,0 +1,289 @@
+/* The watcher of an interpreted launch: it feeds the race detector, and turns what that finds, and indices
+ * outside an array, into errors that use the kernel's own names. lua/xpu/interpreter.lua drives it. */
+#include "lua/watch.h"
+
+#include "lua/objects.h"
+
+#include <inttypes.h>
+
+typedef struct xpu_watcher {
+  xpu_detector detector;
+  xpu_watch_mode mode;
+} xpu_watcher;
+
+static const xpu_class watcher_class = {"xpu.watcher", "a watcher"};
+
+/* A watcher's user values: a list of {value =, name =} for the captured objects, and the function that words
+ * a conflict. While it is active, the registry holds it under its own address. */
+enum { OBJECTS = 1, REPORT = 2 };
+
+static void push_user_value(lua_State *L, int which) {
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, xpu_state_of(L)->watcher);
+  lua_getiuservalue(L, -1, which);
+  lua_remove(L, -2);
+}
+
+/* ---- Names ---- */
+
+/* Pushes entry `number` of the list of objects at `list`, as its name and then its value. */
+static bool push_object(lua_State *L, int list, lua_Integer number) {
+  if (lua_rawgeti(L, list, number) != LUA_TTABLE) return false;
+  lua_getfield(L, -1, "name");
+  lua_getfield(L, -2, "value");
+  return true;
+}
+
+/* Splits the distance from a view's start into a position on each axis, and leaves what is within the
+ * element. False if it is in no element. */
+static bool split_offset(const xpu_array *view, xpu_int *offset, xpu_int *positions) {
+  bool done[XPU_MAX_RANK] = {false};
+  for (int axis = 0; axis < view->rank; axis++)
+    if (view->dims[axis].stride < 0) *offset -= (view->dims[axis].extent - 1) * view->dims[axis].stride;
+  if (*offset < 0 || xpu_array_count(view) == 0) return false;
+  for (int left = view->rank; left > 0; left--) {
+    int widest = -1;
+    for (int axis = 0; axis < view->rank; axis++)
+      if (!done[axis] &&
+          (widest < 0 || imaxabs(view->dims[axis].stride) > imaxabs(view->dims[widest].stride)))
+        widest = axis;
+    const xpu_dim *dim = &view->dims[widest];
+    xpu_int stride = imaxabs(dim->stride), steps = dim->extent > 1 && stride ? *offset / stride : 0;
+    if (steps >= dim->extent) return false;
+    *offset -= steps * stride;
+    positions[widest] = dim->stride < 0 ? dim->extent - 1 - steps : steps;
+    done[widest] = true;
+  }
+  return *offset < (xpu_int)view->type->size;
+}
+
+/* Appends "[3][2].pos.x" to the string on top of the stack, if the view holds the address. */
+static bool append_path(lua_State *L, const xpu_array *view, const char *address) {
+  if (view->memory && (view->memory->freed || !xpu_is_on_host(view->memory))) return false;
+  xpu_int offset = (xpu_int)((uintptr_t)address - (uintptr_t)xpu_address(view->memory, view->offset));
+  xpu_int positions[XPU_MAX_RANK];
+  if (!split_offset(view, &offset, positions)) return false;
+  for (int axis = 0; axis < view->rank; axis++) {
+    lua_pushfstring(L, "[%I]", (lua_Integer)(view->dims[axis].lower + positions[axis]));
+    lua_concat(L, 2);
+  }
+  for (int64_t i = 0; view->type->kind == XPU_STRUCT && i < view->type->count; i++) {
+    const xpu_field *field = &view->type->fields[i];
+    if ((size_t)offset - field->offset >= field->type->size) continue;
+    lua_pushfstring(L, ".%s", field->name);
+    lua_concat(L, 2);
+    xpu_array part;
+    xpu_view_place(&(xpu_record){field->type, NULL, (uintptr_t)address - (size_t)offset + field->offset},
+                   &part);
+    return append_path(L, &part, address);
+  }
+  return true;
+}
+
+static void push_element_name(lua_State *L, const char *address) {
+  push_user_value(L, OBJECTS);
+  int list = lua_gettop(L);
+  for (lua_Integer number = 1; push_object(L, list, number); number++, lua_settop(L, list)) {
+    xpu_array view;
+    bool is_view = xpu_to_view(L, -1, &view);
+    lua_pop(L, 1);
+    if (is_view && append_path(L, &view, address)) return;
+  }
+  lua_pushliteral(L, "an element");
+}
+
+/* The name of the object at position 1, or else that of the first one in the same memory. */
+static const char *push_array_name(lua_State *L, const xpu_memory *memory) {
+  const char *name = NULL;
+  push_user_value(L, OBJECTS);
+  int list = lua_gettop(L);
+  for (lua_Integer number = 1; push_object(L, list, number); number++, lua_settop(L, list)) {
+    xpu_array view;
+    if (lua_rawequal(L, 1, -1) || (!name && memory && xpu_to_view(L, -1, &view) && view.memory == memory))
+      name = lua_tostring(L, -2);
+  }
+  return name ? lua_pushfstring(L, "'%s'", name) : "the array";
+}
+
+/* ---- The hooks ---- */
+
+static void check_conflict(lua_State *L, xpu_conflict conflict, bool write) {
+  if (conflict.kind == XPU_NO_CONFLICT) return;
+  if (conflict.kind == XPU_DETECTOR_FULL) xpu_raisef(L, "not enough memory to watch the kernel for races");
+  push_element_name(L, conflict.address);
+  push_user_value(L, REPORT);
+  lua_insert(L, -2);
+  lua_pushboolean(L, write);
+  lua_pushinteger(L, (lua_Integer)conflict.other - 1);
+  lua_pushboolean(L, conflict.other_writes);
+  if (conflict.kind == XPU_PROTECTED) lua_pop(L, 2);
+  lua_call(L, conflict.kind == XPU_PROTECTED ? 2 : 4, 1);
+  xpu_raisef(L, "%s", lua_tostring(L, -1));
+}
+
+void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool write) {
+  xpu_watcher *watcher = xpu_state_of(L)->watcher;
+  if (watcher->mode == XPU_WATCH_NOTHING || (!place->memory && !write)) return;
+  xpu_use use = !place->memory                      ? XPU_USE_WRITE_LOCAL
+                : watcher->mode == XPU_WATCH_ATOMIC ? XPU_USE_ATOMIC
+                : write                             ? XPU_USE_WRITE
+                                                    : XPU_USE_READ;
+  if (!xpu_is_on_host(place->memory))
+    xpu_raisef(L, "%s is on %s, but the kernel runs on lua: move it with :to",
+               push_array_name(L, place->memory), place->memory->device->spec);
+  char *address = xpu_address(place->memory, place->offset);
+  check_conflict(L, xpu_detect(&watcher->detector, use, place->type, address, count), write);
+}
+
+void xpu_watch_as(lua_State *L, xpu_watch_mode mode) {
+  if (xpu_state_of(L)->watcher) xpu_state_of(L)->watcher->mode = mode;
+}
+
+static bool called_by_iterator(lua_State *L) {
+  lua_Debug frame;
+  return lua_getstack(L, 1, &frame) && lua_getinfo(L, "Sn", &frame) && *frame.what == 'C' &&
+         strcmp(frame.namewhat, "for iterator") == 0;
+}
+
+void xpu_watch_outside(lua_State *L) {
+  if (!xpu_state_of(L)->watcher || lua_type(L, 2) == LUA_TSTRING || called_by_iterator(L)) return;
+  xpu_array view;
+  if (!xpu_to_view(L, 1, &view)) return;
+  lua_Integer index = xpu_check_integer(L, 2, "an index");
+  xpu_raisef(L, "index %lld is outside %s (%lld..%lld)", index, push_array_name(L, view.memory),
+             view.dims->lower, xpu_upper_bound(view.dims));
+}
+
+void xpu_watch_refuse(lua_State *L, const char *what) {
+  if (xpu_state_of(L)->watcher) xpu_raisef(L, "a kernel cannot %s: do that before the launch", what);
+}
+
+void xpu_watch_free(lua_State *L, const xpu_memory *memory) {
+  xpu_watcher *watcher = xpu_state_of(L)->watcher;
+  if (watcher) xpu_forget_bytes(&watcher->detector, memory->data, memory->size);
+}
+
+/* ---- What the interpreter calls ---- */
+
+static xpu_detector *active_detector(lua_State *L) {
+  xpu_watcher *watcher = xpu_state_of(L)->watcher;
+  luaL_argcheck(L, xpu_check_object(L, 1, &watcher_class) == watcher, 1, "the watcher has stopped");
+  watcher->mode = XPU_WATCH_PLAIN;
+  xpu_end_assignments(L);
+  return &watcher->detector;
+}
+
+/* watcher:enter(iteration [, probe]), with iterations numbered from 0. */
+static int enter(lua_State *L) {
+  xpu_detector *detector = active_detector(L);
+  lua_Integer probe = luaL_optinteger(L, 3, 0);
+  luaL_argcheck(L, probe >= 0 && probe <= XPU_PROBES, 3, "no such probe");
+  detector->iteration = (uint32_t)((lua_Unsigned)luaL_checkinteger(L, 2) % UINT32_MAX) + 1;
+  xpu_end_probe(detector);
+  if (probe) xpu_begin_probe(detector, (int)probe);
+  return 0;
+}
+
+static int roll_back(lua_State *L) {
+  lua_pushboolean(L, xpu_end_probe(active_detector(L)));
+  return 1;
+}
+
+static int contested(lua_State *L) {
+  lua_pushboolean(L, active_detector(L)->contested);
+  return 1;
+}
+
+static int judge(lua_State *L) {
+  unsigned finished = (unsigned)luaL_checkinteger(L, 2) % (1U << XPU_PROBES);
+  int witness = xpu_judge_probes(active_detector(L), finished, lua_toboolean(L, 3));
+  lua_pushinteger(L, witness);
+  return witness ? 1 : 0;
+}
+
+static int stop(lua_State *L) {
+  xpu_watcher *watcher = xpu_check_object(L, 1, &watcher_class);
+  if (xpu_state_of(L)->watcher != watcher) return 0;
+  xpu_state_of(L)->watcher = NULL;
+  xpu_end_probe(&watcher->detector);
+  xpu_arena_free(&watcher->detector.arena);
+  lua_pushnil(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, watcher);
+  return 0;
+}
+
+/* watch.start(objects, report) */
+static int start(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  xpu_watch_refuse(L, "launch another");
+  xpu_watcher *watcher = memset(xpu_new_object(L, &watcher_class, sizeof *watcher, 2), 0, sizeof *watcher);
+  int self = lua_gettop(L);
+  for (int which = OBJECTS; which <= REPORT; which++) {
+    lua_pushvalue(L, which);
+    lua_setiuservalue(L, self, which);
+  }
+  for (lua_Integer number = 1; push_object(L, 1, number); number++, lua_settop(L, self)) {
+    const xpu_record *record = xpu_to_record(L, -1);
+    if (!record || record->memory) continue;
+    xpu_conflict conflict =
+        xpu_detect(&watcher->detector, XPU_USE_PROTECT, record->type, xpu_address(NULL, record->offset), 1);
+    if (conflict.kind) xpu_arena_free(&watcher->detector.arena);
+    check_conflict(L, conflict, false);
+  }
+  lua_copy(L, self, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, watcher);
+  xpu_state_of(L)->watcher = watcher;
+  return 1;
+}
+
+/* Appends to the list on top of the stack the methods of a type and of its parts. */
+static void list_methods(lua_State *L, const xpu_type *type) {
+  while (type->kind == XPU_FIXED_ARRAY) type = type->element;
+  if (xpu_is_number_like(type)) return;
+  xpu_push_methods(L, type);
+  lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+  for (int64_t i = 0; i < type->count; i++) list_methods(L, type->fields[i].type);
+}
+
+/* watch.methods(value): the tables of methods that an array, a struct or a struct type leads to. */
+static int methods(lua_State *L) {
+  xpu_array view = {.type = xpu_to_struct_type(L, 1)};
+  bool typed = view.type || xpu_to_view(L, 1, &view);
+  lua_newtable(L);
+  if (typed) list_methods(L, view.type);
+  return 1;
+}
+
+/* watch.layout(value): for a struct or a fixed array, the list of its keys, and for a struct its type. */
+static int layout(lua_State *L) {
+  const xpu_record *record = xpu_to_record(L, 1);
+  if (!record) return 0;
+  const xpu_type *type = record->type;
+  lua_newtable(L);
+  for (int64_t i = 0; i < type->count; i++) {
+    if (type->kind == XPU_STRUCT)
+      lua_pushstring(L, type->fields[i].name);
+    else
+      lua_pushinteger(L, i + 1);
+    lua_rawseti(L, -2, i + 1);
+  }
+  if (type->kind != XPU_STRUCT) return 1;
+  xpu_push_struct_type(L, type);
+  return 2;
+}
+
+void xpu_open_watch(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"start", start}, {"methods", methods}, {"layout", layout}, {NULL, NULL}};
+  static const luaL_Reg members[] = {
+      {"enter", enter}, {"roll_back", roll_back}, {"contested", contested}, {"judge", judge},
+      {"stop", stop},   {"__close", stop},        {"__gc", stop},           {NULL, NULL}};
+  xpu_define_class(L, &watcher_class, members);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -2, "__index");
+  luaL_getsubtable(L, XPU_OPEN_MODULE, "intrinsics");
+  luaL_getsubtable(L, -1, "watch");
+  xpu_add_functions(L, functions);
+  lua_pushinteger(L, XPU_PROBES);
+  lua_setfield(L, -2, "PROBES");
+}

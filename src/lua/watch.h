@@ -1,0 +1,34 @@
+/* How the host's element accesses are watched while the "lua" device runs a kernel. Each function may raise,
+ * runs no Lua code otherwise, and costs one test when no kernel is running. */
+#ifndef XPU_LUA_WATCH_H
+#define XPU_LUA_WATCH_H
+
+#include "core/detector.h"
+#include "lua/bindings.h"
+
+void xpu_open_watch(lua_State *L);
+
+void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool write);
+/* Call before reading or writing `count` adjacent values. */
+static inline void xpu_watch(lua_State *L, const xpu_record *place, size_t count, bool write) {
+  if (xpu_state_of(L)->watcher) xpu_watch_access(L, place, count, write);
+}
+
+typedef enum xpu_watch_mode { XPU_WATCH_PLAIN, XPU_WATCH_ATOMIC, XPU_WATCH_NOTHING } xpu_watch_mode;
+/* Says how the accesses from now on count. */
+void xpu_watch_as(lua_State *L, xpu_watch_mode mode);
+
+/* Call when the key at position 2 is not in the array or fixed array at position 1. In a kernel that is an
+ * error, unless the key is a name or an iterator is looking for the end. */
+void xpu_watch_outside(lua_State *L);
+/* Pushes what reading such a key gives. */
+static inline void xpu_push_outside(lua_State *L) {
+  xpu_watch_outside(L);
+  lua_pushnil(L);
+}
+/* Raises if a kernel is running; `what` is something that kernels cannot do. */
+void xpu_watch_refuse(lua_State *L, const char *what);
+/* Call before freeing memory. */
+void xpu_watch_free(lua_State *L, const xpu_memory *memory);
+
+#endif
