@@ -1,0 +1,70 @@
+-- xpu.atomic: each operation returns the old value, and no update is lost.
+local xpu = require("xpu")
+local support = require("tests.support")
+local atomic = xpu.atomic
+
+describe("xpu.atomic", function()
+  it("returns the old value, on the host and in a kernel", function()
+    local function steps(_, cell, old)
+      old[1], old[2], old[3] = atomic.add(cell, 1, 7), atomic.min(cell, 1, 9), atomic.max(cell, 1, 14)
+      old[4], old[5], old[6] = atomic.band(cell, 1, 7), atomic.bor(cell, 1, 16), atomic.exchange(cell, 1, 3)
+      old[7], old[8], old[9] = atomic.cas(cell, 1, 4, 50), atomic.cas(cell, 1, 3, 60), atomic.add(cell, 1, -1)
+    end
+    for _, run in ipairs({ function(n, f, ...) f(n, ...) end, xpu.parallel_for }) do
+      for _, type in ipairs({ "i64", "u8" }) do
+        local cell, old = xpu.array({ 5, 77 }, type), xpu.zeros(9, "i64")
+        run(1, steps, cell, old)
+        assert.same({ { 5, 12, 9, 14, 6, 22, 3, 3, 60 }, { 59, 77 } }, { old:totable(), cell:totable() })
+      end
+    end
+  end)
+
+  it("loses no update, in rows and struct fields too", function()
+    local n = 30000
+    local stats = xpu.zeros(1, xpu.struct({ { count = "i32" }, { sum = "f64" }, { least = "f32" }, { bits = "u16" } }))
+    local grid = xpu.zeros(2, 3, "i64")
+    xpu.parallel_for(n, function(i)
+      atomic.add(stats[1], "count", 1)
+      atomic.add(stats[1], "sum", 0.5)
+      atomic.min(stats[1], "least", -i)
+      atomic.bor(stats[1], "bits", 1 << i % 16)
+      atomic.max(grid[i % 2 + 1], i % 3 + 1, i)
+    end)
+    assert.same({ n, n / 2, -n, 0xffff }, { stats[1].count, stats[1].sum, stats[1].least, stats[1].bits })
+    assert.same({ { n, n - 2, n - 4 }, { n - 3, n - 5, n - 1 } }, grid:totable())
+  end)
+
+  it("hands out each slot once", function()
+    local n, count = 30000, xpu.zeros(1, "i32")
+    local kept = xpu.zeros(n // 3, "i64")
+    xpu.parallel_for(n, function(i)
+      if i % 3 == 0 then kept[atomic.add(count, 1, 1) + 1] = i end
+    end)
+    local values = kept:totable()
+    table.sort(values)
+    for k = 1, n // 3 do assert(values[k] == 3 * k) end
+  end)
+
+  it("builds any update from compare-and-swap", function()
+    local product = xpu.ones(1, "i64")
+    xpu.parallel_for(200, function(i)
+      local seen = 0
+      repeat
+        local expected = seen
+        seen = atomic.cas(product, 1, expected, expected * (2 * i + 1))
+      until seen == expected
+    end)
+    local expected = 1
+    for i = 1, 200 do expected = expected * (2 * i + 1) end
+    assert.equal(expected, product[1])
+  end)
+
+  it("checks the index and the value", function()
+    local bytes = xpu.zeros(2, "u8")
+    local function add(_, at, value) atomic.add(bytes, at, value) end
+    support.fails(function() xpu.parallel_for(1, add, 3, 1) end, "index 3 is outside 'bytes'")
+    support.fails(function() xpu.parallel_for(300, add, 1, 1) end, "atomic_spec.lua:%d+:", "u8")
+    support.fails(function() add(1, 3, 1) end, "atomic_spec.lua:%d+:")
+    assert.equal(0, bytes[2])
+  end)
+end)

@@ -1,0 +1,52 @@
+-- xpu.cfunction: C routines called from kernels.
+local xpu = require("xpu")
+local support = require("tests.support")
+
+describe("xpu.cfunction", function()
+  it("takes and returns scalars", function()
+    local mix = xpu.cfunction({
+      name = "mix", args = { "f64", "i32", "f32", "bool" }, returns = "f64",
+      source = "double mix(double x, int n, float y, unsigned char negate) { return (negate ? -1 : 1) * (x * n + y); }",
+    })
+    local out = xpu.zeros(37)
+    xpu.parallel_for(37, function(i)
+      if i % 5 ~= 0 then out[i] = mix(i, 3, 0.5, i % 2 == 0) end
+    end)
+    for i = 1, 37 do assert.equal(i % 5 == 0 and 0 or (i % 2 == 0 and -1 or 1) * (3 * i + 0.5), out[i]) end
+    support.fails(function() xpu.parallel_reduce(2, function(i) return mix(1, i << 40, 0, true) end) end, "i32")
+    support.fails(function()
+      xpu.parallel_reduce(2, function(i) return mix(i) end)
+    end, "cfunction_spec.lua:%d+:", "mix")
+  end)
+
+  it("takes rows and local lists as pointers", function()
+    local ramp = xpu.cfunction({
+      name = "ramp", args = { "f64*", "i64", "f64" },
+      source = "void ramp(double *row, long long n, double by) { while (n--) row[n] += n * by; }",
+    })
+    local rows = xpu.ones(20, 3)
+    local sum = xpu.parallel_reduce(20, function(i)
+      local list = { 0.5, 0.5 }
+      ramp(rows[i], 3, i)
+      ramp(list, 2, i)
+      return list[2]
+    end)
+    assert.same({ 220, { 1, 21, 41 } }, { sum, rows[20]:totable() })
+  end)
+
+  it("reports C that does not compile, and stays usable", function()
+    support.fails(function()
+      local broken = xpu.cfunction({ name = "broken", args = {}, returns = "f64",
+        source = "double broken(void) { return mistake; }" })
+      xpu.parallel_reduce(1, function() return broken() end)
+    end, "mistake")
+    support.fails(function() xpu.cfunction({ name = "f", args = { "f65" }, source = "" }) end, "f65")
+    assert.equal(3, xpu.parallel_reduce(2, function(i) return i end))
+  end)
+
+  it("reaches a library on the CPU", function()
+    local bessel = xpu.cfunction({ name = "j0", args = { "f64" }, returns = "f64", include = { "math.h" },
+      link = { "m" } })
+    assert.near(0.7651976865579666, xpu.parallel_reduce({ 1, device = "cpu" }, function(i) return bessel(i) end), 1e-15)
+  end)
+end)

@@ -1,0 +1,134 @@
+-- Runs random kernels on the default device and as ordinary Lua on ordinary tables, and says where the two differ.
+-- Several kernels share one compilation: an argument of the launch selects among them.
+local xpu = require("xpu")
+local generate = require("tests.fuzz.generate")
+local grammar = require("tests.fuzz.grammar")
+
+local INTS = {
+  0, 1, -1, 2, 3, -7, 64, math.maxinteger, 5, math.mininteger, 12, -63, 1 << 31, 6, (1 << 32) - 1, -2, 9, 4, 1 << 53,
+  (1 << 53) + 1, 100, -(1 << 31), 7, math.mininteger + 1, 255, 8, -3, 0x5DEECE66D1234567, 10, 63, -100, 11, 0, 1, 13,
+  -(1 << 53) - 1, 256,
+}
+local FLOATS = {
+  0.5, -0.0, 3.0, 0 / 0, -2.5, 1e308, 0.1, 7.0, math.huge, -1.0, 0.0, 5e-324, 2.0 ^ 63, 1.5, -math.huge, 0.3, -7.25,
+  2.0 ^ 53, 2.0 ^ 53, -2.0 ^ 63, 100.0, 1e-200, 4.0, -2.0 ^ 63, 1 / 3, -1e17, 2.0, 123.456, -0.75, 63.0, 1e9, -3.0,
+  0.999, 1.0, 2.0 ^ 52 + 0.5, -1e-5, 6.0,
+}
+local N = #INTS -- more than the widest group of lanes, and no multiple of any
+local PARAMETERS = {
+  n = 3, big = -0x123456789abcdef, a = 11, b = -4, x = 1.25, on = true, off = false, primes = { 2, 3, 5, 7, 11 },
+}
+
+local function filled(count, value)
+  local list = {}
+  for k = 1, count do list[k] = type(value) == "function" and value() or value end
+  return list
+end
+
+local OUTPUTS = { out_ints = "i64", out_floats = "f64", bytes = "u8", counts = "i64" }
+
+local function blank_outputs()
+  local function row() return filled(generate.FLOAT_OUTPUTS, 0.0) end
+  return { out_ints = filled(N, 0), out_floats = filled(N, row), bytes = filled(N, 0), counts = filled(8, 0) }
+end
+
+local compare = {}
+
+--- A chunk that takes the data and returns the kernel. A launch leaves out the iterations marked in `skip`.
+function compare.source(trees)
+  local lines = { "local ints, floats, p, out_ints, out_floats, bytes, counts = ...\n", grammar.prelude }
+  lines[#lines + 1] = "return function(i, which, skip)\nif skip[i] then return end\n"
+  for k, tree in ipairs(trees) do
+    lines[#lines + 1] = ("if which == %d then return ((function()\n%send)()) end\n"):format(k, generate.text(tree))
+  end
+  return table.concat(lines) .. "end\n"
+end
+
+local function instantiate(chunk, ints, floats, out)
+  return chunk(ints, floats, PARAMETERS, out.out_ints, out.out_floats, out.bytes, out.counts)
+end
+
+local function line_of_fault(message)
+  for level = 2, math.huge do
+    local frame = debug.getinfo(level, "Sl")
+    if frame.source == "=fuzz" then return { line = frame.currentline, message = message } end
+  end
+end
+
+local checked_ints = setmetatable({}, {
+  __index = function(_, k) return INTS[k] or error("outside") end,
+  __len = function() return N end,
+})
+
+-- The outputs, the sum of the results, and the faults by iteration.
+local function interpret(chunk, which, skip)
+  local out, sum, faults = blank_outputs(), 0, {}
+  local bytes = out.bytes
+  out.bytes = setmetatable({}, { __newindex = function(_, k, v) bytes[k] = v < 256 and v or error("too large") end })
+  local kernel = instantiate(chunk, checked_ints, FLOATS, out)
+  debug.sethook(function() end, "", 1 << 30) -- without a hook, Lua 5.4.4 gives a division by zero an earlier line
+  for i = 1, N do
+    local ok, result = xpcall(kernel, line_of_fault, i, which, skip)
+    if ok then sum = sum + (result or 0) else faults[i] = result end
+  end
+  debug.sethook()
+  out.bytes = bytes
+  return out, sum, faults
+end
+
+-- NaNs are alike, since Lua's own depend on the processor.
+local function difference(name, expected, actual)
+  if type(expected) == "table" then
+    for k, element in ipairs(expected) do
+      local found = difference(("%s[%d]"):format(name, k), element, actual[k])
+      if found then return found end
+    end
+  elseif ("%q"):format(expected) ~= ("%q"):format(actual) then
+    return ("%s is %q, but Lua gives %q"):format(name, actual, expected)
+  end
+end
+
+local function check(chunk, which)
+  local arrays = {}
+  for name, values in pairs(blank_outputs()) do arrays[name] = xpu.array(values, OUTPUTS[name]) end
+  local kernel = instantiate(chunk, xpu.array(INTS, "i64"), xpu.array(FLOATS), arrays)
+  local function launch(skip)
+    for _, array in pairs(arrays) do array:fill(0) end
+    return pcall(xpu.parallel_reduce, N, kernel, which, xpu.array(skip, "bool"))
+  end
+  local function failure(message)
+    return tostring(message):find("in iteration") and "fault" or "refusal", tostring(message)
+  end
+
+  local skip = filled(N, false)
+  local expected, sum, faults = interpret(chunk, which, skip)
+  if next(faults) then
+    local first
+    for i = N, 1, -1 do
+      if faults[i] then skip[i], first = true, i end
+    end
+    local ok, message = launch(filled(N, false))
+    local lua_says = ("Lua fails at line %d for %d: %s"):format(faults[first].line, first, faults[first].message)
+    if ok then return "missed fault", lua_says end
+    if not message:find(("^fuzz:%d:.* in iteration %%(?%d%%f[%%D]"):format(faults[first].line, first)) then
+      return failure(message), ("%s, but %s"):format(message, lua_says)
+    end
+    expected, sum = interpret(chunk, which, skip)
+  end
+  local ok, result = launch(skip)
+  if not ok then return failure(result) end
+  local found = result ~= sum and ("the sum is %s, but Lua gives %s"):format(result, sum)
+  for name, array in pairs(arrays) do found = found or difference(name, expected[name], array:totable()) end
+  if found then return "wrong value", found end
+end
+
+--- Returns nothing if every kernel agrees with Lua; else the kind of difference, its details and the kernel's position.
+function compare.kernels(trees)
+  local chunk = assert(load(compare.source(trees), "=fuzz"))
+  for which = 1, #trees do
+    local kind, details = check(chunk, which)
+    if kind then return kind, details, which end
+  end
+end
+
+return compare

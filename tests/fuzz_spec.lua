@@ -1,0 +1,8 @@
+-- A quick slice of the random kernels. tests/fuzz/run.lua takes longer runs.
+local support = require("tests.support")
+
+describe("random kernels", function()
+  it("agree with the interpreter", function()
+    support.matches(support.command({ support.lua, "tests/fuzz/run.lua", 1, 48, 8, 0 }), "48 kernels, 0 differences")
+  end)
+end)

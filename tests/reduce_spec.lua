@@ -1,0 +1,137 @@
+-- parallel_reduce: every operation, its identities, and results that do not depend on the threads.
+local xpu = require("xpu")
+local support = require("tests.support")
+local reduce = xpu.parallel_reduce
+
+local function element(i, a) return a[i] end
+
+local function over(values, options, type)
+  local range = { #values }
+  for name, value in pairs(options) do range[name] = value end
+  return reduce(range, element, xpu.array(values, type))
+end
+
+describe("parallel_reduce", function()
+  it("has no wrong identity", function()
+    assert.equal(-2, over({ -3, -2 }, { op = "max" }))
+    assert.equal(2, over({ 3, 2 }, { op = "min" }))
+    assert.equal(6, over({ 2, 3 }, { op = "prod" }))
+    assert.equal(math.mininteger, over({ math.mininteger }, { op = "max" }, "i64"))
+    assert.same({ true, false },
+      { over({ true, true }, { op = "and" }, "bool"), over({ true, false }, { op = "and" }, "bool") })
+    assert.same({ false, true },
+      { over({ false, false }, { op = "or" }, "bool"), over({ false, true }, { op = "or" }, "bool") })
+  end)
+
+  it("adds integers in 64 bits", function()
+    assert.equal(255 * 3, over({ 255, 255, 255 }, {}, "u8"))
+    local sum = over({ 1 << 62, 1, 1 << 62 }, {}, "i64")
+    assert.same({ "integer", math.mininteger + 1 }, { math.type(sum), sum })
+  end)
+
+  it("counts beyond 2^31 #compiled", function()
+    if xpu.device().backend ~= "cpu" then return pending("too slow on an emulated device") end
+    assert.equal(2147483653, reduce((1 << 31) + 5, function() return 1 end))
+  end)
+
+  it("gives NaN for min and max if any value is NaN", function()
+    for _, op in ipairs({ "min", "max" }) do
+      for _, at in ipairs({ 1, 50, 101 }) do
+        local values = xpu.linspace(-1, 1, 101)
+        values[at] = 0 / 0
+        local result = reduce({ 101, op = op }, element, values)
+        assert.is_true(result ~= result)
+      end
+    end
+  end)
+
+  it("locates the first extreme", function()
+    assert.same({ math.huge, 1 }, { over({ math.huge, math.huge, math.huge }, { op = "minloc" }) })
+    assert.same({ -math.huge, 1 }, { over({ -math.huge, -math.huge }, { op = "maxloc" }) })
+    assert.same({}, { over({}, { op = "minloc" }) })
+    assert.same({ 6, 90, 3 }, { reduce({ xpu.range(90, 1, -3), 500, op = "maxloc" }, function(i, j)
+      return (i + j) % 90 * 2 % 8
+    end) })
+  end)
+
+  it("takes an operation and an init for each result", function()
+    local x = xpu.array({ 3, -1, 4, -1, 5 })
+    local function kernel(i) return x[i], x[i], i, x[i] > 4 end
+    assert.same({ 10, -1, 120, true }, { reduce({ 5, op = { "sum", "min", "prod", "or" } }, kernel) })
+    assert.same({ 10.5, -7, 240, true },
+      { reduce({ 5, op = { "sum", "min", "prod", "or" }, init = { 0.5, -7, 2, false } }, kernel) })
+    assert.same({ -1, 2, 5 }, { reduce({ 5, op = { "minloc", "max" } }, function(i) return x[i], i end) })
+  end)
+
+  it("leaves out iterations that return nothing", function()
+    local function above(i, least)
+      if i > least then return i + 0.5, 1 end
+    end
+    assert.same({ 200, 2 }, { reduce(100, above, 98) })
+    assert.same({ 0, 0 }, { reduce(100, above, 100) })
+    assert.same({ 0, 0 }, { reduce(0, above, 0) })
+    assert.same({ math.huge, 1 }, { reduce({ 100, op = { "min", "prod" } }, above, 100) })
+    assert.same({ 7, 8 }, { reduce({ 100, op = "max", init = { 7, 8 } }, above, 100) })
+  end)
+
+  it("combines tables and structs field by field", function()
+    local Moments = xpu.struct({ { count = "i32" }, { sums = { "f64", 2 } } }, { mean = function(m)
+      return m.sums[1] / m.count
+    end })
+    local record, moments, vector, z = reduce(4, function(i)
+      return { n = 1, range = { i, -i } }, Moments({ count = 1, sums = { i, i * i } }), xpu.vec(i, 1), xpu.complex(1, i)
+    end)
+    assert.same({ n = 4, range = { 10, -10 } }, record)
+    assert.same({ 2.5, 30 }, { moments:mean(), moments.sums[2] })
+    assert.is_true(vector == xpu.vec(10, 4) and z == xpu.complex(4, 10))
+    assert.same({ x = 9, y = -1 }, reduce({ 4, op = "max", init = { x = 9, y = -9 } }, function(i)
+      return { x = i, y = -i }
+    end))
+  end)
+
+  it("multiplies complex numbers as numbers", function()
+    assert.equal(xpu.complex(-4, 0), reduce({ 4, op = "prod" }, function() return xpu.complex(1, 1) end))
+  end)
+
+  it("applies a function in index order", function()
+    local function compose(f, g) return { a = g.a * f.a, b = g.a * f.b + g.b } end
+    local function affine(i, j) return { a = 2 * j + 1, b = i } end
+    local expected = { a = 3, b = 5 }
+    for i = 1, 301 do
+      for j = 1, 37 do expected = compose(expected, affine(i, j)) end
+    end
+    assert.same(expected, reduce({ 301, 37, op = compose, init = { a = 3, b = 5 } }, affine))
+    assert.equal(0xff, reduce({ 8, op = function(a, b) return a | b end, init = 0 }, function(i) return 1 << i - 1 end))
+  end)
+
+  it("leaves its results in `into`", function()
+    local out = xpu.zeros(2)
+    reduce({ 4, into = out, op = { "sum", "max" } }, function(i) return i, i / 2 end)
+    assert.same({ 10, 2 }, out:totable())
+  end)
+
+  it("has the same bits for any number of threads, and counts init once", function()
+    local program = [[
+      for _ = 1, 20 do
+        print(("%a"):format(xpu.parallel_reduce(50021, function(i) return 1 / i - 3 / (i + 0.1) end)))
+      end
+      print(xpu.parallel_reduce({ 100, init = 1 }, function() return 1 end))]]
+    local bits
+    for _, threads in ipairs({ 1, 2, 7 }) do
+      local output = support.output(program, { env = { OMP_NUM_THREADS = threads } })
+      bits = bits or output:match("^.-\n")
+      assert.equal(bits:rep(20) .. "101", output)
+    end
+  end)
+
+  it("rejects what it cannot combine", function()
+    support.fails(function() reduce({ 3, op = "mean" }, element, xpu.ones(3)) end, "mean")
+    support.fails(function() reduce({ 3, op = math.max }, element, xpu.ones(3)) end, "init")
+    support.fails(function()
+      reduce({ 3, op = { "sum", "max" } }, function(i) return i, i, i end)
+    end, "reduce_spec.lua:%d+:", "3")
+    support.fails(function() reduce(3, function() return "text" end) end, "reduce_spec.lua:%d+:", "string")
+    support.fails(function() reduce(3, function(i) return i > 1 end) end, "reduce_spec.lua:%d+:", "boolean")
+    support.fails(function() reduce({ 3, into = xpu.zeros(1) }, function(i) return i, i end) end, "into")
+  end)
+end)

@@ -1,0 +1,215 @@
+-- Tables, objects and structs that a kernel makes for itself.
+local xpu = require("xpu")
+local agree = require("tests.oracle").agree
+
+describe("local tables", function()
+  it("hold records and lists, nested and mutable", function()
+    agree(9, function(i, emit)
+      local t = { 10, 20, 30, name = "x", inner = { x = i, list = { 0.5, 1.5 } } }
+      t.inner.x, t[2], t.fresh = t.inner.x * 2, i, true
+      t.inner.list[i % 2 + 1] = -1.0
+      emit(#t); emit(t[2]); emit(t[4]); emit(t.absent); emit(t.fresh); emit(t[i]); emit(t[2.0]); emit(t.name == "x")
+      emit(t.inner.x); emit(t.inner.list[1]); emit(t.inner.list[2]); emit(type(t.inner) == "table")
+      if i > 4 then t.fresh = nil end
+      emit(t.fresh)
+    end)
+  end)
+
+  it("are filled by loops whose length is known at launch", function()
+    local function run(n)
+      agree(7, function(i, emit)
+        local list, grid = {}, {}
+        for k = 1, n do list[k] = (k * 7 + i * 5) % 11 end
+        for k = 2, #list do
+          local at, value = k, list[k]
+          while at > 1 and list[at - 1] > value do list[at], at = list[at - 1], at - 1 end
+          list[at] = value
+        end
+        for _, value in ipairs(list) do emit(value) end
+        for row = 1, 6 do
+          grid[row] = {}
+          for column = 1, 5 do grid[row][column] = row * i + column / 2 end
+        end
+        emit(grid[i % 6 + 1][i % 5 + 1]); emit(#grid); emit(#grid[2])
+      end)
+    end
+    run(3)
+    run(12)
+  end)
+
+  it("are references: an alias sees every change", function()
+    local function bump(t) t.n = t.n + 1 end
+    agree(8, function(i, emit)
+      local a, b = { n = i }, { n = 100 }
+      local same, holder = a, { first = a }
+      bump(same); bump(holder.first)
+      emit(a.n); emit(a == same); emit(a == b); emit(a == holder.first)
+      local chosen = i % 2 == 0 and a or b
+      bump(chosen)
+      a.n = a.n * 2
+      emit(a.n); emit(b.n); emit(chosen.n); emit(chosen == a)
+    end)
+  end)
+
+  it("swap roles from pass to pass", function()
+    agree(6, function(i, emit)
+      local old, new = { 1, 0, 0, 0, 0, 0 }, { 0, 0, 0, 0, 0, 0 }
+      for _ = 1, i do
+        for k = 1, 6 do new[k] = old[k] + (old[k - 1] or 0) end
+        old, new = new, old
+      end
+      for k = 1, 6 do emit(old[k]); emit(new[k]) end
+    end)
+  end)
+
+  it("are new in each pass of a loop", function()
+    agree(8, function(i, emit)
+      local state, previous, best = { x = 1, y = 0 }, nil, nil
+      for k = 1, i - 1 do
+        previous, state = state, { x = state.x + state.y, y = state.x }
+        if k % 3 == 0 then best = state end
+      end
+      emit(state.x); emit(previous and previous.x); emit(best and best.y)
+    end)
+  end)
+
+  it("take names as keys, and give theirs to pairs", function()
+    local weights = { mass = 2, charge = 30, spin = 500 }
+    agree(6, function(i, emit)
+      local particle, sum = { mass = i, charge = -1, spin = 3 }, 0
+      particle[i > 3 and "mass" or "spin"] = 7
+      for name, value in pairs(particle) do sum = sum + value * weights[name] end
+      for name, weight in pairs(weights) do particle[name] = particle[name] + weight end
+      emit(sum); emit(particle.mass); emit(particle.spin)
+    end)
+  end)
+
+  it("may be one of several records, or a captured one", function()
+    local default = { x = -1.0, y = -2.0 }
+    agree(9, function(i, emit)
+      local points = { { x = 1.0, y = 2.0 }, { x = i + 0.5, y = 4.0 }, { x = 5.0, y = 6.0 } }
+      points[i % 3 + 1].y = 0.25
+      local point = points[i] or default
+      emit(point.x); emit(point.y); emit(points[2].y)
+    end)
+  end)
+end)
+
+describe("objects in kernels", function()
+  it("have every metamethod", function()
+    local Box = {}
+    local function box(n) return setmetatable({ n = n }, Box) end
+    local function unbox(x) return type(x) == "table" and x.n or x end
+    for k, name in ipairs({ "add", "sub", "mul", "div", "mod", "pow", "idiv", "band", "bor", "bxor", "shl", "shr",
+      "concat" }) do
+      Box["__" .. name] = function(a, b) return k * 10000 + unbox(a) * 100 + unbox(b) end
+    end
+    function Box.__unm(a) return box(-a.n) end
+    function Box.__bnot(a) return ~a.n end
+    function Box.__len(a) return a.n * 2 end
+    function Box.__eq(a, b) return a.n == b.n end
+    function Box.__lt(a, b) return unbox(a) < unbox(b) end
+    function Box.__le(a, b) return unbox(a) <= unbox(b) and 1 or nil end
+    function Box.__call(self, x, y) return self.n + x, y end
+    function Box.__index(self, key) return self.n + key end
+    function Box.__newindex(self, key, value) self.n = key * value end
+    agree(5, function(i, emit)
+      local a, b = box(i), box(3)
+      emit(a + b); emit(1 + a); emit(a + 1); emit(a - 1); emit(1 - a); emit(a * 2); emit(2 * a); emit(a / b)
+      emit(a % 2)
+      emit(a ^ 2); emit(2 // a); emit(a & 1); emit(1 | a); emit(a ~ b); emit(a << 1); emit(1 << a); emit(a >> 1)
+      emit(a .. b)
+      emit((-a).n); emit(~a); emit(#a); emit(a == b); emit(a ~= b); emit(a < b); emit(a >= b); emit(a > 2); emit(2 <= a)
+      emit(select(2, a(1, 2))); emit(a[7]); emit(rawget(a, 7)); emit(rawequal(a, b)); emit(getmetatable(a) == Box)
+      a[i] = 5
+      emit(a.n)
+    end)
+  end)
+
+  it("inherit, override and dispatch by iteration", function()
+    local Shape = { sides = 0 }
+    Shape.__index = Shape
+    function Shape:new(fields)
+      return setmetatable(fields, self)
+    end
+    function Shape:density() return self.mass / self:area() end
+    local Disc, Square = Shape:new({}), Shape:new({ sides = 4 })
+    Disc.__index, Square.__index = Disc, Square
+    function Disc:area() return math.pi * self.radius ^ 2 end
+    function Square:area() return self.side * self.side end
+    local catalogue = { Disc:new({ radius = 2, mass = 1 }), Square:new({ side = 3.5, mass = 2 }) }
+    agree(6, function(i, emit)
+      local shape = i % 2 == 0 and Disc:new({ radius = i, mass = 3 }) or Square:new({ side = i / 2, mass = 5 })
+      emit(shape:density()); emit(shape.sides); emit(shape.radius); emit(catalogue[i % 2 + 1]:density())
+    end)
+  end)
+end)
+
+describe("structs in kernels", function()
+  local Pair = xpu.struct({ { weight = "f32" }, { tag = "i8" } }, {
+    scaled = function(self, by) return self.weight * by end,
+    __len = function(self) return self.tag end,
+  })
+  local Mixed = xpu.struct({ { a = "i8" }, { b = "f64" }, { c = "i16" }, { pair = Pair }, { d = "i64" },
+    { e = { "u8", 3 } } })
+
+  it("are built, changed and copied as on the host", function()
+    agree(5, function(i, emit)
+      local m = Mixed({ a = -i, b = i, pair = { weight = 0.1 }, e = { 1, 2, 3 } })
+      local alias, copy, pair = m, Mixed(m), m.pair
+      alias.c, pair.tag, m.e[i % 3 + 1] = 300.0, i, 255
+      emit(m.a); emit(m.b); emit(m.c); emit(m.d); emit(copy.c); emit(m.pair:scaled(3)); emit(#m.pair); emit(#m.e)
+      for _, byte in ipairs(m.e) do emit(byte) end
+      copy.pair = m.pair
+      pair.tag = 0
+      emit(copy.pair.tag)
+    end)
+  end)
+
+  it("make the round trip alone and in an array", function()
+    local one = Mixed({ a = -128, b = 0.1, c = -32768, pair = { weight = 1.5, tag = 127 }, d = math.mininteger + 1 })
+    local from, to = xpu.full(one, 19, Mixed), xpu.zeros(19, 2, Mixed)
+    xpu.parallel_for(19, function(i, value) to[i][1], to[i][2] = value, from[i] end, one)
+    for _, m in ipairs(to[19]) do
+      assert.same({ -128, 0.1, -32768, 1.5, 127, math.mininteger + 1 },
+        { m.a, m.b, m.c, m.pair.weight, m.pair.tag, m.d })
+    end
+  end)
+
+  it("refer to their element, which a table may replace", function()
+    local pairs_, rows = xpu.zeros(5, Pair), xpu.zeros(5, 3)
+    xpu.parallel_for(5, function(i)
+      local element, before = pairs_[i], Pair(pairs_[i])
+      pairs_[i] = { weight = i, tag = 2 }
+      element.tag = element.tag + 1
+      rows[i] = { element.weight, before.weight, pairs_[i].tag }
+    end)
+    assert.same({ 4, 0, 3 }, rows[4]:totable())
+  end)
+
+  it("are swapped or refused, never duplicated", function()
+    local list = xpu.array({ { weight = 1 }, { weight = 2 } }, Pair)
+    local swapped, message = pcall(xpu.parallel_for, 1, function() list[1], list[2] = list[2], list[1] end)
+    if swapped then
+      assert.same({ 2, 1 }, { list[1].weight, list[2].weight })
+    else
+      assert.matches("tables_spec.lua:%d+:", message)
+    end
+  end)
+end)
+
+describe("arrays in kernels", function()
+  it("have their length, shape and rows", function()
+    local a = xpu.array({ { 1, 2, 3 }, { 4, 5, 6 } })
+    local other, turned = xpu.array({ 7, 8 }), a:transpose()
+    local function sum(row)
+      local total = 0.0
+      for _, value in ipairs(row) do total = total + value end
+      return total
+    end
+    agree(2, function(i, emit)
+      emit(#a); emit(#a[i]); emit(a.size); emit(a.shape[2]); emit(a.type == "f64"); emit(type(a) == "userdata")
+      emit(sum(a[i])); emit(sum(turned[i])); emit(sum(i == 1 and other or a[1]))
+    end)
+  end)
+end)
