@@ -2,7 +2,7 @@
  *
  * Host memory is walked by all threads. A device does what it can in long runs without gaps; the rest goes
  * by way of the host. */
-#include "core/scalar.h"
+#include "base/scalar.h"
 #include "core/walk.h"
 
 /* Shorter runs are moved faster through the host than by one call of the device each. */

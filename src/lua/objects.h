@@ -5,7 +5,7 @@
 #ifndef XPU_LUA_OBJECTS_H
 #define XPU_LUA_OBJECTS_H
 
-#include "core/scalar.h"
+#include "base/scalar.h"
 #include "lua/bindings.h"
 
 /* ---- Classes (objects.c) ---- */

@@ -1,6 +1,6 @@
 /* Scalars between their bytes and slots, and the one rule for which values an element type can hold. */
-#ifndef XPU_CORE_SCALAR_H
-#define XPU_CORE_SCALAR_H
+#ifndef XPU_BASE_SCALAR_H
+#define XPU_BASE_SCALAR_H
 
 #include "base/type.h"
 #include "prelude/abi.h"
