@@ -151,6 +151,47 @@ describe("dropped arrays", function()
   end)
 end)
 
+describe("shared use of memory", function()
+  it("lets the host and kernels take turns, through different views", function()
+    local a = xpu.zeros(3, 5000, "i32")
+    local flat, last = a:reshape(a.size), a[3]
+    for round = 1, 3 do
+      a[1][1], last[5000] = a[1][1] + 10, last[5000] + 100
+      xpu.parallel_for(#flat, function(i) flat[i] = flat[i] + 1 end)
+      assert.same({ 11 * round, round, 101 * round }, { a[1][1], a[2][2], last[5000] })
+    end
+  end)
+
+  it("keeps the host's writes to a GPU array larger than its cache #cuda", function()
+    local a <close> = xpu.zeros(9000, 32768, "u8")
+    for i = 1, #a do
+      a[i][i] = i % 251
+    end
+    local diagonal = a:reshape(a.size):slice(xpu.range(1, a.size, 32769))
+    for i, value in ipairs(diagonal:totable()) do
+      assert.equal(i % 251, value)
+    end
+    assert.equal(#a, #diagonal)
+  end)
+
+  it("gives Lua states in several threads separate arrays from one pool", function()
+    assert.is_true(require("tests.host").in_threads([[
+      local xpu = require("xpu")
+      local mine = tonumber(tostring({}):match("0x%x+"))
+      for round = 1, 300 do
+        local a <close> = xpu.full(mine, 100 + round % 3, "i64")
+        local b <close> = a:clone()
+        assert(a[1] == mine and b[#b] == mine)
+      end]]))
+  end)
+
+  it("fills large arrays in a forked child #once", function()
+    assert.equal("true", support.output([[
+      xpu.ones(1e6)
+      print(require("tests.host").in_child(function() assert(xpu.ones(1e6)[1e6] == 1) end))]]))
+  end)
+end)
+
 describe("running out of memory", function()
   it("refuses absurd sizes, and the state stays usable", function()
     for _, shape in ipairs({ { 1e15 }, { math.maxinteger }, { 1 << 32, 1 << 32 }, { 1 << 61 }, { 0, 1 << 62, 4 },
