@@ -32,7 +32,7 @@ static int64_t evaluate_integer(ir_op op, int64_t a, int64_t b) {
   }
 }
 
-static double evaluate_math(ir_math function, const xpu_slot *x) {
+double ir_evaluate_math(ir_math function, const xpu_slot *x) {
 #define OPERANDS_1 x[0].f
 #define OPERANDS_2 x[0].f, x[1].f
 #define OPERANDS_3 x[0].f, x[1].f, x[2].f
@@ -77,7 +77,7 @@ xpu_slot ir_evaluate(const ir_inst *inst, const xpu_slot *operands) {
   if (!ir_is_float(from)) return (xpu_slot){.i = evaluate_integer(inst->op, a.i, b.i)};
   if (inst->type == IR_BOOL)
     return (xpu_slot){.i = inst->op == IR_EQ ? a.f == b.f : inst->op == IR_LT ? a.f < b.f : a.f <= b.f};
-  double result = inst->op == IR_MATH ? evaluate_math((ir_math)inst->integer, operands)
+  double result = inst->op == IR_MATH ? ir_evaluate_math((ir_math)inst->integer, operands)
                                       : evaluate_float(inst->op, a.f, b.f);
   return (xpu_slot){.f = inst->type == IR_F32 ? (float)result : result};
 }

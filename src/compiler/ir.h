@@ -245,6 +245,7 @@ typedef struct ir_options {
 typedef struct ir_kernel {
   xpu_arena *arena;
   const char *name; /* any text */
+  bool named;       /* by the user; otherwise the name is its file and line */
   ir_options options;
   int rank;
   bool unit_step[XPU_MAX_RANK];
@@ -302,6 +303,7 @@ ir_inst *ir_select(ir_builder *b, ir_inst *condition, ir_inst *yes, ir_inst *no)
 ir_inst *ir_fold(ir_builder *b, ir_inst *inst);
 /* What the pure `inst` yields for these operands. */
 xpu_slot ir_evaluate(const ir_inst *inst, const xpu_slot *operands);
+double ir_evaluate_math(ir_math function, const xpu_slot *x);
 
 typedef struct ir_bounds {
   int64_t least, greatest;

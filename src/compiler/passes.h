@@ -18,5 +18,8 @@ void ir_trap_nan(ir_kernel *kernel);
 /* NULL if the kernel keeps the rules of ir.h, else the first that it breaks. */
 const char *ir_verify(const ir_kernel *kernel);
 const char *ir_print(const ir_kernel *kernel);
+/* If XPU_DUMP_IR is set, prints the kernel to stderr, unless the value is "verify", and fails the compilation
+ * if the kernel is malformed. */
+void ir_trace(const ir_kernel *kernel, const char *after);
 
 #endif

@@ -3,17 +3,21 @@
 
 #include <stdio.h>
 
-/* Pushes "file:line: " for the nearest caller that is neither C nor one of xpu's Lua files. */
-static void push_position(lua_State *L) {
+bool xpu_is_library(lua_State *L, const char *source) {
   size_t length = 0;
   lua_getfield(L, LUA_REGISTRYINDEX, XPU_LIBRARY_KEY);
   const char *library = lua_tolstring(L, -1, &length);
+  lua_pop(L, 1);
+  return library && strncmp(source, library, length) == 0 &&
+         (source[length] == '/' || strcmp(source + length, ".lua") == 0);
+}
+
+/* Pushes "file:line: " for the nearest caller that is neither C nor one of xpu's Lua files. */
+static void push_position(lua_State *L) {
   lua_Debug frame;
   for (int level = 0; lua_getstack(L, level, &frame); level++) {
     lua_getinfo(L, "Sl", &frame);
-    bool ours = library && strncmp(frame.source, library, length) == 0 &&
-                (frame.source[length] == '/' || strcmp(frame.source + length, ".lua") == 0);
-    if (frame.currentline > 0 && !ours) {
+    if (frame.currentline > 0 && !xpu_is_library(L, frame.source)) {
       lua_pushfstring(L, "%s:%d: ", frame.short_src, frame.currentline);
       return;
     }

@@ -36,6 +36,13 @@ void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *meta
   lua_rawsetp(L, LUA_REGISTRYINDEX, class);
 }
 
+void xpu_make_weak(lua_State *L, const char *mode) {
+  lua_newtable(L);
+  lua_pushstring(L, mode);
+  lua_setfield(L, -2, "__mode");
+  lua_setmetatable(L, -2);
+}
+
 lua_Integer xpu_check_integer(lua_State *L, int index, const char *what) {
   lua_Integer value;
   if (xpu_to_integer(L, index, &value)) return value;

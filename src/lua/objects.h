@@ -32,6 +32,9 @@ void xpu_add_functions(lua_State *L, const luaL_Reg *functions);
 /* Makes the metatable of a class, which `getmetatable` does not reveal, and pushes it. */
 void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *metamethods);
 
+/* Gives the table on top of the stack weak keys or values. */
+void xpu_make_weak(lua_State *L, const char *mode);
+
 void xpu_open_devices(lua_State *L);
 void xpu_open_ranges(lua_State *L);
 void xpu_open_allocation(lua_State *L);
@@ -56,6 +59,7 @@ bool xpu_is_name(lua_State *L, int index, const char *name);
 
 /* The registry's key for how the sources of xpu's own Lua files start. */
 #define XPU_LIBRARY_KEY "xpu.library"
+bool xpu_is_library(lua_State *L, const char *source);
 
 /* These push the text that they return. */
 const char *xpu_describe(lua_State *L, int index);               /* 2.5, "text", nil, a table, an array */

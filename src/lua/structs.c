@@ -348,10 +348,7 @@ static int type_tostring(lua_State *L) {
 
 static void register_weak_table(lua_State *L, const void *key, const char *mode) {
   lua_newtable(L);
-  lua_newtable(L);
-  lua_pushstring(L, mode);
-  lua_setfield(L, -2, "__mode");
-  lua_setmetatable(L, -2);
+  xpu_make_weak(L, mode);
   lua_rawsetp(L, LUA_REGISTRYINDEX, key);
 }
 

@@ -1,0 +1,168 @@
+/* From a live Lua function to IR. The compiler never sees a lua_State: it puts questions to a host.
+ *
+ * The questions and their answers form a tree, the capture. A later launch puts the same questions to its
+ * own values. If each answer is of a known case the kernel fits, and the walk has filled its argument block.
+ */
+#ifndef XPU_COMPILER_COMPILE_H
+#define XPU_COMPILER_COMPILE_H
+
+#include "compiler/ir.h"
+
+#include <string.h>
+
+typedef enum xpu_sort {
+  XPU_IS_NIL,
+  XPU_IS_BOOLEAN,
+  XPU_IS_INTEGER,
+  XPU_IS_FLOAT,
+  XPU_IS_STRING, /* `which` has detail[0] bytes */
+  XPU_IS_TABLE,
+  XPU_IS_FUNCTION,    /* `detail` is a digest of its bytecode */
+  XPU_IS_C_FUNCTION,  /* detail[0] is its address */
+  XPU_IS_ARRAY,       /* `which` is the element type; `detail` the rank, and whether it is contiguous */
+  XPU_IS_RECORD,      /* a struct value or fixed array of the type `which` */
+  XPU_IS_STRUCT_TYPE, /* `which` */
+  XPU_IS_EXTERN,      /* `which` is an ir_extern */
+  XPU_IS_OTHER        /* `which` names its Lua type */
+} xpu_sort;
+
+/* What is known of a live value. The first three members are its class, which code may depend on. */
+typedef struct xpu_sample {
+  xpu_sort sort;
+  const void *which;
+  uint64_t detail[2];
+  xpu_slot scalar; /* a number or boolean, or the address of anything else */
+  int handle;      /* names it in further questions */
+} xpu_sample;
+
+static inline bool xpu_same_class(const xpu_sample *a, const xpu_sample *b) {
+  if (a->sort != b->sort || a->detail[0] != b->detail[0] || a->detail[1] != b->detail[1]) return false;
+  return a->sort == XPU_IS_STRING ? memcmp(a->which, b->which, a->detail[0]) == 0 : a->which == b->which;
+}
+
+static inline bool xpu_same_key(const xpu_sample *a, const xpu_sample *b) {
+  return xpu_same_class(a, b) && (a->sort == XPU_IS_STRING || a->scalar.i == b->scalar.i);
+}
+
+/* The values that a launch starts from. Extra arguments follow XPU_ROOT_ARGUMENTS. */
+enum { XPU_ROOT_OP, XPU_ROOT_INIT, XPU_ROOT_INTO, XPU_ROOT_KERNEL, XPU_ROOT_ARGUMENTS };
+
+typedef enum xpu_asking {
+  XPU_ASK_ROOT,    /* number key.scalar */
+  XPU_ASK_METHODS, /* of the struct type key.which */
+  XPU_ASK_LIBRARY, /* the module that the string `key` names */
+  XPU_ASK_FIELD,   /* by raw access */
+  XPU_ASK_UPVALUE, /* number key.scalar, from 0 */
+  XPU_ASK_METATABLE,
+  XPU_ASK_ELEMENTS /* every element of a list, to be indexed at run time */
+} xpu_asking;
+
+/* In the argument block: where a captured list's records are, one for each element. */
+typedef struct xpu_list_header {
+  xpu_int first, last, start;
+} xpu_list_header;
+
+typedef XPU_LIST(xpu_sample) xpu_samples;
+typedef XPU_LIST(struct xpu_question *) xpu_questions;
+
+/* One class of answer. Offsets are in the enclosing list's record, or in the block; -1 means "not needed". */
+typedef struct xpu_case {
+  xpu_sample like;
+  int64_t offset;     /* of the number, boolean, array descriptor or struct */
+  int64_t identity;   /* of its address */
+  int64_t length;     /* of a table's raw length */
+  int64_t float_seen; /* if integers pass as floats: in the block, a flag to raise on a true float */
+  int array;          /* its number among the kernel's arrays */
+  int kept;           /* from 1: a metatable that results need */
+  bool uniform;       /* it is one object wherever its list has it, so its offsets are in the block */
+  bool keys_matter;   /* the table must have just `keys`, in this order */
+  xpu_samples keys;
+  xpu_questions questions;
+  struct xpu_case_notes *notes; /* the compiler's own */
+} xpu_case;
+
+typedef struct xpu_question {
+  xpu_asking asking;
+  xpu_sample key;
+  XPU_LIST(xpu_case *) cases;  /* several only inside a list */
+  int64_t tag;                 /* offset of the case's number, if there are several */
+  int64_t header, record_size; /* ELEMENTS */
+} xpu_question;
+
+/* Bytes of the block that must equal `value`, or the slot at `other` if that is set. */
+typedef struct xpu_guard {
+  int64_t offset, other;
+  size_t size;
+  xpu_slot value;
+} xpu_guard;
+
+typedef struct xpu_capture {
+  xpu_questions roots;
+  XPU_LIST(xpu_guard) guards;
+  int64_t size;       /* of the block without its lists */
+  int64_t random_key; /* offset */
+  int array_count, kept_count;
+} xpu_capture;
+
+/* A C function that kernels may call. */
+typedef struct xpu_builtin_name {
+  const char *library, *name;
+} xpu_builtin_name;
+/* The builtin with this number, or NULL past the last. */
+const xpu_builtin_name *xpu_builtin(int number);
+
+/* The host may leave any of these by a longjmp. Strings in its answers last as long as the compilation. */
+typedef struct xpu_host {
+  xpu_sample (*ask)(struct xpu_host *host, int handle, xpu_asking asking, const xpu_sample *key);
+  /* The run of integer keys that starts at 1 or below it. */
+  xpu_list_header (*bounds)(struct xpu_host *host, int handle);
+  void (*keys)(struct xpu_host *host, int handle, xpu_arena *arena, xpu_samples *keys);
+  void (*dump)(struct xpu_host *host, int handle, xpu_text *bytecode);
+  /* The number of the builtin that a C function is, or -1. */
+  int (*builtin)(struct xpu_host *host, const xpu_sample *function);
+  /* This launch's argument block for the capture so far. */
+  const char *(*gather)(struct xpu_host *host, const xpu_capture *capture);
+  /* Whether a chunk is part of xpu, so that errors should name its caller. */
+  bool (*is_library)(struct xpu_host *host, const char *source);
+} xpu_host;
+
+/* How slots returned by a reduction make up one of its results. */
+typedef struct xpu_shape {
+  ir_type scalar;       /* takes one slot, unless it is IR_VOID: then this is a table or a struct */
+  const xpu_type *type; /* of a struct */
+  int metatable;        /* an xpu_case.kept */
+  xpu_sample key;       /* in the enclosing table */
+  bool optional;        /* a slot before it says whether it is there, or nil */
+  XPU_LIST(struct xpu_shape *) members;
+} xpu_shape;
+
+typedef enum xpu_pattern {
+  XPU_PATTERN_FOR,
+  XPU_PATTERN_REDUCE,
+  XPU_PATTERN_EITHER /* a reduction if the kernel returns anything */
+} xpu_pattern;
+
+typedef struct xpu_request {
+  const char *name; /* or NULL */
+  xpu_pattern pattern;
+  int rank, argument_count;
+  bool unit_step[XPU_MAX_RANK];
+  ir_options options;
+} xpu_request;
+
+typedef struct xpu_compiled {
+  ir_kernel *kernel;
+  xpu_capture capture;
+  xpu_shape results; /* its members */
+  bool from_library; /* the kernel is one of xpu's own */
+  const char *notes; /* what the code is specialised on */
+} xpu_compiled;
+
+/* Everything lives in `arena`. A refusal fills the arena's error and jumps to its escape. */
+xpu_compiled *xpu_compile(xpu_arena *arena, xpu_host *host, const xpu_request *request);
+
+/* Writes "file:line: ", or the chain of helper calls that led to a site, each on a line of its own. */
+void xpu_describe_place(xpu_text *text, const ir_site *site);
+void xpu_describe_callers(xpu_text *text, const ir_site *site);
+
+#endif

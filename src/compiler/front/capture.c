@@ -1,0 +1,359 @@
+/* Values from outside the kernel. Each read of one becomes a question in the capture, asked once, and its
+ * numbers get a place in the argument block. So a launch looks only at what the kernel uses.
+ *
+ * A list that is indexed at run time becomes an array of records. A question about its element is put to
+ * all elements, and if their answers are of several classes, each record holds a tag. */
+#include "compiler/front/evaluator.h"
+
+#include <stddef.h>
+
+struct xpu_case_notes {
+  const char *name;
+  XPU_LIST(int) handles;  /* of the values that are this case in this launch */
+  xpu_case *list;         /* the table whose records hold it, or NULL */
+  xpu_question *elements; /* of a table */
+  xpu_case *same;         /* an earlier case that is the same object */
+  bc_function *function;
+  bool enumerated;
+};
+
+static xpu_case *case_of(value v) { return (xpu_case *)v.what; }
+
+const xpu_sample *pe_host(value v, xpu_sort sort) {
+  return v.kind == V_HOST && case_of(v)->like.sort == sort ? &case_of(v)->like : NULL;
+}
+
+/* ---- The argument block ---- */
+
+static int64_t reserve(evaluator *e, const xpu_case *list, size_t size) {
+  int64_t *end = list ? &list->notes->elements->record_size : &e->capture->size, offset = *end;
+  *end += (int64_t)(size + 7) & -8;
+  e->block = NULL;
+  e->learned |= list != NULL; /* the code so far has the old size of a record in it */
+  return offset;
+}
+
+int64_t pe_reserve(evaluator *e, size_t size) { return reserve(e, NULL, size); }
+
+static int64_t need_slot(evaluator *e, const xpu_case *c, int64_t *offset) {
+  if (*offset < 0) *offset = reserve(e, c->notes->list, sizeof(xpu_slot));
+  return *offset;
+}
+
+static ir_inst *address(evaluator *e, ir_inst *record, int64_t offset) {
+  return record ? pe_op(e, IR_ADD, record, pe_int(e, offset)) : pe_int(e, offset);
+}
+
+static ir_inst *read_slot(evaluator *e, ir_inst *record, int64_t offset, xpu_kind kind, const char *name) {
+  ir_inst *inst = pe_read_block(e, address(e, record, offset), kind);
+  if (!pe_is_constant(inst)) inst->name = name;
+  return inst;
+}
+
+static ir_inst *record_of(value v) { return v.leaf_count ? v.inst : NULL; }
+
+/* ---- Questions ---- */
+
+/* Arrays need descriptors that the launch can judge, so a list of them is taken element by element. */
+static _Noreturn void enumerate(evaluator *e, xpu_case *list) {
+  for (; list; list = list->notes->list) {
+    int kept = 0;
+    for (int k = 0; k < list->questions.count; k++)
+      if (list->questions.at[k]->asking != XPU_ASK_ELEMENTS)
+        list->questions.at[kept++] = list->questions.at[k];
+    list->questions.count = kept;
+    list->notes->enumerated = true;
+  }
+  pe_start_again(e);
+}
+
+/* Returns whether the object was met before, by another way; later launches must then have it so too. */
+static bool is_known_object(evaluator *e, xpu_case *c) {
+  for (int k = 0; k < e->captured.count; k++) {
+    xpu_case *earlier = e->captured.at[k];
+    if (earlier->like.scalar.i != c->like.scalar.i) continue;
+    c->notes->same = earlier;
+    xpu_guard guard = {.offset = need_slot(e, c, &c->identity),
+                       .other = need_slot(e, earlier, &earlier->identity),
+                       .size = sizeof(xpu_slot)};
+    XPU_PUSH(e->arena, e->capture->guards, guard);
+    return true;
+  }
+  XPU_PUSH(e->arena, e->captured, c);
+  return false;
+}
+
+static void add_array(evaluator *e, xpu_case *c) {
+  int rank = (int)c->like.detail[0];
+  c->offset = pe_reserve(e, sizeof(xpu_slot) + (size_t)rank * sizeof(xpu_dim));
+  c->array = e->capture->array_count++;
+  XPU_PUSH(e->arena, e->arrays,
+           (ir_array){.name = c->notes->name,
+                      .element = c->like.which,
+                      .rank = rank,
+                      .offset = c->offset,
+                      .contiguous = c->like.detail[1]});
+}
+
+static void make_room(evaluator *e, xpu_case *c) {
+  xpu_sort sort = c->like.sort;
+  if (c->uniform) {
+    c->notes->list = NULL;
+    c->notes->handles.count = 1;
+    need_slot(e, c, &c->identity);
+  }
+  xpu_case *list = c->notes->list;
+  if (sort >= XPU_IS_BOOLEAN && sort <= XPU_IS_FLOAT) need_slot(e, c, &c->offset);
+  if (sort == XPU_IS_RECORD) c->offset = reserve(e, list, ((const xpu_type *)c->like.which)->size);
+  if (sort == XPU_IS_ARRAY && list) enumerate(e, list);
+  if (list || (sort != XPU_IS_TABLE && sort != XPU_IS_FUNCTION && sort != XPU_IS_ARRAY) ||
+      is_known_object(e, c))
+    return;
+  if (sort == XPU_IS_ARRAY) add_array(e, c);
+}
+
+static void let_integers_pass(evaluator *e, xpu_case *c) {
+  c->like.sort = XPU_IS_FLOAT;
+  if (c->float_seen >= 0) return;
+  c->float_seen = pe_reserve(e, sizeof(xpu_slot));
+  XPU_PUSH(e->arena, e->capture->guards,
+           (xpu_guard){.offset = c->float_seen, .size = sizeof(xpu_slot), .value.i = 1});
+}
+
+static bool is_number(const xpu_sample *sample) {
+  return sample->sort == XPU_IS_INTEGER || sample->sort == XPU_IS_FLOAT;
+}
+
+static void add_answer(evaluator *e, xpu_question *q, xpu_sample answer, xpu_case *list, const char *name) {
+  xpu_case *c = NULL;
+  for (int k = 0; k < q->cases.count && !c; k++)
+    if (xpu_same_class(&q->cases.at[k]->like, &answer) ||
+        (is_number(&answer) && is_number(&q->cases.at[k]->like)))
+      c = q->cases.at[k];
+  if (!c) {
+    if (q->cases.count == PE_MAX_CHOICES)
+      pe_refuse(e, "'%s' can be any of more than %d strings or functions; use numbers instead", name,
+                PE_MAX_CHOICES);
+    if (answer.sort == XPU_IS_STRING) answer.which = pe_sample(pe_constant(e, &answer)).which;
+    struct xpu_case_notes notes = {.name = name, .list = list};
+    bool shared =
+        q->asking == XPU_ASK_METATABLE || q->asking == XPU_ASK_UPVALUE || answer.sort == XPU_IS_FUNCTION;
+    bool object =
+        answer.sort == XPU_IS_TABLE || answer.sort == XPU_IS_FUNCTION || answer.sort == XPU_IS_ARRAY;
+    xpu_case fresh = {.like = answer,
+                      .offset = -1,
+                      .identity = -1,
+                      .length = -1,
+                      .float_seen = -1,
+                      .array = -1,
+                      .uniform = list && shared && object,
+                      .notes = XPU_COPY(e->arena, &notes, 1)};
+    c = XPU_COPY(e->arena, &fresh, 1);
+    XPU_PUSH(e->arena, q->cases, c);
+  }
+  if (c->like.sort != answer.sort) let_integers_pass(e, c);
+  c->uniform &= c->like.scalar.i == answer.scalar.i;
+  if (answer.handle) XPU_PUSH(e->arena, c->notes->handles, answer.handle);
+}
+
+static void ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const char *name) {
+  table->notes->elements = q;
+  q->header = reserve(e, table->notes->list, sizeof(xpu_list_header));
+  for (int k = 0; k < table->notes->handles.count; k++) {
+    int handle = table->notes->handles.at[k];
+    xpu_list_header bounds = e->host->bounds(e->host, handle);
+    for (xpu_sample key = {.sort = XPU_IS_INTEGER, .scalar.i = bounds.first}; key.scalar.i <= bounds.last;
+         key.scalar.i++)
+      add_answer(e, q, e->host->ask(e->host, handle, XPU_ASK_FIELD, &key), table, name);
+  }
+}
+
+static const xpu_question *ask(evaluator *e, xpu_case *parent, xpu_asking asking, xpu_sample key,
+                               const char *name) {
+  xpu_questions *asked = parent ? &parent->questions : &e->capture->roots;
+  for (int k = 0; k < asked->count; k++)
+    if (asked->at[k]->asking == asking && xpu_same_key(&asked->at[k]->key, &key)) return asked->at[k];
+  xpu_question *q = XPU_COPY(e->arena, (&(xpu_question){.asking = asking, .key = key}), 1);
+  xpu_case *list = asking == XPU_ASK_ELEMENTS ? parent : parent ? parent->notes->list : NULL;
+  if (asking == XPU_ASK_ELEMENTS)
+    ask_elements(e, q, parent, name);
+  else if (!parent)
+    add_answer(e, q, e->host->ask(e->host, 0, asking, &key), NULL, name);
+  else
+    for (int k = 0; k < parent->notes->handles.count; k++)
+      add_answer(e, q, e->host->ask(e->host, parent->notes->handles.at[k], asking, &key), list, name);
+  for (int k = 0; k < q->cases.count; k++) make_room(e, q->cases.at[k]);
+  if (q->cases.count > 1) q->tag = reserve(e, list, sizeof(xpu_slot));
+  XPU_PUSH(e->arena, *asked, q);
+  return q;
+}
+
+/* ---- Answers as values ---- */
+
+static value value_of(evaluator *e, const xpu_case *c, ir_inst *record) {
+  const char *name = c->notes->name;
+  if (c->notes->same) c = c->notes->same;
+  int builtin = c->like.sort == XPU_IS_C_FUNCTION ? e->host->builtin(e->host, &c->like) : -1;
+  if (builtin >= 0) return (value){.kind = V_BUILTIN, .id = builtin};
+  switch (c->like.sort) {
+  case XPU_IS_NIL:
+  case XPU_IS_STRING: return pe_constant(e, &c->like);
+  case XPU_IS_BOOLEAN: return pe_scalar(read_slot(e, record, c->offset, XPU_BOOL, name));
+  case XPU_IS_INTEGER: return pe_scalar(read_slot(e, record, c->offset, XPU_I64, name));
+  case XPU_IS_FLOAT: return pe_scalar(read_slot(e, record, c->offset, XPU_F64, name));
+  case XPU_IS_ARRAY: return pe_array(e, c->array);
+  case XPU_IS_RECORD: return pe_block_record(e, c->like.which, name, address(e, record, c->offset));
+  default: return (value){.kind = V_HOST, .what = c, .leaf_count = c->notes->list != NULL, .inst = record};
+  }
+}
+
+static value answer_of(evaluator *e, const xpu_question *q, ir_inst *record) {
+  pe_choices choices = {0};
+  for (int k = 0; k < q->cases.count; k++)
+    XPU_PUSH(e->arena, choices, (pe_choice){k, value_of(e, q->cases.at[k], record)});
+  value v = pe_union(e, choices.count > 1 ? read_slot(e, record, q->tag, XPU_I64, NULL) : NULL, choices);
+  if (choices.count) v.name = q->cases.at[0]->notes->name;
+  return v;
+}
+
+static value member(evaluator *e, value of, xpu_asking asking, xpu_sample key, const char *name) {
+  return answer_of(e, ask(e, case_of(of), asking, key, name), record_of(of));
+}
+
+static xpu_sample numbered(int number) { return (xpu_sample){.sort = XPU_IS_INTEGER, .scalar.i = number}; }
+
+value pe_root(evaluator *e, int number, const char *name) {
+  return member(e, pe_none, XPU_ASK_ROOT, numbered(number), name);
+}
+
+value pe_methods(evaluator *e, const xpu_type *type) {
+  if (type->kind != XPU_STRUCT) return pe_nil;
+  return member(e, pe_none, XPU_ASK_METHODS, (xpu_sample){.sort = XPU_IS_STRUCT_TYPE, .which = type},
+                type->name);
+}
+
+value pe_library(evaluator *e, const char *module) {
+  return member(e, pe_none, XPU_ASK_LIBRARY, pe_sample(pe_name(e, module)), module);
+}
+
+value pe_host_metatable(evaluator *e, value table) {
+  return member(e, table, XPU_ASK_METATABLE, numbered(0), case_of(table)->notes->name);
+}
+
+bc_function *pe_host_function(evaluator *e, value function) {
+  xpu_case *c = case_of(function);
+  for (int k = 0; k < e->functions.count && !c->notes->function; k++)
+    if (xpu_same_class(&e->functions.at[k]->like, &c->like))
+      c->notes->function = e->functions.at[k]->notes->function;
+  if (c->notes->function) return c->notes->function;
+  xpu_text bytecode = {.arena = e->arena};
+  e->host->dump(e->host, c->notes->handles.at[0], &bytecode);
+  c->notes->function = bc_read(e->arena, bytecode.data, bytecode.length);
+  if (!c->notes->function)
+    pe_refuse(e, "cannot read this Lua's bytecode: xpu needs Lua 5.4 with 64-bit integers and floats");
+  XPU_PUSH(e->arena, e->functions, c);
+  return c->notes->function;
+}
+
+value pe_host_upvalue(evaluator *e, value function, int index) {
+  const char *name = pe_host_function(e, function)->upvalues[index].name;
+  return member(e, function, XPU_ASK_UPVALUE, numbered(index), name ? name : "?");
+}
+
+ir_inst *pe_host_length(evaluator *e, value table) {
+  xpu_case *c = case_of(table);
+  return read_slot(e, record_of(table), need_slot(e, c, &c->length), XPU_I64,
+                   PE_FORMAT(e, "#%s", c->notes->name));
+}
+
+ir_inst *pe_host_identity(evaluator *e, value v) {
+  xpu_case *c = case_of(v);
+  for (int k = 0; v.kind == V_PLACE && k < e->captured.count; k++)
+    if (e->captured.at[k]->array == ((const pe_place *)v.what)->access.array) c = e->captured.at[k];
+  return read_slot(e, record_of(v), need_slot(e, c, &c->identity), XPU_I64, NULL);
+}
+
+int pe_host_keep(evaluator *e, value v) {
+  if (v.kind != V_HOST || v.leaf_count) return 0;
+  if (!case_of(v)->kept) case_of(v)->kept = ++e->capture->kept_count;
+  return case_of(v)->kept;
+}
+
+/* ---- Tables ---- */
+
+values pe_host_keys(evaluator *e, value table) {
+  xpu_case *c = case_of(table);
+  const char *name = c->notes->name;
+  for (int k = 0; k < c->notes->handles.count && !c->keys_matter; k++) {
+    xpu_samples keys = {0};
+    e->host->keys(e->host, c->notes->handles.at[k], e->arena, &keys);
+    if (keys.count > PE_MAX_UNROLL)
+      pe_refuse(e, "'%s' has more than %d keys to go through; use ipairs or an array", name, PE_MAX_UNROLL);
+    bool alike = k == 0 || keys.count == c->keys.count;
+    for (int j = 0; j < keys.count; j++) {
+      if (keys.at[j].sort > XPU_IS_STRING)
+        pe_refuse(e, "'%s' has a key that is not a string, a number or a boolean", name);
+      alike = alike && (k == 0 || xpu_same_key(&keys.at[j], &c->keys.at[j]));
+      keys.at[j] = pe_sample(pe_constant(e, &keys.at[j]));
+    }
+    if (!alike) pe_refuse(e, "the tables '%s' have different keys; name their fields one by one", name);
+    c->keys = keys;
+  }
+  c->keys_matter = true;
+  values keys = {0};
+  for (int k = 0; k < c->keys.count; k++) XPU_PUSH(e->arena, keys, pe_constant(e, &c->keys.at[k]));
+  return keys;
+}
+
+bool pe_host_is_enumerated(value table) { return case_of(table)->notes->enumerated; }
+
+static bool is_sparse(evaluator *e, const xpu_case *table) {
+  for (int k = 0; k < table->notes->handles.count; k++) {
+    xpu_samples keys = {0};
+    e->host->keys(e->host, table->notes->handles.at[k], e->arena, &keys);
+    xpu_list_header bounds = e->host->bounds(e->host, table->notes->handles.at[k]);
+    for (const xpu_sample *key = keys.at; key < keys.at + keys.count; key++)
+      if (key->sort == XPU_IS_FLOAT ||
+          (is_number(key) && (key->scalar.i < bounds.first || key->scalar.i > bounds.last)))
+        return true;
+  }
+  return false;
+}
+
+static value list_element(evaluator *e, value table, ir_inst *key, bool strict) {
+  const char *name = case_of(table)->notes->name;
+  const xpu_question *q = ask(e, case_of(table), XPU_ASK_ELEMENTS, numbered(0), PE_FORMAT(e, "%s[]", name));
+  ir_inst *header[3];
+  for (int k = 0; k < 3; k++)
+    header[k] = read_slot(e, record_of(table), q->header + k * (int64_t)sizeof(xpu_int), XPU_I64, NULL);
+  ir_inst *index = strict ? pe_to_integer(e, key, PE_FORMAT(e, "index \1 of '%s' is not an integer", name))
+                   : key->type == IR_INT ? key
+                                         : pe_op1(e, IR_TO_INT, key);
+  pe_label *label = pe_open(e);
+  if (strict) {
+    pe_check_range(e, index, header[0], header[1], PE_FORMAT(e, "index \1 is outside '%s' (\1..\1)", name));
+  } else {
+    ir_inst *inside = pe_op(e, IR_AND, pe_op(e, IR_LE, header[0], index), pe_op(e, IR_LE, index, header[1]));
+    pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, pe_op(e, IR_AND, inside, pe_is_whole(e, key))));
+    pe_leave(e, label, PE_VALUES(e, pe_nil));
+    pe_else(e, &branch);
+  }
+  if (q->cases.count == 0) pe_fault(e, "'%s' is empty", name);
+  ir_inst *position = pe_op(e, IR_SUB, index, header[0]);
+  ir_inst *record = pe_op(e, IR_ADD, header[2], pe_op(e, IR_MUL, position, pe_int(e, q->record_size)));
+  value element = answer_of(e, q, record);
+  pe_leave(e, label, PE_VALUES(e, element));
+  return pe_first(e, pe_close(e, label));
+}
+
+value pe_host_get(evaluator *e, value table, value key, bool strict) {
+  xpu_case *c = case_of(table);
+  if (pe_is_fixed_key(e, &key))
+    return member(e, table, XPU_ASK_FIELD, pe_sample(key), pe_member_name(e, c->notes->name, key));
+  if (key.kind != V_NUMBER)
+    return pe_lookup(e, table, key, PE_VALUES(e, pe_boolean(e, false), pe_boolean(e, true)), pe_nil);
+  pe_prefer_constant(e, key.inst);
+  if (!c->notes->elements && !c->notes->enumerated) c->notes->enumerated = is_sparse(e, c);
+  return c->notes->enumerated ? pe_lookup(e, table, key, pe_host_keys(e, table), pe_nil)
+                              : list_element(e, table, key.inst, strict);
+}

@@ -1,0 +1,218 @@
+/* Runs a function's flow graph as nested blocks and loops, following its dominator tree.
+ *
+ * A loop is evaluated until the state at its header stops changing; only the last pass is kept. It has one
+ * back edge, since all its repeats meet in a block first. */
+#include "compiler/front/evaluator.h"
+
+enum {
+  MAX_PASSES = 64,        /* before a loop's types count as never settling */
+  MAX_SMALL_COPIES = 128, /* of any code, by unrolling that is not needed but only faster */
+  MAX_STEPS = 20000000,
+  MAX_SIZE = 1000000
+};
+
+static void run_from(evaluator *e, const bc_node *node);
+
+static values live_registers(evaluator *e, const bc_node *node) {
+  values registers = pe_values(e, e->now.frame->registers.count, e->now.frame->registers.at);
+  for (int r = 0; r < registers.count; r++)
+    if (!bc_has(&node->live, r) && registers.at[r].kind != V_CELL) registers.at[r] = pe_none;
+  return registers;
+}
+
+/* Returns `to` if its code comes right here, or else jumps to it. */
+static const bc_node *follow(evaluator *e, const bc_node *from, const bc_node *to) {
+  if (to->order > from->order && !to->labelled) return to;
+  pe_label **labels = to->order > from->order ? e->now.frame->labels : e->now.frame->repeats;
+  pe_leave(e, labels[to->order], live_registers(e, to));
+  return NULL;
+}
+
+static pe_loop *loop_at(evaluator *e, const bc_node *header) {
+  uint64_t path = pe_mix(e->now.frame->path, (uint64_t)header->order);
+  for (int k = 0; k < e->loops.count; k++)
+    if (e->loops.at[k]->path == path) return e->loops.at[k];
+  XPU_PUSH(e->arena, e->loops, XPU_COPY(e->arena, &(pe_loop){.path = path}, 1));
+  return e->loops.at[e->loops.count - 1];
+}
+
+static const bc_node *take(evaluator *e, const bc_node *node, bool jumps) {
+  pe_take(e, &e->now.frame->function->code[node->last], jumps);
+  return follow(e, node, jumps ? node->jump : node->next);
+}
+
+static int nested_size(const bc_node *from, const bc_node *to) {
+  return to->labelled || to->order <= from->order ? 0 : to->dominated;
+}
+
+/* The smaller side goes inside the IF, so that chains of `elseif` and early returns stay flat. */
+static const bc_node *branch(evaluator *e, const bc_node *node, ir_inst *jumps) {
+  pe_frame *frame = e->now.frame;
+  if (node->loop && (node->next->loop != node->loop || node->jump->loop != node->loop) &&
+      pe_is_launch_constant(jumps) && loop_at(e, node->loop)->unrolling == PE_UNROLL)
+    pe_need_constant(e, jumps, NULL);
+  if (pe_is_constant(jumps)) return take(e, node, jumps->integer);
+  bool inside = nested_size(node, node->jump) < nested_size(node, node->next);
+  values registers = pe_values(e, frame->registers.count, frame->registers.at);
+  pe_branch other = pe_if(e, inside ? jumps : pe_op1(e, IR_NOT, jumps));
+  run_from(e, take(e, node, inside));
+  pe_else(e, &other);
+  frame->registers = registers;
+  pe_locate(e, node->last);
+  return take(e, node, !inside);
+}
+
+static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
+  const bc_instruction *code = e->now.frame->function->code;
+  e->steps += node->last - node->first + 1;
+  if (e->steps > MAX_STEPS || pe_size(e) > MAX_SIZE) {
+    e->learned = false;
+    pe_refuse(e, "the kernel is too large to compile; split it into several launches");
+  }
+  if (node->heads_for) pe_for_enter(e, code[node->first].a);
+  for (int pc = node->first; pc <= node->last && !node->heads_for && !e->now.dead; pc++) {
+    pe_locate(e, pc);
+    if (pc < node->last || !node->jump) {
+      pe_execute(e, &code[pc]);
+      continue;
+    }
+    ir_inst *jumps = pe_test(e, &code[pc]);
+    if (!e->now.dead) return branch(e, node, jumps);
+  }
+  return e->now.dead ? NULL : follow(e, node, node->next);
+}
+
+/* Runs `inner` inside a block for each of `followers`, each of which comes after its block. Returns the node
+ * to go on with, if any. */
+static const bc_node *run_before(evaluator *e, const bc_node *node, bc_nodes followers,
+                                 const bc_node *(*inner)(evaluator *, const bc_node *)) {
+  if (followers.count == 0) return inner(e, node);
+  pe_frame *frame = e->now.frame;
+  const bc_node *follower = followers.at[0];
+  pe_label *label = frame->labels[follower->order] = pe_open(e);
+  label->mark = frame->mark;
+  run_from(e, run_before(e, node, (bc_nodes){followers.at + 1, followers.count - 1, 0}, inner));
+  frame->registers = pe_close(e, label);
+  return e->now.dead ? NULL : follower;
+}
+
+/* One pass through a loop. Unless the path is dead afterwards, the loop repeats. */
+static void run_pass(evaluator *e, const bc_node *header) {
+  pe_frame *frame = e->now.frame;
+  pe_label *repeat = frame->repeats[header->order] = pe_open(e);
+  repeat->mark = frame->mark;
+  run_from(e, run_before(e, header, header->merges, run_instructions));
+  frame->registers = pe_close(e, repeat);
+  pe_locate(e, header->first);
+}
+
+static _Noreturn void refuse_unrolling(evaluator *e, const pe_loop *loop) {
+  e->now.b.site = loop->needed_at ? loop->needed_at : e->now.b.site;
+  pe_refuse(e, "%s (a loop may take %d passes to build one)", loop->reason ? loop->reason : pe_growing_table,
+            PE_MAX_UNROLL);
+}
+
+/* The passes of a numeric `for`, or infinity if its limits are not constants. */
+static double count_passes(evaluator *e, const bc_node *header, const pe_loop *loop) {
+  double numbers[3];
+  bool known = true;
+  for (int k = 0; k < 3; k++) {
+    ir_inst *inst = pe_register(e, e->now.frame->function->code[header->first].a + k).inst;
+    if (loop->unrolling == PE_UNROLL) pe_need_constant(e, inst, loop->reason);
+    known &= pe_is_constant(inst);
+    numbers[k] = inst->type == IR_INT ? (double)inst->integer : inst->number;
+  }
+  return known ? (numbers[1] - numbers[0]) / numbers[2] + 1 : (double)INT64_MAX;
+}
+
+/* How many copies of its body unrolling the loop makes, as far as is known; 0 if it stays a loop. */
+static int unrolled_copies(evaluator *e, const bc_node *header, const pe_loop *loop) {
+  const bc_instruction *first = &e->now.frame->function->code[header->first];
+  bool needed = loop->unrolling == PE_UNROLL;
+  double passes = needed ? 2 : (double)INT64_MAX;
+  if (header->heads_for && loop->unrolling) passes = count_passes(e, header, loop);
+  if (!header->heads_for && first->op == OP_TFORCALL) {
+    int keys = pe_fixed_passes(e, pe_register(e, first->a), pe_register(e, first->a + 1), &needed);
+    if (keys >= 0)
+      passes = keys ? keys : 1;
+    else if (needed)
+      passes = 2;
+  }
+  if (needed && !(passes <= PE_MAX_UNROLL)) refuse_unrolling(e, loop);
+  return needed || (passes <= PE_SMALL_UNROLL && passes * e->now.unrolled <= MAX_SMALL_COPIES)
+             ? (passes < 1 ? 1 : (int)passes)
+             : 0;
+}
+
+static void unroll(evaluator *e, const bc_node *header, const pe_loop *loop, int copies) {
+  int around = e->now.unrolled;
+  e->now.unrolled = around > MAX_SMALL_COPIES ? around : around * copies;
+  for (int pass = 0; !e->now.dead; pass++) {
+    if (pass > PE_MAX_UNROLL) refuse_unrolling(e, loop);
+    run_pass(e, header);
+  }
+  e->now.unrolled = around;
+}
+
+/* Numbers that the loop assigns get their phis at once, which spares most loops a second pass. */
+static pe_edge enter_loop(evaluator *e, const bc_node *header, ir_inst *inst) {
+  pe_edge entry = {live_registers(e, header), pe_fork(e, &e->now.heap), e->now.b, 0};
+  for (int r = 0; r < entry.values.count; r++) {
+    value *v = &entry.values.at[r];
+    if (!bc_has(&header->assigned, r) || (v->kind != V_NUMBER && v->kind != V_BOOLEAN)) continue;
+    XPU_PUSH(e->arena, inst->args, v->inst);
+    v->inst = ir_add_phi(e->now.kernel, inst, v->inst->type);
+  }
+  return entry;
+}
+
+static void discard_pass(evaluator *e, int serial, int size) {
+  e->now.discarded += pe_size(e) - size;
+  for (pe_label *label = e->now.label; label; label = label->parent)
+    while (label->edges.count && label->edges.at[label->edges.count - 1].serial > serial)
+      label->edges.count--;
+}
+
+static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
+  pe_frame *frame = e->now.frame;
+  ir_inst *inst = loop->inst = ir_new(e->now.kernel, IR_LOOP, IR_VOID, 0, NULL);
+  inst->site = e->now.b.site;
+  inst->integer = header->heads_for && pe_for_ends(e, frame->function->code[header->first].a);
+  ir_region *outer = e->now.b.region;
+  pe_edge edges[2] = {enter_loop(e, header, inst)};
+  for (int pass = 0;; pass++) {
+    if (pass == MAX_PASSES)
+      pe_need_unrolling(e, inst, "this loop builds or follows ever more tables; keep such data in an array");
+    int serial = e->serial, size = pe_size(e);
+    inst->body = (ir_region){0};
+    e->now.b.region = &inst->body;
+    e->now.heap = pe_fork(e, &edges[0].heap);
+    frame->registers = pe_values(e, edges[0].values.count, edges[0].values.at);
+    run_pass(e, header);
+    if (e->now.dead) break;
+    edges[1] = (pe_edge){frame->registers, e->now.heap, e->now.b, 0};
+    if (pe_join_loop(e, inst, edges, frame->mark)) break;
+    discard_pass(e, serial, size);
+  }
+  ir_append(outer, inst);
+  pe_kill(e);
+}
+
+static const bc_node *run_loop(evaluator *e, const bc_node *header) {
+  pe_locate(e, header->first);
+  pe_loop *loop = loop_at(e, header);
+  int copies = unrolled_copies(e, header, loop);
+  if (copies)
+    unroll(e, header, loop, copies);
+  else
+    iterate(e, header, loop);
+  return NULL;
+}
+
+static void run_from(evaluator *e, const bc_node *node) {
+  while (node)
+    node = node->loop == node ? run_before(e, node, node->exits, run_loop)
+                              : run_before(e, node, node->merges, run_instructions);
+}
+
+void pe_run_frame(evaluator *e) { run_from(e, e->now.frame->function->nodes.at[0]); }

@@ -1,0 +1,507 @@
+/* The partial evaluator: runs bytecode on values of which only numbers and booleans are unknown.
+ *
+ * Functions, strings, metatables and the shapes of tables are resolved here, and what remains is appended
+ * to the IR. A value that differs between paths is a union: a tag in the IR and the choices that it selects.
+ * When the evaluator finds that it should have known something earlier (a loop must be unrolled, a number
+ * must be constant), it records that and starts again.
+ *
+ * After a certain fault or a jump the path is `dead`: operations then do nothing and yield V_NONE. */
+#ifndef XPU_COMPILER_FRONT_EVALUATOR_H
+#define XPU_COMPILER_FRONT_EVALUATOR_H
+
+#include "compiler/front/bytecode.h"
+
+enum {
+  PE_MAX_UNROLL = 4096, /* passes of a loop that builds a table, hence the longest local table */
+  PE_SMALL_UNROLL = 32, /* passes of a loop that is unrolled only to keep tables in registers */
+  PE_MAX_CHOICES = 512  /* in one union */
+};
+
+/* ---- Values (value.c) ---- */
+
+typedef enum value_kind {
+  V_NONE, /* nothing will look at it */
+  V_NIL,  /* `id` is 1 for a result that was not returned at all */
+  V_BOOLEAN,
+  V_NUMBER,
+  V_STRING,  /* `what` is an interned pe_text */
+  V_OBJECT,  /* a table, struct or closure that the iteration made: `id` in the heap */
+  V_CELL,    /* a variable that a closure shares: `id` in the heap */
+  V_OUTER,   /* a variable from outside: upvalue `id` of the captured function `what` */
+  V_HOST,    /* a captured value: `what` is its xpu_case; inside a list, its leaf locates its record */
+  V_PLACE,   /* an array, or a row or struct in memory: `what` is a pe_place, its leaves the indices */
+  V_BUILTIN, /* number `id` */
+  V_UNION    /* `what` is its pe_choices, its leaf the tag */
+} value_kind;
+
+/* Values of the same kind, `what` and `id` differ only in their leaves, which are IR. */
+typedef struct value {
+  value_kind kind;
+  int id, leaf_count;
+  const void *what;
+  union {
+    ir_inst *inst; /* the only leaf */
+    ir_inst **leaves;
+  };
+  const char *name; /* where the user's program got it from, for messages */
+} value;
+
+typedef XPU_LIST(value) values;
+
+typedef struct pe_text {
+  size_t length;
+  const char *bytes;
+} pe_text;
+
+typedef struct pe_choice {
+  int code; /* of the tag */
+  value value;
+} pe_choice;
+typedef XPU_LIST(pe_choice) pe_choices;
+
+typedef struct pe_field {
+  value key, value; /* the key is a constant */
+} pe_field;
+
+typedef struct pe_object {
+  const bc_function *function; /* of a closure, whose items are its upvalues */
+  const xpu_type *type;        /* of a struct, whose fields are in order, or of a fixed array */
+  values items;                /* keys 1, 2, ...; a cell has one */
+  XPU_LIST(pe_field) fields;
+  value metatable;
+  int local;     /* from 1: the items are in this local array of the IR, and only their count is here */
+  bool replaced; /* it was part of a struct until that part was assigned to */
+  int birth;     /* tells an object from others of its shape */
+  int stamp;     /* of the only heap that may change it in place */
+} pe_object;
+
+/* Object 0 is the iteration's random stream. */
+typedef struct pe_heap {
+  XPU_LIST(pe_object *) objects;
+  int stamp;
+} pe_heap;
+
+/* A moment in the life of the heap. Joins renumber only the objects made after their mark. */
+typedef struct pe_mark {
+  int objects, stamp;
+} pe_mark;
+
+typedef struct pe_edge {
+  values values;
+  pe_heap heap;
+  ir_builder builder; /* where its jump will go */
+  int serial;
+} pe_edge;
+
+/* A BLOCK that paths are leaving. */
+typedef struct pe_label {
+  ir_inst *block;
+  ir_region *outer;
+  pe_mark mark;
+  XPU_LIST(pe_edge) edges;
+  struct pe_label *parent;
+} pe_label;
+
+/* What earlier attempts and calls have shown about a function. */
+typedef struct pe_history {
+  const char *file;
+  bool library, must_inline, touches_arrays;
+  int size; /* instructions, when it was last inlined */
+} pe_history;
+
+typedef struct pe_frame {
+  bc_function *function;
+  value closure;
+  values registers, varargs;
+  values open; /* all results of the last call or `...`, if it asked for all */
+  int pc, wanted;
+  pe_mark mark;
+  pe_label *exit, **labels, **repeats; /* by the order of nodes */
+  uint64_t path;                       /* tells this chain of calls from others */
+  const ir_site *site;
+  struct pe_frame *caller;
+} pe_frame;
+
+typedef enum pe_unrolling { PE_ROLLED, PE_UNROLL_IF_SMALL, PE_UNROLL } pe_unrolling;
+
+/* A loop of the program, in one chain of calls. */
+typedef struct pe_loop {
+  uint64_t path;
+  ir_inst *inst; /* its latest form */
+  pe_unrolling unrolling;
+  const ir_site *needed_at; /* what to say if unrolling fails */
+  const char *reason;
+} pe_loop;
+
+typedef struct evaluator {
+  /* These outlive an attempt. */
+  xpu_arena *arena;
+  xpu_host *host;
+  const xpu_request *request;
+  xpu_compiled *compiled;
+  xpu_capture *capture;
+  jmp_buf again;
+  bool learned; /* this attempt's code is out of date */
+  int serial;
+  int64_t steps;
+  xpu_text notes;
+  XPU_LIST(pe_text *) texts;
+  XPU_LIST(pe_loop *) loops;
+  XPU_LIST(xpu_case *) captured; /* tables, functions and arrays outside lists */
+  XPU_LIST(xpu_case *) functions;
+  XPU_LIST(ir_array) arrays;
+  XPU_LIST(struct pe_place *) places;
+  const char *block; /* this launch's, or NULL since the capture grew */
+  /* These belong to one attempt. */
+  struct {
+    ir_kernel *kernel;
+    ir_builder b;
+    bool dead;
+    pe_heap heap;
+    pe_frame *frame;
+    pe_label *label;
+    int unrolled; /* how many times the code at hand is being repeated */
+    int accesses, depth;
+    int discarded; /* instructions of loop passes that were evaluated again */
+    XPU_LIST(struct pe_outline *) outlines;
+    pe_history *outlined; /* the function that is being compiled for a CALL */
+  } now;
+} evaluator;
+
+static const value pe_none = {.kind = V_NONE}, pe_nil = {.kind = V_NIL};
+
+static inline ir_inst **pe_leaves(value *v) { return v->leaf_count == 1 ? &v->inst : v->leaves; }
+static inline bool pe_is_integer(value v) { return v.kind == V_NUMBER && v.inst->type == IR_INT; }
+static inline bool pe_is_constant(const ir_inst *inst) { return inst->op == IR_CONST; }
+static inline value pe_at(values list, int k) { return k < list.count ? list.at[k] : pe_nil; }
+static inline values pe_from(values list, int k) {
+  return k < list.count ? (values){list.at + k, list.count - k, 0} : (values){0};
+}
+#define PE_VALUES(e, ...) pe_values((e), XPU_COUNT(((value[]){__VA_ARGS__})), (value[]){__VA_ARGS__})
+
+values pe_values(evaluator *e, int count, const value *from);
+value pe_scalar(ir_inst *inst);
+value pe_integer(evaluator *e, int64_t n);
+value pe_boolean(evaluator *e, bool b);
+value pe_string(evaluator *e, const char *bytes, size_t length);
+value pe_name(evaluator *e, const char *name);
+/* The value of a nil, boolean, number or string, and back. */
+value pe_constant(evaluator *e, const xpu_sample *sample);
+xpu_sample pe_sample(value constant);
+/* `v` with leaves of its own, the first of them kept. */
+value pe_with_leaves(evaluator *e, value v, int count);
+bool pe_same(value a, value b);
+bool pe_has_object(value v);
+/* The choices of a union, or the value as its own only choice. */
+pe_choices pe_choices_of(evaluator *e, value v);
+value pe_union(evaluator *e, ir_inst *tag, pe_choices choices);
+ir_inst *pe_is_chosen(evaluator *e, value v, int code);
+ir_inst *pe_is_true(evaluator *e, value v);
+ir_inst *pe_is_nil(evaluator *e, value v);
+/* What `v` can still be, once it is known to be true or not, or nil or not. */
+value pe_assume_true(evaluator *e, value v, bool truth);
+value pe_assume_nil(evaluator *e, value v, bool nil);
+const char *pe_type_name(evaluator *e, value v);
+/* "a nil value ('x')" */
+const char *pe_describe(evaluator *e, value v);
+
+static inline ir_inst *pe_int(evaluator *e, int64_t n) { return ir_int(e->now.kernel, n); }
+static inline ir_inst *pe_float(evaluator *e, double x) { return ir_float(e->now.kernel, IR_F64, x); }
+static inline ir_inst *pe_op1(evaluator *e, ir_op op, ir_inst *x) { return ir_unary(&e->now.b, op, x); }
+static inline ir_inst *pe_op(evaluator *e, ir_op op, ir_inst *x, ir_inst *y) {
+  return ir_binary(&e->now.b, op, x, y);
+}
+static inline ir_inst *pe_select(evaluator *e, ir_inst *c, ir_inst *yes, ir_inst *no) {
+  return ir_select(&e->now.b, c, yes, no);
+}
+
+/* ---- The heap (heap.c) ---- */
+
+value pe_new_object(evaluator *e, value_kind kind, pe_object object);
+static inline const pe_object *pe_object_of(const evaluator *e, value v) {
+  return e->now.heap.objects.at[v.id];
+}
+pe_object *pe_change(evaluator *e, value v);
+pe_object pe_copy_object(evaluator *e, const pe_object *object);
+/* A copy that goes its own way. */
+pe_heap pe_fork(evaluator *e, pe_heap *heap);
+pe_mark pe_mark_heap(evaluator *e);
+/* Makes a register a cell, if it is not one yet. */
+value pe_box(evaluator *e, value *reg);
+/* The type that all items share, with integers passing as floats, or IR_VOID. */
+ir_type pe_item_type(evaluator *e, const pe_object *object);
+int pe_new_local(evaluator *e, ir_type type, int length);
+/* Writes an object's items to a local array, and reads them back. */
+void pe_store_items(evaluator *e, const pe_object *object, int local);
+values pe_load_items(evaluator *e, const pe_object *object);
+ir_inst *pe_local_load(evaluator *e, int local, ir_inst *position);
+void pe_local_store(evaluator *e, int local, ir_inst *position, ir_inst *item);
+
+/* ---- Errors (report.c) ---- */
+
+/* What cannot be compiled. */
+_Noreturn void pe_refuse(evaluator *e, const char *format, ...) XPU_PRINTF(2);
+/* Refuses an assignment to something that all iterations share. */
+_Noreturn void pe_refuse_sharing(evaluator *e, const char *name);
+_Noreturn void pe_refuse_string(evaluator *e);
+/* What is an error in Lua too, if the iteration gets here. Each "\1" shows one of `shown`. */
+value pe_fault(evaluator *e, const char *format, ...) XPU_PRINTF(2);
+void pe_fault_showing(evaluator *e, const char *message, int count, ir_inst *const *shown);
+/* Faults unless `condition` holds. `shown` may be NULL. */
+void pe_check(evaluator *e, ir_inst *condition, const char *message, ir_inst *shown);
+/* The message shows the value and both limits. */
+void pe_check_range(evaluator *e, ir_inst *x, ir_inst *low, ir_inst *high, const char *message);
+#define PE_FORMAT(e, ...) xpu_arena_format((e)->arena, __VA_ARGS__)
+
+/* ---- Paths that part and meet (paths.c, join.c) ---- */
+
+pe_label *pe_open(evaluator *e);
+/* Ends this path with a jump to the label. */
+void pe_leave(evaluator *e, pe_label *label, values carried);
+/* Goes on where all those jumps meet, with their values joined. */
+values pe_close(evaluator *e, pe_label *label);
+void pe_kill(evaluator *e);
+
+/* Between these two, the path where `condition` holds, which must end. Then the other. */
+typedef struct pe_branch {
+  pe_heap heap;
+  ir_builder builder;
+  bool dead;
+} pe_branch;
+pe_branch pe_if(evaluator *e, ir_inst *condition);
+void pe_else(evaluator *e, const pe_branch *branch);
+
+/* `condition ? yes : no` for any values. */
+value pe_choose(evaluator *e, ir_inst *condition, value yes, value no);
+
+/* Between these two, code that runs for each `index` from 0 to count - 1 and leaves the heap as it was. */
+typedef struct pe_counting {
+  pe_label *exit;
+  pe_heap heap;
+  ir_inst *loop, *index, *last;
+} pe_counting;
+pe_counting pe_begin_count(evaluator *e, ir_inst *count);
+void pe_end_count(evaluator *e, pe_counting *counting);
+
+typedef struct pe_split {
+  value whole;
+  int next;
+  pe_label *label;
+  pe_branch branch;
+} pe_split;
+/* Starts the path of each choice in turn. The caller leaves it for `split->label`. */
+bool pe_next_choice(evaluator *e, pe_split *split, value *choice);
+
+/* If `v` is a union, evaluates `again` with `v` set to each choice and returns what they join to. */
+#define PE_DISTRIBUTE_ALL(e, v, again) PE_DISTRIBUTE_(e, v, again, pe_close((e), split.label))
+#define PE_DISTRIBUTE(e, v, again)                                                                           \
+  PE_DISTRIBUTE_(e, v, PE_VALUES(e, again), pe_first(e, pe_close((e), split.label)))
+#define PE_DISTRIBUTE_(e, v, carried, joined)                                                                \
+  if ((v).kind == V_UNION) {                                                                                 \
+    pe_split split = {.whole = (v), .label = pe_open(e)};                                                    \
+    while (pe_next_choice((e), &split, &(v))) pe_leave((e), split.label, (carried));                         \
+    return joined;                                                                                           \
+  }
+static inline value pe_first(const evaluator *e, values list) {
+  return e->now.dead ? pe_none : pe_at(list, 0);
+}
+
+/* Joins the edges into the current heap, adds phis to `block` and ends each edge with its jump. */
+values pe_join(evaluator *e, ir_inst *block, pe_edge *edges, int count, pe_mark mark);
+/* Joins edges[1], which repeats a loop, into edges[0], its header. If that changes nothing, ends the edge
+ * with its jump and returns true. */
+bool pe_join_loop(evaluator *e, ir_inst *loop, pe_edge edges[2], pe_mark mark);
+
+/* ---- Knowing values while compiling (static.c) ---- */
+
+_Noreturn void pe_start_again(evaluator *e);
+/* Starts again, with loops unrolled and captured numbers fixed, if that can make `inst` constant. */
+void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason);
+/* Asks for the short loops that `inst` counts with to be unrolled. */
+void pe_prefer_constant(evaluator *e, ir_inst *inst);
+/* Starts again with a loop unrolled, or refuses for `reason` if it is already. */
+_Noreturn void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason);
+/* The range of an integer in this launch, if it can be told; the code is then specialised on it. */
+bool pe_reach(evaluator *e, ir_inst *inst, int64_t *low, int64_t *high);
+bool pe_is_launch_constant(const ir_inst *inst);
+/* The scalar at an offset of the argument block. */
+ir_inst *pe_read_block(evaluator *e, ir_inst *offset, xpu_kind kind);
+
+/* ---- Captured values (capture.c) ---- */
+
+value pe_root(evaluator *e, int number, const char *name);
+value pe_methods(evaluator *e, const xpu_type *type);
+value pe_library(evaluator *e, const char *module);
+/* Reserves bytes in the argument block. */
+int64_t pe_reserve(evaluator *e, size_t size);
+/* What a captured value is, or NULL for any other value. */
+const xpu_sample *pe_host(value v, xpu_sort sort);
+bc_function *pe_host_function(evaluator *e, value function);
+value pe_host_upvalue(evaluator *e, value function, int index);
+value pe_host_metatable(evaluator *e, value table);
+/* By raw access. With `strict`, a number outside a list is an error and not nil. */
+value pe_host_get(evaluator *e, value table, value key, bool strict);
+ir_inst *pe_host_length(evaluator *e, value table);
+ir_inst *pe_host_identity(evaluator *e, value v);
+values pe_host_keys(evaluator *e, value table);
+/* Whether a table's elements are known one by one, since they do not fit in a list of records. */
+bool pe_host_is_enumerated(value table);
+/* Has each launch keep the value for its results. Returns 0 if it cannot. */
+int pe_host_keep(evaluator *e, value v);
+
+/* ---- Operators (arithmetic.c, compare.c) ---- */
+
+/* `b` repeats `a` for the unary ones. */
+value pe_arithmetic(evaluator *e, bc_event event, value a, value b);
+value pe_concatenate(evaluator *e, value a, value b);
+/* EVENT_LT or EVENT_LE. */
+value pe_order(evaluator *e, bc_event event, value a, value b);
+value pe_equal(evaluator *e, value a, value b, bool raw);
+ir_inst *pe_compare_numbers(evaluator *e, ir_op op, ir_inst *a, ir_inst *b);
+ir_inst *pe_unsigned_less(evaluator *e, ir_inst *a, ir_inst *b);
+ir_inst *pe_to_float(evaluator *e, ir_inst *number);
+/* An integer as a float, which must be exact wherever `matters` holds (NULL: always). */
+ir_inst *pe_widen(evaluator *e, ir_inst *number, ir_inst *matters);
+ir_inst *pe_fits_integer(evaluator *e, ir_inst *number);
+ir_inst *pe_is_whole(evaluator *e, ir_inst *number);
+/* A whole float as an integer; the message shows the float. */
+ir_inst *pe_to_integer(evaluator *e, ir_inst *number, const char *message);
+ir_inst *pe_math(evaluator *e, ir_math function, ir_inst *x, ir_inst *y);
+
+/* ---- Indexing (index.c, table.c, struct.c, place.c) ---- */
+
+value pe_index(evaluator *e, value container, value key);
+values pe_assign(evaluator *e, value container, value key, value item);
+value pe_length(evaluator *e, value v);
+value pe_raw_index(evaluator *e, value table, value key);
+values pe_raw_assign(evaluator *e, value table, value key, value item);
+value pe_raw_length(evaluator *e, value table);
+value pe_metatable(evaluator *e, value v);
+value pe_metamethod(evaluator *e, value v, const char *name);
+/* The first operand's, else the second's. */
+value pe_either_metamethod(evaluator *e, value a, value b, const char *name);
+bool pe_is_function(evaluator *e, value v);
+bool pe_is_table(evaluator *e, value v);
+/* The keys that a table, struct or fixed array may have. */
+values pe_keys(evaluator *e, value v);
+/* The type of a struct or fixed array, wherever it is, or NULL. */
+const xpu_type *pe_record_type(evaluator *e, value v);
+
+value pe_new_table(evaluator *e);
+value pe_table_get(evaluator *e, value table, value key);
+void pe_table_set(evaluator *e, value table, value key, value item);
+ir_inst *pe_table_length(evaluator *e, value table);
+/* Whether a key is known while compiling. Makes a whole float an integer, as Lua does. */
+bool pe_is_fixed_key(evaluator *e, value *key);
+/* "t.x" or "t[3]" */
+const char *pe_member_name(evaluator *e, const char *container, value key);
+/* Reads `table` at a key that is not fixed, given which fixed `keys` it has. */
+value pe_lookup(evaluator *e, value table, value key, values keys, value otherwise);
+extern const char pe_growing_table[];
+
+/* `from` as a value of `type` holds it: checked, rounded and, for a struct or fixed array, copied. */
+value pe_convert(evaluator *e, const xpu_type *type, value from, const char *name);
+value pe_construct(evaluator *e, const xpu_type *type, values arguments);
+/* What reading a value of its own type yields: see xpu_type.read_as. */
+value pe_as_read(evaluator *e, value v);
+/* Reads and writes the scalars of a struct or fixed array, in layout order. */
+void pe_flatten(evaluator *e, const xpu_type *type, value converted, ir_list *scalars);
+value pe_assemble(evaluator *e, const xpu_type *type, ir_inst *(*next)(evaluator *, xpu_kind, void *),
+                  void *context);
+/* The field that a key names, or NULL. */
+const xpu_field *pe_field_named(const xpu_type *type, value key);
+/* A key as an index from `first` on, checked. */
+ir_inst *pe_checked_index(evaluator *e, value key, ir_inst *first, ir_inst *count, const char *name);
+static inline ir_inst *pe_last_index(evaluator *e, ir_inst *first, ir_inst *count) {
+  return pe_op(e, IR_SUB, pe_op(e, IR_ADD, first, count), pe_int(e, 1));
+}
+/* Checks that a value is a table, row or fixed array of `count` elements, and returns its first index. */
+ir_inst *pe_check_list(evaluator *e, value list, ir_inst *count, const char *name);
+value pe_no_such_field(evaluator *e, value record, value key);
+/* What is not a field: a method, or an error. */
+value pe_struct_member(evaluator *e, value record, value key);
+value pe_struct_get(evaluator *e, value record, value key);
+void pe_struct_set(evaluator *e, value record, value key, value item);
+
+/* Somewhere in an array, with its indices left open, or in the argument block, where `access.array` is -1. */
+typedef struct pe_place {
+  const xpu_type *type;
+  int open_axes; /* not yet indexed: more than 0 for an array or a row */
+  ir_access access;
+  const struct pe_place *parent;
+  const void *step;         /* from the parent: a field, or NULL */
+  bool overwritten, copied; /* as a whole. If both, references to it are tracked by a cell, their `id` */
+} pe_place;
+
+value pe_array(evaluator *e, int array);
+value pe_block_record(evaluator *e, const xpu_type *type, const char *name, ir_inst *offset);
+value pe_place_get(evaluator *e, value place, value key);
+void pe_place_set(evaluator *e, value place, value key, value item);
+/* Steps into a place without reading it. V_NONE after a fault. */
+value pe_place_step(evaluator *e, value place, value key);
+/* Whether two places of one kind have the same indices. */
+ir_inst *pe_same_indices(evaluator *e, value a, value b);
+/* A member of the xpu_dim of one of its open axes. */
+ir_inst *pe_dim_member(evaluator *e, const pe_place *place, int axis, size_t member);
+void pe_place_bounds(evaluator *e, value place, ir_inst **first, ir_inst **count);
+/* Emits an instruction on a place, with its indices and then `extra` for operands. */
+ir_inst *pe_access(evaluator *e, ir_op op, ir_type type, value place, int count, ir_inst *const *extra);
+
+/* ---- Running code (call.c, outline.c, control.c, execute.c, builtins.c) ---- */
+
+enum { PE_ALL = -1 };
+/* Returns `wanted` results, or as many as there are for PE_ALL. */
+values pe_call(evaluator *e, value callee, values arguments, int wanted);
+values pe_inline(evaluator *e, bc_function *function, value closure, values arguments, int wanted);
+/* Emits a CALL of a shared copy of the function, if that is wise and possible. */
+bool pe_outline(evaluator *e, bc_function *function, value closure, values arguments, int wanted,
+                values *results);
+void pe_return(evaluator *e, values results);
+/* The instructions made so far, less those of discarded passes. */
+static inline int pe_size(const evaluator *e) { return e->now.kernel->inst_count - e->now.discarded; }
+static inline uint64_t pe_mix(uint64_t hash, uint64_t more) {
+  return (hash ^ hash >> 29 ^ more) * 0x9e3779b97f4a7c15U + 1;
+}
+pe_history *pe_history_of(evaluator *e, bc_function *function);
+/* Makes the function that code goes to from now on, with an empty heap. */
+ir_function *pe_begin_function(evaluator *e, const char *name);
+ir_inst *pe_add_argument(evaluator *e, ir_function *function, ir_type type);
+void pe_end_function(evaluator *e, ir_function *function, ir_list results);
+ir_inst *pe_result(evaluator *e, ir_inst *call, int position, ir_type type);
+
+void pe_run_frame(evaluator *e);
+/* Moves to an instruction of the current frame. */
+void pe_locate(evaluator *e, int pc);
+value pe_register(evaluator *e, int reg);
+void pe_set_register(evaluator *e, int reg, value v);
+void pe_execute(evaluator *e, const bc_instruction *i);
+/* Runs an instruction that ends in a branch, and returns the condition for taking the jump. */
+ir_inst *pe_test(evaluator *e, const bc_instruction *i);
+/* Applies what taking or not taking that jump means. */
+void pe_take(evaluator *e, const bc_instruction *i, bool jumps);
+/* The parts of a numeric `for` whose registers start at `base`. The first two say whether to jump. */
+ir_inst *pe_for_prepare(evaluator *e, int base);
+ir_inst *pe_for_repeat(evaluator *e, int base);
+void pe_for_enter(evaluator *e, int base);
+bool pe_for_ends(evaluator *e, int base);
+
+typedef struct pe_builtin {
+  xpu_builtin_name name;
+  values (*run)(evaluator *e, const struct pe_builtin *self, values arguments);
+  int variant;
+} pe_builtin;
+/* Each list ends in an entry with no `run`. */
+extern const pe_builtin pe_base_builtins[], pe_math_builtins[], pe_atomic_builtins[];
+const pe_builtin *pe_builtin_at(int number);
+/* Argument k as a number; after a fault, any number. */
+ir_inst *pe_number_argument(evaluator *e, const pe_builtin *self, values arguments, int k);
+ir_inst *pe_integer_argument(evaluator *e, const pe_builtin *self, values arguments, int k);
+/* The most passes of a generic `for` over a table whose keys are known, or -1. Sets `needed` if it can only
+ * run unrolled. */
+int pe_fixed_passes(evaluator *e, value iterator, value state, bool *needed);
+values pe_call_extern(evaluator *e, const ir_extern *external, values arguments);
+
+/* Ends the kernel's body with its results, and makes the rest of the reduction (reduce.c). */
+void pe_reduce(evaluator *e, values results);
+
+#endif

@@ -1,0 +1,109 @@
+/* Calls of the user's C functions. A pointer argument takes the address of an array, a row or a struct in an
+ * array; anything else is copied to a temporary, and back again if it is the iteration's own. */
+#include "compiler/front/evaluator.h"
+
+#include <stddef.h>
+
+static bool is_addressable(value v) {
+  return v.kind == V_PLACE && ((const pe_place *)v.what)->access.array >= 0;
+}
+
+/* C expects the elements side by side. */
+static ir_inst *address_of(evaluator *e, const xpu_type *type, value v, const char *name) {
+  const pe_place *place = v.what;
+  const xpu_type *element = place->type;
+  while (element->kind == XPU_FIXED_ARRAY) element = element->element;
+  if (element != type)
+    pe_fault(e, "%s must hold \"%s\", but '%s' holds \"%s\"", name, type->name, place->access.name,
+             element->name);
+  ir_inst *packed = pe_int(e, (int64_t)type->size);
+  for (int axis = place->open_axes - 1; axis >= 0; axis--) {
+    ir_inst *extent = pe_dim_member(e, place, axis, offsetof(xpu_dim, extent));
+    ir_inst *adjacent = pe_op(e, IR_EQ, pe_dim_member(e, place, axis, offsetof(xpu_dim, stride)), packed);
+    pe_check(e, pe_op(e, IR_OR, adjacent, pe_op(e, IR_LE, extent, pe_int(e, 1))),
+             PE_FORMAT(e, "%s is a view of '%s' with gaps; pass a clone", name, place->access.name), NULL);
+    packed = pe_op(e, IR_MUL, packed, extent);
+  }
+  return pe_access(e, IR_ADDRESS, IR_INT, v, 0, NULL);
+}
+
+/* The elements that a pointer argument stands for. */
+static values elements_of(evaluator *e, const xpu_type *type, value v, const char *name) {
+  if (pe_record_type(e, v) == type) return PE_VALUES(e, v);
+  const char *reason = PE_FORMAT(e, "the length of %s must be known at launch", name);
+  value length = pe_raw_length(e, v);
+  values elements = {0};
+  if (e->now.dead) return elements;
+  pe_need_constant(e, length.inst, reason);
+  if (!pe_is_constant(length.inst)) pe_refuse(e, "%s", reason);
+  if (length.inst->integer < 1 || length.inst->integer > PE_MAX_UNROLL)
+    pe_refuse(e, "%s must hold from 1 to %d values, or be an array", name, PE_MAX_UNROLL);
+  for (int k = 1; k <= length.inst->integer; k++)
+    XPU_PUSH(e->arena, elements, pe_index(e, v, pe_integer(e, k)));
+  return elements;
+}
+
+typedef struct returning {
+  ir_inst *call;
+  int next;
+} returning;
+
+static ir_inst *next_result(evaluator *e, xpu_kind kind, void *context) {
+  returning *r = context;
+  return pe_result(e, r->call, r->next++, ir_type_of(kind));
+}
+
+static void copy_back(evaluator *e, const ir_extern_argument *argument, value to, values copies) {
+  if (to.kind != V_OBJECT) return;
+  bool whole = pe_record_type(e, to) == argument->type;
+  if (whole && argument->type->read_as) return;
+  values keys = pe_keys(e, to);
+  if (whole) copies = pe_object_of(e, copies.at[0])->items;
+  for (int k = 0; k < copies.count; k++) pe_assign(e, to, keys.at[k], copies.at[k]);
+}
+
+static values call_with(evaluator *e, const ir_extern *external, values arguments, int k, value v) {
+  arguments = pe_values(e, arguments.count, arguments.at);
+  arguments.at[k] = v;
+  return pe_call_extern(e, external, arguments);
+}
+
+values pe_call_extern(evaluator *e, const ir_extern *external, values arguments) {
+  if (arguments.count != external->argument_count)
+    return PE_VALUES(e, pe_fault(e, "the C function '%s' takes %d arguments, but got %d", external->name,
+                                 external->argument_count, arguments.count));
+  for (int k = 0; k < arguments.count; k++) {
+    value v = external->arguments[k].pointer ? arguments.at[k] : pe_none;
+    PE_DISTRIBUTE_ALL(e, v, call_with(e, external, arguments, k, v));
+  }
+  ir_extern *site = XPU_COPY(e->arena, external, 1);
+  ir_extern_argument *passing = XPU_COPY(e->arena, external->arguments, external->argument_count);
+  site->arguments = passing;
+  ir_list operands = {0};
+  for (int k = 0; k < arguments.count; k++) {
+    const char *name = PE_FORMAT(e, "argument %d of %s", k + 1, external->name);
+    const xpu_type *type = passing[k].type;
+    if (passing[k].pointer && is_addressable(arguments.at[k])) {
+      XPU_PUSH(e->arena, operands, address_of(e, type, arguments.at[k], name));
+      continue;
+    }
+    values elements =
+        passing[k].pointer ? elements_of(e, type, arguments.at[k], name) : PE_VALUES(e, arguments.at[k]);
+    if (passing[k].pointer) passing[k].copied = elements.count;
+    for (int j = 0; j < elements.count; j++)
+      pe_flatten(e, type, pe_convert(e, type, elements.at[j], name), &operands);
+  }
+  if (e->now.dead) return (values){0};
+  returning r = {ir_emit(&e->now.b, IR_EXTERN, IR_VOID, operands.count, operands.at), 0};
+  r.call->external = site;
+  e->now.accesses++;
+  values results = {0}, *copies = XPU_NEW(e->arena, values, arguments.count);
+  if (external->returns) XPU_PUSH(e->arena, results, pe_assemble(e, external->returns, next_result, &r));
+  for (int k = 0; k < arguments.count; k++)
+    for (int j = 0; j < passing[k].copied; j++)
+      XPU_PUSH(e->arena, copies[k], pe_assemble(e, passing[k].type, next_result, &r));
+  for (int k = 0; k < arguments.count; k++)
+    if (passing[k].copied) copy_back(e, &passing[k], arguments.at[k], copies[k]);
+  if (results.count) results.at[0] = pe_as_read(e, results.at[0]);
+  return results;
+}

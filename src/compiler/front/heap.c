@@ -1,0 +1,100 @@
+/* The objects that an iteration makes. Paths share an object until one of them changes it.
+ *
+ * A long list of numbers that is indexed at run time moves to a local array of the IR. */
+#include "compiler/front/evaluator.h"
+
+value pe_new_object(evaluator *e, value_kind kind, pe_object object) {
+  object.birth = ++e->serial;
+  object.stamp = e->now.heap.stamp;
+  if (object.metatable.kind == V_NONE) object.metatable = pe_nil;
+  XPU_PUSH(e->arena, e->now.heap.objects, XPU_COPY(e->arena, &object, 1));
+  return (value){.kind = kind, .id = e->now.heap.objects.count - 1};
+}
+
+pe_object pe_copy_object(evaluator *e, const pe_object *object) {
+  pe_object copy = *object;
+  if (!object->local) copy.items = pe_values(e, object->items.count, object->items.at);
+  copy.fields.at = XPU_COPY(e->arena, object->fields.at, object->fields.count);
+  copy.fields.capacity = copy.fields.count;
+  return copy;
+}
+
+pe_object *pe_change(evaluator *e, value v) {
+  pe_object **slot = &e->now.heap.objects.at[v.id];
+  if ((*slot)->stamp != e->now.heap.stamp) {
+    pe_object copy = pe_copy_object(e, *slot);
+    copy.stamp = e->now.heap.stamp;
+    *slot = XPU_COPY(e->arena, &copy, 1);
+  }
+  return *slot;
+}
+
+pe_heap pe_fork(evaluator *e, pe_heap *heap) {
+  int count = heap->objects.count;
+  heap->stamp = ++e->serial;
+  return (pe_heap){{XPU_COPY(e->arena, heap->objects.at, count), count, count}, ++e->serial};
+}
+
+pe_mark pe_mark_heap(evaluator *e) {
+  e->now.heap.stamp = ++e->serial;
+  return (pe_mark){e->now.heap.objects.count, e->now.heap.stamp};
+}
+
+value pe_box(evaluator *e, value *reg) {
+  if (reg->kind != V_CELL) *reg = pe_new_object(e, V_CELL, (pe_object){.items = pe_values(e, 1, reg)});
+  return *reg;
+}
+
+static ir_type local_type(const evaluator *e, int local) { return e->now.kernel->locals.at[local - 1].type; }
+
+ir_type pe_item_type(evaluator *e, const pe_object *object) {
+  if (object->local) return local_type(e, object->local);
+  ir_type type = IR_VOID;
+  for (const value *item = object->items.at; item < object->items.at + object->items.count; item++) {
+    if ((item->kind != V_NUMBER && item->kind != V_BOOLEAN) || item->kind != object->items.at[0].kind)
+      return IR_VOID;
+    if (item->inst->type > type) type = item->inst->type;
+  }
+  return type;
+}
+
+int pe_new_local(evaluator *e, ir_type type, int length) {
+  XPU_PUSH(e->arena, e->now.kernel->locals, (ir_local){"list", type, length});
+  return e->now.kernel->locals.count;
+}
+
+ir_inst *pe_local_load(evaluator *e, int local, ir_inst *position) {
+  ir_inst *load = ir_emit(&e->now.b, IR_LOCAL_LOAD, local_type(e, local), 1, &position);
+  load->integer = local - 1;
+  return load;
+}
+
+void pe_local_store(evaluator *e, int local, ir_inst *position, ir_inst *item) {
+  if (item->type != local_type(e, local)) item = pe_widen(e, item, NULL);
+  ir_emit(&e->now.b, IR_LOCAL_STORE, IR_VOID, 2, (ir_inst *[]){position, item})->integer = local - 1;
+}
+
+void pe_store_items(evaluator *e, const pe_object *object, int local) {
+  const value *items = object->items.at;
+  for (int first = 0, end; first < object->items.count; first = end) {
+    end = object->local ? object->items.count : first + 1;
+    while (end < object->items.count && items[end].inst == items[first].inst) end++;
+    if (!object->local && end == first + 1) {
+      pe_local_store(e, local, pe_int(e, first), items[first].inst);
+      continue;
+    }
+    pe_counting run = pe_begin_count(e, pe_int(e, end - first));
+    ir_inst *position = pe_op(e, IR_ADD, run.index, pe_int(e, first));
+    pe_local_store(e, local, position,
+                   object->local ? pe_local_load(e, object->local, position) : items[first].inst);
+    pe_end_count(e, &run);
+  }
+}
+
+values pe_load_items(evaluator *e, const pe_object *object) {
+  if (!object->local) return object->items;
+  values items = {0};
+  for (int k = 0; k < object->items.count; k++)
+    XPU_PUSH(e->arena, items, pe_scalar(pe_local_load(e, object->local, pe_int(e, k))));
+  return items;
+}

@@ -1,0 +1,216 @@
+/* Indexing, assignment and length for any value, with Lua's metamethods. */
+#include "compiler/front/evaluator.h"
+
+#include <inttypes.h>
+
+bool pe_is_function(evaluator *e, value v) { return strcmp(pe_type_name(e, v), "function") == 0; }
+
+bool pe_is_table(evaluator *e, value v) {
+  return (v.kind == V_OBJECT || v.kind == V_HOST) && strcmp(pe_type_name(e, v), "table") == 0;
+}
+
+const xpu_type *pe_record_type(evaluator *e, value v) {
+  const pe_place *place = v.what;
+  return v.kind == V_OBJECT                       ? pe_object_of(e, v)->type
+         : v.kind == V_PLACE && !place->open_axes ? place->type
+                                                  : NULL;
+}
+
+bool pe_is_fixed_key(evaluator *e, value *key) {
+  if (key->kind == V_NIL || key->kind == V_STRING) return true;
+  if (key->kind != V_NUMBER && key->kind != V_BOOLEAN)
+    pe_refuse(e, "%s cannot be a key in a kernel; use a string or a number", pe_describe(e, *key));
+  if (!pe_is_constant(key->inst)) return false;
+  if (key->inst->type == IR_F64 && pe_is_whole(e, key->inst)->integer)
+    key->inst = pe_op1(e, IR_TO_INT, key->inst);
+  return true;
+}
+
+const char *pe_member_name(evaluator *e, const char *container, value key) {
+  bool global = !container || strcmp(container, "_ENV") == 0;
+  if (key.kind == V_STRING)
+    return PE_FORMAT(e, "%s%s%s", global ? "" : container, global ? "" : ".",
+                     ((const pe_text *)key.what)->bytes);
+  if (pe_is_integer(key) && pe_is_constant(key.inst))
+    return PE_FORMAT(e, "%s[%" PRId64 "]", container ? container : "", key.inst->integer);
+  return container ? PE_FORMAT(e, "%s[]", container) : NULL;
+}
+
+value pe_lookup(evaluator *e, value table, value key, values keys, value otherwise) {
+  for (int k = keys.count - 1; k >= 0; k--)
+    if (keys.at[k].kind == key.kind) {
+      value item = pe_raw_index(e, table, keys.at[k]);
+      otherwise = pe_choose(e, pe_equal(e, key, keys.at[k], true).inst, item, otherwise);
+    }
+  return otherwise;
+}
+
+value pe_metatable(evaluator *e, value v) {
+  PE_DISTRIBUTE(e, v, pe_metatable(e, v));
+  if (pe_record_type(e, v)) return pe_methods(e, pe_record_type(e, v));
+  return v.kind == V_OBJECT  ? pe_object_of(e, v)->metatable
+         : pe_is_table(e, v) ? pe_host_metatable(e, v)
+                             : pe_nil;
+}
+
+static value member_or_nil(evaluator *e, value table, value key) {
+  PE_DISTRIBUTE(e, table, member_or_nil(e, table, key));
+  return pe_is_table(e, table) ? pe_raw_index(e, table, key) : pe_nil;
+}
+
+value pe_metamethod(evaluator *e, value v, const char *name) {
+  value handler = member_or_nil(e, pe_metatable(e, v), pe_name(e, name));
+  handler.name = name;
+  return handler;
+}
+
+value pe_raw_index(evaluator *e, value table, value key) {
+  PE_DISTRIBUTE(e, table, pe_raw_index(e, table, key));
+  PE_DISTRIBUTE(e, key, pe_raw_index(e, table, key));
+  if (e->now.dead || !pe_is_table(e, table))
+    return pe_fault(e, "expected a table, got %s", pe_describe(e, table));
+  if (key.kind == V_NIL) return pe_nil;
+  return table.kind == V_HOST ? pe_host_get(e, table, key, false) : pe_table_get(e, table, key);
+}
+
+static value index_handler(evaluator *e, value handler, value container, value key) {
+  PE_DISTRIBUTE(e, handler, index_handler(e, handler, container, key));
+  if (handler.kind == V_NIL) return pe_nil;
+  return pe_is_function(e, handler) ? pe_first(e, pe_call(e, handler, PE_VALUES(e, container, key), 1))
+                                    : pe_index(e, handler, key);
+}
+
+static value index_table(evaluator *e, value table, value key) {
+  if (table.kind == V_HOST && key.kind == V_NUMBER && !pe_is_constant(key.inst) &&
+      pe_metamethod(e, table, "__index").kind == V_NIL)
+    return pe_host_get(e, table, key, true);
+  value raw = pe_raw_index(e, table, key);
+  ir_inst *missing = pe_is_nil(e, raw);
+  value handler = pe_is_constant(missing) && !missing->integer ? pe_nil : pe_metamethod(e, table, "__index");
+  if (handler.kind == V_NIL) return raw;
+  pe_label *label = pe_open(e);
+  pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, missing));
+  pe_leave(e, label, PE_VALUES(e, pe_assume_nil(e, raw, false)));
+  pe_else(e, &branch);
+  value inherited = index_handler(e, handler, table, key);
+  pe_leave(e, label, PE_VALUES(e, inherited));
+  return pe_first(e, pe_close(e, label));
+}
+
+value pe_struct_member(evaluator *e, value record, value key) {
+  value methods = pe_metatable(e, record), handler = pe_nil;
+  value method = methods.kind == V_NIL ? pe_nil : pe_index(e, methods, key);
+  if (method.kind == V_NIL) handler = pe_metamethod(e, record, "__index");
+  if (handler.kind != V_NIL) return index_handler(e, handler, record, key);
+  return method.kind != V_NIL ? method : pe_no_such_field(e, record, key);
+}
+
+value pe_no_such_field(evaluator *e, value record, value key) {
+  return pe_fault(e, "%s has no field '%s'", pe_describe(e, record),
+                  key.kind == V_STRING ? pe_member_name(e, NULL, key) : pe_type_name(e, key));
+}
+
+static value index_struct_type(evaluator *e, const xpu_type *type, value key) {
+  if (pe_same(key, pe_name(e, "size"))) return pe_integer(e, (int64_t)type->size);
+  if (pe_same(key, pe_name(e, "alignment"))) return pe_integer(e, (int64_t)type->alignment);
+  if (pe_same(key, pe_name(e, "offset")))
+    pe_refuse(e, "a kernel cannot ask for a field's offset; do that before the launch");
+  return pe_nil;
+}
+
+static value cannot_index(evaluator *e, value v) {
+  if (v.kind == V_STRING) pe_refuse(e, "a kernel cannot use string methods; do that before the launch");
+  if (v.kind == V_HOST && !pe_is_function(e, v))
+    pe_refuse(e, "a kernel cannot look into %s; read what it needs before the launch", pe_describe(e, v));
+  return pe_fault(e, "attempt to index %s", pe_describe(e, v));
+}
+
+value pe_index(evaluator *e, value container, value key) {
+  if (e->now.dead) return pe_none;
+  PE_DISTRIBUTE(e, container, pe_index(e, container, key));
+  PE_DISTRIBUTE(e, key, pe_index(e, container, key));
+  const xpu_sample *type = pe_host(container, XPU_IS_STRUCT_TYPE);
+  if (type) return index_struct_type(e, type->which, key);
+  if (container.kind == V_PLACE) return pe_place_get(e, container, key);
+  if (pe_record_type(e, container)) return pe_struct_get(e, container, key);
+  return pe_is_table(e, container) ? index_table(e, container, key) : cannot_index(e, container);
+}
+
+values pe_raw_assign(evaluator *e, value table, value key, value item) {
+  PE_DISTRIBUTE_ALL(e, table, pe_raw_assign(e, table, key, item));
+  PE_DISTRIBUTE_ALL(e, key, pe_raw_assign(e, table, key, item));
+  if (e->now.dead || !pe_is_table(e, table))
+    pe_fault(e, "expected a table, got %s", pe_describe(e, table));
+  else if (table.kind == V_HOST)
+    pe_refuse_sharing(e, pe_member_name(e, table.name ? table.name : "table", key));
+  else if (key.kind == V_NIL)
+    pe_fault(e, "table index is nil");
+  else
+    pe_table_set(e, table, key, item);
+  return (values){0};
+}
+
+static values assign_table(evaluator *e, value table, value key, value item, value handler) {
+  PE_DISTRIBUTE_ALL(e, handler, assign_table(e, table, key, item, handler));
+  if (handler.kind == V_NIL) return pe_raw_assign(e, table, key, item);
+  pe_label *label = pe_open(e);
+  pe_branch branch = pe_if(e, pe_is_nil(e, pe_raw_index(e, table, key)));
+  pe_leave(e, label,
+           pe_is_function(e, handler) ? pe_call(e, handler, PE_VALUES(e, table, key, item), 0)
+                                      : pe_assign(e, handler, key, item));
+  pe_else(e, &branch);
+  pe_leave(e, label, pe_raw_assign(e, table, key, item));
+  return pe_close(e, label);
+}
+
+values pe_assign(evaluator *e, value container, value key, value item) {
+  if (e->now.dead) return (values){0};
+  PE_DISTRIBUTE_ALL(e, container, pe_assign(e, container, key, item));
+  PE_DISTRIBUTE_ALL(e, key, pe_assign(e, container, key, item));
+  const xpu_type *type = pe_record_type(e, container);
+  if (type && type->read_as)
+    pe_fault(e, "a complex number cannot be changed; make a new one");
+  else if (container.kind == V_PLACE)
+    pe_place_set(e, container, key, item);
+  else if (type)
+    pe_struct_set(e, container, key, item);
+  else if (pe_is_table(e, container))
+    assign_table(e, container, key, item, pe_metamethod(e, container, "__newindex"));
+  else
+    cannot_index(e, container);
+  return (values){0};
+}
+
+value pe_raw_length(evaluator *e, value table) {
+  PE_DISTRIBUTE(e, table, pe_raw_length(e, table));
+  const xpu_type *type = pe_record_type(e, table);
+  if (table.kind == V_STRING) return pe_integer(e, (int64_t)((const pe_text *)table.what)->length);
+  if (type && type->kind == XPU_FIXED_ARRAY) return pe_integer(e, type->count);
+  if (table.kind == V_PLACE && !type) {
+    ir_inst *first, *count;
+    pe_place_bounds(e, table, &first, &count);
+    return pe_scalar(count);
+  }
+  if (!pe_is_table(e, table)) return pe_fault(e, "attempt to get length of %s", pe_describe(e, table));
+  return pe_scalar(table.kind == V_HOST ? pe_host_length(e, table) : pe_table_length(e, table));
+}
+
+static value length_by(evaluator *e, value v, value handler) {
+  PE_DISTRIBUTE(e, handler, length_by(e, v, handler));
+  return handler.kind == V_NIL ? pe_raw_length(e, v)
+                               : pe_first(e, pe_call(e, handler, PE_VALUES(e, v, v), 1));
+}
+
+value pe_length(evaluator *e, value v) { return length_by(e, v, pe_metamethod(e, v, "__len")); }
+
+values pe_keys(evaluator *e, value v) {
+  const xpu_type *type = pe_record_type(e, v);
+  if (!type && v.kind == V_HOST) return pe_host_keys(e, v);
+  values keys = {0};
+  for (int k = 0; k < (type ? type->count : pe_object_of(e, v)->items.count); k++)
+    XPU_PUSH(e->arena, keys,
+             type && type->kind == XPU_STRUCT ? pe_name(e, type->fields[k].name) : pe_integer(e, k + 1));
+  for (int k = 0; !type && k < pe_object_of(e, v)->fields.count; k++)
+    XPU_PUSH(e->arena, keys, pe_object_of(e, v)->fields.at[k].key);
+  return keys;
+}

@@ -1,0 +1,173 @@
+/* Lua's `math` library and `xpu.math` in kernels. */
+#include "compiler/front/evaluator.h"
+
+#include <math.h>
+
+static values one(evaluator *e, ir_inst *result) { return PE_VALUES(e, pe_scalar(result)); }
+
+static ir_inst *float_argument(evaluator *e, const pe_builtin *self, values arguments, int k) {
+  return pe_to_float(e, pe_number_argument(e, self, arguments, k));
+}
+
+/* The function of libm that `variant` names. */
+static values run_libm(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_inst *x[3];
+  int count = ir_math_functions[self->variant].operands;
+  for (int k = 0; k < count; k++) x[k] = float_argument(e, self, arguments, k);
+  return one(e, ir_pure(&e->now.b, IR_MATH, IR_F64, self->variant, count, x));
+}
+
+static values run_sqrt(evaluator *e, const pe_builtin *self, values arguments) {
+  return one(e, pe_op1(e, IR_SQRT, float_argument(e, self, arguments, 0)));
+}
+
+static values run_abs(evaluator *e, const pe_builtin *self, values arguments) {
+  return one(e, pe_op1(e, IR_ABS, pe_number_argument(e, self, arguments, 0)));
+}
+
+static values run_angle(evaluator *e, const pe_builtin *self, values arguments) {
+  return one(e, pe_op(e, IR_MUL, float_argument(e, self, arguments, 0),
+                      pe_float(e, self->variant ? 180.0 / M_PI : M_PI / 180.0)));
+}
+
+static values run_atan(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_inst *y = float_argument(e, self, arguments, 0);
+  if (pe_at(arguments, 1).kind == V_NIL) return one(e, pe_math(e, IR_MATH_atan, y, NULL));
+  return one(e, pe_math(e, IR_MATH_atan2, y, float_argument(e, self, arguments, 1)));
+}
+
+static values run_log(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_inst *x = float_argument(e, self, arguments, 0), *result = pe_math(e, IR_MATH_log, x, NULL);
+  if (pe_at(arguments, 1).kind == V_NIL) return one(e, result);
+  ir_inst *base = float_argument(e, self, arguments, 1);
+  result = pe_op(e, IR_DIV, result, pe_math(e, IR_MATH_log, base, NULL));
+  result = pe_select(e, pe_op(e, IR_EQ, base, pe_float(e, 10)), pe_math(e, IR_MATH_log10, x, NULL), result);
+  return one(e,
+             pe_select(e, pe_op(e, IR_EQ, base, pe_float(e, 2)), pe_math(e, IR_MATH_log2, x, NULL), result));
+}
+
+static ir_inst *rounded_to_integer(evaluator *e, const pe_builtin *self, ir_inst *whole) {
+  pe_check(e, pe_fits_integer(e, whole),
+           PE_FORMAT(e, "math.%s of \1 is not an integer; `x // 1` rounds down to a float", self->name.name),
+           whole);
+  return pe_op1(e, IR_TO_INT, whole);
+}
+
+static values run_round(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_inst *x = pe_number_argument(e, self, arguments, 0);
+  return one(e, x->type == IR_INT ? x : rounded_to_integer(e, self, pe_op1(e, (ir_op)self->variant, x)));
+}
+
+static values run_modf(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_inst *x = pe_number_argument(e, self, arguments, 0), *zero = pe_float(e, 0);
+  if (x->type == IR_INT) return PE_VALUES(e, pe_scalar(x), pe_scalar(zero));
+  ir_inst *whole = pe_select(e, pe_op(e, IR_LT, x, zero), pe_op1(e, IR_CEIL, x), pe_op1(e, IR_FLOOR, x));
+  return PE_VALUES(e, pe_scalar(rounded_to_integer(e, self, whole)), pe_scalar(pe_op(e, IR_SUB, x, whole)));
+}
+
+static values run_fmod(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_inst *x = pe_number_argument(e, self, arguments, 0), *y = pe_number_argument(e, self, arguments, 1);
+  if (x->type != IR_INT || y->type != IR_INT)
+    return one(e, pe_op(e, IR_REM, pe_to_float(e, x), pe_to_float(e, y)));
+  pe_check(e, pe_op1(e, IR_NOT, pe_op(e, IR_EQ, y, pe_int(e, 0))), "bad argument #2 to 'fmod' (zero)", NULL);
+  return one(e, pe_op(e, IR_REM, x, y));
+}
+
+static values run_extreme(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_op op = (ir_op)self->variant;
+  ir_inst *best = pe_number_argument(e, self, arguments, 0);
+  for (int k = 1; k < arguments.count; k++) {
+    ir_inst *x = pe_number_argument(e, self, arguments, k);
+    if (x->type != best->type) {
+      ir_inst *better =
+          op == IR_MIN ? pe_compare_numbers(e, IR_LT, x, best) : pe_compare_numbers(e, IR_LT, best, x);
+      if (pe_is_constant(better)) {
+        best = better->integer ? x : best;
+        continue;
+      }
+      best = pe_widen(e, best, pe_op1(e, IR_NOT, better));
+      x = pe_widen(e, x, better);
+    }
+    best = pe_op(e, op, best, x);
+  }
+  return one(e, best);
+}
+
+static values run_ult(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_inst *a = pe_integer_argument(e, self, arguments, 0);
+  return one(e, pe_unsigned_less(e, a, pe_integer_argument(e, self, arguments, 1)));
+}
+
+static value classify(evaluator *e, value v, bool convert) {
+  PE_DISTRIBUTE(e, v, classify(e, v, convert));
+  if (v.kind == V_STRING && convert)
+    pe_refuse(e, "a kernel cannot read numbers from strings; do that before the launch");
+  if (v.kind != V_NUMBER) return pe_nil;
+  if (!convert) return pe_name(e, pe_is_integer(v) ? "integer" : "float");
+  return pe_is_integer(v)
+             ? v
+             : pe_choose(e, pe_is_whole(e, v.inst), pe_scalar(pe_op1(e, IR_TO_INT, v.inst)), pe_nil);
+}
+
+static values run_classify(evaluator *e, const pe_builtin *self, values arguments) {
+  if (arguments.count == 0) pe_fault(e, "bad argument #1 to '%s' (value expected)", self->name.name);
+  return PE_VALUES(e, classify(e, pe_at(arguments, 0), self->variant));
+}
+
+static values run_random(evaluator *e, const pe_builtin *self, values arguments) {
+  value module = pe_library(e, "xpu.random");
+  return pe_call(e, pe_index(e, module, pe_name(e, self->name.name)), arguments, PE_ALL);
+}
+
+#define LIBM(library, name)                                                                                  \
+  { {library, #name}, run_libm, IR_MATH_##name }
+
+const pe_builtin pe_math_builtins[] = {
+    {{"math", "abs"}, run_abs, 0},
+    {{"math", "atan"}, run_atan, 0},
+    {{"math", "ceil"}, run_round, IR_CEIL},
+    {{"math", "deg"}, run_angle, true},
+    {{"math", "floor"}, run_round, IR_FLOOR},
+    {{"math", "fmod"}, run_fmod, 0},
+    {{"math", "log"}, run_log, 0},
+    {{"math", "max"}, run_extreme, IR_MAX},
+    {{"math", "min"}, run_extreme, IR_MIN},
+    {{"math", "modf"}, run_modf, 0},
+    {{"math", "rad"}, run_angle, false},
+    {{"math", "random"}, run_random, 0},
+    {{"math", "sqrt"}, run_sqrt, 0},
+    {{"math", "tointeger"}, run_classify, true},
+    {{"math", "type"}, run_classify, false},
+    {{"math", "ult"}, run_ult, 0},
+    LIBM("math", acos),
+    LIBM("math", asin),
+    LIBM("math", cos),
+    LIBM("math", cosh),
+    LIBM("math", exp),
+    LIBM("math", log10),
+    LIBM("math", pow),
+    LIBM("math", sin),
+    LIBM("math", sinh),
+    LIBM("math", tan),
+    LIBM("math", tanh),
+    {{"xpu.math", "gamma"}, run_libm, IR_MATH_tgamma},
+    LIBM("xpu.math", acosh),
+    LIBM("xpu.math", asinh),
+    LIBM("xpu.math", atanh),
+    LIBM("xpu.math", cbrt),
+    LIBM("xpu.math", copysign),
+    LIBM("xpu.math", cosh),
+    LIBM("xpu.math", erf),
+    LIBM("xpu.math", erfc),
+    LIBM("xpu.math", exp2),
+    LIBM("xpu.math", expm1),
+    LIBM("xpu.math", fma),
+    LIBM("xpu.math", hypot),
+    LIBM("xpu.math", lgamma),
+    LIBM("xpu.math", log10),
+    LIBM("xpu.math", log1p),
+    LIBM("xpu.math", log2),
+    LIBM("xpu.math", sinh),
+    LIBM("xpu.math", tanh),
+    {{NULL, NULL}, NULL, 0},
+};

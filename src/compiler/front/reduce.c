@@ -1,0 +1,314 @@
+/* Turns a kernel's results and the options `op`, `init` and `into` into one monoid, so that back ends need
+ * know no operator. Each result has its scalars in the partial result; `minloc` and `maxloc` add the
+ * iteration, and a function adds a flag that says whether there is a value yet. */
+#include "compiler/front/shape.h"
+
+#include <math.h>
+
+typedef enum reducer { SUM, PROD, MIN, MAX, MINLOC, MAXLOC, AND, OR, FUNCTION } reducer;
+static const char *const names[] = {"sum", "prod", "min", "max", "minloc", "maxloc", "and", "or"};
+
+typedef struct result {
+  reducer op;
+  value function, init;
+  pe_shape *shape;
+  values scalars; /* of this iteration; V_NONE where it returns nothing */
+  ir_inst *present;
+  ir_type *types;
+  int first, slots; /* in the partial result */
+} result;
+
+static bool locates(const result *r) { return r->op == MINLOC || r->op == MAXLOC; }
+
+static bool is_list(evaluator *e, value v) {
+  return pe_is_table(e, v) && pe_metamethod(e, v, "__call").kind == V_NIL;
+}
+
+static int length_of(evaluator *e, value list) {
+  ir_inst *length = pe_host_length(e, list);
+  pe_need_constant(e, length, NULL);
+  return (int)length->integer;
+}
+
+static reducer parse_op(evaluator *e, value op) {
+  if (op.kind == V_NIL) return SUM;
+  for (int k = 0; k < FUNCTION; k++)
+    if (pe_same(op, pe_name(e, names[k]))) return (reducer)k;
+  if (pe_is_function(e, op) || pe_host(op, XPU_IS_EXTERN) || (pe_is_table(e, op) && !is_list(e, op)))
+    return FUNCTION;
+  pe_refuse(e,
+            "unknown op '%s': use \"sum\", \"prod\", \"min\", \"max\", \"minloc\", \"maxloc\", \"and\", "
+            "\"or\" or a function",
+            op.kind == V_STRING ? pe_member_name(e, NULL, op) : pe_type_name(e, op));
+}
+
+static void check_op(evaluator *e, const result *r, const xpu_shape *shape) {
+  bool logical = r->op == AND || r->op == OR;
+  if (r->op == FUNCTION) return;
+  if (shape->scalar && (shape->scalar == IR_BOOL) != logical)
+    pe_refuse(
+        e, "op \"%s\" combines %s", names[r->op],
+        logical
+            ? "booleans, but the kernel returns a number"
+            : "numbers, but the kernel returns a boolean; use \"and\" or \"or\", or return `c and 1 or 0`");
+  if (!shape->scalar && (locates(r) || (shape->type && shape->type->read_as && r->op != SUM)))
+    pe_refuse(e, "op \"%s\" needs a real number; give a function as op to combine such results",
+              names[r->op]);
+  for (int k = 0; k < shape->members.count; k++) check_op(e, r, shape->members.at[k]);
+}
+
+static values take_apart_if_any(evaluator *e, const result *r, value v) {
+  PE_DISTRIBUTE_ALL(e, v, take_apart_if_any(e, r, v));
+  int count = r->shape->scalars;
+  return v.kind == V_NIL || e->now.dead ? (values){XPU_NEW(e->arena, value, count), count, count}
+                                        : pe_take_apart(e, r->shape, v, "a result");
+}
+
+/* Integers become floats where any operand is one. */
+static bool widen_types(result *r, values scalars) {
+  bool changed = false;
+  for (int k = 0; k < scalars.count; k++) {
+    if (scalars.at[k].kind == V_NONE || scalars.at[k].inst->type <= r->types[k]) continue;
+    r->types[k] = scalars.at[k].inst->type;
+    changed = true;
+  }
+  return changed;
+}
+
+static void scalar_types(const xpu_shape *shape, ir_type **types) {
+  if (shape->scalar) *(*types)++ = shape->scalar;
+  for (int k = 0; k < shape->members.count; k++) scalar_types(shape->members.at[k], types);
+}
+
+static void describe_result(evaluator *e, result *r, value op, value returned) {
+  r->op = parse_op(e, op);
+  r->function = op;
+  if (r->op == FUNCTION && r->init.kind == V_NIL)
+    pe_refuse(e, "a function as op needs `init`, the value to start from");
+  value example = pe_example(e, returned).kind != V_NIL ? returned : r->init;
+  if (example.kind == V_NIL)
+    example = r->op >= AND   ? pe_boolean(e, false)
+              : r->op >= MIN ? pe_scalar(pe_float(e, 0))
+                             : pe_integer(e, 0);
+  r->shape = pe_shape_of(e, example);
+  check_op(e, r, &r->shape->shape);
+  r->slots = r->shape->scalars + (locates(r) || r->op == FUNCTION);
+  ir_type *types = r->types = XPU_NEW(e->arena, ir_type, r->slots + 1);
+  scalar_types(&r->shape->shape, &types);
+  *types = locates(r) ? IR_INT : IR_BOOL;
+  r->present = pe_op1(e, IR_NOT, pe_is_nil(e, returned));
+  r->scalars = take_apart_if_any(e, r, returned);
+  widen_types(r, r->scalars);
+}
+
+static ir_inst *identity(evaluator *e, const result *r, int k) {
+  ir_type type = r->types[k];
+  bool low = r->op == MAX || r->op == MAXLOC, high = r->op == MIN || r->op == MINLOC;
+  if (type == IR_BOOL) return ir_bool(e->now.kernel, r->op == AND);
+  if (k == r->shape->scalars) return pe_int(e, INT64_MAX);
+  if (type == IR_INT) return pe_int(e, low ? INT64_MIN : high ? INT64_MAX : r->op == PROD);
+  return pe_float(e, low ? -INFINITY : high ? INFINITY : r->op == PROD);
+}
+
+/* A partial result from scalars that are there if `present` holds. */
+static ir_inst **make_partial(evaluator *e, const result *r, values scalars, ir_inst *present,
+                              ir_inst *iteration) {
+  ir_inst **slots = XPU_NEW(e->arena, ir_inst *, r->slots);
+  for (int k = 0; k < r->slots; k++) {
+    ir_inst *x = k == r->shape->scalars ? (locates(r) ? iteration : present)
+                 : k < scalars.count    ? scalars.at[k].inst
+                                        : NULL;
+    if (x && x->type != r->types[k]) x = pe_widen(e, x, present);
+    slots[k] = x ? pe_select(e, present, x, identity(e, r, k)) : identity(e, r, k);
+  }
+  return slots;
+}
+
+static ir_inst *is_nan(evaluator *e, ir_inst *x) { return pe_op1(e, IR_NOT, pe_op(e, IR_EQ, x, x)); }
+
+/* Whether `b` is strictly better than `a`, where NaN beats every number. */
+static ir_inst *beats(evaluator *e, const result *r, ir_inst *b, ir_inst *a) {
+  ir_inst *no_better = r->op == MIN || r->op == MINLOC ? pe_op(e, IR_LE, a, b) : pe_op(e, IR_LE, b, a);
+  return pe_op1(e, IR_NOT, pe_op(e, IR_OR, no_better, is_nan(e, a)));
+}
+
+static values as_values(evaluator *e, ir_inst *const *slots, int count) {
+  values list = {0};
+  for (int k = 0; k < count; k++) XPU_PUSH(e->arena, list, pe_scalar(slots[k]));
+  return list;
+}
+
+static values combine_by_function(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
+  int flag = r->shape->scalars;
+  pe_label *label = pe_open(e);
+  for (int side = 0; side < 2; side++) {
+    pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, (side ? b : a)[flag]));
+    pe_leave(e, label, as_values(e, side ? a : b, r->slots));
+    pe_else(e, &branch);
+  }
+  values operands = PE_VALUES(e, pe_put_together(e, r->shape, a), pe_put_together(e, r->shape, b));
+  values combined =
+      pe_take_apart(e, r->shape, pe_first(e, pe_call(e, r->function, operands, 1)), "what op returns");
+  XPU_PUSH(e->arena, combined, pe_boolean(e, true));
+  pe_leave(e, label, combined);
+  return pe_close(e, label);
+}
+
+static values combine(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
+  static const ir_op plain[] = {[SUM] = IR_ADD, [PROD] = IR_MUL, [AND] = IR_AND, [OR] = IR_OR};
+  if (r->op == FUNCTION) return combine_by_function(e, r, a, b);
+  ir_inst *second = NULL;
+  if (locates(r)) {
+    ir_inst *earlier =
+        pe_op(e, IR_AND, pe_op(e, IR_LT, b[1], a[1]), pe_op1(e, IR_NOT, beats(e, r, a[0], b[0])));
+    second = pe_op(e, IR_OR, beats(e, r, b[0], a[0]), earlier);
+  }
+  values combined = {0};
+  for (int k = 0; k < r->slots; k++) {
+    if (r->op == MIN || r->op == MAX) second = beats(e, r, b[k], a[k]);
+    XPU_PUSH(e->arena, combined,
+             pe_scalar(second ? pe_select(e, second, b[k], a[k]) : pe_op(e, plain[r->op], a[k], b[k])));
+  }
+  return combined;
+}
+
+static ir_inst **add_arguments(evaluator *e, ir_function *function, const result *all, int count) {
+  ir_list added = {0};
+  for (const result *r = all; r < all + count; r++)
+    for (int k = 0; k < r->slots; k++) XPU_PUSH(e->arena, added, pe_add_argument(e, function, r->types[k]));
+  return added.at;
+}
+
+/* Returns false if it found that a type must widen. */
+static bool make_combine(evaluator *e, result *all, int count) {
+  ir_function *function = e->now.kernel->combine = pe_begin_function(e, "combine");
+  ir_inst **a = add_arguments(e, function, all, count), **b = add_arguments(e, function, all, count);
+  ir_list results = {0};
+  for (result *r = all; r < all + count; r++) {
+    values combined = combine(e, r, a + r->first, b + r->first);
+    if (widen_types(r, combined)) return false;
+    for (int k = 0; k < r->slots; k++) XPU_PUSH(e->arena, results, combined.at[k].inst);
+  }
+  pe_end_function(e, function, results);
+  return true;
+}
+
+static values init_scalars(evaluator *e, const result *r) {
+  values scalars = pe_take_apart(e, r->shape, r->init, "init");
+  if (e->now.dead) pe_refuse(e, "init must have the same shape as what the kernel returns");
+  return scalars;
+}
+
+/* Where `finish` puts the results: in the array `into`, or in slots for the host. */
+typedef struct outlet {
+  value into;
+  int stored;
+  ir_list slots;
+} outlet;
+
+static void store_next(evaluator *e, outlet *out, value v) {
+  ir_inst *first, *count;
+  pe_place_bounds(e, out->into, &first, &count);
+  pe_check(e, pe_op(e, IR_LT, pe_int(e, out->stored), count),
+           "`into` has only \1 elements, too few for the results", count);
+  pe_assign(e, out->into, pe_scalar(pe_op(e, IR_ADD, first, pe_int(e, out->stored++))), v);
+}
+
+static void deliver(evaluator *e, outlet *out, pe_shape *shape, ir_inst **scalars, ir_inst *there) {
+  const pe_place *into = out->into.what;
+  if (into && (into->open_axes > 1 || !xpu_is_scalar(into->type))) {
+    store_next(e, out, pe_put_together(e, shape, scalars));
+    return;
+  }
+  shape->shape.optional = there;
+  if (!into) XPU_PUSH(e->arena, e->compiled->results.members, &shape->shape);
+  if (!into && there) XPU_PUSH(e->arena, out->slots, there);
+  for (int k = 0; k < shape->scalars; k++) {
+    if (into)
+      store_next(e, out, pe_scalar(scalars[k]));
+    else
+      XPU_PUSH(e->arena, out->slots, scalars[k]);
+  }
+}
+
+/* `init` counts as iteration -1, and has no indices. */
+static void deliver_indices(evaluator *e, outlet *out, ir_inst *iteration) {
+  ir_inst *found = pe_unsigned_less(e, iteration, pe_int(e, INT64_MAX)), *indices[XPU_MAX_RANK];
+  for (int axis = e->request->rank - 1; axis >= 0; axis--) {
+    ir_inst *members[3];
+    for (int k = 0; k < 3; k++)
+      members[k] = pe_read_block(e, pe_int(e, (3 * axis + k) * (int64_t)sizeof(xpu_int)), XPU_I64);
+    ir_inst *index =
+        pe_op(e, IR_ADD, members[0], pe_op(e, IR_MUL, pe_op(e, IR_MOD, iteration, members[2]), members[1]));
+    indices[axis] = pe_select(e, found, index, pe_int(e, 0));
+    iteration = pe_op(e, IR_IDIV, iteration, members[2]);
+  }
+  for (int axis = 0; axis < e->request->rank; axis++)
+    deliver(e, out, pe_shape_of(e, pe_integer(e, 0)), &indices[axis], found);
+}
+
+static void make_finish(evaluator *e, const result *all, int count) {
+  ir_function *function = e->now.kernel->finish = pe_begin_function(e, "finish");
+  ir_inst **total = add_arguments(e, function, all, count);
+  outlet out = {.into = pe_root(e, XPU_ROOT_INTO, "into")};
+  e->compiled->results = (xpu_shape){0};
+  for (const result *r = all; r < all + count && !e->now.dead; r++) {
+    ir_inst **slots = total + r->first;
+    if (r->init.kind != V_NIL) {
+      values combined = combine(
+          e, r, make_partial(e, r, init_scalars(e, r), ir_bool(e->now.kernel, true), pe_int(e, -1)), slots);
+      for (int k = 0; k < r->slots; k++)
+        slots[k] = r->types[k] == IR_F64 ? pe_to_float(e, combined.at[k].inst) : combined.at[k].inst;
+    }
+    pe_retype(r->shape, r->types);
+    deliver(e, &out, r->shape, slots, locates(r) ? pe_op(e, IR_LT, slots[1], pe_int(e, INT64_MAX)) : NULL);
+    if (locates(r)) deliver_indices(e, &out, slots[1]);
+  }
+  pe_end_function(e, function, out.slots);
+}
+
+static int count_results(evaluator *e, values returned, value ops) {
+  while (returned.count && pe_example(e, returned.at[returned.count - 1]).kind == V_NIL) returned.count--;
+  int listed = is_list(e, ops) ? length_of(e, ops) : -1;
+  if (listed == 0 || (listed > 0 && returned.count && listed != returned.count))
+    pe_refuse(e, "the kernel returns %d values, but `op` lists %d", returned.count, listed);
+  return returned.count ? returned.count : listed > 0 ? listed : 1;
+}
+
+void pe_reduce(evaluator *e, values returned) {
+  ir_kernel *kernel = e->now.kernel;
+  /* A body that always faults has ended already; what is emitted for it here is dropped. */
+  e->now.dead = false;
+  value ops = pe_root(e, XPU_ROOT_OP, "op"), inits = pe_root(e, XPU_ROOT_INIT, "init");
+  int count = count_results(e, returned, ops);
+  bool listed = (count > 1 || is_list(e, ops)) && pe_is_table(e, inits);
+  if (listed && length_of(e, inits) > count)
+    pe_refuse(e, "there are %d results, but `init` lists %d", count, length_of(e, inits));
+  result *all = XPU_NEW(e->arena, result, count);
+  for (int k = 0; k < count; k++) {
+    e->now.dead = false;
+    all[k].first = k ? all[k - 1].first + all[k - 1].slots : 0;
+    all[k].init = listed ? pe_raw_index(e, inits, pe_integer(e, k + 1)) : inits;
+    describe_result(e, &all[k], is_list(e, ops) ? pe_raw_index(e, ops, pe_integer(e, k + 1)) : ops,
+                    pe_at(returned, k));
+    kernel->ordered |= all[k].op == FUNCTION;
+  }
+  pe_branch body = {e->now.heap, e->now.b, false};
+  pe_begin_function(e, "init");
+  for (result *r = all; r < all + count; r++)
+    if (r->init.kind != V_NIL) widen_types(r, init_scalars(e, r));
+  while (!make_combine(e, all, count)) continue;
+  make_finish(e, all, count);
+
+  pe_else(e, &body);
+  ir_list partial = {0};
+  for (const result *r = all; r < all + count; r++) {
+    ir_inst **slots =
+        make_partial(e, r, r->scalars, r->present, ir_floating(kernel, IR_ITERATION, IR_INT, 0, 0));
+    for (int k = 0; k < r->slots; k++) {
+      XPU_PUSH(e->arena, partial, slots[k]);
+      XPU_PUSH(e->arena, kernel->identity, identity(e, r, k));
+    }
+  }
+  pe_end_function(e, kernel->body, partial);
+}

@@ -1,0 +1,79 @@
+/* Refusals, which stop the compiler, and faults and checks, which stop an iteration that reaches them. */
+#include "compiler/front/evaluator.h"
+
+void xpu_describe_place(xpu_text *text, const ir_site *site) {
+  if (site->line)
+    xpu_text_printf(text, "%s:%d: ", site->file, site->line);
+  else
+    xpu_text_printf(text, "%s:?: ", site->file);
+}
+
+void xpu_describe_callers(xpu_text *text, const ir_site *site) {
+  for (; site->caller; site = site->caller) {
+    xpu_text_printf(text, "\n\tin '%s', called at ", site->function);
+    xpu_describe_place(text, site->caller);
+    text->length -= 2;
+    text->data[text->length] = '\0';
+  }
+}
+
+void pe_refuse(evaluator *e, const char *format, ...) {
+  if (e->learned) pe_start_again(e);
+  xpu_text text = {.arena = e->arena};
+  const ir_site *site = e->now.b.site;
+  if (site) xpu_describe_place(&text, site);
+  va_list arguments;
+  va_start(arguments, format);
+  xpu_text_vprintf(&text, format, arguments);
+  va_end(arguments);
+  if (site) xpu_describe_callers(&text, site);
+  xpu_fail(e->arena->error, "%s", text.data);
+  e->arena->error->located = site;
+  longjmp(*e->arena->escape, 1);
+}
+
+void pe_refuse_sharing(evaluator *e, const char *name) {
+  pe_refuse(
+      e,
+      "cannot assign to '%s', which all iterations share: declare it `local` in the kernel, store into an "
+      "array, or return the value and use xpu.parallel_reduce",
+      name);
+}
+
+void pe_refuse_string(evaluator *e) {
+  pe_refuse(e,
+            "a kernel cannot build strings; give print several values, and error or assert a fixed message");
+}
+
+/* Emits an instruction whose last `shown` operands appear in its message. */
+static void emit_report(evaluator *e, ir_op op, const char *message, int count, ir_inst *const *operands,
+                        int shown) {
+  ir_emit(&e->now.b, op, IR_VOID, count, operands)->site =
+      ir_message(e->now.kernel, e->now.b.site, message, shown, shown ? operands + count - shown : NULL);
+}
+
+void pe_fault_showing(evaluator *e, const char *message, int count, ir_inst *const *shown) {
+  if (e->now.dead) return;
+  emit_report(e, IR_FAULT, message, count, shown, count);
+  pe_kill(e);
+}
+
+value pe_fault(evaluator *e, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const char *message = xpu_arena_vformat(e->arena, format, arguments);
+  va_end(arguments);
+  pe_fault_showing(e, message, 0, NULL);
+  return pe_none;
+}
+
+void pe_check(evaluator *e, ir_inst *condition, const char *message, ir_inst *shown) {
+  if (e->now.dead || (pe_is_constant(condition) && condition->integer)) return;
+  emit_report(e, IR_CHECK, message, shown ? 2 : 1, (ir_inst *[]){condition, shown}, shown ? 1 : 0);
+}
+
+void pe_check_range(evaluator *e, ir_inst *x, ir_inst *low, ir_inst *high, const char *message) {
+  bool known = pe_is_constant(x) && pe_is_constant(low) && pe_is_constant(high);
+  if (e->now.dead || (known && low->integer <= x->integer && x->integer <= high->integer)) return;
+  emit_report(e, IR_CHECK_RANGE, message, 3, (ir_inst *[]){x, low, high}, 3);
+}

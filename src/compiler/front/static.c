@@ -1,0 +1,176 @@
+/* Finds out what would make a run-time integer known while compiling, and arranges for it: loops that count
+ * are unrolled, and captured numbers are fixed by a guard on the argument block. */
+#include "base/scalar.h"
+#include "compiler/front/evaluator.h"
+
+/* How many instructions one question may look at. */
+enum { EFFORT = 400 };
+
+void pe_start_again(evaluator *e) { longjmp(e->again, 1); }
+
+static const xpu_guard *guard_at(const evaluator *e, int64_t offset) {
+  for (const xpu_guard *guard = e->capture->guards.at;
+       guard < e->capture->guards.at + e->capture->guards.count; guard++)
+    if (guard->offset == offset && !guard->other) return guard;
+  return NULL;
+}
+
+ir_inst *pe_read_block(evaluator *e, ir_inst *offset, xpu_kind kind) {
+  ir_type type = ir_type_of(kind);
+  if (!pe_is_constant(offset)) {
+    ir_inst *load = ir_emit(&e->now.b, IR_BLOCK_LOAD, type, 1, &offset);
+    load->kind = kind;
+    return load;
+  }
+  const xpu_guard *guard = guard_at(e, offset->integer);
+  if (!guard) return ir_floating(e->now.kernel, IR_PARAM, type, offset->integer, kind);
+  xpu_slot fixed = xpu_scalar_load(kind, &guard->value);
+  return type == IR_F64 ? pe_float(e, fixed.f) : ir_floating(e->now.kernel, IR_CONST, type, fixed.i, 0);
+}
+
+static const char *bytes_of(evaluator *e, const ir_inst *param) {
+  if (!e->block) e->block = e->host->gather(e->host, e->capture);
+  return e->block + param->integer;
+}
+
+static void fix(evaluator *e, const ir_inst *param) {
+  if (guard_at(e, param->integer)) return;
+  xpu_guard guard = {.offset = param->integer, .size = xpu_scalars[param->kind].size};
+  memcpy(&guard.value, bytes_of(e, param), guard.size);
+  XPU_PUSH(e->arena, e->capture->guards, guard);
+  xpu_text_printf(&e->notes, "specialised on the value of '%s'\n", param->name ? param->name : "an extent");
+  e->learned = true;
+}
+
+static pe_loop *loop_of(const evaluator *e, const ir_inst *construct) {
+  for (int k = 0; k < e->loops.count; k++)
+    if (e->loops.at[k]->inst == construct) return e->loops.at[k];
+  return NULL;
+}
+
+static void unroll(evaluator *e, pe_loop *loop, pe_unrolling how, const char *reason) {
+  if (loop->unrolling >= how) return;
+  loop->unrolling = how;
+  loop->reason = reason;
+  loop->needed_at = e->now.b.site;
+  e->learned = true;
+}
+
+/* The captured numbers and loop variables that a value is made from. */
+typedef struct origins {
+  ir_list params, phis;
+  bool unknown; /* and something else */
+  int effort;
+} origins;
+
+static void find_origins(evaluator *e, ir_inst *inst, origins *found) {
+  bool counts = inst->op == IR_PHI && loop_of(e, inst->target);
+  /* A helper that needs a constant must see its caller's. */
+  if (inst->op == IR_ARGUMENT && e->now.outlined) XPU_PUSH(e->arena, found->phis, inst);
+  if (++found->effort > EFFORT) {
+    found->unknown = true;
+  } else if (inst->op == IR_PARAM) {
+    XPU_PUSH(e->arena, found->params, inst);
+  } else if (counts) {
+    XPU_PUSH(e->arena, found->phis, inst);
+    find_origins(e, inst->target->args.at[inst->integer], found);
+  } else if (ir_is(inst, IR_PURE) || inst->op == IR_INDUCTION || inst->op == IR_BLOCK_LOAD) {
+    for (int k = 0; k < inst->args.count; k++) find_origins(e, inst->args.at[k], found);
+  } else {
+    found->unknown |= !pe_is_constant(inst);
+  }
+}
+
+void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason) {
+  if (pe_is_constant(inst) || e->now.dead) return;
+  origins found = {0};
+  find_origins(e, inst, &found);
+  for (int k = 0; k < found.phis.count; k++) {
+    if (found.phis.at[k]->op != IR_ARGUMENT) continue;
+    e->now.outlined->must_inline = true;
+    pe_start_again(e);
+  }
+  if (found.unknown) return;
+  for (int k = 0; k < found.params.count; k++) fix(e, found.params.at[k]);
+  for (int k = 0; k < found.phis.count; k++)
+    unroll(e, loop_of(e, found.phis.at[k]->target), PE_UNROLL, reason);
+  if (e->learned) pe_start_again(e);
+}
+
+void pe_prefer_constant(evaluator *e, ir_inst *inst) {
+  origins found = {0};
+  find_origins(e, inst, &found);
+  for (int k = 0; k < found.phis.count && !found.unknown; k++)
+    unroll(e, loop_of(e, found.phis.at[k]->target), PE_UNROLL_IF_SMALL, NULL);
+}
+
+void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason) {
+  unroll(e, loop_of(e, loop), PE_UNROLL, reason);
+  pe_refuse(e, "%s", reason);
+}
+
+/* Bounds are floats, so that they cannot overflow; only small ones are of use. */
+typedef struct interval {
+  double low, high;
+} interval;
+
+static double least(double a, double b) { return b < a ? b : a; }
+static double greatest(double a, double b) { return a < b ? b : a; }
+
+static interval hull(interval a, interval b) {
+  return (interval){least(a.low, b.low), greatest(a.high, b.high)};
+}
+
+static interval scaled(interval a, double by) {
+  return (interval){least(a.low * by, a.high * by), greatest(a.low * by, a.high * by)};
+}
+
+static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
+  ir_inst **args = inst->args.at;
+  interval a, b;
+  if (++used->effort > EFFORT || inst->type == IR_BOOL) return false;
+  if (inst->op == IR_CONST || inst->op == IR_PARAM) {
+    xpu_slot x = inst->type == IR_F64 ? (xpu_slot){.f = inst->number} : (xpu_slot){.i = inst->integer};
+    if (inst->op == IR_PARAM) {
+      x = xpu_scalar_load(inst->kind, bytes_of(e, inst));
+      XPU_PUSH(e->arena, used->params, inst);
+    }
+    range->low = range->high = inst->type == IR_F64 ? x.f : (double)x.i;
+    return true;
+  }
+  if (inst->op == IR_TO_INT || inst->op == IR_TO_FLOAT || inst->op == IR_FLOOR)
+    return bound(e, args[0], used, range);
+  bool counts = inst->op == IR_INDUCTION;
+  if (!counts && inst->op != IR_ADD && inst->op != IR_SUB && inst->op != IR_MUL) return false;
+  if (!bound(e, args[counts], used, &a) || !bound(e, args[counts + 1], used, &b)) return false;
+  if (inst->op == IR_SUB) b = scaled(b, -1);
+  if (counts && pe_is_constant(args[3]))
+    *range = args[3]->integer > 0 ? (interval){a.low, b.high} : (interval){b.low, a.high};
+  else if (counts)
+    *range = hull(a, b);
+  else
+    *range = inst->op == IR_MUL ? hull(scaled(a, b.low), scaled(a, b.high))
+                                : (interval){a.low + b.low, a.high + b.high};
+  return true;
+}
+
+bool pe_reach(evaluator *e, ir_inst *inst, int64_t *low, int64_t *high) {
+  origins used = {0};
+  interval range;
+  if (!bound(e, inst, &used, &range) || !(range.low >= -PE_MAX_UNROLL && range.low <= PE_MAX_UNROLL &&
+                                          range.high >= -PE_MAX_UNROLL && range.high <= PE_MAX_UNROLL))
+    return false;
+  for (int k = 0; k < used.params.count; k++) fix(e, used.params.at[k]);
+  *low = (int64_t)range.low;
+  *high = (int64_t)range.high;
+  return true;
+}
+
+static bool is_made_of_params(const ir_inst *inst, int depth) {
+  if (inst->op == IR_CONST || inst->op == IR_PARAM) return true;
+  bool all = depth > 0 && ir_is(inst, IR_PURE);
+  for (int k = 0; k < inst->args.count && all; k++) all = is_made_of_params(inst->args.at[k], depth - 1);
+  return all;
+}
+
+bool pe_is_launch_constant(const ir_inst *inst) { return is_made_of_params(inst, 5); }

@@ -1,0 +1,209 @@
+/* Tables that an iteration makes. Their keys are known while compiling, so they never allocate: a key that
+ * is not chooses among those that the table has, by selects or, in a long list, through a local array. */
+#include "compiler/front/evaluator.h"
+
+enum { LONGEST_IN_REGISTERS = 8 };
+
+const char pe_growing_table[] = "this table's size is not known at launch; give it all its keys first, in a "
+                                "constructor or in a loop whose limits are constants or captured numbers";
+
+value pe_new_table(evaluator *e) { return pe_new_object(e, V_OBJECT, (pe_object){0}); }
+
+static int field_position(const pe_object *table, value key) {
+  for (int k = 0; k < table->fields.count; k++)
+    if (pe_same(table->fields.at[k].key, key)) return k;
+  return -1;
+}
+
+/* The position of a fixed key among `count` items, or -1. */
+static int item_position(value key, int count) {
+  return pe_is_integer(key) && key.inst->integer >= 1 && key.inst->integer <= count
+             ? (int)key.inst->integer - 1
+             : -1;
+}
+
+static value get_fixed(evaluator *e, const pe_object *table, value key) {
+  int item = item_position(key, table->items.count), field = item < 0 ? field_position(table, key) : -1;
+  if (item >= 0)
+    return table->local ? pe_scalar(pe_local_load(e, table->local, pe_int(e, item))) : table->items.at[item];
+  return field >= 0 ? table->fields.at[field].value : pe_nil;
+}
+
+static void move_to_registers(evaluator *e, value table) {
+  values items = pe_load_items(e, pe_object_of(e, table));
+  pe_object *object = pe_change(e, table);
+  if (object->local) object->items = items;
+  object->local = 0;
+}
+
+/* Puts the items in a local array that can take `item` too, if there can be one. */
+static bool move_to_memory(evaluator *e, value table, value item) {
+  const pe_object *object = pe_object_of(e, table);
+  ir_type had = pe_item_type(e, object), type = had;
+  if (item.kind != V_NONE) {
+    if (!had || item.kind != (had == IR_BOOL ? V_BOOLEAN : V_NUMBER)) return false;
+    if (item.inst->type > type) type = item.inst->type;
+  }
+  if (!type || object->items.count <= LONGEST_IN_REGISTERS) return false;
+  if (object->local && type == had) return true;
+  int local = pe_new_local(e, type, object->items.count);
+  pe_store_items(e, object, local);
+  pe_change(e, table)->local = local;
+  return true;
+}
+
+static void append(evaluator *e, pe_object *table, value item) {
+  if (table->items.count == PE_MAX_UNROLL)
+    pe_refuse(e, "a table in a kernel holds at most %d elements; use a row of an array", PE_MAX_UNROLL);
+  XPU_PUSH(e->arena, table->items, item);
+  int next = table->fields.count ? field_position(table, pe_integer(e, table->items.count + 1)) : -1;
+  if (next < 0) return;
+  item = table->fields.at[next].value;
+  memmove(&table->fields.at[next], &table->fields.at[next + 1],
+          (size_t)(--table->fields.count - next) * sizeof(pe_field));
+  append(e, table, item);
+}
+
+static void set_fixed(evaluator *e, value table, value key, value item) {
+  const pe_object *before = pe_object_of(e, table);
+  int count = before->items.count, position = item_position(key, count + 1);
+  if (position >= 0 && before->local) {
+    if (position < count && move_to_memory(e, table, item)) {
+      pe_local_store(e, pe_object_of(e, table)->local, pe_int(e, position), item.inst);
+      return;
+    }
+    move_to_registers(e, table);
+  }
+  pe_object *object = pe_change(e, table);
+  int field = position < 0 ? field_position(object, key) : -1;
+  if (position >= 0 && position < count)
+    object->items.at[position] = item;
+  else if (field >= 0)
+    object->fields.at[field].value = item;
+  else if (item.kind == V_NIL)
+    return;
+  else if (position == count)
+    append(e, object, item);
+  else
+    XPU_PUSH(e->arena, object->fields, (pe_field){key, item});
+}
+
+/* Whether a number is the key of an item, and which, from 0. */
+static ir_inst *is_item(evaluator *e, value table, ir_inst *key, ir_inst **position) {
+  *position = pe_op(e, IR_SUB, key->type == IR_INT ? key : pe_op1(e, IR_TO_INT, key), pe_int(e, 1));
+  return pe_op(e, IR_AND, pe_is_whole(e, key),
+               pe_unsigned_less(e, *position, pe_int(e, pe_object_of(e, table)->items.count)));
+}
+
+static values field_keys(evaluator *e, value table) {
+  return pe_from(pe_keys(e, table), pe_object_of(e, table)->items.count);
+}
+
+static value get_item(evaluator *e, value table, value key) {
+  const int count = pe_object_of(e, table)->items.count;
+  if (key.kind != V_NUMBER || count == 0) return pe_nil;
+  ir_inst *position, *inside = is_item(e, table, key.inst, &position);
+  value item = pe_none;
+  if (move_to_memory(e, table, pe_none)) {
+    item = pe_scalar(
+        pe_local_load(e, pe_object_of(e, table)->local, pe_select(e, inside, position, pe_int(e, 0))));
+  } else {
+    if (count > PE_MAX_CHOICES)
+      pe_refuse(e, "a list of more than %d items that is indexed at run time must hold only numbers",
+                PE_MAX_CHOICES);
+    pe_label *label = pe_open(e);
+    for (int k = 0; k < count; k++) {
+      pe_branch branch =
+          pe_if(e, k < count - 1 ? pe_op(e, IR_EQ, position, pe_int(e, k)) : ir_bool(e->now.kernel, true));
+      pe_leave(e, label, PE_VALUES(e, pe_object_of(e, table)->items.at[k]));
+      pe_else(e, &branch);
+    }
+    item = pe_first(e, pe_close(e, label));
+  }
+  return pe_object_of(e, table)->type ? item : pe_choose(e, inside, item, pe_nil);
+}
+
+value pe_table_get(evaluator *e, value table, value key) {
+  if (pe_is_fixed_key(e, &key)) return get_fixed(e, pe_object_of(e, table), key);
+  pe_prefer_constant(e, key.inst);
+  value item = get_item(e, table, key);
+  return pe_lookup(e, table, key, field_keys(e, table), item);
+}
+
+/* Whether a store at this key may add to the table, as far as this launch's numbers tell. */
+static bool may_grow(evaluator *e, value table, value key) {
+  const pe_object *object = pe_object_of(e, table);
+  int64_t low, high;
+  if (object->type) return false;
+  if (object->items.count == 0 && object->fields.count == 0) return true;
+  if (!pe_reach(e, key.inst, &low, &high)) return false;
+  for (int64_t k = low; k <= high; k++)
+    if ((k < 1 || k > object->items.count) && field_position(object, pe_integer(e, k)) < 0) return true;
+  return false;
+}
+
+static ir_inst *replace_if_chosen(evaluator *e, value table, value key, value candidate, value item) {
+  if (candidate.kind != key.kind) return ir_bool(e->now.kernel, false);
+  ir_inst *chosen = pe_equal(e, key, candidate, true).inst;
+  value either = pe_choose(e, chosen, item, get_fixed(e, pe_object_of(e, table), candidate));
+  set_fixed(e, table, candidate, either);
+  return chosen;
+}
+
+static values set_varying(evaluator *e, value table, value key, value item) {
+  if (pe_object_of(e, table)->items.count > LONGEST_IN_REGISTERS)
+    PE_DISTRIBUTE_ALL(e, item, set_varying(e, table, key, item));
+  ir_inst *position = NULL, *found = ir_bool(e->now.kernel, false);
+  bool in_memory = key.kind == V_NUMBER && move_to_memory(e, table, item);
+  values keys = in_memory ? field_keys(e, table) : pe_keys(e, table);
+  if (!in_memory) move_to_registers(e, table);
+  for (int k = 0; k < keys.count; k++)
+    found = pe_op(e, IR_OR, found, replace_if_chosen(e, table, key, keys.at[k], item));
+  if (key.kind == V_NUMBER)
+    found = pe_op(e, IR_OR, is_item(e, table, key.inst, &position),
+                  in_memory || pe_object_of(e, table)->fields.count ? found : ir_bool(e->now.kernel, false));
+  if (item.kind != V_NIL) {
+    if (pe_is_constant(found) && !found->integer) pe_refuse(e, "%s", pe_growing_table);
+    pe_check(e, found, PE_FORMAT(e, "key \1 would grow a table: %s", pe_growing_table), key.inst);
+  }
+  if (!in_memory) return (values){0};
+  pe_label *label = pe_open(e);
+  pe_branch branch =
+      pe_if(e, keys.count ? is_item(e, table, key.inst, &position) : ir_bool(e->now.kernel, true));
+  pe_local_store(e, pe_object_of(e, table)->local, position, item.inst);
+  pe_leave(e, label, (values){0});
+  pe_else(e, &branch);
+  pe_leave(e, label, (values){0});
+  return pe_close(e, label);
+}
+
+void pe_table_set(evaluator *e, value table, value key, value item) {
+  if (item.kind == V_NIL) item.id = 0;
+  if (pe_is_fixed_key(e, &key)) {
+    if (key.inst && key.inst->number != key.inst->number) pe_fault(e, "table index is NaN");
+    set_fixed(e, table, key, item);
+    return;
+  }
+  if (may_grow(e, table, key)) {
+    pe_need_constant(e, key.inst, pe_growing_table);
+    if (item.kind != V_NIL && pe_keys(e, table).count == 0) pe_refuse(e, "%s", pe_growing_table);
+  }
+  pe_prefer_constant(e, key.inst);
+  set_varying(e, table, key, item);
+}
+
+ir_inst *pe_table_length(evaluator *e, value table) {
+  static const char holes[] = "the length of a table with gaps is not defined";
+  const pe_object *object = pe_object_of(e, table);
+  ir_inst *length = pe_int(e, object->items.count), *ended = ir_bool(e->now.kernel, false);
+  for (int k = 0; k < object->items.count && !object->local; k++) {
+    ir_inst *nil = pe_is_nil(e, object->items.at[k]);
+    pe_check(e, pe_op(e, IR_OR, pe_op1(e, IR_NOT, ended), nil), holes, NULL);
+    length = pe_op(e, IR_SUB, length, pe_select(e, nil, pe_int(e, 1), pe_int(e, 0)));
+    ended = nil;
+  }
+  for (const pe_field *field = object->fields.at; field < object->fields.at + object->fields.count; field++)
+    if (pe_is_integer(field->key) && field->key.inst->integer > 0)
+      pe_check(e, pe_is_nil(e, field->value), holes, NULL);
+  return length;
+}

@@ -1,0 +1,128 @@
+/* Drives the compiler, the caches and a back end for one plan. */
+#include "core/plan.h"
+
+#include "compiler/emit.h"
+#include "compiler/passes.h"
+
+#include <stdlib.h>
+
+typedef struct xpu_variant {
+  xpu_device *device;
+  const xpu_verdict *verdict; /* NULL if it was made for an empty range */
+  xpu_program program;        /* without its source */
+  xpu_cached code;
+  struct xpu_variant *next;
+} variant;
+
+/* Makes both arenas, and the compiler's refusals, return false from the calling function. */
+#define RETURN_ON_ESCAPE(plan, error)                                                                        \
+  jmp_buf escape;                                                                                            \
+  (plan)->arena.escape = (plan)->scratch.escape = &escape;                                                   \
+  (plan)->arena.error = (plan)->scratch.error = (error);                                                     \
+  if (setjmp(escape)) return false
+
+bool xpu_plan_compile(xpu_plan *plan, xpu_host *host, const xpu_request *request, xpu_error *error) {
+  RETURN_ON_ESCAPE(plan, error);
+  plan->compiled = xpu_compile(&plan->arena, host, request);
+  plan->prover = xpu_prover_new(plan->compiled->kernel);
+  return true;
+}
+
+void xpu_plan_free(xpu_plan *plan) {
+  for (variant *v = plan->variants; v; v = v->next) xpu_cache_release(&v->code);
+  xpu_arena_free(&plan->arena);
+  xpu_arena_free(&plan->scratch);
+  *plan = (xpu_plan){0};
+}
+
+static bool judge(xpu_plan *plan, const xpu_launch *launch, const xpu_verdict **verdict, xpu_error *error) {
+  *verdict = launch->iterations ? xpu_prove(plan->prover, launch->block, error) : NULL;
+  return *verdict || !launch->iterations;
+}
+
+static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xpu_target *target,
+                            xpu_text *notes) {
+  xpu_arena_free(&plan->scratch);
+  *notes = (xpu_text){.arena = &plan->scratch};
+  xpu_text_printf(notes, "%s", plan->compiled->notes);
+  ir_kernel *kernel = ir_clone(plan->compiled->kernel, &plan->scratch);
+  if (verdict) xpu_apply_verdict(verdict, kernel, notes);
+  ir_simplify(kernel);
+  ir_trace(kernel, "the verdict");
+  return xpu_emit(kernel, target, notes);
+}
+
+static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdict *verdict,
+                            xpu_code_source *source, xpu_error *error) {
+  xpu_target target;
+  if (!device->backend->target(device, NULL, &target, error)) return NULL;
+  xpu_text notes;
+  xpu_program program = generate(plan, verdict, &target, &notes);
+  variant fresh = {.device = device, .verdict = verdict, .program = program, .next = plan->variants};
+  fresh.program.symbol = xpu_arena_format(&plan->arena, "%s", program.symbol);
+  fresh.program.source = NULL;
+  fresh.program.link = NULL;
+  variant *v = XPU_COPY(&plan->arena, &fresh, 1);
+  bool compiled, found = xpu_cache_acquire(device, &target, &program, &v->code, &compiled, error);
+  xpu_arena_free(&plan->scratch);
+  if (!found) return NULL;
+  *source = compiled ? XPU_FROM_COMPILER : XPU_FROM_CACHE;
+  return plan->variants = v;
+}
+
+/* Returns false if there was a fault. */
+static bool report(xpu_plan *plan, xpu_launch *launch, xpu_error *error) {
+  if (launch->printed) xpu_show_printed(&plan->scratch, plan->compiled->kernel, launch);
+  if (launch->fault.site) xpu_explain_fault(&plan->scratch, plan->compiled->kernel, launch, error);
+  xpu_arena_free(&plan->scratch);
+  return !launch->fault.site;
+}
+
+static bool run(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
+                xpu_error *error) {
+  RETURN_ON_ESCAPE(plan, error);
+  const xpu_verdict *verdict;
+  if (!judge(plan, launch, &verdict, error)) return false;
+  const variant *v = plan->variants;
+  while (v && (v->device != device || (verdict && v->verdict != verdict))) v = v->next;
+  if (!v) v = add_variant(plan, device, verdict, source, error);
+  if (!v) return false;
+  launch->program = &v->program;
+  if (!device->backend->launch(device, v->code.module, launch, error)) return false;
+  return (!launch->printed && !launch->fault.site) || report(plan, launch, error);
+}
+
+bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
+                     xpu_error *error) {
+  *source = XPU_FROM_PLAN;
+  bool done = run(plan, device, launch, source, error);
+  free(launch->printed);
+  return done;
+}
+
+bool xpu_plan_inspect(xpu_plan *plan, xpu_device *device, const char *target, const xpu_launch *launch,
+                      xpu_inspection *inspection, xpu_error *error) {
+  RETURN_ON_ESCAPE(plan, error);
+  const char *colon = target ? strchr(target, ':') : NULL;
+  const xpu_backend *backend = !target ? device->backend
+                               : colon ? xpu_backend_named(target, (size_t)(colon - target))
+                                       : NULL;
+  if (!backend)
+    return xpu_fail(error,
+                    "unknown target \"%s\": expected a back end and an architecture, as in \"cuda:sm_90\"",
+                    target);
+  xpu_target described;
+  const xpu_verdict *verdict;
+  if (!backend->target(target ? NULL : device, target ? colon + 1 : NULL, &described, error) ||
+      !judge(plan, launch, &verdict, error))
+    return false;
+  xpu_text notes;
+  xpu_program program = generate(plan, verdict, &described, &notes);
+  *inspection = (xpu_inspection){.source = program.source, .notes = notes.data};
+  if (!target) return true;
+  xpu_binary binary;
+  if (!backend->compile(&described, &program, &binary, error)) return false;
+  inspection->binary = (xpu_binary){xpu_arena_copy(&plan->scratch, binary.data, binary.size), binary.size};
+  free(binary.data);
+  return true;
+}

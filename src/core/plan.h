@@ -1,0 +1,46 @@
+/* A plan is what one compilation of a function yields: its capture, its IR, and the variants of its code that
+ * launches have needed so far, one for each device and verdict of the prover. One thread uses it at a time.
+ */
+#ifndef XPU_CORE_PLAN_H
+#define XPU_CORE_PLAN_H
+
+#include "compiler/compile.h"
+#include "compiler/prove.h"
+#include "core/cache.h"
+
+/* Start it zeroed. */
+typedef struct xpu_plan {
+  xpu_arena arena;
+  const xpu_compiled *compiled;
+  xpu_prover *prover;
+  struct xpu_variant *variants;
+  xpu_arena scratch; /* emptied when a variant has been built */
+} xpu_plan;
+
+bool xpu_plan_compile(xpu_plan *plan, xpu_host *host, const xpu_request *request, xpu_error *error);
+/* May be called twice. */
+void xpu_plan_free(xpu_plan *plan);
+
+typedef enum xpu_code_source { XPU_FROM_PLAN, XPU_FROM_CACHE, XPU_FROM_COMPILER } xpu_code_source;
+
+/* Judges the launch, finds or builds its code, runs it and shows what it printed. A fault is an error. */
+bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
+                     xpu_error *error);
+
+/* The texts live until the plan is next used. */
+typedef struct xpu_inspection {
+  const char *source, *notes;
+  xpu_binary binary; /* only for a named target */
+} xpu_inspection;
+
+/* `target` is NULL, or names a back end and an architecture: "cuda:sm_90". */
+bool xpu_plan_inspect(xpu_plan *plan, xpu_device *device, const char *target, const xpu_launch *launch,
+                      xpu_inspection *inspection, xpu_error *error);
+
+/* ---- Messages from a kernel (messages.c) ---- */
+
+/* Both use `arena` for their text. */
+void xpu_explain_fault(xpu_arena *arena, const ir_kernel *kernel, const xpu_launch *launch, xpu_error *error);
+void xpu_show_printed(xpu_arena *arena, const ir_kernel *kernel, const xpu_launch *launch);
+
+#endif

@@ -1,0 +1,156 @@
+/* Puts a capture's questions to a launch's live values: checks that each answer is of a known class, and
+ * copies the numbers into the argument block. This is most of the cost of a small launch. */
+#include "lua/launch.h"
+
+/* Of stack slots that one level of the walk takes, with room for what it calls. */
+enum { STACK_PER_LEVEL = 8 };
+
+/* Adds zeroed bytes to the block and returns where they start. The block may move. */
+static size_t extend(xpu_call *call, size_t size) {
+  size_t before = (size_t)(call->block - call->buffer), start = call->size;
+  if (before + start + size > call->capacity) {
+    size_t capacity = 2 * (before + start) + size;
+    char *larger = lua_newuserdatauv(call->L, capacity, 0);
+    memcpy(larger, call->buffer, before + start < call->capacity ? before + start : call->capacity);
+    lua_replace(call->L, call->base + XPU_AT_BUFFER);
+    call->buffer = larger;
+    call->block = larger + before;
+    call->capacity = capacity;
+  }
+  memset(call->block + start, 0, size);
+  call->size += size;
+  return start;
+}
+
+static xpu_slot *slot_at(const xpu_call *call, size_t record, int64_t offset) {
+  return (xpu_slot *)(call->block + record + offset);
+}
+
+static bool has_keys(const xpu_call *call, int index, const xpu_samples *keys) {
+  lua_State *L = call->L;
+  int seen = 0;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+    xpu_sample key;
+    xpu_sample_value(call, -2, lua_type(L, -2), &key);
+    if (seen == keys->count || !xpu_same_key(&key, &keys->at[seen++])) return false;
+  }
+  return seen == keys->count;
+}
+
+static bool ask_all(xpu_call *call, int index, const xpu_questions *questions, size_t record);
+
+static const xpu_case *find_case(xpu_call *call, const xpu_question *q, xpu_sample *answer, size_t record) {
+  for (int k = 0; k < q->cases.count; k++) {
+    const xpu_case *c = q->cases.at[k];
+    if (c->float_seen >= 0 && answer->sort == XPU_IS_INTEGER) {
+      xpu_int n = answer->scalar.i;
+      *answer = (xpu_sample){.sort = XPU_IS_FLOAT, .scalar.f = (double)n};
+      if (answer->scalar.f >= 0x1p63 || (xpu_int)answer->scalar.f != n)
+        xpu_raisef(call->L,
+                   "a captured list holds floats and the integer %lld, which is too large for a float; keep "
+                   "it to one type",
+                   n);
+    } else if (!xpu_same_class(answer, &c->like)) {
+      continue;
+    } else if (c->float_seen >= 0) {
+      slot_at(call, 0, c->float_seen)->i = 1;
+    }
+    if (q->cases.count > 1) slot_at(call, record, q->tag)->i = k;
+    return c;
+  }
+  return NULL;
+}
+
+static void take_array(xpu_call *call, const xpu_case *c) {
+  xpu_array *array = xpu_captured_arrays(call)[c->array] = xpu_to_array(call->L, -1);
+  xpu_dim *dims = (xpu_dim *)(slot_at(call, 0, c->offset) + 1);
+  for (int k = 0; k < array->rank; k++) dims[k] = array->dims[k];
+  call->arrays_found++;
+}
+
+/* The answer is on top of the stack, and stays there. */
+static bool take(xpu_call *call, const xpu_question *q, int type, size_t record) {
+  lua_State *L = call->L;
+  xpu_sample answer;
+  xpu_sample_value(call, -1, type, &answer);
+  const xpu_case *c = find_case(call, q, &answer, record);
+  if (!c) return false;
+  if (c->uniform) {
+    record = 0;
+    if (slot_at(call, 0, c->identity)->i) return slot_at(call, 0, c->identity)->i == answer.scalar.i;
+  }
+  if (c->identity >= 0) *slot_at(call, record, c->identity) = answer.scalar;
+  if (c->array >= 0)
+    take_array(call, c);
+  else if (answer.sort == XPU_IS_RECORD)
+    xpu_record_read(L, lua_gettop(L), slot_at(call, record, c->offset));
+  else if (c->offset >= 0)
+    *slot_at(call, record, c->offset) = answer.scalar;
+  if (c->length >= 0) slot_at(call, record, c->length)->i = (xpu_int)lua_rawlen(L, -1);
+  if (c->kept) {
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, call->base + XPU_AT_KEPT, c->kept);
+  }
+  if (c->keys_matter && !has_keys(call, lua_gettop(L), &c->keys)) return false;
+  return c->questions.count == 0 || ask_all(call, lua_gettop(L), &c->questions, record);
+}
+
+static bool take_elements(xpu_call *call, int index, const xpu_question *q, size_t record) {
+  xpu_list_header header = xpu_list_bounds(call->L, index);
+  size_t count = (size_t)(header.last - header.first + 1);
+  if (count > XPU_LONGEST_LIST) xpu_raise_long_list(call->L);
+  size_t at = extend(call, count * (size_t)q->record_size);
+  header.start = (xpu_int)at;
+  memcpy(slot_at(call, record, q->header), &header, sizeof header);
+  for (xpu_int k = header.first; k <= header.last; k++, at += (size_t)q->record_size) {
+    if (!take(call, q, lua_rawgeti(call->L, index, k), at)) return false;
+    lua_pop(call->L, 1);
+  }
+  return true;
+}
+
+static bool ask_all(xpu_call *call, int index, const xpu_questions *questions, size_t record) {
+  luaL_checkstack(call->L, STACK_PER_LEVEL, "captured tables are nested too deeply");
+  for (int k = 0; k < questions->count; k++) {
+    const xpu_question *q = questions->at[k];
+    if (q->asking == XPU_ASK_ELEMENTS) {
+      if (!take_elements(call, index, q, record)) return false;
+      continue;
+    }
+    if (!take(call, q, xpu_push_answer(call, index, q->asking, &q->key), record)) return false;
+    lua_pop(call->L, 1);
+  }
+  return true;
+}
+
+static bool guards_hold(const xpu_call *call, const xpu_capture *capture) {
+  for (const xpu_guard *guard = capture->guards.at; guard < capture->guards.at + capture->guards.count;
+       guard++)
+    if (memcmp(call->block + guard->offset,
+               guard->other ? call->block + guard->other : (const char *)&guard->value, guard->size) != 0)
+      return false;
+  return true;
+}
+
+bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
+  lua_State *L = call->L;
+  int top = lua_gettop(L);
+  call->block = call->buffer + (size_t)capture->array_count * sizeof(xpu_array *);
+  call->size = 0;
+  call->arrays_found = 0;
+  extend(call, (size_t)capture->size);
+  for (int k = 0; k < call->request.rank; k++) ((xpu_axis *)call->block)[k] = call->axes[k];
+  if (capture->kept_count) {
+    lua_createtable(L, capture->kept_count, 0);
+    lua_replace(L, call->base + XPU_AT_KEPT);
+  }
+  bool fits = ask_all(call, 0, &capture->roots, 0) && call->arrays_found == capture->array_count &&
+              guards_hold(call, capture);
+  lua_settop(L, top);
+  return fits;
+}
+
+void xpu_raise_long_list(lua_State *L) {
+  xpu_raisef(L, "a kernel cannot capture a list of more than %d elements; make it an xpu.array",
+             XPU_LONGEST_LIST);
+}

@@ -1,0 +1,172 @@
+/* xpu.parallel_for, xpu.parallel_reduce and xpu.inspect. */
+#include "lua/launch.h"
+
+#include "lua/watch.h"
+
+enum { FEW_RESULTS = 32 };
+
+static int interpret(const xpu_call *call) {
+  lua_State *L = call->L;
+  lua_settop(L, call->base - 1);
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "xpu.interpreter");
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, call->request.pattern == XPU_PATTERN_FOR ? "parallel_for" : "parallel_reduce");
+  if (lua_istable(L, 1))
+    lua_pushvalue(L, 1);
+  else
+    lua_newtable(L);
+  lua_createtable(L, call->request.rank, 0);
+  for (int k = 0; k < call->request.rank; k++) {
+    const xpu_int members[] = {call->axes[k].first, call->axes[k].step, call->axes[k].count};
+    lua_createtable(L, 3, 0);
+    for (int j = 0; j < 3; j++) {
+      lua_pushinteger(L, members[j]);
+      lua_rawseti(L, -2, j + 1);
+    }
+    lua_rawseti(L, -2, k + 1);
+  }
+  lua_rotate(L, 2, 3); /* the function, the options and the axes go before the kernel */
+  lua_pop(L, 1);
+  xpu_state_of(L)->launches++;
+  lua_call(L, lua_gettop(L) - 2, LUA_MULTRET);
+  return lua_gettop(L) - 1;
+}
+
+/* Where the launch runs: on the named device, else where its arrays are, else on the default. */
+static xpu_device *choose_device(const xpu_call *call, const ir_kernel *kernel) {
+  xpu_array *const *arrays = xpu_captured_arrays(call);
+  xpu_device *device = call->device           ? call->device
+                       : kernel->arrays.count ? arrays[0]->device
+                                              : xpu_default_device(call->L);
+  for (int k = 0; k < kernel->arrays.count; k++) {
+    const xpu_device *home = arrays[k]->device;
+    if (home == device) continue;
+    if (xpu_memory_device(arrays[k]->device) == xpu_memory_device(device)) {
+      if (!call->device) device = xpu_interpreter();
+    } else if (call->device) {
+      xpu_raisef(call->L, "the array '%s' is on %s, but the launch runs on %s; move it with :to(device)",
+                 kernel->arrays.at[k].name, home->spec, device->spec);
+    } else {
+      xpu_raisef(call->L, "the array '%s' is on %s, but '%s' is on %s; move one with :to(device)",
+                 kernel->arrays.at[k].name, home->spec, kernel->arrays.at[0].name, device->spec);
+    }
+  }
+  return device;
+}
+
+static void draw_random_key(const xpu_call *call, int64_t offset) {
+  lua_State *L = call->L;
+  lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+  lua_getfield(L, -1, "math");
+  lua_getfield(L, -1, "random");
+  lua_pushinteger(L, 0);
+  lua_call(L, 1, 1);
+  *(xpu_int *)(call->block + offset) = lua_tointeger(L, -1);
+  lua_pop(L, 3);
+}
+
+/* No Lua code may run from here until the launch is over, since it could free an array. */
+static xpu_launch bind_arrays(const xpu_call *call, const ir_kernel *kernel) {
+  for (int k = 0; k < kernel->arrays.count; k++) {
+    const xpu_array *array = xpu_captured_arrays(call)[k];
+    const ir_array *use = &kernel->arrays.at[k];
+    xpu_error error;
+    if (array->memory->freed) xpu_raisef(call->L, "the array '%s' was freed", use->name);
+    if (array->memory->mirror && !xpu_memory_before_launch(array->memory, use->written, &error))
+      xpu_raise(call->L, &error);
+    *(char **)(call->block + use->offset) = array->memory->data + array->offset;
+  }
+  return (xpu_launch){.block = call->block, .block_size = call->size, .iterations = call->iterations};
+}
+
+/* While the default device is "lua", every launch that names no other is interpreted. */
+static bool asks_for_interpreter(const xpu_call *call) {
+  return xpu_is_interpreter(call->device ? call->device : xpu_default_device(call->L));
+}
+
+static int launch(lua_State *L, xpu_pattern pattern) {
+  xpu_state *state = xpu_state_of(L);
+  xpu_watch_refuse(L, "launch another");
+  xpu_end_assignments(L);
+  xpu_call call;
+  xpu_read_call(L, pattern, &call);
+  if (asks_for_interpreter(&call)) return interpret(&call);
+  if (pattern == XPU_PATTERN_FOR && call.iterations == 0) return 0;
+  xpu_plan *plan = xpu_push_plan(&call);
+  const xpu_compiled *compiled = plan ? plan->compiled : NULL;
+  xpu_device *device = plan ? choose_device(&call, compiled->kernel) : xpu_interpreter();
+  if (xpu_is_interpreter(device)) return interpret(&call);
+  if (compiled->capture.random_key) draw_random_key(&call, compiled->capture.random_key);
+
+  xpu_slot few[FEW_RESULTS], *results = few;
+  int result_count = compiled->kernel->finish ? compiled->kernel->finish->results.count : 0;
+  if (result_count > FEW_RESULTS) results = lua_newuserdatauv(L, (size_t)result_count * sizeof *results, 0);
+  xpu_launch running = bind_arrays(&call, compiled->kernel);
+  running.results = results;
+  xpu_code_source source;
+  xpu_error error;
+  bool done = xpu_plan_launch(plan, device, &running, &source, &error);
+  state->launches += running.program != NULL;
+  state->compiles += source == XPU_FROM_COMPILER;
+  state->cache_hits += source == XPU_FROM_CACHE;
+  if (!done) xpu_raise(L, &error);
+  if (lua_isnil(L, call.base + XPU_AT_INTO)) return xpu_push_results(&call, &compiled->results, results);
+  lua_pushvalue(L, call.base + XPU_AT_INTO);
+  return 1;
+}
+
+static int parallel_for(lua_State *L) { return launch(L, XPU_PATTERN_FOR); }
+
+static int parallel_reduce(lua_State *L) { return launch(L, XPU_PATTERN_REDUCE); }
+
+static int inspect(lua_State *L) {
+  xpu_call call;
+  xpu_read_call(L, XPU_PATTERN_EITHER, &call);
+  xpu_plan *plan = xpu_push_plan(&call);
+  const ir_kernel *kernel = plan->compiled->kernel;
+  xpu_device *device = xpu_memory_device(choose_device(&call, kernel));
+  xpu_launch would_run = bind_arrays(&call, kernel);
+  xpu_inspection found;
+  xpu_error error;
+  if (!xpu_plan_inspect(plan, device, call.target, &would_run, &found, &error)) xpu_raise(L, &error);
+  lua_createtable(L, 0, 3);
+  lua_pushstring(L, found.source);
+  lua_setfield(L, -2, "source");
+  lua_pushstring(L, found.notes);
+  lua_setfield(L, -2, "notes");
+  if (call.target) {
+    lua_pushlstring(L, found.binary.data, found.binary.size);
+    lua_setfield(L, -2, "binary");
+  }
+  xpu_plan_free(plan);
+  return 1;
+}
+
+static void add_table(lua_State *L, const char *name, const luaL_Reg *functions) {
+  lua_newtable(L);
+  xpu_add_functions(L, functions);
+  lua_setfield(L, XPU_OPEN_MODULE, name);
+}
+
+void xpu_open_launches(lua_State *L) {
+  static const luaL_Reg functions[] = {{"parallel_for", parallel_for},
+                                       {"parallel_reduce", parallel_reduce},
+                                       {"inspect", inspect},
+                                       {NULL, NULL}};
+  xpu_state *state = lua_touserdata(L, XPU_OPEN_STATE);
+  state->launcher = memset(lua_newuserdatauv(L, sizeof(xpu_launcher), 0), 0, sizeof(xpu_launcher));
+  lua_rawsetp(L, LUA_REGISTRYINDEX, state->launcher);
+
+  lua_pushvalue(L, XPU_OPEN_STATE);
+  lua_createtable(L, XPU_REMEMBERED, 0);
+  xpu_make_weak(L, "v");
+  luaL_setfuncs(L, functions, 2);
+  add_table(L, "math", xpu_math_functions);
+  add_table(L, "atomic", xpu_atomic_functions);
+  add_table(L, "intrinsics", xpu_intrinsic_functions);
+  xpu_open_plans(L);
+  lua_settop(L, XPU_OPEN_MODULE);
+  xpu_open_cfunctions(L);
+}

@@ -1,0 +1,80 @@
+/* What the parts of a launch share: reading its options, finding its plan, gathering its arguments. */
+#ifndef XPU_LUA_LAUNCH_H
+#define XPU_LUA_LAUNCH_H
+
+#include "core/plan.h"
+#include "lua/objects.h"
+
+enum { XPU_REMEMBERED = 256, XPU_BUCKETS = 256 };
+
+/* Upvalue 2 of the launching functions. */
+#define XPU_CLOSURES lua_upvalueindex(2)
+
+/* One for each Lua state. */
+typedef struct xpu_launcher {
+  /* The digests of closures that were seen lately. The closures are in a weak table, under the same numbers.
+   */
+  uint64_t digests[XPU_REMEMBERED][2];
+  struct xpu_stored_plan *buckets[XPU_BUCKETS];
+  int plan_count;
+  bool warned_of_size;
+} xpu_launcher;
+
+/* One launch on its way. The stack holds its range, its kernel and the extra arguments, then these. */
+enum { XPU_AT_OP, XPU_AT_INIT, XPU_AT_INTO, XPU_AT_BUFFER, XPU_AT_KEPT, XPU_AT_END };
+
+typedef struct xpu_call {
+  lua_State *L;
+  xpu_launcher *launcher;
+  int base; /* the stack position of XPU_AT_OP */
+  xpu_request request;
+  xpu_axis axes[XPU_MAX_RANK];
+  int64_t iterations;
+  xpu_device *device; /* NULL unless an option names one */
+  const char *target;
+  xpu_sample kernel;
+  /* A buffer holds a pointer to each captured array, then the argument block. */
+  int arrays_found;
+  char *buffer, *block;
+  size_t size, capacity; /* of the block; of the buffer */
+  xpu_slot small[256];
+} xpu_call;
+
+/* Reads the range and its options, and pushes the values up to XPU_AT_END (options.c). */
+void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call);
+
+/* ---- Live values (sample.c) ---- */
+
+/* `type` is the Lua type of the value. The sample has no handle. */
+void xpu_sample_value(const xpu_call *call, int index, int type, xpu_sample *sample);
+/* Pushes the answer to a question about the value at an absolute index, and returns its Lua type. */
+int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xpu_sample *key);
+void xpu_push_constant(lua_State *L, const xpu_sample *constant);
+xpu_list_header xpu_list_bounds(lua_State *L, int index);
+
+/* Fills the argument block, but for the addresses of arrays. False if the values do not fit (gather.c). */
+bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture);
+enum { XPU_LONGEST_LIST = 1 << 24 };
+_Noreturn void xpu_raise_long_list(lua_State *L);
+static inline xpu_array **xpu_captured_arrays(const xpu_call *call) { return (xpu_array **)call->buffer; }
+
+/* Compiles into the plan whose userdata is on top of the stack. Returns false, with nothing compiled, if it
+ * met an array on the "lua" device and the launch may go there (host.c). */
+bool xpu_compile_call(xpu_call *call, xpu_plan *plan);
+
+/* ---- The plans of a Lua state (plans.c) ---- */
+
+/* Pushes a plan that fits the call, whose arguments are then gathered; NULL if the interpreter should run. */
+xpu_plan *xpu_push_plan(xpu_call *call);
+void xpu_open_plans(lua_State *L);
+
+/* Pushes a reduction's results and returns how many (results.c). */
+int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots);
+
+/* ---- Functions for kernels that work on the host too (intrinsics.c, cfunction.c) ---- */
+
+extern const luaL_Reg xpu_math_functions[], xpu_atomic_functions[], xpu_intrinsic_functions[];
+const ir_extern *xpu_to_extern(lua_State *L, int index);
+void xpu_open_cfunctions(lua_State *L);
+
+#endif

@@ -1,0 +1,136 @@
+/* Reads a launch's range and options, or says what is wrong with them. */
+#include "lua/launch.h"
+
+enum { RANGE = 1 };
+
+static void add_axis(xpu_call *call, int index) {
+  if (call->request.rank == XPU_MAX_RANK)
+    xpu_raisef(call->L, "a range has at most %d dimensions", XPU_MAX_RANK);
+  xpu_axis axis = xpu_check_axis(call->L, index, "a range's count");
+  call->request.unit_step[call->request.rank] = axis.step == 1;
+  call->axes[call->request.rank++] = axis;
+}
+
+/* A list among the dimensions, such as `a.shape`, stands for its members. */
+static void add_axes(xpu_call *call, int index, int depth) {
+  lua_State *L = call->L;
+  if (!lua_istable(L, index) || depth == 2) {
+    add_axis(call, index);
+    return;
+  }
+  for (int k = 1; lua_rawgeti(L, index, k) != LUA_TNIL; k++, lua_pop(L, 1))
+    add_axes(call, lua_gettop(L), depth + 1);
+  lua_pop(L, 1);
+}
+
+/* The position of the string on top of the stack among `choices`. */
+static int check_choice(lua_State *L, const char *option, const char *const *choices, const char *expected) {
+  for (int k = 0; choices[k]; k++)
+    if (xpu_is_name(L, -1, choices[k])) return k;
+  xpu_raisef(L, "the option '%s' must be %s, but is %s", option, expected, xpu_describe(L, -1));
+}
+
+static void check_type(lua_State *L, const char *option, int type) {
+  if (lua_type(L, -1) != type)
+    xpu_raisef(L, "the option '%s' must be a %s, but is %s", option, lua_typename(L, type),
+               xpu_describe(L, -1));
+}
+
+static bool check_flag(lua_State *L, const char *option) {
+  check_type(L, option, LUA_TBOOLEAN);
+  return lua_toboolean(L, -1);
+}
+
+static const char *check_text(lua_State *L, const char *option) {
+  check_type(L, option, LUA_TSTRING);
+  return lua_tostring(L, -1);
+}
+
+static void keep_for_reduction(xpu_call *call, const char *option, int at) {
+  if (call->request.pattern == XPU_PATTERN_FOR)
+    xpu_raisef(call->L, "the option '%s' belongs to xpu.parallel_reduce", option);
+  if (at == XPU_AT_INTO) xpu_check_array(call->L, -1);
+  lua_copy(call->L, -1, call->base + at);
+}
+
+/* Its value is on top of the stack. */
+static void read_option(xpu_call *call, const char *name) {
+  static const char *const precisions[] = {"f64", "f32", NULL}, *const modes[] = {"exact", "fused", "fast",
+                                                                                  NULL};
+  lua_State *L = call->L;
+  ir_options *options = &call->request.options;
+  if (strcmp(name, "op") == 0)
+    keep_for_reduction(call, name, XPU_AT_OP);
+  else if (strcmp(name, "name") == 0)
+    call->request.name = check_text(L, name);
+  else if (strcmp(name, "init") == 0)
+    keep_for_reduction(call, name, XPU_AT_INIT);
+  else if (strcmp(name, "into") == 0)
+    keep_for_reduction(call, name, XPU_AT_INTO);
+  else if (strcmp(name, "device") == 0)
+    call->device = xpu_check_device(L, lua_gettop(L));
+  else if (strcmp(name, "precision") == 0)
+    options->single_precision = check_choice(L, name, precisions, "\"f64\" or \"f32\"");
+  else if (strcmp(name, "math") == 0)
+    options->math = (xpu_math_mode)check_choice(L, name, modes, "\"exact\", \"fused\" or \"fast\"");
+  else if (strcmp(name, "independent") == 0)
+    options->independent = check_flag(L, name);
+  else if (strcmp(name, "unchecked") == 0)
+    options->unchecked = check_flag(L, name);
+  else if (strcmp(name, "trap_nan") == 0)
+    options->trap_nan = check_flag(L, name);
+  else if (strcmp(name, "target") == 0 && call->request.pattern == XPU_PATTERN_EITHER)
+    call->target = check_text(L, name);
+  else
+    xpu_raisef(L,
+               "unknown option '%s': a launch takes device, name, precision, math, independent, unchecked "
+               "and trap_nan, "
+               "a reduction also op, init and into, and xpu.inspect also target",
+               name);
+}
+
+static void read_options(xpu_call *call) {
+  lua_State *L = call->L;
+  lua_Integer listed = 0, last = 0;
+  for (lua_pushnil(L); lua_next(L, RANGE); lua_pop(L, 1)) {
+    if (lua_type(L, -2) == LUA_TSTRING) {
+      read_option(call, lua_tostring(L, -2));
+      continue;
+    }
+    lua_Integer position = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
+    if (position < 1) xpu_raisef(L, "unknown option %s", xpu_describe(L, -2));
+    listed++;
+    if (position > last) last = position;
+  }
+  if (listed != last) xpu_raisef(L, "one of the range's dimensions is nil");
+}
+
+static int64_t count_iterations(const xpu_call *call) {
+  int64_t count = 1;
+  bool overflows = false;
+  for (int k = 0; k < call->request.rank; k++) {
+    if (call->axes[k].count == 0) return 0;
+    overflows |= __builtin_mul_overflow(count, call->axes[k].count, &count);
+  }
+  if (overflows) xpu_raisef(call->L, "the range has more than 2^63 - 1 iterations");
+  return count;
+}
+
+void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
+  int top = lua_gettop(L), type = lua_type(L, 2);
+  if (type != LUA_TFUNCTION && type != LUA_TTABLE && !xpu_to_extern(L, 2))
+    xpu_raisef(L, "expected a range and then a function, but the second argument is %s", xpu_describe(L, 2));
+  call->L = L;
+  call->launcher = xpu_state_of(L)->launcher;
+  call->base = top + 1;
+  call->request = (xpu_request){.pattern = pattern, .argument_count = top - 2};
+  call->device = NULL;
+  call->target = NULL;
+  call->buffer = (char *)call->small;
+  call->capacity = sizeof call->small;
+  lua_settop(L, top + XPU_AT_END);
+  if (lua_istable(L, RANGE)) read_options(call);
+  add_axes(call, RANGE, 0);
+  if (call->request.rank == 0) xpu_raisef(L, "the range has no dimension");
+  call->iterations = count_iterations(call);
+}

@@ -1,0 +1,152 @@
+/* The plans of one Lua state, found by the kernel's bytecode and then by trying their captures. Their number
+ * is bounded: the one that was used longest ago goes first. */
+#include "lua/launch.h"
+
+#include <stdio.h>
+
+enum {
+  MAX_PLANS = 1024,
+  MAX_PLANS_OF_FUNCTION = 64,
+  SUSPICIOUS_PLANS = 20, /* of one function */
+  HUGE_BLOCK = 256 << 10
+};
+
+typedef struct xpu_stored_plan {
+  xpu_plan plan;
+  xpu_sample kernel;
+  xpu_request request;
+  int64_t last_used;
+  bool warned;
+  xpu_launcher *launcher; /* while it is in a bucket */
+  struct xpu_stored_plan *next;
+} stored_plan;
+
+/* The registry holds each stored plan under its own address. */
+static const xpu_class plan_class = {"xpu.plan", "a plan"};
+
+static stored_plan **bucket_of(xpu_launcher *launcher, const xpu_sample *kernel) {
+  return &launcher->buckets[kernel->detail[1] % XPU_BUCKETS];
+}
+
+static void link_plan(xpu_launcher *launcher, stored_plan *stored) {
+  stored_plan **bucket = bucket_of(launcher, &stored->kernel);
+  stored->launcher = launcher;
+  stored->next = *bucket;
+  *bucket = stored;
+  launcher->plan_count++;
+}
+
+static void unlink_plan(stored_plan *stored) {
+  if (!stored->launcher) return;
+  stored_plan **at = bucket_of(stored->launcher, &stored->kernel);
+  while (*at != stored) at = &(*at)->next;
+  *at = stored->next;
+  stored->launcher->plan_count--;
+  stored->launcher = NULL;
+}
+
+static int finalize(lua_State *L) {
+  stored_plan *stored = xpu_check_object(L, 1, &plan_class);
+  unlink_plan(stored);
+  xpu_plan_free(&stored->plan);
+  return 0;
+}
+
+static void evict(lua_State *L, stored_plan *stored) {
+  unlink_plan(stored);
+  lua_pushnil(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, stored);
+}
+
+static stored_plan *oldest_plan(const xpu_launcher *launcher) {
+  stored_plan *oldest = NULL;
+  for (int k = 0; k < XPU_BUCKETS; k++)
+    for (stored_plan *stored = launcher->buckets[k]; stored; stored = stored->next)
+      if (!oldest || stored->last_used < oldest->last_used) oldest = stored;
+  return oldest;
+}
+
+static void store(const xpu_call *call, stored_plan *fresh) {
+  lua_State *L = call->L;
+  stored_plan *last = NULL;
+  int siblings = 0;
+  for (stored_plan *stored = *bucket_of(call->launcher, &call->kernel); stored; stored = stored->next) {
+    if (!xpu_same_class(&stored->kernel, &call->kernel)) continue;
+    siblings++;
+    fresh->warned |= stored->warned;
+    last = stored;
+  }
+  const ir_kernel *kernel = fresh->plan.compiled->kernel;
+  if (siblings >= SUSPICIOUS_PLANS && !fresh->warned && !fresh->plan.compiled->from_library) {
+    fresh->warned = true;
+    fprintf(stderr,
+            "xpu: warning: the kernel '%s' keeps recompiling: the types, strings, functions or table sizes "
+            "that it uses "
+            "differ between launches (see the notes of xpu.inspect)\n",
+            kernel->name);
+  }
+  if (call->size > HUGE_BLOCK && !call->launcher->warned_of_size) {
+    call->launcher->warned_of_size = true;
+    fprintf(stderr,
+            "xpu: warning: the kernel '%s' captures a huge table, and copies %zu KiB at every launch; make "
+            "it an xpu.array\n",
+            kernel->name, call->size >> 10);
+  }
+  if (siblings >= MAX_PLANS_OF_FUNCTION) evict(L, last);
+  if (call->launcher->plan_count >= MAX_PLANS) evict(L, oldest_plan(call->launcher));
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, fresh);
+  link_plan(call->launcher, fresh);
+}
+
+static xpu_plan *compile(xpu_call *call) {
+  lua_State *L = call->L;
+  stored_plan *fresh = xpu_new_object(L, &plan_class, sizeof *fresh, 1);
+  *fresh =
+      (stored_plan){.kernel = call->kernel, .request = call->request, .last_used = xpu_state_of(L)->launches};
+  if (!xpu_compile_call(call, &fresh->plan)) return NULL;
+  if (fresh->request.name) fresh->request.name = fresh->plan.compiled->kernel->name;
+  /* The collector cannot see the plan's own memory. */
+  if (lua_gc(L, LUA_GCISRUNNING) == 1 && call->launcher->plan_count >= MAX_PLANS_OF_FUNCTION)
+    lua_gc(L, LUA_GCSTEP, (int)(fresh->plan.arena.total >> 10));
+  if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture))
+    xpu_raisef(L, "what the kernel captures changed while it was being compiled");
+  if (call->request.pattern != XPU_PATTERN_EITHER) store(call, fresh);
+  return &fresh->plan;
+}
+
+static bool same_request(const xpu_request *a, const xpu_request *b) {
+  const ir_options *x = &a->options, *y = &b->options;
+  return a->pattern == b->pattern && a->rank == b->rank && a->argument_count == b->argument_count &&
+         memcmp(a->unit_step, b->unit_step, sizeof a->unit_step) == 0 && x->math == y->math &&
+         x->single_precision == y->single_precision && x->independent == y->independent &&
+         x->unchecked == y->unchecked && x->trap_nan == y->trap_nan &&
+         (a->name && b->name ? strcmp(a->name, b->name) == 0 : a->name == b->name);
+}
+
+xpu_plan *xpu_push_plan(xpu_call *call) {
+  lua_State *L = call->L;
+  xpu_sample_value(call, 2, lua_type(L, 2), &call->kernel);
+  stored_plan **bucket = bucket_of(call->launcher, &call->kernel);
+  /* Gathering may run a finalizer, and that may launch: the stack keeps the plan at hand alive. */
+  for (stored_plan *stored = *bucket; stored; stored = stored->launcher ? stored->next : NULL) {
+    if (!xpu_same_class(&stored->kernel, &call->kernel) || !same_request(&stored->request, &call->request))
+      continue;
+    lua_rawgetp(L, LUA_REGISTRYINDEX, stored);
+    if (xpu_gather_arguments(call, &stored->plan.compiled->capture)) {
+      stored->last_used = xpu_state_of(L)->launches;
+      if (*bucket != stored && stored->launcher) {
+        unlink_plan(stored);
+        link_plan(call->launcher, stored);
+      }
+      return &stored->plan;
+    }
+    lua_pop(L, 1);
+  }
+  return compile(call);
+}
+
+void xpu_open_plans(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
+  xpu_define_class(L, &plan_class, metamethods);
+}

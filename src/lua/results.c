@@ -1,0 +1,44 @@
+/* Makes Lua values of the slots that a reduction returns. */
+#include "base/scalar.h"
+#include "lua/launch.h"
+
+/* The compiler has checked that each value fits its field. */
+static void fill_record(const xpu_shape *shape, const xpu_type *type, char *bytes, const xpu_slot **slots) {
+  if (xpu_is_scalar(type)) xpu_scalar_store(type->kind, bytes, *(*slots)++, ir_is_float(shape->scalar));
+  for (int k = 0; k < shape->members.count; k++) {
+    const xpu_type *member = type->kind == XPU_STRUCT ? type->fields[k].type : type->element;
+    fill_record(shape->members.at[k], member,
+                bytes + (type->kind == XPU_STRUCT ? type->fields[k].offset : (size_t)k * member->size),
+                slots);
+  }
+}
+
+static void push_result(const xpu_call *call, const xpu_shape *shape, const xpu_slot **slots) {
+  lua_State *L = call->L;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  bool there = !shape->optional || (*slots)++->i;
+  if (shape->type) {
+    fill_record(shape, shape->type, memset(xpu_new_record(L, shape->type), 0, shape->type->size), slots);
+  } else if (shape->scalar) {
+    xpu_sort sort = !there                     ? XPU_IS_NIL
+                    : shape->scalar == IR_BOOL ? XPU_IS_BOOLEAN
+                    : shape->scalar == IR_INT  ? XPU_IS_INTEGER
+                                               : XPU_IS_FLOAT;
+    xpu_push_constant(L, &(xpu_sample){.sort = sort, .scalar = *(*slots)++});
+  } else {
+    lua_newtable(L);
+    for (int k = 0; k < shape->members.count; k++) {
+      xpu_push_constant(L, &shape->members.at[k]->key);
+      push_result(call, shape->members.at[k], slots);
+      lua_rawset(L, -3);
+    }
+    if (!shape->metatable) return;
+    lua_rawgeti(L, call->base + XPU_AT_KEPT, shape->metatable);
+    lua_setmetatable(L, -2);
+  }
+}
+
+int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots) {
+  for (int k = 0; k < results->members.count; k++) push_result(call, results->members.at[k], &slots);
+  return results->members.count;
+}
