@@ -9,7 +9,7 @@
 #define XPU_CORE_DETECTOR_H
 
 #include "base/arena.h"
-#include "core/scalar.h"
+#include "base/scalar.h"
 
 enum { XPU_PROBES = 5 };
 
