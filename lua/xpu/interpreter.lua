@@ -22,6 +22,11 @@ local REPLAY_LIMIT = 1 << 30
 ---@field stream table
 ---@field iteration? integer the running one, from 0
 ---@field reduction? xpu.Reduction
+---@field captured xpu.Captured
+---@field watcher table from src/lua/watch.c
+---@field site string|false the file and line of the launch
+---@field muted? boolean whether `print` has been silenced
+---@field racing? boolean whether the error under way names its own iterations
 local Launch = {}
 Launch.__index = Launch
 

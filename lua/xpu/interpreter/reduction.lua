@@ -4,6 +4,7 @@ local layout = require("xpu.core").intrinsics.watch.layout
 ---@class xpu.Reduction
 ---@field options table
 ---@field rank integer
+---@field kernel function
 ---@field count integer how many results there are
 ---@field totals any[]
 ---@field places integer[][] the indices that minloc and maxloc have found
