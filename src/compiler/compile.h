@@ -68,14 +68,15 @@ typedef XPU_LIST(struct xpu_question *) xpu_questions;
 /* One class of answer. Offsets are in the enclosing list's record, or in the block; -1 means "not needed". */
 typedef struct xpu_case {
   xpu_sample like;
-  int64_t offset;     /* of the number, boolean, array descriptor or struct */
-  int64_t identity;   /* of its address */
-  int64_t length;     /* of a table's raw length */
-  int64_t float_seen; /* if integers pass as floats: in the block, a flag to raise on a true float */
-  int array;          /* its number among the kernel's arrays */
-  int kept;           /* from 1: a metatable that results need */
-  bool uniform;       /* it is one object wherever its list has it, so its offsets are in the block */
-  bool keys_matter;   /* the table must have just `keys`, in this order */
+  int64_t offset;       /* of the number, boolean, array descriptor or struct */
+  int64_t identity;     /* of its address */
+  int64_t length;       /* of a table's raw length */
+  int64_t fixed_length; /* that the table must have, or -1 */
+  int64_t float_seen;   /* if integers pass as floats: in the block, a flag to raise on a true float */
+  int array;            /* its number among the kernel's arrays */
+  int kept;             /* from 1: a metatable that results need */
+  bool uniform;         /* it is one object wherever its list has it, so its offsets are in the block */
+  bool keys_matter;     /* the table must have just `keys`, in this order */
   xpu_samples keys;
   xpu_questions questions;
   struct xpu_case_notes *notes; /* the compiler's own */
@@ -118,6 +119,8 @@ typedef struct xpu_host {
   xpu_list_header (*bounds)(struct xpu_host *host, int handle);
   void (*keys)(struct xpu_host *host, int handle, xpu_arena *arena, xpu_samples *keys);
   void (*dump)(struct xpu_host *host, int handle, xpu_text *bytecode);
+  /* Lets questions use an object as their key for as long as it lives. */
+  void (*remember)(struct xpu_host *host, int handle);
   /* The number of the builtin that a C function is, or -1. */
   int (*builtin)(struct xpu_host *host, const xpu_sample *function);
   /* This launch's argument block for the capture so far. */

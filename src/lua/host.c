@@ -98,6 +98,11 @@ static void dump(xpu_host *host, int handle, xpu_text *bytecode) {
   lua_pop(state_of(host), 1);
 }
 
+static void remember(xpu_host *host, int handle) {
+  push_handle(host, handle);
+  lua_rawsetp(state_of(host), XPU_CLOSURES, lua_topointer(state_of(host), -1));
+}
+
 /* ---- Builtins ---- */
 
 enum { MAX_BUILTINS = 128 };
@@ -153,7 +158,7 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan) {
   lua_State *L = call->L;
   int top = lua_gettop(L);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  live_host live = {.host = {ask, bounds, keys, dump, builtin, gather, is_library},
+  live_host live = {.host = {ask, bounds, keys, dump, remember, builtin, gather, is_library},
                     .call = call,
                     .anchors = top + 1,
                     .handles = top + 2};

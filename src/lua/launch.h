@@ -7,13 +7,12 @@
 
 enum { XPU_REMEMBERED = 256, XPU_BUCKETS = 256 };
 
-/* Upvalue 2 of the launching functions. */
+/* Upvalue 2 of the launching functions: a weak table of closures by number, and of keys by address. */
 #define XPU_CLOSURES lua_upvalueindex(2)
 
 /* One for each Lua state. */
 typedef struct xpu_launcher {
-  /* The digests of closures that were seen lately. The closures are in a weak table, under the same numbers.
-   */
+  /* The digests of the closures in XPU_CLOSURES, which were seen lately. */
   uint64_t digests[XPU_REMEMBERED][2];
   struct xpu_stored_plan *buckets[XPU_BUCKETS];
   int plan_count;

@@ -135,7 +135,10 @@ int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xp
     break;
   default:
     if (key->sort == XPU_IS_INTEGER) return lua_rawgeti(L, index, key->scalar.i);
-    xpu_push_constant(L, key);
+    if (key->sort <= XPU_IS_STRING)
+      xpu_push_constant(L, key);
+    else if (lua_rawgetp(L, XPU_CLOSURES, (void *)(uintptr_t)key->scalar.i) == LUA_TNIL)
+      return LUA_TNONE; /* NOLINT(performance-no-int-to-ptr) */
     return lua_rawget(L, index);
   }
   return lua_type(L, -1);

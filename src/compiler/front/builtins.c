@@ -199,7 +199,7 @@ static values run_select(evaluator *e, const pe_builtin *self, values arguments)
   ir_inst *count = count_values(e, list);
   if (pe_same(pe_at(arguments, 0), pe_name(e, "#"))) return PE_VALUES(e, pe_scalar(count));
   ir_inst *n = pe_integer_argument(e, self, arguments, 0);
-  pe_prefer_constant(e, n);
+  pe_prefer_constant(e, n, PE_UNROLL_IF_CONSTANT);
   ir_inst *skipped = pe_select(e, pe_op(e, IR_LT, n, pe_int(e, 0)), pe_op(e, IR_ADD, count, n),
                                pe_op(e, IR_SUB, n, pe_int(e, 1)));
   pe_check(e, pe_op(e, IR_LE, pe_int(e, 0), skipped), "bad argument #1 to 'select': index \1 is out of range",
@@ -325,7 +325,7 @@ static values run_ipairs(evaluator *e, const pe_builtin *self, values arguments)
   return PE_VALUES(e, (value){.kind = V_BUILTIN, .id = NEXT_INDEX}, arguments.at[0], pe_integer(e, 0));
 }
 
-int pe_fixed_passes(evaluator *e, value iterator, value state, bool *needed) {
+int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling *unrolling) {
   if (iterator.kind != V_BUILTIN || iterator.id > NEXT_INDEX) return -1;
   int most = 0;
   pe_choices choices = pe_choices_of(e, state);
@@ -333,11 +333,17 @@ int pe_fixed_passes(evaluator *e, value iterator, value state, bool *needed) {
     value v = choice->value;
     bool by_keys = iterator.id == NEXT ? pe_is_table(e, v) || pe_record_type(e, v)
                                        : pe_host(v, XPU_IS_TABLE) && pe_host_is_enumerated(v);
+    if (!by_keys && pe_host(v, XPU_IS_TABLE) && *unrolling >= PE_UNROLL_IF_SMALL && choices.count == 1) {
+      ir_inst *length = pe_host_length(e, v);
+      pe_prefer_fixed_lengths(e, length);
+      return pe_is_constant(length) && pe_metamethod(e, v, "__index").kind == V_NIL ? (int)length->integer
+                                                                                    : -1;
+    }
     if (!by_keys &&
         (v.kind != V_OBJECT || (pe_object_of(e, v)->items.count == 0 && pe_metatable(e, v).kind != V_NIL)))
       return -1;
     int passes = by_keys ? pe_keys(e, v).count : pe_object_of(e, v)->items.count;
-    *needed |= iterator.id == NEXT;
+    if (iterator.id == NEXT) *unrolling = PE_UNROLL;
     if (passes > most) most = passes;
   }
   return most;

@@ -144,6 +144,7 @@ static void add_answer(evaluator *e, xpu_question *q, xpu_sample answer, xpu_cas
                       .offset = -1,
                       .identity = -1,
                       .length = -1,
+                      .fixed_length = -1,
                       .float_seen = -1,
                       .array = -1,
                       .uniform = list && shared && object,
@@ -262,8 +263,25 @@ value pe_host_upvalue(evaluator *e, value function, int index) {
 
 ir_inst *pe_host_length(evaluator *e, value table) {
   xpu_case *c = case_of(table);
-  return read_slot(e, record_of(table), need_slot(e, c, &c->length), XPU_I64,
-                   PE_FORMAT(e, "#%s", c->notes->name));
+  if (c->fixed_length >= 0) return pe_int(e, c->fixed_length);
+  ir_inst *length = read_slot(e, record_of(table), need_slot(e, c, &c->length), XPU_I64,
+                              PE_FORMAT(e, "#%s", c->notes->name));
+  if (!pe_is_constant(length)) pe_fact_of(e, length)->length_of = c;
+  return length;
+}
+
+int64_t pe_common_length(evaluator *e, const xpu_case *table) {
+  int64_t length = e->host->bounds(e->host, table->notes->handles.at[0]).last;
+  for (int k = 1; k < table->notes->handles.count; k++)
+    if (e->host->bounds(e->host, table->notes->handles.at[k]).last != length) return -1;
+  return length;
+}
+
+void pe_fix_length(evaluator *e, xpu_case *table) {
+  if (table->fixed_length >= 0) return;
+  table->fixed_length = pe_common_length(e, table);
+  xpu_text_printf(&e->notes, "specialised on the length of '%s'\n", table->notes->name);
+  e->learned = true;
 }
 
 ir_inst *pe_host_identity(evaluator *e, value v) {
@@ -348,11 +366,19 @@ static value list_element(evaluator *e, value table, ir_inst *key, bool strict) 
 
 value pe_host_get(evaluator *e, value table, value key, bool strict) {
   xpu_case *c = case_of(table);
+  if (key.kind == V_OBJECT) return pe_nil;
+  if (key.kind == V_HOST && !key.leaf_count) {
+    /* The question names the key by its address, so later launches must have the same object. */
+    xpu_sample object = case_of(key)->like;
+    pe_need_constant(e, pe_host_identity(e, key), NULL);
+    e->host->remember(e->host, object.handle);
+    return member(e, table, XPU_ASK_FIELD, object, pe_member_name(e, c->notes->name, key));
+  }
   if (pe_is_fixed_key(e, &key))
     return member(e, table, XPU_ASK_FIELD, pe_sample(key), pe_member_name(e, c->notes->name, key));
   if (key.kind != V_NUMBER)
     return pe_lookup(e, table, key, PE_VALUES(e, pe_boolean(e, false), pe_boolean(e, true)), pe_nil);
-  pe_prefer_constant(e, key.inst);
+  pe_prefer_constant(e, key.inst, PE_UNROLL_IF_CONSTANT);
   if (!c->notes->elements && !c->notes->enumerated) c->notes->enumerated = is_sparse(e, c);
   return c->notes->enumerated ? pe_lookup(e, table, key, pe_host_keys(e, table), pe_nil)
                               : list_element(e, table, key.inst, strict);

@@ -119,6 +119,7 @@ static double count_passes(evaluator *e, const bc_node *header, const pe_loop *l
   for (int k = 0; k < 3; k++) {
     ir_inst *inst = pe_register(e, e->now.frame->function->code[header->first].a + k).inst;
     if (loop->unrolling == PE_UNROLL) pe_need_constant(e, inst, loop->reason);
+    if (loop->unrolling == PE_UNROLL_IF_SMALL) pe_prefer_fixed_lengths(e, inst);
     known &= pe_is_constant(inst);
     numbers[k] = inst->type == IR_INT ? (double)inst->integer : inst->number;
   }
@@ -128,16 +129,15 @@ static double count_passes(evaluator *e, const bc_node *header, const pe_loop *l
 /* How many copies of its body unrolling the loop makes, as far as is known; 0 if it stays a loop. */
 static int unrolled_copies(evaluator *e, const bc_node *header, const pe_loop *loop) {
   const bc_instruction *first = &e->now.frame->function->code[header->first];
-  bool needed = loop->unrolling == PE_UNROLL;
-  double passes = needed ? 2 : (double)INT64_MAX;
-  if (header->heads_for && loop->unrolling) passes = count_passes(e, header, loop);
-  if (!header->heads_for && first->op == OP_TFORCALL) {
-    int keys = pe_fixed_passes(e, pe_register(e, first->a), pe_register(e, first->a + 1), &needed);
-    if (keys >= 0)
-      passes = keys ? keys : 1;
-    else if (needed)
-      passes = 2;
-  }
+  pe_unrolling unrolling = loop->unrolling;
+  int keys = !header->heads_for && first->op == OP_TFORCALL
+                 ? pe_fixed_passes(e, pe_register(e, first->a), pe_register(e, first->a + 1), &unrolling)
+                 : -1;
+  bool needed = unrolling == PE_UNROLL;
+  double passes = header->heads_for && unrolling ? count_passes(e, header, loop)
+                  : keys >= 0                    ? keys
+                  : needed                       ? 2
+                                                 : (double)INT64_MAX;
   if (needed && !(passes <= PE_MAX_UNROLL)) refuse_unrolling(e, loop);
   return needed || (passes <= PE_SMALL_UNROLL && passes * e->now.unrolled <= MAX_SMALL_COPIES)
              ? (passes < 1 ? 1 : (int)passes)

@@ -122,7 +122,18 @@ typedef struct pe_frame {
   struct pe_frame *caller;
 } pe_frame;
 
-typedef enum pe_unrolling { PE_ROLLED, PE_UNROLL_IF_SMALL, PE_UNROLL } pe_unrolling;
+typedef enum pe_unrolling {
+  PE_ROLLED,
+  PE_UNROLL_IF_CONSTANT, /* if it has few passes, and always as many */
+  PE_UNROLL_IF_SMALL,    /* also if their number is the length of a captured table */
+  PE_UNROLL
+} pe_unrolling;
+
+/* What is known of an instruction besides its operands. */
+typedef struct pe_fact {
+  ir_inst *only;       /* a phi has this value, or one that nothing looks at */
+  xpu_case *length_of; /* it is the length of this captured table */
+} pe_fact;
 
 /* A loop of the program, in one chain of calls. */
 typedef struct pe_loop {
@@ -162,7 +173,8 @@ typedef struct evaluator {
     pe_label *label;
     int unrolled; /* how many times the code at hand is being repeated */
     int accesses, depth;
-    int discarded; /* instructions of loop passes that were evaluated again */
+    int discarded;           /* instructions of loop passes that were evaluated again */
+    XPU_LIST(pe_fact) facts; /* by instruction */
     XPU_LIST(struct pe_outline *) outlines;
     pe_history *outlined; /* the function that is being compiled for a CALL */
   } now;
@@ -318,7 +330,11 @@ _Noreturn void pe_start_again(evaluator *e);
 /* Starts again, with loops unrolled and captured numbers fixed, if that can make `inst` constant. */
 void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason);
 /* Asks for the short loops that `inst` counts with to be unrolled. */
-void pe_prefer_constant(evaluator *e, ir_inst *inst);
+void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how);
+/* Fixes the lengths of the short captured tables that `inst` is made from, if it is made from nothing else.
+ */
+void pe_prefer_fixed_lengths(evaluator *e, ir_inst *inst);
+pe_fact *pe_fact_of(evaluator *e, const ir_inst *inst);
 /* Starts again with a loop unrolled, or refuses for `reason` if it is already. */
 _Noreturn void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason);
 /* The range of an integer in this launch, if it can be told; the code is then specialised on it. */
@@ -342,6 +358,10 @@ value pe_host_metatable(evaluator *e, value table);
 /* By raw access. With `strict`, a number outside a list is an error and not nil. */
 value pe_host_get(evaluator *e, value table, value key, bool strict);
 ir_inst *pe_host_length(evaluator *e, value table);
+/* The length that a captured table has in this launch, wherever its list has it, or -1 if that varies. */
+int64_t pe_common_length(evaluator *e, const xpu_case *table);
+/* Specialises the code on that length. */
+void pe_fix_length(evaluator *e, xpu_case *table);
 ir_inst *pe_host_identity(evaluator *e, value v);
 values pe_host_keys(evaluator *e, value table);
 /* Whether a table's elements are known one by one, since they do not fit in a list of records. */
@@ -496,9 +516,9 @@ const pe_builtin *pe_builtin_at(int number);
 /* Argument k as a number; after a fault, any number. */
 ir_inst *pe_number_argument(evaluator *e, const pe_builtin *self, values arguments, int k);
 ir_inst *pe_integer_argument(evaluator *e, const pe_builtin *self, values arguments, int k);
-/* The most passes of a generic `for` over a table whose keys are known, or -1. Sets `needed` if it can only
- * run unrolled. */
-int pe_fixed_passes(evaluator *e, value iterator, value state, bool *needed);
+/* The most passes of a generic `for` over a table whose keys are known, or -1. Raises `unrolling` if it can
+ * only run unrolled. */
+int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling *unrolling);
 values pe_call_extern(evaluator *e, const ir_extern *external, values arguments);
 
 /* Ends the kernel's body with its results, and makes the rest of the reduction (reduce.c). */

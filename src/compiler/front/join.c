@@ -151,6 +151,7 @@ static ir_inst *join_leaf(join *j, ir_inst **leaves, const value *column, const 
     if (!differ && (!missing || ir_is(some, IR_FLOATING) || (j->is_loop && leaves[0]))) return some;
     phi = ir_add_phi(j->e->now.kernel, j->construct, some->type);
     for (int edge = 0; edge < j->count; edge++) XPU_PUSH(j->e->arena, j->operands[edge], NULL);
+    if (!differ && !j->is_loop) pe_fact_of(j->e, phi)->only = some;
     j->changed = true;
   }
   for (int edge = reused; edge < j->count; edge++) {

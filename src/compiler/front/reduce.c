@@ -20,6 +20,10 @@ typedef struct result {
 
 static bool locates(const result *r) { return r->op == MINLOC || r->op == MAXLOC; }
 
+static bool multiplies_complex(const result *r) {
+  return r->op == PROD && r->shape->shape.type && r->shape->shape.type->read_as;
+}
+
 static bool is_list(evaluator *e, value v) {
   return pe_is_table(e, v) && pe_metamethod(e, v, "__call").kind == V_NIL;
 }
@@ -44,7 +48,7 @@ static reducer parse_op(evaluator *e, value op) {
 
 static void check_op(evaluator *e, const result *r, const xpu_shape *shape) {
   bool logical = r->op == AND || r->op == OR;
-  if (r->op == FUNCTION) return;
+  if (r->op == FUNCTION || multiplies_complex(r)) return;
   if (shape->scalar && (shape->scalar == IR_BOOL) != logical)
     pe_refuse(
         e, "op \"%s\" combines %s", names[r->op],
@@ -107,7 +111,7 @@ static ir_inst *identity(evaluator *e, const result *r, int k) {
   if (type == IR_BOOL) return ir_bool(e->now.kernel, r->op == AND);
   if (k == r->shape->scalars) return pe_int(e, INT64_MAX);
   if (type == IR_INT) return pe_int(e, low ? INT64_MIN : high ? INT64_MAX : r->op == PROD);
-  return pe_float(e, low ? -INFINITY : high ? INFINITY : r->op == PROD);
+  return pe_float(e, low ? -INFINITY : high ? INFINITY : r->op == PROD && !(k && multiplies_complex(r)));
 }
 
 /* A partial result from scalars that are there if `present` holds. */
@@ -157,6 +161,11 @@ static values combine_by_function(evaluator *e, const result *r, ir_inst **a, ir
 static values combine(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
   static const ir_op plain[] = {[SUM] = IR_ADD, [PROD] = IR_MUL, [AND] = IR_AND, [OR] = IR_OR};
   if (r->op == FUNCTION) return combine_by_function(e, r, a, b);
+  if (multiplies_complex(r))
+    return pe_take_apart(
+        e, r->shape,
+        pe_arithmetic(e, EVENT_MUL, pe_put_together(e, r->shape, a), pe_put_together(e, r->shape, b)),
+        "the product");
   ir_inst *second = NULL;
   if (locates(r)) {
     ir_inst *earlier =

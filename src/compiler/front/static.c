@@ -8,6 +8,11 @@ enum { EFFORT = 400 };
 
 void pe_start_again(evaluator *e) { longjmp(e->again, 1); }
 
+pe_fact *pe_fact_of(evaluator *e, const ir_inst *inst) {
+  while (e->now.facts.count <= inst->id) XPU_PUSH(e->arena, e->now.facts, (pe_fact){0});
+  return &e->now.facts.at[inst->id];
+}
+
 static const xpu_guard *guard_at(const evaluator *e, int64_t offset) {
   for (const xpu_guard *guard = e->capture->guards.at;
        guard < e->capture->guards.at + e->capture->guards.count; guard++)
@@ -59,16 +64,22 @@ static void unroll(evaluator *e, pe_loop *loop, pe_unrolling how, const char *re
 /* The captured numbers and loop variables that a value is made from. */
 typedef struct origins {
   ir_list params, phis;
-  bool unknown; /* and something else */
+  XPU_LIST(xpu_case *) tables; /* whose lengths count */
+  bool unknown;                /* and something else */
   int effort;
 } origins;
 
 static void find_origins(evaluator *e, ir_inst *inst, origins *found) {
+  pe_fact fact = *pe_fact_of(e, inst);
   bool counts = inst->op == IR_PHI && loop_of(e, inst->target);
   /* A helper that needs a constant must see its caller's. */
   if (inst->op == IR_ARGUMENT && e->now.outlined) XPU_PUSH(e->arena, found->phis, inst);
   if (++found->effort > EFFORT) {
     found->unknown = true;
+  } else if (fact.only) {
+    find_origins(e, fact.only, found);
+  } else if (fact.length_of && pe_common_length(e, fact.length_of) >= 0) {
+    XPU_PUSH(e->arena, found->tables, fact.length_of);
   } else if (inst->op == IR_PARAM) {
     XPU_PUSH(e->arena, found->params, inst);
   } else if (counts) {
@@ -92,16 +103,25 @@ void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason) {
   }
   if (found.unknown) return;
   for (int k = 0; k < found.params.count; k++) fix(e, found.params.at[k]);
+  for (int k = 0; k < found.tables.count; k++) pe_fix_length(e, found.tables.at[k]);
   for (int k = 0; k < found.phis.count; k++)
     unroll(e, loop_of(e, found.phis.at[k]->target), PE_UNROLL, reason);
   if (e->learned) pe_start_again(e);
 }
 
-void pe_prefer_constant(evaluator *e, ir_inst *inst) {
+void pe_prefer_fixed_lengths(evaluator *e, ir_inst *inst) {
+  origins found = {0};
+  find_origins(e, inst, &found);
+  if (found.unknown || found.params.count || found.phis.count) return;
+  for (int k = 0; k < found.tables.count; k++)
+    if (pe_common_length(e, found.tables.at[k]) <= PE_SMALL_UNROLL) pe_fix_length(e, found.tables.at[k]);
+}
+
+void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how) {
   origins found = {0};
   find_origins(e, inst, &found);
   for (int k = 0; k < found.phis.count && !found.unknown; k++)
-    unroll(e, loop_of(e, found.phis.at[k]->target), PE_UNROLL_IF_SMALL, NULL);
+    unroll(e, loop_of(e, found.phis.at[k]->target), how, NULL);
 }
 
 void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason) {
@@ -138,6 +158,7 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
     range->low = range->high = inst->type == IR_F64 ? x.f : (double)x.i;
     return true;
   }
+  if (pe_fact_of(e, inst)->only) return bound(e, pe_fact_of(e, inst)->only, used, range);
   if (inst->op == IR_TO_INT || inst->op == IR_TO_FLOAT || inst->op == IR_FLOOR)
     return bound(e, args[0], used, range);
   bool counts = inst->op == IR_INDUCTION;

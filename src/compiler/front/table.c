@@ -125,7 +125,7 @@ static value get_item(evaluator *e, value table, value key) {
 
 value pe_table_get(evaluator *e, value table, value key) {
   if (pe_is_fixed_key(e, &key)) return get_fixed(e, pe_object_of(e, table), key);
-  pe_prefer_constant(e, key.inst);
+  pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);
   value item = get_item(e, table, key);
   return pe_lookup(e, table, key, field_keys(e, table), item);
 }
@@ -188,7 +188,7 @@ void pe_table_set(evaluator *e, value table, value key, value item) {
     pe_need_constant(e, key.inst, pe_growing_table);
     if (item.kind != V_NIL && pe_keys(e, table).count == 0) pe_refuse(e, "%s", pe_growing_table);
   }
-  pe_prefer_constant(e, key.inst);
+  pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);
   set_varying(e, table, key, item);
 }
 
