@@ -103,6 +103,10 @@ static bool disturbs_local(const ir_inst *write, const ir_inst *load) {
   return a == b || a->op != IR_CONST || b->op != IR_CONST;
 }
 
+bool ir_same_place(const ir_inst *a, const ir_inst *b) {
+  return a->access == b->access && memcmp(a->args.at, b->args.at, sizeof(ir_inst *) * (size_t)ir_index_count(a)) == 0;
+}
+
 bool ir_may_touch(const ir_kernel *kernel, const ir_inst *inst, const ir_access *access) {
   /* An atomic operation may be how one iteration tells another that it has written. */
   if (!inst->access || inst->op == IR_ATOMIC) return true;

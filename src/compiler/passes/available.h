@@ -26,6 +26,8 @@ void ir_note_write(void *known, ir_inst *inst);
 /* Whether no write since `moment` can have changed what `inst` yields. */
 bool ir_undisturbed(const ir_available *known, const ir_inst *inst, int moment);
 
+/* Whether two accesses to arrays surely name the same scalar. */
+bool ir_same_place(const ir_inst *a, const ir_inst *b);
 /* Whether `inst`, a call or an access to an array, may read or change any of the bytes that `access` names.
  */
 bool ir_may_touch(const ir_kernel *kernel, const ir_inst *inst, const ir_access *access);

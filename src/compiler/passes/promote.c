@@ -31,10 +31,7 @@ static void collect(void *context, ir_inst *inst) {
 }
 
 static bool is_element(const promoter *p, const ir_inst *inst) {
-  if ((inst->op != IR_LOAD && inst->op != IR_STORE) || inst->access != p->element->access) return false;
-  for (int k = 0; k < p->element->args.count; k++)
-    if (inst->args.at[k] != p->element->args.at[k]) return false;
-  return true;
+  return (inst->op == IR_LOAD || inst->op == IR_STORE) && ir_same_place(inst, p->element);
 }
 
 static bool can_promote(promoter *p, const ir_inst *loop, ir_inst *load) {

@@ -9,6 +9,7 @@ bool ir_rewrite(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_sweep(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_restructure(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_promote(ir_kernel *kernel, xpu_arena *scratch);
+bool ir_sink_stores(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_merge_phis(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_thread_jumps(ir_kernel *kernel, xpu_arena *scratch);
 
