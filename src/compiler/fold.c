@@ -61,7 +61,9 @@ static ir_inst *fold_boolean(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) {
   }
   ir_inst *decisive = ir_bool(b->kernel, op == IR_OR);
   if (y == decisive || is_negation(x, y) || is_negation(y, x)) return decisive;
-  return x == y || is_const(y) ? x : NULL;
+  if (x == y || is_const(y)) return x;
+  if (x->op != IR_NOT || y->op != IR_NOT) return NULL;
+  return ir_unary(b, IR_NOT, ir_binary(b, op == IR_OR ? IR_AND : IR_OR, x->args.at[0], y->args.at[0]));
 }
 
 static ir_inst *fold_comparison(ir_kernel *kernel, ir_op op, const ir_inst *x, const ir_inst *y) {

@@ -104,7 +104,8 @@ static bool disturbs_local(const ir_inst *write, const ir_inst *load) {
 }
 
 bool ir_same_place(const ir_inst *a, const ir_inst *b) {
-  return a->access == b->access && memcmp(a->args.at, b->args.at, sizeof(ir_inst *) * (size_t)ir_index_count(a)) == 0;
+  return a->access == b->access &&
+         memcmp(a->args.at, b->args.at, sizeof(ir_inst *) * (size_t)ir_index_count(a)) == 0;
 }
 
 bool ir_may_touch(const ir_kernel *kernel, const ir_inst *inst, const ir_access *access) {

@@ -5,7 +5,8 @@
  * sources instead. The tag and the undefined values then have no use left. */
 #include "compiler/passes/steps.h"
 
-enum { MOST_STEPS = 64 };
+/* Limits on each search, and on how many earlier phis one is compared with, which keep the time linear. */
+enum { MOST_STEPS = 64, NEIGHBOURS = 16 };
 
 /* select(tag == wanted, yes, no) */
 typedef struct choice {
@@ -118,28 +119,40 @@ static void merge_choice(merger *m, ir_inst *select) {
   m->changed = true;
 }
 
-static bool same_sources(ir_list entries, const ir_inst *a, const ir_inst *b) {
-  for (int k = 0; k < entries.count; k++) {
-    const ir_inst *x = entries.at[k]->args.at[a->integer], *y = entries.at[k]->args.at[b->integer];
-    if (x != y && (x != a || y != b)) return false;
+/* Whether two values are computed alike, supposing that the pairs of phis in `tried` are. */
+static bool are_equal(merger *m, ir_inst *a, ir_inst *b) {
+  if (a == b) return true;
+  if (a->op != b->op || a->type != b->type || ++m->steps > MOST_STEPS) return false;
+  if (ir_is(a, IR_PURE)) {
+    bool equal = a->integer == b->integer;
+    for (int k = 0; k < a->args.count && equal; k++) equal = are_equal(m, a->args.at[k], b->args.at[k]);
+    return equal;
   }
+  if (a->op != IR_PHI || a->target != b->target) return false;
+  choice pair = {.yes = a, .no = b};
+  if (find(m->tried, pair)) return true;
+  XPU_PUSH(m->flow.arena, m->tried, pair);
+  ir_list entries = ir_place_of(&m->flow, a->target)->entries;
+  for (int k = 0; k < entries.count; k++)
+    if (!are_equal(m, entries.at[k]->args.at[a->integer], entries.at[k]->args.at[b->integer])) return false;
   return true;
 }
 
-static void merge_equal_phis(merger *m, const ir_inst *construct) {
-  ir_list entries = ir_place_of(&m->flow, construct)->entries, phis = construct->phis;
-  for (int k = 1; k < phis.count && entries.count; k++)
-    for (int earlier = k > MOST_STEPS ? k - MOST_STEPS : 0; earlier < k; earlier++)
-      if (same_sources(entries, phis.at[earlier], phis.at[k])) {
-        ir_replace(&m->replacements, phis.at[k], phis.at[earlier]);
-        m->changed = true;
-        break;
-      }
+static void merge_equal_phis(merger *m, ir_list phis) {
+  for (int k = 1; k < phis.count; k++) {
+    for (int earlier = k > NEIGHBOURS ? k - NEIGHBOURS : 0; earlier < k; earlier++) {
+      m->tried.count = m->steps = 0;
+      if (!are_equal(m, phis.at[earlier], phis.at[k])) continue;
+      ir_replace(&m->replacements, phis.at[k], phis.at[earlier]);
+      m->changed = true;
+      break;
+    }
+  }
 }
 
 static void merge(void *context, ir_inst *inst) {
   if (inst->op == IR_SELECT) merge_choice(context, inst);
-  if (inst->phis.count) merge_equal_phis(context, inst);
+  merge_equal_phis(context, inst->phis);
 }
 
 static void insert_new(merger *m, ir_region *region) {

@@ -35,13 +35,15 @@ static bool is_fixed_during(lowerer *l, const ir_inst *value, const ir_inst *loo
 }
 
 static bool is_step_of(lowerer *l, const ir_inst *next, const ir_inst *phi) {
-  return (next->op == IR_ADD || next->op == IR_SUB) && next->args.at[0] == phi && is_fixed_during(l, next->args.at[1], phi->target);
+  return (next->op == IR_ADD || next->op == IR_SUB) && next->args.at[0] == phi &&
+         is_fixed_during(l, next->args.at[1], phi->target);
 }
 
 /* Whether `value` goes towards a fixed `limit` in equal steps, as the counter of a `for` over floats does. */
 static bool counts_to(lowerer *l, const ir_inst *value, const ir_inst *limit) {
   const ir_inst *phi = value->op == IR_ADD || value->op == IR_SUB ? value->args.at[0] : value;
-  if (phi->op != IR_PHI || phi->target->op != IR_LOOP || !is_fixed_during(l, limit, phi->target)) return false;
+  if (phi->op != IR_PHI || phi->target->op != IR_LOOP || !is_fixed_during(l, limit, phi->target))
+    return false;
   ir_list entries = ir_place_of(&l->flow, phi->target)->entries;
   const ir_inst *next = entries.at[entries.count - 1]->args.at[phi->integer];
   return (value == phi || value == next) && is_step_of(l, next, phi);
@@ -51,7 +53,8 @@ static void widen_if_counting(void *context, ir_inst *inst) {
   lowerer *l = context;
   ir_inst *const *args = inst->args.at;
   bool orders = inst->op == IR_LT || inst->op == IR_LE;
-  if (inst->op == IR_TO_INT || (orders && (counts_to(l, args[0], args[1]) || counts_to(l, args[1], args[0])))) widen_all(l, inst->args);
+  if (inst->op == IR_TO_INT || (orders && (counts_to(l, args[0], args[1]) || counts_to(l, args[1], args[0]))))
+    widen_all(l, inst->args);
 }
 
 static void widen_sources(lowerer *l, const ir_inst *value) {

@@ -9,6 +9,12 @@
 /* Accesses are compared in pairs, so a loop with more is left as it is. */
 enum { MOST_ACCESSES = 256 };
 
+/* A block that runs only under a condition, and its two jumps. */
+typedef struct guard {
+  ir_builder inside;
+  ir_inst *skip, *end;
+} guard;
+
 typedef struct promoter {
   ir_kernel *kernel;
   ir_flow flow;
@@ -17,6 +23,7 @@ typedef struct promoter {
   ir_list accesses;       /* all that touches arrays in the current loop */
   const ir_inst *element; /* a LOAD of the element being promoted */
   const ir_inst *store;   /* a STORE of it in the loop, or NULL */
+  guard early;            /* of the latest early load, until it is ended */
   bool changed;
 } promoter;
 
@@ -62,16 +69,24 @@ static ir_inst *copy_access(ir_builder *b, const ir_inst *access) {
   return copy;
 }
 
-/* Starts a block that is left at once, with `skipped` as its value if it has one, unless `condition` holds.
- * Returns a builder for the rest of it. */
-static ir_builder only_if(ir_builder *b, ir_inst *condition, ir_inst *skipped) {
-  ir_inst *block = ir_emit(b, IR_BLOCK, IR_VOID, 0, NULL);
-  if (skipped) ir_add_phi(b->kernel, block, skipped->type);
-  ir_builder inside = {b->kernel, &block->body, b->site};
-  ir_inst *skip = ir_unary(&inside, IR_NOT, condition), *branch = ir_emit(&inside, IR_IF, IR_VOID, 1, &skip);
-  ir_emit(&(ir_builder){b->kernel, &branch->body, b->site}, IR_JUMP, IR_VOID, skipped != NULL, &skipped)
-      ->target = block;
-  return inside;
+static ir_inst *new_jump(const ir_builder *b, ir_inst *block) {
+  ir_inst *jump = ir_new(b->kernel, IR_JUMP, IR_VOID, 0, NULL);
+  jump->site = b->site;
+  jump->target = block;
+  return jump;
+}
+
+/* Starts a block that is left at once unless `condition` holds. */
+static guard only_if(ir_builder *b, ir_inst *condition) {
+  ir_inst *otherwise = ir_unary(b, IR_NOT, condition), *block = ir_emit(b, IR_BLOCK, IR_VOID, 0, NULL);
+  guard made = {{b->kernel, &block->body, b->site}, new_jump(b, block), new_jump(b, block)};
+  ir_append(&ir_emit(&made.inside, IR_IF, IR_VOID, 1, &otherwise)->body, made.skip);
+  return made;
+}
+
+static void end_guard(guard *g) {
+  if (g->end) ir_append(g->inside.region, g->end);
+  g->end = NULL;
 }
 
 static ir_inst *is_in_bounds(ir_builder *b, const ir_inst *load) {
@@ -94,21 +109,33 @@ static ir_inst *is_in_bounds(ir_builder *b, const ir_inst *load) {
   return inside;
 }
 
+/* Whether two loads are of fields of one struct, so that both are in bounds or neither is. */
+static bool are_siblings(const ir_inst *a, const ir_inst *b) {
+  ir_inst moved = *b;
+  moved.access = a->access;
+  return a->access->array == b->access->array && !a->access->fixed_count && !b->access->fixed_count &&
+         ir_same_place(a, &moved);
+}
+
 /* The loop may never come to its load, and then the indices may be anything. */
 static ir_inst *load_early(promoter *p, ir_builder *b, const ir_inst *loop) {
   for (const ir_inst *inst = loop->body.first; inst && !ir_is(inst, IR_EFFECT); inst = inst->next)
     if (is_element(p, inst)) return copy_access(b, inst);
-  ir_inst *valid = is_in_bounds(b, p->element);
-  ir_builder inside = only_if(b, valid, ir_floating(p->kernel, IR_UNDEF, p->element->type, 0, 0));
-  ir_inst *block = b->region->last, *value = copy_access(&inside, p->element);
-  ir_emit(&inside, IR_JUMP, IR_VOID, 1, &value)->target = block;
-  return block->phis.at[0];
+  guard *g = &p->early;
+  if (!g->end || !are_siblings(g->inside.region->last, p->element)) {
+    end_guard(g);
+    *g = only_if(b, is_in_bounds(b, p->element));
+  }
+  ir_inst *value = copy_access(&g->inside, p->element);
+  XPU_PUSH(p->kernel->arena, g->skip->args, ir_floating(p->kernel, IR_UNDEF, value->type, 0, 0));
+  XPU_PUSH(p->kernel->arena, g->end->args, value);
+  return ir_add_phi(p->kernel, g->end->target, value->type);
 }
 
 static void store_late(promoter *p, ir_region *out, variable v) {
-  ir_builder b = {p->kernel, out, p->store->site}, inside = only_if(&b, v.dirty, NULL);
-  copy_access(&inside, p->store)->args.at[ir_index_count(p->store)] = v.value;
-  ir_emit(&inside, IR_JUMP, IR_VOID, 0, NULL)->target = out->last;
+  guard g = only_if(&(ir_builder){p->kernel, out, p->store->site}, v.dirty);
+  copy_access(&g.inside, p->store)->args.at[ir_index_count(p->store)] = v.value;
+  end_guard(&g);
 }
 
 static const ir_inst **carrier(promoter *p, const ir_inst *construct) {
@@ -165,6 +192,7 @@ static void promote_in(promoter *p, ir_inst *loop, ir_region *before) {
     carry_through(p, loop, (variable){first, ir_bool(p->kernel, false)});
     p->changed = true;
   }
+  end_guard(&p->early);
 }
 
 /* Outer loops go first, so that an element is held for as long as it can be. */

@@ -7,8 +7,8 @@
 enum { MOST_ROUNDS = 16 };
 
 /* Restructuring judges branches by their size, so dead code goes just before it. */
-static bool (*const steps[])(ir_kernel *, xpu_arena *) = {ir_rewrite,    ir_sweep,        ir_restructure,
-                                                          ir_merge_phis, ir_thread_jumps, ir_promote, ir_sink_stores};
+static bool (*const steps[])(ir_kernel *, xpu_arena *) = {
+    ir_rewrite, ir_sweep, ir_restructure, ir_merge_phis, ir_thread_jumps, ir_promote, ir_sink_stores};
 
 /* Gives a step an arena of its own, which is freed even when memory runs out. */
 static bool run(bool (*step)(ir_kernel *, xpu_arena *), ir_kernel *kernel, xpu_arena *scratch) {

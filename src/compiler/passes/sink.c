@@ -55,7 +55,7 @@ static void sink_stores(sinker *s, ir_inst *block) {
 
 static void choose(sinker *s, ir_region region) {
   ir_list stores = {0};
-  XPU_EACH_INST(inst, region) {
+  XPU_EACH_INST (inst, region) {
     if (inst->body.first) choose(s, inst->body);
     if (inst->op == IR_BLOCK) sink_stores(s, inst);
     if (inst->op == IR_JUMP) {
@@ -71,7 +71,7 @@ static void choose(sinker *s, ir_region region) {
 
 static void move(sinker *s, ir_region *region) {
   ir_region out = {0};
-  IR_EACH_TAKEN(inst, *region) {
+  IR_EACH_TAKEN (inst, *region) {
     const note *about = note_of(s, inst);
     if (inst->body.first) move(s, &inst->body);
     if (!about->moved) ir_append(&out, inst);
@@ -82,7 +82,7 @@ static void move(sinker *s, ir_region *region) {
 
 bool ir_sink_stores(ir_kernel *kernel, xpu_arena *scratch) {
   sinker s = {kernel, scratch, IR_TABLE(scratch, note), false};
-  IR_EACH_FUNCTION(function, kernel) {
+  IR_EACH_FUNCTION (function, kernel) {
     choose(&s, function->body);
     if (s.changed) move(&s, &function->body);
   }
