@@ -49,6 +49,12 @@ describe("precision #compiled", function()
     assert.equal(5 * single(single(0.1) * 3), total)
   end)
 
+  it("keeps a fraction of random bits below 1", function()
+    local bits, y = xpu.array({ -1, 1 << 63 }, "i64"), xpu.zeros(2)
+    xpu.parallel_for({ 2, precision = "f32" }, function(i) y[i] = (bits[i] >> 11) * 2 ^ -53 end)
+    assert.same({ 1 - 2 ^ -24, 0.5 }, y:totable())
+  end)
+
   it("compares a single with the nearest single to a constant", function()
     local x, y = xpu.array({ 0.1, 0.2 }, "f32"), xpu.zeros(2, "bool")
     xpu.parallel_for({ 2, precision = "f32" }, function(i) y[i] = x[i] <= 0.1 end)

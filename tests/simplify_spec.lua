@@ -199,6 +199,21 @@ describe("simplified loads", function()
     assert.same(expected:totable(), got:totable())
   end)
 
+  it("see the last store of whichever branch ran", function()
+    local rows = xpu.zeros(4, 2)
+    xpu.parallel_for(4, function(i)
+      local row, other = rows[i], i % 2 + 1
+      if i <= 2 then
+        row[other], row[1] = 1, 1
+        row[1] = 2
+      else
+        row[1] = 3
+        row[other] = 4
+      end
+    end)
+    assert.same({ { 2, 1 }, { 2, 0 }, { 3, 4 }, { 4, 0 } }, rows:totable())
+  end)
+
   it("see the rounding of a single", function()
     local narrow, wide, tenth = xpu.zeros(1, "f32"), xpu.zeros(1), 0.1
     xpu.parallel_for(1, function(i)

@@ -148,19 +148,34 @@ static ir_inst *convert(ir_builder *b, ir_inst *value, ir_type type) {
   return ir_pure(b, IR_TO_FLOAT, type, 0, 1, is_from_integer(value) ? value->args.at : &value);
 }
 
+/* Whether `inst` makes a fraction below 1 from 53 bits, as a random number is made. */
+static bool is_fraction(const ir_inst *inst) {
+  ir_inst *const *args = inst->args.at;
+  return inst->op == IR_MUL && is_from_integer(args[0]) && args[1]->op == IR_CONST &&
+         args[1]->number == 0x1p-53 && ir_bounds_of(args[0]->args.at[0]).greatest < INT64_C(1) << 53;
+}
+
+static void convert_operands(lowerer *l, const ir_function *function, ir_builder *b, ir_inst *inst) {
+  ir_inst **args = inst->args.at;
+  bool fraction = inst->type == IR_F32 && is_fraction(inst);
+  ir_type compared = IR_VOID;
+  for (int k = 0; k < inst->args.count; k++) {
+    if (!ir_is_float(args[k]->type)) continue;
+    /* Both sides of a comparison get the type that they asked for before either was converted. */
+    ir_type type = compared ? compared : wanted_type(l, function, inst, k);
+    if (inst->type == IR_BOOL) compared = type;
+    args[k] = convert(b, args[k], type);
+  }
+  /* The nearest single could be 1, and programs count on 1 - math.random() not being 0. */
+  if (fraction) args[0] = ir_binary(b, IR_MIN, args[0], ir_float(l->kernel, IR_F32, 0x1.fffffep52));
+}
+
 static void lower_region(lowerer *l, const ir_function *function, ir_region *region) {
   ir_region out = {0};
   IR_EACH_TAKEN (inst, *region) {
     inst->type = lowered_type(l, inst);
     retype_all(l, inst->phis);
-    ir_type compared = IR_VOID;
-    for (int k = 0; k < inst->args.count; k++) {
-      if (!ir_is_float(inst->args.at[k]->type)) continue;
-      /* Both sides of a comparison get the type that they asked for before either was converted. */
-      ir_type type = compared ? compared : wanted_type(l, function, inst, k);
-      if (inst->type == IR_BOOL) compared = type;
-      inst->args.at[k] = convert(&(ir_builder){l->kernel, &out, inst->site}, inst->args.at[k], type);
-    }
+    convert_operands(l, function, &(ir_builder){l->kernel, &out, inst->site}, inst);
     if (inst->body.first) lower_region(l, function, &inst->body);
     ir_append(&out, inst);
   }
