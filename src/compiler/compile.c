@@ -32,6 +32,8 @@ static values kernel_arguments(evaluator *e, const bc_function *function) {
 
 static void attempt(evaluator *e) {
   const xpu_request *request = e->request;
+  xpu_arena_free(e->arena);
+  for (int k = 0; k < e->loops.count; k++) e->loops.at[k]->inst = NULL;
   ir_kernel *kernel = XPU_NEW(e->arena, ir_kernel, 1);
   *kernel = (ir_kernel){
       .arena = e->arena, .named = request->name, .options = request->options, .rank = request->rank};
@@ -69,9 +71,10 @@ static bool has_lists(const xpu_questions *questions) {
   return false;
 }
 
-xpu_compiled *xpu_compile(xpu_arena *arena, xpu_host *host, const xpu_request *request) {
+xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, const xpu_request *request) {
   evaluator *const e = XPU_NEW(arena, evaluator, 1);
-  e->arena = e->notes.arena = arena;
+  e->arena = draft;
+  e->lasting = e->notes.arena = arena;
   e->host = host;
   e->request = request;
   e->compiled = XPU_NEW(arena, xpu_compiled, 1);

@@ -88,6 +88,7 @@ typedef struct xpu_question {
   XPU_LIST(xpu_case *) cases;  /* several only inside a list */
   int64_t tag;                 /* offset of the case's number, if there are several */
   int64_t header, record_size; /* ELEMENTS */
+  bool by_metatable;           /* a table's class includes its metatable's address, as detail[0] */
 } xpu_question;
 
 /* Bytes of the block that must equal `value`, or the slot at `other` if that is set. */
@@ -161,8 +162,8 @@ typedef struct xpu_compiled {
   const char *notes; /* what the code is specialised on */
 } xpu_compiled;
 
-/* Everything lives in `arena`. A refusal fills the arena's error and jumps to its escape. */
-xpu_compiled *xpu_compile(xpu_arena *arena, xpu_host *host, const xpu_request *request);
+/* The IR lives in `draft`, and the rest in `arena`. A refusal fills their error and jumps to their escape. */
+xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, const xpu_request *request);
 
 /* Writes "file:line: ", or the chain of helper calls that led to a site, each on a line of its own. */
 void xpu_describe_place(xpu_text *text, const ir_site *site);

@@ -14,16 +14,16 @@ typedef struct xpu_variant {
   struct xpu_variant *next;
 } variant;
 
-/* Makes both arenas, and the compiler's refusals, return false from the calling function. */
+/* Makes the arenas, and the compiler's refusals, return false from the calling function. */
 #define RETURN_ON_ESCAPE(plan, error)                                                                        \
   jmp_buf escape;                                                                                            \
-  (plan)->arena.escape = (plan)->scratch.escape = &escape;                                                   \
-  (plan)->arena.error = (plan)->scratch.error = (error);                                                     \
+  (plan)->arena.escape = (plan)->draft.escape = (plan)->scratch.escape = &escape;                            \
+  (plan)->arena.error = (plan)->draft.error = (plan)->scratch.error = (error);                               \
   if (setjmp(escape)) return false
 
 bool xpu_plan_compile(xpu_plan *plan, xpu_host *host, const xpu_request *request, xpu_error *error) {
   RETURN_ON_ESCAPE(plan, error);
-  plan->compiled = xpu_compile(&plan->arena, host, request);
+  plan->compiled = xpu_compile(&plan->arena, &plan->draft, host, request);
   plan->prover = xpu_prover_new(plan->compiled->kernel);
   return true;
 }
@@ -31,6 +31,7 @@ bool xpu_plan_compile(xpu_plan *plan, xpu_host *host, const xpu_request *request
 void xpu_plan_free(xpu_plan *plan) {
   for (variant *v = plan->variants; v; v = v->next) xpu_cache_release(&v->code);
   xpu_arena_free(&plan->arena);
+  xpu_arena_free(&plan->draft);
   xpu_arena_free(&plan->scratch);
   *plan = (xpu_plan){0};
 }

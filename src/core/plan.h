@@ -10,7 +10,7 @@
 
 /* Start it zeroed. */
 typedef struct xpu_plan {
-  xpu_arena arena;
+  xpu_arena arena, draft;
   const xpu_compiled *compiled;
   xpu_prover *prover;
   struct xpu_variant *variants;

@@ -73,6 +73,10 @@ static bool take(xpu_call *call, const xpu_question *q, int type, size_t record)
   lua_State *L = call->L;
   xpu_sample answer;
   xpu_sample_value(call, -1, type, &answer);
+  if (q->by_metatable && type == LUA_TTABLE && lua_getmetatable(L, -1)) {
+    answer.detail[0] = (uintptr_t)lua_topointer(L, -1);
+    lua_pop(L, 1);
+  }
   const xpu_case *c = find_case(call, q, &answer, record);
   if (!c) return false;
   if (c->uniform) {

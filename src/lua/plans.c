@@ -108,7 +108,7 @@ static xpu_plan *compile(xpu_call *call) {
   if (fresh->request.name) fresh->request.name = fresh->plan.compiled->kernel->name;
   /* The collector cannot see the plan's own memory. */
   if (lua_gc(L, LUA_GCISRUNNING) == 1 && call->launcher->plan_count >= MAX_PLANS_OF_FUNCTION)
-    lua_gc(L, LUA_GCSTEP, (int)(fresh->plan.arena.total >> 10));
+    lua_gc(L, LUA_GCSTEP, (int)(fresh->plan.draft.total >> 10));
   if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture))
     xpu_raisef(L, "what the kernel captures changed while it was being compiled");
   if (call->request.pattern != XPU_PATTERN_EITHER) store(call, fresh);

@@ -117,27 +117,14 @@ static value call_handler(evaluator *e, bc_event event, value handler, value a, 
                   pe_describe(e, a.kind == V_NUMBER ? b : a));
 }
 
-static bool may_be_number(evaluator *e, value v) {
-  pe_choices choices = pe_choices_of(e, v);
-  for (int k = 0; k < choices.count; k++)
-    if (choices.at[k].value.kind == V_NUMBER) return true;
-  return false;
-}
-
-/* Operands that are one of several tables stay whole, so that a handler they share is compiled once. */
+/* An operand that is one of several tables of a class stays whole, so that their handler is compiled once. */
 value pe_arithmetic(evaluator *e, bc_event event, value a, value b) {
   if (a.kind == V_NUMBER && b.kind == V_NUMBER && event != EVENT_CONCAT)
     return pe_scalar(on_numbers(e, event, a.inst, b.inst));
   bool unary = event == EVENT_UNM || event == EVENT_BNOT;
-  value handler = pe_metamethod(e, a, operators[event].metamethod);
-  if (handler.kind == V_NIL && !may_be_number(e, b))
-    handler = pe_metamethod(e, b, operators[event].metamethod);
-  if (handler.kind == V_NIL || handler.kind == V_UNION) {
-    PE_DISTRIBUTE(e, a, pe_arithmetic(e, event, a, unary ? a : b));
-    PE_DISTRIBUTE(e, b, pe_arithmetic(e, event, a, b));
-    handler = pe_either_metamethod(e, a, b, operators[event].metamethod);
-  }
-  return call_handler(e, event, handler, a, b);
+  if (pe_mixes_classes(e, a)) PE_DISTRIBUTE(e, a, pe_arithmetic(e, event, a, unary ? a : b));
+  if (pe_mixes_classes(e, b)) PE_DISTRIBUTE(e, b, pe_arithmetic(e, event, a, b));
+  return call_handler(e, event, pe_either_metamethod(e, a, b, operators[event].metamethod), a, b);
 }
 
 value pe_concatenate(evaluator *e, value a, value b) {

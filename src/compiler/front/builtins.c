@@ -51,16 +51,10 @@ static int64_t need_integer(evaluator *e, const pe_builtin *self, ir_inst *n) {
   return n->integer;
 }
 
-static values replacing(evaluator *e, values arguments, int k, value v) {
-  arguments = pe_values(e, arguments.count, arguments.at);
-  arguments.at[k] = v;
-  return arguments;
-}
-
 /* Makes a builtin see argument k as one thing at a time. */
 #define ONE_CHOICE(k, v)                                                                                     \
   value v = pe_at(arguments, k);                                                                             \
-  PE_DISTRIBUTE_ALL(e, v, self->run(e, self, replacing(e, arguments, k, v)))
+  PE_DISTRIBUTE_ALL(e, v, self->run(e, self, pe_replacing(e, arguments, k, v)))
 
 /* ---- Errors and printing ---- */
 
@@ -106,7 +100,7 @@ static values run_assert(evaluator *e, const pe_builtin *self, values arguments)
   pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, pe_is_true(e, arguments.at[0])));
   raise_error(e, message);
   pe_else(e, &branch);
-  return replacing(e, arguments, 0, pe_assume_true(e, arguments.at[0], true));
+  return pe_replacing(e, arguments, 0, pe_assume_true(e, arguments.at[0], true));
 }
 
 static values run_print(evaluator *e, const pe_builtin *self, values arguments) {

@@ -11,21 +11,21 @@ static const char *file_of(evaluator *e, const char *source) {
   if (source[0] == '@' || source[0] == '=') return source + 1;
   int length = (int)strcspn(source, "\n");
   if (length > LONGEST_CHUNK_NAME) length = LONGEST_CHUNK_NAME;
-  return PE_FORMAT(e, "[string \"%.*s%s\"]", length, source, source[length] ? "..." : "");
+  return xpu_arena_format(e->lasting, "[string \"%.*s%s\"]", length, source, source[length] ? "..." : "");
 }
 
 pe_history *pe_history_of(evaluator *e, bc_function *function) {
   if (function->history) return function->history;
   pe_history history = {.file = file_of(e, function->source),
                         .library = e->host->is_library(e->host, function->source)};
-  int intruder = bc_find_flow(e->arena, function);
+  int intruder = bc_find_flow(e->lasting, function);
   if (intruder >= 0) {
     e->learned = false;
     e->now.b.site =
         XPU_COPY(e->arena, (&(ir_site){.file = history.file, .line = function->code[intruder].line}), 1);
     pe_refuse(e, "a goto leads into the middle of a loop; use it only to continue or to leave loops");
   }
-  return function->history = XPU_COPY(e->arena, &history, 1);
+  return function->history = XPU_COPY(e->lasting, &history, 1);
 }
 
 static values adjust(evaluator *e, values results, int wanted) {
@@ -56,7 +56,7 @@ values pe_inline(evaluator *e, bc_function *function, value closure, values argu
   pe_frame *caller = e->now.frame;
   int active = 0;
   for (const pe_frame *frame = caller; frame; frame = frame->caller) active += frame->function == function;
-  if (active == MAX_REENTRY && !function->history->library) {
+  if (active == MAX_REENTRY) {
     for (const pe_frame *frame = caller; frame->caller; frame = frame->caller)
       if (frame->function == function) e->now.b.site = frame->site;
     pe_refuse(e, "'%s' is recursive, and a kernel has no stack; write it as a loop",
@@ -117,9 +117,19 @@ static values call_other(evaluator *e, value callee, values arguments, int wante
   return pe_close(e, label);
 }
 
+/* Each class's method sees only objects of that class. */
+static values call_method(evaluator *e, value name, value receiver, values arguments, int wanted) {
+  PE_DISTRIBUTE_ALL(e, receiver, call_method(e, name, receiver, arguments, wanted));
+  value method = pe_index(e, receiver, name);
+  method.name = pe_member_name(e, receiver.name, name);
+  return pe_call(e, method, pe_replacing(e, arguments, 0, receiver), wanted);
+}
+
 values pe_call(evaluator *e, value callee, values arguments, int wanted) {
   if (e->now.dead) return (values){0};
   PE_DISTRIBUTE_ALL(e, callee, pe_call(e, callee, arguments, wanted));
+  if (callee.kind == V_METHOD)
+    return call_method(e, (value){.kind = V_STRING, .what = callee.what}, arguments.at[0], arguments, wanted);
   const xpu_sample *type = pe_host(callee, XPU_IS_STRUCT_TYPE), *external = pe_host(callee, XPU_IS_EXTERN);
   const bc_function *local = callee.kind == V_OBJECT ? pe_object_of(e, callee)->function : NULL;
   values results;

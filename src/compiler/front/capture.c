@@ -76,10 +76,10 @@ static bool is_known_object(evaluator *e, xpu_case *c) {
     xpu_guard guard = {.offset = need_slot(e, c, &c->identity),
                        .other = need_slot(e, earlier, &earlier->identity),
                        .size = sizeof(xpu_slot)};
-    XPU_PUSH(e->arena, e->capture->guards, guard);
+    XPU_PUSH(e->lasting, e->capture->guards, guard);
     return true;
   }
-  XPU_PUSH(e->arena, e->captured, c);
+  XPU_PUSH(e->lasting, e->captured, c);
   return false;
 }
 
@@ -87,7 +87,7 @@ static void add_array(evaluator *e, xpu_case *c) {
   int rank = (int)c->like.detail[0];
   c->offset = pe_reserve(e, sizeof(xpu_slot) + (size_t)rank * sizeof(xpu_dim));
   c->array = e->capture->array_count++;
-  XPU_PUSH(e->arena, e->arrays,
+  XPU_PUSH(e->lasting, e->arrays,
            (ir_array){.name = c->notes->name,
                       .element = c->like.which,
                       .rank = rank,
@@ -116,7 +116,7 @@ static void let_integers_pass(evaluator *e, xpu_case *c) {
   c->like.sort = XPU_IS_FLOAT;
   if (c->float_seen >= 0) return;
   c->float_seen = pe_reserve(e, sizeof(xpu_slot));
-  XPU_PUSH(e->arena, e->capture->guards,
+  XPU_PUSH(e->lasting, e->capture->guards,
            (xpu_guard){.offset = c->float_seen, .size = sizeof(xpu_slot), .value.i = 1});
 }
 
@@ -124,8 +124,14 @@ static bool is_number(const xpu_sample *sample) {
   return sample->sort == XPU_IS_INTEGER || sample->sort == XPU_IS_FLOAT;
 }
 
+static xpu_int metatable_address(evaluator *e, const xpu_sample *table) {
+  return e->host->ask(e->host, table->handle, XPU_ASK_METATABLE, table).scalar.i;
+}
+
 static void add_answer(evaluator *e, xpu_question *q, xpu_sample answer, xpu_case *list, const char *name) {
   xpu_case *c = NULL;
+  if (q->by_metatable && answer.sort == XPU_IS_TABLE)
+    answer.detail[0] = (uint64_t)metatable_address(e, &answer);
   for (int k = 0; k < q->cases.count && !c; k++)
     if (xpu_same_class(&q->cases.at[k]->like, &answer) ||
         (is_number(&answer) && is_number(&q->cases.at[k]->like)))
@@ -135,7 +141,7 @@ static void add_answer(evaluator *e, xpu_question *q, xpu_sample answer, xpu_cas
       pe_refuse(e, "'%s' can be any of more than %d strings or functions; use numbers instead", name,
                 PE_MAX_CHOICES);
     if (answer.sort == XPU_IS_STRING) answer.which = pe_sample(pe_constant(e, &answer)).which;
-    struct xpu_case_notes notes = {.name = name, .list = list};
+    struct xpu_case_notes notes = {.name = xpu_arena_format(e->lasting, "%s", name), .list = list};
     bool shared =
         q->asking == XPU_ASK_METATABLE || q->asking == XPU_ASK_UPVALUE || answer.sort == XPU_IS_FUNCTION;
     bool object =
@@ -148,25 +154,44 @@ static void add_answer(evaluator *e, xpu_question *q, xpu_sample answer, xpu_cas
                       .float_seen = -1,
                       .array = -1,
                       .uniform = list && shared && object,
-                      .notes = XPU_COPY(e->arena, &notes, 1)};
-    c = XPU_COPY(e->arena, &fresh, 1);
-    XPU_PUSH(e->arena, q->cases, c);
+                      .notes = XPU_COPY(e->lasting, &notes, 1)};
+    c = XPU_COPY(e->lasting, &fresh, 1);
+    XPU_PUSH(e->lasting, q->cases, c);
   }
   if (c->like.sort != answer.sort) let_integers_pass(e, c);
   c->uniform &= c->like.scalar.i == answer.scalar.i;
-  if (answer.handle) XPU_PUSH(e->arena, c->notes->handles, answer.handle);
+  if (answer.handle) XPU_PUSH(e->lasting, c->notes->handles, answer.handle);
+}
+
+/* A list of objects of a few classes gets a case for each, which has only that class's fields and methods. */
+static bool has_few_classes(evaluator *e, const xpu_samples *answers) {
+  enum { FEW = 16 };
+  xpu_int classes[FEW];
+  int count = 0;
+  for (const xpu_sample *answer = answers->at; answer < answers->at + answers->count; answer++) {
+    if (answer->sort != XPU_IS_TABLE) continue;
+    xpu_int class = metatable_address(e, answer);
+    int k = 0;
+    while (k < count && classes[k] != class) k++;
+    if (k == FEW) return false;
+    if (k == count) classes[count++] = class;
+  }
+  return count > 1;
 }
 
 static void ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const char *name) {
   table->notes->elements = q;
+  xpu_samples answers = {0};
   q->header = reserve(e, table->notes->list, sizeof(xpu_list_header));
   for (int k = 0; k < table->notes->handles.count; k++) {
     int handle = table->notes->handles.at[k];
     xpu_list_header bounds = e->host->bounds(e->host, handle);
     for (xpu_sample key = {.sort = XPU_IS_INTEGER, .scalar.i = bounds.first}; key.scalar.i <= bounds.last;
          key.scalar.i++)
-      add_answer(e, q, e->host->ask(e->host, handle, XPU_ASK_FIELD, &key), table, name);
+      XPU_PUSH(e->arena, answers, e->host->ask(e->host, handle, XPU_ASK_FIELD, &key));
   }
+  q->by_metatable = has_few_classes(e, &answers);
+  for (int k = 0; k < answers.count; k++) add_answer(e, q, answers.at[k], table, name);
 }
 
 static const xpu_question *ask(evaluator *e, xpu_case *parent, xpu_asking asking, xpu_sample key,
@@ -174,7 +199,7 @@ static const xpu_question *ask(evaluator *e, xpu_case *parent, xpu_asking asking
   xpu_questions *asked = parent ? &parent->questions : &e->capture->roots;
   for (int k = 0; k < asked->count; k++)
     if (asked->at[k]->asking == asking && xpu_same_key(&asked->at[k]->key, &key)) return asked->at[k];
-  xpu_question *q = XPU_COPY(e->arena, (&(xpu_question){.asking = asking, .key = key}), 1);
+  xpu_question *q = XPU_COPY(e->lasting, (&(xpu_question){.asking = asking, .key = key}), 1);
   xpu_case *list = asking == XPU_ASK_ELEMENTS ? parent : parent ? parent->notes->list : NULL;
   if (asking == XPU_ASK_ELEMENTS)
     ask_elements(e, q, parent, name);
@@ -185,7 +210,7 @@ static const xpu_question *ask(evaluator *e, xpu_case *parent, xpu_asking asking
       add_answer(e, q, e->host->ask(e->host, parent->notes->handles.at[k], asking, &key), list, name);
   for (int k = 0; k < q->cases.count; k++) make_room(e, q->cases.at[k]);
   if (q->cases.count > 1) q->tag = reserve(e, list, sizeof(xpu_slot));
-  XPU_PUSH(e->arena, *asked, q);
+  XPU_PUSH(e->lasting, *asked, q);
   return q;
 }
 
@@ -249,10 +274,10 @@ bc_function *pe_host_function(evaluator *e, value function) {
   if (c->notes->function) return c->notes->function;
   xpu_text bytecode = {.arena = e->arena};
   e->host->dump(e->host, c->notes->handles.at[0], &bytecode);
-  c->notes->function = bc_read(e->arena, bytecode.data, bytecode.length);
+  c->notes->function = bc_read(e->lasting, bytecode.data, bytecode.length);
   if (!c->notes->function)
     pe_refuse(e, "cannot read this Lua's bytecode: xpu needs Lua 5.4 with 64-bit integers and floats");
-  XPU_PUSH(e->arena, e->functions, c);
+  XPU_PUSH(e->lasting, e->functions, c);
   return c->notes->function;
 }
 
@@ -304,7 +329,7 @@ values pe_host_keys(evaluator *e, value table) {
   const char *name = c->notes->name;
   for (int k = 0; k < c->notes->handles.count && !c->keys_matter; k++) {
     xpu_samples keys = {0};
-    e->host->keys(e->host, c->notes->handles.at[k], e->arena, &keys);
+    e->host->keys(e->host, c->notes->handles.at[k], e->lasting, &keys);
     if (keys.count > PE_MAX_UNROLL)
       pe_refuse(e, "'%s' has more than %d keys to go through; use ipairs or an array", name, PE_MAX_UNROLL);
     bool alike = k == 0 || keys.count == c->keys.count;

@@ -8,7 +8,8 @@ enum {
   MAX_PASSES = 64,        /* before a loop's types count as never settling */
   MAX_SMALL_COPIES = 128, /* of any code, by unrolling that is not needed but only faster */
   MAX_STEPS = 20000000,
-  MAX_SIZE = 1000000
+  MAX_SIZE = 1000000,
+  MAX_MEMORY = 1 << 30
 };
 
 static void run_from(evaluator *e, const bc_node *node);
@@ -32,7 +33,7 @@ static pe_loop *loop_at(evaluator *e, const bc_node *header) {
   uint64_t path = pe_mix(e->now.frame->path, (uint64_t)header->order);
   for (int k = 0; k < e->loops.count; k++)
     if (e->loops.at[k]->path == path) return e->loops.at[k];
-  XPU_PUSH(e->arena, e->loops, XPU_COPY(e->arena, &(pe_loop){.path = path}, 1));
+  XPU_PUSH(e->lasting, e->loops, XPU_COPY(e->lasting, &(pe_loop){.path = path}, 1));
   return e->loops.at[e->loops.count - 1];
 }
 
@@ -65,7 +66,7 @@ static const bc_node *branch(evaluator *e, const bc_node *node, ir_inst *jumps) 
 static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
   const bc_instruction *code = e->now.frame->function->code;
   e->steps += node->last - node->first + 1;
-  if (e->steps > MAX_STEPS || pe_size(e) > MAX_SIZE) {
+  if (e->steps > MAX_STEPS || pe_size(e) > MAX_SIZE || e->arena->total > MAX_MEMORY) {
     e->learned = false;
     pe_refuse(e, "the kernel is too large to compile; split it into several launches");
   }
@@ -107,7 +108,7 @@ static void run_pass(evaluator *e, const bc_node *header) {
 }
 
 static _Noreturn void refuse_unrolling(evaluator *e, const pe_loop *loop) {
-  e->now.b.site = loop->needed_at ? loop->needed_at : e->now.b.site;
+
   pe_refuse(e, "%s (a loop may take %d passes to build one)", loop->reason ? loop->reason : pe_growing_table,
             PE_MAX_UNROLL);
 }
@@ -198,14 +199,42 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
   pe_kill(e);
 }
 
+/* All that evaluating a loop changes. */
+typedef struct checkpoint {
+  struct pe_attempt now;
+  values registers;
+  ir_region region;
+  int serial, size;
+} checkpoint;
+
+static void return_to(evaluator *e, checkpoint *start) {
+  start->now.facts = e->now.facts;
+  start->now.outlines = e->now.outlines;
+  e->now = start->now;
+  e->now.heap = pe_fork(e, &start->now.heap);
+  e->now.frame->registers = pe_values(e, start->registers.count, start->registers.at);
+  *e->now.b.region = start->region;
+  if (start->region.last) start->region.last->next = NULL;
+  discard_pass(e, start->serial, start->size);
+}
+
 static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   pe_locate(e, header->first);
-  pe_loop *loop = loop_at(e, header);
-  int copies = unrolled_copies(e, header, loop);
+  pe_active_loop *const active =
+      XPU_COPY(e->arena, (&(pe_active_loop){.loop = loop_at(e, header), .outer = e->now.loop}), 1);
+  e->now.loop = active;
+  checkpoint *const start = XPU_NEW(e->arena, checkpoint, 1);
+  *start = (checkpoint){e->now, e->now.frame->registers, *e->now.b.region, e->serial, pe_size(e)};
+  setjmp(active->again);
+  return_to(e, start);
+  pe_locate(e, header->first);
+  active->heeded = active->loop->unrolling;
+  int copies = unrolled_copies(e, header, active->loop);
   if (copies)
-    unroll(e, header, loop, copies);
+    unroll(e, header, active->loop, copies);
   else
-    iterate(e, header, loop);
+    iterate(e, header, active->loop);
+  e->now.loop = active->outer;
   return NULL;
 }
 

@@ -31,6 +31,7 @@ typedef enum value_kind {
   V_HOST,    /* a captured value: `what` is its xpu_case; inside a list, its leaf locates its record */
   V_PLACE,   /* an array, or a row or struct in memory: `what` is a pe_place, its leaves the indices */
   V_BUILTIN, /* number `id` */
+  V_METHOD,  /* the member that the pe_text `what` names in the first argument of the coming call */
   V_UNION    /* `what` is its pe_choices, its leaf the tag */
 } value_kind;
 
@@ -140,13 +141,21 @@ typedef struct pe_loop {
   uint64_t path;
   ir_inst *inst; /* its latest form */
   pe_unrolling unrolling;
-  const ir_site *needed_at; /* what to say if unrolling fails */
-  const char *reason;
+  const char *reason; /* what to say if unrolling fails */
 } pe_loop;
 
+/* A loop that is being evaluated. A jump to `again` starts it anew, to heed what has been learned of it. */
+typedef struct pe_active_loop {
+  pe_loop *loop;
+  pe_unrolling heeded;
+  jmp_buf again;
+  struct pe_active_loop *outer;
+} pe_active_loop;
+
 typedef struct evaluator {
+  xpu_arena *arena; /* emptied when an attempt fails */
   /* These outlive an attempt. */
-  xpu_arena *arena;
+  xpu_arena *lasting;
   xpu_host *host;
   const xpu_request *request;
   xpu_compiled *compiled;
@@ -164,13 +173,14 @@ typedef struct evaluator {
   XPU_LIST(struct pe_place *) places;
   const char *block; /* this launch's, or NULL since the capture grew */
   /* These belong to one attempt. */
-  struct {
+  struct pe_attempt {
     ir_kernel *kernel;
     ir_builder b;
     bool dead;
     pe_heap heap;
     pe_frame *frame;
     pe_label *label;
+    pe_active_loop *loop;
     int unrolled; /* how many times the code at hand is being repeated */
     int accesses, depth;
     int discarded;           /* instructions of loop passes that were evaluated again */
@@ -192,6 +202,8 @@ static inline values pe_from(values list, int k) {
 #define PE_VALUES(e, ...) pe_values((e), XPU_COUNT(((value[]){__VA_ARGS__})), (value[]){__VA_ARGS__})
 
 values pe_values(evaluator *e, int count, const value *from);
+/* A copy with `v` at position k. */
+values pe_replacing(evaluator *e, values list, int k, value v);
 value pe_scalar(ir_inst *inst);
 value pe_integer(evaluator *e, int64_t n);
 value pe_boolean(evaluator *e, bool b);
@@ -400,6 +412,8 @@ value pe_metatable(evaluator *e, value v);
 value pe_metamethod(evaluator *e, value v, const char *name);
 /* The first operand's, else the second's. */
 value pe_either_metamethod(evaluator *e, value a, value b, const char *name);
+/* Whether a value is a union of anything but tables or structs with one metatable. */
+bool pe_mixes_classes(evaluator *e, value v);
 bool pe_is_function(evaluator *e, value v);
 bool pe_is_table(evaluator *e, value v);
 /* The keys that a table, struct or fixed array may have. */

@@ -129,6 +129,21 @@ static value get(evaluator *e, value container, value key) {
   return item;
 }
 
+/* Indexing nil is a fault, so afterwards the register is known not to be nil. */
+static value get_from(evaluator *e, int reg, value key) {
+  value container = pe_register(e, reg), item = get(e, container, key);
+  if (container.kind == V_UNION && e->now.frame->registers.at[reg].kind != V_CELL)
+    pe_set_register(e, reg, pe_assume_nil(e, container, false));
+  return item;
+}
+
+static values find_method(evaluator *e, value receiver, value name) {
+  return PE_VALUES(e,
+                   pe_mixes_classes(e, receiver) ? (value){.kind = V_METHOD, .what = name.what}
+                                                 : get(e, receiver, name),
+                   receiver);
+}
+
 /* Arithmetic is done at the MMBIN after it, which has the operator and operands as they were written. */
 static void arithmetic(evaluator *e, const bc_instruction *i) {
   value a = pe_register(e, i->a);
@@ -166,9 +181,9 @@ static value evaluate(evaluator *e, const bc_instruction *i) {
   case OP_LOADTRUE: return pe_boolean(e, true);
   case OP_GETUPVAL: return get_upvalue(e, i->b);
   case OP_GETTABUP: return get(e, get_upvalue(e, i->b), constant(e, i->c));
-  case OP_GETTABLE: return get(e, pe_register(e, i->b), pe_register(e, i->c));
-  case OP_GETI: return get(e, pe_register(e, i->b), pe_integer(e, i->c));
-  case OP_GETFIELD: return get(e, pe_register(e, i->b), constant(e, i->c));
+  case OP_GETTABLE: return get_from(e, i->b, pe_register(e, i->c));
+  case OP_GETI: return get_from(e, i->b, pe_integer(e, i->c));
+  case OP_GETFIELD: return get_from(e, i->b, constant(e, i->c));
   case OP_NEWTABLE: return pe_new_table(e);
   case OP_UNM: return unary(e, EVENT_UNM, i->b);
   case OP_BNOT: return unary(e, EVENT_BNOT, i->b);
@@ -190,10 +205,7 @@ void pe_execute(evaluator *e, const bc_instruction *i) {
   case OP_SETTABLE: pe_assign(e, pe_register(e, i->a), pe_register(e, i->b), operand_c(e, i)); break;
   case OP_SETI: pe_assign(e, pe_register(e, i->a), pe_integer(e, i->b), operand_c(e, i)); break;
   case OP_SETFIELD: pe_assign(e, pe_register(e, i->a), constant(e, i->b), operand_c(e, i)); break;
-  case OP_SELF:
-    v = pe_register(e, i->b);
-    scatter(e, i->a, 2, PE_VALUES(e, get(e, v, operand_c(e, i)), v));
-    break;
+  case OP_SELF: scatter(e, i->a, 2, find_method(e, pe_register(e, i->b), operand_c(e, i))); break;
   case OP_MMBIN:
   case OP_MMBINI:
   case OP_MMBINK: arithmetic(e, i); break;

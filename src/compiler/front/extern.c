@@ -62,19 +62,13 @@ static void copy_back(evaluator *e, const ir_extern_argument *argument, value to
   for (int k = 0; k < copies.count; k++) pe_assign(e, to, keys.at[k], copies.at[k]);
 }
 
-static values call_with(evaluator *e, const ir_extern *external, values arguments, int k, value v) {
-  arguments = pe_values(e, arguments.count, arguments.at);
-  arguments.at[k] = v;
-  return pe_call_extern(e, external, arguments);
-}
-
 values pe_call_extern(evaluator *e, const ir_extern *external, values arguments) {
   if (arguments.count != external->argument_count)
     return PE_VALUES(e, pe_fault(e, "the C function '%s' takes %d arguments, but got %d", external->name,
                                  external->argument_count, arguments.count));
   for (int k = 0; k < arguments.count; k++) {
     value v = external->arguments[k].pointer ? arguments.at[k] : pe_none;
-    PE_DISTRIBUTE_ALL(e, v, call_with(e, external, arguments, k, v));
+    PE_DISTRIBUTE_ALL(e, v, pe_call_extern(e, external, pe_replacing(e, arguments, k, v)));
   }
   ir_extern *site = XPU_COPY(e->arena, external, 1);
   ir_extern_argument *passing = XPU_COPY(e->arena, external->arguments, external->argument_count);

@@ -53,6 +53,12 @@ value pe_metatable(evaluator *e, value v) {
                              : pe_nil;
 }
 
+bool pe_mixes_classes(evaluator *e, value v) {
+  if (v.kind != V_UNION) return false;
+  value metatable = pe_metatable(e, v);
+  return metatable.kind == V_NIL || metatable.kind == V_UNION;
+}
+
 static value member_or_nil(evaluator *e, value table, value key) {
   PE_DISTRIBUTE(e, table, member_or_nil(e, table, key));
   return pe_is_table(e, table) ? pe_raw_index(e, table, key) : pe_nil;

@@ -15,7 +15,8 @@ static const pe_place *intern(evaluator *e, pe_place like) {
         known->access.array == like.access.array && known->type == like.type)
       return known;
   }
-  XPU_PUSH(e->arena, e->places, XPU_COPY(e->arena, &like, 1));
+  like.access.name = xpu_arena_format(e->lasting, "%s", like.access.name);
+  XPU_PUSH(e->lasting, e->places, XPU_COPY(e->lasting, &like, 1));
   return e->places.at[e->places.count - 1];
 }
 

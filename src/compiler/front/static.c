@@ -42,7 +42,7 @@ static void fix(evaluator *e, const ir_inst *param) {
   if (guard_at(e, param->integer)) return;
   xpu_guard guard = {.offset = param->integer, .size = xpu_scalars[param->kind].size};
   memcpy(&guard.value, bytes_of(e, param), guard.size);
-  XPU_PUSH(e->arena, e->capture->guards, guard);
+  XPU_PUSH(e->lasting, e->capture->guards, guard);
   xpu_text_printf(&e->notes, "specialised on the value of '%s'\n", param->name ? param->name : "an extent");
   e->learned = true;
 }
@@ -56,9 +56,18 @@ static pe_loop *loop_of(const evaluator *e, const ir_inst *construct) {
 static void unroll(evaluator *e, pe_loop *loop, pe_unrolling how, const char *reason) {
   if (loop->unrolling >= how) return;
   loop->unrolling = how;
-  loop->reason = reason;
-  loop->needed_at = e->now.b.site;
-  e->learned = true;
+  loop->reason = reason ? xpu_arena_format(e->lasting, "%s", reason) : NULL;
+  bool active = false;
+  for (const pe_active_loop *at = e->now.loop; at; at = at->outer) active |= at->loop == loop;
+  e->learned |= !active && how == PE_UNROLL;
+}
+
+/* Starts the outermost loop again that is to be treated otherwise now, if there is one. */
+static void heed_loops(const evaluator *e) {
+  pe_active_loop *outermost = NULL;
+  for (pe_active_loop *at = e->now.loop; at; at = at->outer)
+    if (at->heeded != at->loop->unrolling) outermost = at;
+  if (outermost) longjmp(outermost->again, 1);
 }
 
 /* The captured numbers and loop variables that a value is made from. */
@@ -106,6 +115,8 @@ void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason) {
   for (int k = 0; k < found.tables.count; k++) pe_fix_length(e, found.tables.at[k]);
   for (int k = 0; k < found.phis.count; k++)
     unroll(e, loop_of(e, found.phis.at[k]->target), PE_UNROLL, reason);
+  if (e->learned && (found.params.count || found.tables.count)) pe_start_again(e);
+  heed_loops(e);
   if (e->learned) pe_start_again(e);
 }
 
@@ -114,7 +125,9 @@ void pe_prefer_fixed_lengths(evaluator *e, ir_inst *inst) {
   find_origins(e, inst, &found);
   if (found.unknown || found.params.count || found.phis.count) return;
   for (int k = 0; k < found.tables.count; k++)
-    if (pe_common_length(e, found.tables.at[k]) <= PE_SMALL_UNROLL) pe_fix_length(e, found.tables.at[k]);
+    if (pe_common_length(e, found.tables.at[k]) > PE_SMALL_UNROLL) return;
+  for (int k = 0; k < found.tables.count; k++) pe_fix_length(e, found.tables.at[k]);
+  if (found.tables.count) pe_start_again(e);
 }
 
 void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how) {
@@ -122,10 +135,12 @@ void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how) {
   find_origins(e, inst, &found);
   for (int k = 0; k < found.phis.count && !found.unknown; k++)
     unroll(e, loop_of(e, found.phis.at[k]->target), how, NULL);
+  heed_loops(e);
 }
 
 void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason) {
   unroll(e, loop_of(e, loop), PE_UNROLL, reason);
+  heed_loops(e);
   pe_refuse(e, "%s", reason);
 }
 

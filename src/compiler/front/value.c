@@ -5,6 +5,12 @@ values pe_values(evaluator *e, int count, const value *from) {
   return (values){XPU_COPY(e->arena, from, count), count, count};
 }
 
+values pe_replacing(evaluator *e, values list, int k, value v) {
+  list = pe_values(e, list.count, list.at);
+  list.at[k] = v;
+  return list;
+}
+
 value pe_scalar(ir_inst *inst) {
   return (value){.kind = inst->type == IR_BOOL ? V_BOOLEAN : V_NUMBER, .leaf_count = 1, .inst = inst};
 }
@@ -17,8 +23,8 @@ value pe_string(evaluator *e, const char *bytes, size_t length) {
   for (int k = 0; k < e->texts.count; k++)
     if (e->texts.at[k]->length == length && memcmp(e->texts.at[k]->bytes, bytes, length) == 0)
       return (value){.kind = V_STRING, .what = e->texts.at[k]};
-  pe_text text = {length, memcpy(xpu_arena_alloc(e->arena, length + 1), bytes, length)};
-  XPU_PUSH(e->arena, e->texts, XPU_COPY(e->arena, &text, 1));
+  pe_text text = {length, memcpy(xpu_arena_alloc(e->lasting, length + 1), bytes, length)};
+  XPU_PUSH(e->lasting, e->texts, XPU_COPY(e->lasting, &text, 1));
   return (value){.kind = V_STRING, .what = e->texts.at[e->texts.count - 1]};
 }
 
