@@ -34,3 +34,5 @@ bool xpu_watch_end(xpu_watch watch) {
   pthread_mutex_unlock(&lock);
   return xpu_watch_interrupted(watch);
 }
+
+const volatile unsigned *xpu_watch_counter(void) { return (const volatile unsigned *)&signals; }

@@ -14,5 +14,7 @@ xpu_watch xpu_watch_start(void);
 /* Both say whether a signal came since the start. */
 bool xpu_watch_interrupted(xpu_watch watch);
 bool xpu_watch_end(xpu_watch watch);
+/* For generated code, which calls nothing: the count that `signals_before` was taken from. */
+const volatile unsigned *xpu_watch_counter(void);
 
 #endif

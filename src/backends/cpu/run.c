@@ -1,0 +1,200 @@
+/* Runs a loaded kernel on the calling thread or on OpenMP's.
+ *
+ * The iterations are cut into chunks by their count and the kernel alone. A reduction keeps one partial
+ * result for each chunk and combines them in a fixed tree, so its bits do not depend on the threads. After a
+ * fault only chunks before it still start, and the lowest fault wins. */
+#include "backends/cpu/cpu.h"
+#include "base/interrupt.h"
+#include "prelude/cpu_abi.h"
+
+#include <omp.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Work is counted in the units of xpu_program.cost: roughly a fifth of a nanosecond. */
+enum {
+  CHUNK_WORK = 8192,      /* outweighs the cost of starting a chunk */
+  THREAD_WORK = 12288,    /* outweighs the cost of waking a thread */
+  WATCHED_WORK = 1 << 21, /* outweighs the system calls that watch for Ctrl-C */
+  MOST_CHUNKS = 1024,
+  STREAMED_ITERATIONS = 1 << 21, /* at 8 bytes each and with an input as large, more than most caches hold */
+  STACK_SLOTS = 256,
+  MOST_PRINTED = 1 << 16
+};
+
+typedef struct run {
+  xpu_launch *launch;
+  const xpu_cpu_entry *entry;
+  xpu_context context; /* what each thread starts from */
+  int64_t chunk_size, chunks;
+  int threads;
+  xpu_slot *partials;
+  size_t printed_capacity;
+  _Alignas(64) _Atomic int64_t next_chunk;
+  _Alignas(64) _Atomic int64_t horizon; /* the lowest iteration that has faulted */
+  atomic_bool out_of_memory;
+} run;
+
+/* Guards the fault and the printed records of every launch; it is taken rarely and briefly. */
+static pthread_mutex_t report_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void before_fork(void) {
+  omp_pause_resource_all(omp_pause_soft);
+  pthread_mutex_lock(&report_lock);
+}
+
+static void after_fork(void) { pthread_mutex_unlock(&report_lock); }
+
+static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork); }
+
+void xpu_cpu_prepare_threads(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+}
+
+static void record_print(xpu_context *cx, xpu_int iteration, xpu_int site, int count,
+                         const xpu_slot *values) {
+  run *r = cx->launch;
+  xpu_launch *launch = r->launch;
+  pthread_mutex_lock(&report_lock);
+  if (launch->printed_count == r->printed_capacity && r->printed_capacity < MOST_PRINTED) {
+    size_t capacity = r->printed_capacity ? 2 * r->printed_capacity : 64;
+    xpu_printed *grown = realloc(launch->printed, capacity * sizeof *grown);
+    if (grown) launch->printed = grown, r->printed_capacity = capacity;
+  }
+  if (launch->printed_count < r->printed_capacity) {
+    xpu_printed *record = &launch->printed[launch->printed_count++];
+    *record = (xpu_printed){.iteration = iteration < 0 ? -1 : iteration, .site = site};
+    memcpy(record->values, values, (size_t)count * sizeof *values);
+  } else {
+    launch->printed_lost++;
+  }
+  pthread_mutex_unlock(&report_lock);
+}
+
+static void record_fault(run *r, const xpu_context *cx) {
+  if (!cx->fault.site) return;
+  pthread_mutex_lock(&report_lock);
+  if (cx->fault.iteration < r->horizon) {
+    r->horizon = cx->fault.iteration;
+    r->launch->fault = cx->fault;
+  }
+  pthread_mutex_unlock(&report_lock);
+}
+
+static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+
+static bool is_interrupted(const xpu_context *cx) { return *cx->signals != cx->signals_before; }
+
+/* Runs the chunks from `first` up to `end`, and says whether later ones are still wanted. */
+static bool run_chunks(run *r, xpu_context *cx, int64_t first, int64_t end) {
+  const xpu_launch *launch = r->launch;
+  for (int64_t chunk = first; chunk < end; chunk++) {
+    int64_t begin = chunk * r->chunk_size;
+    if (cx->fault.site || begin > r->horizon || is_interrupted(cx)) return false;
+    r->entry->run(cx, begin, chunk == r->chunks - 1 ? launch->iterations : begin + r->chunk_size,
+                  r->partials + chunk * launch->program->accumulators);
+  }
+  return !cx->fault.site;
+}
+
+static void take_chunks(run *r, xpu_context *cx, int thread, int threads) {
+  /* Even shares stay on the thread that first touched their memory. */
+  if (threads == 1 || !r->launch->program->uneven) {
+    run_chunks(r, cx, r->chunks * thread / threads, r->chunks * (thread + 1) / threads);
+    return;
+  }
+  for (int64_t chunk; (chunk = r->next_chunk++) < r->chunks;)
+    if (!run_chunks(r, cx, chunk, chunk + 1)) return;
+}
+
+static bool take_scratch(run *r, xpu_context *cx) {
+  if (!r->entry->scratch_bytes || (cx->scratch = aligned_alloc(64, (size_t)r->entry->scratch_bytes)))
+    return true;
+  r->out_of_memory = true;
+  return false;
+}
+
+static void work(run *r, int thread, int threads) {
+  const xpu_cpu_entry *entry = r->entry;
+  xpu_context cx = r->context;
+  if (!take_scratch(r, &cx)) return;
+  /* A private copy pays only if the thread has more work than the copy has slots to clear and merge. */
+  int64_t slots = entry->private_slots ? entry->private_slots(cx.block) : 0;
+  if (slots && (r->launch->program->uneven || slots <= r->launch->iterations / threads))
+    cx.copies = aligned_alloc(64, (size_t)divide_up(slots, 8) * 64);
+  if (cx.copies) entry->clear_private(&cx);
+  take_chunks(r, &cx, thread, threads);
+  if (cx.copies && !cx.fault.site && r->horizon == INT64_MAX) entry->merge_private(&cx);
+  record_fault(r, &cx);
+  if (cx.copies) free(cx.copies);
+  if (cx.scratch) free(cx.scratch);
+}
+
+static void finish_reduction(run *r) {
+  xpu_context cx = r->context;
+  if (r->launch->fault.site || r->out_of_memory || is_interrupted(&cx) || !take_scratch(r, &cx)) return;
+  int slots = r->launch->program->accumulators;
+  for (int64_t distance = 1; distance < r->chunks; distance *= 2)
+    for (int64_t chunk = 0; chunk + distance < r->chunks && !cx.fault.site; chunk += 2 * distance)
+      r->entry->combine(&cx, r->partials + chunk * slots, r->partials + (chunk + distance) * slots);
+  if (!cx.fault.site) r->entry->finish(&cx, r->partials, r->launch->results);
+  record_fault(r, &cx);
+  free(cx.scratch);
+}
+
+/* Returns the work of the whole launch, or INT64_MAX if there is no telling. */
+static int64_t divide_work(run *r) {
+  const xpu_program *program = r->launch->program;
+  int64_t iterations = r->launch->iterations, width = r->entry->width, total;
+  if (__builtin_mul_overflow(iterations, program->cost, &total)) total = INT64_MAX;
+  r->chunks = r->threads = 1;
+  /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
+  if (program->uneven ? iterations > width : total >= 2 * (int64_t)THREAD_WORK) {
+    int64_t size = divide_up(iterations, MOST_CHUNKS), least = CHUNK_WORK / program->cost;
+    if (program->uneven && least > iterations / 16) least = iterations / 16;
+    r->chunk_size = divide_up(size > least ? size : least, width) * width;
+    r->chunks = divide_up(iterations, r->chunk_size);
+    int64_t useful = program->uneven || r->chunks < total / THREAD_WORK ? r->chunks : total / THREAD_WORK;
+    r->threads = useful < omp_get_max_threads() ? (int)useful : omp_get_max_threads();
+  }
+  return program->uneven ? INT64_MAX : total;
+}
+
+bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error) {
+  (void)device;
+  static const unsigned no_signals;
+  run r = {.launch = launch, .entry = module->entry, .horizon = INT64_MAX};
+  r.context = (xpu_context){.block = launch->block,
+                            .signals = &no_signals,
+                            .streaming = launch->iterations >= STREAMED_ITERATIONS,
+                            .print = record_print,
+                            .launch = &r};
+  bool watched = divide_work(&r) >= WATCHED_WORK;
+
+  xpu_slot on_stack[STACK_SLOTS];
+  size_t slots = (size_t)r.chunks * (size_t)launch->program->accumulators;
+  r.partials = slots <= STACK_SLOTS ? on_stack : malloc(slots * sizeof(xpu_slot));
+  if (!r.partials) return xpu_fail_memory(error, "out of memory for the partial results of a reduction");
+
+  xpu_watch watch = {0};
+  if (watched) {
+    watch = xpu_watch_start();
+    r.context.signals = xpu_watch_counter();
+    r.context.signals_before = watch.signals_before;
+  }
+  if (r.threads == 1) {
+    work(&r, 0, 1);
+  } else {
+    xpu_cpu_prepare_threads();
+#pragma omp parallel num_threads(r.threads)
+    work(&r, omp_get_thread_num(), omp_get_num_threads());
+  }
+  if (r.entry->finish) finish_reduction(&r);
+  if (r.partials != on_stack) free(r.partials);
+
+  if (watched && xpu_watch_end(watch)) return xpu_fail(error, "interrupted");
+  return !r.out_of_memory || xpu_fail_memory(error, "out of memory for the kernel's local tables");
+}

@@ -1,0 +1,219 @@
+/* Statements and control flow.
+ *
+ * Lanes that reach a divergent construct's end wait in its mask, `waiting_N`. Code whose last live lane has
+ * left goes to the end of the nearest divergent construct around it, where others may be waiting; if there
+ * is none, every lane has faulted and the function gives up. */
+#include "compiler/emit/emitter.h"
+
+#include <string.h>
+
+/* Up to this many cheap instructions run under an empty mask sooner than a branch is mispredicted. */
+enum { LIGHT_INSTRUCTIONS = 12 };
+
+static const char *any(emitter *e, const char *mask) {
+  return EMIT_FORMAT(e, "xpu_any(%s)", emit_parts(e, mask, " | "));
+}
+
+static const char *waiting(emitter *e, const ir_inst *construct) {
+  return EMIT_FORMAT(e, "waiting_%d" PART, construct->id);
+}
+
+static const char *go_to_end(emitter *e, const ir_inst *construct) {
+  emit_facts_of(e, construct)->label_used_in = e->serial;
+  return EMIT_FORMAT(e, "goto end_%d;", construct->id);
+}
+
+static void close_construct(emitter *e, const ir_inst *construct) {
+  emit_line(e, "}");
+  if (emit_facts_of(e, construct)->label_used_in == e->serial) emit_line(e, "end_%d:;", construct->id);
+}
+
+/* The nearest divergent construct around `inst`, or else `limit`. */
+static const ir_inst *next_stop(emitter *e, const ir_inst *inst, const ir_inst *limit) {
+  if (!e->in_lanes) return limit;
+  const ir_inst *at = emit_facts_of(e, inst)->parent;
+  while (at != limit && !emit_is_divergent(e, at)) at = emit_facts_of(e, at)->parent;
+  return at;
+}
+
+const char *emit_leave(emitter *e, const ir_inst *inst) {
+  const ir_inst *stop = next_stop(e, inst, NULL);
+  return stop ? go_to_end(e, stop) : "return 0;";
+}
+
+void emit_leave_if_empty(emitter *e, const ir_inst *inst) {
+  emit_line(e, "if (!%s) %s", any(e, LIVE), emit_leave(e, inst));
+}
+
+/* Whether the code from `inst` to the end of its region is short, and does nothing under an empty mask. */
+static bool is_light(emitter *e, const ir_inst *inst) {
+  for (int count = 0; inst && count < LIGHT_INSTRUCTIONS; count++, inst = inst->next) {
+    switch (inst->op) {
+    case IR_JUMP: return emit_is_divergent(e, inst->target);
+    case IR_LOAD:
+    case IR_STORE:
+      if (emit_pattern_of(e, inst) != EMIT_CONTIGUOUS) return false;
+      break;
+    case IR_MATH:
+    case IR_IDIV:
+    case IR_MOD:
+    case IR_REM: return false;
+    default:
+      if (!ir_is(inst, IR_PURE)) return false;
+    }
+  }
+  return false;
+}
+
+static const char *phi_variable(emitter *e, const ir_inst *phi) {
+  return EMIT_FORMAT(e, "%s%s%s", emit_name(e, phi), phi->target->op == IR_LOOP ? "_next" : "",
+                     emit_spread_of(e, phi) == EMIT_VARYING ? PART : "");
+}
+
+static void emit_jump(emitter *e, const ir_inst *jump) {
+  const ir_inst *target = jump->target;
+  const emit_facts *construct = emit_facts_of(e, target);
+  bool divergent = emit_is_divergent(e, target);
+  for (int k = 0; k < jump->args.count; k++) {
+    const ir_inst *phi = target->phis.at[k];
+    if (jump->args.at[k]->op == IR_UNDEF) continue;
+    const char *to = phi_variable(e, phi), *value = emit_value_like(e, jump->args.at[k], phi);
+    if (divergent && emit_facts_of(e, phi)->blended)
+      value = EMIT_FORMAT(e, "xpu_select_%s(" LIVE ", %s, %s)", emit_suffix(phi->type, true), value, to);
+    emit_line(e, "%s = %s;", to, value);
+  }
+  if (divergent && (construct->leaks || target->op == IR_LOOP))
+    emit_line(e, "%s |= " LIVE ";", waiting(e, target));
+  const ir_inst *stop = next_stop(e, jump, target);
+  if (stop->body.last != jump) emit_line(e, "%s", go_to_end(e, stop));
+}
+
+static void start_waiting(emitter *e, const ir_inst *construct, const char *mask) {
+  emit_declare(e, "xpu_vb", waiting(e, construct));
+  emit_line(e, "%s = %s;", waiting(e, construct), mask);
+}
+
+static void resume(emitter *e, const ir_inst *construct, bool may_be_empty) {
+  emit_line(e, LIVE " = %s;", waiting(e, construct));
+  if (may_be_empty) emit_leave_if_empty(e, construct);
+}
+
+static void emit_if(emitter *e, const ir_inst *inst) {
+  const char *condition = emit_value(e, inst->args.at[0]);
+  bool divergent = emit_is_divergent(e, inst);
+  if (divergent) {
+    start_waiting(e, inst, EMIT_FORMAT(e, LIVE " & ~%s", condition));
+    emit_line(e, LIVE " &= %s;", condition);
+    condition = is_light(e, inst->body.first) ? NULL : any(e, LIVE);
+  }
+  emit_line(e, "%s", condition ? EMIT_FORMAT(e, "if (%s) {", condition) : "{");
+  emit_region(e, inst->body);
+  close_construct(e, inst);
+  if (divergent) resume(e, inst, !is_light(e, inst->next));
+}
+
+static const char *zero_like(emitter *e, const ir_inst *inst) {
+  return emit_value_like(e, ir_floating(e->kernel, IR_UNDEF, inst->type, 0, 0), inst);
+}
+
+static void emit_block(emitter *e, const ir_inst *block) {
+  bool divergent = emit_is_divergent(e, block), leaks = emit_facts_of(e, block)->leaks;
+  for (int k = 0; k < block->phis.count; k++)
+    emit_assign(e, block->phis.at[k], zero_like(e, block->phis.at[k]));
+  if (divergent) start_waiting(e, block, leaks ? "XPU_NONE" : LIVE);
+  emit_line(e, "{");
+  emit_region(e, block->body);
+  close_construct(e, block);
+  if (divergent) resume(e, block, leaks);
+}
+
+/* Jumps set a second variable for each phi, which makes their assignments simultaneous. */
+static void emit_loop(emitter *e, const ir_inst *loop) {
+  bool divergent = emit_is_divergent(e, loop);
+  for (int k = 0; k < loop->phis.count; k++)
+    emit_line(e, "%s = %s;", emit_variable(e, loop->phis.at[k], "_next"),
+              emit_value_like(e, loop->args.at[k], loop->phis.at[k]));
+  emit_line(e, "for (;;) {");
+  if (emit_loop_polls(e, loop)) emit_line(e, "if (XPU_RARELY(xpu_stopped(cx))) return 0;");
+  for (int k = 0; k < loop->phis.count; k++)
+    emit_assign(e, loop->phis.at[k], phi_variable(e, loop->phis.at[k]));
+  if (divergent) start_waiting(e, loop, "XPU_NONE");
+  emit_line(e, "{");
+  emit_region(e, loop->body);
+  close_construct(e, loop);
+  if (divergent) resume(e, loop, true);
+  emit_line(e, "}");
+}
+
+static void report(emitter *e, const ir_inst *inst, const char *mask, int first_shown) {
+  ir_inst *shown[XPU_FAULT_VALUES];
+  for (int k = 0; k < XPU_FAULT_VALUES; k++)
+    shown[k] = first_shown + k < inst->args.count ? inst->args.at[first_shown + k] : ir_int(e->kernel, 0);
+  emit_line(e, "%sxpu_report(cx, %s, %d, %s);", emit_each_lane(e, mask), emit_iteration(e), inst->site->id,
+            emit_slots(e, XPU_FAULT_VALUES, shown));
+}
+
+static void emit_fault(emitter *e, const ir_inst *inst, int first_shown) {
+  report(e, inst, LIVE, first_shown);
+  emit_line(e, "%s", emit_leave(e, inst));
+}
+
+static void emit_check(emitter *e, const ir_inst *inst) {
+  bool is_range = inst->op == IR_CHECK_RANGE, vector = false;
+  int tested = is_range ? 3 : 1;
+  const char *operands[3];
+  for (int k = 0; k < tested; k++) vector |= emit_spread_of(e, inst->args.at[k]) != EMIT_UNIFORM;
+  for (int k = 0; k < tested; k++) operands[k] = (vector ? emit_vector : emit_value)(e, inst->args.at[k]);
+  const char *spelling = !is_range ? "$0"
+                         : vector  ? "(xpu_le_$s($1, $0) & xpu_le_$s($0, $2))"
+                                   : "($1 <= $0 && $0 <= $2)";
+  const char *holds = emit_spell(e, spelling, operands, "", emit_suffix(inst->args.at[0]->type, true));
+  if (vector) {
+    const char *failing = EMIT_FORMAT(e, "failing_%d" PART, inst->id);
+    emit_declare(e, "xpu_vb", failing);
+    emit_line(e, "%s = " LIVE " & ~%s;", failing, holds);
+    emit_line(e, "if (XPU_RARELY(%s)) {", any(e, failing));
+    report(e, inst, failing, !is_range);
+    emit_line(e, LIVE " &= ~%s;", failing);
+    emit_leave_if_empty(e, inst);
+  } else {
+    emit_line(e, "if (XPU_RARELY(!%s)) {", holds);
+    emit_fault(e, inst, !is_range);
+  }
+  emit_line(e, "}");
+}
+
+static void emit_print(emitter *e, const ir_inst *inst) {
+  int count = inst->args.count;
+  emit_line(e, "%s{ xpu_slot shown[] = {%s}; xpu_print(cx, %s, %d, %d, shown); }", emit_each_lane(e, LIVE),
+            count ? emit_slots(e, count, inst->args.at) : "{0}", emit_iteration(e), inst->site->id, count);
+}
+
+static void mention_site(emitter *e, const ir_site *site) {
+  if (!site || !site->line || (e->site && e->site->line == site->line && e->site->file == site->file)) return;
+  e->site = site;
+  const char *file = site->file ? site->file : "", *folder_end = strrchr(file, '/');
+  emit_line(e, "// %s:%d", emit_harmless(e, folder_end ? folder_end + 1 : file), site->line);
+}
+
+void emit_region(emitter *e, ir_region region) {
+  XPU_EACH_INST (inst, region) {
+    if (inst->op != IR_JUMP && inst->op != IR_BLOCK) mention_site(e, inst->site);
+    switch (inst->op) {
+    case IR_BLOCK: emit_block(e, inst); break;
+    case IR_LOOP: emit_loop(e, inst); break;
+    case IR_IF: emit_if(e, inst); break;
+    case IR_JUMP: emit_jump(e, inst); break;
+    case IR_RETURN: emit_return(e, inst); break;
+    case IR_FAULT: emit_fault(e, inst, 0); break;
+    case IR_CHECK:
+    case IR_CHECK_RANGE: emit_check(e, inst); break;
+    case IR_PRINT: emit_print(e, inst); break;
+    case IR_CALL: emit_call(e, inst); break;
+    case IR_EXTERN: emit_extern_call(e, inst); break;
+    case IR_RESULT: emit_result(e, inst); break;
+    case IR_INDUCTION: emit_assign(e, inst, emit_value_like(e, inst->args.at[0], inst)); break;
+    default: (ir_is(inst, IR_PURE) ? emit_pure : emit_memory)(e, inst);
+    }
+  }
+}

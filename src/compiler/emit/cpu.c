@@ -1,0 +1,63 @@
+/* The frame of a CPU kernel. The code is in the preludes; this chooses among them and sets them up. */
+#include "compiler/emit/emitter.h"
+
+static const char abi[] = {
+#include "prelude/cpu_abi.h.inc"
+};
+static const char support[] = {
+#include "prelude/cpu_support.h.inc"
+};
+static const char entry[] = {
+#include "prelude/cpu_entry.h.inc"
+};
+static const char lanes_types[] = {
+#include "prelude/lanes_types.h.inc"
+};
+static const char lanes_avx512[] = {
+#include "prelude/lanes_avx512.h.inc"
+};
+static const char lanes_narrow[] = {
+#include "prelude/lanes_narrow.h.inc"
+};
+static const char lanes[] = {
+#include "prelude/lanes.h.inc"
+};
+
+/* The name that the x86-64 vector ABI gives a function of libmvec, up to the name of the scalar one. */
+static const char *vector_prefix(emitter *e, const ir_inst *math) {
+  int bytes = e->lanes * (math->type == IR_F32 ? 4 : 8);
+  if (!e->target->vector_math || math->integer >= IR_MATH_tgamma || bytes < 16) return NULL;
+  return EMIT_FORMAT(e, "_ZGV%cN%d%.*s_",
+                     bytes == 64   ? 'e'
+                     : bytes == 32 ? 'd'
+                                   : 'b',
+                     e->lanes, math->args.count, "vv");
+}
+
+static void define_math(emitter *e, const ir_inst *math) {
+  if (math->integer >= IR_MATH_copysign) return;
+  const char *name = ir_math_functions[math->integer].name, *prefix = vector_prefix(e, math);
+  const char *suffix = emit_suffix(math->type, true), *single = math->type == IR_F32 ? "f" : "";
+  if (prefix)
+    xpu_text_printf(&e->source, "XPU_VECTOR_MATH_%d(%s, %s, %s%s%s, %s)\n", math->args.count, name, suffix,
+                    prefix, name, single, math->integer == IR_MATH_acosh ? "2.0" : "0.5");
+  else
+    xpu_text_printf(&e->source, "XPU_LANE_MATH_%d(%s, %s, XPU_LIBM(%s%s))\n", math->args.count, name, suffix,
+                    name, single);
+}
+
+void emit_cpu_before(emitter *e) {
+  xpu_text_printf(&e->source,
+                  "#define XPU_LANES %d\n#define XPU_PARTS %d\n#define XPU_FLAT %d\n#define XPU_SMALL %d\n",
+                  e->lanes, e->parts, e->flat, e->small);
+  xpu_text_printf(&e->source, "#define XPU_EACH_PART(...)%s\n%s%s",
+                  emit_parts(e, " { enum { part = " PART_NUMBER " }; __VA_ARGS__; }", ""), abi, support);
+  if (e->lanes == 1) return;
+  xpu_text_printf(&e->source, "%s%s%s", lanes_types,
+                  e->target->simd == XPU_SIMD_AVX512 ? lanes_avx512 : lanes_narrow, lanes);
+  for (int k = 0; k < e->maths.count; k++) define_math(e, e->maths.at[k]);
+}
+
+void emit_cpu_after(emitter *e) {
+  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n%s", (long long)e->scratch_bytes, entry);
+}

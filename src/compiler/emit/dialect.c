@@ -1,0 +1,111 @@
+/* The spellings of pure operations, and the little in which dialects differ. What is not an operator of C
+ * is a function of the preludes, named by the operation and a type suffix. */
+#include "compiler/emit/emitter.h"
+
+#include <string.h>
+
+const emit_dialect emit_dialects[] = {
+    /* Compiled with -fwrapv. */
+    [XPU_DIALECT_C] = {.definitions = "#define XPU_INLINE static inline __attribute__((always_inline))\n"
+                                      "#define XPU_FUNCTION static inline\n"
+                                      "#define XPU_RESTRICT __restrict__\n"
+                                      "#define XPU_LIBM(name) __builtin_##name\n"
+                                      "#define XPU_RARELY(condition) __builtin_expect(!!(condition), 0)\n"
+                                      "typedef _Bool xpu_bool;\n",
+                       .extern_header = "#include <math.h>\n#include <stdbool.h>\n#include <stdint.h>\n",
+                       .pointer_cast = "(void *)"},
+    [XPU_DIALECT_CUDA] = {.definitions = "#define XPU_INLINE static __device__ __forceinline__\n"
+                                         "#define XPU_FUNCTION static __device__\n"
+                                         "#define XPU_RESTRICT __restrict__\n"
+                                         "#define XPU_LIBM(name) name\n"
+                                         "#define XPU_RARELY(condition) (condition)\n"
+                                         "typedef bool xpu_bool;\n",
+                          .integer_spellings = {[IR_ADD] = "XPU_WRAP($0, +, $1)",
+                                                [IR_SUB] = "XPU_WRAP($0, -, $1)",
+                                                [IR_MUL] = "XPU_WRAP($0, *, $1)",
+                                                [IR_MUL32] = "XPU_WRAP((unsigned)$0, *, (unsigned)$1)",
+                                                [IR_NEG] = "XPU_WRAP(0, -, $0)"},
+                          .extern_header = "#define int64_t xpu_int\n#define uint64_t xpu_uint\n"
+                                           "typedef int int32_t;\ntypedef unsigned uint32_t;\n"
+                                           "typedef short int16_t;\ntypedef unsigned short uint16_t;\n"
+                                           "typedef signed char int8_t;\ntypedef unsigned char uint8_t;\n",
+                          .pointer_cast = "($0 *)"},
+};
+
+/* For scalars, then for vectors where that differs. */
+static const char *const spellings[IR_OP_COUNT][2] = {
+    [IR_ADD] = {"$0 + $1"},
+    [IR_SUB] = {"$0 - $1"},
+    [IR_MUL] = {"$0 * $1"},
+    [IR_MUL32] = {"$0 * $1", "xpu_mul32_vi($0, $1)"},
+    [IR_DIV] = {"$0 / $1"},
+    [IR_IDIV] = {"xpu_idiv_$t($0, $1)", "xpu_idiv_$t(" LIVE ", $0, $1)"},
+    [IR_MOD] = {"xpu_mod_$t($0, $1)", "xpu_mod_$t(" LIVE ", $0, $1)"},
+    [IR_REM] = {"xpu_rem_$t($0, $1)", "xpu_rem_$t(" LIVE ", $0, $1)"},
+    [IR_NEG] = {"-$0"},
+    [IR_ABS] = {"xpu_abs_$t($0)"},
+    [IR_MIN] = {"xpu_update_min($0, $1)", "xpu_min_$t($0, $1)"},
+    [IR_MAX] = {"xpu_update_max($0, $1)", "xpu_max_$t($0, $1)"},
+    [IR_SQRT] = {"xpu_sqrt_$t($0)"},
+    [IR_FLOOR] = {"xpu_floor_$t($0)"},
+    [IR_CEIL] = {"xpu_ceil_$t($0)"},
+    [IR_AND] = {"$0 & $1"},
+    [IR_OR] = {"$0 | $1"},
+    [IR_XOR] = {"$0 ^ $1"},
+    [IR_NOT] = {"xpu_not_$t($0)", "~$0"},
+    [IR_SHL] = {"(xpu_int)((xpu_uint)$0 << ($1 & 63))", "(xpu_vi)((xpu_vu)$0 << (xpu_vu)($1 & 63))"},
+    [IR_SHR] = {"(xpu_int)((xpu_uint)$0 >> ($1 & 63))", "(xpu_vi)((xpu_vu)$0 >> (xpu_vu)($1 & 63))"},
+    [IR_EQ] = {"$0 == $1", "xpu_eq_$s($0, $1)"},
+    [IR_LT] = {"$0 < $1", "xpu_lt_$s($0, $1)"},
+    [IR_LE] = {"$0 <= $1", "xpu_le_$s($0, $1)"},
+    [IR_SELECT] = {"$0 ? $1 : $2", "xpu_select_$t($0, $1, $2)"},
+    [IR_TO_FLOAT] = {"(xpu_$t)$0", "xpu_$t_of_$s($0)"},
+    [IR_TO_INT] = {"(xpu_int)$0", "xpu_$t_of_$s($0)"},
+    [IR_ROUND_F32] = {"(xpu_$t)(float)$0", "xpu_$t_of_vf(xpu_vf_of_$s($0))"},
+};
+
+const char *emit_spell(emitter *e, const char *spelling, const char *const *operands, const char *result,
+                       const char *first) {
+  xpu_text text = {.arena = e->arena};
+  for (const char *at = spelling;; at += 2) {
+    size_t plain = strcspn(at, "$");
+    xpu_text_add(&text, at, plain);
+    at += plain;
+    if (!*at) return text.data;
+    const char *piece = at[1] == 't' ? result : at[1] == 's' ? first : operands[at[1] - '0'];
+    xpu_text_add(&text, piece, strlen(piece));
+  }
+}
+
+static const char *math_spelling(emitter *e, const ir_inst *inst, bool vector) {
+  static const char *const operands[] = {"", "$0", "$0, $1", "$0, $1, $2"};
+  const char *name = ir_math_functions[inst->integer].name, *list = operands[inst->args.count];
+  if (vector) return EMIT_FORMAT(e, "xpu_%s_$t(" LIVE ", %s)", name, list);
+  return EMIT_FORMAT(e, "XPU_LIBM(%s%s)(%s)", name, inst->type == IR_F32 ? "f" : "", list);
+}
+
+/* Lua's division rounds down, so by a power of two it is a shift, whatever the sign. */
+static const char *by_power_of_two(emitter *e, const ir_inst *inst) {
+  if ((inst->op != IR_IDIV && inst->op != IR_MOD) || inst->type != IR_INT) return NULL;
+  int64_t divisor = inst->args.at[1]->op == IR_CONST ? inst->args.at[1]->integer : 0;
+  if (divisor <= 0 || (divisor & (divisor - 1))) return NULL;
+  if (inst->op == IR_IDIV) return EMIT_FORMAT(e, "$0 >> %d", __builtin_ctzll((uint64_t)divisor));
+  return EMIT_FORMAT(e, "$0 & %s", emit_integer(e, divisor - 1));
+}
+
+static const char *spelling_of(emitter *e, const ir_inst *inst, bool vector) {
+  if (inst->op == IR_MATH) return math_spelling(e, inst, vector);
+  const char *special = by_power_of_two(e, inst);
+  if (!special && inst->type == IR_INT) special = e->dialect->integer_spellings[inst->op];
+  if (special) return special;
+  return vector && spellings[inst->op][1] ? spellings[inst->op][1] : spellings[inst->op][0];
+}
+
+void emit_pure(emitter *e, const ir_inst *inst) {
+  bool vector = emit_spread_of(e, inst) == EMIT_VARYING;
+  const char *operands[3] = {"", "", ""};
+  for (int k = 0; k < inst->args.count; k++) operands[k] = emit_value_like(e, inst->args.at[k], inst);
+  emit_assign(e, inst,
+              emit_spell(e, spelling_of(e, inst, vector), operands, emit_suffix(inst->type, vector),
+                         emit_suffix(inst->args.at[0]->type, vector)));
+}

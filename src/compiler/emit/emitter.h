@@ -1,0 +1,215 @@
+/* The state that the emitter's files share.
+ *
+ * One emitter writes both scalar code and code for SIMD lanes: scalar code is the case where every value is
+ * uniform and no construct diverges. In lanes, `live` is the mask of the lanes that run a statement, and it
+ * is never empty where a statement could tell. Several vectors may run together as parts: a statement that
+ * holds PART or PART_NUMBER is written once for each. */
+#ifndef XPU_COMPILER_EMIT_EMITTER_H
+#define XPU_COMPILER_EMIT_EMITTER_H
+
+#include "compiler/emit/frame.h"
+#include "compiler/passes/flow.h"
+
+#define PART "\1"        /* a letter that ends a variable's name; nothing if there is one part */
+#define PART_NUMBER "\2" /* from 0 */
+#define LIVE "live" PART
+
+/* How a value differs between the lanes. The order is that of the analysis, which only moves on. */
+typedef enum emit_spread { EMIT_UNKNOWN, EMIT_UNIFORM, EMIT_LINEAR, EMIT_VARYING } emit_spread;
+
+/* A linear integer grows by `stride`, times the PARAM `factor` if there is one, from each lane to the next.
+ * Its variable holds the value of the first lane of the first part. */
+typedef struct emit_shape {
+  emit_spread spread;
+  int64_t stride;
+  const ir_inst *factor;
+} emit_shape;
+
+typedef struct emit_facts {
+  /* Where it stands (prepare.c). */
+  ir_inst *parent, *loop; /* the innermost construct, and the innermost LOOP, around it */
+  int first, last;        /* its position in the text, and that of the last instruction inside it */
+  ir_list jumps;          /* to this construct */
+  ir_list exits;          /* phis that carry this value out of loops */
+  bool leaks;             /* lanes may leave this construct other than by its end */
+  bool is_function;       /* this BLOCK is a whole function, and its jumps were RETURNs */
+  int64_t passes;         /* of this LOOP at most, or 0 if that is not known */
+  /* In lanes (shapes.c). */
+  emit_shape shape;
+  bool divergent; /* lanes wait for each other at the end of this construct's body */
+  bool blended;   /* lanes may bring different instructions to this phi */
+  /* While writing. */
+  const char *name;
+  int declared_in, label_used_in;
+} emit_facts;
+
+typedef struct emit_function_facts {
+  bool can_fault, can_stop;
+  int reached_from; /* the last search for the helpers that a version of the code needs */
+  double scalar_cost, lanes_cost;
+} emit_function_facts;
+
+typedef struct emit_array_facts {
+  bool loaded, updated; /* `updated` by atomics */
+  int declared_in;
+} emit_array_facts;
+
+typedef struct emit_local_facts {
+  bool varying;
+  int declared_in;
+} emit_local_facts;
+
+/* Spellings are C with "$0" for an operand, and "$t" and "$s" for the type suffix of the result and of the
+ * first operand. */
+typedef struct emit_dialect {
+  const char *definitions;
+  const char *integer_spellings[IR_OP_COUNT]; /* where they differ from the usual ones */
+  const char *extern_header;                  /* before the user's C source */
+  const char *pointer_cast;                   /* for an argument of the user's C function; $0 is its type */
+} emit_dialect;
+extern const emit_dialect emit_dialects[];
+
+typedef enum emit_role { EMIT_HELPER, EMIT_BODY, EMIT_COMBINE, EMIT_FINISH } emit_role;
+
+/* A value that is the same throughout a launch, read from the argument block once. */
+typedef struct emit_input {
+  const char *type, *name, *value;
+} emit_input;
+
+typedef struct emitter {
+  ir_kernel *kernel;
+  xpu_arena *arena;
+  const xpu_target *target;
+  const emit_dialect *dialect;
+  xpu_program program;
+  xpu_text source, *notes;
+
+  ir_table facts, function_facts;
+  emit_array_facts *arrays;
+  emit_local_facts *locals;
+  ir_list privates; /* an ACCUMULATE for each private copy */
+  ir_list externs;  /* every EXTERN */
+  ir_list maths;    /* a MATH for each function and type */
+  int64_t local_bytes;
+
+  /* How the loop runs (plan.c). */
+  int lanes, parts;       /* 1 and 1 in scalar code */
+  bool flat;              /* a vector may span rows, so every index varies */
+  const ir_inst *leading; /* the STORE to whose addresses vectors are aligned, or NULL */
+  bool small;             /* the body is worth a second copy for vectors whose lanes are all live */
+  bool locals_in_scratch; /* they are too large for a thread's stack */
+  int64_t scratch_bytes;
+
+  /* The function being written. */
+  bool in_lanes;
+  emit_role role;
+  int serial, search, depth;
+  xpu_text declarations, statements;
+  XPU_LIST(emit_input) inputs;
+  const ir_site *site;
+} emitter;
+
+static inline emit_facts *emit_facts_of(emitter *e, const ir_inst *inst) {
+  return ir_record(&e->facts, inst);
+}
+static inline emit_function_facts *emit_function_facts_of(emitter *e, const ir_function *function) {
+  return ir_record(&e->function_facts, function->body.first);
+}
+static inline bool emit_contains(emitter *e, const ir_inst *construct, const ir_inst *inst) {
+  const emit_facts *outer = emit_facts_of(e, construct);
+  int position = emit_facts_of(e, inst)->first;
+  return outer->first < position && position <= outer->last;
+}
+static inline bool emit_is_divergent(emitter *e, const ir_inst *construct) {
+  return e->in_lanes && emit_facts_of(e, construct)->divergent;
+}
+#define EMIT_FORMAT(e, ...) xpu_arena_format((e)->arena, __VA_ARGS__)
+
+/* prepare.c */
+void emit_prepare(emitter *e);
+/* Whether the loop could run for so long that it must ask whether to stop. */
+bool emit_loop_polls(emitter *e, const ir_inst *loop);
+
+/* shapes.c */
+void emit_find_shapes(emitter *e);
+/* Uniform unless `in_lanes`. */
+emit_shape emit_shape_of(emitter *e, const ir_inst *inst);
+static inline emit_spread emit_spread_of(emitter *e, const ir_inst *inst) {
+  return emit_shape_of(e, inst).spread;
+}
+/* Where the lanes of an access to memory point. */
+typedef enum emit_pattern { EMIT_ONE_PLACE, EMIT_CONTIGUOUS, EMIT_STRIDED, EMIT_SCATTERED } emit_pattern;
+emit_pattern emit_pattern_of(emitter *e, const ir_inst *inst);
+/* The bytes between neighbours along index `k` of an access, or 0 if only the launch knows. */
+int64_t emit_fixed_stride(const emitter *e, const ir_access *access, int k);
+
+/* plan.c */
+void emit_plan(emitter *e);
+
+/* text.c */
+void emit_line(emitter *e, const char *format, ...) XPU_PRINTF(2);
+void emit_declare(emitter *e, const char *type, const char *name);
+/* A copy of `text` for each part that it names, with `separator` between them. */
+const char *emit_parts(emitter *e, const char *text, const char *separator);
+/* Any text as the start of an identifier that cannot be reserved once a number is added. */
+const char *emit_identifier(emitter *e, const char *text, const char *otherwise);
+/* Any text with "_" for each character that could end a comment or the name of a header. */
+const char *emit_harmless(emitter *e, const char *text);
+const char *emit_integer(emitter *e, int64_t value);
+const char *emit_constant(emitter *e, const ir_inst *constant);
+
+/* values.c */
+const char *emit_suffix(ir_type type, bool vector);
+const char *emit_type(ir_type type, bool vector);
+const char *emit_kind_type(xpu_kind kind);
+/* The IR type that holds a scalar of this kind without a conversion. */
+ir_type emit_natural_type(xpu_kind kind);
+const char *emit_add_input(emitter *e, const char *type, const char *name, const char *value);
+/* The variable of a value, which this declares, with `ending` added to its name. */
+const char *emit_variable(emitter *e, const ir_inst *inst, const char *ending);
+const char *emit_name(emitter *e, const ir_inst *inst);
+/* A value as its shape keeps it; as a vector; as `like` is kept; and in the lane numbered `lane`. */
+const char *emit_value(emitter *e, const ir_inst *inst);
+const char *emit_vector(emitter *e, const ir_inst *inst);
+const char *emit_value_like(emitter *e, const ir_inst *inst, const ir_inst *like);
+const char *emit_in_lane(emitter *e, const ir_inst *inst);
+const char *emit_stride(emitter *e, emit_shape shape);
+/* What makes the rest of a line run for each lane of `mask`, and the number of that lane's iteration. */
+const char *emit_each_lane(const emitter *e, const char *mask);
+const char *emit_iteration(const emitter *e);
+const char *emit_slots(emitter *e, int count, ir_inst *const *values);
+void emit_assign(emitter *e, const ir_inst *inst, const char *value);
+
+/* dialect.c */
+const char *emit_spell(emitter *e, const char *spelling, const char *const *operands, const char *result,
+                       const char *first);
+void emit_pure(emitter *e, const ir_inst *inst);
+
+/* control.c */
+void emit_region(emitter *e, ir_region region);
+/* Goes on with the lanes that wait nearest outside `inst`, if `live` is empty. */
+void emit_leave_if_empty(emitter *e, const ir_inst *inst);
+/* The statement that gives up all live lanes at `inst`. */
+const char *emit_leave(emitter *e, const ir_inst *inst);
+
+/* memory.c */
+void emit_memory(emitter *e, const ir_inst *inst);
+const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char *const *indices);
+void emit_define_privates(emitter *e);
+
+/* functions.c */
+void emit_functions(emitter *e);
+void emit_call(emitter *e, const ir_inst *call);
+void emit_return(emitter *e, const ir_inst *inst);
+void emit_result(emitter *e, const ir_inst *result);
+
+/* externs.c */
+void emit_declare_externs(emitter *e);
+void emit_extern_call(emitter *e, const ir_inst *call);
+void emit_define_externs(emitter *e);
+
+/* cpu.c */
+void emit_cpu_before(emitter *e);
+void emit_cpu_after(emitter *e);
+
+#endif

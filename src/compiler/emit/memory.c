@@ -1,0 +1,316 @@
+/* Loads, stores and updates of arrays, local arrays and the argument block. Memory is touched for live lanes
+ * only. An address is the array's origin, where an element with all indices at 0 would be, plus an offset. */
+#include "compiler/emit/emitter.h"
+
+static const char *const updates[] = {
+    [IR_UPDATE_ADD] = "add",          [IR_UPDATE_MIN] = "min", [IR_UPDATE_MAX] = "max",
+    [IR_UPDATE_AND] = "band",         [IR_UPDATE_OR] = "bor",  [IR_UPDATE_XOR] = "bxor",
+    [IR_UPDATE_EXCHANGE] = "exchange"};
+
+/* Where the lanes point: lane k at `base` + k * `stride`, or at `base` + `offsets`[k]. */
+typedef struct place {
+  emit_pattern pattern;
+  xpu_kind kind;
+  const char *base, *stride, *offsets;
+  bool constant, streamed;
+} place;
+
+static const char *array_input(emitter *e, int array, const char *what) {
+  return EMIT_FORMAT(e, "%s_%d_%s", emit_identifier(e, e->kernel->arrays.at[array].name, "array"), array,
+                     what);
+}
+
+static const char *descriptor(emitter *e, const ir_access *access) {
+  const ir_array *array = &e->kernel->arrays.at[access->array];
+  return EMIT_FORMAT(e, "block + %lld, %d", (long long)array->offset, array->rank);
+}
+
+static const char *private_origin(emitter *e, int number) {
+  return array_input(e, e->privates.at[number]->access->array, EMIT_FORMAT(e, "private%d", number));
+}
+
+static int private_scale(const ir_access *access) {
+  return (int)(sizeof(xpu_slot) / xpu_scalars[access->kind].size);
+}
+
+static const char *origin(emitter *e, const ir_access *access) {
+  const ir_array *array = &e->kernel->arrays.at[access->array];
+  emit_array_facts *facts = &e->arrays[access->array];
+  const char *name = array_input(e, access->array, "origin");
+  if (facts->declared_in == e->serial) return name;
+  facts->declared_in = e->serial;
+  /* Helpers and C functions reach the array by pointers of their own. */
+  bool alone = array->exclusive && !facts->updated && !e->kernel->helpers.count && !e->externs.count;
+  emit_add_input(e, alone ? "char *XPU_RESTRICT" : "char *", name,
+                 EMIT_FORMAT(e, "xpu_origin(%s)", descriptor(e, access)));
+  for (int k = 0; k < array->rank; k++)
+    if (!emit_fixed_stride(e, access, k))
+      emit_add_input(e, "xpu_int", array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k)),
+                     EMIT_FORMAT(e, "xpu_dims(block + %lld)[%d].stride", (long long)array->offset, k));
+  for (int k = 0; k < e->privates.count; k++)
+    if (e->privates.at[k]->access->array == access->array)
+      emit_add_input(e, "char *", private_origin(e, k),
+                     EMIT_FORMAT(e, "xpu_private_origin(cx, block, %d) - xpu_lowest(%s) * %d", k,
+                                 descriptor(e, access), private_scale(e->privates.at[k]->access)));
+  return name;
+}
+
+static void add_term(emitter *e, xpu_text *sum, const char *index, const ir_access *access, int k) {
+  int64_t fixed = emit_fixed_stride(e, access, k);
+  const char *stride =
+      fixed ? emit_integer(e, fixed) : array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k));
+  xpu_text_printf(sum, "%s%s * %s", sum->length ? " + " : "", index, stride);
+}
+
+/* The offset for these indices, of which a NULL counts as 0 and those from `count` on as the lowest. */
+static const char *offset(emitter *e, const ir_access *access, const char *const *indices, int count) {
+  const ir_array *array = &e->kernel->arrays.at[access->array];
+  xpu_text sum = {.arena = e->arena};
+  int64_t constant = access->offset;
+  for (int k = 0; k < count; k++) {
+    if (indices[k]) add_term(e, &sum, indices[k], access, k);
+    if (k >= array->rank) constant -= emit_fixed_stride(e, access, k);
+  }
+  for (int k = count; k < array->rank; k++)
+    add_term(e, &sum, EMIT_FORMAT(e, "xpu_dims(block + %lld)[%d].lower", (long long)array->offset, k), access,
+             k);
+  if (constant || !sum.length)
+    xpu_text_printf(&sum, "%s%s", sum.length ? " + " : "", emit_integer(e, constant));
+  return sum.data;
+}
+
+const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char *const *indices) {
+  return EMIT_FORMAT(e, "%s + (%s)", origin(e, inst->access),
+                     offset(e, inst->access, indices, ir_index_count(inst)));
+}
+
+static place array_place(emitter *e, const ir_inst *inst) {
+  const ir_access *access = inst->access;
+  const ir_array *array = &e->kernel->arrays.at[access->array];
+  place at = {.pattern = emit_pattern_of(e, inst), .kind = access->kind};
+  at.constant = array->exclusive && !array->written;
+  at.streamed = inst->op == IR_STORE && e->leading && array->exclusive && !e->arrays[access->array].loaded &&
+                e->role == EMIT_BODY && !emit_facts_of(e, inst)->loop;
+  const char *scalars[2 * XPU_MAX_RANK] = {0};
+  xpu_text strides = {.arena = e->arena}, offsets = {.arena = e->arena};
+  for (int k = 0, count = ir_index_count(inst); k < count; k++) {
+    const ir_inst *index = inst->args.at[k];
+    emit_shape shape = emit_shape_of(e, index);
+    if (shape.spread != EMIT_UNIFORM && at.pattern == EMIT_SCATTERED) {
+      add_term(e, &offsets, emit_vector(e, index), access, k);
+      continue;
+    }
+    scalars[k] = emit_value(e, index);
+    if (shape.spread == EMIT_LINEAR) add_term(e, &strides, emit_stride(e, shape), access, k);
+  }
+  at.base = emit_first_lane_address(e, inst, scalars);
+  at.stride = strides.data;
+  at.offsets = offsets.data;
+  return at;
+}
+
+static const char *local_array(emitter *e, int number, xpu_kind kind) {
+  const ir_local *local = &e->kernel->locals.at[number];
+  emit_local_facts *facts = &e->locals[number];
+  const char *name = EMIT_FORMAT(e, "%s_%d_local", emit_identifier(e, local->name, "list"), number);
+  if (facts->declared_in == e->serial) return name;
+  facts->declared_in = e->serial;
+  int64_t count = (int64_t)local->length * (e->in_lanes && facts->varying ? e->lanes * e->parts : 1);
+  if (e->locals_in_scratch) {
+    emit_declare(e, "char",
+                 EMIT_FORMAT(e, "*const %s = cx->scratch + %lld", name, (long long)e->scratch_bytes));
+    e->scratch_bytes += (count * (int64_t)sizeof(xpu_slot) + 63) / 64 * 64;
+  } else {
+    emit_declare(e, emit_kind_type(kind),
+                 EMIT_FORMAT(e, "%s[%lld]%s", name, (long long)(count ? count : 1),
+                             e->in_lanes ? " __attribute__((aligned(64)))" : ""));
+  }
+  return name;
+}
+
+/* One index into bytes at `start`. With several `copies`, those of one element lie side by side. */
+static place indexed_place(emitter *e, const char *start, const ir_inst *index, xpu_kind kind, size_t scale,
+                           int copies) {
+  place at = {.pattern = copies > 1 ? EMIT_CONTIGUOUS : EMIT_ONE_PLACE, .kind = kind, .base = start};
+  const char *own = copies > 1 ? EMIT_FORMAT(e, " + xpu_ramp(0, %zu, " PART_NUMBER ")", scale) : "";
+  if (emit_spread_of(e, index) == EMIT_UNIFORM) {
+    at.base = EMIT_FORMAT(e, "%s + %s * %zu", start, emit_value(e, index), scale * (size_t)copies);
+  } else {
+    at.pattern = EMIT_SCATTERED;
+    at.offsets = EMIT_FORMAT(e, "%s * %zu%s", emit_vector(e, index), scale * (size_t)copies, own);
+  }
+  return at;
+}
+
+static place place_of(emitter *e, const ir_inst *inst) {
+  if (inst->op == IR_BLOCK_LOAD) return indexed_place(e, "block", inst->args.at[0], inst->kind, 1, 1);
+  if (inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE) return array_place(e, inst);
+  static const xpu_kind kinds[] = {
+      [IR_BOOL] = XPU_BOOL, [IR_INT] = XPU_I64, [IR_F64] = XPU_F64, [IR_F32] = XPU_F32};
+  int number = (int)inst->integer;
+  xpu_kind kind = kinds[e->kernel->locals.at[number].type];
+  const char *start = EMIT_FORMAT(e, "(char *)%s", local_array(e, number, kind));
+  int copies = e->in_lanes && e->locals[number].varying ? e->lanes * e->parts : 1;
+  return indexed_place(e, start, inst->args.at[0], kind, xpu_scalars[kind].size, copies);
+}
+
+/* The start of a call of the lanes prelude, up to the value that a store adds. */
+static const char *vector_access(emitter *e, place at, bool store) {
+  const char *kind = xpu_scalars[at.kind].name;
+  if (at.pattern == EMIT_SCATTERED)
+    return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, %s", store ? "scatter" : "gather", kind, at.base,
+                       at.offsets);
+  const char *verb = store ? "store" : "load";
+  if (at.pattern != EMIT_CONTIGUOUS)
+    return EMIT_FORMAT(e, "xpu_%s_strided_%s(" LIVE ", %s, %s, " PART_NUMBER, verb, kind, at.base,
+                       at.stride ? at.stride : "0");
+  if (at.streamed && xpu_scalars[at.kind].size == sizeof(xpu_slot))
+    return EMIT_FORMAT(e, "xpu_stream_%s(streaming, " LIVE ", %s, " PART_NUMBER, kind, at.base);
+  return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, " PART_NUMBER, verb, kind, at.base);
+}
+
+static const char *converted(emitter *e, const char *vector, ir_type from, ir_type to) {
+  if (from == to) return vector;
+  return EMIT_FORMAT(e, "xpu_%s_of_%s(%s)", emit_suffix(to, true), emit_suffix(from, true), vector);
+}
+
+/* Vectors hold booleans as integers on their way to and from memory. */
+static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind); }
+
+static void emit_load(emitter *e, const ir_inst *inst) {
+  place at = place_of(e, inst);
+  const char *value;
+  if (at.pattern != EMIT_ONE_PLACE) {
+    value =
+        converted(e, EMIT_FORMAT(e, "%s)", vector_access(e, at, false)), vector_type_of(at.kind), inst->type);
+  } else {
+    value = EMIT_FORMAT(e, "%s(%s, %s)", at.constant ? "XPU_LOAD_CONSTANT" : "XPU_AT",
+                        emit_kind_type(at.kind), at.base);
+    if (emit_spread_of(e, inst) == EMIT_VARYING)
+      value = EMIT_FORMAT(e, "xpu_splat_%s(%s)", emit_suffix(inst->type, true), value);
+  }
+  emit_assign(e, inst, value);
+}
+
+static void emit_store(emitter *e, const ir_inst *inst) {
+  place at = place_of(e, inst);
+  const ir_inst *value = inst->args.at[inst->args.count - 1];
+  if (at.pattern == EMIT_ONE_PLACE && emit_spread_of(e, value) == EMIT_UNIFORM)
+    emit_line(e, "XPU_AT(%s, %s) = %s;", emit_kind_type(at.kind), at.base, emit_value(e, value));
+  else
+    emit_line(e, "%s, %s);", vector_access(e, at, true),
+              converted(e, emit_vector(e, value), value->type, vector_type_of(at.kind)));
+}
+
+static void emit_address(emitter *e, const ir_inst *inst) {
+  const char *indices[2 * XPU_MAX_RANK];
+  for (int k = 0; k < inst->args.count; k++) indices[k] = emit_value_like(e, inst->args.at[k], inst);
+  emit_assign(e, inst,
+              EMIT_FORMAT(e, "(xpu_int)%s + (%s)", origin(e, inst->access),
+                          offset(e, inst->access, indices, inst->args.count)));
+}
+
+static const char *lane_offset(emitter *e, const ir_inst *inst) {
+  const char *indices[2 * XPU_MAX_RANK];
+  int count = ir_index_count(inst);
+  for (int k = 0; k < count; k++) indices[k] = emit_in_lane(e, inst->args.at[k]);
+  return offset(e, inst->access, indices, count);
+}
+
+/* Yields the old value. */
+static const char *atomic_update(emitter *e, const ir_inst *inst) {
+  ir_inst *const *values = inst->args.at + ir_index_count(inst);
+  const char *target = EMIT_FORMAT(e, "%s, %s + (%s), %s", emit_kind_type(inst->access->kind),
+                                   origin(e, inst->access), lane_offset(e, inst), emit_in_lane(e, values[0]));
+  if (inst->integer == IR_UPDATE_CAS)
+    return EMIT_FORMAT(e, "xpu_atomic_cas(%s, %s)", target, emit_in_lane(e, values[1]));
+  return EMIT_FORMAT(e, "xpu_atomic(%s, %s)", updates[inst->integer], target);
+}
+
+static void emit_atomic(emitter *e, const ir_inst *inst) {
+  if (inst->type == IR_VOID) {
+    emit_line(e, "%s%s;", emit_each_lane(e, LIVE), atomic_update(e, inst));
+  } else if (!e->in_lanes) {
+    emit_assign(e, inst, atomic_update(e, inst));
+  } else {
+    const char *suffix = emit_suffix(inst->type, true), *old = emit_value(e, inst);
+    emit_assign(e, inst, EMIT_FORMAT(e, "xpu_splat_%s(0)", suffix));
+    emit_line(e, "%s%s = xpu_with_lane_%s(%s, lane, %s);", emit_each_lane(e, LIVE), old, suffix, old,
+              atomic_update(e, inst));
+  }
+}
+
+static bool may_overflow(const ir_inst *accumulate) {
+  xpu_kind kind = accumulate->access->kind;
+  return accumulate->site && accumulate->site->id && kind > XPU_I64 && kind != XPU_BOOL;
+}
+
+static void emit_checked_update(emitter *e, const ir_inst *inst) {
+  const xpu_type *type = &xpu_scalars[inst->access->kind];
+  const char *leave = e->in_lanes ? LIVE " = xpu_with_lane_vb(" LIVE ", lane, 0);" : "return 0;";
+  emit_line(e, "%s{ xpu_int old = %s; if (!xpu_fits(cx, %s, %d, xpu_update_%s(old, %s), %s, %s)) %s }",
+            emit_each_lane(e, LIVE), atomic_update(e, inst), emit_iteration(e), inst->site->id,
+            updates[inst->integer], emit_in_lane(e, inst->args.at[inst->args.count - 1]),
+            emit_integer(e, type->least), emit_integer(e, type->greatest), leave);
+  if (e->in_lanes) emit_leave_if_empty(e, inst);
+}
+
+static const char *private_type(const ir_access *access) {
+  return xpu_is_float(&xpu_scalars[access->kind]) ? "double" : "xpu_int";
+}
+
+static void emit_accumulate(emitter *e, const ir_inst *inst) {
+  int number = 0;
+  while (number < e->privates.count && e->privates.at[number]->access != inst->access) number++;
+  bool privatised = number < e->privates.count;
+  if (privatised) {
+    origin(e, inst->access);
+    emit_line(e, "if (!XPU_RARELY(!has_private)) {");
+    emit_line(e, "%sxpu_private_update(%s, %s, %s + (%s) * %d, %s);", emit_each_lane(e, LIVE),
+              updates[inst->integer], private_type(inst->access), private_origin(e, number),
+              lane_offset(e, inst), private_scale(inst->access),
+              emit_in_lane(e, inst->args.at[inst->args.count - 1]));
+    emit_line(e, "} else {");
+  }
+  (may_overflow(inst) ? emit_checked_update : emit_atomic)(e, inst);
+  if (privatised) emit_line(e, "}");
+}
+
+void emit_memory(emitter *e, const ir_inst *inst) {
+  switch (inst->op) {
+  case IR_STORE:
+  case IR_LOCAL_STORE: emit_store(e, inst); break;
+  case IR_ATOMIC: emit_atomic(e, inst); break;
+  case IR_ACCUMULATE: emit_accumulate(e, inst); break;
+  case IR_ADDRESS: emit_address(e, inst); break;
+  default: emit_load(e, inst);
+  }
+}
+
+/* The value that an update leaves everything unchanged with. */
+static const ir_inst *neutral(emitter *e, const ir_inst *inst) {
+  int64_t update = inst->integer;
+  if (xpu_is_float(&xpu_scalars[inst->access->kind]))
+    return ir_float(e->kernel, IR_F64,
+                    update == IR_UPDATE_MIN   ? __builtin_inf()
+                    : update == IR_UPDATE_MAX ? -__builtin_inf()
+                                              : -0.0);
+  if (update == IR_UPDATE_MIN || update == IR_UPDATE_MAX)
+    return ir_int(e->kernel, update == IR_UPDATE_MIN ? INT64_MAX : INT64_MIN);
+  return ir_int(e->kernel, update == IR_UPDATE_AND ? -1 : 0);
+}
+
+void emit_define_privates(emitter *e) {
+  xpu_text_printf(&e->source, "#define XPU_EACH_PRIVATE(X)");
+  for (int k = 0; k < e->privates.count; k++) {
+    const ir_inst *inst = e->privates.at[k], *identity = neutral(e, inst);
+    const ir_array *array = &e->kernel->arrays.at[inst->access->array];
+    const xpu_type *type = &xpu_scalars[inst->access->kind];
+    xpu_text_printf(&e->source, " \\\n  X(%d, %s, %zu, %s, %s, %s, %s, %d, %s, %s)", k,
+                    descriptor(e, inst->access), array->element->size, emit_kind_type(type->kind),
+                    emit_suffix(identity->type, false), updates[inst->integer], emit_constant(e, identity),
+                    may_overflow(inst) ? inst->site->id : 0, emit_integer(e, type->least),
+                    emit_integer(e, type->greatest));
+  }
+  xpu_text_printf(&e->source, "\n");
+}

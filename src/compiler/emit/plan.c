@@ -1,0 +1,240 @@
+/* Chooses how a loop runs, by estimating what it costs each way: as scalar code, in lanes along the last
+ * axis, or in lanes that span rows; and with how many vectors at a time. The choice depends on the kernel
+ * and the target alone, so the order of a reduction does too. Costs count simple instructions. */
+#include "compiler/emit/emitter.h"
+
+enum {
+  GUESSED_PASSES = 32, /* of a loop whose length is not known */
+  MATH_COST = 50,
+  DIVISION_COST = 20,
+  CALL_COST = 20,
+  STACK_BYTES = 32 << 10,      /* of local arrays; more go to the heap */
+  LANES_LOCAL_BYTES = 1 << 20, /* more would push the copies of local arrays out of the cache */
+  MOST_PARTS = 4,
+  SMALL_LOOP = 80, /* instructions: a longer pass has enough independent work of its own */
+  SMALL_KERNEL = 400
+};
+
+typedef struct estimate {
+  emitter *e;
+  int instructions;
+  int carried;       /* the most varying values that a loop bound by latency carries, or 0 */
+  bool spins;        /* a loop has an atomic, and so may wait for another iteration */
+  double worst_cost; /* of the instruction that lanes help least */
+  const ir_inst *worst;
+} estimate;
+
+typedef struct cost {
+  double scalar, lanes; /* for one iteration, and for one vector of them */
+} cost;
+
+static bool is_division(const ir_inst *inst) {
+  if (inst->op != IR_IDIV && inst->op != IR_MOD && inst->op != IR_REM) return false;
+  const ir_inst *by = inst->args.at[1];
+  return !(inst->op != IR_REM && inst->type == IR_INT && by->op == IR_CONST && by->integer > 0 &&
+           !(by->integer & (by->integer - 1)));
+}
+
+static cost memory_cost(emitter *e, const ir_inst *inst) {
+  double lanes = e->lanes;
+  emit_pattern pattern;
+  if (inst->access) {
+    pattern = emit_pattern_of(e, inst);
+  } else {
+    bool per_lane = inst->op != IR_BLOCK_LOAD && e->locals[inst->integer].varying;
+    pattern = emit_spread_of(e, inst->args.at[0]) != EMIT_UNIFORM ? EMIT_SCATTERED
+              : per_lane                                          ? EMIT_CONTIGUOUS
+                                                                  : EMIT_ONE_PLACE;
+  }
+  double each = ir_is(inst, IR_EFFECT) ? 2 : 1.5;
+  return (cost){1.5, pattern == EMIT_STRIDED     ? each * lanes
+                     : pattern == EMIT_SCATTERED ? (each + 1) * lanes
+                                                 : 2};
+}
+
+static cost pure_cost(emitter *e, const ir_inst *inst) {
+  bool wide = e->target->simd == XPU_SIMD_AVX512, is_int = inst->type == IR_INT;
+  double lanes = e->lanes, scalar = 1, vector = 1;
+  if (inst->op == IR_MATH && inst->integer < IR_MATH_copysign) {
+    scalar = MATH_COST;
+    vector = e->target->vector_math && inst->integer < IR_MATH_tgamma ? MATH_COST : (MATH_COST + 4) * lanes;
+  } else if (is_division(inst)) {
+    scalar = is_int && inst->args.at[1]->op == IR_CONST ? 6 : DIVISION_COST;
+    vector = wide ? 1.5 * DIVISION_COST : (scalar + 3) * lanes;
+  } else if (inst->op == IR_DIV || inst->op == IR_SQRT) {
+    scalar = 10;
+    vector = 16;
+  } else if (!wide && (inst->op == IR_TO_INT || inst->op == IR_TO_FLOAT || (inst->op == IR_MUL && is_int))) {
+    vector = 1.5 * lanes;
+  }
+  return (cost){scalar, emit_spread_of(e, inst) == EMIT_VARYING ? vector : scalar};
+}
+
+static cost own_cost(estimate *s, const ir_inst *inst) {
+  emitter *e = s->e;
+  double lanes = e->lanes;
+  if (ir_is(inst, IR_PURE)) return pure_cost(e, inst);
+  switch (inst->op) {
+  case IR_LOAD:
+  case IR_STORE:
+  case IR_BLOCK_LOAD:
+  case IR_LOCAL_LOAD:
+  case IR_LOCAL_STORE: return memory_cost(e, inst);
+  case IR_ATOMIC: s->spins |= emit_facts_of(e, inst)->loop != NULL; /* fall through */
+  case IR_PRINT:
+  case IR_EXTERN: return (cost){CALL_COST, (CALL_COST + 6) * lanes};
+  case IR_ACCUMULATE: return (cost){3, 7 * lanes};
+  case IR_CALL: {
+    const emit_function_facts *callee = emit_function_facts_of(e, inst->callee);
+    return (cost){callee->scalar_cost, callee->lanes_cost};
+  }
+  case IR_IF: return emit_is_divergent(e, inst) ? (cost){3, 4} : (cost){1, 1};
+  case IR_CHECK:
+  case IR_CHECK_RANGE: return (cost){1.5, 4};
+  case IR_JUMP: return (cost){0, emit_is_divergent(e, inst->target) ? 1 + inst->args.count : 0};
+  default: return (cost){0, 0};
+  }
+}
+
+typedef struct pass {
+  emitter *e;
+  int instructions;
+  bool has_slow_part;
+} pass;
+
+static void study_pass(void *context, ir_inst *inst) {
+  pass *p = context;
+  p->instructions++;
+  p->has_slow_part |= inst->op == IR_LOOP || inst->op == IR_CALL || inst->op == IR_MATH ||
+                      (inst->access && emit_pattern_of(p->e, inst) > EMIT_CONTIGUOUS);
+}
+
+/* A short loop of arithmetic spends most of each pass waiting for the results of the one before. */
+static void note_latency(estimate *s, const ir_inst *loop) {
+  pass p = {.e = s->e};
+  if (emit_facts_of(s->e, loop)->last - emit_facts_of(s->e, loop)->first > SMALL_LOOP) return;
+  ir_walk(loop->body, study_pass, &p);
+  int carried = 0;
+  for (int k = 0; k < loop->phis.count; k++)
+    carried += emit_spread_of(s->e, loop->phis.at[k]) == EMIT_VARYING;
+  if (!p.has_slow_part && carried > s->carried) s->carried = carried;
+}
+
+static cost region_cost(estimate *s, ir_region region, double times) {
+  emitter *e = s->e;
+  cost total = {0};
+  XPU_EACH_INST (inst, region) {
+    s->instructions++;
+    cost own = own_cost(s, inst);
+    double loss = (own.lanes - own.scalar * e->lanes) * times;
+    if (loss > s->worst_cost && inst->op != IR_CALL) s->worst_cost = loss, s->worst = inst;
+    double passes = 1;
+    if (inst->op == IR_LOOP) {
+      passes = emit_facts_of(e, inst)->passes ? (double)emit_facts_of(e, inst)->passes : GUESSED_PASSES;
+      note_latency(s, inst);
+    }
+    cost inner = region_cost(s, inst->body, times * passes);
+    total.scalar += own.scalar + passes * inner.scalar;
+    total.lanes += own.lanes + passes * inner.lanes;
+  }
+  return total;
+}
+
+static cost kernel_cost(estimate *s) {
+  emitter *e = s->e;
+  const ir_kernel *kernel = e->kernel;
+  e->in_lanes = e->lanes > 1;
+  if (e->in_lanes) emit_find_shapes(e);
+  cost total = {2, e->flat ? 2.0 + DIVISION_COST * kernel->rank : 3};
+  IR_EACH_FUNCTION (function, kernel) {
+    cost own = region_cost(s, function->body, 1);
+    emit_function_facts *facts = emit_function_facts_of(e, function);
+    facts->scalar_cost = own.scalar;
+    facts->lanes_cost = own.lanes;
+    if (function != kernel->body && function != kernel->combine) continue;
+    total.scalar += own.scalar;
+    total.lanes += function == kernel->combine && kernel->ordered ? (own.scalar + 2) * e->lanes : own.lanes;
+  }
+  return total;
+}
+
+static const char *reason_for_scalar(emitter *e, const estimate *s) {
+  const ir_inst *worst = s->worst;
+  if (!worst) return "lanes would be no faster";
+  const char *what = worst->op == IR_EXTERN  ? "the call of a C function"
+                     : worst->op == IR_PRINT ? "the print"
+                     : worst->access         ? EMIT_FORMAT(e, "the access to '%s'", worst->access->name)
+                     : ir_is(worst, IR_PURE) ? "the arithmetic"
+                                             : "the access to a table";
+  const char *where = worst->site && worst->site->line
+                          ? EMIT_FORMAT(e, " at %s:%d", worst->site->file, worst->site->line)
+                          : "";
+  return EMIT_FORMAT(e, "%s%s goes lane by lane, which would cost more than lanes save", what, where);
+}
+
+static int choose_parts(const emitter *e, const estimate *s) {
+  int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16;
+  if (s->instructions > SMALL_KERNEL || e->local_bytes * e->lanes * MOST_PARTS > STACK_BYTES) return 1;
+  if (!s->carried)
+    return e->kernel->combine && !e->kernel->ordered && s->instructions < SMALL_LOOP / 4 ? 2 : 1;
+  /* A pass needs about as many registers for what it works out as for what it carries. */
+  int fitting = registers / (2 * s->carried + 1);
+  return fitting >= MOST_PARTS ? MOST_PARTS : fitting >= 2 ? 2 : 1;
+}
+
+/* Vectors are aligned to the first array that the body writes at its own indices. */
+static void find_leading_store(void *context, ir_inst *inst) {
+  emitter *e = context;
+  if (e->leading || inst->op != IR_STORE || emit_facts_of(e, inst)->loop ||
+      emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || xpu_scalars[inst->access->kind].size != sizeof(xpu_slot))
+    return;
+  for (int k = 0; k < ir_index_count(inst); k++)
+    if (!ir_is(inst->args.at[k], IR_FLOATING) || inst->args.at[k]->op == IR_ITERATION) return;
+  e->leading = inst;
+}
+
+/* Returns why lanes are not used, or NULL. `each` receives the cost of one iteration. */
+static const char *try_lanes(emitter *e, double *each) {
+  estimate rows = {.e = e}, flat = {.e = e};
+  cost flat_cost = {0};
+  e->flat = e->lanes > 1 && e->kernel->rank > 1;
+  if (e->flat) flat_cost = kernel_cost(&flat);
+  e->flat = false;
+  cost total = kernel_cost(&rows);
+  *each = total.scalar;
+  if (e->lanes == 1) return "SIMD is turned off";
+  if (rows.spins) return "an atomic in a loop may wait for another iteration";
+  if (e->local_bytes * e->lanes > LANES_LOCAL_BYTES)
+    return "a copy of its local tables for each lane would not fit the cache";
+  /* Where it costs little to span rows, no lane is idle however short they are. */
+  e->flat = e->kernel->rank > 1 && flat_cost.lanes < 1.2 * total.lanes;
+  if (e->flat) total = kernel_cost(&(estimate){.e = e});
+  if (total.lanes > total.scalar * e->lanes) return reason_for_scalar(e, &rows);
+  *each = total.lanes / e->lanes;
+  e->parts = choose_parts(e, e->flat ? &flat : &rows);
+  e->small = rows.instructions < SMALL_LOOP && !rows.carried && !e->program.uneven;
+  if (!e->flat) ir_walk(e->kernel->body->body, find_leading_store, e);
+  return NULL;
+}
+
+void emit_plan(emitter *e) {
+  static const int widths[] = {
+      [XPU_SIMD_NONE] = 1, [XPU_SIMD_PORTABLE] = 2, [XPU_SIMD_AVX2] = 4, [XPU_SIMD_AVX512] = 8};
+  bool on_cpu = e->target->dialect == XPU_DIALECT_C;
+  e->lanes = on_cpu ? widths[e->target->simd] : 1;
+  e->parts = 1;
+  double each;
+  const char *obstacle = try_lanes(e, &each);
+  e->program.cost = each < INT32_MAX ? (int64_t)each + 1 : INT32_MAX;
+  if (obstacle) e->lanes = 1, e->flat = false;
+  if (!on_cpu) return;
+  e->locals_in_scratch = e->local_bytes * e->lanes * e->parts > STACK_BYTES;
+  if (obstacle)
+    xpu_text_printf(e->notes, "runs as scalar code, not in lanes: %s\n", obstacle);
+  else
+    xpu_text_printf(e->notes, "runs in %d lanes, %d vector%s at a time%s\n", e->lanes, e->parts,
+                    e->parts > 1 ? "s" : "",
+                    e->kernel->rank == 1 ? ""
+                    : e->flat            ? ", across rows"
+                                         : ", along the last axis");
+}

@@ -1,0 +1,187 @@
+/* Brings a kernel into the form that the rest of the emitter relies on, and notes what it uses.
+ *
+ * Afterwards a function has at most one RETURN, which ends it, and a value that a loop makes is used outside
+ * that loop only through a phi of a BLOCK: lanes leave a loop at different times, and each must take along
+ * the value that it saw last. */
+#include "compiler/emit/emitter.h"
+
+#include <string.h>
+
+/* A loop of known length runs unwatched up to this many passes, those of the loops inside it included. */
+enum { UNWATCHED_PASSES = 4096 };
+
+typedef struct survey {
+  emitter *e;
+  emit_function_facts *function;
+  ir_list returns;
+  int position;
+  XPU_LIST(const char *) libraries;
+} survey;
+
+static void collect_return(void *context, ir_inst *inst) {
+  survey *s = context;
+  if (inst->op == IR_RETURN) XPU_PUSH(s->e->arena, s->returns, inst);
+}
+
+static void join_returns(survey *s, ir_function *function) {
+  ir_kernel *kernel = s->e->kernel;
+  s->returns.count = 0;
+  ir_walk(function->body, collect_return, s);
+  if (s->returns.count == 0 || (s->returns.count == 1 && s->returns.at[0] == function->body.last)) return;
+  ir_inst *block = ir_new(kernel, IR_BLOCK, IR_VOID, 0, NULL);
+  block->body = function->body;
+  emit_facts_of(s->e, block)->is_function = true;
+  for (int k = 0; k < function->results.count; k++) ir_add_phi(kernel, block, function->results.at[k]);
+  for (int k = 0; k < s->returns.count; k++) {
+    s->returns.at[k]->op = IR_JUMP;
+    s->returns.at[k]->target = block;
+  }
+  function->body = (ir_region){0};
+  ir_append(&function->body, block);
+  ir_append(&function->body, ir_new(kernel, IR_RETURN, IR_VOID, block->phis.count, block->phis.at));
+}
+
+/* Lanes at `inst` may go straight to the end of `target`, or out of the function if that is NULL. */
+static void mark_leaks(emitter *e, const ir_inst *inst, const ir_inst *target) {
+  for (const ir_inst *at = emit_facts_of(e, inst)->parent; at != target; at = emit_facts_of(e, at)->parent)
+    emit_facts_of(e, at)->leaks = true;
+}
+
+static void mark_fault(survey *s, const ir_inst *inst) {
+  s->function->can_fault = s->e->program.can_fault = true;
+  mark_leaks(s->e, inst, NULL);
+}
+
+static void note_passes(emitter *e, const ir_inst *induction) {
+  ir_inst *const *args = induction->args.at;
+  if (args[0]->op != IR_PHI || args[3]->op != IR_CONST || args[3]->integer == 0) return;
+  ir_bounds from = ir_bounds_of(args[1]), to = ir_bounds_of(args[2]);
+  double distance = args[3]->integer > 0 ? (double)to.greatest - (double)from.least
+                                         : (double)to.least - (double)from.greatest;
+  double passes = distance / (double)args[3]->integer + 1;
+  bool exact = from.least > INT32_MIN && from.greatest < INT32_MAX;
+  if (exact && passes >= 1 && passes <= UNWATCHED_PASSES)
+    emit_facts_of(e, args[0]->target)->passes = (int64_t)passes;
+}
+
+bool emit_loop_polls(emitter *e, const ir_inst *loop) {
+  int64_t passes = emit_facts_of(e, loop)->passes;
+  /* The outer loops of a nest poll too seldom if they are short, so a long nest polls further in. */
+  for (const ir_inst *outer = emit_facts_of(e, loop)->loop; outer && passes && passes <= UNWATCHED_PASSES;
+       outer = emit_facts_of(e, outer)->loop) {
+    if (!emit_facts_of(e, outer)->passes) break;
+    passes *= emit_facts_of(e, outer)->passes;
+  }
+  return passes == 0 || passes > UNWATCHED_PASSES;
+}
+
+static void note_update(emitter *e, ir_inst *inst) {
+  e->arrays[inst->access->array].updated = true;
+  if (inst->op != IR_ACCUMULATE || !e->kernel->arrays.at[inst->access->array].privatised) return;
+  for (int k = 0; k < e->privates.count; k++)
+    if (e->privates.at[k]->access == inst->access) return;
+  XPU_PUSH(e->arena, e->privates, inst);
+}
+
+static void note_math(emitter *e, ir_inst *inst) {
+  for (int k = 0; k < e->maths.count; k++)
+    if (e->maths.at[k]->integer == inst->integer && e->maths.at[k]->type == inst->type) return;
+  XPU_PUSH(e->arena, e->maths, inst);
+}
+
+static void note_extern(survey *s, ir_inst *inst) {
+  XPU_PUSH(s->e->arena, s->e->externs, inst);
+  for (const char *const *library = inst->external->link; library && *library; library++) {
+    bool known = false;
+    for (int k = 0; k < s->libraries.count; k++) known |= strcmp(s->libraries.at[k], *library) == 0;
+    if (!known) XPU_PUSH(s->e->arena, s->libraries, *library);
+  }
+}
+
+static void note_call(survey *s, const ir_inst *call) {
+  const emit_function_facts *callee = emit_function_facts_of(s->e, call->callee);
+  if (callee->can_fault) mark_fault(s, call);
+  s->function->can_stop |= callee->can_stop;
+}
+
+static void note(survey *s, ir_inst *inst) {
+  emitter *e = s->e;
+  switch (inst->op) {
+  case IR_JUMP:
+    XPU_PUSH(e->arena, emit_facts_of(e, inst->target)->jumps, inst);
+    mark_leaks(e, inst, inst->target);
+    break;
+  case IR_CHECK:
+  case IR_CHECK_RANGE:
+  case IR_FAULT: mark_fault(s, inst); break;
+  case IR_CALL: note_call(s, inst); break;
+  case IR_ACCUMULATE:
+  case IR_ATOMIC:
+    if (inst->op == IR_ACCUMULATE && inst->site && inst->site->id) mark_fault(s, inst);
+    note_update(e, inst);
+    break;
+  case IR_LOAD:
+  case IR_ADDRESS: e->arrays[inst->access->array].loaded = true; break;
+  case IR_INDUCTION: note_passes(e, inst); break;
+  case IR_MATH: note_math(e, inst); break;
+  case IR_EXTERN: note_extern(s, inst); break;
+  case IR_PRINT: e->program.prints = true; break;
+  default: break;
+  }
+}
+
+static void place(survey *s, ir_region region, ir_inst *parent, ir_inst *loop) {
+  XPU_EACH_INST (inst, region) {
+    emit_facts *facts = emit_facts_of(s->e, inst);
+    facts->parent = parent;
+    facts->loop = loop;
+    facts->first = ++s->position;
+    note(s, inst);
+    ir_inst *inner_loop = inst->op == IR_LOOP ? inst : loop;
+    for (int k = 0; k < inst->phis.count; k++) emit_facts_of(s->e, inst->phis.at[k])->loop = inner_loop;
+    place(s, inst->body, inst, inner_loop);
+    facts->last = s->position;
+    if (inst->op == IR_LOOP && emit_loop_polls(s->e, inst)) s->function->can_stop = true;
+  }
+}
+
+static ir_inst *as_seen_by(emitter *e, ir_inst *value, const ir_inst *user) {
+  emit_facts *facts = emit_facts_of(e, value);
+  ir_inst *block = facts->loop;
+  if (!block || emit_contains(e, block, user)) return value;
+  for (ir_inst *up; (up = emit_facts_of(e, block)->parent) && !emit_contains(e, up, user);) block = up;
+  for (int k = 0; k < facts->exits.count; k++)
+    if (facts->exits.at[k]->target == block) return facts->exits.at[k];
+  ir_inst *phi = ir_add_phi(e->kernel, block, value->type);
+  phi->name = value->name;
+  emit_facts_of(e, phi)->loop = emit_facts_of(e, block)->loop;
+  XPU_PUSH(e->arena, facts->exits, phi);
+  ir_list jumps = emit_facts_of(e, block)->jumps;
+  for (int k = 0; k < jumps.count; k++) {
+    ir_inst *brought = as_seen_by(e, value, jumps.at[k]);
+    XPU_PUSH(e->arena, jumps.at[k]->args, brought);
+  }
+  return phi;
+}
+
+static void close_loops(void *context, ir_inst *inst) {
+  for (int k = 0; k < inst->args.count; k++) inst->args.at[k] = as_seen_by(context, inst->args.at[k], inst);
+}
+
+void emit_prepare(emitter *e) {
+  const ir_kernel *kernel = e->kernel;
+  e->arrays = XPU_NEW(e->arena, emit_array_facts, kernel->arrays.count);
+  e->locals = XPU_NEW(e->arena, emit_local_facts, kernel->locals.count);
+  for (int k = 0; k < kernel->locals.count; k++)
+    e->local_bytes += kernel->locals.at[k].length * (int64_t)sizeof(xpu_slot);
+  survey s = {.e = e};
+  IR_EACH_FUNCTION (function, kernel) {
+    join_returns(&s, function);
+    s.function = emit_function_facts_of(e, function);
+    place(&s, function->body, NULL, NULL);
+    ir_walk(function->body, close_loops, e);
+    e->program.uneven |= s.function->can_stop;
+  }
+  XPU_PUSH(e->arena, s.libraries, NULL);
+  e->program.link = s.libraries.at;
+}

@@ -1,0 +1,208 @@
+/* Finds which values are uniform, linear or varying across the lanes, and where lanes wait for each other.
+ *
+ * An IF on a varying condition diverges: the other lanes wait for its body. A BLOCK or LOOP diverges when a
+ * jump to it leaves a divergent construct, since lanes then arrive at different times. Every other jump is a
+ * plain goto. The analysis starts from knowing nothing and repeats until nothing changes. */
+#include "compiler/emit/emitter.h"
+
+#include <stddef.h>
+
+typedef struct analysis {
+  emitter *e;
+  bool changed;
+} analysis;
+
+static const emit_shape uniform = {.spread = EMIT_UNIFORM}, varying = {.spread = EMIT_VARYING};
+
+static emit_shape linear(uint64_t stride, const ir_inst *factor) {
+  return stride ? (emit_shape){EMIT_LINEAR, (int64_t)stride, factor} : uniform;
+}
+
+static bool same(emit_shape a, emit_shape b) {
+  return a.spread == b.spread && a.stride == b.stride && a.factor == b.factor;
+}
+
+static emit_shape index_shape(emitter *e, int axis) {
+  if (e->flat) return varying;
+  if (axis < e->kernel->rank - 1) return uniform;
+  int64_t step = axis * (int64_t)sizeof(xpu_axis) + (int64_t)offsetof(xpu_axis, step);
+  return linear(1,
+                e->kernel->unit_step[axis] ? NULL : ir_floating(e->kernel, IR_PARAM, IR_INT, step, XPU_I64));
+}
+
+static emit_shape known(emitter *e, const ir_inst *inst) {
+  if (inst->op == IR_INDEX) return index_shape(e, (int)inst->integer);
+  if (inst->op == IR_ITERATION) return linear(1, NULL);
+  return ir_is(inst, IR_FLOATING) ? uniform : emit_facts_of(e, inst)->shape;
+}
+
+emit_shape emit_shape_of(emitter *e, const ir_inst *inst) {
+  if (!e->in_lanes) return uniform;
+  emit_shape shape = known(e, inst);
+  return shape.spread == EMIT_UNKNOWN ? uniform : shape;
+}
+
+static void raise_to(analysis *a, const ir_inst *inst, emit_shape shape) {
+  emit_shape *old = &emit_facts_of(a->e, inst)->shape;
+  if (shape.spread == EMIT_UNKNOWN || old->spread == EMIT_VARYING || same(*old, shape)) return;
+  *old = old->spread == EMIT_UNKNOWN ? shape : varying;
+  a->changed = true;
+}
+
+static void set(analysis *a, bool *flag) {
+  a->changed |= !*flag;
+  *flag = true;
+}
+
+static emit_shape sum(emit_shape x, emit_shape y, uint64_t sign) {
+  if (x.stride && y.stride && x.factor != y.factor) return varying;
+  return linear((uint64_t)x.stride + sign * (uint64_t)y.stride, x.stride ? x.factor : y.factor);
+}
+
+static emit_shape product(emit_shape x, const ir_inst *by) {
+  if (by->op == IR_CONST) return linear((uint64_t)x.stride * (uint64_t)by->integer, x.factor);
+  return by->op == IR_PARAM && !x.factor ? linear((uint64_t)x.stride, by) : varying;
+}
+
+/* For an operation with a linear operand and no varying one. */
+static emit_shape linear_result(emitter *e, const ir_inst *inst) {
+  ir_inst *const *args = inst->args.at;
+  emit_shape x = known(e, args[0]);
+  switch (inst->op) {
+  case IR_ADD: return sum(x, known(e, args[1]), 1);
+  case IR_SUB: return sum(x, known(e, args[1]), UINT64_MAX);
+  case IR_NEG: return sum(uniform, x, UINT64_MAX);
+  case IR_MUL:
+  case IR_MUL32: return x.stride ? product(x, args[1]) : product(known(e, args[1]), args[0]);
+  case IR_SHL:
+    return args[1]->op == IR_CONST ? linear((uint64_t)x.stride << (args[1]->integer & 63), x.factor)
+                                   : varying;
+  default: return varying;
+  }
+}
+
+static emit_shape of_operands(emitter *e, const ir_inst *inst) {
+  emit_spread widest = EMIT_UNIFORM;
+  for (int k = 0; k < inst->args.count; k++) {
+    emit_shape shape = known(e, inst->args.at[k]);
+    if (shape.spread == EMIT_UNKNOWN) return shape;
+    if (shape.spread > widest) widest = shape.spread;
+  }
+  return widest == EMIT_LINEAR ? linear_result(e, inst) : (emit_shape){.spread = widest};
+}
+
+static void send(analysis *a, ir_list values, ir_list receivers) {
+  for (int k = 0; k < values.count; k++) raise_to(a, receivers.at[k], known(a->e, values.at[k]));
+}
+
+static void visit_jump(analysis *a, const ir_inst *jump) {
+  emitter *e = a->e;
+  const ir_inst *target = jump->target;
+  emit_facts *construct = emit_facts_of(e, target);
+  for (const ir_inst *at = emit_facts_of(e, jump)->parent; at != target && !construct->divergent;
+       at = emit_facts_of(e, at)->parent)
+    if (emit_facts_of(e, at)->divergent) set(a, &construct->divergent);
+  send(a, jump->args, target->phis);
+  for (int k = 0; construct->divergent && k < jump->args.count; k++) {
+    /* Lanes that all bring one instruction, which ran once meanwhile, keep its shape. */
+    const ir_inst *value = jump->args.at[k], *loop = emit_facts_of(e, value)->loop;
+    if (value == construct->jumps.at[0]->args.at[k] && !(loop && emit_contains(e, target, loop))) continue;
+    emit_facts_of(e, target->phis.at[k])->blended = true;
+    raise_to(a, target->phis.at[k], varying);
+  }
+}
+
+/* One copy of a local array serves all lanes while they all store the same things at the same time. */
+static void visit_local_store(analysis *a, const ir_inst *store) {
+  bool differs = of_operands(a->e, store).spread > EMIT_UNIFORM;
+  for (const emit_facts *at = emit_facts_of(a->e, store); at->parent && !differs;) {
+    at = emit_facts_of(a->e, at->parent);
+    differs = at->divergent && !at->is_function;
+  }
+  if (differs) set(a, &a->e->locals[store->integer].varying);
+}
+
+static emit_shape result_shape(emitter *e, const ir_inst *result) {
+  const ir_inst *call = result->args.at[0];
+  if (call->op == IR_EXTERN) return varying;
+  const ir_inst *end = call->callee->body.last;
+  return end->op == IR_RETURN ? known(e, end->args.at[result->integer]) : uniform;
+}
+
+static void visit(void *context, ir_inst *inst) {
+  analysis *a = context;
+  emitter *e = a->e;
+  switch (inst->op) {
+  case IR_IF:
+    if (known(e, inst->args.at[0]).spread == EMIT_VARYING) set(a, &emit_facts_of(e, inst)->divergent);
+    break;
+  case IR_LOOP: send(a, inst->args, inst->phis); break;
+  case IR_JUMP: visit_jump(a, inst); break;
+  case IR_CALL: send(a, inst->args, inst->callee->arguments); break;
+  case IR_RESULT: raise_to(a, inst, result_shape(e, inst)); break;
+  case IR_INDUCTION: raise_to(a, inst, known(e, inst->args.at[0])); break;
+  case IR_ATOMIC: raise_to(a, inst, varying); break;
+  case IR_LOCAL_STORE: visit_local_store(a, inst); break;
+  case IR_LOCAL_LOAD:
+    raise_to(a, inst, e->locals[inst->integer].varying ? varying : of_operands(e, inst));
+    break;
+  default:
+    if (ir_is(inst, IR_PURE | IR_READS)) raise_to(a, inst, of_operands(e, inst));
+  }
+}
+
+static void forget_values(emitter *e, ir_list values) {
+  for (int k = 0; k < values.count; k++) {
+    emit_facts *facts = emit_facts_of(e, values.at[k]);
+    facts->shape = (emit_shape){0};
+    facts->divergent = facts->blended = false;
+  }
+}
+
+static void forget(void *context, ir_inst *inst) {
+  forget_values(context, (ir_list){&inst, 1, 1});
+  forget_values(context, inst->phis);
+}
+
+void emit_find_shapes(emitter *e) {
+  const ir_kernel *kernel = e->kernel;
+  IR_EACH_FUNCTION (function, kernel) {
+    forget_values(e, function->arguments);
+    ir_walk(function->body, forget, e);
+  }
+  for (int k = 0; k < kernel->locals.count; k++) e->locals[k].varying = false;
+  analysis a = {e, true};
+  const ir_function *combine = kernel->ordered ? NULL : kernel->combine;
+  for (int k = 0; combine && k < combine->arguments.count; k++)
+    raise_to(&a, combine->arguments.at[k], varying);
+  /* Arguments flow from callers and results from callees, so the helpers are visited in both orders. */
+  while (a.changed) {
+    a.changed = false;
+    for (int k = 0; k < kernel->helpers.count; k++) ir_walk(kernel->helpers.at[k]->body, visit, &a);
+    ir_walk(kernel->body->body, visit, &a);
+    if (combine) ir_walk(combine->body, visit, &a);
+    for (int k = kernel->helpers.count; k-- > 0;) ir_walk(kernel->helpers.at[k]->body, visit, &a);
+  }
+}
+
+int64_t emit_fixed_stride(const emitter *e, const ir_access *access, int k) {
+  const ir_array *array = &e->kernel->arrays.at[access->array];
+  if (k >= array->rank) return access->fixed[k - array->rank].stride;
+  return k == array->rank - 1 && array->contiguous ? (int64_t)array->element->size : 0;
+}
+
+emit_pattern emit_pattern_of(emitter *e, const ir_inst *inst) {
+  bool moves = false, fixed = true;
+  uint64_t bytes = 0;
+  for (int k = 0, count = ir_index_count(inst); k < count; k++) {
+    emit_shape shape = emit_shape_of(e, inst->args.at[k]);
+    if (shape.spread == EMIT_VARYING) return EMIT_SCATTERED;
+    if (shape.spread == EMIT_UNIFORM) continue;
+    int64_t stride = emit_fixed_stride(e, inst->access, k);
+    moves = true;
+    fixed &= stride && !shape.factor;
+    bytes += (uint64_t)stride * (uint64_t)shape.stride;
+  }
+  if (!moves) return EMIT_ONE_PLACE;
+  return fixed && bytes == xpu_scalars[inst->access->kind].size ? EMIT_CONTIGUOUS : EMIT_STRIDED;
+}

@@ -1,0 +1,46 @@
+/* What the code of one iteration asks of a CPU: faults, printing, atomics, and whether to give up. */
+
+#define XPU_WIDTH (XPU_LANES * XPU_PARTS)
+#define XPU_OUT_OF_LINE static __attribute__((noinline, unused))
+#define XPU_LOAD_CONSTANT(T, address) XPU_AT(const T, address)
+
+#define xpu_stopped(cx) (*(cx)->signals != (cx)->signals_before)
+#define xpu_print(cx, ...) (cx)->print(cx, __VA_ARGS__)
+#define xpu_private(cx) ((cx)->copies)
+
+XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report(xpu_context *cx, xpu_int iteration, xpu_int site,
+                                                      xpu_slot a, xpu_slot b, xpu_slot c) {
+  if (iteration < 0) iteration = -1;
+  if (!cx->fault.site || iteration < cx->fault.iteration) cx->fault = (xpu_fault){iteration, site, {a, b, c}};
+}
+
+/* Replaces `xpu_old`, the value at `address`, by `replacement`, and yields it. */
+#define XPU_REPLACE(T, address, value, replacement)                                                          \
+  ({                                                                                                         \
+    T *xpu_place = (T *)(address), xpu_old, xpu_new;                                                         \
+    const __auto_type xpu_value = (value);                                                                   \
+    __atomic_load(xpu_place, &xpu_old, __ATOMIC_ACQUIRE);                                                    \
+    do xpu_new = (T)(replacement);                                                                           \
+    while (                                                                                                  \
+        __builtin_memcmp(&xpu_new, &xpu_old, sizeof(T)) &&                                                   \
+        !__atomic_compare_exchange(xpu_place, &xpu_old, &xpu_new, 1, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE));   \
+    xpu_old;                                                                                                 \
+  })
+
+#define XPU_IS_INTEGER(T) ((T)0.5 == 0)
+#define XPU_IS_ADD(update) (xpu_update_##update(3, 3) == 6)
+/* The integer type that is as large as T. */
+#define XPU_WORD(T) __typeof__(_Generic((T)0, double : 0LL, float : 0, default : (T)0))
+
+#define xpu_atomic(update, T, address, value)                                                                \
+  (XPU_IS_INTEGER(T) && XPU_IS_ADD(update)                                                                   \
+       ? (T)__atomic_fetch_add((XPU_WORD(T) *)(address), (XPU_WORD(T))(value), __ATOMIC_ACQ_REL)             \
+       : XPU_REPLACE(T, address, value, xpu_update_##update(xpu_old, xpu_value)))
+#define xpu_atomic_cas(T, address, expected, value)                                                          \
+  XPU_REPLACE(T, address, value, xpu_old == (expected) ? xpu_value : xpu_old)
+
+#define xpu_private_update(update, T, address, value)                                                        \
+  ({                                                                                                         \
+    T *xpu_place = (T *)(address), xpu_value = (value);                                                      \
+    *xpu_place = xpu_update_##update(*xpu_place, xpu_value);                                                 \
+  })

@@ -1,0 +1,212 @@
+/* Lua's arithmetic and access to memory in lanes, on top of what the instruction set's header defines. Every
+ * function gives a live lane just what its scalar namesake would. Other lanes hold anything. */
+
+#define XPU_VECTOR_FIELD(k, t, identity) xpu_v##t v##k;
+typedef struct xpu_partials {
+  XPU_EACH_ACCUMULATOR(XPU_VECTOR_FIELD)
+} xpu_partials;
+
+/* ---- Masks ---- */
+
+XPU_INLINE xpu_vb xpu_splat_vb(xpu_bool on) { return on ? XPU_ALL : XPU_NONE; }
+XPU_INLINE xpu_bool xpu_lane_vb(xpu_vb mask, int lane) { return xpu_bits(mask) >> lane & 1; }
+XPU_INLINE xpu_vb xpu_with_lane_vb(xpu_vb mask, int lane, xpu_bool on) {
+  return xpu_mask_of((xpu_bits(mask) & ~(1u << lane)) | (unsigned)on << lane);
+}
+XPU_INLINE xpu_vb xpu_first_lanes(xpu_int count) {
+  return count >= XPU_LANES ? XPU_ALL : count <= 0 ? XPU_NONE : xpu_mask_of((1u << count) - 1);
+}
+XPU_INLINE xpu_vb xpu_select_vb(xpu_vb mask, xpu_vb yes, xpu_vb no) { return (mask & yes) | (~mask & no); }
+XPU_INLINE xpu_vb xpu_eq_vb(xpu_vb a, xpu_vb b) { return ~(a ^ b); }
+
+/* ---- Arithmetic ---- */
+
+XPU_INLINE xpu_vi xpu_ramp(xpu_int first, xpu_int stride, int part) {
+  return first + (XPU_IOTA + part * XPU_LANES) * stride;
+}
+
+#define xpu_vb_of_vi(x) ((xpu_vb)~xpu_eq_vi(x, xpu_splat_vi(0)))
+#define xpu_vi_of_vb(x) xpu_select_vi(x, xpu_splat_vi(1), xpu_splat_vi(0))
+#define xpu_vi_of_vd(x) __builtin_convertvector(x, xpu_vi)
+#define xpu_vi_of_vf(x) __builtin_convertvector(x, xpu_vi)
+#define xpu_vd_of_vf(x) __builtin_convertvector(x, xpu_vd)
+#define xpu_vf_of_vi(x) __builtin_convertvector(x, xpu_vf)
+#define xpu_vf_of_vd(x) __builtin_convertvector(x, xpu_vf)
+#define xpu_vd_of_vd(x) (x)
+#define xpu_vf_of_vf(x) (x)
+
+#define XPU_MIN_MAX(t)                                                                                       \
+  XPU_INLINE xpu_##t xpu_min_##t(xpu_##t a, xpu_##t b) { return xpu_select_##t(xpu_lt_##t(b, a), b, a); }    \
+  XPU_INLINE xpu_##t xpu_max_##t(xpu_##t a, xpu_##t b) { return xpu_select_##t(xpu_lt_##t(a, b), b, a); }
+XPU_MIN_MAX(vi)
+XPU_MIN_MAX(vd)
+XPU_MIN_MAX(vf)
+
+XPU_INLINE xpu_vi xpu_abs_vi(xpu_vi x) { return xpu_max_vi(x, -x); }
+
+#define XPU_SIGN_FUNCTIONS(t, bits, magnitude)                                                               \
+  XPU_INLINE xpu_##t xpu_abs_##t(xpu_##t x) { return (xpu_##t)((bits)x & magnitude); }                       \
+  XPU_INLINE xpu_##t xpu_copysign_##t(xpu_vb mask, xpu_##t x, xpu_##t sign) {                                \
+    return (xpu_##t)(((bits)x & magnitude) | ((bits)sign & ~magnitude));                                     \
+  }
+XPU_SIGN_FUNCTIONS(vd, xpu_vi, 0x7fffffffffffffff)
+XPU_SIGN_FUNCTIONS(vf, xpu_v32, 0x7fffffff)
+
+/* A function of the live lanes, one at a time. */
+#define XPU_BY_LANE(name, t, parameters, value)                                                              \
+  XPU_OUT_OF_LINE __attribute__((const)) xpu_##t xpu_##name##_##t parameters {                               \
+    xpu_##t result = {0};                                                                                    \
+    XPU_EACH_LANE(mask) result[lane] = value;                                                                \
+    return result;                                                                                           \
+  }
+#define XPU_LANE_MATH_1(name, t, scalar) XPU_BY_LANE(name, t, (xpu_vb mask, xpu_##t a), scalar(a[lane]))
+#define XPU_LANE_MATH_2(name, t, scalar)                                                                     \
+  XPU_BY_LANE(name, t, (xpu_vb mask, xpu_##t a, xpu_##t b), scalar(a[lane], b[lane]))
+
+/* libmvec takes a slow path if any lane is special, so the idle ones get a `tame` value. */
+#define XPU_TAMED(t, x, tame) xpu_select_##t(mask, x, xpu_splat_##t(tame))
+#define XPU_VECTOR_MATH_1(name, t, symbol, tame)                                                             \
+  __attribute__((const)) xpu_##t symbol(xpu_##t);                                                            \
+  XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a) { return symbol(XPU_TAMED(t, a, tame)); }
+#define XPU_VECTOR_MATH_2(name, t, symbol, tame)                                                             \
+  __attribute__((const)) xpu_##t symbol(xpu_##t, xpu_##t);                                                   \
+  XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a, xpu_##t b) {                                   \
+    return symbol(XPU_TAMED(t, a, tame), XPU_TAMED(t, b, tame));                                             \
+  }
+
+XPU_LANE_MATH_2(slow_rem, vd, xpu_rem_d)
+XPU_LANE_MATH_2(slow_rem, vf, xpu_rem_f)
+
+#if XPU_HAS_FMA
+XPU_INSTRUCTION(sqrt, vd, "vsqrtpd")
+XPU_INSTRUCTION(sqrt, vf, "vsqrtps")
+
+XPU_INLINE xpu_vi xpu_mul32_vi(xpu_vi a, xpu_vi b) {
+  xpu_vi product;
+  __asm__("vpmuludq %2, %1, %0" : "=v"(product) : "v"(a), "v"(b));
+  return product;
+}
+
+/* While the quotient is a whole number that the type holds, one fused operation gives the exact remainder. A
+ * quotient that was rounded up to a whole number shows in its sign. */
+#define XPU_FUSED_FUNCTIONS(t, instruction, whole_numbers)                                                   \
+  XPU_INLINE xpu_##t xpu_fma_##t(xpu_vb mask, xpu_##t a, xpu_##t b, xpu_##t c) {                             \
+    __asm__(instruction " %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));                                           \
+    return c;                                                                                                \
+  }                                                                                                          \
+  XPU_INLINE xpu_##t xpu_rem_##t(xpu_vb mask, xpu_##t a, xpu_##t b) {                                        \
+    const xpu_##t x = xpu_abs_##t(a), y = xpu_abs_##t(b), zero = {0}, quotient = xpu_floor_##t(x / y);       \
+    const xpu_##t first = xpu_fma_##t(mask, -quotient, y, x);                                                \
+    const xpu_##t rest =                                                                                     \
+        xpu_select_##t(xpu_lt_##t(first, zero), xpu_fma_##t(mask, 1 - quotient, y, x), first);               \
+    const xpu_vb exact =                                                                                     \
+        xpu_lt_##t(quotient, xpu_splat_##t(whole_numbers)) & xpu_le_##t(zero, rest) & xpu_lt_##t(rest, y);   \
+    return XPU_RARELY(xpu_any(mask & ~exact)) ? xpu_slow_rem_##t(mask, a, b)                                 \
+                                              : xpu_copysign_##t(mask, rest, a);                             \
+  }
+XPU_FUSED_FUNCTIONS(vd, "vfmadd231pd", 0x1p52)
+XPU_FUSED_FUNCTIONS(vf, "vfmadd231ps", 0x1p23f)
+#else
+#define xpu_mul32_vi(a, b) (((a)&0xffffffff) * ((b)&0xffffffff))
+#define xpu_rem_vd xpu_slow_rem_vd
+#define xpu_rem_vf xpu_slow_rem_vf
+XPU_BY_LANE(fma, vd, (xpu_vb mask, xpu_vd a, xpu_vd b, xpu_vd c), XPU_LIBM(fma)(a[lane], b[lane], c[lane]))
+XPU_BY_LANE(fma, vf, (xpu_vb mask, xpu_vf a, xpu_vf b, xpu_vf c), XPU_LIBM(fmaf)(a[lane], b[lane], c[lane]))
+#endif
+
+#define XPU_FLOAT_MOD(t)                                                                                     \
+  XPU_INLINE xpu_##t xpu_mod_##t(xpu_vb mask, xpu_##t a, xpu_##t b) {                                        \
+    const xpu_##t rest = xpu_rem_##t(mask, a, b), zero = {0};                                                \
+    const xpu_vb apart =                                                                                     \
+        (xpu_lt_##t(zero, rest) & xpu_lt_##t(b, zero)) | (xpu_lt_##t(rest, zero) & xpu_lt_##t(zero, b));     \
+    return xpu_select_##t(apart, rest + b, rest);                                                            \
+  }
+XPU_FLOAT_MOD(vd)
+XPU_FLOAT_MOD(vf)
+
+#if XPU_HAS_DIVISION
+XPU_LANE_MATH_2(slow_idiv, vi, xpu_idiv_i)
+XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  return XPU_RARELY(!xpu_can_divide(mask, b)) ? xpu_slow_idiv_vi(mask, a, b) : xpu_divide(a, b);
+}
+#else
+/* Written out, so that the compiler turns a constant divisor into a multiplication. */
+#define XPU_DIVIDE_LANE(lane, ...) xpu_idiv_i(a[lane], b[lane])
+XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  return (xpu_vi){XPU_LANE_LIST(XPU_DIVIDE_LANE, )};
+}
+#endif
+
+XPU_INLINE xpu_vi xpu_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) { return a - xpu_idiv_vi(mask, a, b) * b; }
+
+XPU_INLINE xpu_vi xpu_rem_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  const xpu_vi rest = xpu_mod_vi(mask, a, b), zero = {0};
+  return xpu_select_vi(xpu_lt_vi(a ^ b, zero) & ~xpu_eq_vi(rest, zero), rest - b, rest);
+}
+
+/* The indices on one axis of the iterations with these numbers. */
+XPU_INLINE xpu_vi xpu_indices(const char *block, int axis, xpu_vi position) {
+  const xpu_axis *axes = (const xpu_axis *)block;
+  for (int later = XPU_RANK - 1; later > axis; later--)
+    position = xpu_idiv_vi(XPU_ALL, position, xpu_splat_vi(axes[later].count));
+  if (axis > 0) position = xpu_mod_vi(XPU_ALL, position, xpu_splat_vi(axes[axis].count));
+  return axes[axis].first + (XPU_UNIT_STEPS >> axis & 1 ? position : position * axes[axis].step);
+}
+
+/* ---- Memory ---- */
+
+/* Lanes that are masked off are sent to a spare place. Plain loads and stores are as fast as the gather and
+ * scatter instructions at best, and several times faster on many processors. */
+#define XPU_READ_AT(lane, T, addresses) XPU_AT(const T, addresses[lane])
+#define XPU_WRITE_AT(lane, T, addresses) XPU_AT(T, addresses[lane]) = (T)x[lane]
+#define XPU_READ_STRIDED(lane, T) XPU_AT(const T, first + lane * stride)
+#define XPU_WRITE_STRIDED(lane, T) XPU_AT(T, first + lane * stride) = (T)x[lane]
+#define XPU_SCATTERED_MEMORY(kind, T, t)                                                                     \
+  XPU_INLINE xpu_v##t xpu_gather_##kind(xpu_vb mask, const char *base, xpu_vi offsets) {                     \
+    static const T spare;                                                                                    \
+    const xpu_vi addresses = xpu_select_vi(mask, (xpu_int)base + offsets, xpu_splat_vi((xpu_int)&spare));    \
+    return (xpu_v##t){XPU_LANE_LIST(XPU_READ_AT, T, addresses)};                                             \
+  }                                                                                                          \
+  XPU_INLINE void xpu_scatter_##kind(xpu_vb mask, char *base, xpu_vi offsets, xpu_v##t x) {                  \
+    T spare;                                                                                                 \
+    const xpu_vi addresses = xpu_select_vi(mask, (xpu_int)base + offsets, xpu_splat_vi((xpu_int)&spare));    \
+    XPU_LANE_LIST(XPU_WRITE_AT, T, addresses);                                                               \
+  }                                                                                                          \
+  XPU_OUT_OF_LINE __attribute__((pure))                                                                      \
+  xpu_v##t xpu_load_some_##kind(xpu_vb mask, const char *first, xpu_int stride) {                            \
+    return xpu_gather_##kind(mask, first, XPU_IOTA * stride);                                                \
+  }                                                                                                          \
+  XPU_OUT_OF_LINE void xpu_store_some_##kind(xpu_vb mask, char *first, xpu_int stride, xpu_v##t x) {         \
+    xpu_scatter_##kind(mask, first, XPU_IOTA *stride, x);                                                    \
+  }                                                                                                          \
+  XPU_INLINE xpu_v##t xpu_load_strided_##kind(xpu_vb mask, const char *first, xpu_int stride, int part) {    \
+    first += part * XPU_LANES * stride;                                                                      \
+    if (XPU_RARELY(!xpu_all(mask))) return xpu_load_some_##kind(mask, first, stride);                        \
+    return (xpu_v##t){XPU_LANE_LIST(XPU_READ_STRIDED, T)};                                                   \
+  }                                                                                                          \
+  XPU_INLINE void xpu_store_strided_##kind(xpu_vb mask, char *first, xpu_int stride, int part, xpu_v##t x) { \
+    first += part * XPU_LANES * stride;                                                                      \
+    if (XPU_RARELY(!xpu_all(mask)))                                                                          \
+      xpu_store_some_##kind(mask, first, stride, x);                                                         \
+    else                                                                                                     \
+      XPU_LANE_LIST(XPU_WRITE_STRIDED, T);                                                                   \
+  }
+XPU_EACH_KIND(XPU_SCATTERED_MEMORY)
+
+/* A streaming store goes round the cache, and so saves reading the line that it replaces. */
+#if XPU_HAS_FMA
+#define XPU_STREAM(kind, t)                                                                                  \
+  XPU_INLINE void xpu_stream_##kind(xpu_bool streaming, xpu_vb mask, char *first, int part, xpu_##t x) {     \
+    if (streaming && xpu_all(mask) && (xpu_uint)first % sizeof x == 0)                                       \
+      __asm__("vmovntpd %1, %0" : "=m"(((xpu_##t *)first)[part]) : "v"(x));                                  \
+    else                                                                                                     \
+      xpu_store_##kind(mask, first, part, x);                                                                \
+  }
+XPU_STREAM(f64, vd)
+XPU_STREAM(i64, vi)
+#define xpu_end_streaming() __asm__ volatile("sfence" ::: "memory")
+#else
+#define xpu_stream_f64(streaming, ...) xpu_store_f64(__VA_ARGS__)
+#define xpu_stream_i64(streaming, ...) xpu_store_i64(__VA_ARGS__)
+#define xpu_end_streaming() ((void)0)
+#endif

@@ -1,0 +1,113 @@
+/* Masks, comparisons and masked memory for AVX2, with four lanes, and for any processor, with two. A mask is
+ * a vector of integers with all bits set in the lanes that are on. */
+
+typedef xpu_vi xpu_vb;
+#define XPU_ALL xpu_splat_vi(-1)
+#define XPU_NONE xpu_splat_vi(0)
+#define XPU_HAS_FMA (XPU_LANES == 4)
+#define XPU_HAS_DIVISION 0
+
+XPU_INLINE unsigned xpu_bits(xpu_vb mask) {
+#if XPU_LANES == 4
+  if (!__builtin_constant_p(mask[0] + mask[1] + mask[2] + mask[3]))
+    return __builtin_ia32_movmskpd256((xpu_vd)mask);
+  return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
+#else
+#ifdef __SSE2__
+  if (!__builtin_constant_p(mask[0] + mask[1])) return __builtin_ia32_movmskpd((xpu_vd)mask);
+#endif
+  return (mask[0] & 1) | (mask[1] & 2);
+#endif
+}
+
+#define XPU_LANE_BIT(lane, ...) 1 << lane
+XPU_INLINE xpu_vb xpu_mask_of(unsigned bits) {
+  const xpu_vi own = {XPU_LANE_LIST(XPU_LANE_BIT, )};
+  return (xpu_vb)((xpu_splat_vi(bits) & own) == own);
+}
+
+#define XPU_COMPARISON(name, operator)                                                                       \
+  XPU_INLINE xpu_vb xpu_##name##_vi(xpu_vi a, xpu_vi b) { return (xpu_vb)(a operator b); }                   \
+  XPU_INLINE xpu_vb xpu_##name##_vd(xpu_vd a, xpu_vd b) { return (xpu_vb)(a operator b); }                   \
+  XPU_INLINE xpu_vb xpu_##name##_vf(xpu_vf a, xpu_vf b) {                                                    \
+    return __builtin_convertvector(a operator b, xpu_vb);                                                    \
+  }
+XPU_COMPARISON(eq, ==)
+XPU_COMPARISON(lt, <)
+XPU_COMPARISON(le, <=)
+
+XPU_INLINE xpu_vd xpu_select_vd(xpu_vb mask, xpu_vd yes, xpu_vd no) {
+#if XPU_LANES == 4
+  return __builtin_ia32_blendvpd256(no, yes, (xpu_vd)mask);
+#else
+  return (xpu_vd)((mask & (xpu_vi)yes) | (~mask & (xpu_vi)no));
+#endif
+}
+XPU_INLINE xpu_vi xpu_select_vi(xpu_vb mask, xpu_vi yes, xpu_vi no) {
+  return (xpu_vi)xpu_select_vd(mask, (xpu_vd)yes, (xpu_vd)no);
+}
+XPU_INLINE xpu_vf xpu_select_vf(xpu_vb mask, xpu_vf yes, xpu_vf no) {
+  const xpu_v32 narrow = __builtin_convertvector(mask, xpu_v32);
+  return (xpu_vf)((narrow & (xpu_v32)yes) | (~narrow & (xpu_v32)no));
+}
+
+#if XPU_LANES == 4
+XPU_INSTRUCTION(floor, vd, "vroundpd $9,")
+XPU_INSTRUCTION(floor, vf, "vroundps $9,")
+XPU_INSTRUCTION(ceil, vd, "vroundpd $10,")
+XPU_INSTRUCTION(ceil, vf, "vroundps $10,")
+
+/* No instruction converts 64-bit integers. Each half goes into the significand of a power of two, and the
+ * one inexact step is the last addition. */
+XPU_INLINE xpu_vd xpu_vd_of_vi(xpu_vi x) {
+  const xpu_vd low = (xpu_vd)((x & 0xffffffff) | 0x4330000000000000);
+  xpu_vd high = (xpu_vd)(((xpu_vu)x >> 32) ^ 0x4530000080000000);
+  return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+}
+#else
+#define XPU_LANE_BY_LANE(name, t)                                                                            \
+  XPU_INLINE xpu_v##t xpu_##name##_v##t(xpu_v##t x) {                                                        \
+    return (xpu_v##t){xpu_##name##_##t(x[0]), xpu_##name##_##t(x[1])};                                       \
+  }
+XPU_LANE_BY_LANE(floor, d)
+XPU_LANE_BY_LANE(floor, f)
+XPU_LANE_BY_LANE(ceil, d)
+XPU_LANE_BY_LANE(ceil, f)
+XPU_LANE_BY_LANE(sqrt, d)
+XPU_LANE_BY_LANE(sqrt, f)
+#define xpu_vd_of_vi(x) __builtin_convertvector(x, xpu_vd)
+#endif
+
+/* A lane that is masked off reads and writes a spare place instead of branching round its own. */
+#define XPU_OWN_OR_SPARE(lane, T) (bits >> lane & 1 ? (T *)at + lane : &spare)
+#define XPU_READ_LANE(lane, T) *XPU_OWN_OR_SPARE(lane, T)
+#define XPU_WRITE_LANE(lane, T) *XPU_OWN_OR_SPARE(lane, T) = (T)x[lane]
+#define XPU_MASKED_MEMORY(kind, T, t)                                                                        \
+  XPU_INLINE xpu_v##t xpu_load_##kind(xpu_vb mask, const char *first, int part) {                            \
+    const char *at = first + part * XPU_LANES * sizeof(T);                                                   \
+    const unsigned bits = xpu_bits(mask);                                                                    \
+    if (!XPU_RARELY(!xpu_all(mask))) return __builtin_convertvector(XPU_IN_MEMORY(T, at), xpu_v##t);         \
+    if (sizeof(T) == 8 && XPU_LANES == 4)                                                                    \
+      return (union {                                                                                        \
+               xpu_vd bits;                                                                                  \
+               xpu_v##t value;                                                                               \
+             }){XPU_MASKED_LOAD(at)}                                                                         \
+          .value;                                                                                            \
+    T spare = 0;                                                                                             \
+    return (xpu_v##t){XPU_LANE_LIST(XPU_READ_LANE, T)};                                                      \
+  }                                                                                                          \
+  XPU_INLINE void xpu_store_##kind(xpu_vb mask, char *first, int part, xpu_v##t x) {                         \
+    char *at = first + part * XPU_LANES * sizeof(T);                                                         \
+    const unsigned bits = xpu_bits(mask);                                                                    \
+    T spare;                                                                                                 \
+    if (!XPU_RARELY(!xpu_all(mask)))                                                                         \
+      XPU_IN_MEMORY(T, at) = __builtin_convertvector(x, XPU_VECTOR(T));                                      \
+    else                                                                                                     \
+      XPU_LANE_LIST(XPU_WRITE_LANE, T);                                                                      \
+  }
+#if XPU_LANES == 4
+#define XPU_MASKED_LOAD(at) __builtin_ia32_maskloadpd256((const xpu_vd *)at, mask)
+#else
+#define XPU_MASKED_LOAD(at) xpu_splat_vd(0)
+#endif
+XPU_EACH_KIND(XPU_MASKED_MEMORY)

@@ -1,0 +1,64 @@
+/* Accumulated arrays: the check of a narrow integer, and private copies.
+ *
+ * A copy has a slot for each place where its scalar could be in the bytes that the array spans, so that
+ * narrow integers add up in 64 bits. Merging skips the slots that still hold the identity, and so touches
+ * only what the kernel did. XPU_EACH_PRIVATE gives a copy's number, the array's descriptor, rank and element
+ * size, the scalar's type, the slot's suffix, the update and its identity, and the site and limits of the
+ * check. */
+
+XPU_INLINE xpu_bool xpu_fits(xpu_context *cx, xpu_int iteration, xpu_int site, xpu_int value, xpu_int least,
+                             xpu_int greatest) {
+  if (least <= value && value <= greatest) return 1;
+  xpu_report(cx, iteration, site, xpu_slot_i(value), xpu_slot_i(least), xpu_slot_i(greatest));
+  return 0;
+}
+
+#if XPU_PRIVATES
+/* From the origin to the element with the lowest address. */
+XPU_INLINE xpu_int xpu_lowest(const char *descriptor, int rank) {
+  xpu_uint offset = 0;
+  for (const xpu_dim *dim = xpu_dims(descriptor); rank-- > 0; dim++)
+    offset += ((xpu_uint)dim->lower + (dim->stride < 0 ? dim->extent - 1 : 0)) * dim->stride;
+  return (xpu_int)offset;
+}
+
+XPU_INLINE xpu_int xpu_span(const char *descriptor, int rank, xpu_int bytes) {
+  for (const xpu_dim *dim = xpu_dims(descriptor); rank-- > 0; dim++) {
+    if (dim->extent == 0) return 0;
+    bytes += (dim->extent - 1) * xpu_abs_i(dim->stride);
+  }
+  return bytes;
+}
+
+#define XPU_SLOTS_OF(number, descriptor, rank, size, T, ...)                                                 \
+  +(number < copies ? xpu_span(descriptor, rank, size) / (xpu_int)sizeof(T) : 0)
+XPU_INLINE xpu_int xpu_slots_of_first(const char *block, int copies) {
+  return XPU_EACH_PRIVATE(XPU_SLOTS_OF);
+}
+XPU_INLINE xpu_int xpu_private_slots(const char *block) { return xpu_slots_of_first(block, XPU_PRIVATES); }
+
+XPU_INLINE char *xpu_private_origin(xpu_context *cx, const char *block, int number) {
+  return (char *)((xpu_uint)xpu_private(cx) + xpu_slots_of_first(block, number) * sizeof(xpu_slot));
+}
+
+#define XPU_EACH_SLOT(number)                                                                                \
+  for (xpu_int start = xpu_slots_of_first(block, number), end = xpu_slots_of_first(block, number + 1),       \
+               k = start + first;                                                                            \
+       k < end; k += step)
+
+#define XPU_CLEAR(number, descriptor, rank, size, T, t, update, identity, ...)                               \
+  XPU_EACH_SLOT(number) xpu_private(cx)[k] = xpu_slot_##t(identity);
+XPU_INLINE void xpu_clear_private(xpu_context *cx, const char *block, xpu_int first,
+                                  xpu_int step){XPU_EACH_PRIVATE(XPU_CLEAR)}
+
+#define XPU_MERGE(number, descriptor, rank, size, T, t, update, identity, site, least, greatest)             \
+  XPU_EACH_SLOT(number) {                                                                                    \
+    if (xpu_private(cx)[k].i == xpu_slot_##t(identity).i) continue;                                          \
+    char *address = xpu_origin(descriptor, rank) + xpu_lowest(descriptor, rank) + (k - start) * sizeof(T);   \
+    xpu_##t value = xpu_unslot_##t(xpu_private(cx)[k]), old = xpu_atomic(update, T, address, value);         \
+    if (site) xpu_fits(cx, -1, site, (xpu_int)xpu_update_##update(old, value), least, greatest);             \
+  }
+XPU_INLINE void xpu_merge_private(xpu_context *cx, const char *block, xpu_int first, xpu_int step) {
+  XPU_EACH_PRIVATE(XPU_MERGE)
+}
+#endif

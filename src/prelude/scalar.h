@@ -1,0 +1,105 @@
+/* Lua's arithmetic on scalars, array descriptors and partial results, for every dialect. A type's suffix is
+ * b, i, d or f. Nothing here can trap, whatever the operands. */
+
+typedef unsigned long long xpu_uint;
+typedef xpu_bool xpu_b;
+typedef xpu_int xpu_i;
+typedef double xpu_d;
+typedef float xpu_f;
+
+#define XPU_LEAST (-0x7fffffffffffffffLL - 1)
+#define XPU_AT(T, address) (*(T *)(address))
+#define XPU_WRAP(a, operator, b) ((xpu_int)((xpu_uint)(a) operator(xpu_uint)(b)))
+
+#define xpu_update_add(old, value) ((old) + (value))
+#define xpu_update_min(old, value) ((value) < (old) ? (value) : (old))
+#define xpu_update_max(old, value) ((old) < (value) ? (value) : (old))
+#define xpu_update_band(old, value) ((old) & (value))
+#define xpu_update_bor(old, value) ((old) | (value))
+#define xpu_update_bxor(old, value) ((old) ^ (value))
+#define xpu_update_exchange(old, value) (value)
+
+#define xpu_not_b(x) (!(x))
+#define xpu_not_i(x) (~(x))
+
+XPU_INLINE xpu_int xpu_abs_i(xpu_int x) { return x < 0 ? XPU_WRAP(0, -, x) : x; }
+
+/* The processor traps on a divisor of 0, and on -1 with the least integer. */
+XPU_INLINE xpu_int xpu_rem_i(xpu_int a, xpu_int b) { return (xpu_uint)b + 1 <= 1 ? 0 : a % b; }
+
+XPU_INLINE xpu_int xpu_mod_i(xpu_int a, xpu_int b) {
+  xpu_int rest = xpu_rem_i(a, b);
+  return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
+}
+
+XPU_INLINE xpu_int xpu_idiv_i(xpu_int a, xpu_int b) {
+  if ((xpu_uint)b + 1 <= 1) return XPU_WRAP(0, -, a);
+  return a / b - (a % b != 0 && (a ^ b) < 0);
+}
+
+#define XPU_FLOAT_FUNCTIONS(t, f)                                                                            \
+  XPU_INLINE xpu_##t xpu_abs_##t(xpu_##t x) { return XPU_LIBM(fabs##f)(x); }                                 \
+  XPU_INLINE xpu_##t xpu_sqrt_##t(xpu_##t x) { return XPU_LIBM(sqrt##f)(x); }                                \
+  XPU_INLINE xpu_##t xpu_floor_##t(xpu_##t x) { return XPU_LIBM(floor##f)(x); }                              \
+  XPU_INLINE xpu_##t xpu_ceil_##t(xpu_##t x) { return XPU_LIBM(ceil##f)(x); }                                \
+  XPU_INLINE xpu_##t xpu_rem_##t(xpu_##t a, xpu_##t b) { return XPU_LIBM(fmod##f)(a, b); }                   \
+  XPU_INLINE xpu_##t xpu_mod_##t(xpu_##t a, xpu_##t b) {                                                     \
+    xpu_##t rest = xpu_rem_##t(a, b);                                                                        \
+    return (rest > 0 ? b < 0 : rest < 0 && b > 0) ? rest + b : rest;                                         \
+  }
+XPU_FLOAT_FUNCTIONS(d, )
+XPU_FLOAT_FUNCTIONS(f, f)
+
+#define XPU_SLOT_FUNCTIONS(t, member)                                                                        \
+  XPU_INLINE xpu_slot xpu_slot_##t(xpu_##t value) {                                                          \
+    xpu_slot slot;                                                                                           \
+    slot.member = value;                                                                                     \
+    return slot;                                                                                             \
+  }                                                                                                          \
+  XPU_INLINE xpu_##t xpu_unslot_##t(xpu_slot slot) { return (xpu_##t)slot.member; }
+XPU_SLOT_FUNCTIONS(b, i)
+XPU_SLOT_FUNCTIONS(i, i)
+XPU_SLOT_FUNCTIONS(d, f)
+XPU_SLOT_FUNCTIONS(f, f)
+
+XPU_INLINE double xpu_from_bits(xpu_uint bits) { return xpu_slot_i((xpu_int)bits).f; }
+
+XPU_INLINE const xpu_dim *xpu_dims(const char *descriptor) {
+  return (const xpu_dim *)(descriptor + sizeof(xpu_int));
+}
+
+/* Where the element with all indices at 0 would be. */
+XPU_INLINE char *xpu_origin(const char *descriptor, int rank) {
+  xpu_uint address = XPU_AT(const xpu_uint, descriptor);
+  for (int k = 0; k < rank; k++)
+    address -= (xpu_uint)xpu_dims(descriptor)[k].lower * xpu_dims(descriptor)[k].stride;
+  return (char *)address;
+}
+
+#define XPU_FIELD(k, t, identity) xpu_##t v##k;
+#define XPU_FIELD_IDENTITY(k, t, identity) partial.v##k = identity;
+#define XPU_FIELD_PACK(k, t, identity) slots[k] = xpu_slot_##t(partial->v##k);
+#define XPU_FIELD_UNPACK(k, t, identity) partial.v##k = xpu_unslot_##t(slots[k]);
+
+typedef struct xpu_partial {
+  XPU_EACH_ACCUMULATOR(XPU_FIELD)
+#if !XPU_ACCUMULATORS
+  char none;
+#endif
+} xpu_partial;
+
+#if XPU_REDUCES
+XPU_INLINE xpu_partial xpu_identity(void) {
+  xpu_partial partial;
+  XPU_EACH_ACCUMULATOR(XPU_FIELD_IDENTITY)
+  return partial;
+}
+
+XPU_INLINE void xpu_pack(const xpu_partial *partial, xpu_slot *slots){XPU_EACH_ACCUMULATOR(XPU_FIELD_PACK)}
+
+XPU_INLINE xpu_partial xpu_unpack(const xpu_slot *slots) {
+  xpu_partial partial;
+  XPU_EACH_ACCUMULATOR(XPU_FIELD_UNPACK)
+  return partial;
+}
+#endif
