@@ -43,7 +43,7 @@ describe("a fault in a kernel", function()
     { "u[i] = (xpu.vec(1, 2) + (i < 4 and 1 or xpu.vec(1, 2, 3))).x", 4, "different dimensions" },
   }) do
     it("is found in `" .. case[1] .. "`", function()
-      fails(kernel(case[1]), "^kernel.lua:4: ", case[3], "in iteration %(?" .. case[2] .. "%f[%D]")
+      fails(kernel(case[1]), "^kernel.lua:4: ", case[3], "in iteration " .. case[2] .. "%f[%D]")
     end)
   end
 
@@ -56,7 +56,7 @@ describe("a fault in a kernel", function()
   end)
 
   it("ends its iteration, even in a loop that would never end", function()
-    fails(kernel("local at = i; while u[at] == 0 do at = at + 1 end"), "index 101", "in iteration %(?1%f[%D]")
+    fails(kernel("local at = i; while u[at] == 0 do at = at + 1 end"), "index 101", "in iteration 1%f[%D]")
   end)
 
   it("carries the launch's name", function()
@@ -65,8 +65,8 @@ describe("a fault in a kernel", function()
 
   it("is raised where Lua would go on with nil or a float #compiled", function()
     fails(kernel("if list[i] then u[i] = 1 end"), "^kernel.lua:4: index 4 is outside 'list' %(1..3%)")
-    fails(kernel("u[i] = math.floor(1e18 * i)"), "^kernel.lua:4: ", "integer", "iteration %(?10%f[%D]")
-    fails(kernel("u[i] = (i > 50 and (1 << 53) + i or 0.5) - (1 << 53)"), "^kernel.lua:4: ", "iteration %(?51%f[%D]")
+    fails(kernel("u[i] = math.floor(1e18 * i)"), "^kernel.lua:4: ", "integer", "iteration 10%f[%D]")
+    fails(kernel("u[i] = (i > 50 and (1 << 53) + i or 0.5) - (1 << 53)"), "^kernel.lua:4: ", "iteration 51%f[%D]")
   end)
 end)
 

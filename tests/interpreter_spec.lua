@@ -18,8 +18,8 @@ end
 
 describe("the race detector #once", function()
   for _, case in ipairs({
-    { "if i > 1 then y[i] = y[i - 1] end", "y%[2%]: iteration %(3%) reads it and iteration %(2%) writes it" },
-    { "if i < 8 then y[i] = y[i + 1] end", "y%[2%]: iteration %(2%) writes it and iteration %(1%) reads it" },
+    { "if i > 1 then y[i] = y[i - 1] end", "y%[2%]: iteration 3 reads it and iteration 2 writes it" },
+    { "if i < 8 then y[i] = y[i + 1] end", "y%[2%]: iteration 2 writes it and iteration 1 reads it" },
     { "if i > 1 then x[i] = x[i] + x[i - 1] end", "x%[2%]" },
     { "y[1] = x[i]; k[i] = y[1]", "y%[1%]" },
     { "x[1] = x[1] * 2", "x%[1%]" },
@@ -38,7 +38,7 @@ describe("the race detector #once", function()
     { "y[i] = y:slice(xpu.range(8, 1, -1))[i]", "y%[4%]" },
   }) do
     it("reports `" .. case[1] .. "`", function()
-      support.fails(program(case[1]), "^kernel.lua:6: race on " .. case[2], "iteration %(%d%).*iteration %(%d%)")
+      support.fails(program(case[1]), "^kernel.lua:6: race on " .. case[2], "iteration %d.*iteration %d")
     end)
   end
 
@@ -69,6 +69,16 @@ describe("the race detector #once", function()
     local total, list = 0, { 1 }
     support.fails(function() xpu.parallel_for({ 3, device = "lua" }, function(i) total, list[i + 1] = total + i, i end) end, "'total'")
     assert.same({ 0, { 1 } }, { total, list })
+  end)
+
+  it("calls a C function once, though it repeats iterations", function()
+    local bump = xpu.cfunction({ name = "bump", args = { "f64*" }, source = "void bump(double *x) { ++*x; }" })
+    local rows, count = xpu.zeros(3, 1, { device = "lua" }), xpu.zeros(1, { device = "lua" })
+    xpu.parallel_for({ 3, device = "lua" }, function(i)
+      count[1] = count[1] + 1
+      bump(rows[i])
+    end)
+    assert.same({ { { 1 }, { 1 }, { 1 } }, 3 }, { rows:totable(), count[1] })
   end)
 
   it("prints once, though it repeats iterations", function()

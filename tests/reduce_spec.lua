@@ -89,8 +89,10 @@ describe("parallel_reduce", function()
     end))
   end)
 
-  it("multiplies complex numbers as numbers", function()
-    assert.equal(xpu.complex(-4, 0), reduce({ 4, op = "prod" }, function() return xpu.complex(1, 1) end))
+  it("never multiplies complex numbers field by field", function()
+    local function factor() return xpu.complex(1, 1) end
+    support.fails(function() reduce({ 4, op = "prod" }, factor) end, "give a function")
+    assert.equal(xpu.complex(-4), reduce({ 4, op = function(a, b) return a * b end, init = xpu.complex(1) }, factor))
   end)
 
   it("applies a function in index order", function()

@@ -38,7 +38,9 @@ function Launch:find_indices(iteration, indices)
   return indices
 end
 
-function Launch:describe(iteration) return ("(%s)"):format(table.concat(self:find_indices(iteration, {}), ", ")) end
+function Launch:describe(iteration)
+  return (#self.axes > 1 and "(%s)" or "%s"):format(table.concat(self:find_indices(iteration, {}), ", "))
+end
 
 function Launch:call(iteration)
   self.iteration, self.stream.iteration, self.stream.draws = iteration, iteration, 0

@@ -116,9 +116,9 @@ void xpu_assign_view(lua_State *L, int index, const xpu_array *view) {
   /* The slot counts as empty until it is complete, in case of an error. */
   overwritten *store = &assigner->slots[assigner->stores % REMEMBERED];
   store->span = (xpu_span){0, 0};
-  xpu_watch_as(L, XPU_WATCH_NOTHING);
+  xpu_watch_mode mode = xpu_watch_as(L, XPU_WATCH_NOTHING);
   xpu_gather(L, view, reserve(L, &store->old, size));
-  xpu_watch_as(L, XPU_WATCH_PLAIN);
+  xpu_watch_as(L, mode);
   store->view = *view;
   store->span = xpu_array_span(view);
   store->dense = xpu_array_spacing(view) == (int64_t)view->type->size;

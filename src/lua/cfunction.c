@@ -1,6 +1,7 @@
 /* xpu.cfunction: the description of a user's C function, for kernels to call. On the host it is called by a
  * launch of one iteration (lua/xpu/cfunction.lua). */
 #include "lua/launch.h"
+#include "lua/watch.h"
 
 enum { MAX_ARGUMENTS = 32, MAX_NAMES = 16 };
 enum { SPEC = 1, OBJECT, ANCHORS };
@@ -105,12 +106,16 @@ static int new_cfunction(lua_State *L) {
 
 static int call(lua_State *L) {
   const cfunction *f = xpu_check_object(L, 1, &cfunction_class);
+  for (int k = 0; k < f->external.argument_count; k++)
+    if (f->arguments[k].pointer && !lua_istable(L, k + 2)) xpu_watch_unseen_write(L);
+  xpu_watch_mode mode = xpu_watch_as(L, XPU_WATCH_NOTHING);
   lua_getglobal(L, "require");
   lua_pushliteral(L, "xpu.cfunction");
   lua_call(L, 1, 1);
   lua_pushboolean(L, f->external.returns != NULL);
   lua_rotate(L, 1, 2);
   lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+  xpu_watch_as(L, mode);
   return lua_gettop(L);
 }
 

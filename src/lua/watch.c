@@ -9,6 +9,7 @@
 typedef struct xpu_watcher {
   xpu_detector detector;
   xpu_watch_mode mode;
+  bool unrepeatable;
 } xpu_watcher;
 
 static const xpu_class watcher_class = {"xpu.watcher", "a watcher"};
@@ -135,8 +136,16 @@ void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool 
   check_conflict(L, xpu_detect(&watcher->detector, use, place->type, address, count), write);
 }
 
-void xpu_watch_as(lua_State *L, xpu_watch_mode mode) {
-  if (xpu_state_of(L)->watcher) xpu_state_of(L)->watcher->mode = mode;
+xpu_watch_mode xpu_watch_as(lua_State *L, xpu_watch_mode mode) {
+  xpu_watcher *watcher = xpu_state_of(L)->watcher;
+  if (!watcher) return XPU_WATCH_NOTHING;
+  xpu_watch_mode before = watcher->mode;
+  watcher->mode = mode;
+  return before;
+}
+
+void xpu_watch_unseen_write(lua_State *L) {
+  if (xpu_state_of(L)->watcher) xpu_state_of(L)->watcher->unrepeatable = true;
 }
 
 static bool called_by_iterator(lua_State *L) {
@@ -155,7 +164,9 @@ void xpu_watch_outside(lua_State *L) {
 }
 
 void xpu_watch_refuse(lua_State *L, const char *what) {
-  if (xpu_state_of(L)->watcher) xpu_raisef(L, "a kernel cannot %s: do that before the launch", what);
+  const xpu_watcher *watcher = xpu_state_of(L)->watcher;
+  if (watcher && watcher->mode != XPU_WATCH_NOTHING)
+    xpu_raisef(L, "a kernel cannot %s: do that before the launch", what);
 }
 
 void xpu_watch_free(lua_State *L, const xpu_memory *memory) {
@@ -189,8 +200,9 @@ static int roll_back(lua_State *L) {
   return 1;
 }
 
+/* Whether the iterations need to be, and can be, repeated under probes. */
 static int contested(lua_State *L) {
-  lua_pushboolean(L, active_detector(L)->contested);
+  lua_pushboolean(L, active_detector(L)->contested && !xpu_state_of(L)->watcher->unrepeatable);
   return 1;
 }
 
@@ -215,7 +227,7 @@ static int stop(lua_State *L) {
 /* watch.start(objects, report) */
 static int start(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
-  xpu_watch_refuse(L, "launch another");
+  if (xpu_state_of(L)->watcher) xpu_raisef(L, "a kernel is already being interpreted");
   xpu_watcher *watcher = memset(xpu_new_object(L, &watcher_class, sizeof *watcher, 2), 0, sizeof *watcher);
   int self = lua_gettop(L);
   for (int which = OBJECTS; which <= REPORT; which++) {

@@ -15,8 +15,10 @@ static inline void xpu_watch(lua_State *L, const xpu_record *place, size_t count
 }
 
 typedef enum xpu_watch_mode { XPU_WATCH_PLAIN, XPU_WATCH_ATOMIC, XPU_WATCH_NOTHING } xpu_watch_mode;
-/* Says how the accesses from now on count. */
-void xpu_watch_as(lua_State *L, xpu_watch_mode mode);
+/* Says how the accesses from now on count, until the iteration ends. Returns how they counted so far. */
+xpu_watch_mode xpu_watch_as(lua_State *L, xpu_watch_mode mode);
+/* Call when the kernel may have written memory unseen, so that its iterations cannot be repeated. */
+void xpu_watch_unseen_write(lua_State *L);
 
 /* Call when the key at position 2 is not in the array or fixed array at position 1. In a kernel that is an
  * error, unless the key is a name or an iterator is looking for the end. */
@@ -26,7 +28,7 @@ static inline void xpu_push_outside(lua_State *L) {
   xpu_watch_outside(L);
   lua_pushnil(L);
 }
-/* Raises if a kernel is running; `what` is something that kernels cannot do. */
+/* Raises if a kernel is being watched; `what` is something that kernels cannot do. */
 void xpu_watch_refuse(lua_State *L, const char *what);
 /* Call before freeing memory. */
 void xpu_watch_free(lua_State *L, const xpu_memory *memory);

@@ -110,7 +110,7 @@ local function check(chunk, which)
     local ok, message = launch(filled(N, false))
     local lua_says = ("Lua fails at line %d for %d: %s"):format(faults[first].line, first, faults[first].message)
     if ok then return "missed fault", lua_says end
-    if not message:find(("^fuzz:%d:.* in iteration %%(?%d%%f[%%D]"):format(faults[first].line, first)) then
+    if not message:find(("^fuzz:%d:.* in iteration %d%%f[%%D]"):format(faults[first].line, first)) then
       return failure(message), ("%s, but %s"):format(message, lua_says)
     end
     expected, sum = interpret(chunk, which, skip)

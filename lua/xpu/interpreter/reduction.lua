@@ -25,6 +25,10 @@ local OPERATIONS = {
   maxloc = { takes = "number", improves = above },
 }
 
+local function is_callable(value) return type(value) == "function" or (debug.getmetatable(value) or {}).__call end
+
+local function is_list(op) return type(op) == "table" and not is_callable(op) end
+
 local function is_composite(value) return type(value) == "table" or layout(value) ~= nil end
 
 local function keys_of(composite)
@@ -57,8 +61,8 @@ local function is_complex(value) return tostring((select(2, layout(value)))) == 
 
 local function fold(name, total, value)
   local operation = OPERATIONS[name]
-  if is_complex(value) and (name == "sum" or name == "prod") then
-    return total == nil and value or operation.combine(total, value)
+  if is_complex(value) and name ~= "sum" then
+    error(('op "%s" needs a real number; give a function as op to combine such results'):format(name), 0)
   elseif is_composite(value) and not operation.improves then
     return map_fields(value, function(key)
       if is_composite(total) then return fold(name, total[key], value[key]) end
@@ -92,47 +96,69 @@ end
 ---@return xpu.Reduction
 function Reduction.new(options, rank, f)
   local self = setmetatable({ options = options, rank = rank, kernel = f, totals = {}, places = {} }, Reduction)
-  if type(options.op) == "table" then self.count = #options.op end
+  if is_list(options.op) then self.count = #options.op end
   return self
 end
 
 function Reduction:op(position)
   local op = self.options.op or "sum"
-  op = type(op) == "table" and op[position] or op
-  if type(op) ~= "function" and not OPERATIONS[op] then error(("unknown op '%s'"):format(op), 0) end
+  op = is_list(op) and op[position] or op
+  if not OPERATIONS[op] and not is_callable(op) then error(("unknown op '%s'"):format(op), 0) end
   return op
 end
 
--- With several results, a plain list holds an init for each.
+-- With several results, a table lists an init for each.
 function Reduction:init(position)
   local init = self.options.init
-  local listed = type(init) == "table" and not getmetatable(init)
-    and (self.count > 1 or type(self.options.op) == "table")
-  if listed then init = init[position] end
-  if init == nil and type(self:op(position)) == "function" then error("an op that is a function needs an init", 0) end
+  if type(init) == "table" and (self.count > 1 or is_list(self.options.op)) then init = init[position] end
+  if init == nil and not OPERATIONS[self:op(position)] then
+    error("a function as op needs `init`, the value to start from", 0)
+  end
   return finished(init)
 end
 
---- Adds what the iteration at `indices` returned.
+function Reduction:combine(position, value, indices)
+  local op, total = self:op(position), self.totals[position]
+  if total == nil then total = self:init(position) end
+  if not OPERATIONS[op] then
+    total = op(total, finished(value))
+  elseif not OPERATIONS[op].improves then
+    total = fold(op, total, value)
+  elseif fold(op, total, value) and (total == nil or OPERATIONS[op].improves(total, value)) then
+    total, self.places[position] = value, table.move(indices, 1, self.rank, 1, {})
+  end
+  self.totals[position] = total
+end
+
+--- Adds what the iteration at `indices` returned, leaving out each nil.
 function Reduction:add(indices, ...)
-  local count = select("#", ...)
-  if count == 0 or count == 1 and ... == nil then return end
-  self.count = self.count or count
-  if count ~= self.count then
-    error(("the kernel returned %d results where %d are combined"):format(count, self.count), 0)
-  end
-  for position = 1, count do
-    local op, total, value = self:op(position), self.totals[position], (select(position, ...))
-    if total == nil then total = self:init(position) end
-    if type(op) == "function" then
-      total = op(total, finished(value))
-    elseif not OPERATIONS[op].improves then
-      total = fold(op, total, value)
-    elseif fold(op, total, value) and (total == nil or OPERATIONS[op].improves(total, value)) then
-      total, self.places[position] = value, table.move(indices, 1, self.rank, 1, {})
+  for position = select("#", ...), 1, -1 do
+    local value = select(position, ...)
+    if value ~= nil then
+      if is_list(self.options.op) and position > self.count then
+        error(("the kernel returns %d values, but `op` lists %d"):format(position, self.count), 0)
+      end
+      self.count = math.max(self.count or 0, position)
+      self:combine(position, value, indices)
     end
-    self.totals[position] = total
   end
+end
+
+-- An array of numbers takes the fields of tables and structs one after another.
+local function store(into, results, count)
+  local slots, stored = into:slice(), 0
+  local takes_numbers = #into.shape == 1 and (#into == 0 or not is_composite(slots[1]))
+  local function put(value)
+    if takes_numbers and is_composite(value) then
+      for _, key in ipairs(keys_of(value)) do put(value[key]) end
+      return
+    end
+    stored = stored + 1
+    if stored > #into then error(("`into` has only %d elements, too few for the results"):format(#into), 0) end
+    slots[stored] = value
+  end
+  for k = 1, count do put(results[k] == nil and 0 or results[k]) end
+  return into
 end
 
 --- What parallel_reduce returns.
@@ -149,11 +175,8 @@ function Reduction:results()
       n = n + self.rank
     end
   end
-  local into = self.options.into
-  if not into then return table.unpack(results, 1, n) end
-  if into.size < n then error(("'into' has room for %d of the %d results"):format(into.size, n), 0) end
-  local slots = into:slice()
-  for k = 1, n do slots[k] = results[k] end
+  if self.options.into then return store(self.options.into, results, n) end
+  return table.unpack(results, 1, n)
 end
 
 --- Whether two results, or lists of results, hold the same values.
