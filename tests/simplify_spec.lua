@@ -138,8 +138,8 @@ describe("simplified checks", function()
       xpu.parallel_for(1, function(i)
         local limit = limits[i]
         for k = 1, limit do
-          assert(k > 1, "the first")
-          assert(limit > 5, "the second")
+          if k == 1 then error("the first") end
+          if limit <= 5 then error("the second") end
         end
       end)
     end, "the first")
