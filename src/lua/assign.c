@@ -26,8 +26,7 @@ typedef struct overwritten {
 
 typedef struct xpu_assigner {
   buffer incoming;
-  int64_t launches; /* the state's count at the last store: a launch ends the statement too */
-  size_t stores;    /* since the last read; store k is in slot k % REMEMBERED */
+  size_t stores; /* since the last read; store k is in slot k % REMEMBERED */
   overwritten slots[REMEMBERED];
 } xpu_assigner;
 
@@ -63,10 +62,9 @@ void xpu_forget_overwritten(xpu_state *state) {
 }
 
 /* The earliest remembered store that may overlap this view and passes the test, if there is one. */
-static const overwritten *find(xpu_state *state, const xpu_array *view,
+static const overwritten *find(const xpu_state *state, const xpu_array *view,
                                bool (*related)(const overwritten *, const xpu_array *, xpu_span)) {
   const xpu_assigner *assigner = state->assigner;
-  if (assigner->launches != state->launches) xpu_forget_overwritten(state);
   xpu_span span = xpu_array_span(view);
   for (size_t k = assigner->stores > REMEMBERED ? assigner->stores - REMEMBERED : 0; k < assigner->stores;
        k++) {
@@ -104,8 +102,6 @@ void xpu_assign_view(lua_State *L, int index, const xpu_array *view) {
   xpu_state *state = xpu_state_of(L);
   xpu_assigner *assigner = state->assigner;
   size_t size = (size_t)xpu_array_count(view) * view->type->size;
-  if (assigner->launches != state->launches) xpu_forget_overwritten(state);
-  assigner->launches = state->launches;
   state->assigning = true;
 
   char *incoming = reserve(L, &assigner->incoming, size);
