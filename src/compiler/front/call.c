@@ -2,7 +2,8 @@
 #include "compiler/front/evaluator.h"
 
 enum {
-  MAX_REENTRY = 8, /* of one function: a callback may call its own caller without being recursion */
+  MAX_REENTRY = 8, /* of one closure: a callback may call its own caller without being recursion */
+  MAX_CHAIN = 100, /* of closures with the same code that call one another */
   LONGEST_CHUNK_NAME = 45
 };
 
@@ -52,16 +53,24 @@ static const ir_site *entry_site(evaluator *e, const bc_function *function, cons
   return XPU_COPY(e->arena, &site, 1);
 }
 
+static void refuse_recursion(evaluator *e, const bc_function *function, value closure) {
+  int same_code = 0, same_closure = 0;
+  const ir_site *outermost = NULL;
+  for (const pe_frame *frame = e->now.frame; frame; frame = frame->caller) {
+    if (frame->function != function) continue;
+    same_code++;
+    same_closure += pe_same(frame->closure, closure);
+    outermost = frame->site;
+  }
+  if (same_closure < MAX_REENTRY && same_code < MAX_CHAIN) return;
+  e->now.b.site = outermost;
+  pe_refuse(e, "'%s' is recursive, and a kernel has no stack for recursion; write it as a loop",
+            closure.name ? closure.name : "this function");
+}
+
 values pe_inline(evaluator *e, bc_function *function, value closure, values arguments, int wanted) {
   pe_frame *caller = e->now.frame;
-  int active = 0;
-  for (const pe_frame *frame = caller; frame; frame = frame->caller) active += frame->function == function;
-  if (active == MAX_REENTRY) {
-    for (const pe_frame *frame = caller; frame->caller; frame = frame->caller)
-      if (frame->function == function) e->now.b.site = frame->site;
-    pe_refuse(e, "'%s' is recursive, and a kernel has no stack; write it as a loop",
-              closure.name ? closure.name : "this function");
-  }
+  refuse_recursion(e, function, closure);
   const ir_site *site = e->now.b.site;
   pe_frame frame = {.function = function,
                     .closure = closure,

@@ -7,6 +7,7 @@
 enum {
   MAX_PASSES = 64,        /* before a loop's types count as never settling */
   MAX_SMALL_COPIES = 128, /* of any code, by unrolling that is not needed but only faster */
+  MAX_OPEN_EXITS = 64,
   MAX_STEPS = 20000000,
   MAX_SIZE = 1000000,
   MAX_MEMORY = 1 << 30
@@ -46,12 +47,28 @@ static int nested_size(const bc_node *from, const bc_node *to) {
   return to->labelled || to->order <= from->order ? 0 : to->dominated;
 }
 
+static _Noreturn void refuse_unrolling(evaluator *e, const pe_loop *loop) {
+
+  pe_refuse(e, "%s (a loop may take %d passes to build one)", loop->reason ? loop->reason : pe_growing_table,
+            PE_MAX_UNROLL);
+}
+
+/* A loop that must be unrolled, and is not a `for`, ends only at an exit that is certain. */
+static void settle_exit(evaluator *e, const bc_node *header, ir_inst *condition) {
+  pe_active_loop *active = e->now.loop;
+  if (pe_is_constant(condition) || header->heads_for || active->heeded != PE_UNROLL ||
+      active->loop != loop_at(e, header))
+    return;
+  if (pe_is_launch_constant(condition)) pe_need_constant(e, condition, NULL);
+  if (++active->open_exits > MAX_OPEN_EXITS)
+    pe_refuse(e, "%s", active->loop->reason ? active->loop->reason : pe_growing_table);
+}
+
 /* The smaller side goes inside the IF, so that chains of `elseif` and early returns stay flat. */
 static const bc_node *branch(evaluator *e, const bc_node *node, ir_inst *jumps) {
   pe_frame *frame = e->now.frame;
-  if (node->loop && (node->next->loop != node->loop || node->jump->loop != node->loop) &&
-      pe_is_launch_constant(jumps) && loop_at(e, node->loop)->unrolling == PE_UNROLL)
-    pe_need_constant(e, jumps, NULL);
+  if (node->loop && (node->next->loop != node->loop || node->jump->loop != node->loop))
+    settle_exit(e, node->loop, jumps);
   if (pe_is_constant(jumps)) return take(e, node, jumps->integer);
   bool inside = nested_size(node, node->jump) < nested_size(node, node->next);
   values registers = pe_values(e, frame->registers.count, frame->registers.at);
@@ -105,12 +122,6 @@ static void run_pass(evaluator *e, const bc_node *header) {
   run_from(e, run_before(e, header, header->merges, run_instructions));
   frame->registers = pe_close(e, repeat);
   pe_locate(e, header->first);
-}
-
-static _Noreturn void refuse_unrolling(evaluator *e, const pe_loop *loop) {
-
-  pe_refuse(e, "%s (a loop may take %d passes to build one)", loop->reason ? loop->reason : pe_growing_table,
-            PE_MAX_UNROLL);
 }
 
 /* The passes of a numeric `for`, or infinity if its limits are not constants. */

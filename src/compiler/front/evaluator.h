@@ -44,7 +44,7 @@ typedef struct value {
     ir_inst *inst; /* the only leaf */
     ir_inst **leaves;
   };
-  const char *name; /* where the user's program got it from, for messages */
+  const char *name, *role; /* where the user's program got it from, for messages: "p.x", "field" */
 } value;
 
 typedef XPU_LIST(value) values;
@@ -148,6 +148,7 @@ typedef struct pe_loop {
 typedef struct pe_active_loop {
   pe_loop *loop;
   pe_unrolling heeded;
+  int open_exits; /* that it may or may not take, while it is being unrolled */
   jmp_buf again;
   struct pe_active_loop *outer;
 } pe_active_loop;
@@ -226,7 +227,7 @@ ir_inst *pe_is_nil(evaluator *e, value v);
 value pe_assume_true(evaluator *e, value v, bool truth);
 value pe_assume_nil(evaluator *e, value v, bool nil);
 const char *pe_type_name(evaluator *e, value v);
-/* "a nil value ('x')" */
+/* "a nil value (field 'x')" */
 const char *pe_describe(evaluator *e, value v);
 
 static inline ir_inst *pe_int(evaluator *e, int64_t n) { return ir_int(e->now.kernel, n); }

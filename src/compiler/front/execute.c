@@ -18,8 +18,9 @@ static value contents(const evaluator *e, value variable) {
   return variable.kind == V_CELL ? pe_object_of(e, variable)->items.at[0] : variable;
 }
 
-static value named(value v, const char *name) {
+static value named(value v, const char *role, const char *name) {
   if (name) v.name = name;
+  if (name) v.role = role;
   if (name && (v.kind == V_NUMBER || v.kind == V_BOOLEAN) && !v.inst->name && !ir_is(v.inst, IR_FLOATING))
     v.inst->name = name;
   return v;
@@ -29,7 +30,7 @@ value pe_register(evaluator *e, int reg) {
   const pe_frame *frame = e->now.frame;
   const char *name =
       frame->function->history->library ? NULL : bc_local_name(frame->function, reg, frame->pc);
-  return named(contents(e, frame->registers.at[reg]), name);
+  return named(contents(e, frame->registers.at[reg]), "local", name);
 }
 
 void pe_set_register(evaluator *e, int reg, value v) {
@@ -65,7 +66,7 @@ static const char *upvalue_name(const evaluator *e, int index) {
 static value get_upvalue(evaluator *e, int index) {
   value variable = upvalue_variable(e, index);
   return named(variable.kind == V_OUTER ? pe_host_upvalue(e, variable, variable.id) : contents(e, variable),
-               upvalue_name(e, index));
+               "upvalue", upvalue_name(e, index));
 }
 
 static void set_upvalue(evaluator *e, int index, value v) {
@@ -126,6 +127,9 @@ static void set_list(evaluator *e, const bc_instruction *i) {
 static value get(evaluator *e, value container, value key) {
   value item = pe_index(e, container, key);
   item.name = item.kind == V_NUMBER && key.kind != V_STRING ? NULL : pe_member_name(e, container.name, key);
+  item.role = key.kind != V_STRING                                    ? NULL
+              : container.name && strcmp(container.name, "_ENV") == 0 ? "global"
+                                                                      : "field";
   return item;
 }
 

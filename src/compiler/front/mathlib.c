@@ -46,23 +46,23 @@ static values run_log(evaluator *e, const pe_builtin *self, values arguments) {
              pe_select(e, pe_op(e, IR_EQ, base, pe_float(e, 2)), pe_math(e, IR_MATH_log2, x, NULL), result));
 }
 
-static ir_inst *rounded_to_integer(evaluator *e, const pe_builtin *self, ir_inst *whole) {
-  pe_check(e, pe_fits_integer(e, whole),
-           PE_FORMAT(e, "math.%s of \1 is not an integer; `x // 1` rounds down to a float", self->name.name),
-           whole);
-  return pe_op1(e, IR_TO_INT, whole);
-}
-
 static values run_round(evaluator *e, const pe_builtin *self, values arguments) {
   ir_inst *x = pe_number_argument(e, self, arguments, 0);
-  return one(e, x->type == IR_INT ? x : rounded_to_integer(e, self, pe_op1(e, (ir_op)self->variant, x)));
+  if (x->type == IR_INT) return one(e, x);
+  return one(e,
+             pe_to_integer(
+                 e, pe_op1(e, (ir_op)self->variant, x),
+                 PE_FORMAT(e, "math.%s of \1 has no integer representation; `x // 1` rounds down to a float",
+                           self->name.name)));
 }
 
 static values run_modf(evaluator *e, const pe_builtin *self, values arguments) {
   ir_inst *x = pe_number_argument(e, self, arguments, 0), *zero = pe_float(e, 0);
   if (x->type == IR_INT) return PE_VALUES(e, pe_scalar(x), pe_scalar(zero));
   ir_inst *whole = pe_select(e, pe_op(e, IR_LT, x, zero), pe_op1(e, IR_CEIL, x), pe_op1(e, IR_FLOOR, x));
-  return PE_VALUES(e, pe_scalar(rounded_to_integer(e, self, whole)), pe_scalar(pe_op(e, IR_SUB, x, whole)));
+  ir_inst *fraction = pe_select(e, pe_op(e, IR_EQ, x, whole), zero, pe_op(e, IR_SUB, x, whole));
+  /* Lua gives an integer, so never -0.0, where one can hold it, and else a float: here that is a float. */
+  return PE_VALUES(e, pe_scalar(pe_op(e, IR_ADD, whole, zero)), pe_scalar(fraction));
 }
 
 static values run_fmod(evaluator *e, const pe_builtin *self, values arguments) {

@@ -106,6 +106,7 @@ bool pe_next_choice(evaluator *e, pe_split *split, value *choice) {
   if (split->next < choices->count) split->branch = pe_if(e, pe_is_chosen(e, split->whole, next->code));
   *choice = next->value;
   if (split->whole.name) choice->name = split->whole.name;
+  choice->role = split->whole.role;
   return true;
 }
 

@@ -146,5 +146,7 @@ const char *pe_describe(evaluator *e, value v) {
   const char *what = pe_record_type(e, v) ? "a struct"
                      : v.kind == V_PLACE  ? "an array"
                                           : PE_FORMAT(e, "a %s value", pe_type_name(e, v));
-  return v.name ? PE_FORMAT(e, "%s ('%s')", what, v.name) : what;
+  if (!v.name || !v.role) return v.name ? PE_FORMAT(e, "%s ('%s')", what, v.name) : what;
+  const char *dot = strrchr(v.name, '.');
+  return PE_FORMAT(e, "%s (%s '%s')", what, v.role, dot ? dot + 1 : v.name);
 }
