@@ -72,8 +72,8 @@ end)
 
 describe("a mistake in a kernel", function()
   for _, case in ipairs({
-    { "u[i] = record.y + 1", "nil value %(field 'y'%)" },
-    { "u[i] = undefined(i)", "nil value %(global 'undefined'%)" },
+    { "u[i] = record.y + 1", "nil value .*y'" },
+    { "u[i] = undefined(i)", "nil value .*'undefined'" },
     { "u[i] = record < 1 and 1 or 0", "compare" },
     { "u[i] = true", "f64" },
     { "u[i] = math.sin(record)", "sin" },

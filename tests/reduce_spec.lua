@@ -89,9 +89,10 @@ describe("parallel_reduce", function()
     end))
   end)
 
-  it("never multiplies complex numbers field by field", function()
+  it("multiplies complex numbers as numbers, and does not order them", function()
     local function factor() return xpu.complex(1, 1) end
-    support.fails(function() reduce({ 4, op = "prod" }, factor) end, "give a function")
+    support.fails(function() reduce({ 4, op = "max" }, factor) end, "give a function")
+    assert.equal(xpu.complex(-4), reduce({ 4, op = "prod" }, factor))
     assert.equal(xpu.complex(-4), reduce({ 4, op = function(a, b) return a * b end, init = xpu.complex(1) }, factor))
   end)
 

@@ -61,7 +61,9 @@ local function is_complex(value) return tostring((select(2, layout(value)))) == 
 
 local function fold(name, total, value)
   local operation = OPERATIONS[name]
-  if is_complex(value) and name ~= "sum" then
+  if is_complex(value) and name == "prod" then
+    return total == nil and value or finished(total) * value
+  elseif is_complex(value) and name ~= "sum" then
     error(('op "%s" needs a real number; give a function as op to combine such results'):format(name), 0)
   elseif is_composite(value) and not operation.improves then
     return map_fields(value, function(key)
