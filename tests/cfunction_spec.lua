@@ -34,6 +34,23 @@ describe("xpu.cfunction", function()
     assert.same({ 220, { 1, 21, 41 } }, { sum, rows[20]:totable() })
   end)
 
+  it("takes and returns structs, whose types are declared for it", function()
+    local Point = xpu.struct({ { x = "f64" }, { id = "i8" } }, { __name = "Point" })
+    local exchange = xpu.cfunction({
+      name = "exchange", args = { { Point }, Point }, returns = Point,
+      source = "Point exchange(Point *p, Point q) { Point old = *p; *p = q; return old; }",
+    })
+    local points = xpu.array({ { x = 1.5, id = 1 }, { x = 2.5, id = 2 } }, Point)
+    local function kernel(i)
+      local mine = Point({ x = -1, id = 9 })
+      local old = exchange(points[i], exchange(mine, Point({ x = 10 })))
+      return old.x + mine.x
+    end
+    assert.equal(11.5, kernel(1))
+    assert.equal(12.5, xpu.parallel_reduce(xpu.range(2, 2), kernel))
+    assert.same({ { x = -1, id = 9 }, { x = -1, id = 9 } }, points:totable())
+  end)
+
   it("reports C that does not compile, and stays usable", function()
     support.fails(function()
       local broken = xpu.cfunction({ name = "broken", args = {}, returns = "f64",

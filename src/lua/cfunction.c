@@ -106,14 +106,22 @@ static int new_cfunction(lua_State *L) {
 
 static int call(lua_State *L) {
   const cfunction *f = xpu_check_object(L, 1, &cfunction_class);
-  for (int k = 0; k < f->external.argument_count; k++)
-    if (f->arguments[k].pointer && !lua_istable(L, k + 2)) xpu_watch_unseen_write(L);
+  int top = lua_gettop(L);
   xpu_watch_mode mode = xpu_watch_as(L, XPU_WATCH_NOTHING);
   lua_getglobal(L, "require");
   lua_pushliteral(L, "xpu.cfunction");
   lua_call(L, 1, 1);
   lua_pushboolean(L, f->external.returns != NULL);
-  lua_rotate(L, 1, 2);
+  lua_newtable(L);
+  for (int k = 1; k < top && k <= f->external.argument_count; k++) {
+    const xpu_record *record = xpu_to_record(L, k + 1);
+    if (!f->arguments[k - 1].pointer) continue;
+    if (xpu_to_array(L, k + 1) || (record && record->memory)) xpu_watch_unseen_write(L);
+    if (!record && !lua_istable(L, k + 1)) continue;
+    xpu_push_type(L, f->arguments[k - 1].type);
+    lua_rawseti(L, -2, k);
+  }
+  lua_rotate(L, 1, 3);
   lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
   xpu_watch_as(L, mode);
   return lua_gettop(L);
