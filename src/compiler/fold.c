@@ -82,6 +82,7 @@ static ir_inst *fold_by_constant(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y
   if (k == 0 && (op == IR_ADD || op == IR_OR || op == IR_XOR || op == IR_SHL || op == IR_SHR)) return x;
   if ((k == 0 && (multiplies || op == IR_AND)) || (k == -1 && op == IR_OR)) return y;
   if ((k == 1 && (multiplies || op == IR_IDIV)) || (k == -1 && op == IR_AND)) return x;
+  if (op == IR_MUL && k == -1) return ir_unary(b, IR_NEG, x);
   if (op == IR_SUB) return ir_binary(b, IR_ADD, x, ir_unary(b, IR_NEG, y));
   if (op == IR_MOD && k > 0 && (k & (k - 1)) == 0) return ir_binary(b, IR_AND, x, ir_int(b->kernel, k - 1));
   if (op == IR_AND && k > 0 && ((uint64_t)k & ((uint64_t)k + 1)) == 0 && is_within(x, 0, k)) return x;

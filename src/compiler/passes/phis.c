@@ -1,4 +1,5 @@
-/* Makes fewer phis do the work: equal ones become one, and a choice by a tag becomes a phi of its own.
+/* Makes fewer phis do the work: constant ones go, equal ones become one, and a choice by a tag becomes a phi
+ * of its own.
  *
  * A variable that holds one table before a loop and another inside it reaches here as a tag, and each read as
  * select(tag == k, before, inside). Where every source of the tag is a constant, the choice is made at those
@@ -24,12 +25,14 @@ typedef struct merger {
   ir_kernel *kernel;
   ir_flow flow;
   ir_table notes, replacements;
-  choices tried;
+  choices tried; /* what the current search has visited, so that it ends in a loop */
   int steps;
   bool changed;
 } merger;
 
 static note *note_of(merger *m, const ir_inst *inst) { return ir_record(&m->notes, inst); }
+
+static void start_search(merger *m) { m->tried.count = m->steps = 0; }
 
 static const choice *find(choices list, choice c) {
   for (int k = list.count - 1; k >= 0 && k >= list.count - 4 * MOST_STEPS; k--)
@@ -113,7 +116,7 @@ static void merge_choice(merger *m, ir_inst *select) {
     c.wanted = condition->args.at[1];
   }
   bool saves_a_phi = c.yes->op == IR_PHI || c.no->op == IR_PHI;
-  m->tried.count = m->steps = 0;
+  start_search(m);
   if (c.tag->op != IR_PHI || !saves_a_phi || !can_resolve(m, c)) return;
   ir_replace(&m->replacements, select, resolve(m, c, select));
   m->changed = true;
@@ -138,21 +141,42 @@ static bool are_equal(merger *m, ir_inst *a, ir_inst *b) {
   return true;
 }
 
-static void merge_equal_phis(merger *m, ir_list phis) {
-  for (int k = 1; k < phis.count; k++) {
-    for (int earlier = k > NEIGHBOURS ? k - NEIGHBOURS : 0; earlier < k; earlier++) {
-      m->tried.count = m->steps = 0;
-      if (!are_equal(m, phis.at[earlier], phis.at[k])) continue;
-      ir_replace(&m->replacements, phis.at[k], phis.at[earlier]);
-      m->changed = true;
-      break;
-    }
+/* Whether all that can reach `value` through phis and selects is one constant, which goes to `constant`. */
+static bool has_one_source(merger *m, ir_inst *value, ir_inst **constant) {
+  if (value->op == IR_CONST && !*constant) *constant = value;
+  if (value == *constant || value->op == IR_UNDEF) return true;
+  if (++m->steps > MOST_STEPS) return false;
+  if (value->op == IR_SELECT)
+    return has_one_source(m, value->args.at[1], constant) && has_one_source(m, value->args.at[2], constant);
+  if (value->op != IR_PHI) return false;
+  if (find(m->tried, (choice){.tag = value})) return true;
+  XPU_PUSH(m->flow.arena, m->tried, (choice){.tag = value});
+  ir_list entries = ir_place_of(&m->flow, value->target)->entries;
+  for (int k = 0; k < entries.count; k++)
+    if (!has_one_source(m, entries.at[k]->args.at[value->integer], constant)) return false;
+  return true;
+}
+
+/* A constant or an earlier phi that is equal to phi `position`, or NULL. */
+static ir_inst *equal_to_phi(merger *m, ir_list phis, int position) {
+  ir_inst *constant = NULL;
+  start_search(m);
+  if (has_one_source(m, phis.at[position], &constant)) return constant;
+  for (int k = position > NEIGHBOURS ? position - NEIGHBOURS : 0; k < position; k++) {
+    start_search(m);
+    if (are_equal(m, phis.at[k], phis.at[position])) return phis.at[k];
   }
+  return NULL;
 }
 
 static void merge(void *context, ir_inst *inst) {
-  if (inst->op == IR_SELECT) merge_choice(context, inst);
-  merge_equal_phis(context, inst->phis);
+  merger *m = context;
+  if (inst->op == IR_SELECT) merge_choice(m, inst);
+  for (int k = 0; k < inst->phis.count; k++) {
+    ir_inst *equal = equal_to_phi(m, inst->phis, k);
+    if (equal) ir_replace(&m->replacements, inst->phis.at[k], equal);
+    m->changed |= equal != NULL;
+  }
 }
 
 static void insert_new(merger *m, ir_region *region) {

@@ -68,12 +68,24 @@ static ir_inst *as_known(rewriter *r, ir_inst *value) {
   return about->constant && ir_dominates(about->constant_in, r->scope) ? about->constant : value;
 }
 
-/* Integers become constants only in tests: elsewhere an index would lose its tie to the iteration. */
+/* A select gives way to one side where its condition has since been decided. */
+static ir_inst *as_chosen(rewriter *r, ir_inst *value) {
+  while (value->op == IR_SELECT) {
+    const ir_inst *condition = as_known(r, value->args.at[0]);
+    if (condition->op != IR_CONST) break;
+    value = value->args.at[condition->integer ? 1 : 2];
+  }
+  return value;
+}
+
+/* Numbers change only in tests and choices. In arithmetic they may be part of an index, which the prover must
+ * know as the same one on both sides of a branch. */
 static void apply_known(rewriter *r, ir_inst *inst) {
   ir_inst **args = inst->args.at;
+  bool tests = inst->op == IR_EQ && args[1]->op == IR_CONST;
   for (int k = 0; k < inst->args.count; k++) {
-    if (args[k]->type != IR_BOOL && !(inst->op == IR_EQ && args[1]->op == IR_CONST)) continue;
-    ir_inst *known = as_known(r, args[k]);
+    ir_inst *known = tests || inst->op == IR_SELECT || inst->op == IR_JUMP ? as_chosen(r, args[k]) : args[k];
+    if (tests || known->type == IR_BOOL) known = as_known(r, known);
     r->changed |= known != args[k];
     args[k] = known;
   }
