@@ -198,10 +198,19 @@ describe("a CUDA launch #cuda", function()
     end
   end)
 
+  it("finds the indices of iterations beyond 2^31", function()
+    local n, m = 46349, 46351
+    assert.equal(n * (n + 1) // 2 * (m * (m + 1) // 2), xpu.parallel_reduce({ n, m }, function(i, j)
+      return i * j
+    end))
+  end)
+
   it("stops a huge range at its lowest fault", function()
     support.fails(function()
       xpu.parallel_for({ 1000003, 999983, 7 }, function(_, j, k)
-        assert(j < 100 or k ~= 5, "far enough")
+        if j >= 100 and k == 5 then
+          error("far enough")
+        end
       end)
     end, "far enough", "%(1, 100, 5%)")
   end)
@@ -248,6 +257,27 @@ describe("a CUDA launch #cuda", function()
       end
       assert.same(expected, sums:totable())
     end
+  end)
+
+  it("reports one whole fault when many threads fail while combining", function()
+    local function refuse(a, b)
+      if a > 0 and b > 0 then
+        error(a * 0x0101010101)
+      end
+      return a + b
+    end
+    local message = support.fails(function()
+      xpu.parallel_reduce({ 200, op = refuse, init = 0 }, function(i)
+        return i
+      end)
+    end)
+    assert.equal(0, message:match("%d%d%d%d%d%d%d%d%d%d+") % 0x0101010101)
+  end)
+
+  it("keeps the first prints that fit, and counts the others", function()
+    local output = support.output("xpu.parallel_for(65536 + 7, function() print(1) end)")
+    assert.equal(65536, select(2, output:gsub("%f[^\n%z]1\n", "")))
+    support.matches(output, "%f[%d]7%f[%D]")
   end)
 
   it("is stopped by Ctrl-C, and the next one works", function()

@@ -4,7 +4,8 @@
 
 enum {
   XPU_WARPS = XPU_GPU_THREADS / XPU_WARP,
-  XPU_TILE = XPU_GPU_THREADS * XPU_PER_THREAD,
+  XPU_STRIP = XPU_WARP * XPU_PER_THREAD,
+  XPU_TILE = XPU_WARPS * XPU_STRIP,
   XPU_UNROLL = XPU_PER_THREAD,
   XPU_TILES_PER_POLL = 16,
   XPU_SHARED_SLOTS = 4096
@@ -28,37 +29,65 @@ XPU_INLINE void xpu_positions(const xpu_gpu_launch &launch, const xpu_axis *axes
   at[0] = (xpu_int)rest;
 }
 
-XPU_INLINE void xpu_indices(const xpu_gpu_launch &launch, const char *block, xpu_gpu_bits iteration,
-                            xpu_int *index) {
-  const xpu_axis *axes = (const xpu_axis *)block;
+/* An iteration, and its position on each axis. */
+struct xpu_place {
+  xpu_gpu_bits iteration;
+  xpu_int at[XPU_RANK];
+};
+
+XPU_INLINE xpu_place xpu_locate(const xpu_gpu_launch &launch, const char *block, xpu_gpu_bits iteration) {
+  xpu_place place = {iteration};
   if (XPU_RANK > 1 && launch.iterations <= 1ull << 31)
-    xpu_positions(launch, axes, (unsigned)iteration, index);
+    xpu_positions(launch, (const xpu_axis *)block, (unsigned)iteration, place.at);
   else
-    xpu_positions(launch, axes, iteration, index);
+    xpu_positions(launch, (const xpu_axis *)block, iteration, place.at);
+  return place;
+}
+
+XPU_INLINE xpu_place xpu_along_row(xpu_place place, unsigned distance) {
+  place.iteration += distance;
+  place.at[XPU_RANK - 1] += distance;
+  return place;
+}
+
+XPU_INLINE void xpu_indices(const char *block, const xpu_place &place, xpu_int *index) {
+  const xpu_axis *axes = (const xpu_axis *)block;
 #pragma unroll
   for (int k = 0; k < XPU_RANK; k++) {
     xpu_gpu_bits step = XPU_UNIT_STEPS >> k & 1 ? 1 : axes[k].step;
-    index[k] = (xpu_int)(axes[k].first + index[k] * step);
+    index[k] = (xpu_int)(axes[k].first + place.at[k] * step);
   }
 }
 
-/* Blocks take tiles in turn. A whole tile needs no test between its iterations. */
-template <class Iterate> XPU_INLINE void xpu_run_tiles(xpu_context *cx, xpu_gpu_bits count, Iterate iterate) {
-  unsigned tiles = 0;
-  xpu_gpu_bits first = (xpu_gpu_bits)blockIdx.x * XPU_TILE;
-#pragma unroll 1
-  for (; first < count; first += (xpu_gpu_bits)gridDim.x * XPU_TILE) {
-    if (++tiles % XPU_TILES_PER_POLL == 0 && xpu_beyond_horizon(cx, first)) return;
-    xpu_gpu_bits own = first + threadIdx.x;
-    if (XPU_PER_THREAD == 1) {
-      if (own < count) iterate(own);
-    } else if (count - first >= XPU_TILE) {
+/* A strip is what a warp takes at a time. When it lies in one row, a thread's iterations have no test between
+ * them and share their address arithmetic, so the compiler can issue all their loads first. */
+template <class Iterate>
+XPU_INLINE void xpu_run_strip(const xpu_gpu_launch &launch, const char *block, xpu_gpu_bits first,
+                              Iterate iterate) {
+  const unsigned lane = threadIdx.x % XPU_WARP;
+  if (XPU_PER_THREAD > 1) {
+    const xpu_place start = xpu_locate(launch, block, first);
+    if (((const xpu_axis *)block)[XPU_RANK - 1].count - start.at[XPU_RANK - 1] >= XPU_STRIP) {
+      const xpu_place own = xpu_along_row(start, lane);
 #pragma unroll
-      for (int k = 0; k < XPU_PER_THREAD; k++) iterate(own + k * XPU_GPU_THREADS);
-    } else {
-#pragma unroll 1
-      for (; own < count; own += XPU_GPU_THREADS) iterate(own);
+      for (int k = 0; k < XPU_PER_THREAD; k++) iterate(xpu_along_row(own, k * XPU_WARP));
+      return;
     }
+  }
+#pragma unroll 1
+  for (unsigned k = 0; k < XPU_STRIP && first + lane + k < launch.iterations; k += XPU_WARP)
+    iterate(xpu_locate(launch, block, first + lane + k));
+}
+
+/* Blocks take tiles in turn, which hold a strip for each warp. */
+template <class Iterate>
+XPU_INLINE void xpu_run_tiles(xpu_context *cx, const char *block, const xpu_gpu_launch &launch,
+                              Iterate iterate) {
+  xpu_gpu_bits first = (xpu_gpu_bits)blockIdx.x * XPU_TILE + threadIdx.x / XPU_WARP * XPU_STRIP;
+#pragma unroll 1
+  for (unsigned tiles = 1; first < launch.iterations; first += (xpu_gpu_bits)gridDim.x * XPU_TILE, tiles++) {
+    if (tiles % XPU_TILES_PER_POLL == 0 && xpu_beyond_horizon(cx, first)) return;
+    xpu_run_strip(launch, block, first, iterate);
   }
 }
 
@@ -86,11 +115,11 @@ XPU_INLINE void xpu_run_in_order(xpu_context *cx, const char *block, const xpu_g
   const xpu_gpu_bits end = first + stretch < launch.iterations ? first + stretch : launch.iterations;
   xpu_partial earlier = xpu_identity();
 #pragma unroll 1
-  for (unsigned rounds = 1; first < end; first += XPU_WARP * XPU_PER_THREAD, rounds++) {
+  for (unsigned rounds = 1; first < end; first += XPU_STRIP, rounds++) {
     if (rounds % XPU_TILES_PER_POLL == 0 && XPU_FROM_FIRST_LANE((int)xpu_beyond_horizon(cx, first))) break;
     xpu_gpu_bits own = first + threadIdx.x % XPU_WARP * XPU_PER_THREAD;
 #pragma unroll 1
-    for (int k = 0; k < XPU_PER_THREAD && own + k < end; k++) iterate(own + k);
+    for (int k = 0; k < XPU_PER_THREAD && own + k < end; k++) iterate(xpu_locate(launch, block, own + k));
     xpu_reduce_warp(cx, block, total);
     if (threadIdx.x % XPU_WARP == 0) xpu_combine(cx, block, &earlier, total);
     *total = xpu_identity();
@@ -172,7 +201,7 @@ extern "C" __global__ void __launch_bounds__(XPU_GPU_THREADS)
     XPU_SYMBOL(const __grid_constant__ xpu_gpu_launch launch,
                const __grid_constant__ xpu_arguments arguments) {
   const char *block = (const char *)arguments.words;
-  xpu_context context = {launch.state, launch.report, launch.printed, nullptr, 0, XPU_PASSES_PER_POLL};
+  xpu_context context = {launch.state, launch.report, launch.printed, nullptr, 0, 0};
   xpu_context *cx = &context;
 
 #if XPU_PRIVATES
@@ -190,12 +219,12 @@ extern "C" __global__ void __launch_bounds__(XPU_GPU_THREADS)
 #if XPU_REDUCES
   xpu_partial total = xpu_identity();
 #endif
-  auto iterate = [&](xpu_gpu_bits iteration) __attribute__((always_inline)) {
+  auto iterate = [&](const xpu_place &place) __attribute__((always_inline)) {
     xpu_int index[XPU_RANK];
-    xpu_indices(launch, block, iteration, index);
-    cx->iteration = iteration;
+    xpu_indices(block, place, index);
+    cx->iteration = place.iteration;
     xpu_partial own;
-    [[maybe_unused]] bool ended = xpu_body(cx, block, (xpu_int)iteration, index, &own XPU_INPUTS);
+    [[maybe_unused]] bool ended = xpu_body(cx, block, (xpu_int)place.iteration, index, &own XPU_INPUTS);
 #if XPU_REDUCES
     if (ended) xpu_combine(cx, block, &total, &own);
 #endif
@@ -203,7 +232,7 @@ extern "C" __global__ void __launch_bounds__(XPU_GPU_THREADS)
 #if XPU_REDUCES && XPU_ORDERED
   xpu_run_in_order(cx, block, launch, &total, iterate);
 #else
-  xpu_run_tiles(cx, launch.iterations, iterate);
+  xpu_run_tiles(cx, block, launch, iterate);
 #endif
 
 #if XPU_PRIVATES

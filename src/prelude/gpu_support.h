@@ -8,9 +8,11 @@ struct xpu_context {
   xpu_printed *printed;
   xpu_slot *copies; /* of accumulated arrays, in the block's shared memory */
   xpu_gpu_bits iteration;
-  int passes_to_poll;
+  unsigned passes; /* through loops that may be long */
 };
 
+/* Arrays are in global memory. Not knowing that, the compiler would test the address in every atomic. */
+#define xpu_origin(...) ((char *)__cvta_global_to_generic((xpu_gpu_bits)xpu_origin(__VA_ARGS__)))
 #define XPU_LOAD_CONSTANT(T, address) __ldg((const T *)(address))
 #define xpu_private(cx) ((cx)->copies)
 
@@ -20,10 +22,10 @@ XPU_INLINE bool xpu_beyond_horizon(const xpu_context *cx, xpu_gpu_bits iteration
 }
 
 XPU_INLINE bool xpu_stopped(xpu_context *cx) {
-  if (--cx->passes_to_poll > 0) return false;
-  bool stopped = xpu_beyond_horizon(cx, cx->iteration);
-  cx->passes_to_poll = stopped ? 1 : XPU_PASSES_PER_POLL;
-  return stopped;
+  if (__builtin_expect(++cx->passes % XPU_PASSES_PER_POLL != 0, 1)) return false;
+  if (!xpu_beyond_horizon(cx, cx->iteration)) return false;
+  cx->passes--; /* so that the thread's next loop asks at once */
+  return true;
 }
 
 static __device__ __noinline__ void xpu_offer_fault(xpu_gpu_state *state, xpu_gpu_report *report,

@@ -6,7 +6,7 @@ local TARGET, SAMPLES, CALLS = 0.9, 15, 10
 
 local found, device = pcall(xpu.device, "cuda")
 if not found then
-  print("The GPU benchmarks are skipped: " .. device)
+  print("The GPU benchmarks are skipped: " .. device:gsub("^.-:%d+: ", ""))
   return
 end
 xpu.use(device)

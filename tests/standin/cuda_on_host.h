@@ -51,6 +51,9 @@ static inline unsigned long long __umul64hi(unsigned long long a, unsigned long 
   return (unsigned __int128)a * b >> 64;
 }
 
+static inline void *__cvta_global_to_generic(__SIZE_TYPE__ address) { return (void *)address; }
+#define __builtin_assume(condition) ((void)0)
+
 static inline void __syncthreads() { standin_barrier(); }
 static inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 template <class T> static inline T __shfl_sync(unsigned mask, T value, unsigned lane) {

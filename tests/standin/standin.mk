@@ -1,5 +1,5 @@
-# Builds the stand-in for the CUDA driver (see driver.h) into build/standin. A command that starts with
-# $(STANDIN_ENV) finds it in place of the real one. NVRTC is empty where it or its headers are missing.
+# Builds the stand-in for the CUDA driver (see driver.h) into build/standin. With that folder first on
+# LD_LIBRARY_PATH it takes the place of the real one. NVRTC is empty where it or its headers are missing.
 
 CUDA_ROOTS := $(CUDA_HOME) $(CUDA_PATH) $(CONDA_PREFIX) /usr/local/cuda /usr
 cuda_find = $(firstword $(wildcard $(foreach root,$(CUDA_ROOTS),$(addprefix $(root)/,$(1)))))
@@ -8,7 +8,6 @@ NVRTC := $(if $(wildcard $(CUDA_INCLUDE)/cuda.h),$(call cuda_find,$(foreach \
   version,13 12,$(addsuffix /libnvrtc.so.$(version),lib64 lib lib/*-linux-gnu))))
 
 STANDIN := build/standin
-STANDIN_ENV = LD_LIBRARY_PATH="$(CURDIR)/$(STANDIN)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
 STANDIN_HEADERS := $(addprefix tests/standin/,driver.h folder.h protocol.h)
 STANDIN_CC = $(CC) -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -O2 -g -fPIC -pthread -Isrc \
   -idirafter $(CUDA_INCLUDE)
