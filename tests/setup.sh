@@ -28,7 +28,7 @@ for job in "$@"; do
     want luarocks command -v luarocks || true
     ;;
   ci)
-    for tool in make g++ clang clang-format clang-tidy luarocks; do need $tool command -v $tool; done
+    for tool in make g++ clang clang-format clang-tidy; do need $tool command -v $tool; done
     need libomp-dev has_header clang omp.h
     need lua-check command -v luacheck
     ;;
