@@ -3,6 +3,6 @@ local support = require("tests.support")
 
 describe("random kernels", function()
   it("agree with the interpreter", function()
-    support.matches(support.command({ support.lua, "tests/fuzz/run.lua", 1, 48, 8, 0 }), "48 kernels, 0 differences")
+    support.matches(support.command({ support.lua, "tests/fuzz/run.lua", 1, 48, 6, 0 }), "48 kernels, 0 differences")
   end)
 end)

@@ -2,7 +2,7 @@
 -- of phrase that it is. The same seed always gives the same tree.
 local grammar = require("tests.fuzz.grammar")
 
-local STATEMENTS, NESTING, EXPRESSION_DEPTH, FLOAT_OUTPUTS = 12, 3, 3, 12
+local MOST_STATEMENTS, NESTING, EXPRESSION_DEPTH, FLOAT_OUTPUTS = 16, 3, 3, 12
 local SIGILS = "[$@!?`]"
 
 local Generator = {}
@@ -131,9 +131,11 @@ local generate = { FLOAT_OUTPUTS = FLOAT_OUTPUTS }
 --- The body of a function of the index `i`.
 function generate.kernel(seed)
   math.randomseed(seed)
-  local self = setmetatable({ scope = {}, marks = {}, names = 0, statements = STATEMENTS }, Generator)
+  -- Most are short, because the C compiler's time grows with the length.
+  local statements = 1 + math.random(math.random(MOST_STATEMENTS - 1))
+  local self = setmetatable({ scope = {}, marks = {}, names = 0, statements = statements }, Generator)
   local start = self:expand("statement", "local ?int, ?float = $int, $float\n", 1)
-  local body = self:block(STATEMENTS)
+  local body = self:block(statements)
   return { kind = "kernel", { kind = "block", start }, body, self:reveal() }
 end
 

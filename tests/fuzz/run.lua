@@ -11,7 +11,7 @@ local function argument(position, default)
   return math.tointeger(tonumber(arg[position] or default)) or error("not a whole number: " .. arg[position], 0)
 end
 
-local first, count, group, to_shrink = argument(1, 1), argument(2, 1000), argument(3, 8), argument(4, 3)
+local first, count, group, to_shrink = argument(1, 1), argument(2, 1000), argument(3, 6), argument(4, 3)
 local last, failures = first + count - 1, 0
 
 local function check(from, to)
