@@ -1,4 +1,5 @@
 -- Programs that a careless simplification would change. The interpreter gives the right answers.
+local oracle = require("tests.oracle")
 local support = require("tests.support")
 local xpu = require("xpu")
 
@@ -7,33 +8,19 @@ local FLOATS = { 0.0, -0.0, 1.0, -1.0, 0.1, 2.5, -7.25, 1e308, 5e-324, INF, -INF
 local INTEGERS = { 0, 1, -1, 2, 3, 7, -8, 255, 256, 1 << 32, (1 << 53) + 1, math.maxinteger, math.mininteger }
 local SMALL = { -2, 0, 1, 2, 3, 4, 6, 9 }
 
-local function bits(value)
-  return value ~= value and "nan" or ("%q"):format(value)
-end
-
---- Runs `f(a, b)`, which returns a list of `element`s, on every pair of `values`.
-local function agrees(values, element, f)
-  local inputs = xpu.array(values, math.type(values[1]) == "float" and "f64" or "i64")
-  local out = xpu.zeros(#values, #values, #f(values[1], values[1]), element)
-  xpu.parallel_for({ #values, #values }, function(i, j)
-    for k, result in ipairs(f(inputs[i], inputs[j])) do
-      out[i][j][k] = result
+--- Compares the list that `f(a, b)` returns, for every pair of `values`.
+local function agrees(values, f)
+  local count, inputs = #values, xpu.array(values, math.type(values[1]) == "float" and "f64" or "i64")
+  oracle.agree(count * count, function(i, emit)
+    for _, result in ipairs(f(inputs[(i - 1) // count + 1], inputs[(i - 1) % count + 1])) do
+      emit(result)
     end
   end)
-  local got = out:totable()
-  for i, a in ipairs(values) do
-    for j, b in ipairs(values) do
-      for k, expected in ipairs(f(a, b)) do
-        expected = element == "f64" and expected * 1.0 or expected
-        assert.equal(bits(expected), bits(got[i][j][k]), ("result %d of (%s, %s)"):format(k, a, b))
-      end
-    end
-  end
 end
 
 describe("simplified arithmetic", function()
   it("keeps NaN and the sign of zero", function()
-    agrees(FLOATS, "f64", function(a, b)
+    agrees(FLOATS, function(a, b)
       local same = a
       return {
         a + 0.0, a - 0.0, a + -0.0, a * 0.0, a - same, a / 4, a / 3, -(-a), a + b - b, a == same and 1.0 or 2.0,
@@ -43,7 +30,7 @@ describe("simplified arithmetic", function()
   end)
 
   it("keeps integers that wrap round", function()
-    agrees(INTEGERS, "i64", function(a, b)
+    agrees(INTEGERS, function(a, b)
       local byte = a & 255
       return {
         a + b - b, a + 1 + math.maxinteger, a + 1 > a and 1 or 0, a % 8, math.abs(a) >= 0 and 1 or 0,
@@ -56,7 +43,7 @@ end)
 
 describe("simplified control flow", function()
   it("draws no conclusion from a failed comparison of floats", function()
-    agrees(FLOATS, "i64", function(a, b)
+    agrees(FLOATS, function(a, b)
       if a < b then return { a >= b and 1 or 2 } end
       if a >= b then return { a < b and 3 or 4 } end
       return { 5 }
@@ -76,7 +63,7 @@ describe("simplified control flow", function()
         if k <= limit then return k, k * of end
       end
     end
-    agrees(SMALL, "i64", function(a, b)
+    agrees(SMALL, function(a, b)
       local total = 0
       for k, multiple in multiples(a, b) do
         total = total + (root_below(k, multiple) or -100)
@@ -87,7 +74,7 @@ describe("simplified control flow", function()
   end)
 
   it("tracks which table a variable holds through nested loops", function()
-    agrees(SMALL, "f64", function(a, b)
+    agrees(SMALL, function(a, b)
       local start = { x = a + 0.5, y = b + 0.25 }
       local z, best = start, start
       for i = 1, a do
@@ -101,7 +88,7 @@ describe("simplified control flow", function()
   end)
 
   it("keeps variables apart that start equal or trade places", function()
-    agrees(SMALL, "i64", function(a, b)
+    agrees(SMALL, function(a, b)
       local p, q, r, fixed, last = a, a, b, b, 0
       for k = 1, b do
         p, q, r = q, r, p
@@ -119,7 +106,7 @@ end)
 describe("simplified checks", function()
   it("stay behind their guards and inside loops that may not run", function()
     local x, far = xpu.array({ 10, 20 }, "i64"), 1 << 40
-    agrees(SMALL, "i64", function(a, b)
+    agrees(SMALL, function(a, b)
       local total = 0
       for _ = 10, a do
         total = total + x[far] // b
@@ -224,12 +211,72 @@ describe("simplified loads", function()
   end)
 
   it("see stores to a local list at computed places", function()
-    agrees(SMALL, "i64", function(a, b)
+    agrees(SMALL, function(a, b)
       local list = { 1, 2, 3 }
       list[a % 3 + 1] = 10
       local before = list[1]
       list[b % 3 + 1] = 20
       return { before, list[1], list[a % 3 + 1] }
     end)
+  end)
+end)
+
+describe("the simplified IR #once", function()
+  --- How often each operation occurs in what the emitter gets for a kernel with this body.
+  local function operations(body)
+    local dump = support.output([[
+      local n, x, y = 100, xpu.zeros(100), xpu.zeros(100)
+      xpu.inspect(n, function(i) ]] .. body .. " end)", { env = { XPU_DUMP_IR = "1" } })
+    local counts = {}
+    for name in dump:match("after the verdict(.*)"):gsub(" %-%- [^\n]*", ""):gmatch(" (%u%u[%u_]*)") do
+      counts[name] = (counts[name] or 0) + 1
+    end
+    assert.is_number(counts.STORE)
+    return counts
+  end
+
+  it("of a class is that of the same code in scalars", function()
+    assert.same(operations([[
+      local c = x[i]
+      local re, im = c, 0.5
+      for _ = 1, n do re, im = re * re - im * im + c, re * im + im * re + 0.5 end
+      y[i] = re
+    ]]), operations([[
+      local class = {}
+      local function new(re, im) return setmetatable({ re = re, im = im }, class) end
+      function class.__add(a, b) return new(a.re + b.re, a.im + b.im) end
+      function class.__mul(a, b) return new(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re) end
+      local c = new(x[i], 0.5)
+      local z = c
+      for _ = 1, n do z = z * z + c end
+      y[i] = z.re
+    ]]))
+  end)
+
+  it("of an iterator is that of a plain loop", function()
+    assert.same(operations([[
+      local k, total = 0, 0
+      while true do
+        k = k + 1
+        if k > i then break end
+        total = total + x[k]
+      end
+      y[i] = total
+    ]]), operations([[
+      local k, total = 0, 0
+      local function following()
+        k = k + 1
+        if k <= i then return x[k] end
+      end
+      for value in following do total = total + value end
+      y[i] = total
+    ]]))
+  end)
+
+  it("of cheap branches has none left", function()
+    assert.same({ LOAD = 1, LT = 2, NEG = 1, SELECT = 2, STORE = 1, RETURN = 1 }, operations([[
+      local v = x[i]
+      if v < 0 then y[i] = -v elseif v > 1 then y[i] = 2 else y[i] = v end
+    ]]))
   end)
 end)
