@@ -157,6 +157,7 @@ static values run_setmetatable(evaluator *e, const pe_builtin *self, values argu
   if (table.kind == V_HOST) pe_refuse_sharing(e, table.name ? table.name : "a captured table");
   pe_check(e, pe_is_nil(e, pe_metamethod(e, table, "__metatable")), "cannot change a protected metatable",
            NULL);
+  if (pe_object_of(e, table)->token) pe_refuse(e, "give this table its metatable where it is made");
   pe_change(e, table)->metatable = metatable;
   return PE_VALUES(e, table);
 }

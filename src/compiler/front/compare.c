@@ -80,6 +80,7 @@ static ir_inst *is_identical(evaluator *e, value a, value b) {
     return left == right && left->access.array >= 0 ? pe_same_indices(e, a, b) : NULL;
   }
   if (a.kind == V_NIL || pe_same(a, b)) return ir_bool(e->now.kernel, true);
+  if (a.kind == V_OBJECT) return pe_are_copies(e, a, b);
   if (a.kind == V_HOST || a.kind == V_PLACE)
     return pe_op(e, IR_EQ, pe_host_identity(e, a), pe_host_identity(e, b));
   return ir_bool(e->now.kernel, false);

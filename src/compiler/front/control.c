@@ -5,6 +5,7 @@
 #include "compiler/front/evaluator.h"
 
 enum {
+  PLAIN_PASSES = 4,       /* before a loop's tables are separated */
   MAX_PASSES = 64,        /* before a loop's types count as never settling */
   MAX_SMALL_COPIES = 128, /* of any code, by unrolling that is not needed but only faster */
   MAX_OPEN_EXITS = 64,
@@ -70,6 +71,8 @@ static const bc_node *branch(evaluator *e, const bc_node *node, ir_inst *jumps) 
   if (node->loop && (node->next->loop != node->loop || node->jump->loop != node->loop))
     settle_exit(e, node->loop, jumps);
   if (pe_is_constant(jumps)) return take(e, node, jumps->integer);
+  if (frame->function->code[node->last].op != OP_FORPREP && pe_is_launch_constant(jumps))
+    e->now.last_switch = jumps;
   bool inside = nested_size(node, node->jump) < nested_size(node, node->next);
   values registers = pe_values(e, frame->registers.count, frame->registers.at);
   pe_branch other = pe_if(e, inside ? jumps : pe_op1(e, IR_NOT, jumps));
@@ -85,6 +88,7 @@ static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
   e->steps += node->last - node->first + 1;
   if (e->steps > MAX_STEPS || pe_size(e) > MAX_SIZE || e->arena->total > MAX_MEMORY) {
     e->learned = false;
+    e->now.last_switch = NULL;
     pe_refuse(e, "the kernel is too large to compile; split it into several launches");
   }
   if (node->heads_for) pe_for_enter(e, code[node->first].a);
@@ -190,9 +194,14 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
   ir_inst *inst = loop->inst = ir_new(e->now.kernel, IR_LOOP, IR_VOID, 0, NULL);
   inst->site = e->now.b.site;
   inst->integer = header->heads_for && pe_for_ends(e, frame->function->code[header->first].a);
+  if (loop->separates) frame->registers = pe_separate(e, live_registers(e, header), frame->mark);
   ir_region *outer = e->now.b.region;
   pe_edge edges[2] = {enter_loop(e, header, inst)};
   for (int pass = 0;; pass++) {
+    if (pass == PLAIN_PASSES && !loop->separates && e->now.heap.objects.count > frame->mark.objects) {
+      loop->separates = true;
+      longjmp(e->now.loop->again, 1);
+    }
     if (pass == MAX_PASSES)
       pe_need_unrolling(e, inst, "this loop builds or follows ever more tables; keep such data in an array");
     int serial = e->serial, size = pe_size(e);
@@ -202,6 +211,7 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
     frame->registers = pe_values(e, edges[0].values.count, edges[0].values.at);
     run_pass(e, header);
     if (e->now.dead) break;
+    if (loop->separates) frame->registers = pe_separate(e, frame->registers, frame->mark);
     edges[1] = (pe_edge){frame->registers, e->now.heap, e->now.b, 0};
     if (pe_join_loop(e, inst, edges, frame->mark)) break;
     discard_pass(e, serial, size);

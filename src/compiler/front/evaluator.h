@@ -70,10 +70,11 @@ typedef struct pe_object {
   values items;                /* keys 1, 2, ...; a cell has one */
   XPU_LIST(pe_field) fields;
   value metatable;
-  int local;     /* from 1: the items are in this local array of the IR, and only their count is here */
-  bool replaced; /* it was part of a struct until that part was assigned to */
-  int birth;     /* tells an object from others of its shape */
-  int stamp;     /* of the only heap that may change it in place */
+  ir_inst *token; /* unless it is NULL or 0, objects with the same token are one table */
+  int local;      /* from 1: the items are in this local array of the IR, and only their count is here */
+  bool replaced;  /* it was part of a struct until that part was assigned to */
+  int birth;      /* tells an object from others of its shape */
+  int stamp;      /* of the only heap that may change it in place */
 } pe_object;
 
 /* Object 0 is the iteration's random stream. */
@@ -141,6 +142,7 @@ typedef struct pe_loop {
   uint64_t path;
   ir_inst *inst; /* its latest form */
   pe_unrolling unrolling;
+  bool separates;     /* its tables: see aliases.c */
   const char *reason; /* what to say if unrolling fails */
 } pe_loop;
 
@@ -162,7 +164,8 @@ typedef struct evaluator {
   xpu_compiled *compiled;
   xpu_capture *capture;
   jmp_buf again;
-  bool learned; /* this attempt's code is out of date */
+  int switches_fixed; /* to see if a refusal was for code that this launch does not run */
+  bool learned;       /* this attempt's code is out of date */
   int serial;
   int64_t steps;
   xpu_text notes;
@@ -182,7 +185,8 @@ typedef struct evaluator {
     pe_frame *frame;
     pe_label *label;
     pe_active_loop *loop;
-    int unrolled; /* how many times the code at hand is being repeated */
+    ir_inst *last_switch; /* the latest condition that is the same for a whole launch */
+    int unrolled;         /* how many times the code at hand is being repeated */
     int accesses, depth;
     int discarded;           /* instructions of loop passes that were evaluated again */
     XPU_LIST(pe_fact) facts; /* by instruction */
@@ -331,6 +335,12 @@ static inline value pe_first(const evaluator *e, values list) {
   return e->now.dead ? pe_none : pe_at(list, 0);
 }
 
+/* Gives every reference to a table made since the mark a copy of its own (aliases.c). */
+values pe_separate(evaluator *e, values roots, pe_mark mark);
+ir_inst *pe_are_copies(evaluator *e, value a, value b);
+void pe_set_in_copies(evaluator *e, value table, value key, value item,
+                      void (*set)(evaluator *, value, value, value));
+
 /* Joins the edges into the current heap, adds phis to `block` and ends each edge with its jump. */
 values pe_join(evaluator *e, ir_inst *block, pe_edge *edges, int count, pe_mark mark);
 /* Joins edges[1], which repeats a loop, into edges[0], its header. If that changes nothing, ends the edge
@@ -474,6 +484,8 @@ value pe_place_get(evaluator *e, value place, value key);
 void pe_place_set(evaluator *e, value place, value key, value item);
 /* Steps into a place without reading it. V_NONE after a fault. */
 value pe_place_step(evaluator *e, value place, value key);
+/* Faults if the value is a reference to something that was overwritten after it was taken. */
+void pe_check_up_to_date(evaluator *e, value source);
 /* Whether two places of one kind have the same indices. */
 ir_inst *pe_same_indices(evaluator *e, value a, value b);
 /* A member of the xpu_dim of one of its open axes. */

@@ -126,6 +126,8 @@ typedef XPU_LIST(alternative) alternatives;
 
 static ir_inst *operand_for(join *j, int edge, ir_inst *inst, ir_type type, value whole, int code) {
   evaluator *e = j->e;
+  /* The integers of an object that is not there may yet be checked, when they turn into floats. */
+  if (!inst && type == IR_INT && whole.kind == V_NONE) return pe_int(e, 0);
   if (!inst) return ir_floating(e->now.kernel, IR_UNDEF, type, 0, 0);
   inst = on_edge(j, edge, inst);
   if (inst->type == type) return inst;
@@ -339,6 +341,13 @@ static pe_object *join_object(join *j, const pe_object **sources, column_step st
   }
   j->changed |= object.replaced != some->replaced;
   object.metatable = step(j, column);
+  bool has_token = false;
+  for (int edge = 0; edge < j->count; edge++) {
+    has_token |= sources[edge] && sources[edge]->token;
+    column[edge] =
+        !sources[edge] ? pe_none : pe_scalar(sources[edge]->token ? sources[edge]->token : pe_int(e, 0));
+  }
+  if (has_token) object.token = step(j, column).inst;
   ir_type item_type = common_item_type(j, sources);
   if (!item_type) {
     object.items = join_items(j, sources, step, column);

@@ -28,7 +28,7 @@ typedef struct copier {
   int *copies; /* by object: its id in the current heap, or 0 */
   ir_inst *(*leaf)(struct copier *c, ir_inst *inst);
   xpu_text shape;
-  bool met_local_array;
+  bool cannot_pass;
   ir_function *function;
   ir_list operands; /* that go into or come out of it */
   ir_inst *call;
@@ -39,7 +39,7 @@ static value copy_value(copier *c, value v);
 static void copy_object(copier *c, int id) {
   evaluator *e = c->e;
   pe_object object = pe_copy_object(e, c->from.objects.at[id]);
-  c->met_local_array |= object.local;
+  c->cannot_pass |= object.local || object.token;
   xpu_text_printf(&c->shape, "{%p %p %d %d ", (const void *)object.function, (const void *)object.type,
                   object.replaced, object.items.count);
   object.metatable = copy_value(c, object.metatable);
@@ -140,8 +140,8 @@ static outline *compile_helper(evaluator *e, bc_function *function, copier *in, 
     int *same = XPU_NEW(e->arena, int, count);
     for (int id = 0; id < count; id++) same[id] = id;
     copy_out(&out, &o, same, count);
-    function->history->must_inline = out.met_local_array;
-    if (out.met_local_array) pe_start_again(e);
+    function->history->must_inline = out.cannot_pass;
+    if (out.cannot_pass) pe_start_again(e);
     pe_end_function(e, o.function, out.operands);
   }
   XPU_PUSH(e->arena, e->now.kernel->helpers, o.function);
@@ -169,9 +169,9 @@ bool pe_outline(evaluator *e, bc_function *function, value closure, values argum
   outline *o = NULL;
   for (int k = 0; k < e->now.outlines.count; k++)
     if (strcmp(e->now.outlines.at[k]->signature, in.shape.data) == 0) o = e->now.outlines.at[k];
-  if (!o && !in.met_local_array) o = compile_helper(e, function, &in, inputs, wanted);
+  if (!o && !in.cannot_pass) o = compile_helper(e, function, &in, inputs, wanted);
   pe_else(e, &caller);
-  if (in.met_local_array) return false;
+  if (in.cannot_pass) return false;
 
   copier back = new_copier(e, o->heap, receive);
   back.call = ir_emit(&e->now.b, IR_CALL, IR_VOID, in.operands.count, in.operands.at);

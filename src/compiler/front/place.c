@@ -119,14 +119,32 @@ static bool is_scalar(const pe_place *place) { return !place->open_axes && xpu_i
 
 static const xpu_type tracker = {.kind = XPU_STRUCT};
 
-static void note_use(evaluator *e, pe_place *place, bool *use) {
+static bool is_within(const pe_place *place, const pe_place *whole) {
+  while (place && place != whole) place = place->parent;
+  return place;
+}
+
+static bool is_tracked(const pe_place *place) {
+  const pe_place *whole = place;
+  while (whole && !whole->overwritten) whole = whole->parent;
+  return whole && place->copied;
+}
+
+static int count_tracked(const evaluator *e) {
+  int count = 0;
+  for (int k = 0; k < e->places.count; k++) count += is_tracked(e->places.at[k]);
+  return count;
+}
+
+static void note_use(evaluator *e, bool *use) {
   if (*use) return;
+  int before = count_tracked(e);
   *use = true;
-  e->learned |= place->overwritten && place->copied;
+  e->learned |= count_tracked(e) != before;
 }
 
 static value track(evaluator *e, value place) {
-  if (place_of(place)->overwritten && place_of(place)->copied)
+  if (is_tracked(place.what))
     place.id =
         pe_new_object(e, V_OBJECT,
                       (pe_object){.type = &tracker, .items = PE_VALUES(e, place, pe_boolean(e, false))})
@@ -135,20 +153,22 @@ static value track(evaluator *e, value place) {
 }
 
 static void outdate_references(evaluator *e, value target, value source) {
-  note_use(e, place_of(target), &place_of(target)->overwritten);
+  note_use(e, &place_of(target)->overwritten);
   ir_inst *changes = source.what == target.what ? pe_op1(e, IR_NOT, pe_same_indices(e, source, target))
                                                 : ir_bool(e->now.kernel, true);
   for (value cell = {.kind = V_OBJECT}; cell.id < e->now.heap.objects.count; cell.id++) {
     const pe_object *object = pe_object_of(e, cell);
-    if (object->type != &tracker || object->items.at[0].what != target.what) continue;
-    ir_inst *hit = pe_op(e, IR_AND, changes, pe_same_indices(e, object->items.at[0], target));
+    if (object->type != &tracker || !is_within(object->items.at[0].what, target.what)) continue;
+    ir_inst *hit = pe_op(e, IR_AND, changes, pe_same_indices(e, target, object->items.at[0]));
     pe_change(e, cell)->items.at[1].inst = pe_op(e, IR_OR, object->items.at[1].inst, hit);
   }
 }
 
-static void check_up_to_date(evaluator *e, value source) {
-  if (source.kind != V_PLACE || !in_array(source.what)) return;
-  note_use(e, place_of(source), &place_of(source)->copied);
+void pe_check_up_to_date(evaluator *e, value source) {
+  if (source.kind != V_PLACE || !in_array(source.what) ||
+      (!place_of(source)->open_axes && place_of(source)->type->read_as))
+    return;
+  note_use(e, &place_of(source)->copied);
   if (source.id)
     pe_check(e, pe_op1(e, IR_NOT, pe_object_of(e, source)->items.at[1].inst),
              PE_FORMAT(
@@ -212,6 +232,7 @@ static void copy_element(evaluator *e, value row, ir_inst *first, value list, ir
 }
 
 static void store_row(evaluator *e, value row, value list) {
+  pe_check_up_to_date(e, list);
   ir_inst *first, *count;
   pe_place_bounds(e, row, &first, &count);
   ir_inst *list_first = pe_check_list(e, list, count, place_of(row)->access.name);
@@ -230,15 +251,12 @@ static void store_row(evaluator *e, value row, value list) {
 
 static values store(evaluator *e, value place, value item) {
   const pe_place *to = place.what;
-  if (!is_scalar(to)) {
-    PE_DISTRIBUTE_ALL(e, item, store(e, place, item));
-    check_up_to_date(e, item);
-    outdate_references(e, place, item);
-  }
+  if (!is_scalar(to)) PE_DISTRIBUTE_ALL(e, item, store(e, place, item));
   if (to->open_axes)
     store_row(e, place, item);
   else
     store_converted(e, place, pe_convert(e, to->type, item, to->access.name));
+  if (!is_scalar(to)) outdate_references(e, place, item);
   return (values){0};
 }
 

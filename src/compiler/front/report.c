@@ -1,6 +1,9 @@
 /* Refusals, which stop the compiler, and faults and checks, which stop an iteration that reaches them. */
 #include "compiler/front/evaluator.h"
 
+/* What is refused may lie behind `if verbose then`. So many such conditions are tried at their values. */
+enum { MAX_SWITCHES = 6 };
+
 void xpu_describe_place(xpu_text *text, const ir_site *site) {
   if (site->line)
     xpu_text_printf(text, "%s:%d: ", site->file, site->line);
@@ -19,6 +22,7 @@ void xpu_describe_callers(xpu_text *text, const ir_site *site) {
 
 void pe_refuse(evaluator *e, const char *format, ...) {
   if (e->learned) pe_start_again(e);
+  if (e->now.last_switch && e->switches_fixed++ < MAX_SWITCHES) pe_need_constant(e, e->now.last_switch, NULL);
   xpu_text text = {.arena = e->arena};
   const ir_site *site = e->now.b.site;
   if (site) xpu_describe_place(&text, site);

@@ -119,8 +119,11 @@ ir_inst *pe_check_list(evaluator *e, value list, ir_inst *count, const char *nam
     pe_place_bounds(e, list, &first, &length);
   else
     length = pe_raw_length(e, list).inst;
-  pe_check_range(e, length, count, count,
-                 PE_FORMAT(e, "the shapes differ: a list of \1 values does not fit '%s' (\1..\1)", name));
+  pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, pe_op(e, IR_EQ, length, count)));
+  pe_fault_showing(e,
+                   PE_FORMAT(e, "the shapes differ: '%s' takes a list of \1 values, but got one of \1", name),
+                   2, (ir_inst *[]){count, length});
+  pe_else(e, &branch);
   return first;
 }
 
@@ -140,6 +143,7 @@ value pe_convert(evaluator *e, const xpu_type *type, value from, const char *nam
   if (e->now.dead) return pe_none;
   PE_DISTRIBUTE(e, from, pe_convert(e, type, from, name));
   if (xpu_is_scalar(type)) return convert_scalar(e, type, from, name);
+  pe_check_up_to_date(e, from);
   return is_struct(type) ? convert_struct(e, type, from, name) : convert_fixed_array(e, type, from, name);
 }
 

@@ -177,7 +177,7 @@ static values set_varying(evaluator *e, value table, value key, value item) {
   return pe_close(e, label);
 }
 
-void pe_table_set(evaluator *e, value table, value key, value item) {
+static void set(evaluator *e, value table, value key, value item) {
   if (item.kind == V_NIL) item.id = 0;
   if (pe_is_fixed_key(e, &key)) {
     if (key.inst && key.inst->number != key.inst->number) pe_fault(e, "table index is NaN");
@@ -190,6 +190,11 @@ void pe_table_set(evaluator *e, value table, value key, value item) {
   }
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);
   set_varying(e, table, key, item);
+}
+
+void pe_table_set(evaluator *e, value table, value key, value item) {
+  pe_set_in_copies(e, table, key, item, set);
+  set(e, table, key, item);
 }
 
 ir_inst *pe_table_length(evaluator *e, value table) {

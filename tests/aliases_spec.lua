@@ -1,0 +1,79 @@
+-- Loops that pass tables from variable to variable keep Lua's sharing.
+local xpu = require("xpu")
+local agree = require("tests.oracle").agree
+local support = require("tests.support")
+
+describe("tables that a loop shuffles", function()
+  it("keep the best so far", function()
+    agree(11, function(i, emit)
+      local current = { x = 1.5 }
+      local best = current
+      for k = 1, i do
+        local trial = { x = (current.x * 7 + k) % 5 }
+        if trial.x < 3 then current = trial end
+        if current.x < best.x then best = current end
+      end
+      emit(current.x); emit(best.x); emit(best == current)
+      best.x = 9.5
+      emit(current.x)
+    end)
+  end)
+
+  it("see each other's stores while they are one table", function()
+    agree(19, function(i, emit)
+      local a, b, c = { 1, 2 }, { 3, 4 }, { 5, 6 }
+      for k = 1, i do
+        if a[1] > b[1] then a, b = b, a end
+        if b[1] > c[1] then b, c = c, b end
+        local reflected = { (a[1] + b[2] * c[1]) % 11, k }
+        if reflected[1] < c[1] then c = reflected elseif k % 2 == 0 then c, b = { a[1], 0 }, a else a = c end
+        b[k % 2 + 1] = b[1] + 1
+      end
+      for _, t in ipairs({ a, b, c }) do emit(t[1]); emit(t[2]); emit(t == b) end
+    end)
+  end)
+
+  it("may lie in other tables and in closures", function()
+    agree(13, function(i, emit)
+      local simplex, lowest = { { at = { 1 } }, { at = { 3 } }, { at = { 2 } } }, nil
+      local function note(vertex)
+        if not lowest or vertex.at[1] < lowest.at[1] then lowest = vertex end
+      end
+      for k = 1, i do
+        for a = 1, 2 do
+          for b = a + 1, 3 do
+            if simplex[b].at[1] < simplex[a].at[1] then simplex[a], simplex[b] = simplex[b], simplex[a] end
+          end
+        end
+        note(simplex[2])
+        simplex[k % 3 + 1] = { at = k % 4 == 0 and simplex[1].at or { (simplex[1].at[1] * 5 + k) % 7 } }
+        simplex[1].at[1] = simplex[1].at[1] + 1
+      end
+      for k = 1, 3 do emit(simplex[k].at[1]) end
+      emit(lowest.at[1])
+    end)
+  end)
+end)
+
+describe("references into arrays #compiled", function()
+  it("are refused as sources once overwritten, inside a table too", function()
+    local Point = xpu.struct({ { x = "f64" } })
+    local bodies = xpu.zeros(2, xpu.struct({ { pos = Point } }))
+    support.fails(function()
+      xpu.parallel_for(1, function() bodies[1], bodies[2] = { pos = bodies[2].pos }, { pos = bodies[1].pos } end)
+    end, "overwritten")
+  end)
+end)
+
+describe("code that a launch does not run", function()
+  it("may use what kernels cannot", function()
+    local function total(verbose)
+      return xpu.parallel_reduce(4, function(i)
+        if verbose then io.write(("%d\n"):format(i)) end
+        return i
+      end)
+    end
+    assert.equal(10, total(false))
+    if xpu.device().backend ~= "lua" then support.fails(function() total(true) end, "string") end
+  end)
+end)
