@@ -17,8 +17,9 @@ static const prove_update *accumulation(const xpu_verdict *verdict, const ir_ins
 
 /* It lies in the element type's range, as the load that it replaces was assumed to. */
 static ir_inst *identity(ir_kernel *kernel, const prove_update *update) {
-  ir_type type = update->load->type;
-  const xpu_type *element = &xpu_scalars[update->load->access->kind];
+  const ir_inst *load = update->loads.at[0];
+  ir_type type = load->type;
+  const xpu_type *element = &xpu_scalars[load->access->kind];
   ir_update kind = update->kind;
   if (ir_is_float(type))
     return ir_float(kernel, type,

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* A float counter stalls below 2^54 times its step, which with these steps still fits 64 bits. */
+/* A float counter stalls below 2^54 times its step, so with these steps it fits 64 bits even untested. */
 enum { FLOAT_STEP_BITS = 7, STEP_BITS = 40, COUNTER_BITS = PROVE_SAFE_BITS - 1 };
 
 typedef struct prove_guard_facts {
@@ -168,27 +168,39 @@ static bool is_invariant(const prove_launch *launch, const ir_inst *inst, const 
   return !place->varies || place->position < place_of(launch, loop)->position;
 }
 
-/* In a loop that tests at its end, the tests that a counter's next value passed hold for it in the next pass.
- */
-static const lin_fact *passed_tests(prove_launch *launch, const ir_inst *phi, const ir_inst *jump) {
-  const ir_inst *loop = phi->target, *next = jump->args.at[phi->integer];
-  const lin_fact *passed = NULL;
-  const prove_guard *start = place_of(launch, loop)->guard;
-  for (const prove_guard *guard = place_of(launch, jump)->guard; guard != start;
-       guard = prove_previous(guard)) {
-    const ir_inst *test = guard->inst;
-    bool holds = guard->holds;
-    for (; test->op == IR_NOT; test = test->args.at[0]) holds = !holds;
-    if (test->op != IR_LT && test->op != IR_LE) continue;
-    bool first = test->args.at[0] == next;
-    if (test->args.at[!first] != next || !is_invariant(launch, test->args.at[first], loop)) continue;
-    const prove_value *sides[2];
-    sides[!first] = prove_value_of(launch, phi);
-    sides[first] = prove_value_of(launch, test->args.at[first]);
-    prove_value outcome = prove_comparison(launch, test->op, sides[0], sides[1]);
-    passed = lin_both(launch->arena, passed, holds ? outcome.yes : outcome.no);
+/* What follows for `counter` if a test of `next` against something invariant had the outcome `holds`. */
+static const lin_fact *passed_test(prove_launch *launch, const ir_inst *test, bool holds, const ir_inst *loop,
+                                   const ir_inst *next, const lin_form *counter) {
+  ir_inst *const *args = test->args.at;
+  if (test->op == IR_NOT) return passed_test(launch, args[0], !holds, loop, next, counter);
+  if (test->op == IR_SELECT && is_invariant(launch, args[0], loop)) {
+    const prove_value *upward = prove_value_of(launch, args[0]);
+    if (upward->yes != &lin_never && upward->no != &lin_never) return NULL;
+    return passed_test(launch, args[upward->no == &lin_never ? 1 : 2], holds, loop, next, counter);
   }
-  return passed;
+  if (test->op != IR_LT && test->op != IR_LE) return NULL;
+  bool first = args[0] == next;
+  if (args[!first] != next || !is_invariant(launch, args[first], loop)) return NULL;
+  const prove_value own = {.form = counter}, *limit = prove_value_of(launch, args[first]);
+  prove_value outcome = prove_comparison(launch, test->op, first ? &own : limit, first ? limit : &own);
+  return holds ? outcome.yes : outcome.no;
+}
+
+/* After its first pass, a counter has passed the tests that a loop makes at its end. */
+static const lin_fact *passed_tests(prove_launch *launch, const ir_inst *phi, const lin_form *counter) {
+  const prove_place *loop = place_of(launch, phi->target);
+  const lin_fact *ways = &lin_never;
+  for (int k = 0; k < loop->jumps.count; k++) {
+    const ir_inst *jump = loop->jumps.at[k];
+    const lin_fact *passed = NULL;
+    for (const prove_guard *guard = place_of(launch, jump)->guard; guard != loop->guard;
+         guard = prove_previous(guard))
+      passed = lin_both(
+          launch->arena, passed,
+          passed_test(launch, guard->inst, guard->holds, phi->target, jump->args.at[phi->integer], counter));
+    ways = lin_either(launch->arena, ways, passed);
+  }
+  return ways;
 }
 
 /* Whether no pass takes a counter on once it has just left the safe numbers, so that it never goes farther.
@@ -207,33 +219,35 @@ static bool range_fits(lin_range range, int bits) {
   return lin_fits(range.least, bits) && lin_fits(range.greatest, bits);
 }
 
+/* Gives a counter its value, if it can have one. */
 static void count(prove_launch *launch, const ir_inst *phi) {
   xpu_arena *arena = launch->arena;
   const prove_place *place = place_of(launch, phi);
   const ir_inst *loop = phi->target;
   const lin_form *step = lin_scale(arena, prove_form_of(launch, place->step), place->falls ? -1 : 1, 0);
   const lin_form *start = step ? prove_form_of(launch, loop->args.at[phi->integer]) : NULL;
-  if (!start || launch->values[phi->id]) return;
-  lin_range steps = lin_range_of(step), starts = lin_range_of(start), range = {INT64_MIN, INT64_MAX};
-  bool modest = range_fits(starts, COUNTER_BITS) && (steps.least >= 0 || steps.greatest <= 0) &&
-                range_fits(steps, phi->type == IR_INT ? STEP_BITS : FLOAT_STEP_BITS);
-  if (phi->type != IR_INT) {
-    if (!modest) return;
-    range = (lin_range){INT64_MIN / 2, INT64_MAX / 2};
-  }
-  const lin_form *counter = lin_unknown(arena, range);
+  if (!start) return;
+  lin_range steps = lin_range_of(step), starts = lin_range_of(start);
+  bool rises = steps.least >= 0, is_float = phi->type != IR_INT;
+  bool modest =
+      range_fits(starts, COUNTER_BITS) && range_fits(steps, STEP_BITS) && (rises || steps.greatest <= 0);
+  const lin_form *counter =
+      lin_unknown(arena, (lin_range){INT64_MIN / (1 + is_float), INT64_MAX / (1 + is_float)});
+  const lin_fact *passed = passed_tests(launch, phi, counter);
+  const lin_fact *far = lin_below(arena, lin_constant(arena, (lin_wide)1 << COUNTER_BITS), 0,
+                                  lin_scale(arena, counter, rises ? 1 : -1, 0));
+  if (is_float &&
+      !(modest && (range_fits(steps, FLOAT_STEP_BITS) || lin_impossible(lin_both(arena, passed, far)))))
+    return;
+  if (launch->values[phi->id]) return;
+  prove_assign(launch, phi, (prove_value){.form = counter});
+
   const lin_form *passes =
       place->skips ? lin_unknown(arena, (lin_range){0, INT64_MAX}) : passes_of(launch, loop);
   const lin_form *exact = after_passes(arena, start, step, passes);
+  const lin_fact *tested = lin_either(arena, lin_equal(arena, counter, start), passed);
   lin_variable *variable = counter->terms[0].variable;
-  prove_assign(launch, phi, (prove_value){.form = counter});
-
-  const lin_fact *tested = lin_equal(arena, counter, start);
-  ir_list jumps = place_of(launch, loop)->jumps;
-  for (int k = 0; k < jumps.count; k++)
-    tested = lin_either(arena, tested, passed_tests(launch, phi, jumps.at[k]));
   variable->definition = lin_both(arena, tested, prove_equal_if_safe(arena, counter, exact));
-  bool rises = steps.least >= 0;
   if (!modest || !stays_safe(launch, loop, counter, rises ? 1 : -1)) return;
 
   const lin_fact *onward = rises ? lin_below(arena, start, 0, counter) : lin_below(arena, counter, 0, start);

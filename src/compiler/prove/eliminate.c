@@ -9,15 +9,6 @@
 /* The sum of two products of a factor and a constant must fit 128 bits. */
 enum { FACTOR_BITS = 60, CONSTANT_BITS = 64 };
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-  while (b) {
-    int64_t rest = a % b;
-    a = b;
-    b = rest;
-  }
-  return a;
-}
-
 static void copy_row(const lin_system *system, lin_row *to, const lin_row *from) {
   memmove(to, from, offsetof(lin_row, factors) + (size_t)system->columns * sizeof(int64_t));
 }
@@ -35,7 +26,7 @@ static void contradict(lin_system *system, uint64_t reasons) {
 static bool normalise(lin_system *system, lin_row *row) {
   int64_t divisor = 0;
   for (int c = 0; c < system->columns && divisor != 1; c++)
-    divisor = common_divisor(llabs(row->factors[c]), divisor);
+    divisor = lin_common_divisor(llabs(row->factors[c]), divisor);
   if (divisor == 0) {
     if (row->equality ? row->constant != 0 : row->constant < 0) contradict(system, row->reasons);
     return false;

@@ -58,12 +58,12 @@ static int sole_update(const prove_study *study, int array, const bool *accumula
  */
 static bool alone_by_chance(const prove_launch *launch, const prove_update *update) {
   const prove_study *study = launch->study;
+  const ir_inst *load = update->loads.at[0];
   unsigned ignored = study->used_axes;
-  for (int k = 0; k < update->load->args.count; k++)
-    ignored &= ~prove_place_of(study, update->load->args.at[k])->axes;
+  for (int k = 0; k < load->args.count; k++) ignored &= ~prove_place_of(study, load->args.at[k])->axes;
   for (int axis = 0; axis < study->kernel->rank; axis++)
     if (ignored >> axis & 1 && lin_range_of(launch->positions[axis]).greatest == 0)
-      return sole_update(study, update->load->access->array, NULL) >= 0;
+      return sole_update(study, load->access->array, NULL) >= 0;
   return false;
 }
 
@@ -73,8 +73,9 @@ static bool *find_accumulated(prove_launch *launch, const xpu_verdict *first) {
   for (int k = 0; k < study->updates.count; k++) {
     const prove_update *update = study->updates.at[k];
     bool wanted = first ? first->accumulated[k] : alone_by_chance(launch, update);
-    accumulated[k] =
-        (wanted || prove_contended(launch, update->load)) && prove_can_accumulate(launch, update);
+    for (int n = 0; n < update->loads.count && !wanted; n++)
+      wanted = prove_contended(launch, update->loads.at[n]);
+    accumulated[k] = wanted && prove_can_accumulate(launch, update);
   }
   return accumulated;
 }

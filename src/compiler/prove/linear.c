@@ -1,6 +1,8 @@
 /* Builds forms and facts. Factors, constants and terms are limited so that no range overflows 128 bits. */
 #include "compiler/prove/linear.h"
 
+#include <stdlib.h>
+
 enum { MOST_TERMS = 32, FACTOR_BITS = 56, CONSTANT_BITS = 64 };
 
 const lin_fact lin_never = {.kind = LIN_NEVER};
@@ -86,6 +88,13 @@ bool lin_same(const lin_form *a, const lin_form *b) {
     if (at == b->count || b->terms[at].factor != a->terms[k].factor) return false;
   }
   return true;
+}
+
+bool lin_incongruent(const lin_form *a, const lin_form *b) {
+  int64_t divisor = 0;
+  for (int k = 0; k < a->count; k++) divisor = lin_common_divisor(llabs(a->terms[k].factor), divisor);
+  for (int k = 0; k < b->count; k++) divisor = lin_common_divisor(llabs(b->terms[k].factor), divisor);
+  return divisor ? (a->constant - b->constant) % divisor != 0 : a->constant != b->constant;
 }
 
 static const lin_fact *new_fact(xpu_arena *arena, lin_fact fact) { return XPU_COPY(arena, &fact, 1); }

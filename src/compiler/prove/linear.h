@@ -62,9 +62,11 @@ const lin_form *lin_sum(xpu_arena *arena, const lin_form *a, lin_wide factor, co
 /* factor * a + offset */
 const lin_form *lin_scale(xpu_arena *arena, const lin_form *a, lin_wide factor, lin_wide offset);
 const lin_form *lin_prime(xpu_arena *arena, const lin_form *form);
-/* These two take no NULL. */
+/* These three take no NULL. */
 lin_range lin_range_of(const lin_form *form);
 bool lin_same(const lin_form *a, const lin_form *b);
+/* Whether the forms leave different remainders by a divisor of all their factors. */
+bool lin_incongruent(const lin_form *a, const lin_form *b);
 
 /* a + gap <= b. Like the others, it is NULL or &lin_never if the variables' bounds decide it. */
 const lin_fact *lin_below(xpu_arena *arena, const lin_form *a, lin_wide gap, const lin_form *b);
@@ -84,6 +86,15 @@ static inline lin_wide lin_min(lin_wide a, lin_wide b) { return a < b ? a : b; }
 static inline lin_wide lin_max(lin_wide a, lin_wide b) { return a < b ? b : a; }
 static inline bool lin_fits(lin_wide value, int bits) {
   return value >= -((lin_wide)1 << bits) && value <= (lin_wide)1 << bits;
+}
+/* Neither is negative. */
+static inline int64_t lin_common_divisor(int64_t a, int64_t b) {
+  while (b) {
+    int64_t rest = a % b;
+    a = b;
+    b = rest;
+  }
+  return a;
 }
 /* The divisor is positive. */
 static inline lin_wide lin_floor_divide(lin_wide value, lin_wide divisor) {

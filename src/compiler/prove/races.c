@@ -159,6 +159,9 @@ static bool may_meet(prove_launch *launch, const ir_inst *a, const ir_inst *b, t
   int alike = indexed_alike(launch, array, array_at(launch, b->access->array)) ? array->rank : 0;
   if (alike && !prove_overlap(field_of(a->access), field_of(b->access), 0)) return false;
   if (when == OTHER_ITERATION && plainly_owned(launch, a, b, alike)) return false;
+  for (int d = 0; d < alike; d++)
+    if (lin_incongruent(prove_form_of(launch, a->args.at[d]), prove_form_of(launch, b->args.at[d])))
+      return false;
   const lin_fact *meet = meeting(launch, a, b, alike, when != SAME_PASS);
   if (when == OTHER_ITERATION) meet = lin_both(arena, meet, iterations_differ(launch));
   /* Guards come second, because each that is consulted ties the proof to more of the arguments. */
@@ -170,11 +173,12 @@ static bool may_meet(prove_launch *launch, const ir_inst *a, const ir_inst *b, t
 }
 
 bool prove_can_accumulate(prove_launch *launch, const prove_update *update) {
-  const prove_place *load = prove_place_of(launch->study, update->load);
+  const prove_place *first = prove_place_of(launch->study, update->loads.at[0]);
   for (int k = 0; k < update->between.count; k++) {
     const ir_inst *write = update->between.at[k];
-    bool in_callee = prove_place_of(launch->study, write)->position < load->position;
-    if (may_meet(launch, update->load, write, in_callee ? ANY_TIME : SAME_PASS)) return false;
+    bool in_callee = prove_place_of(launch->study, write)->position < first->position;
+    for (int n = 0; n < update->loads.count; n++)
+      if (may_meet(launch, update->loads.at[n], write, in_callee ? ANY_TIME : SAME_PASS)) return false;
   }
   return true;
 }

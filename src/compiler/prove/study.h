@@ -48,7 +48,7 @@ typedef struct prove_check {
 typedef struct prove_update {
   int number;
   ir_update kind;
-  ir_inst *load;
+  ir_list loads; /* of one place; several if it is read in several branches */
   ir_list stores, between;
   ir_list overflow_checks;
 } prove_update;

@@ -12,13 +12,15 @@
 enum { CONTEST_STEPS = 4 };
 
 typedef struct mark {
-  const ir_inst *carries, *picks; /* the load for which it is a carrier; for which it picks an extreme */
+  int carries, picks; /* the attempt in which it is a carrier; in which it picks an extreme */
 } mark;
 
 typedef struct tracer {
   prove_study *study;
   xpu_arena *arena;
   mark *marks;
+  int attempt;
+  const ir_inst *load; /* the first of the update's */
   ir_list carriers;
   prove_update update;
   bool has_kind;
@@ -33,9 +35,7 @@ typedef struct contest {
 
 static prove_place *place_of(const tracer *t, const ir_inst *inst) { return prove_place_of(t->study, inst); }
 
-static bool carries(const tracer *t, const ir_inst *inst) {
-  return t->marks[inst->id].carries == t->update.load;
-}
+static bool carries(const tracer *t, const ir_inst *inst) { return t->marks[inst->id].carries == t->attempt; }
 
 static bool agree_on(tracer *t, ir_update kind) {
   if (t->has_kind && t->update.kind != kind) return false;
@@ -43,17 +43,20 @@ static bool agree_on(tracer *t, ir_update kind) {
   return t->has_kind = true;
 }
 
-/* Whether a store goes to the load's place, at most once for each time that the load runs. */
-static bool stores_back(const tracer *t, const ir_inst *store) {
-  const ir_inst *load = t->update.load;
-  return store->op == IR_STORE && store->access == load->access &&
-         !memcmp(store->args.at, load->args.at, (size_t)load->args.count * sizeof(ir_inst *)) &&
-         !place_of(t, store)->update && place_of(t, store)->loop == place_of(t, load)->loop;
+/* Whether an access that no update has claimed is to the load's place, in the same pass of the same loop. */
+static bool is_same_place(const tracer *t, const ir_inst *inst) {
+  return inst->access == t->load->access && inst->args.count >= t->load->args.count &&
+         !memcmp(inst->args.at, t->load->args.at, (size_t)t->load->args.count * sizeof(ir_inst *)) &&
+         !place_of(t, inst)->update && place_of(t, inst)->loop == place_of(t, t->load)->loop;
+}
+
+static bool stores_back(const tracer *t, const ir_inst *inst) {
+  return inst->op == IR_STORE && is_same_place(t, inst);
 }
 
 static void add_carrier(tracer *t, ir_inst *inst) {
   if (carries(t, inst)) return;
-  t->marks[inst->id].carries = t->update.load;
+  t->marks[inst->id].carries = t->attempt;
   XPU_PUSH(t->arena, t->carriers, inst);
 }
 
@@ -69,13 +72,13 @@ static bool passes_on(const tracer *t, const ir_inst *user) {
   case IR_SELECT:
   case IR_ROUND_F32:
   case IR_TO_FLOAT: return true;
-  case IR_TO_INT: return t->update.load->type == IR_INT;
+  case IR_TO_INT: return t->load->type == IR_INT;
   default: return false;
   }
 }
 
 static void gather_carriers(tracer *t) {
-  add_carrier(t, t->update.load);
+  for (int k = 0; k < t->update.loads.count; k++) add_carrier(t, t->update.loads.at[k]);
   for (int c = 0; c < t->carriers.count; c++) {
     const ir_inst *carrier = t->carriers.at[c];
     ir_list users = place_of(t, carrier)->users;
@@ -106,7 +109,7 @@ static bool leaves_like(tracer *t, const ir_inst *inst, const ir_inst *exit, con
   for (int k = 0; k < exit->args.count; k++) {
     if (inst->args.at[k] == exit->args.at[k]) continue;
     if (!is_pick(c, inst->args.at[k], exit->args.at[k])) return false;
-    t->marks[inst->id].picks = t->update.load;
+    t->marks[inst->id].picks = t->attempt;
   }
   return true;
 }
@@ -132,7 +135,7 @@ static bool takes_rival(tracer *t, ir_inst *user, contest c, bool outcome) {
   if (!c.tells[outcome]) return false;
   if (user->op == IR_SELECT) {
     if (!is_pick(c, user->args.at[2 - outcome], user->args.at[1 + outcome])) return false;
-    t->marks[user->id].picks = t->update.load;
+    t->marks[user->id].picks = t->attempt;
   } else {
     ir_inst *sides[] = {user->next, user->body.first}, *exit = sides[!outcome];
     while (ir_is(exit, IR_PURE)) exit = exit->next;
@@ -142,6 +145,17 @@ static bool takes_rival(tracer *t, ir_inst *user, contest c, bool outcome) {
   return agree_on(t, outcome == c.greater_when ? IR_UPDATE_MAX : IR_UPDATE_MIN);
 }
 
+/* Whether a SELECT serves only to check that the rival, if it wins, converts exactly. */
+static bool checks_rival(const tracer *t, const ir_inst *user, contest c) {
+  ir_list users = place_of(t, user)->users;
+  if (user->op != IR_SELECT || users.count != 1 || users.at[0]->op != IR_CHECK_RANGE ||
+      users.at[0]->args.at[1]->op != IR_CONST)
+    return false;
+  ir_inst *const *args = user->args.at;
+  return (is_pick(c, args[1], c.carrier) && args[2]->op == IR_CONST) ||
+         (is_pick(c, args[2], c.carrier) && args[1]->op == IR_CONST);
+}
+
 static bool only_picks_extreme(tracer *t, const ir_inst *condition, contest c) {
   ir_list users = place_of(t, condition)->users;
   for (int u = 0; u < users.count; u++) {
@@ -149,7 +163,8 @@ static bool only_picks_extreme(tracer *t, const ir_inst *condition, contest c) {
     contest next = c;
     if (user->op == IR_SELECT || user->op == IR_IF) {
       if (user->args.at[0] != condition) return false;
-      if (!takes_rival(t, user, c, true) && !takes_rival(t, user, c, false)) return false;
+      if (!checks_rival(t, user, c) && !takes_rival(t, user, c, true) && !takes_rival(t, user, c, false))
+        return false;
       continue;
     }
     if (user->op == IR_NOT) {
@@ -165,7 +180,7 @@ static bool only_picks_extreme(tracer *t, const ir_inst *condition, contest c) {
 }
 
 static bool checks_element_range(const tracer *t, const ir_inst *check) {
-  const xpu_type *type = &xpu_scalars[t->update.load->access->kind];
+  const xpu_type *type = &xpu_scalars[t->load->access->kind];
   const ir_inst *least = check->args.at[1], *greatest = check->args.at[2];
   return least->op == IR_CONST && greatest->op == IR_CONST && least->type == IR_INT &&
          least->integer == type->least && greatest->integer == type->greatest;
@@ -223,7 +238,7 @@ static bool only_checked(const tracer *t, const ir_inst *inst) {
 static bool checks_amount(const tracer *t, const ir_inst *carrier, const ir_inst *user) {
   ir_inst *const *args = user->args.at;
   if (user->op == IR_EQ && args[0] == args[1]) return only_checked(t, user);
-  if (t->update.load->type != IR_INT || carrier->type == IR_INT) return false;
+  if (t->load->type != IR_INT || carrier->type == IR_INT) return false;
   ir_list users = place_of(t, user)->users;
   switch (user->op) {
   case IR_FLOOR:
@@ -256,7 +271,7 @@ static bool all_senders_carry(const tracer *t, const ir_inst *phi) {
   const ir_inst *construct = phi->target;
   ir_list jumps = place_of(t, construct)->jumps;
   for (int k = 0; k < jumps.count; k++)
-    if (!carries(t, jumps.at[k]->args.at[phi->integer]) && t->marks[jumps.at[k]->id].picks != t->update.load)
+    if (!carries(t, jumps.at[k]->args.at[phi->integer]) && t->marks[jumps.at[k]->id].picks != t->attempt)
       return false;
   return construct->op == IR_BLOCK || carries(t, construct->args.at[phi->integer]);
 }
@@ -267,16 +282,20 @@ static bool is_well_made(tracer *t, const ir_inst *carrier) {
       [IR_ADD] = IR_UPDATE_ADD, [IR_SUB] = IR_UPDATE_ADD, [IR_MIN] = IR_UPDATE_MIN, [IR_MAX] = IR_UPDATE_MAX,
       [IR_AND] = IR_UPDATE_AND, [IR_OR] = IR_UPDATE_OR,   [IR_XOR] = IR_UPDATE_XOR};
   ir_inst *const *args = carrier->args.at;
-  if (carrier == t->update.load || carrier->args.count == 1) return true;
+  if (carrier->op == IR_LOAD || carrier->args.count == 1) return true;
   if (carrier->op == IR_PHI) return all_senders_carry(t, carrier);
   if (carrier->op == IR_SELECT)
-    return t->marks[carrier->id].picks == t->update.load || (carries(t, args[1]) && carries(t, args[2]));
+    return t->marks[carrier->id].picks == t->attempt || (carries(t, args[1]) && carries(t, args[2]));
   bool in_second = carries(t, args[1]);
   return carries(t, args[0]) != in_second && !(in_second && carrier->op == IR_SUB) &&
          agree_on(t, kinds[carrier->op]);
 }
 
-static bool is_update(tracer *t) {
+static bool is_update(tracer *t, ir_list loads) {
+  t->attempt++;
+  t->update = (prove_update){.loads = loads};
+  t->carriers.count = 0;
+  t->has_kind = false;
   gather_carriers(t);
   for (int c = 0; c < t->carriers.count; c++) {
     ir_list users = place_of(t, t->carriers.at[c])->users;
@@ -285,7 +304,9 @@ static bool is_update(tracer *t) {
   }
   for (int c = 0; c < t->carriers.count; c++)
     if (!is_well_made(t, t->carriers.at[c])) return false;
-  return t->has_kind && t->update.stores.count > 0;
+  /* Storing a value back as it was adds nothing to it. */
+  if (!t->has_kind) t->update.kind = t->load->type == IR_BOOL ? IR_UPDATE_OR : IR_UPDATE_ADD;
+  return t->update.stores.count > 0;
 }
 
 /* Whether a jump out of `branch`, in `region`, goes on after the load and not after the store. */
@@ -295,7 +316,7 @@ static bool rejoins(const tracer *t, ir_region region, const prove_place *branch
     if (inst->op != IR_JUMP) continue;
     const prove_place *target = place_of(t, inst->target);
     int resume = inst->target->op == IR_LOOP ? target->position : target->end;
-    if (target->position < branch->position && resume > place_of(t, t->update.load)->position &&
+    if (target->position < branch->position && resume > place_of(t, t->load)->position &&
         resume < store->position)
       return true;
   }
@@ -304,8 +325,7 @@ static bool rejoins(const tracer *t, ir_region region, const prove_place *branch
 
 static bool may_come_between(const tracer *t, const ir_inst *inst, const ir_inst *store) {
   const prove_place *place = place_of(t, inst), *last = place_of(t, store);
-  if (place->position < place_of(t, t->update.load)->position || place->position >= last->position)
-    return false;
+  if (place->position < place_of(t, t->load)->position || place->position >= last->position) return false;
   for (const ir_inst *outer = place->parent; outer && place->end < last->position; outer = place->parent) {
     place = place_of(t, outer);
     if (outer->op == IR_IF && place->end < last->position && !rejoins(t, outer->body, place, last))
@@ -344,19 +364,28 @@ static void record_update(tracer *t) {
   if (update->kind != IR_UPDATE_ADD) update->overflow_checks.count = 0;
   for (int k = 0; k < update->overflow_checks.count; k++)
     place_of(t, update->overflow_checks.at[k])->provisional = true;
-  place_of(t, update->load)->update = update;
+  for (int k = 0; k < update->loads.count; k++) place_of(t, update->loads.at[k])->update = update;
   for (int k = 0; k < update->stores.count; k++) place_of(t, update->stores.at[k])->update = update;
+}
+
+/* Tries a load alone, and then with those that read its place before it is stored, as branches may. */
+static void trace(tracer *t, ir_list touches, int first) {
+  t->load = touches.at[first];
+  ir_list loads = {0};
+  int k = first;
+  for (; k < touches.count && !stores_back(t, touches.at[k]); k++)
+    if (touches.at[k]->op == IR_LOAD && is_same_place(t, touches.at[k]))
+      XPU_PUSH(t->arena, loads, touches.at[k]);
+  if (k == touches.count) return;
+  if (is_update(t, (ir_list){loads.at, 1, 1}) || (loads.count > 1 && is_update(t, loads))) record_update(t);
 }
 
 void prove_find_updates(prove_study *study) {
   const ir_kernel *kernel = study->kernel;
   tracer t = {study, kernel->arena, .marks = XPU_NEW(kernel->arena, mark, kernel->inst_count)};
   for (int a = 0; a < kernel->arrays.count; a++) {
-    for (int k = 0; k < study->touches[a].count && kernel->arrays.at[a].written; k++) {
-      t.update = (prove_update){.load = study->touches[a].at[k]};
-      t.carriers.count = 0;
-      t.has_kind = false;
-      if (t.update.load->op == IR_LOAD && is_update(&t)) record_update(&t);
-    }
+    ir_list touches = study->touches[a];
+    for (int k = 0; k < touches.count && kernel->arrays.at[a].written; k++)
+      if (touches.at[k]->op == IR_LOAD && !place_of(&t, touches.at[k])->update) trace(&t, touches, k);
   }
 }
