@@ -1,0 +1,106 @@
+-- Checks: a launch drops those that it proves, keeps all that can fail, and seldom recompiles for either.
+local xpu = require("xpu")
+local support = require("tests.support")
+
+local math, range = math, xpu.range
+
+local function remaining(...)
+  return select(2, xpu.inspect(...).notes:gsub("a check remains", ""))
+end
+
+describe("the proof of checks #once #compiled", function()
+  local n, m, float_n, zero = 100, 30, 100.0, 0
+  local x, y, a, flat = xpu.zeros(n), xpu.zeros(n), xpu.zeros(n, m), xpu.zeros(n * m)
+  local ghosts, palette = xpu.zeros(range(0, n + 1)), xpu.zeros(256)
+  local bytes, index = xpu.zeros(n, "u8"), xpu.ones(n, "i64")
+
+  -- Each has the number of checks that must remain.
+  local cases = {
+    { 0, "a stencil with ghost cells", function(i) y[i] = ghosts[i - 1] + ghosts[i + 1] end },
+    { 0, "neighbours under a branch", function(i) if i > 1 and i < n then y[i] = x[i - 1] + x[i + 1] end end },
+    { 0, "neighbours after an exit", function(i)
+      if i == 1 or i == float_n then return end
+      y[i] = x[i - 1] + x[i + 1]
+    end },
+    { 0, "clamped and periodic neighbours", function(i)
+      y[i] = x[math.max(i - 1, 1)] + x[i % n + 1] + x[(i - 2) % float_n + 1] + x[i == n and 1 or i + 1]
+    end },
+    { 0, "a flattened index", function(i) for j = 1, m do flat[(i - 1) * m + j] = a[i][j] end end },
+    { 0, "triangular loops", function(i)
+      for j = 1, i do y[i] = y[i] + x[i - j + 1] end
+      for j = float_n, i + 1, -1 do y[i] = y[i] + x[j - i] end
+    end },
+    { 0, "a while loop", function(i)
+      local j = i
+      while j >= 1 and x[j] > 0 do j = j - 1 end
+      y[i] = j
+    end },
+    { 0, "a table indexed by a byte", function(i) y[i] = palette[bytes[i] + 1] + palette[(index[i] & 255) + 1] end },
+    { 0, "data that was tested", function(i) if index[i] >= 0 and index[i] < n then y[i] = x[index[i] + 1] end end },
+    { 0, "data that was clamped", function(i) y[i] = x[math.min(math.max(index[i], 1), n)] end },
+    { 0, "narrow stores that fit", function(i) bytes[i] = i * 2 + bytes[i] // 8 end },
+    { 0, "divisors that are not zero", function(i) index[i] = index[i] // m + index[i] % i end },
+    { 0, "floats that are integers", function(i) y[i] = x[float_n + 1 - i] + x[math.ceil(i / 2)] end },
+    { 0, "a branch that this launch never takes", function(i) if zero > 0 then y[i + n] = 1 end end },
+    { 1, "one index too far", function(i) y[i] = x[i + 1] end },
+    { 1, "a guard that is off by one", function(i) if i <= n then y[i] = x[i + 1] end end },
+    { 1, "an index from data", function(i) y[i] = x[index[i]] end },
+    { 1, "a guard that wraps round", function(i)
+      if index[i] >= 1 and index[i] + 1 <= n then y[i] = x[index[i]] end
+    end },
+    { 1, "the size of the least integer", function(i) y[i] = x[math.min(math.abs(index[i]), n - 1) + 1] end },
+    { 1, "a narrow store that may not fit", function(i) bytes[i] = i * 3 end },
+    { 1, "a divisor that may be zero", function(i) index[i] = m // (i - 7) end },
+    { 1, "a float that may be a fraction", function(i) y[i] = x[(i + 1) / 2] end },
+  }
+  for _, case in ipairs(cases) do
+    it(("leaves %d in %s"):format(case[1], case[2]), function()
+      assert.equal(case[1], remaining(n, case[3]))
+    end)
+  end
+end)
+
+describe("a check", function()
+  local function builds()
+    local stats = xpu.stats()
+    return stats.compiles + stats.cache_hits
+  end
+
+  it("that was dropped returns when a launch needs it", function()
+    local function fill(y, count, shift)
+      xpu.parallel_for(count, function(i) y[i + shift] = i end)
+    end
+    local y = xpu.zeros(8)
+    fill(y, 8, 0)
+    support.fails(function() fill(y, 9, 0) end, "checks_spec.lua:%d+: ", "index 9 ")
+    support.fails(function() fill(y, 8, -1) end, "index 0 ")
+    support.fails(function() fill(xpu.zeros(7), 8, 0) end, "index 8 ")
+    support.fails(function() fill(y, 8, math.maxinteger) end, "index %-9223372036854775808 ")
+    fill(y, 4, 4)
+    assert.same({ 1, 4 }, { y[5], y[8] })
+  end)
+
+  it("that cannot be proved raises nothing until it fails", function()
+    local x, y = xpu.array({ 1, 1, 0 }), xpu.zeros(3)
+    local function next_of(i) if x[i] > 0 then y[i] = x[i + 1] end end
+    xpu.parallel_for(3, next_of)
+    assert.same({ 1, 0, 0 }, y:totable())
+    x[3] = 1
+    support.fails(function() xpu.parallel_for(3, next_of) end, "index 4 ")
+  end)
+
+  it("costs no compilation for new extents and numbers, even after a tiny launch #compiled", function()
+    local compiled = 0
+    for _, n in ipairs({ 1, 2, 1000, 37 }) do
+      local x, y, index = xpu.ones(n), xpu.zeros(n), xpu.ones(n, "i32")
+      local before = builds()
+      xpu.parallel_for(n, function(i)
+        if i > 1 then y[i] = x[i - 1] + x[index[i]] end
+        for j = i + 1, n do y[i] = y[i] + x[j] * x[index[j]] end
+      end)
+      compiled = compiled + builds() - before
+      assert.equal(n > 1 and 2 or 0, y[n])
+    end
+    assert.equal(1, compiled)
+  end)
+end)

@@ -1,0 +1,326 @@
+-- The race rules: which loops run as they stand, which are accumulated, and which are refused.
+local xpu = require("xpu")
+local support = require("tests.support")
+local patterns = require("tests.patterns")
+
+local error, math, range = error, math, xpu.range
+
+local function notes(...)
+  return xpu.inspect(...).notes
+end
+
+local function builds()
+  local stats = xpu.stats()
+  return stats.compiles + stats.cache_hits
+end
+
+local Vec = xpu.struct({ { x = "f64" }, { y = "f64" } })
+local Body = xpu.struct({ { pos = Vec }, { vel = Vec }, { tags = { "i32", 4 } } })
+
+describe("the proof of ownership #once #compiled", function()
+  local n, m = 64, 48
+  local x, y, flat = xpu.zeros(n), xpu.zeros(2 * n), xpu.zeros(n * m)
+  local a, square, index = xpu.zeros(n, m), xpu.zeros(n, n), xpu.ones(n, "i64")
+  local bodies = xpu.zeros(n, Body)
+  local k, h, colour, float_m = 5, 8, 1, m + 0.0
+  local same, transposed, reshaped = a, a:transpose(), a:reshape(n * m)
+  local odd, even = y:slice(range(1, 2 * n, 2)), y:slice(range(2, 2 * n, 2))
+  local ahead, inner = x:slice(range(2, n)), a:slice(range(2, n - 1), range(2, m - 1))
+  local xs, ys = bodies:field("pos"):field("x"), bodies:field("pos"):field("y")
+  local interior = { range(2, n - 1), range(2, m - 1) }
+
+  local function halve(container, key)
+    container[key] = container[key] / 2
+  end
+  local function relax(i, j)
+    a[i][j] = (a[i - 1][j] + a[i + 1][j] + a[i][j - 1] + a[i][j + 1]) / 4
+  end
+  local function eliminate(i)
+    local factor = square[i][k] / square[k][k]
+    for j = k, n do square[i][j] = square[i][j] - factor * square[k][j] end
+  end
+  local function butterfly(i, span)
+    local low = (i - 1) // h * 2 * h + (i - 1) % h + 1
+    x[low], x[low + span] = x[low] + x[low + span], x[low] - x[low + span]
+  end
+  local function reverse(i)
+    x[i], x[n + 1 - i] = x[n + 1 - i], x[i]
+  end
+  local function flattened(i, j)
+    halve(flat, (i - 1) * m + j)
+  end
+
+  local owned = {
+    { "a flattened index", { n, m }, flattened },
+    { "a flattened index with a float width", { n, m }, function(i, j) halve(flat, (i - 1) * float_m + j) end },
+    { "a flattened row", n, function(i) for j = 1, m do flattened(i, j) end end },
+    { "a flattened column", m, function(j) for i = n, 1, -1 do flattened(i, j) end end },
+    { "a loop over floats", n, function(i) for j = (i - 1) * float_m + 1, i * float_m do halve(flat, j) end end },
+    { "a loop with a float step", n, function(i) for j = i, n * m, 4 * float_m do halve(flat, j) end end },
+    { "a running index", n, function(i)
+      local at = (i - 1) * m
+      for _ = 1, m do
+        at = at + 1
+        halve(flat, at)
+      end
+    end },
+    { "a strided while loop", h, function(i)
+      while i <= n do
+        halve(x, i)
+        i = i + h
+      end
+    end },
+    { "blocks with a short last one", 10, function(b)
+      for j = (b - 1) * 7 + 1, math.min(b * 7, n) do halve(x, j) end
+    end },
+    { "pairs", n, function(i) y[2 * i], y[2 * i - 1] = y[2 * i - 1], y[2 * i] end },
+    { "a stepped range", range(2, n - 1, 2), function(i) x[i] = x[i - 1] + x[i + 1] end },
+    { "red-black by a test", interior, function(i, j) if (i + j) % 2 == colour then relax(i, j) end end },
+    { "red-black by arithmetic", { range(2, n - 1), range(2, m // 2 - 1) }, function(i, j)
+      relax(i, 2 * j - (i + colour) % 2)
+    end },
+    { "red-black by an inner loop", range(2, n - 1), function(i)
+      for j = 2 + (i + colour) % 2, m - 1, 2 do relax(i, j) end
+    end },
+    { "red-black on a flat grid", interior, function(i, j)
+      local at = (i - 1) * m + j
+      if (i + j) % 2 == colour then flat[at] = flat[at - 1] + flat[at + 1] + flat[at - m] + flat[at + m] end
+    end },
+    { "a row with a column from data", n, function(i) halve(a[i], index[i]) end },
+    { "a shift from data", n, function(i) halve(y, i + index[1]) end },
+    { "a reversal", n // 2, reverse },
+    { "a transposition", n, function(i)
+      for j = i + 1, n do square[i][j], square[j][i] = square[j][i], square[i][j] end
+    end },
+    { "a transposition with an early exit", { n, n }, function(i, j)
+      if j <= i then return end
+      square[i][j], square[j][i] = square[j][i], square[i][j]
+    end },
+    { "rows below a pivot", range(k + 1, n), eliminate },
+    { "rows other than a pivot", n, function(i) if i ~= k then eliminate(i) end end },
+    { "ghost cells", n, function(i) a[i][1], a[i][m] = a[i][m - 1], a[i][2] end },
+    { "ghost cells at either end", n, function(i) if i == 1 or i == n then x[i] = x[i == 1 and 2 or n - 1] end end },
+    { "a single writer", n, function(i) if i == 1 then halve(x, 1) end end },
+    { "butterflies", n // 2, function(i) butterfly(i, h) end },
+    { "a bitonic exchange", n, function(i)
+      local partner = ((i - 1) ~ h) + 1
+      if partner > i and x[i] > x[partner] then x[i], x[partner] = x[partner], x[i] end
+    end },
+    { "a step of a tree sum", h, function(i) x[i] = x[i] * x[i + h] end },
+    { "a row and column from a flat index", n * m, function(i) halve(a[(i - 1) // m + 1], (i - 1) % m + 1) end },
+    { "the same by math.floor", n * m, function(i) halve(a[math.floor((i - 1) / m) + 1], (i - 1) % m + 1) end },
+    { "a rotation", n, function(i) halve(x, (i + k) % n + 1) end },
+    { "different fields", n, function(i) for j = 1, n do bodies[i].vel.x = bodies[i].vel.x * bodies[j].pos.x end end },
+    { "different elements of a fixed array", n, function(i) bodies[i].tags[1] = bodies[index[i]].tags[2] end },
+    { "views of different fields", n, function(i) xs[i] = ys[index[i]] end },
+    { "interleaved views", n, function(i) odd[i] = even[index[i]] end },
+    { "one array as input and output", a.shape, function(i, j) a[i][j] = 2 * same[i][j] end },
+    { "a transposed view", a.shape, function(i, j) a[i][j] = 2 * transposed[j][i] end },
+    { "a reshaped view", a.shape, function(i, j) a[i][j] = 2 * reshaped[(i - 1) * m + j] end },
+    { "a slice", inner.shape, function(i, j) inner[i][j] = 2 * a[i + 1][j + 1] end },
+    { "a single iteration", 1, function() for i = 2, n do x[i] = x[i] * x[i - 1] end end },
+  }
+  for _, case in ipairs(owned) do
+    it("accepts " .. case[1], function()
+      local text = notes(case[2], case[3])
+      support.matches(text, "is owned")
+      assert.is_nil(text:find("is scattered") or text:find("is accumulated"))
+    end)
+  end
+
+  local refused = {
+    { "a stencil in place", interior, relax },
+    { "a recurrence", range(2, n), function(i) x[i] = x[i] + x[i - 1] end },
+    { "rows that overlap", { n - 1, m + 1 }, flattened },
+    { "a reversal over the whole range", n, reverse },
+    { "rows that include the pivot", range(k, n), eliminate },
+    { "butterflies of the wrong span", n // 2, function(i) butterfly(i, h - 1) end },
+    { "an index that wraps round", n, function(i) halve(x, i * (1 << 62) * 4 + 1) end },
+    { "an index that is rounded", n, function(i) halve(y, (i + 2 ^ 54) - 2 ^ 54 + 2) end },
+    { "an axis that the index ignores", { n, 2 }, function(i) halve(x, i) end },
+    { "a shifted view", n - 1, function(i) ahead[i] = x[i] end },
+    { "a transposition through a view", { m, m }, function(i, j) a[i][j] = transposed[i][j] end },
+    { "a field and a view of it", n, function(i) xs[i] = bodies[index[i]].pos.x end },
+    { "a scatter that is read", n, function(i) x[index[i]] = x[i] end },
+    { "a product", n, function(i) x[1] = x[1] * y[i] end },
+    { "a subtraction from the other side", n, function(i) x[1] = y[i] - x[1] end },
+    { "a doubling", n, function() x[1] = x[1] + x[1] end },
+    { "two kinds of update", n, function(i) x[1] = x[1] + 1; x[1] = math.max(x[1], y[i]) end },
+    { "an update and a store", n, function(i) if i == 1 then x[1] = 0 else x[1] = x[1] + 1 end end },
+    { "a counter whose value is used", n, function(i) index[1] = index[1] + 1; x[index[1]] = i end },
+    { "a sum with a limit", n, function(i) if x[1] < 10 then x[1] = x[1] + y[i] end end },
+    { "a sum that is asserted on", n, function(i) local sum = x[1] + y[i]; if sum > 9 then error("full") end x[1] = sum end },
+    { "a maximum with its place", n, function(i) if y[i] > x[1] then x[1], index[1] = y[i], i end end },
+    { "a maximum of something else", n, function(i) if y[i] > x[1] then x[1] = y[i + 1] end end },
+    { "updates at once of places that may be one", n, function(i)
+      local p, q = index[i], index[n + 1 - i]
+      x[p], x[q] = x[p] + 1, x[q] + 1
+    end },
+    { "a read of what is updated atomically", n, function(i) xpu.atomic.add(x, 1, 1); y[i] = x[1] end },
+  }
+  for _, case in ipairs(refused) do
+    it("refuses " .. case[1], function()
+      support.fails(function() notes(case[2], case[3]) end, "^tests/races_spec.lua:%d+: possible race")
+    end)
+  end
+
+  local accumulated = {
+    { "with the element last", function(i) x[index[i]] = y[i] + x[index[i]] end },
+    { "with several terms", function(i) x[1] = x[1] + y[i] - y[i + 1] end },
+    { "in both arms of a branch", function(i)
+      local old = x[1]
+      if y[i] > 0 then x[1] = old + y[i] else x[1] = old - 1 end
+    end },
+    { "by a choice of values", function(i) x[1] = y[i] > 0 and x[1] + 1 or x[1] end },
+    { "through a local in a loop", function(i)
+      local sum = x[1]
+      for j = 1, m do sum = sum + a[i][j] end
+      x[1] = sum
+    end },
+    { "at once in places that differ", function(i) for j = i + 1, n do x[i], x[j] = x[i] + y[j], x[j] - y[j] end end },
+    { "by nothing", function() index[1] = index[1] + 0 end },
+    { "as a float in an integer", function() index[1] = index[1] + 1.0 end },
+    { "as a branch in a loop", function(i) for j = 1, m do if x[j] <= a[i][j] then x[j] = a[i][j] end end end },
+    { "as a branch with more conditions", function(i) if i > 1 and y[i] < x[1] and y[i] > 0 then x[1] = y[i] end end },
+    { "as an early exit", function(i)
+      if y[i] <= x[1] then return end
+      x[1] = y[i]
+    end },
+    { "as a choice of the greater", function(i) x[1] = y[i] > x[1] and y[i] or x[1] end },
+    { "as a branch on an integer", function(i) if index[i] > x[1] then x[1] = index[i] end end },
+    { "as a branch on a fixed integer", function() if x[1] < k then x[1] = k end end },
+    { "as a local that takes an integer", function(i)
+      local best = x[1]
+      if index[i] > best then best = index[i] end
+      x[1] = best
+    end },
+    { "by math.max of an integer", function(i) x[1] = math.max(x[1], index[i]) end },
+    { "by math.min of three", function(i) x[1] = math.min(y[i], x[1], y[i + 1]) end },
+    { "beside an atomic", function(i) x[1] = x[1] + 1; xpu.atomic.add(x, index[i], 1) end },
+  }
+  for _, case in ipairs(accumulated) do
+    it("accumulates " .. case[1], function()
+      for _, options in ipairs({ { n }, { n, precision = "f32" }, { n, trap_nan = true } }) do
+        support.matches(notes(options, case[2]), "is accumulated")
+      end
+    end)
+  end
+
+  it("never accepts a random pattern that races, and accepts most others", function()
+    local tally = patterns.compare_all(1, 250)
+    assert.is_true(tally.racy > 200)
+    assert.is_true(tally.accepted > 6 * tally.refused)
+  end)
+end)
+
+describe("a race #compiled", function()
+  it("is refused with both accesses and the ways out, and nothing is written", function()
+    local u = xpu.ones(10)
+    local kernel = load([[local u = ...
+      local function left(i) return u[i - 1] end
+      return function(i)
+        u[i] = left(i) + 1
+      end]], "=sweep")(u)
+    support.fails(function() xpu.parallel_for(range(2, 10), kernel) end, "^sweep:4: ", "writes 'u' %(line 4%)",
+      "reads 'u' %(line 2 in 'left', called from line 4%)", "second array", "xpu%.atomic", "independent = true")
+    assert.same(xpu.ones(10):totable(), u:totable())
+  end)
+
+  it("is judged afresh when numbers or overlaps change", function()
+    local function shift(to, from, by)
+      xpu.parallel_for(4, function(i) to[i] = from[i + by] end)
+    end
+    local u, v = xpu.array({ 1, 2, 3, 4, 5, 6, 7, 8 }), xpu.zeros(8)
+    for _ = 1, 2 do
+      shift(v, u, 1)
+      support.fails(function() shift(u, u, 1) end, "possible race", "same memory")
+      shift(u, u, 4)
+      support.fails(function() shift(u, u, 3) end, "possible race")
+    end
+    assert.same({ 5, 6, 7, 8, 5, 6, 7, 8 }, u:totable())
+    assert.same({ 6, 7, 8, 5, 0, 0, 0, 0 }, v:totable())
+  end)
+
+  it("is the user's promise with independent, which still accumulates", function()
+    local order, u, total = xpu.array({ 3, 1, 2 }, "i32"), xpu.array({ 1, 2, 3 }), xpu.zeros(1)
+    xpu.parallel_for({ 3, independent = true }, function(i)
+      u[order[i]] = u[order[i]] * 10
+      total[1] = total[1] + i
+    end)
+    assert.same({ { 10, 20, 30 }, { 6 } }, { u:totable(), total:totable() })
+  end)
+end)
+
+describe("updates that collide", function()
+  local n = 20000
+
+  --- Runs a kernel on new arrays as a launch and as a loop on the host, and compares them.
+  local function agrees(make, kernel)
+    local launched, looped = { make() }, { make() }
+    xpu.parallel_for(n, kernel, table.unpack(launched))
+    for i = 1, n do kernel(i, table.unpack(looped)) end
+    for k, array in ipairs(looped) do
+      assert.same(array:totable(), launched[k]:totable())
+    end
+  end
+
+  it("give the true sums, in small and in large arrays", function()
+    local function deposit(grid, cell, weight) grid[cell] = grid[cell] + weight end
+    local function make()
+      return xpu.full(0.5, 1), xpu.ones(7, "i32"), xpu.ones(50000), xpu.zeros(3, Vec), xpu.zeros(2, "c128")
+    end
+    agrees(make,
+      function(i, total, counts, grid, points, waves)
+        total[1] = total[1] + i
+        if i % 3 > 0 then counts[i * i % 7 + 1] = counts[i * i % 7 + 1] - 2 end
+        for corner = 1, 2 do deposit(grid, i // 16 + corner, 0.25 * corner) end
+        local point = points[i % 3 + 1]
+        point.x, point.y = point.x + 1, point.y - i + 2
+        waves[i % 2 + 1] = waves[i % 2 + 1] + xpu.complex(i, -1)
+      end)
+  end)
+
+  it("give the true extremes and bits", function()
+    local function make()
+      return xpu.array({ 5, -1e9 }), xpu.full(9, 4, "u8"), xpu.zeros(2, "i64"), xpu.full(255, 2, "u8"),
+        xpu.zeros(2, "bool")
+    end
+    agrees(make,
+      function(i, limits, peaks, parity, mask, seen)
+        local v = math.abs(i - 777) * -0.5
+        if v < limits[1] then limits[1] = v end
+        limits[2] = math.max(v, limits[2])
+        local level = i % 251 - 40
+        if level > peaks[i % 4 + 1] then peaks[i % 4 + 1] = level end
+        parity[i % 2 + 1] = parity[i % 2 + 1] ~ i * 2654435761
+        mask[1] = mask[1] & ~(1 << i % 5)
+        seen[1] = seen[1] or i == 4321
+      end)
+  end)
+
+  it("report a narrow integer that overflows", function()
+    local counts = xpu.zeros(2, "u8")
+    local function count(i) counts[i % 2 + 1] = counts[i % 2 + 1] + 1 end
+    xpu.parallel_for(510, count)
+    assert.same({ 255, 255 }, counts:totable())
+    support.fails(function() xpu.parallel_for(2, count) end, "races_spec.lua:%d+: ", "256")
+  end)
+
+  it("compile once, though the first launch is too small to collide #compiled", function()
+    local bins = xpu.zeros(4, "i64")
+    local function histogram(count)
+      local keys = xpu.full(2, count, "i32")
+      local before = builds()
+      xpu.parallel_for(count, function(i) bins[keys[i]] = bins[keys[i]] + 1 end)
+      return builds() - before
+    end
+    assert.same({ 1, 0, 0 }, { histogram(1), histogram(n), histogram(2) })
+    assert.equal(n + 3, bins[2])
+  end)
+
+  it("let one store win where nothing reads", function()
+    local last = xpu.zeros(2, "i64")
+    xpu.parallel_for(n, function(i) last[i % 2 + 1] = i end)
+    assert.is_true(last[1] > 0 and last[1] % 2 == 0 and last[2] % 2 == 1)
+  end)
+end)
