@@ -21,22 +21,33 @@ local PARAMETERS = {
 
 local function filled(count, value)
   local list = {}
-  for k = 1, count do list[k] = type(value) == "function" and value() or value end
+  for k = 1, count do list[k] = type(value) == "function" and value(k) or value end
   return list
 end
 
-local OUTPUTS = { out_ints = "i64", out_floats = "f64", bytes = "u8", counts = "i64" }
+local Cell = xpu.struct({ { a = "i64" }, { short = "i16" }, { b = "i64" }, { x = "f64" } })
+local OUTPUTS = {
+  out_ints = "i64", out_floats = "f64", bytes = "u8", counts = "i64", peaks = "i64", work = "i64", cells = Cell,
+}
+local SINGLES = xpu.array(FLOATS, "f32"):totable()
 
-local function blank_outputs()
+local function fresh_outputs()
   local function row() return filled(generate.FLOAT_OUTPUTS, 0.0) end
-  return { out_ints = filled(N, 0), out_floats = filled(N, row), bytes = filled(N, 0), counts = filled(8, 0) }
+  return {
+    out_ints = filled(N, 0), out_floats = filled(N, row), bytes = filled(N, 0), counts = filled(8, 0),
+    peaks = filled(4, 0), work = filled(N, function(k) return { k, -1, INTS[k] } end),
+    cells = filled(N, function(k) return { a = k, short = -k, b = INTS[k], x = FLOATS[k] } end),
+  }
 end
 
 local compare = {}
 
 --- A chunk that takes the data and returns the kernel. A launch leaves out the iterations marked in `skip`.
 function compare.source(trees)
-  local lines = { "local ints, floats, p, out_ints, out_floats, bytes, counts = ...\n", grammar.prelude }
+  local lines = {
+    "local ints, floats, singles, p, out_ints, out_floats, bytes, counts, peaks, work, cells = ...\n",
+    grammar.prelude,
+  }
   lines[#lines + 1] = "return function(i, which, skip)\nif skip[i] then return end\n"
   for k, tree in ipairs(trees) do
     lines[#lines + 1] = ("if which == %d then return ((function()\n%send)()) end\n"):format(k, generate.text(tree))
@@ -44,8 +55,9 @@ function compare.source(trees)
   return table.concat(lines) .. "end\n"
 end
 
-local function instantiate(chunk, ints, floats, out)
-  return chunk(ints, floats, PARAMETERS, out.out_ints, out.out_floats, out.bytes, out.counts)
+local function instantiate(chunk, ints, floats, singles, out)
+  return chunk(ints, floats, singles, PARAMETERS,
+    out.out_ints, out.out_floats, out.bytes, out.counts, out.peaks, out.work, out.cells)
 end
 
 local function line_of_fault(message)
@@ -62,10 +74,10 @@ local checked_ints = setmetatable({}, {
 
 -- The outputs, the sum of the results, and the faults by iteration.
 local function interpret(chunk, which, skip)
-  local out, sum, faults = blank_outputs(), 0, {}
+  local out, sum, faults = fresh_outputs(), 0, {}
   local bytes = out.bytes
   out.bytes = setmetatable({}, { __newindex = function(_, k, v) bytes[k] = v < 256 and v or error("too large") end })
-  local kernel = instantiate(chunk, checked_ints, FLOATS, out)
+  local kernel = instantiate(chunk, checked_ints, FLOATS, SINGLES, out)
   debug.sethook(function() end, "", 1 << 30) -- without a hook, Lua 5.4.4 gives a division by zero an earlier line
   for i = 1, N do
     local ok, result = xpcall(kernel, line_of_fault, i, which, skip)
@@ -79,21 +91,20 @@ end
 -- NaNs are alike, since Lua's own depend on the processor.
 local function difference(name, expected, actual)
   if type(expected) == "table" then
-    for k, element in ipairs(expected) do
-      local found = difference(("%s[%d]"):format(name, k), element, actual[k])
+    for k, element in pairs(expected) do
+      local found = difference(("%s[%s]"):format(name, k), element, actual[k])
       if found then return found end
     end
-  elseif ("%q"):format(expected) ~= ("%q"):format(actual) then
+  elseif (expected ~= actual or expected == 0) and ("%q"):format(expected) ~= ("%q"):format(actual) then
     return ("%s is %q, but Lua gives %q"):format(name, actual, expected)
   end
 end
 
 local function check(chunk, which)
   local arrays = {}
-  for name, values in pairs(blank_outputs()) do arrays[name] = xpu.array(values, OUTPUTS[name]) end
-  local kernel = instantiate(chunk, xpu.array(INTS, "i64"), xpu.array(FLOATS), arrays)
   local function launch(skip)
-    for _, array in pairs(arrays) do array:fill(0) end
+    for name, values in pairs(fresh_outputs()) do arrays[name] = xpu.array(values, OUTPUTS[name]) end
+    local kernel = instantiate(chunk, xpu.array(INTS, "i64"), xpu.array(FLOATS), xpu.array(SINGLES, "f32"), arrays)
     return pcall(xpu.parallel_reduce, N, kernel, which, xpu.array(skip, "bool"))
   end
   local function failure(message)

@@ -38,7 +38,8 @@ end
 
 leaves.int = {
   12, "@int", 4, "ints[i]", 2, "i", 3, "$digit", "p.n", "p.big", "@record.a", "@record.b", "@point.a", "@list[1]",
-  "#@list", "$extreme",
+  "#@list", "$extreme", "cells[i].a", "cells[i].short", "work[i][2]", 0.5, "(i > 1 and ints[i - 1] or 0)",
+  0.5, "(2 * i <= #ints and ints[2 * i] or -1)", 0.5, "ints[#ints + 1 - i]", 0.5, "ints[p.n]",
 }
 leaves.digit = { "0", "1", "2", "3", "7", "(-1)", "(-5)" }
 leaves.extreme = {
@@ -53,7 +54,7 @@ rules.int = {
   "math.min($int, $int)", "math.max($int, $int, $int)", 3, "($bool and $int or $int)", 2, "($maybe or $int)",
   0.3, "(math.floor($float) | 0)", 0.3, "(math.ceil($float % 1000) | 0)", 0.1, "($float | 0)",
   "ints[$int % #ints + 1]", 0.3, "ints[$small + i]", "p.primes[$int % #p.primes + 1]", "p[$key]",
-  3, "@list[$int % 3 + 1]", 2, "@record[$key]", "$record.b", "$point.b", "@point($int)",
+  2, "work[i][$int % 3 + 1]", 3, "@list[$int % 3 + 1]", 2, "@record[$key]", "$record.b", "$point.b", "@point($int)",
   3, "(@func($int, $float))", "(twice(@func, $int, $float))", "total($int, $int)", "total(table.unpack(@list))",
   0.5, "(select(-1, pass($int, $int)))", 0.5, "(select($small % 2 + 1, $int, $int))",
 }
@@ -61,7 +62,7 @@ leaves.small = { "1", "2", "4", "(i % 5)", "(ints[i] & 3)", "(@int % 6)", "p.n" 
 
 leaves.float = {
   12, "@float", 5, "floats[i]", "p.x", "@record.x", "@point.x", 2, "(@mixed * 1.0)", "0.1", "2.0", "(-1.5)",
-  "$extreme_float",
+  "$extreme_float", "cells[i].x", "singles[i]",
 }
 leaves.extreme_float = { "0.0", "(-0.0)", "math.huge", "(0 / 0)", "1e308", "5e-324", "0x1p63", "(-0x1p63)", "0x1p53" }
 rules.float = {
@@ -95,7 +96,7 @@ rules.maybe = {
 leaves.key = { 3, "@key", '"a"', '"b"' }
 rules.key = { "($bool and $key or $key)" }
 
-leaves.record = { 4, "@record", "({ a = i, b = 2, x = 0.5 })" }
+leaves.record = { 4, "@record", 0.5, "cells[i]", "({ a = i, b = 2, x = 0.5 })" }
 rules.record = { 3, "({ a = $int, b = $int, x = $float })", "($bool and $record or $record)" }
 
 leaves.point = { 4, "@point", "point(1, i, floats[i])" }
@@ -115,6 +116,9 @@ leaves.statement = {
   "swap($record)", "@point:bump($int)", "@point.x = $float", 3, "@list[$int % 3 + 1] = $int", "@list[2] = $int",
   2, "@func($int, $float)", 3, "out_ints[i] = out_ints[i] * 31 + $int", 2, "out_floats[i][$small % 4 + 1] = $float",
   0.3, "bytes[i] = $int % 300", "do local bin = $int % #counts + 1; counts[bin] = counts[bin] + $int end",
+  0.5, "do local bin = $small % #peaks + 1; peaks[bin] = math.max(peaks[bin], $int) end",
+  2, "work[i][$int % 3 + 1] = $int", "work[i][2] = work[i][2] + $int", "cells[i].a = $int", "cells[i].x = $float",
+  0.5, "cells[i].short = $int % 65536 - 32768",
   5, "if $bool then @exit end", 4, "if $bool then goto @label end", "if $bool then return $int, $float end",
   0.2, 'if $bool and $bool then error("stop") end', 0.2, 'assert($bool or $bool, "stop")',
 }
@@ -133,6 +137,8 @@ rules.statement = {
   "for `float = $small / 3, 1.5, 0.4 do $loop\n$block$close end",
   2, "for `int, `int in ipairs(@list) do $loop\n$block$close end",
   0.5, "for _, `int in pairs({ a = $int, b = $int }) do out_ints[i] = out_ints[i] + $1 end",
+  "for `int = 1, #work[i] do $loop work[i][$1] = work[i][$1] + $int\n$block$close end",
+  "for `int = math.max(1, i - 2), math.min(#ints, i) do $loop local `int = ints[$1] $open\n$block$close $close end",
   "for `int in countdown($small) do $loop\n$block$close end",
   2, "do local `int = 0 $open while $1 < 5 and $bool do $loop $1 = $1 + 1\n$block$close end $close end",
   "do local `int = 0 while true do $loop $1 = $1 + 1 if $1 > $small then break end\n$block$close end end",
