@@ -35,7 +35,7 @@ export LUA_PATH := $(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;./?.lua;$(or $(L
 export LUA_CPATH := $(CURDIR)/build/?.so;$(or $(LUA_CPATH_5_4),$(LUA_CPATH),;)
 unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
-.PHONY: all demo test specs bench install bundle lint format clean
+.PHONY: all demo test specs bench install bundle lint lint-format lint-c lint-lua lint-types format clean
 .DELETE_ON_ERROR:
 
 all: build/xpu/core.so
@@ -86,12 +86,20 @@ bundle:
 	@$(SETUP) build test
 	"$(LUA)" tests/bundle.lua bundle
 
-lint: $(PRELUDES)
-	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(SOURCES) tests/host.c $(if $(NVRTC),$(wildcard tests/standin/*.c)) | \
+lint: lint-format lint-c lint-lua lint-types
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-c: $(PRELUDES)
+	@printf '%s\n' $(SOURCES) tests/host.c $(if $(NVRTC),$(wildcard tests/standin/*.c)) | \
 	  xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(XPU_CFLAGS) -fno-caret-diagnostics \
-	  $(if $(NVRTC),-isystem $(CUDA_INCLUDE) $(STANDIN_DEFINES))
+	  $(if $(NVRTC),-idirafter $(CUDA_INCLUDE))
+
+lint-lua:
 	luacheck --quiet .
+
+lint-types:
 	"$(LUA_LANGUAGE_SERVER)" --check=lua --configpath="$(CURDIR)/.luarc.json" --logpath=build/lua-language-server
 
 format:
