@@ -1,33 +1,63 @@
 /* The front end from start to finish: evaluates the kernel until nothing more is learned, then runs the
  * passes that do not depend on a launch. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/parallel.h"
 #include "compiler/passes.h"
 
-static void start_stream(evaluator *e) {
-  value stream = {.kind = V_OBJECT, .id = 0};
-  pe_table_set(e, stream, pe_name(e, "key"),
-               pe_scalar(pe_read_block(e, pe_int(e, e->capture->random_key), XPU_I64)));
-  pe_table_set(e, stream, pe_name(e, "iteration"),
-               pe_scalar(ir_floating(e->now.kernel, IR_ITERATION, IR_INT, 0, 0)));
-  pe_table_set(e, stream, pe_name(e, "draws"), pe_integer(e, 0));
-  pe_table_set(e, stream, pe_name(e, "spare"), pe_integer(e, 0));
+static const char *parameter_name(const bc_function *function, int k) {
+  return function && k < function->parameters
+             ? bc_local_name(function, k, function->code[0].op == OP_VARARGPREP)
+             : NULL;
 }
 
-static values kernel_arguments(evaluator *e, const bc_function *function) {
-  const xpu_request *request = e->request;
+static values kernel_arguments(evaluator *e, const bc_function *function, pe_parallel *p) {
   values arguments = {0};
-  for (int k = 0; k < request->rank + request->argument_count; k++) {
-    const char *name = function && k < function->parameters
-                           ? bc_local_name(function, k, function->code[0].op == OP_VARARGPREP)
-                           : NULL;
-    bool index = k < request->rank;
-    value v = index ? pe_scalar(ir_floating(e->now.kernel, IR_INDEX, IR_INT, k, 0))
-                    : pe_root(e, XPU_ROOT_ARGUMENTS + k - request->rank,
-                              name ? name : PE_FORMAT(e, "argument %d", k - request->rank + 1));
-    if (index) v.inst->name = name;
-    XPU_PUSH(e->arena, arguments, v);
+  if (e->now.kernel->teams) XPU_PUSH(e->arena, arguments, (value){.kind = V_TEAM});
+  for (int k = 0; k < p->loop->rank; k++) {
+    ir_inst *index = ir_floating(e->now.kernel, IR_INDEX, IR_INT, k, 0), *members[3];
+    index->name = parameter_name(function, arguments.count);
+    XPU_PUSH(e->arena, arguments, pe_scalar(index));
+    XPU_PUSH(e->arena, p->indices, pe_scalar(index));
+    for (int j = 0; j < 3; j++)
+      members[j] = pe_read_block(e, pe_int(e, (3 * k + j) * (int64_t)sizeof(xpu_int)), XPU_I64);
+    p->axes[k] = (pe_axis){members[0], members[1], members[2]};
+  }
+  for (int k = 0; k < e->request->argument_count; k++) {
+    const char *name = parameter_name(function, arguments.count);
+    value argument = pe_root(e, XPU_ROOT_ARGUMENTS + k, name ? name : PE_FORMAT(e, "argument %d", k + 1));
+    XPU_PUSH(e->arena, arguments, argument);
   }
   return arguments;
+}
+
+static void make_loop(evaluator *e, value callee, const bc_function *function) {
+  ir_kernel *kernel = e->now.kernel;
+  xpu_pattern pattern = kernel->teams ? XPU_PATTERN_TEAMS : e->request->pattern;
+  pe_parallel p = {.loop = &kernel->loop, .iteration = ir_floating(kernel, IR_ITERATION, IR_INT, 0, 0)};
+  bool drops_results = pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS;
+  p.loop->body = pe_begin_function(e, "body", NULL);
+  p.heap = pe_fork(e, &e->now.heap);
+  if (e->capture->random_key)
+    pe_start_stream(e, pe_read_block(e, pe_int(e, e->capture->random_key), XPU_I64), p.iteration);
+  values results = pe_call(e, callee, kernel_arguments(e, function, &p), drops_results ? 0 : PE_ALL);
+  if (drops_results || (pattern == XPU_PATTERN_ANY && results.count == 0)) {
+    pe_end_function(e, p.loop->body, (ir_list){0});
+    return;
+  }
+  p.op = pe_root(e, XPU_ROOT_OP, "op");
+  p.init = pe_root(e, XPU_ROOT_INIT, "init");
+  p.out = pattern == XPU_PATTERN_SCAN ? pe_root(e, XPU_ROOT_OUT, "out") : pe_nil;
+  pe_end_reduction(e, &p, results);
+  pe_outlet out = {.into = pe_root(e, XPU_ROOT_INTO, "into")};
+  out.kind = out.into.kind == V_NIL ? PE_TO_HOST : PE_TO_ARRAY;
+  p.loop->finish = pe_make_delivery(e, &p, "finish", &out);
+}
+
+/* xpu.inspect is not told what kind of launch it stands for, so it goes by `threads` or by a parameter named
+ * `team`. */
+static bool is_for_teams(const xpu_request *request, const bc_function *function) {
+  if (request->pattern != XPU_PATTERN_ANY) return request->pattern == XPU_PATTERN_TEAMS;
+  const char *first = parameter_name(function, 0);
+  return request->team_threads || (first && strcmp(first, "team") == 0);
 }
 
 static void attempt(evaluator *e) {
@@ -35,12 +65,18 @@ static void attempt(evaluator *e) {
   xpu_arena_free(e->arena);
   for (int k = 0; k < e->loops.count; k++) e->loops.at[k]->inst = NULL;
   ir_kernel *kernel = XPU_NEW(e->arena, ir_kernel, 1);
-  *kernel = (ir_kernel){
-      .arena = e->arena, .named = request->name, .options = request->options, .rank = request->rank};
-  memcpy(kernel->unit_step, request->unit_step, sizeof kernel->unit_step);
+  *kernel = (ir_kernel){.arena = e->arena,
+                        .named = request->name,
+                        .options = request->options,
+                        .team_threads = request->team_threads,
+                        .loop = {.rank = request->rank,
+                                 .independent = request->options.independent,
+                                 .exclusive = request->exclusive}};
+  memcpy(kernel->loop.unit_step, request->unit_step, sizeof request->unit_step);
   memset(&e->now, 0, sizeof e->now);
   e->now.kernel = e->now.b.kernel = e->compiled->kernel = kernel;
   e->now.unrolled = 1;
+  e->compiled->results = (xpu_shape){0};
   e->learned = false;
 
   value callee = pe_root(e, XPU_ROOT_KERNEL, "the kernel");
@@ -50,15 +86,9 @@ static void attempt(evaluator *e) {
   e->now.b.site = XPU_COPY(e->arena, &site, 1);
   kernel->name =
       request->name ? PE_FORMAT(e, "%s", request->name) : PE_FORMAT(e, "%s:%d", site.file, site.line);
+  kernel->teams = is_for_teams(request, function);
   e->compiled->from_library = function && function->history->library;
-  kernel->body = pe_begin_function(e, "body");
-  if (e->capture->random_key) start_stream(e);
-  values results =
-      pe_call(e, callee, kernel_arguments(e, function), request->pattern == XPU_PATTERN_FOR ? 0 : PE_ALL);
-  if (request->pattern == XPU_PATTERN_REDUCE || results.count)
-    pe_reduce(e, results);
-  else
-    pe_end_function(e, kernel->body, (ir_list){0});
+  make_loop(e, callee, function);
 }
 
 static bool has_lists(const xpu_questions *questions) {
@@ -85,6 +115,7 @@ xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, co
   while (e->learned);
 
   ir_kernel *kernel = e->now.kernel;
+  pe_lay_out_shared(e);
   kernel->block_size = e->capture->size;
   kernel->has_lists = has_lists(&e->capture->roots);
   for (int k = 0; k < e->arrays.count; k++) XPU_PUSH(arena, kernel->arrays, e->arrays.at[k]);

@@ -23,7 +23,8 @@ typedef enum xpu_sort {
   XPU_IS_RECORD,      /* a struct value or fixed array of the type `which` */
   XPU_IS_STRUCT_TYPE, /* `which` */
   XPU_IS_EXTERN,      /* `which` is an ir_extern */
-  XPU_IS_OTHER        /* `which` names its Lua type */
+  XPU_IS_RANGE,
+  XPU_IS_OTHER /* `which` names its Lua type */
 } xpu_sort;
 
 /* What is known of a live value. The first three members are its class, which code may depend on. */
@@ -45,7 +46,7 @@ static inline bool xpu_same_key(const xpu_sample *a, const xpu_sample *b) {
 }
 
 /* The values that a launch starts from. Extra arguments follow XPU_ROOT_ARGUMENTS. */
-enum { XPU_ROOT_OP, XPU_ROOT_INIT, XPU_ROOT_INTO, XPU_ROOT_KERNEL, XPU_ROOT_ARGUMENTS };
+enum { XPU_ROOT_OP, XPU_ROOT_INIT, XPU_ROOT_INTO, XPU_ROOT_OUT, XPU_ROOT_KERNEL, XPU_ROOT_ARGUMENTS };
 
 typedef enum xpu_asking {
   XPU_ASK_ROOT,    /* number key.scalar */
@@ -103,7 +104,9 @@ typedef struct xpu_capture {
   XPU_LIST(xpu_guard) guards;
   int64_t size;       /* of the block without its lists */
   int64_t random_key; /* offset */
-  int array_count, kept_count;
+  int array_count;    /* one more than the highest xpu_case.array */
+  int arrays_wanted;  /* that a launch must find */
+  int kept_count;
 } xpu_capture;
 
 /* A C function that kernels may call. */
@@ -122,6 +125,8 @@ typedef struct xpu_host {
   void (*dump)(struct xpu_host *host, int handle, xpu_text *bytecode);
   /* Lets questions use an object as their key for as long as it lives. */
   void (*remember)(struct xpu_host *host, int handle);
+  /* The element type with this name. */
+  const xpu_type *(*type_named)(struct xpu_host *host, const char *name);
   /* The number of the builtin that a C function is, or -1. */
   int (*builtin)(struct xpu_host *host, const xpu_sample *function);
   /* This launch's argument block for the capture so far. */
@@ -143,7 +148,9 @@ typedef struct xpu_shape {
 typedef enum xpu_pattern {
   XPU_PATTERN_FOR,
   XPU_PATTERN_REDUCE,
-  XPU_PATTERN_EITHER /* a reduction if the kernel returns anything */
+  XPU_PATTERN_SCAN,
+  XPU_PATTERN_TEAMS,
+  XPU_PATTERN_ANY /* teams if it looks so, else a reduction if the kernel returns anything */
 } xpu_pattern;
 
 typedef struct xpu_request {
@@ -151,6 +158,8 @@ typedef struct xpu_request {
   xpu_pattern pattern;
   int rank, argument_count;
   bool unit_step[XPU_MAX_RANK];
+  bool exclusive;
+  int team_threads;
   ir_options options;
 } xpu_request;
 

@@ -38,11 +38,11 @@ enum {
   X(CONST, 0, IR_FLOATING)     /* .integer (booleans too) or .number */ \
   X(UNDEF, 0, IR_FLOATING)     /* any value will do */ \
   X(PARAM, 0, IR_FLOATING)     /* the scalar of .kind at byte .integer of the argument block */ \
-  X(INDEX, 0, IR_FLOATING)     /* this iteration's index on axis .integer; only in the body itself */ \
-  X(ITERATION, 0, IR_FLOATING) /* this iteration's number, from 0; only in the body itself */ \
+  X(INDEX, 0, IR_FLOATING)     /* this iteration's index on axis .integer; in a loop's body or store */ \
+  X(ITERATION, 0, IR_FLOATING) /* this iteration's number, from 0; in a loop's body or store */ \
   X(PHI, 0, 0)                 /* listed by .target, a BLOCK or LOOP, at position .integer */ \
   X(ARGUMENT, 0, 0)            /* listed by its function, at position .integer */ \
-  X(RESULT, 1, IR_READS)       /* result .integer of a CALL or EXTERN, which it follows */ \
+  X(RESULT, 1, IR_READS)       /* result .integer of a CALL, EXTERN or TEAM_LOOP, which it follows */ \
   X(ADD, 2, IR_PURE | IR_COMMUTES) /* integers wrap round */ \
   X(SUB, 2, IR_PURE) \
   X(MUL, 2, IR_PURE | IR_COMMUTES) \
@@ -89,6 +89,8 @@ enum {
   X(PRINT, -1, IR_EFFECT)      /* shows args at .site */ \
   X(CALL, -1, IR_EFFECT)       /* .callee */ \
   X(EXTERN, -1, IR_EFFECT)     /* .external */ \
+  X(TEAM_LOOP, -1, IR_EFFECT)  /* a team runs .loop together. The args are first, step and count for */ \
+                               /* each axis, then what the loop's functions take from the team */ \
   X(BLOCK, 0, IR_EFFECT) \
   X(LOOP, -1, IR_EFFECT | IR_ENDS) /* .integer is 1 for a `for` over numbers, which always ends */ \
   X(IF, 1, IR_EFFECT) \
@@ -156,6 +158,9 @@ typedef struct ir_array {
   int64_t offset;  /* of its descriptor in the argument block */
   bool contiguous; /* the last stride is the element's size */
   bool written;    /* by a store or an update, or handed to a C function */
+  /* Set for an array that each team has of its own. It has no descriptor, and `offset` is in the team's
+   * memory. */
+  const xpu_dim *shared;
   /* Decided for each variant by the launch's proof. */
   bool exclusive;  /* it overlaps no other array of the launch, or none of them is written */
   bool privatised; /* it is small and only ACCUMULATEd, by one kind of update */
@@ -218,6 +223,7 @@ struct ir_inst {
   const ir_access *access;
   struct ir_function *callee;
   const ir_extern *external;
+  struct ir_loop *loop;
 };
 
 #define XPU_EACH_INST(inst, region) for (ir_inst * (inst) = (region).first; (inst); (inst) = (inst)->next)
@@ -242,25 +248,50 @@ typedef struct ir_options {
   bool single_precision, independent, unchecked, trap_nan;
 } ir_options;
 
+/* A parallel loop: the launch's own, or one that a team runs. INDEX and ITERATION are those of the loop whose
+ * function uses them. The functions of a team's loop take the TEAM_LOOP's last args as their last arguments,
+ * except `combine`; they hold no TEAM_LOOP, and helpers hold none either.
+ *
+ * A reduction or scan is a monoid over partial results. The body returns one, `identity` holds constants, and
+ * `combine` takes the earlier and then the later operand. For the launch, `finish` runs once on the total and
+ * returns what the host gets; the RESULTs of a TEAM_LOOP are the total itself. */
+typedef struct ir_loop {
+  int rank;
+  bool unit_step[XPU_MAX_RANK];
+  bool independent; /* by the user's promise */
+  ir_function *body, *combine, *finish;
+  ir_list identity;
+  bool ordered; /* `combine` does not commute */
+  /* In a scan, this runs for each iteration, at any time after that iteration's body. It takes the total of
+   * the iterations before, with its own unless the scan is `exclusive`. */
+  ir_function *store;
+  bool exclusive;
+} ir_loop;
+
 typedef struct ir_kernel {
   xpu_arena *arena;
   const char *name; /* any text */
   bool named;       /* by the user; otherwise the name is its file and line */
   ir_options options;
-  int rank;
-  bool unit_step[XPU_MAX_RANK];
-  int64_t block_size; /* of the argument block, without its lists */
+  union {
+    ir_loop loop;
+    struct { /* the older spelling of loop's members, until the emitter and the prover use `loop` */
+      int rank;
+      bool unit_step[XPU_MAX_RANK], independent;
+      ir_function *body, *combine, *finish;
+      ir_list identity;
+      bool ordered;
+    };
+  };
+  bool teams;           /* each iteration is a team's, and its body may hold TEAM_LOOPs */
+  int team_threads;     /* that the user asks for, or 0 */
+  int64_t shared_bytes; /* of each team's own arrays, which start undefined */
+  int64_t block_size;   /* of the argument block, without its lists */
   bool has_lists;
   XPU_LIST(ir_array) arrays;
   XPU_LIST(ir_local) locals;
   XPU_LIST(const ir_site *) sites; /* those with a message: site k is at[k - 1] */
   XPU_LIST(ir_function *) helpers; /* what CALLs name, each after those it calls */
-  ir_function *body;               /* no arguments; in a reduction it returns a partial result */
-  /* A reduction is a monoid over partial results: `identity` holds constants, `combine` takes the earlier
-   * and then the later operand, and `finish` runs once on the total and returns what the host gets. */
-  ir_function *combine, *finish;
-  ir_list identity;
-  bool ordered; /* `combine` does not commute */
   int inst_count;
   struct ir_floating *floating; /* makes equal floating instructions identical */
 } ir_kernel;

@@ -40,9 +40,9 @@ void xpu_explain_fault(xpu_arena *arena, const ir_kernel *kernel, const xpu_laun
   if (launch->fault.iteration < 0) {
     xpu_text_printf(&text, " while combining results");
   } else {
-    xpu_text_printf(&text, " in iteration %s", kernel->rank > 1 ? "(" : "");
-    add_iteration(&text, (const xpu_axis *)launch->block, kernel->rank, launch->fault.iteration);
-    xpu_text_printf(&text, "%s", kernel->rank > 1 ? ")" : "");
+    xpu_text_printf(&text, " in iteration %s", kernel->loop.rank > 1 ? "(" : "");
+    add_iteration(&text, (const xpu_axis *)launch->block, kernel->loop.rank, launch->fault.iteration);
+    xpu_text_printf(&text, "%s", kernel->loop.rank > 1 ? ")" : "");
   }
   if (kernel->named) xpu_text_printf(&text, " of '%s'", kernel->name);
   xpu_describe_callers(&text, site);

@@ -68,6 +68,13 @@ static void take_array(xpu_call *call, const xpu_case *c) {
   call->arrays_found++;
 }
 
+static void take_range(const xpu_call *call, xpu_slot *slots) {
+  xpu_axis axis = xpu_to_range(call->L, -1)->axis;
+  slots[0].i = axis.first;
+  slots[1].i = xpu_last_index(axis);
+  slots[2].i = axis.step;
+}
+
 /* The answer is on top of the stack, and stays there. */
 static bool take(xpu_call *call, const xpu_question *q, int type, size_t record) {
   lua_State *L = call->L;
@@ -88,6 +95,8 @@ static bool take(xpu_call *call, const xpu_question *q, int type, size_t record)
     take_array(call, c);
   else if (answer.sort == XPU_IS_RECORD)
     xpu_record_read(L, lua_gettop(L), slot_at(call, record, c->offset));
+  else if (answer.sort == XPU_IS_RANGE)
+    take_range(call, slot_at(call, record, c->offset));
   else if (c->offset >= 0)
     *slot_at(call, record, c->offset) = answer.scalar;
   if (c->length >= 0) slot_at(call, record, c->length)->i = (xpu_int)lua_rawlen(L, -1);
@@ -149,7 +158,7 @@ bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
     lua_createtable(L, capture->kept_count, 0);
     lua_replace(L, call->base + XPU_AT_KEPT);
   }
-  bool fits = ask_all(call, 0, &capture->roots, 0) && call->arrays_found == capture->array_count &&
+  bool fits = ask_all(call, 0, &capture->roots, 0) && call->arrays_found == capture->arrays_wanted &&
               guards_hold(call, capture);
   lua_settop(L, top);
   return fits;

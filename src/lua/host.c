@@ -103,6 +103,13 @@ static void remember(xpu_host *host, int handle) {
   lua_rawsetp(state_of(host), XPU_CLOSURES, lua_topointer(state_of(host), -1));
 }
 
+static const xpu_type *type_named(xpu_host *host, const char *name) {
+  lua_pushstring(state_of(host), name);
+  const xpu_type *type = xpu_check_type(state_of(host), lua_gettop(state_of(host)));
+  lua_pop(state_of(host), 1);
+  return type;
+}
+
 /* ---- Builtins ---- */
 
 enum { MAX_BUILTINS = 128 };
@@ -116,6 +123,7 @@ static void add_library(lua_State *L, const char *name, const luaL_Reg *function
 
 static int look_up_builtins(lua_State *L) {
   luaL_openlibs(L);
+  add_library(L, "xpu", xpu_range_functions);
   add_library(L, "xpu.math", xpu_math_functions);
   add_library(L, "xpu.atomic", xpu_atomic_functions);
   add_library(L, "xpu.intrinsics", xpu_intrinsic_functions);
@@ -158,7 +166,7 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan) {
   lua_State *L = call->L;
   int top = lua_gettop(L);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  live_host live = {.host = {ask, bounds, keys, dump, remember, builtin, gather, is_library},
+  live_host live = {.host = {ask, bounds, keys, dump, remember, type_named, builtin, gather, is_library},
                     .call = call,
                     .anchors = top + 1,
                     .handles = top + 2};
@@ -166,7 +174,7 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan) {
   lua_newtable(L);
   xpu_error error;
   bool compiled = xpu_plan_compile(plan, &live.host, &call->request, &error);
-  if (!compiled && (!live.met_interpreter || call->device || call->request.pattern == XPU_PATTERN_EITHER))
+  if (!compiled && (!live.met_interpreter || call->device || call->request.pattern == XPU_PATTERN_ANY))
     xpu_raise(L, &error);
   lua_pop(L, 1);
   lua_setiuservalue(L, top, 1);

@@ -1,4 +1,4 @@
-/* xpu.parallel_for, xpu.parallel_reduce and xpu.inspect. */
+/* The launches, and xpu.inspect. */
 #include "lua/launch.h"
 
 #include "lua/watch.h"
@@ -7,12 +7,16 @@ enum { FEW_RESULTS = 32 };
 
 static int interpret(const xpu_call *call) {
   lua_State *L = call->L;
-  lua_settop(L, call->base - 1);
+  static const char *const names[] = {"parallel_for", "parallel_reduce", "parallel_scan", "parallel_teams"};
+  bool scans = call->request.pattern == XPU_PATTERN_SCAN;
+  lua_copy(L, call->base + XPU_AT_OUT, call->base);
+  lua_settop(L, call->base - 1 + scans);
+  if (scans) lua_insert(L, 2);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   lua_getglobal(L, "require");
   lua_pushliteral(L, "xpu.interpreter");
   lua_call(L, 1, 1);
-  lua_getfield(L, -1, call->request.pattern == XPU_PATTERN_FOR ? "parallel_for" : "parallel_reduce");
+  lua_getfield(L, -1, names[call->request.pattern]);
   if (lua_istable(L, 1))
     lua_pushvalue(L, 1);
   else
@@ -37,10 +41,13 @@ static int interpret(const xpu_call *call) {
 /* Where the launch runs: on the named device, else where its arrays are, else on the default. */
 static xpu_device *choose_device(const xpu_call *call, const ir_kernel *kernel) {
   xpu_array *const *arrays = xpu_captured_arrays(call);
-  xpu_device *device = call->device           ? call->device
-                       : kernel->arrays.count ? arrays[0]->device
-                                              : xpu_default_device(call->L);
-  for (int k = 0; k < kernel->arrays.count; k++) {
+  int first = 0;
+  while (first < kernel->arrays.count && kernel->arrays.at[first].shared) first++;
+  xpu_device *device = call->device                   ? call->device
+                       : first < kernel->arrays.count ? arrays[first]->device
+                                                      : xpu_default_device(call->L);
+  for (int k = first; k < kernel->arrays.count; k++) {
+    if (kernel->arrays.at[k].shared) continue;
     const xpu_device *home = arrays[k]->device;
     if (home == device) continue;
     if (xpu_memory_device(arrays[k]->device) == xpu_memory_device(device)) {
@@ -50,7 +57,7 @@ static xpu_device *choose_device(const xpu_call *call, const ir_kernel *kernel) 
                  kernel->arrays.at[k].name, home->spec, device->spec);
     } else {
       xpu_raisef(call->L, "the array '%s' is on %s, but '%s' is on %s; move one with :to(device)",
-                 kernel->arrays.at[k].name, home->spec, kernel->arrays.at[0].name, device->spec);
+                 kernel->arrays.at[k].name, home->spec, kernel->arrays.at[first].name, device->spec);
     }
   }
   return device;
@@ -70,8 +77,9 @@ static void draw_random_key(const xpu_call *call, int64_t offset) {
 /* No Lua code may run from here until the launch is over, since it could free an array. */
 static xpu_launch bind_arrays(const xpu_call *call, const ir_kernel *kernel) {
   for (int k = 0; k < kernel->arrays.count; k++) {
-    const xpu_array *array = xpu_captured_arrays(call)[k];
     const ir_array *use = &kernel->arrays.at[k];
+    if (use->shared) continue;
+    const xpu_array *array = xpu_captured_arrays(call)[k];
     xpu_error error;
     if (array->memory->freed) xpu_raisef(call->L, "the array '%s' was freed", use->name);
     if (array->memory->mirror && !xpu_memory_before_launch(array->memory, use->written, &error))
@@ -93,7 +101,7 @@ static int launch(lua_State *L, xpu_pattern pattern) {
   xpu_call call;
   xpu_read_call(L, pattern, &call);
   if (asks_for_interpreter(&call)) return interpret(&call);
-  if (pattern == XPU_PATTERN_FOR && call.iterations == 0) return 0;
+  if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call.iterations == 0) return 0;
   xpu_plan *plan = xpu_push_plan(&call);
   const xpu_compiled *compiled = plan ? plan->compiled : NULL;
   xpu_device *device = plan ? choose_device(&call, compiled->kernel) : xpu_interpreter();
@@ -101,7 +109,7 @@ static int launch(lua_State *L, xpu_pattern pattern) {
   if (compiled->capture.random_key) draw_random_key(&call, compiled->capture.random_key);
 
   xpu_slot few[FEW_RESULTS], *results = few;
-  int result_count = compiled->kernel->finish ? compiled->kernel->finish->results.count : 0;
+  int result_count = compiled->kernel->loop.finish ? compiled->kernel->loop.finish->results.count : 0;
   if (result_count > FEW_RESULTS) results = lua_newuserdatauv(L, (size_t)result_count * sizeof *results, 0);
   xpu_launch running = bind_arrays(&call, compiled->kernel);
   running.results = results;
@@ -121,9 +129,13 @@ static int parallel_for(lua_State *L) { return launch(L, XPU_PATTERN_FOR); }
 
 static int parallel_reduce(lua_State *L) { return launch(L, XPU_PATTERN_REDUCE); }
 
+static int parallel_scan(lua_State *L) { return launch(L, XPU_PATTERN_SCAN); }
+
+static int parallel_teams(lua_State *L) { return launch(L, XPU_PATTERN_TEAMS); }
+
 static int inspect(lua_State *L) {
   xpu_call call;
-  xpu_read_call(L, XPU_PATTERN_EITHER, &call);
+  xpu_read_call(L, XPU_PATTERN_ANY, &call);
   xpu_plan *plan = xpu_push_plan(&call);
   const ir_kernel *kernel = plan->compiled->kernel;
   xpu_device *device = xpu_memory_device(choose_device(&call, kernel));
@@ -153,6 +165,8 @@ static void add_table(lua_State *L, const char *name, const luaL_Reg *functions)
 void xpu_open_launches(lua_State *L) {
   static const luaL_Reg functions[] = {{"parallel_for", parallel_for},
                                        {"parallel_reduce", parallel_reduce},
+                                       {"parallel_scan", parallel_scan},
+                                       {"parallel_teams", parallel_teams},
                                        {"inspect", inspect},
                                        {NULL, NULL}};
   xpu_state *state = lua_touserdata(L, XPU_OPEN_STATE);

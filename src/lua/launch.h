@@ -20,7 +20,7 @@ typedef struct xpu_launcher {
 } xpu_launcher;
 
 /* One launch on its way. The stack holds its range, its kernel and the extra arguments, then these. */
-enum { XPU_AT_OP, XPU_AT_INIT, XPU_AT_INTO, XPU_AT_BUFFER, XPU_AT_KEPT, XPU_AT_END };
+enum { XPU_AT_OP, XPU_AT_INIT, XPU_AT_INTO, XPU_AT_OUT, XPU_AT_BUFFER, XPU_AT_KEPT, XPU_AT_END };
 
 typedef struct xpu_call {
   lua_State *L;

@@ -77,6 +77,7 @@ static inline lua_Integer xpu_last_index(xpu_axis axis) {
 static inline lua_Integer xpu_upper_bound(const xpu_dim *dim) {
   return xpu_last_index((xpu_axis){dim->lower, 1, dim->extent});
 }
+extern const luaL_Reg xpu_range_functions[];
 void xpu_push_range(lua_State *L, xpu_axis axis);
 /* A count n, which stands for 1 to n, or a range. */
 xpu_axis xpu_check_axis(lua_State *L, int index, const char *what);

@@ -1,7 +1,7 @@
 /* Reads a launch's range and options, or says what is wrong with them. */
 #include "lua/launch.h"
 
-enum { RANGE = 1 };
+enum { RANGE = 1, MAX_THREADS = 1024 };
 
 static void add_axis(xpu_call *call, int index) {
   if (call->request.rank == XPU_MAX_RANK)
@@ -47,10 +47,17 @@ static const char *check_text(lua_State *L, const char *option) {
 }
 
 static void keep_for_reduction(xpu_call *call, const char *option, int at) {
-  if (call->request.pattern == XPU_PATTERN_FOR)
-    xpu_raisef(call->L, "the option '%s' belongs to xpu.parallel_reduce", option);
+  if (call->request.pattern == XPU_PATTERN_FOR || call->request.pattern == XPU_PATTERN_TEAMS)
+    xpu_raisef(call->L, "the option '%s' belongs to xpu.parallel_reduce and xpu.parallel_scan", option);
   if (at == XPU_AT_INTO) xpu_check_array(call->L, -1);
   lua_copy(call->L, -1, call->base + at);
+}
+
+static int check_threads(lua_State *L) {
+  lua_Integer threads = xpu_check_integer(L, -1, "the option 'threads'");
+  if (threads < 1 || threads > MAX_THREADS)
+    xpu_raisef(L, "the option 'threads' must be from 1 to %d, but is %lld", MAX_THREADS, threads);
+  return (int)threads;
 }
 
 /* Its value is on top of the stack. */
@@ -79,13 +86,17 @@ static void read_option(xpu_call *call, const char *name) {
     options->unchecked = check_flag(L, name);
   else if (strcmp(name, "trap_nan") == 0)
     options->trap_nan = check_flag(L, name);
-  else if (strcmp(name, "target") == 0 && call->request.pattern == XPU_PATTERN_EITHER)
+  else if (strcmp(name, "exclusive") == 0 && call->request.pattern == XPU_PATTERN_SCAN)
+    call->request.exclusive = check_flag(L, name);
+  else if (strcmp(name, "threads") == 0 && call->request.pattern >= XPU_PATTERN_TEAMS)
+    call->request.team_threads = check_threads(L);
+  else if (strcmp(name, "target") == 0 && call->request.pattern == XPU_PATTERN_ANY)
     call->target = check_text(L, name);
   else
     xpu_raisef(L,
                "unknown option '%s': a launch takes device, name, precision, math, independent, unchecked "
-               "and trap_nan, "
-               "a reduction also op, init and into, and xpu.inspect also target",
+               "and trap_nan; a reduction also op, init and into; a scan these and exclusive; teams threads; "
+               "xpu.inspect target",
                name);
 }
 
@@ -117,9 +128,15 @@ static int64_t count_iterations(const xpu_call *call) {
 }
 
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
-  int top = lua_gettop(L), type = lua_type(L, 2);
+  bool scans = pattern == XPU_PATTERN_SCAN;
+  if (scans && !xpu_to_array(L, 2) && !lua_istable(L, 2))
+    xpu_raisef(L,
+               "a scan takes a range, an array for its results and a function, but the second argument is %s",
+               xpu_describe(L, 2));
+  if (scans) lua_rotate(L, 2, -1);
+  int top = lua_gettop(L) - scans, type = top < 2 ? LUA_TNIL : lua_type(L, 2);
   if (type != LUA_TFUNCTION && type != LUA_TTABLE && !xpu_to_extern(L, 2))
-    xpu_raisef(L, "expected a range and then a function, but the second argument is %s", xpu_describe(L, 2));
+    xpu_raisef(L, "expected a function to launch, but got %s", top < 2 ? "none" : xpu_describe(L, 2));
   call->L = L;
   call->launcher = xpu_state_of(L)->launcher;
   call->base = top + 1;
@@ -129,6 +146,7 @@ void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   call->buffer = (char *)call->small;
   call->capacity = sizeof call->small;
   lua_settop(L, top + XPU_AT_END);
+  if (scans) lua_rotate(L, call->base, XPU_AT_OUT);
   if (lua_istable(L, RANGE)) read_options(call);
   add_axes(call, RANGE, 0);
   if (call->request.rank == 0) xpu_raisef(L, "the range has no dimension");

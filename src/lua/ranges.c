@@ -70,13 +70,15 @@ static int range_tostring(lua_State *L) {
   return 1;
 }
 
+const luaL_Reg xpu_range_functions[] = {{"range", new_range}, {NULL, NULL}};
+
 void xpu_open_ranges(lua_State *L) {
-  static const luaL_Reg functions[] = {{"range", new_range}, {NULL, NULL}};
+
   static const luaL_Reg metamethods[] = {{"__index", range_index},
                                          {"__len", range_length},
                                          {"__eq", range_equal},
                                          {"__tostring", range_tostring},
                                          {NULL, NULL}};
-  xpu_add_functions(L, functions);
+  xpu_add_functions(L, xpu_range_functions);
   xpu_define_class(L, &range_class, metamethods);
 }

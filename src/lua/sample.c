@@ -57,6 +57,8 @@ static void sample_userdata(lua_State *L, int index, xpu_sample *sample) {
   } else if (xpu_to_struct_type(L, index)) {
     sample->sort = XPU_IS_STRUCT_TYPE;
     sample->which = xpu_to_struct_type(L, index);
+  } else if (xpu_to_range(L, index)) {
+    sample->sort = XPU_IS_RANGE;
   } else if (xpu_to_extern(L, index)) {
     sample->sort = XPU_IS_EXTERN;
     sample->which = xpu_to_extern(L, index);

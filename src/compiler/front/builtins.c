@@ -1,7 +1,8 @@
 /* Lua's base and table functions, as far as kernels can use them, and the list of all builtins. */
 #include "compiler/front/evaluator.h"
 
-static const pe_builtin *const groups[] = {pe_base_builtins, pe_math_builtins, pe_atomic_builtins};
+static const pe_builtin *const groups[] = {pe_base_builtins, pe_math_builtins, pe_atomic_builtins,
+                                           pe_team_builtins};
 
 const pe_builtin *pe_builtin_at(int number) {
   for (int group = 0; group < XPU_COUNT(groups); group++)
@@ -158,6 +159,7 @@ static values run_setmetatable(evaluator *e, const pe_builtin *self, values argu
   pe_check(e, pe_is_nil(e, pe_metamethod(e, table, "__metatable")), "cannot change a protected metatable",
            NULL);
   if (pe_object_of(e, table)->token) pe_refuse(e, "give this table its metatable where it is made");
+  pe_check_own(e, table, table.name);
   pe_change(e, table)->metatable = metatable;
   return PE_VALUES(e, table);
 }
@@ -346,7 +348,7 @@ int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling *unr
 
 static values run_stream(evaluator *e, const pe_builtin *self, values arguments) {
   (void)self, (void)arguments;
-  if (e->now.kernel->combine) pe_refuse(e, "a reduction's op cannot draw random numbers");
+  if (e->now.combining) pe_refuse(e, "a reduction's op cannot draw random numbers");
   if (!e->capture->random_key) {
     e->capture->random_key = pe_reserve(e, sizeof(xpu_slot));
     pe_start_again(e);

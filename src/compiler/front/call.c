@@ -157,13 +157,13 @@ values pe_call(evaluator *e, value callee, values arguments, int wanted) {
   return adjust(e, results, wanted);
 }
 
-ir_function *pe_begin_function(evaluator *e, const char *name) {
+ir_function *pe_begin_function(evaluator *e, const char *name, pe_heap *heap) {
   ir_function *function = XPU_NEW(e->arena, ir_function, 1);
   function->name = name;
   e->now.b.region = &function->body;
   e->now.dead = false;
-  e->now.heap = (pe_heap){.stamp = ++e->serial};
-  pe_new_table(e); /* object 0 */
+  e->now.heap = heap ? pe_fork(e, heap) : (pe_heap){.stamp = ++e->serial};
+  if (!heap) pe_new_table(e); /* object 0 */
   return function;
 }
 

@@ -86,7 +86,9 @@ static bool is_known_object(evaluator *e, xpu_case *c) {
 static void add_array(evaluator *e, xpu_case *c) {
   int rank = (int)c->like.detail[0];
   c->offset = pe_reserve(e, sizeof(xpu_slot) + (size_t)rank * sizeof(xpu_dim));
-  c->array = e->capture->array_count++;
+  c->array = e->arrays.count;
+  e->capture->array_count = c->array + 1;
+  e->capture->arrays_wanted++;
   XPU_PUSH(e->lasting, e->arrays,
            (ir_array){.name = c->notes->name,
                       .element = c->like.which,
@@ -105,6 +107,7 @@ static void make_room(evaluator *e, xpu_case *c) {
   xpu_case *list = c->notes->list;
   if (sort >= XPU_IS_BOOLEAN && sort <= XPU_IS_FLOAT) need_slot(e, c, &c->offset);
   if (sort == XPU_IS_RECORD) c->offset = reserve(e, list, ((const xpu_type *)c->like.which)->size);
+  if (sort == XPU_IS_RANGE) c->offset = reserve(e, list, pe_range_type.size);
   if (sort == XPU_IS_ARRAY && list) enumerate(e, list);
   if (list || (sort != XPU_IS_TABLE && sort != XPU_IS_FUNCTION && sort != XPU_IS_ARRAY) ||
       is_known_object(e, c))
@@ -218,6 +221,7 @@ static const xpu_question *ask(evaluator *e, xpu_case *parent, xpu_asking asking
 
 static value value_of(evaluator *e, const xpu_case *c, ir_inst *record) {
   const char *name = c->notes->name;
+  ir_inst *members[3];
   if (c->notes->same) c = c->notes->same;
   int builtin = c->like.sort == XPU_IS_C_FUNCTION ? e->host->builtin(e->host, &c->like) : -1;
   if (builtin >= 0) return (value){.kind = V_BUILTIN, .id = builtin};
@@ -228,6 +232,10 @@ static value value_of(evaluator *e, const xpu_case *c, ir_inst *record) {
   case XPU_IS_INTEGER: return pe_scalar(read_slot(e, record, c->offset, XPU_I64, name));
   case XPU_IS_FLOAT: return pe_scalar(read_slot(e, record, c->offset, XPU_F64, name));
   case XPU_IS_ARRAY: return pe_array(e, c->array);
+  case XPU_IS_RANGE:
+    for (int k = 0; k < 3; k++)
+      members[k] = read_slot(e, record, c->offset + (int64_t)pe_range_type.fields[k].offset, XPU_I64, name);
+    return pe_new_range(e, members[0], members[1], members[2]);
   case XPU_IS_RECORD: return pe_block_record(e, c->like.which, name, address(e, record, c->offset));
   default: return (value){.kind = V_HOST, .what = c, .leaf_count = c->notes->list != NULL, .inst = record};
   }
@@ -253,7 +261,7 @@ value pe_root(evaluator *e, int number, const char *name) {
 }
 
 value pe_methods(evaluator *e, const xpu_type *type) {
-  if (type->kind != XPU_STRUCT) return pe_nil;
+  if (type->kind != XPU_STRUCT || type == &pe_range_type) return pe_nil;
   return member(e, pe_none, XPU_ASK_METHODS, (xpu_sample){.sort = XPU_IS_STRUCT_TYPE, .which = type},
                 type->name);
 }

@@ -196,6 +196,7 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
   inst->integer = header->heads_for && pe_for_ends(e, frame->function->code[header->first].a);
   if (loop->separates) frame->registers = pe_separate(e, live_registers(e, header), frame->mark);
   ir_region *outer = e->now.b.region;
+  int shared_count = e->now.shared_count;
   pe_edge edges[2] = {enter_loop(e, header, inst)};
   for (int pass = 0;; pass++) {
     if (pass == PLAIN_PASSES && !loop->separates && e->now.heap.objects.count > frame->mark.objects) {
@@ -205,12 +206,14 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
     if (pass == MAX_PASSES)
       pe_need_unrolling(e, inst, "this loop builds or follows ever more tables; keep such data in an array");
     int serial = e->serial, size = pe_size(e);
+    e->now.shared_count = shared_count;
     inst->body = (ir_region){0};
     e->now.b.region = &inst->body;
     e->now.heap = pe_fork(e, &edges[0].heap);
     frame->registers = pe_values(e, edges[0].values.count, edges[0].values.at);
     run_pass(e, header);
     if (e->now.dead) break;
+    if (e->now.shared_count > shared_count) pe_refuse_kept_shared(e, frame->registers, shared_count);
     if (loop->separates) frame->registers = pe_separate(e, frame->registers, frame->mark);
     edges[1] = (pe_edge){frame->registers, e->now.heap, e->now.b, 0};
     if (pe_join_loop(e, inst, edges, frame->mark)) break;

@@ -31,8 +31,9 @@ typedef enum value_kind {
   V_HOST,    /* a captured value: `what` is its xpu_case; inside a list, its leaf locates its record */
   V_PLACE,   /* an array, or a row or struct in memory: `what` is a pe_place, its leaves the indices */
   V_BUILTIN, /* number `id` */
-  V_METHOD,  /* the member that the pe_text `what` names in the first argument of the coming call */
-  V_UNION    /* `what` is its pe_choices, its leaf the tag */
+  V_TEAM,
+  V_METHOD, /* the member that the pe_text `what` names in the first argument of the coming call */
+  V_UNION   /* `what` is its pe_choices, its leaf the tag */
 } value_kind;
 
 /* Values of the same kind, `what` and `id` differ only in their leaves, which are IR. */
@@ -175,7 +176,8 @@ typedef struct evaluator {
   XPU_LIST(xpu_case *) functions;
   XPU_LIST(ir_array) arrays;
   XPU_LIST(struct pe_place *) places;
-  const char *block; /* this launch's, or NULL since the capture grew */
+  XPU_LIST(int) shared; /* the arrays that the calls of team:shared stand for, in turn */
+  const char *block;    /* this launch's, or NULL since the capture grew */
   /* These belong to one attempt. */
   struct pe_attempt {
     ir_kernel *kernel;
@@ -185,6 +187,9 @@ typedef struct evaluator {
     pe_frame *frame;
     pe_label *label;
     pe_active_loop *loop;
+    int shared_count;
+    int team_objects; /* in a team's loop: the objects before this one are the team's, and read-only */
+    bool combining;
     ir_inst *last_switch; /* the latest condition that is the same for a whole launch */
     int unrolled;         /* how many times the code at hand is being repeated */
     int accesses, depth;
@@ -435,6 +440,8 @@ const xpu_type *pe_record_type(evaluator *e, value v);
 value pe_new_table(evaluator *e);
 value pe_table_get(evaluator *e, value table, value key);
 void pe_table_set(evaluator *e, value table, value key, value item);
+/* Takes its items out of their local array, if they are in one. */
+void pe_move_to_registers(evaluator *e, value table);
 ir_inst *pe_table_length(evaluator *e, value table);
 /* Whether a key is known while compiling. Makes a whole float an integer, as Lua does. */
 bool pe_is_fixed_key(evaluator *e, value *key);
@@ -446,6 +453,7 @@ extern const char pe_growing_table[];
 
 /* `from` as a value of `type` holds it: checked, rounded and, for a struct or fixed array, copied. */
 value pe_convert(evaluator *e, const xpu_type *type, value from, const char *name);
+value pe_zero(evaluator *e, const xpu_type *type);
 value pe_construct(evaluator *e, const xpu_type *type, values arguments);
 /* What reading a value of its own type yields: see xpu_type.read_as. */
 value pe_as_read(evaluator *e, value v);
@@ -510,8 +518,8 @@ static inline uint64_t pe_mix(uint64_t hash, uint64_t more) {
   return (hash ^ hash >> 29 ^ more) * 0x9e3779b97f4a7c15U + 1;
 }
 pe_history *pe_history_of(evaluator *e, bc_function *function);
-/* Makes the function that code goes to from now on, with an empty heap. */
-ir_function *pe_begin_function(evaluator *e, const char *name);
+/* Makes the function that code goes to from now on, with a copy of `heap`, or an empty one for NULL. */
+ir_function *pe_begin_function(evaluator *e, const char *name, pe_heap *heap);
 ir_inst *pe_add_argument(evaluator *e, ir_function *function, ir_type type);
 void pe_end_function(evaluator *e, ir_function *function, ir_list results);
 ir_inst *pe_result(evaluator *e, ir_inst *call, int position, ir_type type);
@@ -538,7 +546,7 @@ typedef struct pe_builtin {
   int variant;
 } pe_builtin;
 /* Each list ends in an entry with no `run`. */
-extern const pe_builtin pe_base_builtins[], pe_math_builtins[], pe_atomic_builtins[];
+extern const pe_builtin pe_base_builtins[], pe_math_builtins[], pe_atomic_builtins[], pe_team_builtins[];
 const pe_builtin *pe_builtin_at(int number);
 /* Argument k as a number; after a fault, any number. */
 ir_inst *pe_number_argument(evaluator *e, const pe_builtin *self, values arguments, int k);
@@ -546,9 +554,15 @@ ir_inst *pe_integer_argument(evaluator *e, const pe_builtin *self, values argume
 /* The most passes of a generic `for` over a table whose keys are known, or -1. Raises `unrolling` if it can
  * only run unrolled. */
 int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling *unrolling);
+/* A method of a team (teams.c). */
+value pe_team_member(evaluator *e, value key);
+/* Refuses to change an object that the iterations of a team's loop share. */
+void pe_check_own(evaluator *e, value object, const char *name);
+/* Refuses if a loop keeps for its next pass a shared array that it made, since each pass makes the same. */
+void pe_refuse_kept_shared(evaluator *e, values roots, int first);
+/* What xpu.range gives: a struct of this type (range.c). */
+extern const xpu_type pe_range_type;
+value pe_new_range(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *step);
 values pe_call_extern(evaluator *e, const ir_extern *external, values arguments);
-
-/* Ends the kernel's body with its results, and makes the rest of the reduction (reduce.c). */
-void pe_reduce(evaluator *e, values results);
 
 #endif

@@ -73,6 +73,7 @@ static void set_upvalue(evaluator *e, int index, value v) {
   value variable = upvalue_variable(e, index);
   if (variable.kind == V_OUTER)
     pe_refuse_sharing(e, upvalue_name(e, index) ? upvalue_name(e, index) : "an upvalue");
+  pe_check_own(e, variable, upvalue_name(e, index));
   pe_change(e, variable)->items.at[0] = v;
 }
 

@@ -137,6 +137,7 @@ value pe_index(evaluator *e, value container, value key) {
   PE_DISTRIBUTE(e, key, pe_index(e, container, key));
   const xpu_sample *type = pe_host(container, XPU_IS_STRUCT_TYPE);
   if (type) return index_struct_type(e, type->which, key);
+  if (container.kind == V_TEAM) return pe_team_member(e, key);
   if (container.kind == V_PLACE) return pe_place_get(e, container, key);
   if (pe_record_type(e, container)) return pe_struct_get(e, container, key);
   return pe_is_table(e, container) ? index_table(e, container, key) : cannot_index(e, container);
@@ -174,8 +175,8 @@ values pe_assign(evaluator *e, value container, value key, value item) {
   PE_DISTRIBUTE_ALL(e, container, pe_assign(e, container, key, item));
   PE_DISTRIBUTE_ALL(e, key, pe_assign(e, container, key, item));
   const xpu_type *type = pe_record_type(e, container);
-  if (type && type->read_as)
-    pe_fault(e, "a complex number cannot be changed; make a new one");
+  if (type && (type->read_as || type == &pe_range_type))
+    pe_fault(e, "a %s cannot be changed; make a new one", type->read_as ? "complex number" : "range");
   else if (container.kind == V_PLACE)
     pe_place_set(e, container, key, item);
   else if (type)

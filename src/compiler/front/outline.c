@@ -57,6 +57,7 @@ static void copy_object(copier *c, int id) {
 }
 
 static value copy_value(copier *c, value v) {
+  c->cannot_pass |= v.kind == V_TEAM;
   v = pe_with_leaves(c->e, v, v.leaf_count);
   for (int k = 0; k < v.leaf_count; k++) {
     xpu_text_printf(&c->shape, "%d", pe_leaves(&v)[k]->type);
@@ -152,12 +153,12 @@ static outline *compile_helper(evaluator *e, bc_function *function, copier *in, 
 bool pe_outline(evaluator *e, bc_function *function, value closure, values arguments, int wanted,
                 values *results) {
   const pe_history *history = function->history;
-  if (history->must_inline || history->size < LONG_HELPER || !e->now.frame ||
+  if (history->must_inline || e->now.team_objects || history->size < LONG_HELPER || !e->now.frame ||
       pe_size(e) < (history->touches_arrays ? VERY_LONG_KERNEL : LONG_KERNEL))
     return false;
   pe_branch caller = {pe_fork(e, &e->now.heap), e->now.b, false};
   copier in = new_copier(e, caller.heap, pass_in);
-  in.function = pe_begin_function(e, closure.name ? closure.name : "helper");
+  in.function = pe_begin_function(e, closure.name ? closure.name : "helper", NULL);
   xpu_text_printf(&in.shape, "%d ", wanted);
   copy_object(&in, 0);
   values inputs = PE_VALUES(e, copy_value(&in, closure));

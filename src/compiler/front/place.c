@@ -35,6 +35,12 @@ value pe_block_record(evaluator *e, const xpu_type *type, const char *name, ir_i
 
 ir_inst *pe_dim_member(evaluator *e, const pe_place *place, int axis, size_t member) {
   const ir_array *array = &e->arrays.at[place->access.array];
+  if (array->shared) {
+    xpu_int known;
+    memcpy(&known, (const char *)&array->shared[array->rank - place->open_axes + axis] + member,
+           sizeof known);
+    return pe_int(e, known);
+  }
   size_t offset =
       sizeof(xpu_slot) + (size_t)(array->rank - place->open_axes + axis) * sizeof(xpu_dim) + member;
   return pe_read_block(e, pe_int(e, array->offset + (int64_t)offset), XPU_I64);

@@ -1,6 +1,7 @@
 /* Turns a kernel's results and the options `op`, `init` and `into` into one monoid, so that back ends need
  * know no operator. Each result has its scalars in the partial result; `minloc` and `maxloc` add the
  * iteration, and a function adds a flag that says whether there is a value yet. */
+#include "compiler/front/parallel.h"
 #include "compiler/front/shape.h"
 
 #include <math.h>
@@ -8,7 +9,7 @@
 typedef enum reducer { SUM, PROD, MIN, MAX, MINLOC, MAXLOC, AND, OR, FUNCTION } reducer;
 static const char *const names[] = {"sum", "prod", "min", "max", "minloc", "maxloc", "and", "or"};
 
-typedef struct result {
+typedef struct pe_reduced {
   reducer op;
   value function, init;
   pe_shape *shape;
@@ -29,8 +30,10 @@ static bool is_list(evaluator *e, value v) {
 }
 
 static int length_of(evaluator *e, value list) {
-  ir_inst *length = pe_host_length(e, list);
-  pe_need_constant(e, length, NULL);
+  static const char reason[] = "the lists `op`, `init` and `out` must have a fixed length";
+  ir_inst *length = pe_raw_length(e, list).inst;
+  pe_need_constant(e, length, reason);
+  if (!pe_is_constant(length)) pe_refuse(e, "%s", reason);
   return (int)length->integer;
 }
 
@@ -181,19 +184,19 @@ static values combine(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
   return combined;
 }
 
-static ir_inst **add_arguments(evaluator *e, ir_function *function, const result *all, int count) {
+static ir_inst **add_arguments(evaluator *e, ir_function *function, const pe_parallel *p) {
   ir_list added = {0};
-  for (const result *r = all; r < all + count; r++)
+  for (const result *r = p->results; r < p->results + p->result_count; r++)
     for (int k = 0; k < r->slots; k++) XPU_PUSH(e->arena, added, pe_add_argument(e, function, r->types[k]));
   return added.at;
 }
 
 /* Returns false if it found that a type must widen. */
-static bool make_combine(evaluator *e, result *all, int count) {
-  ir_function *function = e->now.kernel->combine = pe_begin_function(e, "combine");
-  ir_inst **a = add_arguments(e, function, all, count), **b = add_arguments(e, function, all, count);
+static bool make_combine(evaluator *e, pe_parallel *p) {
+  ir_function *function = p->loop->combine = pe_begin_function(e, "combine", &p->heap);
+  ir_inst **a = add_arguments(e, function, p), **b = add_arguments(e, function, p);
   ir_list results = {0};
-  for (result *r = all; r < all + count; r++) {
+  for (result *r = p->results; r < p->results + p->result_count; r++) {
     values combined = combine(e, r, a + r->first, b + r->first);
     if (widen_types(r, combined)) return false;
     for (int k = 0; k < r->slots; k++) XPU_PUSH(e->arena, results, combined.at[k].inst);
@@ -208,60 +211,22 @@ static values init_scalars(evaluator *e, const result *r) {
   return scalars;
 }
 
-/* Where `finish` puts the results: in the array `into`, or in slots for the host. */
-typedef struct outlet {
-  value into;
-  int stored;
-  ir_list slots;
-} outlet;
-
-static void store_next(evaluator *e, outlet *out, value v) {
-  ir_inst *first, *count;
-  pe_place_bounds(e, out->into, &first, &count);
-  pe_check(e, pe_op(e, IR_LT, pe_int(e, out->stored), count),
-           "`into` has only \1 elements, too few for the results", count);
-  pe_assign(e, out->into, pe_scalar(pe_op(e, IR_ADD, first, pe_int(e, out->stored++))), v);
-}
-
-static void deliver(evaluator *e, outlet *out, pe_shape *shape, ir_inst **scalars, ir_inst *there) {
-  const pe_place *into = out->into.what;
-  if (into && (into->open_axes > 1 || !xpu_is_scalar(into->type))) {
-    store_next(e, out, pe_put_together(e, shape, scalars));
-    return;
-  }
-  shape->shape.optional = there;
-  if (!into) XPU_PUSH(e->arena, e->compiled->results.members, &shape->shape);
-  if (!into && there) XPU_PUSH(e->arena, out->slots, there);
-  for (int k = 0; k < shape->scalars; k++) {
-    if (into)
-      store_next(e, out, pe_scalar(scalars[k]));
-    else
-      XPU_PUSH(e->arena, out->slots, scalars[k]);
-  }
-}
-
 /* `init` counts as iteration -1, and has no indices. */
-static void deliver_indices(evaluator *e, outlet *out, ir_inst *iteration) {
+static void deliver_indices(evaluator *e, const pe_parallel *p, pe_outlet *out, ir_inst *iteration) {
   ir_inst *found = pe_unsigned_less(e, iteration, pe_int(e, INT64_MAX)), *indices[XPU_MAX_RANK];
-  for (int axis = e->request->rank - 1; axis >= 0; axis--) {
-    ir_inst *members[3];
-    for (int k = 0; k < 3; k++)
-      members[k] = pe_read_block(e, pe_int(e, (3 * axis + k) * (int64_t)sizeof(xpu_int)), XPU_I64);
-    ir_inst *index =
-        pe_op(e, IR_ADD, members[0], pe_op(e, IR_MUL, pe_op(e, IR_MOD, iteration, members[2]), members[1]));
-    indices[axis] = pe_select(e, found, index, pe_int(e, 0));
-    iteration = pe_op(e, IR_IDIV, iteration, members[2]);
+  for (int k = p->loop->rank - 1; k >= 0; k--) {
+    const pe_axis *axis = &p->axes[k];
+    ir_inst *offset = pe_op(e, IR_MUL, pe_op(e, IR_MOD, iteration, axis->count), axis->step);
+    indices[k] = pe_select(e, found, pe_op(e, IR_ADD, axis->first, offset), pe_int(e, 0));
+    iteration = pe_op(e, IR_IDIV, iteration, axis->count);
   }
-  for (int axis = 0; axis < e->request->rank; axis++)
-    deliver(e, out, pe_shape_of(e, pe_integer(e, 0)), &indices[axis], found);
+  for (int k = 0; k < p->loop->rank; k++)
+    pe_deliver(e, out, pe_shape_of(e, pe_integer(e, 0)), &indices[k], found);
 }
 
-static void make_finish(evaluator *e, const result *all, int count) {
-  ir_function *function = e->now.kernel->finish = pe_begin_function(e, "finish");
-  ir_inst **total = add_arguments(e, function, all, count);
-  outlet out = {.into = pe_root(e, XPU_ROOT_INTO, "into")};
-  e->compiled->results = (xpu_shape){0};
-  for (const result *r = all; r < all + count && !e->now.dead; r++) {
+void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_outlet *out) {
+  e->now.combining = true;
+  for (const result *r = p->results; r < p->results + p->result_count && !e->now.dead; r++) {
     ir_inst **slots = total + r->first;
     if (r->init.kind != V_NIL) {
       values combined = combine(
@@ -270,10 +235,17 @@ static void make_finish(evaluator *e, const result *all, int count) {
         slots[k] = r->types[k] == IR_F64 ? pe_to_float(e, combined.at[k].inst) : combined.at[k].inst;
     }
     pe_retype(r->shape, r->types);
-    deliver(e, &out, r->shape, slots, locates(r) ? pe_op(e, IR_LT, slots[1], pe_int(e, INT64_MAX)) : NULL);
-    if (locates(r)) deliver_indices(e, &out, slots[1]);
+    pe_deliver(e, out, r->shape, slots, locates(r) ? pe_op(e, IR_LT, slots[1], pe_int(e, INT64_MAX)) : NULL);
+    if (locates(r)) deliver_indices(e, p, out, slots[1]);
   }
-  pe_end_function(e, function, out.slots);
+  e->now.combining = false;
+}
+
+ir_function *pe_make_delivery(evaluator *e, pe_parallel *p, const char *name, pe_outlet *out) {
+  ir_function *function = pe_begin_function(e, name, &p->heap);
+  pe_deliver_total(e, p, add_arguments(e, function, p), out);
+  pe_end_function(e, function, out->slots);
+  return function;
 }
 
 static int count_results(evaluator *e, values returned, value ops) {
@@ -284,40 +256,57 @@ static int count_results(evaluator *e, values returned, value ops) {
   return returned.count ? returned.count : listed > 0 ? listed : 1;
 }
 
-void pe_reduce(evaluator *e, values returned) {
-  ir_kernel *kernel = e->now.kernel;
-  /* A body that always faults has ended already; what is emitted for it here is dropped. */
-  e->now.dead = false;
-  value ops = pe_root(e, XPU_ROOT_OP, "op"), inits = pe_root(e, XPU_ROOT_INIT, "init");
-  int count = count_results(e, returned, ops);
-  bool listed = (count > 1 || is_list(e, ops)) && pe_is_table(e, inits);
-  if (listed && length_of(e, inits) > count)
-    pe_refuse(e, "there are %d results, but `init` lists %d", count, length_of(e, inits));
-  result *all = XPU_NEW(e->arena, result, count);
+static void describe_results(evaluator *e, pe_parallel *p, values returned) {
+  int count = p->result_count = count_results(e, returned, p->op);
+  bool listed = (count > 1 || is_list(e, p->op)) && pe_is_table(e, p->init);
+  if (listed && length_of(e, p->init) > count)
+    pe_refuse(e, "there are %d results, but `init` lists %d", count, length_of(e, p->init));
+  result *all = p->results = XPU_NEW(e->arena, result, count);
   for (int k = 0; k < count; k++) {
-    e->now.dead = false;
+    e->now.dead =
+        false; /* a body that always faults has ended already; what is emitted for it here is dropped */
     all[k].first = k ? all[k - 1].first + all[k - 1].slots : 0;
-    all[k].init = listed ? pe_raw_index(e, inits, pe_integer(e, k + 1)) : inits;
-    describe_result(e, &all[k], is_list(e, ops) ? pe_raw_index(e, ops, pe_integer(e, k + 1)) : ops,
+    all[k].init = listed ? pe_raw_index(e, p->init, pe_integer(e, k + 1)) : p->init;
+    describe_result(e, &all[k], is_list(e, p->op) ? pe_raw_index(e, p->op, pe_integer(e, k + 1)) : p->op,
                     pe_at(returned, k));
-    kernel->ordered |= all[k].op == FUNCTION;
+    p->loop->ordered |= all[k].op == FUNCTION;
   }
+}
+
+static void make_store(evaluator *e, pe_parallel *p) {
+  pe_outlet out = {.kind = PE_TO_SCAN, .indices = p->indices};
+  pe_begin_function(e, "out", &p->heap);
+  int count = pe_is_table(e, p->out) ? length_of(e, p->out) : 1;
+  for (int k = 0; k < count; k++)
+    XPU_PUSH(e->arena, out.values,
+             pe_is_table(e, p->out) ? pe_raw_index(e, p->out, pe_integer(e, k + 1)) : p->out);
+  if (count < p->result_count)
+    pe_refuse(e, "the scan has %d results, so `out` must be a list of as many arrays", p->result_count);
+  p->loop->store = pe_make_delivery(e, p, "store", &out);
+}
+
+void pe_end_reduction(evaluator *e, pe_parallel *p, values returned) {
+  if (e->now.dead) e->now.heap = pe_fork(e, &p->heap);
+  e->now.dead = false;
+  describe_results(e, p, returned);
+  const result *end = p->results + p->result_count;
   pe_branch body = {e->now.heap, e->now.b, false};
-  pe_begin_function(e, "init");
-  for (result *r = all; r < all + count; r++)
+  pe_begin_function(e, "init", &p->heap);
+  for (result *r = p->results; r < end; r++)
     if (r->init.kind != V_NIL) widen_types(r, init_scalars(e, r));
-  while (!make_combine(e, all, count)) continue;
-  make_finish(e, all, count);
+  e->now.combining = true;
+  while (!make_combine(e, p)) continue;
+  e->now.combining = false;
+  if (p->out.kind != V_NIL) make_store(e, p);
 
   pe_else(e, &body);
   ir_list partial = {0};
-  for (const result *r = all; r < all + count; r++) {
-    ir_inst **slots =
-        make_partial(e, r, r->scalars, r->present, ir_floating(kernel, IR_ITERATION, IR_INT, 0, 0));
+  for (const result *r = p->results; r < end; r++) {
+    ir_inst **slots = make_partial(e, r, r->scalars, r->present, p->iteration);
     for (int k = 0; k < r->slots; k++) {
       XPU_PUSH(e->arena, partial, slots[k]);
-      XPU_PUSH(e->arena, kernel->identity, identity(e, r, k));
+      XPU_PUSH(e->arena, p->loop->identity, identity(e, r, k));
     }
   }
-  pe_end_function(e, kernel->body, partial);
+  pe_end_function(e, p->loop->body, partial);
 }

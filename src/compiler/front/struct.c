@@ -45,6 +45,8 @@ static ir_inst *zero(evaluator *e, xpu_kind kind, void *context) {
   return kind <= XPU_F32 ? pe_float(e, 0) : kind == XPU_BOOL ? ir_bool(e->now.kernel, false) : pe_int(e, 0);
 }
 
+value pe_zero(evaluator *e, const xpu_type *type) { return pe_assemble(e, type, zero, NULL); }
+
 static value cannot_store(evaluator *e, const xpu_type *type, value from, const char *name) {
   return pe_fault(e, "cannot store %s in '%s', which holds \"%s\"", pe_describe(e, from), name, type->name);
 }
@@ -65,8 +67,7 @@ static value convert_scalar(evaluator *e, const xpu_type *type, value from, cons
 
 static value convert_or_zero(evaluator *e, const xpu_field *field, value from) {
   PE_DISTRIBUTE(e, from, convert_or_zero(e, field, from));
-  return from.kind == V_NIL ? pe_assemble(e, field->type, zero, NULL)
-                            : pe_convert(e, field->type, from, field->name);
+  return from.kind == V_NIL ? pe_zero(e, field->type) : pe_convert(e, field->type, from, field->name);
 }
 
 static value from_positions(evaluator *e, const xpu_type *type, values given) {
@@ -128,7 +129,7 @@ ir_inst *pe_check_list(evaluator *e, value list, ir_inst *count, const char *nam
 }
 
 static value convert_fixed_array(evaluator *e, const xpu_type *type, value from, const char *name) {
-  pe_assemble(e, type, zero, NULL); /* refuses one that is too long */
+  pe_zero(e, type); /* refuses one that is too long */
   ir_inst *first = pe_check_list(e, from, pe_int(e, type->count), name);
   values members = {0};
   for (int k = 0; k < type->count && !e->now.dead; k++) {

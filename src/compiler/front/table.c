@@ -29,10 +29,11 @@ static value get_fixed(evaluator *e, const pe_object *table, value key) {
   return field >= 0 ? table->fields.at[field].value : pe_nil;
 }
 
-static void move_to_registers(evaluator *e, value table) {
+void pe_move_to_registers(evaluator *e, value table) {
+  if (!pe_object_of(e, table)->local) return;
   values items = pe_load_items(e, pe_object_of(e, table));
   pe_object *object = pe_change(e, table);
-  if (object->local) object->items = items;
+  object->items = items;
   object->local = 0;
 }
 
@@ -72,7 +73,7 @@ static void set_fixed(evaluator *e, value table, value key, value item) {
       pe_local_store(e, pe_object_of(e, table)->local, pe_int(e, position), item.inst);
       return;
     }
-    move_to_registers(e, table);
+    pe_move_to_registers(e, table);
   }
   pe_object *object = pe_change(e, table);
   int field = position < 0 ? field_position(object, key) : -1;
@@ -156,7 +157,7 @@ static values set_varying(evaluator *e, value table, value key, value item) {
   ir_inst *position = NULL, *found = ir_bool(e->now.kernel, false);
   bool in_memory = key.kind == V_NUMBER && move_to_memory(e, table, item);
   values keys = in_memory ? field_keys(e, table) : pe_keys(e, table);
-  if (!in_memory) move_to_registers(e, table);
+  if (!in_memory) pe_move_to_registers(e, table);
   for (int k = 0; k < keys.count; k++)
     found = pe_op(e, IR_OR, found, replace_if_chosen(e, table, key, keys.at[k], item));
   if (key.kind == V_NUMBER)
@@ -193,6 +194,7 @@ static void set(evaluator *e, value table, value key, value item) {
 }
 
 void pe_table_set(evaluator *e, value table, value key, value item) {
+  pe_check_own(e, table, table.name);
   pe_set_in_copies(e, table, key, item, set);
   set(e, table, key, item);
 }

@@ -130,6 +130,7 @@ const char *pe_type_name(evaluator *e, value v) {
   case V_NUMBER: return "number";
   case V_STRING: return "string";
   case V_BUILTIN: return "function";
+  case V_TEAM:
   case V_PLACE: return "userdata";
   case V_OBJECT:
     return pe_object_of(e, v)->function ? "function" : pe_object_of(e, v)->type ? "userdata" : "table";

@@ -63,9 +63,9 @@ ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena) {
   DETACH(arena, copy->sites);
   DETACH(arena, copy->helpers);
   for (int k = 0; k < copy->helpers.count; k++) copy->helpers.at[k] = copy_function(&c, copy->helpers.at[k]);
-  copy->body = copy_function(&c, kernel->body);
-  copy->combine = copy_function(&c, kernel->combine);
-  copy->finish = copy_function(&c, kernel->finish);
-  copy_list(&c, &copy->identity);
+  copy->loop.body = copy_function(&c, kernel->loop.body);
+  copy->loop.combine = copy_function(&c, kernel->loop.combine);
+  copy->loop.finish = copy_function(&c, kernel->loop.finish);
+  copy_list(&c, &copy->loop.identity);
   return copy;
 }

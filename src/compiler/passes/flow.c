@@ -14,7 +14,7 @@ void *ir_record(ir_table *table, const ir_inst *inst) {
 ir_function *ir_function_at(const ir_kernel *kernel, int position) {
   if (position < kernel->helpers.count) return kernel->helpers.at[position];
   position -= kernel->helpers.count;
-  ir_function *entries[] = {kernel->body, kernel->combine, kernel->finish};
+  ir_function *entries[] = {kernel->loop.body, kernel->loop.combine, kernel->loop.finish};
   for (int k = 0; k < XPU_COUNT(entries); k++)
     if (entries[k] && position-- == 0) return entries[k];
   return NULL;

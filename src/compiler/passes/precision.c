@@ -79,7 +79,7 @@ static void find_wide(lowerer *l) {
   }
   IR_EACH_FUNCTION (function, kernel) {
     ir_walk(function->body, widen_if_counting, l);
-    if (function != kernel->combine && function != kernel->finish) continue;
+    if (function != kernel->loop.combine && function != kernel->loop.finish) continue;
     widen_all(l, function->arguments);
     ir_list returns = ir_links_of(&l->flow, function)->returns;
     for (int k = 0; k < returns.count; k++) widen_all(l, returns.at[k]->args);

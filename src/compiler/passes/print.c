@@ -93,9 +93,9 @@ const char *ir_print(const ir_kernel *kernel) {
   for (int k = 0; k < kernel->locals.count; k++)
     xpu_text_printf(&out, "local #%d: %s[%d]\n", k, type_names[kernel->locals.at[k].type],
                     kernel->locals.at[k].length);
-  if (kernel->identity.count) {
+  if (kernel->loop.identity.count) {
     xpu_text_printf(&out, "identity");
-    print_list(&out, kernel->identity, false);
+    print_list(&out, kernel->loop.identity, false);
     xpu_text_printf(&out, "\n");
   }
   IR_EACH_FUNCTION (function, kernel) {

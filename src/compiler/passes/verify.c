@@ -126,7 +126,7 @@ static const char *check_operands(verifier *v, const ir_inst *inst) {
     if (!arg) return "lacks an operand";
     if (arg->type == IR_VOID && inst->op != IR_RESULT && arg->op != IR_ADDRESS)
       return "uses what has no value";
-    if ((arg->op == IR_INDEX || arg->op == IR_ITERATION) && v->function != v->kernel->body)
+    if ((arg->op == IR_INDEX || arg->op == IR_ITERATION) && v->function != v->kernel->loop.body)
       return "uses the iteration outside the body";
     if (ir_is(arg, IR_FLOATING)) continue;
     if (!status_of(v, arg)->defined ||

@@ -1,0 +1,73 @@
+/* Ranges inside kernels, for the loops of a team and the bounds of its arrays. */
+#include "compiler/front/parallel.h"
+
+enum { FIRST, LAST, STEP };
+
+static const xpu_field range_fields[] = {{"first", &xpu_scalars[XPU_I64], 0},
+                                         {"last", &xpu_scalars[XPU_I64], 8},
+                                         {"step", &xpu_scalars[XPU_I64], 16}};
+const xpu_type pe_range_type = {
+    .kind = XPU_STRUCT, .name = "xpu.range", .size = 24, .alignment = 8, .count = 3, .fields = range_fields};
+
+value pe_new_range(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *step) {
+  return pe_new_object(
+      e, V_OBJECT,
+      (pe_object){.type = &pe_range_type,
+                  .items = PE_VALUES(e, pe_scalar(first), pe_scalar(last), pe_scalar(step))});
+}
+
+static ir_inst *count_of(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *step) {
+  ir_inst *up = pe_op(e, IR_LT, pe_int(e, 0), step), *distance = pe_op(e, IR_SUB, last, first);
+  ir_inst *empty = pe_select(e, up, pe_op(e, IR_LT, last, first), pe_op(e, IR_LT, first, last));
+  return pe_select(e, empty, pe_int(e, 0), pe_op(e, IR_ADD, pe_op(e, IR_IDIV, distance, step), pe_int(e, 1)));
+}
+
+values pe_run_range(evaluator *e, const pe_builtin *self, values arguments) {
+  ir_inst *first = pe_integer_argument(e, self, arguments, FIRST),
+          *last = pe_integer_argument(e, self, arguments, LAST);
+  ir_inst *step =
+      pe_at(arguments, STEP).kind == V_NIL ? pe_int(e, 1) : pe_integer_argument(e, self, arguments, STEP);
+  pe_check(e, pe_op1(e, IR_NOT, pe_op(e, IR_EQ, step, pe_int(e, 0))), "the step of a range must not be 0",
+           NULL);
+  if (step != pe_int(e, 1))
+    last = pe_op(e, IR_ADD, first,
+                 pe_op(e, IR_MUL, pe_op(e, IR_SUB, count_of(e, first, last, step), pe_int(e, 1)), step));
+  return PE_VALUES(e, pe_new_range(e, first, last, step));
+}
+
+static values axis_members(evaluator *e, value v) {
+  PE_DISTRIBUTE_ALL(e, v, axis_members(e, v));
+  if (pe_record_type(e, v) == &pe_range_type) {
+    const value *members = pe_object_of(e, v)->items.at;
+    ir_inst *count = count_of(e, members[FIRST].inst, members[LAST].inst, members[STEP].inst);
+    return PE_VALUES(e, members[FIRST], members[STEP], pe_scalar(count));
+  }
+  if (v.kind != V_NUMBER) pe_refuse(e, "expected a count or a range, but got %s", pe_describe(e, v));
+  return PE_VALUES(e, pe_integer(e, 1), pe_integer(e, 1),
+                   pe_scalar(pe_to_integer(e, v.inst, "a count must be a whole number, but is \1")));
+}
+
+pe_axis pe_to_axis(evaluator *e, value v) {
+  values members = axis_members(e, v);
+  if (e->now.dead) return (pe_axis){pe_int(e, 1), pe_int(e, 1), pe_int(e, 1)};
+  pe_check_range(e, members.at[2].inst, pe_int(e, 0), pe_int(e, INT64_MAX),
+                 "a count of \1 is outside \1..\1");
+  return (pe_axis){members.at[0].inst, members.at[1].inst, members.at[2].inst};
+}
+
+static void add_axes(evaluator *e, pe_parallel *p, value range, int depth) {
+  if (depth < 2 && pe_is_table(e, range)) {
+    value member;
+    for (int k = 1; (member = pe_raw_index(e, range, pe_integer(e, k))).kind != V_NIL && !e->now.dead; k++)
+      add_axes(e, p, member, depth + 1);
+    return;
+  }
+  if (p->loop->rank == XPU_MAX_RANK) pe_refuse(e, "a range has at most %d dimensions", XPU_MAX_RANK);
+  pe_axis axis = p->axes[p->loop->rank] = pe_to_axis(e, range);
+  p->loop->unit_step[p->loop->rank++] = axis.step == pe_int(e, 1);
+}
+
+void pe_read_axes(evaluator *e, pe_parallel *p, value range) {
+  add_axes(e, p, range, 0);
+  if (p->loop->rank == 0 && !e->now.dead) pe_refuse(e, "the range has no dimension");
+}
