@@ -283,10 +283,11 @@ typedef struct ir_kernel {
       bool ordered;
     };
   };
-  bool teams;           /* each iteration is a team's, and its body may hold TEAM_LOOPs */
-  int team_threads;     /* that the user asks for, or 0 */
-  int64_t shared_bytes; /* of each team's own arrays, which start undefined */
-  int64_t block_size;   /* of the argument block, without its lists */
+  bool teams;                     /* each iteration is a team's, and its body may hold TEAM_LOOPs */
+  XPU_LIST(ir_loop *) team_loops; /* that they name, in order; ir_list_team_loops keeps it true */
+  int team_threads;               /* that the user asks for, or 0 */
+  int64_t shared_bytes;           /* of each team's own arrays, which start undefined */
+  int64_t block_size;             /* of the argument block, without its lists */
   bool has_lists;
   XPU_LIST(ir_array) arrays;
   XPU_LIST(ir_local) locals;

@@ -11,6 +11,8 @@ ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena);
 /* Removes what the front end's simple ways leave behind, with no change to any result or fault. */
 void ir_simplify(ir_kernel *kernel);
 
+void ir_list_team_loops(ir_kernel *kernel);
+
 /* Applies `options.single_precision` and `options.trap_nan`. */
 void ir_lower_precision(ir_kernel *kernel);
 void ir_trap_nan(ir_kernel *kernel);

@@ -169,7 +169,9 @@ static values run_loop(evaluator *e, const pe_builtin *self, values arguments) {
   if (key.inst) pe_start_stream(e, key.inst, p->iteration);
   values all = pe_values(e, p->indices.count, p->indices.at);
   for (int k = 3 + scans; k < arguments.count; k++) XPU_PUSH(e->arena, all, arguments.at[k]);
-  values returned = pe_call(e, pe_at(arguments, 2 + scans), all, self->variant == FOR ? 0 : PE_ALL);
+  value body = pe_at(arguments, 2 + scans);
+  if (!body.name) body.name = PE_FORMAT(e, "team:%s", self->name.name);
+  values returned = pe_call(e, body, all, self->variant == FOR ? 0 : PE_ALL);
   if (self->variant == FOR)
     pe_end_function(e, p->loop->body, (ir_list){0});
   else

@@ -84,8 +84,7 @@ void ir_remember_store(ir_available *known, const ir_inst *store, const ir_scope
 
 void ir_note_write(void *known, ir_inst *inst) {
   ir_available *state = known;
-  bool calls = inst->op == IR_CALL || inst->op == IR_EXTERN;
-  if (calls || inst->op == IR_LOCAL_STORE || (inst->access && ir_is(inst, IR_EFFECT)))
+  if (ir_calls(inst) || inst->op == IR_LOCAL_STORE || (inst->access && ir_is(inst, IR_EFFECT)))
     XPU_PUSH(state->arena, state->writes, inst);
 }
 

@@ -28,6 +28,8 @@ static void copy_list(cloner *c, ir_list *list) {
   for (int k = 0; k < list->count; k++) list->at[k] = copy_of(c, list->at[k]);
 }
 
+static void copy_loop(cloner *c, ir_loop *loop);
+
 static ir_region copy_region(cloner *c, ir_region original) {
   ir_region region = {0};
   XPU_EACH_INST (inst, original) {
@@ -37,6 +39,7 @@ static ir_region copy_region(cloner *c, ir_region original) {
     for (int k = 0; k < copy->phis.count; k++) copy->phis.at[k]->target = copy;
     if (inst->op == IR_JUMP) copy->target = copy_of(c, inst->target);
     if (inst->op == IR_CALL) copy->callee = c->functions[inst->callee->body.first->id];
+    if (inst->op == IR_TEAM_LOOP) copy_loop(c, copy->loop = XPU_COPY(c->kernel->arena, inst->loop, 1));
     copy->body = copy_region(c, inst->body);
     ir_append(&region, copy);
   }
@@ -52,6 +55,14 @@ static ir_function *copy_function(cloner *c, const ir_function *original) {
   return c->functions[original->body.first->id] = function;
 }
 
+static void copy_loop(cloner *c, ir_loop *loop) {
+  loop->body = copy_function(c, loop->body);
+  loop->combine = copy_function(c, loop->combine);
+  loop->finish = copy_function(c, loop->finish);
+  loop->store = copy_function(c, loop->store);
+  copy_list(c, &loop->identity);
+}
+
 ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena) {
   ir_kernel *copy = XPU_COPY(arena, kernel, 1);
   copy->arena = arena;
@@ -63,9 +74,8 @@ ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena) {
   DETACH(arena, copy->sites);
   DETACH(arena, copy->helpers);
   for (int k = 0; k < copy->helpers.count; k++) copy->helpers.at[k] = copy_function(&c, copy->helpers.at[k]);
-  copy->loop.body = copy_function(&c, kernel->loop.body);
-  copy->loop.combine = copy_function(&c, kernel->loop.combine);
-  copy->loop.finish = copy_function(&c, kernel->loop.finish);
-  copy_list(&c, &copy->loop.identity);
+  copy_loop(&c, &copy->loop);
+  DETACH(arena, copy->team_loops);
+  ir_list_team_loops(copy);
   return copy;
 }

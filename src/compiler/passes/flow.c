@@ -1,6 +1,8 @@
 /* Studies a kernel's control and data flow in one walk, without changing it. */
 #include "compiler/passes/flow.h"
 
+#include "compiler/passes.h"
+
 enum { PAGE_RECORDS = 64 };
 
 void *ir_record(ir_table *table, const ir_inst *inst) {
@@ -14,10 +16,33 @@ void *ir_record(ir_table *table, const ir_inst *inst) {
 ir_function *ir_function_at(const ir_kernel *kernel, int position) {
   if (position < kernel->helpers.count) return kernel->helpers.at[position];
   position -= kernel->helpers.count;
-  ir_function *entries[] = {kernel->loop.body, kernel->loop.combine, kernel->loop.finish};
-  for (int k = 0; k < XPU_COUNT(entries); k++)
-    if (entries[k] && position-- == 0) return entries[k];
+  for (int k = -1; k < kernel->team_loops.count; k++) {
+    const ir_loop *loop = k < 0 ? &kernel->loop : kernel->team_loops.at[k];
+    ir_function *entries[] = {loop->body, loop->combine, loop->finish, loop->store};
+    for (int j = 0; j < XPU_COUNT(entries); j++)
+      if (entries[j] && position-- == 0) return entries[j];
+  }
   return NULL;
+}
+
+const ir_loop *ir_loop_of(const ir_kernel *kernel, const ir_function *function) {
+  for (int k = -1; k < kernel->team_loops.count; k++) {
+    const ir_loop *loop = k < 0 ? &kernel->loop : kernel->team_loops.at[k];
+    if (function == loop->body || function == loop->combine || function == loop->finish ||
+        function == loop->store)
+      return loop;
+  }
+  return NULL;
+}
+
+static void list_team_loop(void *context, ir_inst *inst) {
+  ir_kernel *kernel = context;
+  if (inst->op == IR_TEAM_LOOP) XPU_PUSH(kernel->arena, kernel->team_loops, inst->loop);
+}
+
+void ir_list_team_loops(ir_kernel *kernel) {
+  kernel->team_loops.count = 0;
+  if (kernel->teams) ir_walk(kernel->loop.body->body, list_team_loop, kernel);
 }
 
 void ir_walk(ir_region region, void (*visit)(void *context, ir_inst *inst), void *context) {

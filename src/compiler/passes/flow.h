@@ -14,11 +14,18 @@ typedef struct ir_table {
 #define IR_TABLE(in_arena, record) ((ir_table){.arena = (in_arena), .record_size = sizeof(record)})
 void *ir_record(ir_table *table, const ir_inst *inst);
 
-/* The helpers, each after those it calls, then the body, `combine` and `finish`; NULL after the last. */
+/* The helpers, each after those it calls, then the functions of each loop; NULL after the last. */
 ir_function *ir_function_at(const ir_kernel *kernel, int position);
 #define IR_EACH_FUNCTION(function, kernel)                                                                   \
   for (int position_ = 0; position_ >= 0; position_ = -1)                                                    \
     for (ir_function * (function); ((function) = ir_function_at((kernel), position_)); position_++)
+
+/* The loop that a function belongs to, or NULL for a helper. */
+const ir_loop *ir_loop_of(const ir_kernel *kernel, const ir_function *function);
+/* Whether an instruction runs code that may touch any array. */
+static inline bool ir_calls(const ir_inst *inst) {
+  return inst->op == IR_CALL || inst->op == IR_EXTERN || inst->op == IR_TEAM_LOOP;
+}
 
 /* Calls `visit` on every instruction in order, on a construct before its body. */
 void ir_walk(ir_region region, void (*visit)(void *context, ir_inst *inst), void *context);

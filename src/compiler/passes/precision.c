@@ -1,9 +1,9 @@
 /* Makes float arithmetic single, for `precision = "f32"`.
  *
  * Whatever an integer or a loop's count is computed from stays double, so the option moves no index and fails
- * no conversion. Combining the results of a reduction stays double too. Values that enter the kernel or come
- * from an integer keep their type, and each use converts what it needs; the next simplification shares the
- * conversions and takes them out of loops. */
+ * no conversion. Combining the results of a reduction stays double too, as does what a team hands to its
+ * loops. Values that enter the kernel or come from an integer keep their type, and each use converts what it
+ * needs; the next simplification shares the conversions and takes them out of loops. */
 #include "compiler/passes.h"
 
 #include "compiler/passes/steps.h"
@@ -53,7 +53,8 @@ static void widen_if_counting(void *context, ir_inst *inst) {
   lowerer *l = context;
   ir_inst *const *args = inst->args.at;
   bool orders = inst->op == IR_LT || inst->op == IR_LE;
-  if (inst->op == IR_TO_INT || (orders && (counts_to(l, args[0], args[1]) || counts_to(l, args[1], args[0]))))
+  if (inst->op == IR_TO_INT || inst->op == IR_TEAM_LOOP ||
+      (orders && (counts_to(l, args[0], args[1]) || counts_to(l, args[1], args[0]))))
     widen_all(l, inst->args);
 }
 
@@ -79,8 +80,9 @@ static void find_wide(lowerer *l) {
   }
   IR_EACH_FUNCTION (function, kernel) {
     ir_walk(function->body, widen_if_counting, l);
-    if (function != kernel->loop.combine && function != kernel->loop.finish) continue;
-    widen_all(l, function->arguments);
+    const ir_loop *loop = ir_loop_of(kernel, function);
+    if (loop) widen_all(l, function->arguments);
+    if (!loop || function == loop->body) continue;
     ir_list returns = ir_links_of(&l->flow, function)->returns;
     for (int k = 0; k < returns.count; k++) widen_all(l, returns.at[k]->args);
   }

@@ -47,6 +47,9 @@ static void print_subject(xpu_text *out, const ir_inst *inst) {
   case IR_LOCAL_LOAD:
   case IR_LOCAL_STORE: xpu_text_printf(out, " #%" PRId64, inst->integer); break;
   case IR_CALL: xpu_text_printf(out, " %s.%d", inst->callee->name, inst->callee->body.first->id); break;
+  case IR_TEAM_LOOP:
+    xpu_text_printf(out, " %s.%d", inst->loop->body->name, inst->loop->body->body.first->id);
+    break;
   case IR_EXTERN: xpu_text_printf(out, " %s", inst->external->name); break;
   case IR_JUMP: xpu_text_printf(out, " L%d", inst->target->id); break;
   case IR_BLOCK:
@@ -69,7 +72,7 @@ static void print_remark(xpu_text *out, const ir_inst *inst) {
 static void print_region(xpu_text *out, ir_region region, int indent) {
   XPU_EACH_INST (inst, region) {
     xpu_text_printf(out, "%*s", indent, "");
-    if (inst->type != IR_VOID || inst->op == IR_CALL || inst->op == IR_EXTERN)
+    if (inst->type != IR_VOID || ir_calls(inst))
       xpu_text_printf(out, "%%%d:%s = ", inst->id, type_names[inst->type]);
     xpu_text_printf(out, "%s", ir_ops[inst->op].name);
     print_subject(out, inst);

@@ -33,8 +33,7 @@ typedef struct variable {
 
 static void collect(void *context, ir_inst *inst) {
   promoter *p = context;
-  if (inst->access || inst->op == IR_CALL || inst->op == IR_EXTERN)
-    XPU_PUSH(p->flow.arena, p->accesses, inst);
+  if (inst->access || ir_calls(inst)) XPU_PUSH(p->flow.arena, p->accesses, inst);
 }
 
 static bool is_element(const promoter *p, const ir_inst *inst) {

@@ -21,6 +21,7 @@ static bool run(bool (*step)(ir_kernel *, xpu_arena *), ir_kernel *kernel, xpu_a
     longjmp(*outer, 1);
   }
   bool changed = step(kernel, scratch);
+  ir_list_team_loops(kernel);
   xpu_arena_free(scratch);
   kernel->arena->escape = outer;
   return changed;

@@ -105,7 +105,7 @@ static const char *check_call(const verifier *v, const ir_inst *inst) {
 
 static const char *check_result(const ir_inst *inst) {
   const ir_inst *call = inst->args.at[0];
-  if (call->op != IR_CALL) return call->op == IR_EXTERN ? NULL : "is not of a call";
+  if (call->op != IR_CALL) return ir_calls(call) ? NULL : "is not of a call";
   bool matches =
       inst->integer < call->callee->results.count && call->callee->results.at[inst->integer] == inst->type;
   return matches ? NULL : "does not match its helper";
@@ -118,6 +118,20 @@ static const char *check_return(const ir_function *function, const ir_inst *inst
   return NULL;
 }
 
+static bool iterates(const verifier *v) {
+  const ir_loop *loop = ir_loop_of(v->kernel, v->function);
+  return loop && (v->function == loop->body || v->function == loop->store);
+}
+
+static const char *check_team_loop(const verifier *v, const ir_inst *inst) {
+  int limits = 3 * inst->loop->rank;
+  if (!v->kernel->teams || v->function != v->kernel->loop.body) return "is not in a team's body";
+  ir_list taken = {inst->args.at + limits, inst->args.count - limits, 0};
+  return all_of_type(inst, 0, limits, IR_INT) && same_types(taken, inst->loop->body->arguments)
+             ? NULL
+             : "does not match its loop";
+}
+
 static const char *check_operands(verifier *v, const ir_inst *inst) {
   int wanted = ir_ops[inst->op].operands;
   if (wanted >= 0 && inst->args.count != wanted) return "has the wrong number of operands";
@@ -126,7 +140,7 @@ static const char *check_operands(verifier *v, const ir_inst *inst) {
     if (!arg) return "lacks an operand";
     if (arg->type == IR_VOID && inst->op != IR_RESULT && arg->op != IR_ADDRESS)
       return "uses what has no value";
-    if ((arg->op == IR_INDEX || arg->op == IR_ITERATION) && v->function != v->kernel->loop.body)
+    if ((arg->op == IR_INDEX || arg->op == IR_ITERATION) && !iterates(v))
       return "uses the iteration outside the body";
     if (ir_is(arg, IR_FLOATING)) continue;
     if (!status_of(v, arg)->defined ||
@@ -160,6 +174,7 @@ static const char *check_meaning(verifier *v, const ir_inst *inst) {
   case IR_PRINT:
   case IR_FAULT: return check_message(v->kernel, inst, 0);
   case IR_CALL: return check_call(v, inst);
+  case IR_TEAM_LOOP: return check_team_loop(v, inst);
   case IR_RESULT: return check_result(inst);
   case IR_RETURN: return check_return(v->function, inst);
   case IR_IF: return args[0]->type == IR_BOOL ? NULL : "tests no boolean";
