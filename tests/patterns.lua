@@ -21,7 +21,7 @@ local nested = {
   "$e + $e", "$e - $e", "$d * $e", "$e // $d", "$e % $d", "$e // $d * 7 + $e % $d", "math.min($e, $e)",
   "math.max($e, $c)", "math.abs($e)", "$e & 6", "$e ~ 2", "$e | 1", "$e << 1", "$e >> 1 & 15", "$t and $e or $e",
   "math.floor($e / $d)", "math.ceil($e / 2)", "$e + p.f", "$e * $v", "$e + data[$e % 4 + 1]", "$e // -2",
-  "$e + wide[1]", "$e * (1 << 62) * 4 + $e", "math.fmod($e, $d)", "$e % -3",
+  "$e + wide[1]", "i * (1 << 62) * 4 + $e", "math.fmod($e, $d)", "$e % -3",
 }
 local tests = {
   "$e < $e", "$e <= $c", "$e == $e", "$e ~= $c", "$v == $c", "$v > $v", "$e % 2 == p.c % 2", "$t and $t",
@@ -74,7 +74,7 @@ local function write_kernel(rank, dimensions)
       ("touch(%d, %q, %s, %s)"):format(#real + 1, action, array, table.concat(indices, ", ")))
   end
   for _ = 1, random(2) do
-    if random(4) == 1 then add(expand("if $t then return end", parts)) end
+    if random(4) == 1 then add(expand("if $t then out[1][1] = sum return end", parts)) end
     local loop = random(3) == 1 and pick(loops)
     if loop then
       add(expand(loop[1], parts))
@@ -169,22 +169,21 @@ function patterns.compare(seed, tally)
     local accepted, result = pcall(xpu.inspect, range, chunk(a, b, p, data, wide, out))
     local label = ("seed %d, launch %d:\n%s\n"):format(seed, launch, real)
     assert(accepted or result:find("possible race"), label .. tostring(result))
-    assert(not (accepted and racy), label .. "a race was accepted")
-    local notes = accepted and result.notes
-    if type(notes) == "table" then notes = table.concat(notes, "\n") end
+    -- A launch that faults may be stopped before the accesses that would conflict.
+    local faults = next(outside) ~= nil
+    assert(not (accepted and racy) or faults, label .. "a race was accepted")
     for line in pairs(accepted and outside or {}) do
-      assert(notes:find(("pattern:%d: a check remains"):format(line), 1, true),
+      assert(result.notes:find(("pattern:%d: a check remains"):format(line), 1, true),
         ("%sline %d lost its check"):format(label, line))
     end
-    local verdict = racy and "racy" or accepted and "accepted" or "refused"
-    tally[verdict] = (tally[verdict] or 0) + 1
-    if verdict == "refused" and os.getenv("SHOW") then print(label, result) end
+    local verdict = faults and "faulty" or racy and "racy" or accepted and "accepted" or "refused"
+    tally[verdict] = tally[verdict] + 1
   end
 end
 
---- Returns how many launches were racy, and how many race-free ones were accepted and refused.
+--- Returns how many launches were faulty or racy, and how many race-free ones were accepted and refused.
 function patterns.compare_all(first, last)
-  local tally = { racy = 0, accepted = 0, refused = 0 }
+  local tally = { faulty = 0, racy = 0, accepted = 0, refused = 0 }
   for seed = first, last do
     patterns.compare(seed, tally)
   end
@@ -193,8 +192,8 @@ end
 
 if ... ~= "tests.patterns" then
   local tally = patterns.compare_all(tonumber(arg[1]), tonumber(arg[2]))
-  print(("%d racy launches refused; %d of %d race-free ones accepted"):format(
-    tally.racy, tally.accepted, tally.accepted + tally.refused))
+  print(("%d faulty launches kept their checks, %d racy ones were refused, %d of %d others were accepted"):format(
+    tally.faulty, tally.racy, tally.accepted, tally.accepted + tally.refused))
 end
 
 return patterns

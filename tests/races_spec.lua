@@ -208,7 +208,7 @@ describe("the proof of ownership #once #compiled", function()
 
   it("never accepts a random pattern that races, and accepts most others", function()
     local tally = patterns.compare_all(1, 250)
-    assert.is_true(tally.racy > 200)
+    assert.is_true(tally.racy > 100 and tally.faulty > 100)
     assert.is_true(tally.accepted > 6 * tally.refused)
   end)
 end)
