@@ -227,6 +227,16 @@ describe("a CUDA launch #cuda", function()
     end
   end)
 
+  it("combines results too large for all warps to share at once", function()
+    local Wide = xpu.struct({ { numbers = { "i64", 129 } } })
+    local total = xpu.parallel_reduce(1000, function(i)
+      local wide = Wide({})
+      wide.numbers[1], wide.numbers[129] = 1, i
+      return wide
+    end)
+    assert.same({ 1000, 500500 }, { total.numbers[1], total.numbers[129] })
+  end)
+
   it("updates narrow elements atomically, leaving their neighbours alone", function()
     local Cell = xpu.struct({ { a = "u8" }, { b = "i8" }, { c = "i16" }, { d = "f32" }, { e = "u32" }, { f = "f64" } })
     local cells = xpu.zeros(3, Cell)
@@ -280,6 +290,19 @@ describe("a CUDA launch #cuda", function()
     support.matches(output, "%f[%d]7%f[%D]")
   end)
 
+  it("gets its own results and faults while other threads use the device", function()
+    assert.is_true(require("tests.host").in_threads([[
+      local xpu = require("xpu")
+      local mine = tonumber(tostring({}):match("0x%x+"))
+      local x = xpu.full(mine, 2000, "i64")
+      local function element(i) return x[i] end
+      for round = 1, 30 do
+        assert(xpu.parallel_reduce(2000 - round, element) == (2000 - round) * mine)
+        local _, message = pcall(xpu.parallel_reduce, xpu.range(mine + round, mine + 99), element)
+        assert(message:find("index " .. mine + round, 1, true))
+      end]]))
+  end)
+
   it("is stopped by Ctrl-C, and the next one works", function()
     support.matches(support.output([[
       local function spin(n)
@@ -320,5 +343,16 @@ describe("a GPU's memory #cuda", function()
         assert.same({ k, k }, { copy[1], copy[n] })
       end
     end
+  end)
+end)
+
+describe("the GPU benchmark #cuda", function()
+  it("checks its results and reports both loops", function()
+    support.matches(support.command({ support.lua, "tests/bench/gpu.lua", 1001 }), "\ntriad .* of the copy", "\ndot ")
+  end)
+
+  it("says why it is skipped without a GPU", function()
+    local output = support.command({ support.lua, "tests/bench/gpu.lua" }, { env = { CUDA_VISIBLE_DEVICES = "" } })
+    support.matches(output, "^The GPU benchmarks are skipped: .*0 GPUs")
   end)
 end)

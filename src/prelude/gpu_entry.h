@@ -129,15 +129,21 @@ XPU_INLINE void xpu_run_in_order(xpu_context *cx, const char *block, const xpu_g
 
 /* Leaves the block's total in its first thread. A barrier must come before the next call. */
 XPU_INLINE void xpu_reduce_block(xpu_context *cx, const char *block, xpu_partial *total) {
-  __shared__ xpu_slot of_warp[XPU_WARPS][XPU_ACCUMULATORS];
+  /* Large totals pass through shared memory one at a time, so that they fit. */
+  constexpr unsigned at_once = XPU_ACCUMULATORS <= 128 ? XPU_WARPS : 1;
+  __shared__ xpu_slot of_warp[at_once][XPU_ACCUMULATORS];
+  const unsigned own = threadIdx.x / XPU_WARP;
   xpu_reduce_warp(cx, block, total);
-  if (threadIdx.x % XPU_WARP == 0) xpu_pack(total, of_warp[threadIdx.x / XPU_WARP]);
-  __syncthreads();
-  if (threadIdx.x != 0) return;
 #pragma unroll 1
-  for (int warp = 1; warp < XPU_WARPS; warp++) {
-    xpu_partial next = xpu_unpack(of_warp[warp]);
-    xpu_combine(cx, block, total, &next);
+  for (unsigned first = 0; first < XPU_WARPS; first += at_once) {
+    if (first > 0) __syncthreads();
+    if (threadIdx.x % XPU_WARP == 0 && own - first < at_once) xpu_pack(total, of_warp[own - first]);
+    __syncthreads();
+#pragma unroll 1
+    for (unsigned warp = first ? first : 1; threadIdx.x == 0 && warp < first + at_once; warp++) {
+      xpu_partial next = xpu_unpack(of_warp[warp - first]);
+      xpu_combine(cx, block, total, &next);
+    }
   }
 }
 
