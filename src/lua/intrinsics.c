@@ -3,12 +3,13 @@
 #include "lua/launch.h"
 #include "lua/watch.h"
 
+/* clang-format off */
 /*  X(name in Lua, name in IR_MATH_FUNCTIONS) */
-#define MATH_FUNCTIONS(X)                                                                                    \
-  X(acosh, acosh)                                                                                            \
-  X(asinh, asinh) X(atanh, atanh) X(cbrt, cbrt) X(copysign, copysign) X(cosh, cosh) X(erf, erf)              \
-      X(erfc, erfc) X(exp2, exp2) X(expm1, expm1) X(fma, fma) X(gamma, tgamma) X(hypot, hypot)               \
-          X(lgamma, lgamma) X(log10, log10) X(log1p, log1p) X(log2, log2) X(sinh, sinh) X(tanh, tanh)
+#define MATH_FUNCTIONS(X) \
+  X(acosh, acosh) X(asinh, asinh) X(atanh, atanh) X(cbrt, cbrt) X(copysign, copysign) X(cosh, cosh) \
+  X(erf, erf) X(erfc, erfc) X(exp2, exp2) X(expm1, expm1) X(fma, fma) X(gamma, tgamma) X(hypot, hypot) \
+  X(lgamma, lgamma) X(log10, log10) X(log1p, log1p) X(log2, log2) X(sinh, sinh) X(tanh, tanh)
+/* clang-format on */
 
 static int apply(lua_State *L, ir_math function) {
   xpu_slot operands[3] = {{0}};

@@ -1,5 +1,5 @@
 /* Lua's base and table functions, as far as kernels can use them, and the list of all builtins. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/shape.h"
 
 static const pe_builtin *const groups[] = {pe_base_builtins, pe_math_builtins, pe_atomic_builtins,
                                            pe_team_builtins};
@@ -69,6 +69,9 @@ static void show(evaluator *e, value v, xpu_text *message, ir_list *shown) {
     const pe_text *text = v.kind == V_NIL ? pe_name(e, "nil").what : v.what;
     for (size_t k = 0; k < text->length; k++)
       xpu_text_add(message, (unsigned char)text->bytes[k] > 1 ? &text->bytes[k] : "?", 1);
+  } else if (v.kind == V_MESSAGE) {
+    xpu_text_printf(message, "%s", ((const pe_text *)v.what)->bytes);
+    for (int k = 0; k < v.leaf_count; k++) XPU_PUSH(e->arena, *shown, pe_leaves(&v)[k]);
   } else if (type && type->read_as) {
     xpu_text_printf(message, "complex(");
     show(e, pe_index(e, v, pe_name(e, "re")), message, shown);
@@ -78,6 +81,25 @@ static void show(evaluator *e, value v, xpu_text *message, ir_list *shown) {
   } else {
     xpu_text_printf(message, "%s", pe_describe(e, v));
   }
+}
+
+value pe_message(evaluator *e, values parts) {
+  xpu_text text = {.arena = e->arena};
+  ir_list shown = {0};
+  xpu_text_printf(&text, "%s", "");
+  for (int k = 0; k < parts.count; k++) {
+    value part = parts.at[k];
+    PE_DISTRIBUTE(e, part, pe_message(e, pe_replacing(e, parts, k, part)));
+    if (part.kind != V_STRING && part.kind != V_NUMBER)
+      return pe_fault(e, "attempt to concatenate %s", pe_describe(e, part));
+    show(e, part, &text, &shown);
+  }
+  if (shown.count > XPU_FAULT_VALUES)
+    pe_refuse(e, "an error's message shows at most %d numbers", XPU_FAULT_VALUES);
+  value message =
+      pe_with_leaves(e, (value){.kind = V_MESSAGE, .what = pe_name(e, text.data).what}, shown.count);
+  for (int k = 0; k < shown.count; k++) pe_leaves(&message)[k] = shown.at[k];
+  return message;
 }
 
 static values raise_error(evaluator *e, value message) {
@@ -101,7 +123,13 @@ static values run_assert(evaluator *e, const pe_builtin *self, values arguments)
   pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, pe_is_true(e, arguments.at[0])));
   raise_error(e, message);
   pe_else(e, &branch);
+  if (pe_example(e, message).kind == V_MESSAGE) arguments.count = 1;
   return pe_replacing(e, arguments, 0, pe_assume_true(e, arguments.at[0], true));
+}
+
+int pe_message_position(value callee) {
+  const pe_builtin *builtin = callee.kind == V_BUILTIN ? pe_builtin_at(callee.id) : NULL;
+  return !builtin ? 0 : builtin->run == run_error ? 1 : builtin->run == run_assert ? 2 : 0;
 }
 
 static values run_print(evaluator *e, const pe_builtin *self, values arguments) {
@@ -234,12 +262,9 @@ static values run_pack(evaluator *e, const pe_builtin *self, values arguments) {
   return PE_VALUES(e, table);
 }
 
-static values run_insert(evaluator *e, const pe_builtin *self, values arguments) {
-  ONE_CHOICE(0, list);
-  if (arguments.count != 2) pe_refuse(e, "in a kernel, table.insert can only add to the end of a list");
-  if (!pe_is_table(e, list)) return bad_argument(e, self, 0, "a table", list);
-  return pe_assign(e, list, pe_arithmetic(e, EVENT_ADD, pe_length(e, list), pe_integer(e, 1)),
-                   arguments.at[1]);
+values pe_run_in_lua(evaluator *e, const pe_builtin *self, values arguments) {
+  value module = pe_library(e, strcmp(self->name.library, "math") == 0 ? "xpu.random" : "xpu.lists");
+  return pe_call(e, pe_index(e, module, pe_name(e, self->name.name)), arguments, PE_ALL);
 }
 
 /* ---- Iterators ---- */
@@ -312,8 +337,13 @@ static values run_pairs(evaluator *e, const pe_builtin *self, values arguments) 
   ONE_CHOICE(0, v);
   value handler = pe_metamethod(e, v, "__pairs");
   if (handler.kind != V_NIL) return pe_call(e, handler, PE_VALUES(e, v), 3);
-  if (!pe_is_table(e, v) && !pe_record_type(e, v))
-    return bad_argument(e, self, 0, "a table (use ipairs for an array)", v);
+  if (v.kind == V_PLACE && !pe_record_type(e, v)) {
+    ir_inst *first, *count;
+    pe_place_bounds(e, v, &first, &count);
+    return PE_VALUES(e, (value){.kind = V_BUILTIN, .id = NEXT_INDEX}, v,
+                     pe_scalar(pe_op(e, IR_SUB, first, pe_int(e, 1))));
+  }
+  if (!pe_is_table(e, v) && !pe_record_type(e, v)) return bad_argument(e, self, 0, "a table", v);
   return PE_VALUES(e, (value){.kind = V_BUILTIN, .id = NEXT}, v, pe_nil);
 }
 
@@ -382,8 +412,11 @@ const pe_builtin pe_base_builtins[] = {
     {{"string", "format"}, run_string_function, 0},
     {{"string", "rep"}, run_string_function, 0},
     {{"table", "concat"}, run_string_function, 0},
-    {{"table", "insert"}, run_insert, 0},
+    {{"table", "insert"}, pe_run_in_lua, 0},
+    {{"table", "move"}, pe_run_in_lua, 0},
     {{"table", "pack"}, run_pack, 0},
+    {{"table", "remove"}, pe_run_in_lua, 0},
+    {{"table", "sort"}, pe_run_in_lua, 0},
     {{"table", "unpack"}, run_unpack, 0},
     {{"xpu.intrinsics", "stream"}, run_stream, 0},
     {{NULL, NULL}, NULL, 0},

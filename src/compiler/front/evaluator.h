@@ -31,6 +31,7 @@ typedef enum value_kind {
   V_HOST,    /* a captured value: `what` is its xpu_case; inside a list, its leaf locates its record */
   V_PLACE,   /* an array, or a row or struct in memory: `what` is a pe_place, its leaves the indices */
   V_BUILTIN, /* number `id` */
+  V_MESSAGE, /* on its way to `error` or `assert`: `what` is its text, where each "\1" shows a leaf */
   V_TEAM,
   V_METHOD, /* the member that the pe_text `what` names in the first argument of the coming call */
   V_UNION   /* `what` is its pe_choices, its leaf the tag */
@@ -548,6 +549,11 @@ typedef struct pe_builtin {
 /* Each list ends in an entry with no `run`. */
 extern const pe_builtin pe_base_builtins[], pe_math_builtins[], pe_atomic_builtins[], pe_team_builtins[];
 const pe_builtin *pe_builtin_at(int number);
+/* Which argument of this function is an error's message, from 1, or 0. Such a one may be concatenated. */
+int pe_message_position(value callee);
+value pe_message(evaluator *e, values parts);
+/* For those that xpu has written in Lua. */
+values pe_run_in_lua(evaluator *e, const pe_builtin *self, values arguments);
 /* Argument k as a number; after a fault, any number. */
 ir_inst *pe_number_argument(evaluator *e, const pe_builtin *self, values arguments, int k);
 ir_inst *pe_integer_argument(evaluator *e, const pe_builtin *self, values arguments, int k);

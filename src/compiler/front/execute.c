@@ -166,7 +166,15 @@ static value unary(evaluator *e, bc_event event, int reg) {
   return pe_arithmetic(e, event, pe_register(e, reg), pe_register(e, reg));
 }
 
-static value concatenate(evaluator *e, int first, int count) {
+static bool makes_message(evaluator *e, const bc_instruction *i) {
+  const bc_instruction *next = i[1].op == OP_LOADI ? i + 2 : i + 1; /* past a level for `error` */
+  bool calls = (next->op == OP_CALL || next->op == OP_TAILCALL) && next->a < i->a;
+  return calls && pe_message_position(pe_register(e, next->a)) == i->a - next->a;
+}
+
+static value concatenate(evaluator *e, const bc_instruction *i) {
+  int first = i->a, count = i->b;
+  if (makes_message(e, i)) return pe_message(e, gather(e, i, first, count));
   value text = pe_register(e, first + count - 1);
   for (int r = first + count - 2; r >= first && !e->now.dead; r--)
     text = pe_concatenate(e, pe_register(e, r), text);
@@ -194,7 +202,7 @@ static value evaluate(evaluator *e, const bc_instruction *i) {
   case OP_BNOT: return unary(e, EVENT_BNOT, i->b);
   case OP_NOT: return pe_scalar(pe_op1(e, IR_NOT, pe_is_true(e, pe_register(e, i->b))));
   case OP_LEN: return pe_length(e, pe_register(e, i->b));
-  case OP_CONCAT: return concatenate(e, i->a, i->b);
+  case OP_CONCAT: return concatenate(e, i);
   case OP_CLOSURE: return make_closure(e, e->now.frame->function->children[i->bx]);
   default: return pe_none;
   }

@@ -114,11 +114,6 @@ static values run_classify(evaluator *e, const pe_builtin *self, values argument
   return PE_VALUES(e, classify(e, pe_at(arguments, 0), self->variant));
 }
 
-static values run_random(evaluator *e, const pe_builtin *self, values arguments) {
-  value module = pe_library(e, "xpu.random");
-  return pe_call(e, pe_index(e, module, pe_name(e, self->name.name)), arguments, PE_ALL);
-}
-
 #define LIBM(library, name)                                                                                  \
   { {library, #name}, run_libm, IR_MATH_##name }
 
@@ -134,7 +129,7 @@ const pe_builtin pe_math_builtins[] = {
     {{"math", "min"}, run_extreme, IR_MIN},
     {{"math", "modf"}, run_modf, 0},
     {{"math", "rad"}, run_angle, false},
-    {{"math", "random"}, run_random, 0},
+    {{"math", "random"}, pe_run_in_lua, 0},
     {{"math", "sqrt"}, run_sqrt, 0},
     {{"math", "tointeger"}, run_classify, true},
     {{"math", "type"}, run_classify, false},

@@ -114,7 +114,9 @@ static ir_inst *identity(evaluator *e, const result *r, int k) {
   if (type == IR_BOOL) return ir_bool(e->now.kernel, r->op == AND);
   if (k == r->shape->scalars) return pe_int(e, INT64_MAX);
   if (type == IR_INT) return pe_int(e, low ? INT64_MIN : high ? INT64_MAX : r->op == PROD);
-  return pe_float(e, low ? -INFINITY : high ? INFINITY : r->op == PROD && !(k && multiplies_complex(r)));
+  return pe_float(e, low    ? -HUGE_VAL
+                     : high ? HUGE_VAL
+                            : (double)(r->op == PROD && !(k && multiplies_complex(r))));
 }
 
 /* A partial result from scalars that are there if `present` holds. */

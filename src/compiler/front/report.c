@@ -45,8 +45,8 @@ void pe_refuse_sharing(evaluator *e, const char *name) {
 }
 
 void pe_refuse_string(evaluator *e) {
-  pe_refuse(e,
-            "a kernel cannot build strings; give print several values, and error or assert a fixed message");
+  pe_refuse(e, "a kernel cannot build strings; give print several values, or join a message with .. right in "
+               "the call of error or assert");
 }
 
 /* Emits an instruction whose last `shown` operands appear in its message. */

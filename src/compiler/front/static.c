@@ -176,11 +176,12 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
   if (pe_fact_of(e, inst)->only) return bound(e, pe_fact_of(e, inst)->only, used, range);
   if (inst->op == IR_TO_INT || inst->op == IR_TO_FLOAT || inst->op == IR_FLOOR)
     return bound(e, args[0], used, range);
-  bool counts = inst->op == IR_INDUCTION;
+  bool counts =
+      inst->op == IR_INDUCTION || inst->op == IR_SELECT; /* both lie between their next two operands */
   if (!counts && inst->op != IR_ADD && inst->op != IR_SUB && inst->op != IR_MUL) return false;
   if (!bound(e, args[counts], used, &a) || !bound(e, args[counts + 1], used, &b)) return false;
   if (inst->op == IR_SUB) b = scaled(b, -1);
-  if (counts && pe_is_constant(args[3]))
+  if (inst->op == IR_INDUCTION && pe_is_constant(args[3]))
     *range = args[3]->integer > 0 ? (interval){a.low, b.high} : (interval){b.low, a.high};
   else if (counts)
     *range = hull(a, b);

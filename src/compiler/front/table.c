@@ -178,6 +178,14 @@ static values set_varying(evaluator *e, value table, value key, value item) {
   return pe_close(e, label);
 }
 
+/* `t[#t + 1] = x` under a condition: the list gets one more item, which may be nil. */
+static void make_room(evaluator *e, value table, value key) {
+  int64_t low, high;
+  if (!pe_reach(e, key.inst, &low, &high) || high != pe_object_of(e, table)->items.count + 1) return;
+  pe_move_to_registers(e, table);
+  append(e, pe_change(e, table), pe_nil);
+}
+
 static void set(evaluator *e, value table, value key, value item) {
   if (item.kind == V_NIL) item.id = 0;
   if (pe_is_fixed_key(e, &key)) {
@@ -188,6 +196,7 @@ static void set(evaluator *e, value table, value key, value item) {
   if (may_grow(e, table, key)) {
     pe_need_constant(e, key.inst, pe_growing_table);
     if (item.kind != V_NIL && pe_keys(e, table).count == 0) pe_refuse(e, "%s", pe_growing_table);
+    if (item.kind != V_NIL) make_room(e, table, key);
   }
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);
   set_varying(e, table, key, item);

@@ -1,0 +1,66 @@
+-- Lua's table functions, lists that grow within a bound, and messages that show numbers.
+local xpu = require("xpu")
+local agree = require("tests.oracle").agree
+local support = require("tests.support")
+
+-- The test runner replaces these globals.
+local plain = load("return assert, error", "=plain", "t", package.loaded._G)
+
+describe("local lists", function()
+  it("can be sorted, short or long, and by any order", function()
+    agree(9, function(i, emit)
+      local short, long = { i % 4, 2, 7 - i, i * i % 5, 1 }, {}
+      for k = 1, 14 do long[k] = (k * i * 37) % 23 / 2 end
+      table.sort(short)
+      table.sort(long, function(a, b) return a > b end)
+      for _, list in ipairs({ short, long }) do
+        for k = 1, #list do emit(list[k]) end
+      end
+    end)
+  end)
+
+  it("take insert, remove and move", function()
+    agree(7, function(i, emit)
+      local list = { 10, 20, i }
+      table.insert(list, 40)
+      table.insert(list, i % 5 + 1, -i)
+      emit(table.remove(list, i % 3 + 1))
+      table.move(list, 1, 3, 2)
+      emit(table.remove(list))
+      emit(#list); emit(list[1]); emit(list[2]); emit(list[3])
+    end)
+  end)
+
+  it("may grow under a condition, if only so far", function()
+    agree(12, function(i, emit)
+      local divisors = {}
+      for d = 1, 4 do
+        if i % d == 0 then divisors[#divisors + 1] = d end
+      end
+      emit(#divisors)
+      for _, d in ipairs(divisors) do emit(d) end
+    end)
+  end)
+end)
+
+describe("pairs over an array", function()
+  it("starts at its lower bound", function()
+    local a = xpu.full(2, xpu.range(-1, 3))
+    assert.equal(10, xpu.parallel_reduce(1, function()
+      local sum = 0
+      for k, v in pairs(a) do sum = sum + k * v end
+      return sum
+    end))
+  end)
+end)
+
+describe("a message", function()
+  it("may join text and numbers", function()
+    local _, raise = plain()
+    support.fails(function()
+      xpu.parallel_for(5, function(i)
+        if i > 2 then raise("cell " .. i .. " holds " .. i / 2) end
+      end)
+    end, "cell 3 holds 1%.5")
+  end)
+end)
