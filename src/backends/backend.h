@@ -13,6 +13,7 @@ typedef struct xpu_device {
   char spec[24];  /* "cpu", "cuda:0" */
   char name[256]; /* the maker's name for it */
   uint64_t memory;
+  struct xpu_device *parent; /* set only in a stream (see open_stream) */
 } xpu_device;
 
 /* Bytes from malloc. */
@@ -24,7 +25,18 @@ typedef struct xpu_binary {
 /* A loaded kernel; each back end has its own contents. */
 typedef struct xpu_module xpu_module;
 
+/* How to launch a hand-written kernel. Of its program only `source` and `symbol` are set. */
+typedef struct xpu_native_launch {
+  unsigned grid[3], block[3], shared_bytes;
+  int parameter_count;
+  const struct xpu_parameter {
+    size_t offset, size; /* in the argument block */
+    bool is_address;
+  } * parameters;
+} xpu_native_launch;
+
 typedef struct xpu_launch {
+  const xpu_native_launch *native; /* NULL for a generated kernel */
   const xpu_program *program;
   const char *block; /* the argument block, which the caller may reuse once `launch` returns */
   size_t block_size;
@@ -69,6 +81,17 @@ typedef struct xpu_backend {
   /* Behaves as if the kernel had finished. A fault is reported in `launch`; false means that the device
    * failed or that the user interrupted. */
   bool (*launch)(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error);
+
+  /* The rest is NULL where the device has no streams; one thread then serves all its queues.
+   *
+   * A stream stands for its parent in fill, upload, download, copy, launch and synchronize, on the parent's
+   * memory and modules. Its calls are in order among themselves, and neither wait for nor hold up those of
+   * the parent or of other streams. They may block: each stream is driven by a thread of its own. The core
+   * orders work across streams, and synchronizes a stream before it releases what that used, or closes it. */
+  xpu_device *(*open_stream)(xpu_device *device, xpu_error *error);
+  void (*close_stream)(xpu_device *stream);
+  /* For other libraries: the vendor's own stream of a stream, and context of a device. */
+  bool (*handle)(xpu_device *device, void **handle, xpu_error *error);
 } xpu_backend;
 
 /* The back end with this name, or NULL. */
