@@ -8,7 +8,7 @@ typedef struct xpu_context {
   const volatile unsigned *signals; /* differs from `signals_before` once the user interrupts */
   unsigned signals_before;
   int streaming;    /* outputs are too large for the cache */
-  xpu_slot *copies; /* of accumulated arrays, or null */
+  xpu_slot *copies; /* of accumulated arrays, after a spare slot; or null */
   char *scratch;    /* for local arrays, aligned to 64 bytes */
   xpu_fault fault;
   void (*print)(struct xpu_context *cx, xpu_int iteration, xpu_int site, int count, const xpu_slot *values);

@@ -6,6 +6,7 @@ enum { XPU_LONGEST_RUN = 1 << 14 };
 
 #define XPU_STEP(axis) (XPU_UNIT_STEPS >> (axis)&1 ? 1 : axes[axis].step)
 #define XPU_LAST (XPU_RANK - 1)
+#define XPU_EACH_AXIS _Pragma("GCC unroll 8") for (int axis = XPU_LAST; axis >= 0; axis--)
 
 #if XPU_LANES == 1
 #define XPU_START_TOTAL xpu_partial total = xpu_identity()
@@ -74,6 +75,11 @@ XPU_INLINE xpu_bool xpu_fold_lanes(xpu_context *cx, const char *block, xpu_vb ma
 #define XPU_LEAD 0
 #endif
 
+XPU_INLINE xpu_bool xpu_rows_adjoin(const char *block, xpu_int descriptor, int rank) {
+  const xpu_dim *last = xpu_dims(block + descriptor) + rank - 1;
+  return last[-1].stride == last->stride * ((const xpu_axis *)block)[XPU_LAST].count;
+}
+
 static void XPU_SYMBOL(xpu_context *cx, xpu_int begin, xpu_int end, xpu_slot *partial) {
   const char *const block = cx->block;
   const xpu_axis *const axes = (const xpu_axis *)block;
@@ -81,19 +87,22 @@ static void XPU_SYMBOL(xpu_context *cx, xpu_int begin, xpu_int end, xpu_slot *pa
 #if XPU_REDUCES
   XPU_START_TOTAL;
 #endif
-  xpu_int position[XPU_RANK] = {0}, index[XPU_RANK];
-  for (xpu_int axis = XPU_LAST, rest = begin; axis >= 0 && rest; axis--) {
-    position[axis] = axis ? rest % axes[axis].count : rest;
-    rest = axis ? rest / axes[axis].count : 0;
+  xpu_int counts[XPU_RANK], position[XPU_RANK] = {0}, index[XPU_RANK];
+  XPU_EACH_AXIS counts[axis] = axes[axis].count;
+#ifdef XPU_ROWS_JOIN
+  if (XPU_ROWS_JOIN) counts[XPU_LAST] *= counts[XPU_LAST - 1], counts[XPU_LAST - 1] = 1;
+#endif
+  xpu_int rest = begin;
+  XPU_EACH_AXIS if (rest) {
+    position[axis] = axis ? rest % counts[axis] : rest;
+    if (axis) rest /= counts[axis];
   }
-  const xpu_int step = XPU_STEP(XPU_LAST), row = axes[XPU_LAST].count;
+  const xpu_int step = XPU_STEP(XPU_LAST), row = counts[XPU_LAST];
   while (begin < end && !xpu_stopped(cx)) {
     xpu_int length = end - begin < XPU_LONGEST_RUN ? end - begin : XPU_LONGEST_RUN;
     if (XPU_RANK > 1 && !XPU_FLAT && length > row - position[XPU_LAST]) length = row - position[XPU_LAST];
     const xpu_int stop = begin + length;
-#pragma GCC unroll 8
-    for (int axis = 0; axis < XPU_RANK; axis++)
-      index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);
+    XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);
 
     for (xpu_int count = XPU_LEAD; begin < stop; begin += count, index[XPU_LAST] += count * step, count = 0) {
       if (!count) {
@@ -108,9 +117,7 @@ static void XPU_SYMBOL(xpu_context *cx, xpu_int begin, xpu_int end, xpu_slot *pa
     }
 
     position[XPU_LAST] += length;
-#pragma GCC unroll 8
-    for (int axis = XPU_LAST; axis > 0; axis--)
-      if (position[axis] == axes[axis].count) position[axis] = 0, position[axis - 1]++;
+    XPU_EACH_AXIS if (axis && position[axis] == counts[axis]) position[axis] = 0, position[axis - 1]++;
   }
 #if XPU_REDUCES
   XPU_END_TOTAL;

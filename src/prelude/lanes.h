@@ -67,11 +67,13 @@ XPU_SIGN_FUNCTIONS(vf, xpu_v32, 0x7fffffff)
 #define XPU_TAMED(t, x, tame) xpu_select_##t(mask, x, xpu_splat_##t(tame))
 #define XPU_VECTOR_MATH_1(name, t, symbol, tame)                                                             \
   __attribute__((const)) xpu_##t symbol(xpu_##t);                                                            \
-  XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a) { return symbol(XPU_TAMED(t, a, tame)); }
+  XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a) {                                              \
+    return xpu_any(mask) ? symbol(XPU_TAMED(t, a, tame)) : a;                                                \
+  }
 #define XPU_VECTOR_MATH_2(name, t, symbol, tame)                                                             \
   __attribute__((const)) xpu_##t symbol(xpu_##t, xpu_##t);                                                   \
   XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a, xpu_##t b) {                                   \
-    return symbol(XPU_TAMED(t, a, tame), XPU_TAMED(t, b, tame));                                             \
+    return xpu_any(mask) ? symbol(XPU_TAMED(t, a, tame), XPU_TAMED(t, b, tame)) : a;                         \
   }
 
 XPU_LANE_MATH_2(slow_rem, vd, xpu_rem_d)
@@ -153,24 +155,74 @@ XPU_INLINE xpu_vi xpu_indices(const char *block, int axis, xpu_vi position) {
   return axes[axis].first + (XPU_UNIT_STEPS >> axis & 1 ? position : position * axes[axis].step);
 }
 
+/* ---- Faults ---- */
+
+#define xpu_slot_vb xpu_vi_of_vb
+#define xpu_slot_vi(x) (x)
+#define xpu_slot_vd(x) ((xpu_vi)(x))
+#define xpu_slot_vf(x) ((xpu_vi)xpu_vd_of_vf(x))
+
+XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report_lanes(xpu_vb mask, xpu_context *cx, xpu_int first,
+                                                            xpu_int site, xpu_vi a, xpu_vi b, xpu_vi c) {
+  if (!xpu_any(mask)) return;
+  const int lane = __builtin_ctz(xpu_bits(mask));
+  xpu_report(cx, first + lane, site, xpu_slot_i(a[lane]), xpu_slot_i(b[lane]), xpu_slot_i(c[lane]));
+}
+
 /* ---- Memory ---- */
 
 /* Lanes that are masked off are sent to a spare place. Plain loads and stores are as fast as the gather and
  * scatter instructions at best, and several times faster on many processors. */
-#define XPU_READ_AT(lane, T, addresses) XPU_AT(const T, addresses[lane])
-#define XPU_WRITE_AT(lane, T, addresses) XPU_AT(T, addresses[lane]) = (T)x[lane]
+#define XPU_ADDRESSES(mask, base, offsets, spare)                                                            \
+  const xpu_vi addresses = xpu_select_vi(mask, (xpu_int)(base) + (offsets), xpu_splat_vi((xpu_int)&spare))
+#define XPU_READ_AT(lane, T) XPU_AT(const T, addresses[lane])
+#define XPU_WRITE_AT(lane, T) XPU_AT(T, addresses[lane]) = (T)x[lane]
+
+/* Private copies are small, so 32 bits say where in them a lane points, and one move takes two lanes out of a
+ * vector. The slot before the copies is spare. */
+#define XPU_UPDATE_AT(lane, update, T)                                                                       \
+  ({                                                                                                         \
+    if (lane % 2 == 0) {                                                                                     \
+      xpu_pair = xpu_at.pairs[lane / 2];                                                                     \
+      __asm__("" : "+r"(xpu_pair));                                                                          \
+    }                                                                                                        \
+    xpu_private_update(update, T, private_copies - 8 + (unsigned)(xpu_pair >> lane % 2 * 32),                \
+                       xpu_values[lane]);                                                                    \
+  })
+#define xpu_private_update_lanes(mask, update, T, base, offsets, values)                                     \
+  {                                                                                                          \
+    const __auto_type xpu_values = (values);                                                                 \
+    const xpu_vi xpu_offsets =                                                                               \
+        xpu_select_vi(mask, (base - private_copies + 8) + (offsets), xpu_splat_vi(0));                       \
+    const union {                                                                                            \
+      xpu_v32 each;                                                                                          \
+      XPU_VECTOR_OF(xpu_uint, XPU_LANES / 2) pairs;                                                          \
+    } xpu_at = {__builtin_convertvector(xpu_offsets, xpu_v32)};                                              \
+    xpu_uint xpu_pair;                                                                                       \
+    XPU_LANE_LIST(XPU_UPDATE_AT, update, T);                                                                 \
+  }
+
+/* What all live lanes add to one place. */
+#define XPU_FOLD_LANE(lane, update) xpu_total = xpu_update_##update(xpu_total, xpu_values[lane])
+#define xpu_fold(mask, update, t, identity, values)                                                          \
+  ({                                                                                                         \
+    const xpu_v##t xpu_values = xpu_select_v##t(mask, values, xpu_splat_v##t(identity));                     \
+    xpu_##t xpu_total = identity;                                                                            \
+    XPU_LANE_LIST(XPU_FOLD_LANE, update);                                                                    \
+  })
+
 #define XPU_READ_STRIDED(lane, T) XPU_AT(const T, first + lane * stride)
 #define XPU_WRITE_STRIDED(lane, T) XPU_AT(T, first + lane * stride) = (T)x[lane]
 #define XPU_SCATTERED_MEMORY(kind, T, t)                                                                     \
   XPU_INLINE xpu_v##t xpu_gather_##kind(xpu_vb mask, const char *base, xpu_vi offsets) {                     \
     static const T spare;                                                                                    \
-    const xpu_vi addresses = xpu_select_vi(mask, (xpu_int)base + offsets, xpu_splat_vi((xpu_int)&spare));    \
-    return (xpu_v##t){XPU_LANE_LIST(XPU_READ_AT, T, addresses)};                                             \
+    XPU_ADDRESSES(mask, base, offsets, spare);                                                               \
+    return (xpu_v##t){XPU_LANE_LIST(XPU_READ_AT, T)};                                                        \
   }                                                                                                          \
   XPU_INLINE void xpu_scatter_##kind(xpu_vb mask, char *base, xpu_vi offsets, xpu_v##t x) {                  \
     T spare;                                                                                                 \
-    const xpu_vi addresses = xpu_select_vi(mask, (xpu_int)base + offsets, xpu_splat_vi((xpu_int)&spare));    \
-    XPU_LANE_LIST(XPU_WRITE_AT, T, addresses);                                                               \
+    XPU_ADDRESSES(mask, base, offsets, spare);                                                               \
+    XPU_LANE_LIST(XPU_WRITE_AT, T);                                                                          \
   }                                                                                                          \
   XPU_OUT_OF_LINE __attribute__((pure))                                                                      \
   xpu_v##t xpu_load_some_##kind(xpu_vb mask, const char *first, xpu_int stride) {                            \
@@ -192,6 +244,10 @@ XPU_INLINE xpu_vi xpu_indices(const char *block, int axis, xpu_vi position) {
       XPU_LANE_LIST(XPU_WRITE_STRIDED, T);                                                                   \
   }
 XPU_EACH_KIND(XPU_SCATTERED_MEMORY)
+
+/* Rows that are too many for the cache arrive late when the processor alone guesses at them. */
+#define xpu_look_ahead(streaming, address, part)                                                             \
+  if (streaming) __builtin_prefetch((address) + (part) * sizeof(xpu_vd) + 4096)
 
 /* A streaming store goes round the cache, and so saves reading the line that it replaces. */
 #if XPU_HAS_FMA

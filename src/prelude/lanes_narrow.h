@@ -86,7 +86,9 @@ XPU_LANE_BY_LANE(sqrt, f)
   XPU_INLINE xpu_v##t xpu_load_##kind(xpu_vb mask, const char *first, int part) {                            \
     const char *at = first + part * XPU_LANES * sizeof(T);                                                   \
     const unsigned bits = xpu_bits(mask);                                                                    \
-    if (!XPU_RARELY(!xpu_all(mask))) return __builtin_convertvector(XPU_IN_MEMORY(T, at), xpu_v##t);         \
+    if (!XPU_RARELY(!xpu_all(mask)))                                                                         \
+      return XPU_IS_SHORT(T) ? __builtin_convertvector(xpu_widen(at, sizeof(T), (T)-1 < 0), xpu_v##t)        \
+                             : __builtin_convertvector(XPU_IN_MEMORY(T, at), xpu_v##t);                      \
     if (sizeof(T) == 8 && XPU_LANES == 4)                                                                    \
       return (union {                                                                                        \
                xpu_vd bits;                                                                                  \
@@ -100,14 +102,41 @@ XPU_LANE_BY_LANE(sqrt, f)
     char *at = first + part * XPU_LANES * sizeof(T);                                                         \
     const unsigned bits = xpu_bits(mask);                                                                    \
     T spare;                                                                                                 \
-    if (!XPU_RARELY(!xpu_all(mask)))                                                                         \
-      XPU_IN_MEMORY(T, at) = __builtin_convertvector(x, XPU_VECTOR(T));                                      \
-    else                                                                                                     \
+    if (XPU_RARELY(!xpu_all(mask)))                                                                          \
       XPU_LANE_LIST(XPU_WRITE_LANE, T);                                                                      \
+    else if (XPU_IS_SHORT(T))                                                                                \
+      xpu_narrow(at, sizeof(T), __builtin_convertvector(x, xpu_v32));                                        \
+    else                                                                                                     \
+      XPU_IN_MEMORY(T, at) = __builtin_convertvector(x, XPU_VECTOR(T));                                      \
   }
 #if XPU_LANES == 4
 #define XPU_MASKED_LOAD(at) __builtin_ia32_maskloadpd256((const xpu_vd *)at, mask)
 #else
 #define XPU_MASKED_LOAD(at) xpu_splat_vd(0)
+#endif
+
+#if XPU_LANES == 4 && !defined(__clang__)
+/* GCC converts vectors of short integers one lane at a time. */
+typedef char xpu_bytes __attribute__((vector_size(16)));
+typedef short xpu_shorts __attribute__((vector_size(16)));
+
+XPU_INLINE xpu_vi xpu_widen(const char *at, int size, xpu_bool is_signed) {
+  typedef xpu_int halves __attribute__((vector_size(16)));
+  const halves x = {size == 1 ? XPU_AT(const unsigned, at) : XPU_AT(const xpu_int, at)};
+  if (size == 1)
+    return is_signed ? __builtin_ia32_pmovsxbq256((xpu_bytes)x) : __builtin_ia32_pmovzxbq256((xpu_bytes)x);
+  return is_signed ? __builtin_ia32_pmovsxwq256((xpu_shorts)x) : __builtin_ia32_pmovzxwq256((xpu_shorts)x);
+}
+
+XPU_INLINE void xpu_narrow(char *at, int size, xpu_v32 x) {
+  const xpu_bytes low = __builtin_shuffle((xpu_bytes)x, size == 1 ? (xpu_bytes){0, 4, 8, 12}
+                                                                  : (xpu_bytes){0, 1, 4, 5, 8, 9, 12, 13});
+  __builtin_memcpy(at, &low, 4 * size);
+}
+#define XPU_IS_SHORT(T) (sizeof(T) < 4)
+#else
+#define XPU_IS_SHORT(T) 0
+#define xpu_widen(...) XPU_NONE
+#define xpu_narrow(...) ((void)0)
 #endif
 XPU_EACH_KIND(XPU_MASKED_MEMORY)

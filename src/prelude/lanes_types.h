@@ -1,7 +1,8 @@
 /* The vector types, of XPU_LANES elements each. A vector's suffix is "v" and that of its scalar. The header
  * of the instruction set comes next, and adds the mask type, xpu_vb. */
 
-#define XPU_VECTOR(T) T __attribute__((vector_size(XPU_LANES * sizeof(T))))
+#define XPU_VECTOR_OF(T, count) T __attribute__((vector_size((count) * sizeof(T))))
+#define XPU_VECTOR(T) XPU_VECTOR_OF(T, XPU_LANES)
 typedef XPU_VECTOR(xpu_int) xpu_vi;
 typedef XPU_VECTOR(xpu_uint) xpu_vu;
 typedef XPU_VECTOR(double) xpu_vd;
@@ -50,8 +51,10 @@ XPU_VECTOR_BASICS(f)
 /*  X(kind, C type, suffix of the scalar that it is read as) */
 #define XPU_EACH_KIND(X)                                                                                     \
   X(f64, double, d)                                                                                          \
-  X(f32, float, f) X(i64, xpu_int, i) X(i32, int, i) X(i16, short, i) X(i8, signed char, i)                  \
-      X(u32, unsigned, i) X(u16, unsigned short, i) X(u8, unsigned char, i)
+  X(f32, float, f)                                                                                           \
+  X(i64, xpu_int, i)                                                                                         \
+  X(i32, int, i) X(i16, short, i) X(i8, signed char, i) X(u32, unsigned, i) X(u16, unsigned short, i)        \
+      X(u8, unsigned char, i)
 #define xpu_load_bool xpu_load_u8
 #define xpu_store_bool xpu_store_u8
 #define xpu_load_strided_bool xpu_load_strided_u8

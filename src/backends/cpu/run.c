@@ -123,14 +123,18 @@ static void work(run *r, int thread, int threads) {
   if (!take_scratch(r, &cx)) return;
   /* A private copy pays only if the thread has more work than the copy has slots to clear and merge. */
   int64_t slots = entry->private_slots ? entry->private_slots(cx.block) : 0;
-  if (slots && (r->launch->program->uneven || slots <= r->launch->iterations / threads))
-    cx.copies = aligned_alloc(64, (size_t)divide_up(slots, 8) * 64);
-  if (cx.copies) entry->clear_private(&cx);
+  bool pays = slots && (r->launch->program->uneven || slots <= r->launch->iterations / threads);
+  xpu_slot *copies = pays ? aligned_alloc(64, (size_t)divide_up(slots + 1, 8) * 64) : NULL;
+  if (copies) {
+    copies[0].i = 0;
+    cx.copies = copies + 1;
+    entry->clear_private(&cx);
+  }
   take_chunks(r, &cx, thread, threads);
   if (cx.copies && !cx.fault.site && r->horizon == INT64_MAX) entry->merge_private(&cx);
   record_fault(r, &cx);
-  if (cx.copies) free(cx.copies);
-  if (cx.scratch) free(cx.scratch);
+  free(copies);
+  free(cx.scratch);
 }
 
 static void finish_reduction(run *r) {

@@ -146,11 +146,17 @@ static void emit_loop(emitter *e, const ir_inst *loop) {
 }
 
 static void report(emitter *e, const ir_inst *inst, const char *mask, int first_shown) {
-  ir_inst *shown[XPU_FAULT_VALUES];
-  for (int k = 0; k < XPU_FAULT_VALUES; k++)
-    shown[k] = first_shown + k < inst->args.count ? inst->args.at[first_shown + k] : ir_int(e->kernel, 0);
-  emit_line(e, "%sxpu_report(cx, %s, %d, %s);", emit_each_lane(e, mask), emit_iteration(e), inst->site->id,
-            emit_slots(e, XPU_FAULT_VALUES, shown));
+  xpu_text shown = {.arena = e->arena};
+  for (int k = first_shown; k < first_shown + XPU_FAULT_VALUES; k++) {
+    const ir_inst *value = k < inst->args.count ? inst->args.at[k] : ir_int(e->kernel, 0);
+    xpu_text_printf(&shown, ", xpu_slot_%s(%s)", emit_suffix(value->type, e->in_lanes),
+                    (e->in_lanes ? emit_vector : emit_value)(e, value));
+  }
+  if (e->in_lanes)
+    emit_line(e, "xpu_report_lanes(%s, cx, iteration + " PART_NUMBER " * XPU_LANES, %d%s);", mask,
+              inst->site->id, shown.data);
+  else
+    emit_line(e, "xpu_report(cx, iteration, %d%s);", inst->site->id, shown.data);
 }
 
 static void emit_fault(emitter *e, const ir_inst *inst, int first_shown) {
@@ -184,9 +190,12 @@ static void emit_check(emitter *e, const ir_inst *inst) {
 }
 
 static void emit_print(emitter *e, const ir_inst *inst) {
-  int count = inst->args.count;
+  xpu_text shown = {.arena = e->arena};
+  for (int k = 0; k < inst->args.count; k++)
+    xpu_text_printf(&shown, "xpu_slot_%s(%s), ", emit_suffix(inst->args.at[k]->type, false),
+                    emit_in_lane(e, inst->args.at[k]));
   emit_line(e, "%s{ xpu_slot shown[] = {%s}; xpu_print(cx, %s, %d, %d, shown); }", emit_each_lane(e, LIVE),
-            count ? emit_slots(e, count, inst->args.at) : "{0}", emit_iteration(e), inst->site->id, count);
+            shown.length ? shown.data : "{0}", emit_iteration(e), inst->site->id, inst->args.count);
 }
 
 static void mention_site(emitter *e, const ir_site *site) {

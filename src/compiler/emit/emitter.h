@@ -51,6 +51,7 @@ typedef struct emit_function_facts {
 
 typedef struct emit_array_facts {
   bool loaded, updated; /* `updated` by atomics */
+  bool by_rows;         /* it is indexed by the last two indices of the range */
   int declared_in;
 } emit_array_facts;
 
@@ -96,6 +97,7 @@ typedef struct emitter {
   int lanes, parts;       /* 1 and 1 in scalar code */
   bool flat;              /* a vector may span rows, so every index varies */
   const ir_inst *leading; /* the STORE to whose addresses vectors are aligned, or NULL */
+  bool rows_may_join;     /* rows that adjoin in memory may run as one */
   bool small;             /* the body is worth a second copy for vectors whose lanes are all live */
   bool locals_in_scratch; /* they are too large for a thread's stack */
   int64_t scratch_bytes;
@@ -146,6 +148,10 @@ int64_t emit_fixed_stride(const emitter *e, const ir_access *access, int k);
 /* plan.c */
 void emit_plan(emitter *e);
 
+/* layout.c */
+void emit_plan_layout(emitter *e);
+void emit_define_layout(emitter *e);
+
 /* text.c */
 void emit_line(emitter *e, const char *format, ...) XPU_PRINTF(2);
 void emit_declare(emitter *e, const char *type, const char *name);
@@ -177,7 +183,6 @@ const char *emit_stride(emitter *e, emit_shape shape);
 /* What makes the rest of a line run for each lane of `mask`, and the number of that lane's iteration. */
 const char *emit_each_lane(const emitter *e, const char *mask);
 const char *emit_iteration(const emitter *e);
-const char *emit_slots(emitter *e, int count, ir_inst *const *values);
 void emit_assign(emitter *e, const ir_inst *inst, const char *value);
 
 /* dialect.c */

@@ -99,16 +99,6 @@ static void write_helper_head(emitter *e, const ir_function *helper, const char 
   }
 }
 
-static const char *leading_address(emitter *e) {
-  const char *indices[2 * XPU_MAX_RANK];
-  for (int k = 0; k < ir_index_count(e->leading); k++) {
-    const ir_inst *index = e->leading->args.at[k];
-    indices[k] =
-        index->op == IR_INDEX ? EMIT_FORMAT(e, "index[%d]", (int)index->integer) : emit_value(e, index);
-  }
-  return emit_first_lane_address(e, e->leading, indices);
-}
-
 static void write_inputs(emitter *e, const char *before, const char *after) {
   for (int k = 0; k < e->inputs.count; k++) {
     const emit_input *input = &e->inputs.at[k];
@@ -125,7 +115,7 @@ static void write_body_head(emitter *e, const char *common, const char *partial)
   xpu_text_printf(out, "\n#define XPU_INPUTS");
   for (int k = 0; k < e->inputs.count; k++) xpu_text_printf(out, " , %s", e->inputs.at[k].name);
   xpu_text_printf(out, "\n");
-  if (e->leading) xpu_text_printf(out, "#define XPU_LEADING_ADDRESS (%s)\n", leading_address(e));
+  emit_define_layout(e);
   xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_body(%s, xpu_int iteration, const xpu_int *index, %s *out",
                   common, partial);
   for (int k = 0; k < e->inputs.count; k++)
@@ -169,7 +159,7 @@ static void write_function(emitter *e, const ir_function *function, emit_role ro
   e->site = NULL;
   e->inputs.count = 0;
   e->declarations.length = e->statements.length = 0;
-  if (e->privates.count) emit_add_input(e, "xpu_bool", "has_private", "xpu_private(cx) != 0");
+  if (e->privates.count) emit_add_input(e, "char *", "private_copies", "(char *)xpu_private(cx)");
   if (e->leading && role == EMIT_BODY) emit_add_input(e, "xpu_bool", "streaming", "cx->streaming");
   if (e->in_lanes) emit_declare(e, "xpu_vb", LIVE " = mask[" PART_NUMBER "]");
   if (role == EMIT_COMBINE || role == EMIT_FINISH) bind_partial_results(e, function);

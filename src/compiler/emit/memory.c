@@ -180,6 +180,9 @@ static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT 
 static void emit_load(emitter *e, const ir_inst *inst) {
   place at = place_of(e, inst);
   const char *value;
+  if (e->leading && e->role == EMIT_BODY && e->kernel->rank > 1 && inst->op == IR_LOAD &&
+      at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
+    emit_line(e, "xpu_look_ahead(streaming, %s, " PART_NUMBER ");", at.base);
   if (at.pattern != EMIT_ONE_PLACE) {
     value =
         converted(e, EMIT_FORMAT(e, "%s)", vector_access(e, at, false)), vector_type_of(at.kind), inst->type);
@@ -202,26 +205,26 @@ static void emit_store(emitter *e, const ir_inst *inst) {
               converted(e, emit_vector(e, value), value->type, vector_type_of(at.kind)));
 }
 
-static void emit_address(emitter *e, const ir_inst *inst) {
-  const char *indices[2 * XPU_MAX_RANK];
-  for (int k = 0; k < inst->args.count; k++) indices[k] = emit_value_like(e, inst->args.at[k], inst);
-  emit_assign(e, inst,
-              EMIT_FORMAT(e, "(xpu_int)%s + (%s)", origin(e, inst->access),
-                          offset(e, inst->access, indices, inst->args.count)));
-}
-
-static const char *lane_offset(emitter *e, const ir_inst *inst) {
+/* The offset of an access, with each index as `read` spells it. */
+static const char *offset_as(emitter *e, const ir_inst *inst,
+                             const char *(*read)(emitter *, const ir_inst *)) {
   const char *indices[2 * XPU_MAX_RANK];
   int count = ir_index_count(inst);
-  for (int k = 0; k < count; k++) indices[k] = emit_in_lane(e, inst->args.at[k]);
+  for (int k = 0; k < count; k++) indices[k] = read(e, inst->args.at[k]);
   return offset(e, inst->access, indices, count);
+}
+
+static void emit_address(emitter *e, const ir_inst *inst) {
+  const char *bytes = offset_as(e, inst, emit_spread_of(e, inst) == EMIT_VARYING ? emit_vector : emit_value);
+  emit_assign(e, inst, EMIT_FORMAT(e, "(xpu_int)%s + (%s)", origin(e, inst->access), bytes));
 }
 
 /* Yields the old value. */
 static const char *atomic_update(emitter *e, const ir_inst *inst) {
   ir_inst *const *values = inst->args.at + ir_index_count(inst);
-  const char *target = EMIT_FORMAT(e, "%s, %s + (%s), %s", emit_kind_type(inst->access->kind),
-                                   origin(e, inst->access), lane_offset(e, inst), emit_in_lane(e, values[0]));
+  const char *target =
+      EMIT_FORMAT(e, "%s, %s + (%s), %s", emit_kind_type(inst->access->kind), origin(e, inst->access),
+                  offset_as(e, inst, emit_in_lane), emit_in_lane(e, values[0]));
   if (inst->integer == IR_UPDATE_CAS)
     return EMIT_FORMAT(e, "xpu_atomic_cas(%s, %s)", target, emit_in_lane(e, values[1]));
   return EMIT_FORMAT(e, "xpu_atomic(%s, %s)", updates[inst->integer], target);
@@ -259,34 +262,6 @@ static const char *private_type(const ir_access *access) {
   return xpu_is_float(&xpu_scalars[access->kind]) ? "double" : "xpu_int";
 }
 
-static void emit_accumulate(emitter *e, const ir_inst *inst) {
-  int number = 0;
-  while (number < e->privates.count && e->privates.at[number]->access != inst->access) number++;
-  bool privatised = number < e->privates.count;
-  if (privatised) {
-    origin(e, inst->access);
-    emit_line(e, "if (!XPU_RARELY(!has_private)) {");
-    emit_line(e, "%sxpu_private_update(%s, %s, %s + (%s) * %d, %s);", emit_each_lane(e, LIVE),
-              updates[inst->integer], private_type(inst->access), private_origin(e, number),
-              lane_offset(e, inst), private_scale(inst->access),
-              emit_in_lane(e, inst->args.at[inst->args.count - 1]));
-    emit_line(e, "} else {");
-  }
-  (may_overflow(inst) ? emit_checked_update : emit_atomic)(e, inst);
-  if (privatised) emit_line(e, "}");
-}
-
-void emit_memory(emitter *e, const ir_inst *inst) {
-  switch (inst->op) {
-  case IR_STORE:
-  case IR_LOCAL_STORE: emit_store(e, inst); break;
-  case IR_ATOMIC: emit_atomic(e, inst); break;
-  case IR_ACCUMULATE: emit_accumulate(e, inst); break;
-  case IR_ADDRESS: emit_address(e, inst); break;
-  default: emit_load(e, inst);
-  }
-}
-
 /* The value that an update leaves everything unchanged with. */
 static const ir_inst *neutral(emitter *e, const ir_inst *inst) {
   int64_t update = inst->integer;
@@ -298,6 +273,50 @@ static const ir_inst *neutral(emitter *e, const ir_inst *inst) {
   if (update == IR_UPDATE_MIN || update == IR_UPDATE_MAX)
     return ir_int(e->kernel, update == IR_UPDATE_MIN ? INT64_MAX : INT64_MIN);
   return ir_int(e->kernel, update == IR_UPDATE_AND ? -1 : 0);
+}
+
+static void update_private(emitter *e, const ir_inst *inst, int number) {
+  const ir_inst *value = inst->args.at[inst->args.count - 1];
+  const char *update = updates[inst->integer], *type = private_type(inst->access);
+  const char *how = EMIT_FORMAT(e, "%s, %s, %s", update, type, private_origin(e, number));
+  int scale = private_scale(inst->access);
+  origin(e, inst->access);
+  if (emit_pattern_of(e, inst) != EMIT_ONE_PLACE) {
+    emit_line(e, "xpu_private_update_lanes(" LIVE ", %s, (%s) * %d, %s);", how,
+              offset_as(e, inst, emit_vector), scale, emit_vector(e, value));
+    return;
+  }
+  const char *total = emit_value(e, value);
+  if (e->in_lanes) {
+    const ir_inst *identity = neutral(e, inst);
+    total = EMIT_FORMAT(e, "xpu_fold(" LIVE ", %s, %s, %s, %s)", update, emit_suffix(identity->type, false),
+                        emit_constant(e, identity),
+                        converted(e, emit_vector(e, value), value->type, identity->type));
+  }
+  emit_line(e, "xpu_private_update(%s + (%s) * %d, %s);", how, offset_as(e, inst, emit_value), scale, total);
+}
+
+static void emit_accumulate(emitter *e, const ir_inst *inst) {
+  int number = 0;
+  while (number < e->privates.count && e->privates.at[number]->access != inst->access) number++;
+  bool privatised = number < e->privates.count;
+  if (privatised) emit_line(e, "if (XPU_RARELY(!private_copies)) {");
+  (may_overflow(inst) ? emit_checked_update : emit_atomic)(e, inst);
+  if (!privatised) return;
+  emit_line(e, "} else {");
+  update_private(e, inst, number);
+  emit_line(e, "}");
+}
+
+void emit_memory(emitter *e, const ir_inst *inst) {
+  switch (inst->op) {
+  case IR_STORE:
+  case IR_LOCAL_STORE: emit_store(e, inst); break;
+  case IR_ATOMIC: emit_atomic(e, inst); break;
+  case IR_ACCUMULATE: emit_accumulate(e, inst); break;
+  case IR_ADDRESS: emit_address(e, inst); break;
+  default: emit_load(e, inst);
+  }
 }
 
 void emit_define_privates(emitter *e) {

@@ -11,14 +11,16 @@ enum {
   STACK_BYTES = 32 << 10,      /* of local arrays; more go to the heap */
   LANES_LOCAL_BYTES = 1 << 20, /* more would push the copies of local arrays out of the cache */
   MOST_PARTS = 4,
-  SMALL_LOOP = 80, /* instructions: a longer pass has enough independent work of its own */
-  SMALL_KERNEL = 400
+  SMALL_KERNEL = 64,     /* instructions */
+  MOST_INTERLEAVED = 512 /* instructions, over all parts */
 };
 
 typedef struct estimate {
   emitter *e;
   int instructions;
-  int carried;       /* the most varying values that a loop bound by latency carries, or 0 */
+  int carried; /* the most varying values that a loop carries */
+  bool has_math;
+  bool strides;      /* a loop walks along a row of its own in each lane */
   bool spins;        /* a loop has an atomic, and so may wait for another iteration */
   double worst_cost; /* of the instruction that lanes help least */
   const ir_inst *worst;
@@ -48,7 +50,7 @@ static cost memory_cost(emitter *e, const ir_inst *inst) {
   }
   double each = ir_is(inst, IR_EFFECT) ? 2 : 1.5;
   return (cost){1.5, pattern == EMIT_STRIDED     ? each * lanes
-                     : pattern == EMIT_SCATTERED ? (each + 1) * lanes
+                     : pattern == EMIT_SCATTERED ? (each + 2) * lanes
                                                  : 2};
 }
 
@@ -83,7 +85,7 @@ static cost own_cost(estimate *s, const ir_inst *inst) {
   case IR_ATOMIC: s->spins |= emit_facts_of(e, inst)->loop != NULL; /* fall through */
   case IR_PRINT:
   case IR_EXTERN: return (cost){CALL_COST, (CALL_COST + 6) * lanes};
-  case IR_ACCUMULATE: return (cost){3, 7 * lanes};
+  case IR_ACCUMULATE: return (cost){3, (emit_pattern_of(e, inst) == EMIT_ONE_PLACE ? 2 : 4) * lanes};
   case IR_CALL: {
     const emit_function_facts *callee = emit_function_facts_of(e, inst->callee);
     return (cost){callee->scalar_cost, callee->lanes_cost};
@@ -96,28 +98,19 @@ static cost own_cost(estimate *s, const ir_inst *inst) {
   }
 }
 
-typedef struct pass {
-  emitter *e;
-  int instructions;
-  bool has_slow_part;
-} pass;
-
-static void study_pass(void *context, ir_inst *inst) {
-  pass *p = context;
-  p->instructions++;
-  p->has_slow_part |= inst->op == IR_LOOP || inst->op == IR_CALL || inst->op == IR_MATH ||
-                      (inst->access && emit_pattern_of(p->e, inst) > EMIT_CONTIGUOUS);
-}
-
-/* A short loop of arithmetic spends most of each pass waiting for the results of the one before. */
-static void note_latency(estimate *s, const ir_inst *loop) {
-  pass p = {.e = s->e};
-  if (emit_facts_of(s->e, loop)->last - emit_facts_of(s->e, loop)->first > SMALL_LOOP) return;
-  ir_walk(loop->body, study_pass, &p);
+static void note_loop(estimate *s, const ir_inst *loop) {
   int carried = 0;
   for (int k = 0; k < loop->phis.count; k++)
     carried += emit_spread_of(s->e, loop->phis.at[k]) == EMIT_VARYING;
-  if (!p.has_slow_part && carried > s->carried) s->carried = carried;
+  if (carried > s->carried) s->carried = carried;
+}
+
+/* Whether some lanes may be done with the loop while others go on. */
+static bool is_ragged(emitter *e, const ir_inst *loop) {
+  if (emit_is_divergent(e, loop)) return true;
+  XPU_EACH_INST (inst, loop->body)
+    if (inst->op == IR_IF && emit_is_divergent(e, inst)) return true;
+  return false;
 }
 
 static cost region_cost(estimate *s, ir_region region, double times) {
@@ -126,16 +119,18 @@ static cost region_cost(estimate *s, ir_region region, double times) {
   XPU_EACH_INST (inst, region) {
     s->instructions++;
     cost own = own_cost(s, inst);
+    s->has_math |= inst->op == IR_MATH && emit_spread_of(e, inst) == EMIT_VARYING;
+    s->strides |= inst->access && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_STRIDED;
     double loss = (own.lanes - own.scalar * e->lanes) * times;
     if (loss > s->worst_cost && inst->op != IR_CALL) s->worst_cost = loss, s->worst = inst;
     double passes = 1;
     if (inst->op == IR_LOOP) {
       passes = emit_facts_of(e, inst)->passes ? (double)emit_facts_of(e, inst)->passes : GUESSED_PASSES;
-      note_latency(s, inst);
+      note_loop(s, inst);
     }
     cost inner = region_cost(s, inst->body, times * passes);
     total.scalar += own.scalar + passes * inner.scalar;
-    total.lanes += own.lanes + passes * inner.lanes;
+    total.lanes += own.lanes + passes * inner.lanes * (inst->op == IR_LOOP && is_ragged(e, inst) ? 1.5 : 1);
   }
   return total;
 }
@@ -172,25 +167,22 @@ static const char *reason_for_scalar(emitter *e, const estimate *s) {
   return EMIT_FORMAT(e, "%s%s goes lane by lane, which would cost more than lanes save", what, where);
 }
 
+/* Several vectors at a time hide the latency of a chain of operations: through the passes of a loop, a
+ * library function or the total of a reduction. They cost registers, compile time and, with strides, cache
+ * sets. */
 static int choose_parts(const emitter *e, const estimate *s) {
-  int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16;
-  if (s->instructions > SMALL_KERNEL || e->local_bytes * e->lanes * MOST_PARTS > STACK_BYTES) return 1;
-  if (!s->carried)
-    return e->kernel->combine && !e->kernel->ordered && s->instructions < SMALL_LOOP / 4 ? 2 : 1;
+  const ir_kernel *kernel = e->kernel;
+  bool has_short_rows = kernel->rank > 1 && !e->flat; /* for all that is known here */
+  bool has_chain = s->has_math || e->privates.count || (kernel->combine && !kernel->ordered) ||
+                   s->instructions > SMALL_KERNEL;
+  if (!(s->carried || (has_chain && !has_short_rows)) || s->strides) return 1;
   /* A pass needs about as many registers for what it works out as for what it carries. */
-  int fitting = registers / (2 * s->carried + 1);
-  return fitting >= MOST_PARTS ? MOST_PARTS : fitting >= 2 ? 2 : 1;
-}
-
-/* Vectors are aligned to the first array that the body writes at its own indices. */
-static void find_leading_store(void *context, ir_inst *inst) {
-  emitter *e = context;
-  if (e->leading || inst->op != IR_STORE || emit_facts_of(e, inst)->loop ||
-      emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || xpu_scalars[inst->access->kind].size != sizeof(xpu_slot))
-    return;
-  for (int k = 0; k < ir_index_count(inst); k++)
-    if (!ir_is(inst->args.at[k], IR_FLOATING) || inst->args.at[k]->op == IR_ITERATION) return;
-  e->leading = inst;
+  int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16, parts = MOST_PARTS;
+  while (parts > 1 &&
+         (parts * s->instructions > MOST_INTERLEAVED || parts * (2 * s->carried + 1) > registers ||
+          e->local_bytes * e->lanes * parts > STACK_BYTES))
+    parts /= 2;
+  return parts;
 }
 
 /* Returns why lanes are not used, or NULL. `each` receives the cost of one iteration. */
@@ -212,8 +204,7 @@ static const char *try_lanes(emitter *e, double *each) {
   if (total.lanes > total.scalar * e->lanes) return reason_for_scalar(e, &rows);
   *each = total.lanes / e->lanes;
   e->parts = choose_parts(e, e->flat ? &flat : &rows);
-  e->small = rows.instructions < SMALL_LOOP && !rows.carried && !e->program.uneven;
-  if (!e->flat) ir_walk(e->kernel->body->body, find_leading_store, e);
+  e->small = rows.instructions <= SMALL_KERNEL && !rows.carried && !rows.has_math && !e->program.uneven;
   return NULL;
 }
 
@@ -228,6 +219,7 @@ void emit_plan(emitter *e) {
   e->program.cost = each < INT32_MAX ? (int64_t)each + 1 : INT32_MAX;
   if (obstacle) e->lanes = 1, e->flat = false;
   if (!on_cpu) return;
+  if (!e->flat) emit_plan_layout(e);
   e->locals_in_scratch = e->local_bytes * e->lanes * e->parts > STACK_BYTES;
   if (obstacle)
     xpu_text_printf(e->notes, "runs as scalar code, not in lanes: %s\n", obstacle);

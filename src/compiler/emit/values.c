@@ -125,12 +125,3 @@ const char *emit_each_lane(const emitter *e, const char *mask) {
 const char *emit_iteration(const emitter *e) {
   return e->in_lanes ? "iteration + XPU_LANE(" PART_NUMBER ")" : "iteration";
 }
-
-const char *emit_slots(emitter *e, int count, ir_inst *const *values) {
-  xpu_text slots = {.arena = e->arena};
-  xpu_text_add(&slots, "", 0);
-  for (int k = 0; k < count; k++)
-    xpu_text_printf(&slots, "%sxpu_slot_%s(%s)", k ? ", " : "", emit_suffix(values[k]->type, false),
-                    emit_in_lane(e, values[k]));
-  return slots.data;
-}

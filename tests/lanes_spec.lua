@@ -1,0 +1,240 @@
+-- The traps of SIMD lanes: tails, divergence, faults in some lanes, and memory next to an array's ends.
+-- On devices without lanes the same kernels must give the same answers.
+local oracle = require("tests.oracle")
+local support = require("tests.support")
+local xpu = require("xpu")
+
+local has_lanes = xpu.device().backend == "cpu" and os.getenv("XPU_SIMD") ~= "none"
+
+--- Enough arithmetic to make lanes pay whatever else a kernel does. It is 0.0 for every integer below 2^40.
+local function ballast(i)
+  local x = i + 0.0
+  for _ = 1, 100 do
+    x = (x + 1.5) * 2 * 0.5 - 1.5
+  end
+  return x - i
+end
+
+--- A launch that fails the test if it could have run in lanes and does not.
+local function in_lanes(launch)
+  return function(range, f, ...)
+    if has_lanes then
+      local notes = xpu.inspect(range, f, ...).notes
+      support.matches(type(notes) == "table" and table.concat(notes, "\n") or notes, "runs in %d lanes")
+    end
+    return launch(range, f, ...)
+  end
+end
+local parallel_for, parallel_reduce = in_lanes(xpu.parallel_for), in_lanes(xpu.parallel_reduce)
+
+local function tabulate(n, f)
+  local values = {}
+  for i = 1, n do
+    values[i] = f(i)
+  end
+  return values
+end
+
+describe("lanes", function()
+  it("write every element of a slice and none beside it, for each type and length", function()
+    local types = { "f64", "f32", "i64", "i32", "i16", "i8", "u32", "u16", "u8" }
+    local function copy(i, from, to)
+      if ballast(i) == 0 and i % 5 ~= 0 then
+        for k = 1, #types do
+          to[k][i] = from[k][i] + 1
+        end
+      end
+    end
+    for _, n in ipairs({ 1, 2, 3, 7, 8, 9, 31, 33, 67 }) do
+      local whole, from, to = {}, {}, {}
+      for k, type in ipairs(types) do
+        local sign = type:find("u") and 1 or -1
+        whole[k] = xpu.full(99, n + 16, type)
+        from[k], to[k] = xpu.array(tabulate(n, function(i) return sign * i end), type), whole[k]:slice(xpu.range(4, n + 3))
+      end
+      parallel_for(n, copy, from, to)
+      for k, type in ipairs(types) do
+        local sign = type:find("u") and 1 or -1
+        assert.same(tabulate(n + 16, function(at)
+          local i = at - 3
+          return i >= 1 and i <= n and i % 5 ~= 0 and sign * i + 1 or 99
+        end), whole[k]:totable(), type)
+      end
+    end
+  end)
+
+  it("follow no index of a lane that is masked off", function()
+    local n = 45
+    local where = xpu.array(tabulate(n, function(i) return i % 3 == 0 and 1 << 44 or n + 1 - i end), "i64")
+    local from, flags = xpu.array(tabulate(n, function(i) return -i end), "i16"), xpu.zeros(n, "bool")
+    local to, never = xpu.zeros(n), xpu.zeros(n)
+    parallel_for(n, function(i, far)
+      if where[i] <= n then
+        to[i], flags[where[i]] = from[where[i]] + ballast(i), i % 2 == 0
+      elseif i > n then
+        never[i] = from[far]
+      end
+    end, 1 << 44)
+    assert.same(tabulate(n, function(i) return i % 3 == 0 and 0 or i - n - 1 end), to:totable())
+    assert.same(tabulate(n, function(at) return (n + 1 - at) % 3 ~= 0 and (n + 1 - at) % 2 == 0 end), flags:totable())
+  end)
+
+  it("leave loops at different times, each with its own values", function()
+    local function search(limit)
+      local last
+      for a = 1, 20 do
+        last = a * a
+        for b = 1, a do
+          if (a + b) % 4 == 0 then goto continue end
+          if a * b > limit then return a, b, last end
+          ::continue::
+        end
+      end
+      return 0, 0, last
+    end
+    oracle.agree(77, function(i, emit)
+      local passes, seen = 0, 0
+      repeat
+        passes = passes + 1
+        seen = 3 * passes
+      until seen >= i
+      local a, b, last = search(6 * i)
+      emit(passes) emit(seen) emit(a) emit(b) emit(last) emit(ballast(i))
+    end)
+  end)
+
+  it("keep a local table for each lane, however large", function()
+    for _, size in ipairs({ 5, 600 }) do
+      local zeros = tabulate(size, function() return 0 end)
+      local function pick(i)
+        local own, shared = { table.unpack(zeros) }, { 10, 20, 30 }
+        for k = 1, size do
+          own[k] = k * i
+        end
+        if i % 2 == 0 then own[i % size + 1] = -1 end
+        return own[(i * i) % size + 1] + shared[i % 3 + 1] + ballast(i)
+      end
+      local picked = xpu.zeros(50)
+      parallel_for(50, function(i) picked[i] = pick(i) end)
+      assert.same(tabulate(50, pick), picked:totable())
+    end
+  end)
+
+  it("divide exactly", function()
+    local integers = { 1, -1, 3, -7, 10007, (1 << 31) - 1, (1 << 50) - 1, -(1 << 50), (1 << 53) + 1, 6364136223846793005,
+      math.maxinteger, math.mininteger, math.maxinteger - 2, 0x7ffffffffffffc01, 49, 49 * 1000003 }
+    local floats = { 0.1, -0.3, 1.0, 3.0, 1e-310, 1e300, -1e17, 2 ^ 53, 0.7, math.pi, -0.0, math.huge, 6.0, 0.01, 1 / 3, 5e-324 }
+    oracle.agree(256, function(i, emit)
+      local p, q = (i - 1) % 16 + 1, (i - 1) // 16 + 1
+      local a, b, x, y = integers[p], integers[q], floats[p], floats[q]
+      emit(a // b) emit(a % b) emit(math.fmod(a, b)) emit(a // 8) emit(a % 1000) emit(a + 0.0)
+      local rest = x % y
+      emit(rest == rest and rest) emit(ballast(i))
+    end)
+  end)
+
+  it("give a value the same bits in a tail as in a full vector #compiled", function()
+    local results = xpu.zeros(37)
+    parallel_for(37, function(i) results[i] = math.exp(0.37 + ballast(i)) + math.sin(1.1 + ballast(i)) end)
+    assert.same(tabulate(37, function() return results[1] end), results:totable())
+  end)
+
+  it("visit each index of stepped ranges and short rows once", function()
+    local function light(i, j, k, marks) marks[i][j][k] = marks[i][j][k] + i * 100 + j * 10 + k end
+    local function heavy(i, j, k, marks) light(i, j, k, marks) marks[i][j][k] = marks[i][j][k] + ballast(i + k) end
+    for _, kernel in ipairs({ light, heavy }) do
+      for _, last in ipairs({ 1, 5, 41 }) do
+        local marks, expected = xpu.zeros(9, 4, last), xpu.zeros(9, 4, last):totable()
+        xpu.parallel_for({ xpu.range(9, 1, -4), 4, xpu.range(1, last, 2) }, kernel, marks)
+        for i = 9, 1, -4 do
+          for j = 1, 4 do
+            for k = 1, last, 2 do
+              kernel(i, j, k, expected)
+            end
+          end
+        end
+        assert.same(expected, marks:totable())
+      end
+    end
+  end)
+
+  it("run rows as one only where they adjoin in every array", function()
+    local function add(i, j, to, from) to[i][j] = to[i][j] + from[i][j] end
+    for _, width in ipairs({ 3, 5 }) do
+      local from = xpu.array(tabulate(40, function(i) return tabulate(width, function(j) return 10 * i + j end) end))
+      local to = xpu.zeros(40, 3)
+      parallel_for({ xpu.range(2, 39), 3 }, add, to, from)
+      assert.same(tabulate(40, function(i)
+        return tabulate(3, function(j) return i > 1 and i < 40 and 10 * i + j or 0 end)
+      end), to:totable())
+    end
+  end)
+
+  it("report the lowest fault, though a higher lane meets its own first", function()
+    local steps = xpu.array(tabulate(5000, function(i) return i == 1234 and 40 or i > 1234 and 1 or 0 end), "i32")
+    support.fails(function()
+      parallel_for(5000, function(i)
+        local count = ballast(i)
+        -- A lane that went on after its fault would never leave.
+        while steps[i] > 0 do
+          count = count + 1
+          if count >= steps[i] then error("gave up") end
+        end
+      end)
+    end, "gave up", "iteration %(?1234")
+  end)
+
+  it("combine in index order when the operation does not commute", function()
+    local function append(a, b) return (a // 4096 * (b // 4096) % 4093) * 4096 + (a % 4096 * (b // 4096) + b % 4096) % 4093 end
+    local function element(i) return (i % 7 + 2) * 4096 + i % 11 + math.floor(ballast(i)) end
+    local expected = 4096
+    for i = 1, 3001 do
+      expected = append(expected, element(i))
+    end
+    assert.equal(expected, parallel_reduce({ 3001, op = append, init = 4096 }, element))
+  end)
+
+  it("add up when several hit one bin, with and without a private copy", function()
+    local function count(i, bins)
+      if i % 4 ~= 0 and ballast(i) == 0 then bins[i % 3 + 1] = bins[i % 3 + 1] + 1 end
+    end
+    for _, size in ipairs({ 3, 100000 }) do
+      local bins = xpu.zeros(size, "u16")
+      parallel_for(1200, count, bins)
+      assert.same({ 300, 300, 300 }, { bins[1], bins[2], bins[3] })
+    end
+  end)
+
+  it("stream a large output that starts anywhere #compiled", function()
+    local n = (1 << 21) + 5
+    local whole = xpu.zeros(n + 6)
+    local part = whole:slice(xpu.range(4, n + 3))
+    xpu.parallel_for(n, function(i) part[i] = i end)
+    assert.equal(0, xpu.parallel_reduce(n + 6, function(at)
+      return whole[at] == (at > 3 and at <= n + 3 and at - 3 or 0) and 0 or 1
+    end))
+  end)
+end)
+
+describe("the CPU's threads #once", function()
+  it("give a sum the same bits however many they are", function()
+    local program = 'print(("%a"):format(xpu.parallel_reduce({ 1013, 977 }, function(i, j) return 1 / (i + j * 0.3) end)))'
+    local function sum(threads) return support.output(program, { env = { OMP_NUM_THREADS = threads } }) end
+    assert.same({ sum("1"), sum("1") }, { sum("2"), sum("7") })
+  end)
+
+  it("stop an endless loop on Ctrl-C, and leave the interpreter's handler in place", function()
+    local output = support.output([[
+      local x = xpu.ones(100)
+      local function spin(i) while x[i] > 0 do end end
+      local function interrupt() return io.popen("sleep 0.3; kill -INT $PPID") end
+      x:fill(0) xpu.parallel_for(100, spin) x:fill(1)
+      for _, n in ipairs({ 1, 100 }) do
+        local sender <close> = interrupt()
+        print(pcall(xpu.parallel_for, n, spin))
+      end
+      local sender <close> = interrupt()
+      print(pcall(function() while true do end end))]])
+    support.matches(output, "^false\t[^\n]*interrupted\nfalse\t[^\n]*interrupted\nfalse\t[^\n]*interrupted!$")
+  end)
+end)
