@@ -1,5 +1,5 @@
 /* The array object: indexing, properties and iteration. Its view never changes once it is made. */
-#include "lua/objects.h"
+#include "lua/library.h"
 #include "lua/watch.h"
 
 const xpu_class xpu_array_class = {"xpu.array", "an array"};
@@ -185,9 +185,11 @@ void xpu_open_arrays(lua_State *L) {
                                          {"__tostring", xpu_array_tostring},
                                          {NULL, NULL}};
   xpu_define_class(L, &xpu_array_class, metamethods);
+  xpu_add_array_operators(L);
   lua_pushvalue(L, XPU_OPEN_STATE);
   lua_newtable(L);
   xpu_add_functions(L, xpu_array_methods);
+  xpu_add_array_reductions(L);
   lua_getfield(L, -1, "free");
   lua_setfield(L, -4, "__close");
   lua_pushcclosure(L, array_index, 2);

@@ -156,6 +156,23 @@ static int inspect(lua_State *L) {
   return 1;
 }
 
+/* The element type that would hold each of a reduction's results, or false, without running it. */
+static int result_types(lua_State *L) {
+  xpu_call call;
+  xpu_read_call(L, XPU_PATTERN_REDUCE, &call);
+  call.device = xpu_host_device(); /* so that there is a plan for arrays on "lua" too */
+  const xpu_shape *results = &xpu_push_plan(&call)->compiled->results;
+  luaL_checkstack(L, results->members.count + LUA_MINSTACK, NULL);
+  for (int k = 0; k < results->members.count; k++) {
+    const xpu_shape *shape = results->members.at[k];
+    if (shape->type || shape->scalar)
+      xpu_push_type(L, shape->type ? shape->type : &xpu_scalars[shape->scalar == IR_INT ? XPU_I64 : XPU_F64]);
+    else
+      lua_pushboolean(L, false);
+  }
+  return results->members.count;
+}
+
 static void add_table(lua_State *L, const char *name, const luaL_Reg *functions) {
   lua_newtable(L);
   xpu_add_functions(L, functions);
@@ -168,6 +185,7 @@ void xpu_open_launches(lua_State *L) {
                                        {"parallel_scan", parallel_scan},
                                        {"parallel_teams", parallel_teams},
                                        {"inspect", inspect},
+                                       {"result_types", result_types},
                                        {NULL, NULL}};
   xpu_state *state = lua_touserdata(L, XPU_OPEN_STATE);
   state->launcher = memset(lua_newuserdatauv(L, sizeof(xpu_launcher), 0), 0, sizeof(xpu_launcher));

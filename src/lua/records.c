@@ -67,6 +67,9 @@ static int operate(lua_State *L) {
   const char *event = lua_tostring(L, lua_upvalueindex(2));
   /* Lua has tried a first operand that is not a record, and that may have passed the call on to us. */
   bool first = xpu_to_record(L, 1) != NULL;
+  /* A complex number is one of an array's scalars, as a real one is. */
+  if (first && xpu_to_record(L, 1)->type->read_as && xpu_to_array(L, 2) && push_handler(L, 2, event))
+    return call_handler(L);
   if ((first && push_handler(L, 1, event)) || push_handler(L, 2, event)) return call_handler(L);
   xpu_raisef(L, "%s has no metamethod '%s'", xpu_describe(L, first ? 1 : 2), event);
 }

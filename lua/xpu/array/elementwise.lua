@@ -1,0 +1,169 @@
+-- The operators of arrays, and xpu.map. Each is one kernel, in which an element means what it means in Lua.
+local core = require("xpu.core")
+local loops = require("xpu.array.loops")
+local types = require("xpu.array.types")
+
+local operands = core.intrinsics.operands
+local kinds_of, kinds, run = operands.kinds, types.kinds, loops.run
+
+local elementwise = {}
+
+-- ---- xpu.map ----
+
+local function call_of(first, count)
+  local arguments = {}
+  for k = 1, count do arguments[k] = "$" .. first + k end
+  return ("($%d(%s))"):format(first, table.concat(arguments, ", "))
+end
+
+--- For each number of operands, a loop that stores what a function returns, and one that shows its type.
+local mappers = setmetatable({}, {
+  __index = function(known, count)
+    known[count] = {
+      store = loops.new("map", "$0 = " .. call_of(1, count)),
+      probe = loops.new("map", ("return $1(%s)"):format(call_of(2, count))),
+    }
+    return known[count]
+  end,
+})
+
+-- A sum cannot take a boolean, so that shows as two results.
+local function summable(value)
+  if type(value) == "boolean" then return 0, 0 end
+  return value
+end
+
+local function probe(loop, _, signature, range, ...) return pcall(core.result_types, range, loop[signature], ...) end
+
+-- Whether the numeric arrays among these kinds promote to single precision.
+local function are_single(so_far, kind, ...)
+  if not kind then return so_far == "f32" or so_far == "c64" end
+  if kinds[kind] and not kinds[kind].scalar then so_far = so_far and types.promote(so_far, kind) or kind end
+  return are_single(so_far, ...)
+end
+
+local SINGLE = { f64 = "f32", c128 = "c64" }
+
+-- The compiler knows the type without calling the function, and for all elements at once.
+local function returned_type(operation, f, ...)
+  local ok, element, is_boolean = probe(mappers[select("#", ...)].probe,
+    operands.align(operation, nil, summable, f, ...))
+  if not ok then loops.pass_on(operation, element) end
+  if not element then
+    loops.fail("%s cannot keep tables in an array; name a struct type for them with { type = ... }", operation)
+  end
+  if is_boolean then return "bool" end
+  return SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element
+end
+
+local function map(operation, result, f, ...)
+  return run(operation, mappers[select("#", ...)].store, result or returned_type(operation, f, ...), f, ...)
+end
+
+local function result_in(options)
+  for key in pairs(options) do
+    if key ~= "type" and key ~= "into" then
+      loops.fail("unknown option %s: a table that ends the arguments of xpu.map takes type or into",
+        operands.describe(key))
+    end
+  end
+  if options.into == nil then return options.type end
+  local element = operands.measure("the option 'into' of xpu.map", options.into)
+  if options.type and options.type ~= element then
+    loops.fail("xpu.map cannot put a result of type %s into %s", tostring(options.type), options.into)
+  end
+  return options.into
+end
+
+--- The array of `f(a[i], b[i], ...)`. Arrays are broadcast, and other operands are passed as they are.
+--- A plain table at the end holds the options `type` and `into`.
+---@param f function
+---@param ... any
+---@return xpu.Array
+function elementwise.map(f, ...)
+  loops.check_function("xpu.map", f)
+  local count = select("#", ...)
+  local last = count > 0 and select(count, ...)
+  if type(last) ~= "table" or getmetatable(last) then return map("xpu.map", nil, f, ...) end
+  return map("xpu.map", result_in(last), f, table.unpack({ ... }, 1, count - 1))
+end
+
+-- ---- Operators ----
+
+---@class xpu.Operator
+---@field symbol string
+---@field highest integer the highest level of operand that it takes
+---@field result fun(promoted: string): string
+---@field logical? string what it is on booleans
+---@field unary? boolean
+
+local function counted(promoted) return promoted == "bool" and "i64" or promoted end
+
+local INTEGER, FLOAT, COMPLEX = types.INTEGER, types.FLOAT, types.COMPLEX
+
+---@type table<string, xpu.Operator>
+local OPERATORS = {
+  add = { symbol = "+", highest = COMPLEX, result = counted },
+  sub = { symbol = "-", highest = COMPLEX, result = counted },
+  mul = { symbol = "*", highest = COMPLEX, result = counted },
+  div = { symbol = "/", highest = COMPLEX, result = types.fraction },
+  pow = { symbol = "^", highest = COMPLEX, result = types.fraction },
+  unm = { symbol = "-", highest = COMPLEX, result = counted, unary = true },
+  idiv = { symbol = "//", highest = FLOAT, result = counted },
+  mod = { symbol = "%", highest = FLOAT, result = counted },
+  band = { symbol = "&", highest = INTEGER, result = counted, logical = "$1 and $2" },
+  bor = { symbol = "|", highest = INTEGER, result = counted, logical = "$1 or $2" },
+  bxor = { symbol = "~", highest = INTEGER, result = counted, logical = "$1 ~= $2" },
+  bnot = { symbol = "~", highest = INTEGER, result = counted, logical = "not $1", unary = true },
+  shl = { symbol = "<<", highest = INTEGER, result = counted },
+  shr = { symbol = ">>", highest = INTEGER, result = counted },
+}
+
+local function apply(operator, left, right)
+  return operator.unary and operator.symbol .. left or ("%s %s %s"):format(left, operator.symbol, right)
+end
+
+-- The type of the result, and the expression for one of its elements. Nothing if the operator does not apply.
+local function define(operator, left, right)
+  if not (kinds[left] and kinds[right]) or math.max(kinds[left].level, kinds[right].level) > operator.highest then
+    return
+  end
+  local promoted = types.promote(left, right)
+  if promoted == "bool" and operator.logical then return promoted, operator.logical end
+  local element = operator.result(promoted)
+  local expression = apply(operator, loops.as_number(left, "$1"), loops.as_number(right, "$2"))
+  if operator == OPERATORS.bnot and not kinds[element].signed then
+    expression = ("%s & %d"):format(expression, (1 << kinds[element].digits) - 1)
+  end
+  return element, expression
+end
+
+-- The function that applies an operator to these kinds of operand.
+local function specialise(name, operator, left, right)
+  local operation = ("the operator %s"):format(operator.symbol)
+  if left == "struct" or right == "struct" then
+    local f = loops.compile(name, ("return function(a, b) return %s end"):format(apply(operator, "a", "b")))
+    return function(a, b) return map(operation, nil, f, a, b) end
+  end
+  local element, expression = define(operator, left, right)
+  if not element then
+    return function(a, b)
+      if operator.unary then loops.fail("%s does not apply to %s", operation, a) end
+      loops.fail("%s does not apply to %s and %s", operation, operands.describe(a), operands.describe(b))
+    end
+  end
+  local loop = loops.new(name, "$0 = " .. expression)
+  return function(a, b) return run(operation, loop, element, a, b) end
+end
+
+for name, operator in pairs(OPERATORS) do
+  local known = {}
+  elementwise["__" .. name] = function(a, b)
+    local left, right = kinds_of(a, b)
+    local row = known[left] or {}
+    if not row[right] then known[left], row[right] = row, specialise(name, operator, left, right) end
+    return row[right](a, b)
+  end
+end
+
+return elementwise

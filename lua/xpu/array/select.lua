@@ -1,0 +1,105 @@
+-- xpu.filter and xpu.histogram, which take an array of any shape as its elements in row-major order.
+local core = require("xpu.core")
+local loops = require("xpu.array.loops")
+local types = require("xpu.array.types")
+
+local operands, parallel_for = core.intrinsics.operands, core.parallel_for
+local empty, floor, min = operands.empty, math.floor, math.min
+
+local selecting = {}
+
+-- ---- xpu.filter ----
+
+local HOST_CHUNK, DEVICE_CHUNK = 2048, 64
+
+local VERDICTS = loops.new("filter", "$0 = $1($2) and 1 or 0")
+
+-- Every element is stored, and the next one replaces it unless it is kept: a branch would be unpredictable.
+local function compact(chunk, result, a, kept, ends, chunk_length)
+  local i, position = (chunk - 1) * chunk_length + 1, chunk > 1 and ends[chunk - 1] or 0
+  local last = ends[chunk]
+  while position < last do
+    result[position + 1] = a[i]
+    i, position = i + 1, position + kept[i]
+  end
+end
+
+--- A vector of the elements for which `f` gives a true value, in their order. `f` sees each element once.
+---@param a xpu.Array
+---@param f function
+---@return xpu.Array
+function selecting.filter(a, f)
+  local element, _, size = operands.measure("xpu.filter", a)
+  loops.check_function("xpu.filter", f)
+  if size == 0 then return empty(a, element, 0) end
+  a = loops.flatten(a)
+  local chunk_length = min(size, loops.is_on_host(a) and HOST_CHUNK or DEVICE_CHUNK)
+  local chunks = (size + chunk_length - 1) // chunk_length
+  local kept <close> = empty(a, "u8", chunks * chunk_length)
+  if #kept > size then kept:slice(core.range(size + 1, #kept)):fill(0) end
+  loops.run("xpu.filter", VERDICTS, kept:slice(size), f, a)
+  local ends <close> = kept:reshape(chunks, chunk_length):sum(2):cumsum()
+  local result = empty(a, element, ends[chunks])
+  parallel_for({ chunks, unchecked = true }, compact, result, a, kept, ends, chunk_length)
+  return result
+end
+
+-- ---- xpu.histogram ----
+
+-- The edges decide, and the quotient, which may be rounded across one, only says where to look.
+local function count(x, counts, bins, low, high, width, scale)
+  if not (x >= low and x <= high) then return end
+  local bin = min(floor((x - low) * scale), bins - 1)
+  if x < low + bin * width then
+    bin = bin - 1
+  elseif bin < bins - 1 and x >= low + (bin + 1) * width then
+    bin = bin + 1
+  end
+  counts[bin + 1] = counts[bin + 1] + 1
+end
+
+local function count_element(i, a, ...) count(a[i], ...) end
+
+local function ends_of_finite(i, a)
+  local x = a[i] * 1.0
+  if x - x == 0 then return x, x end
+end
+
+local function default_range(a)
+  local low, high = core.parallel_reduce({ #a, op = { "min", "max" } }, ends_of_finite, a)
+  if low > high then return 0.0, 1.0 end
+  if low < high then return low, high end
+  local margin = math.max(0.5, math.abs(low) * 2 ^ -20)
+  return low - margin, high + margin
+end
+
+--- How many elements lie in each of `bins` equal intervals from `low` to `high`, which by default span the finite
+--- elements. A bin holds its lower edge, and the last also its upper one. Other elements are not counted.
+---@param a xpu.Array
+---@param bins integer
+---@param low? number
+---@param high? number
+---@return xpu.Array
+function selecting.histogram(a, bins, low, high)
+  local element = loops.check_numbers("xpu.histogram", a, types.FLOAT)
+  local bin_count = type(bins) == "number" and math.tointeger(bins)
+  if not bin_count or bin_count < 1 then
+    loops.fail("xpu.histogram needs a whole number of bins from 1 up, but got %s", operands.describe(bins))
+  end
+  a = loops.flatten(element == "bool" and operands.bits(a) or a)
+  if low == nil and high == nil then low, high = default_range(a) end
+  local span = type(low) == "number" and type(high) == "number" and high * 1.0 - low
+  if not (span and span > 0 and span < math.huge) then
+    loops.fail("xpu.histogram needs a low and a higher end that are a finite way apart, but got %s and %s",
+      operands.describe(low), operands.describe(high))
+  end
+  local width = span / bin_count
+  if low + width == low or high - width == high or 1 / width == math.huge then
+    loops.fail("xpu.histogram cannot tell %s bins apart between %s and %s", bin_count, low, high)
+  end
+  local counts = empty(a, "i64", bin_count):fill(0)
+  parallel_for(#a, count_element, a, counts, bin_count, low * 1.0, high * 1.0, width, bin_count / span)
+  return counts
+end
+
+return selecting

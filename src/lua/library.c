@@ -1,0 +1,73 @@
+/* The ways into the array library, which is written in lua/xpu/array/ and loads when it is first called.
+ *
+ * Each entry is a C function that calls the Lua one. So `return a:sum()` keeps the frame of its caller, which
+ * a tail call of a Lua function would drop, and an error can name the user's line. */
+#include "lua/library.h"
+
+/* Each is a module and then its functions. */
+typedef const char *const entries[];
+static entries operators = {"xpu.array.elementwise",
+                            "__add",
+                            "__sub",
+                            "__mul",
+                            "__div",
+                            "__idiv",
+                            "__mod",
+                            "__pow",
+                            "__unm",
+                            "__band",
+                            "__bor",
+                            "__bxor",
+                            "__bnot",
+                            "__shl",
+                            "__shr",
+                            NULL};
+static entries reductions = {"xpu.array.reduce", "sum",    "prod",   "mean", "std", "min", "max",
+                             "argmin",           "argmax", "cumsum", NULL};
+static entries mapping = {"xpu.array.elementwise", "map", NULL};
+static entries algebra = {"xpu.array.linear", "dot", "norm", "axpy", "matmul", NULL};
+static entries sorting = {"xpu.array.sort", "sort", "argsort", NULL};
+static entries selecting = {"xpu.array.select", "filter", "histogram", NULL};
+
+/* The function's name gives way to the function itself. */
+#define MODULE lua_upvalueindex(1)
+#define FUNCTION lua_upvalueindex(2)
+
+static int enter(lua_State *L) {
+  if (lua_type(L, FUNCTION) == LUA_TSTRING) {
+    lua_getglobal(L, "require");
+    lua_pushvalue(L, MODULE);
+    lua_call(L, 1, 1);
+    lua_getfield(L, -1, lua_tostring(L, FUNCTION));
+    lua_replace(L, FUNCTION);
+    lua_pop(L, 1);
+  }
+  lua_pushvalue(L, FUNCTION);
+  lua_insert(L, 1);
+  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+  return lua_gettop(L);
+}
+
+static void add_entries(lua_State *L, entries list) {
+  for (const char *const *name = list + 1; *name; name++) {
+    lua_pushstring(L, list[0]);
+    lua_pushstring(L, *name);
+    lua_pushcclosure(L, enter, 2);
+    lua_setfield(L, -2, *name);
+  }
+}
+
+void xpu_add_array_operators(lua_State *L) { add_entries(L, operators); }
+
+void xpu_add_array_reductions(lua_State *L) { add_entries(L, reductions); }
+
+void xpu_open_library(lua_State *L) {
+  add_entries(L, mapping);
+  add_entries(L, algebra);
+  add_entries(L, sorting);
+  add_entries(L, selecting);
+  lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
+  lua_newtable(L);
+  xpu_add_functions(L, xpu_operand_functions);
+  lua_setfield(L, -2, "operands");
+}
