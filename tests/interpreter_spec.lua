@@ -13,7 +13,8 @@ local function program(statement)
     ]] .. statement .. [[
 
     end)
-    return { x = x, y = y, k = k, bytes = bytes, z = z, grid = grid, bodies = bodies, flags = flags, result = result }]])
+    return { x = x, y = y, k = k, bytes = bytes, z = z, grid = grid, bodies = bodies, flags = flags,
+      result = result }]])
 end
 
 describe("the race detector #once", function()
@@ -67,7 +68,9 @@ describe("the race detector #once", function()
 
   it("undoes the assignments that it refuses", function()
     local total, list = 0, { 1 }
-    support.fails(function() xpu.parallel_for({ 3, device = "lua" }, function(i) total, list[i + 1] = total + i, i end) end, "'total'")
+    support.fails(function()
+      xpu.parallel_for({ 3, device = "lua" }, function(i) total, list[i + 1] = total + i, i end)
+    end, "'total'")
     assert.same({ 0, { 1 } }, { total, list })
   end)
 
@@ -96,7 +99,9 @@ describe("the lua device #once", function()
     end
     local breakpoint = debug.getinfo(kernel, "S").linedefined + 2
     debug.sethook(function(_, line)
-      if line == breakpoint and debug.getinfo(2, "f").func == kernel then seen[#seen + 1] = select(2, debug.getlocal(2, 2)) end
+      if line == breakpoint and debug.getinfo(2, "f").func == kernel then
+        seen[#seen + 1] = select(2, debug.getlocal(2, 2))
+      end
     end, "l")
     xpu.parallel_for(3, kernel)
     debug.sethook()

@@ -30,7 +30,6 @@ describe("parallel_reduce", function()
   end)
 
   it("counts beyond 2^31 #compiled", function()
-    if xpu.device().backend ~= "cpu" then return pending("too slow on an emulated device") end
     assert.equal(2147483653, reduce((1 << 31) + 5, function() return 1 end))
   end)
 

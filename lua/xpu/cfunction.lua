@@ -19,7 +19,7 @@ end
 ---@param copied table<integer, any> the element type of each argument that is such a list or struct
 ---@param f userdata what `xpu.cfunction` made
 ---@param ... any
----@return any
+---@return any ...
 return function(returns, copied, f, ...)
   local arguments, lists = table.pack(...), {}
   for k, element in pairs(copied) do

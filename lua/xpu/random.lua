@@ -38,6 +38,16 @@ local function draw(stream)
   return b << 32 | a
 end
 
+--- The key for the streams of a team's next loop. No draw has the top bit of the counter's second word.
+---@param stream { key: integer, iteration: integer, forks: integer }
+---@return integer
+local function fork(stream)
+  local forks, key, iteration = stream.forks, stream.key, stream.iteration
+  stream.forks = forks + 1
+  local a, b = philox(forks, forks >> 32 | 0x80000000, iteration, iteration >> 32, key, key >> 32)
+  return b << 32 | a
+end
+
 -- A draw from 0 to `limit`, taken as unsigned. Rejection keeps it unbiased.
 local function draw_up_to(stream, limit)
   local mask = limit | limit >> 1 | limit >> 2 | limit >> 3
@@ -77,4 +87,4 @@ local function normal(mean, deviation)
   return (mean or 0) + (deviation or 1) * radius * math.cos(2 * math.pi * random())
 end
 
-return { random = random, normal = normal, philox = philox }
+return { random = random, normal = normal, philox = philox, fork = fork }

@@ -11,6 +11,7 @@ typedef struct xpu_memory {
   char *data; /* the device's address */
   size_t size;
   bool freed;
+  bool made_in_kernel;       /* by an interpreted team, for itself */
   bool on_host;              /* the host can use `data` */
   struct xpu_mirror *mirror; /* the host's cached blocks of device memory, or NULL */
 } xpu_memory;

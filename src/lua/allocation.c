@@ -61,6 +61,7 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
       xpu_raise(L, &error);
   }
   xpu_state *state = xpu_state_of(L);
+  memory->made_in_kernel = state->watcher != NULL;
   state->bytes_in_use += (int64_t)size;
   state->uncollected += size;
   array.memory = memory;

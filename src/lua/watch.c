@@ -10,6 +10,7 @@ typedef struct xpu_watcher {
   xpu_detector detector;
   xpu_watch_mode mode;
   bool unrepeatable;
+  struct xpu_watcher *outer; /* the launch's, while this one watches a team's loop */
 } xpu_watcher;
 
 static const xpu_class watcher_class = {"xpu.watcher", "a watcher"};
@@ -18,9 +19,9 @@ static const xpu_class watcher_class = {"xpu.watcher", "a watcher"};
  * a conflict. While it is active, the registry holds it under its own address. */
 enum { OBJECTS = 1, REPORT = 2 };
 
-static void push_user_value(lua_State *L, int which) {
+static void push_user_value(lua_State *L, const xpu_watcher *watcher, int which) {
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  lua_rawgetp(L, LUA_REGISTRYINDEX, xpu_state_of(L)->watcher);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, watcher);
   lua_getiuservalue(L, -1, which);
   lua_remove(L, -2);
 }
@@ -82,7 +83,7 @@ static bool append_path(lua_State *L, const xpu_array *view, const char *address
 }
 
 static void push_element_name(lua_State *L, const char *address) {
-  push_user_value(L, OBJECTS);
+  push_user_value(L, xpu_state_of(L)->watcher, OBJECTS);
   int list = lua_gettop(L);
   for (lua_Integer number = 1; push_object(L, list, number); number++, lua_settop(L, list)) {
     xpu_array view;
@@ -96,7 +97,7 @@ static void push_element_name(lua_State *L, const char *address) {
 /* The name of the object at position 1, or else that of the first one in the same memory. */
 static const char *push_array_name(lua_State *L, const xpu_memory *memory) {
   const char *name = NULL;
-  push_user_value(L, OBJECTS);
+  push_user_value(L, xpu_state_of(L)->watcher, OBJECTS);
   int list = lua_gettop(L);
   for (lua_Integer number = 1; push_object(L, list, number); number++, lua_settop(L, list)) {
     xpu_array view;
@@ -108,11 +109,11 @@ static const char *push_array_name(lua_State *L, const xpu_memory *memory) {
 
 /* ---- The hooks ---- */
 
-static void check_conflict(lua_State *L, xpu_conflict conflict, bool write) {
+static void check_conflict(lua_State *L, const xpu_watcher *watcher, xpu_conflict conflict, bool write) {
   if (conflict.kind == XPU_NO_CONFLICT) return;
   if (conflict.kind == XPU_DETECTOR_FULL) xpu_raisef(L, "not enough memory to watch the kernel for races");
   push_element_name(L, conflict.address);
-  push_user_value(L, REPORT);
+  push_user_value(L, watcher, REPORT);
   lua_insert(L, -2);
   lua_pushboolean(L, write);
   lua_pushinteger(L, (lua_Integer)conflict.other - 1);
@@ -133,7 +134,10 @@ void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool 
     xpu_raisef(L, "%s is on %s, but the kernel runs on lua: move it with :to",
                push_array_name(L, place->memory), place->memory->device->spec);
   char *address = xpu_address(place->memory, place->offset);
-  check_conflict(L, xpu_detect(&watcher->detector, use, place->type, address, count), write);
+  /* A probe leaves no trace for the launch to see, and teams do not share their own arrays. */
+  for (; watcher; watcher = watcher->detector.probe ? NULL : watcher->outer)
+    if (watcher->outer || !place->memory || !place->memory->made_in_kernel)
+      check_conflict(L, watcher, xpu_detect(&watcher->detector, use, place->type, address, count), write);
 }
 
 xpu_watch_mode xpu_watch_as(lua_State *L, xpu_watch_mode mode) {
@@ -145,7 +149,8 @@ xpu_watch_mode xpu_watch_as(lua_State *L, xpu_watch_mode mode) {
 }
 
 void xpu_watch_unseen_write(lua_State *L) {
-  if (xpu_state_of(L)->watcher) xpu_state_of(L)->watcher->unrepeatable = true;
+  for (xpu_watcher *watcher = xpu_state_of(L)->watcher; watcher; watcher = watcher->outer)
+    watcher->unrepeatable = true;
 }
 
 static bool called_by_iterator(lua_State *L) {
@@ -216,7 +221,7 @@ static int judge(lua_State *L) {
 static int stop(lua_State *L) {
   xpu_watcher *watcher = xpu_check_object(L, 1, &watcher_class);
   if (xpu_state_of(L)->watcher != watcher) return 0;
-  xpu_state_of(L)->watcher = NULL;
+  xpu_state_of(L)->watcher = watcher->outer;
   xpu_end_probe(&watcher->detector);
   xpu_arena_free(&watcher->detector.arena);
   lua_pushnil(L);
@@ -227,7 +232,6 @@ static int stop(lua_State *L) {
 /* watch.start(objects, report) */
 static int start(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
-  if (xpu_state_of(L)->watcher) xpu_raisef(L, "a kernel is already being interpreted");
   xpu_watcher *watcher = memset(xpu_new_object(L, &watcher_class, sizeof *watcher, 2), 0, sizeof *watcher);
   int self = lua_gettop(L);
   for (int which = OBJECTS; which <= REPORT; which++) {
@@ -240,12 +244,22 @@ static int start(lua_State *L) {
     xpu_conflict conflict =
         xpu_detect(&watcher->detector, XPU_USE_PROTECT, record->type, xpu_address(NULL, record->offset), 1);
     if (conflict.kind) xpu_arena_free(&watcher->detector.arena);
-    check_conflict(L, conflict, false);
+    check_conflict(L, watcher, conflict, false);
   }
   lua_copy(L, self, -1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, watcher);
+  watcher->outer = xpu_state_of(L)->watcher;
   xpu_state_of(L)->watcher = watcher;
   return 1;
+}
+
+/* watch.unseen(f, ...): calls f, which may make arrays. */
+static int unseen(lua_State *L) {
+  luaL_checkany(L, 1);
+  xpu_watch_mode mode = xpu_watch_as(L, XPU_WATCH_NOTHING);
+  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+  xpu_watch_as(L, mode);
+  return lua_gettop(L);
 }
 
 /* Appends to the list on top of the stack the methods of a type and of its parts. */
@@ -286,7 +300,7 @@ static int layout(lua_State *L) {
 
 void xpu_open_watch(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"start", start}, {"methods", methods}, {"layout", layout}, {NULL, NULL}};
+      {"start", start}, {"unseen", unseen}, {"methods", methods}, {"layout", layout}, {NULL, NULL}};
   static const luaL_Reg members[] = {
       {"enter", enter}, {"roll_back", roll_back}, {"contested", contested}, {"judge", judge},
       {"stop", stop},   {"__close", stop},        {"__gc", stop},           {NULL, NULL}};

@@ -41,9 +41,10 @@ end
 -- In bytecode, a short string constant is the tag 4, its length + 0x81, and its bytes.
 local NAME_CONSTANT = "\4[\x82-\xa9]([%a_][%w_]*)"
 
---- Surveys the kernel `f`, which takes `rank` indices and then `arguments`, and the launch's options.
+--- Surveys a loop's kernel, its extra arguments and its reduction.
+---@param loop xpu.Loop
 ---@return xpu.Captured
-function Captured.survey(f, rank, arguments, options)
+function Captured.survey(loop, arguments)
   local self = setmetatable({ slots = {}, sizes = {}, objects = {}, replaced = {} }, Captured)
   local queue, seen, mentioned, modules, is_module, is_globals = {}, {}, {}, {}, {}, { [_G] = true }
   for _, module in pairs(package.loaded) do is_module[module] = true end
@@ -103,10 +104,13 @@ function Captured.survey(f, rank, arguments, options)
     for _, methods in ipairs(watch.methods(entry.value)) do reach(methods, entry.name) end
   end
 
-  local function parameter(position) return debug.getlocal(f, rank + position) or "..." end
-  for position = 1, arguments.n do add_slot(arguments, position, parameter(position)) end
-  reach(f, "the kernel")
-  reach(options.op, "op")
+  local kernel, before = loop.kernel, #loop.axes + (loop.team and 1 or 0)
+  for position = 1, arguments.n do
+    add_slot(arguments, position, type(kernel) == "function" and debug.getlocal(kernel, before + position) or "...")
+  end
+  reach(kernel, "the kernel")
+  reach(loop.options.op, "op")
+  reach(loop.reduction and loop.reduction.out, "out")
   for _, entry in ipairs(queue) do
     if visit[type(entry.value)] then visit[type(entry.value)](entry) end
   end

@@ -6,6 +6,7 @@ local layout = require("xpu.core").intrinsics.watch.layout
 ---@field rank integer
 ---@field kernel function
 ---@field count integer how many results there are
+---@field out? any the array of a scan, or a list of them
 ---@field totals any[]
 ---@field places integer[][] the indices that minloc and maxloc have found
 local Reduction = {}
@@ -83,6 +84,7 @@ local function after_number(code, at) return select(2, code:find("[\x80-\xff]", 
 
 -- The most values that a `return` of the function lists, which is all there is to go by if none is reached.
 local function listed_results(f)
+  if type(f) ~= "function" or debug.getinfo(f, "S").what == "C" then return 1 end
   local RETURN, HEADER <const> = 70, 32
   local code, most = string.dump(f, true), 1
   local at, length = after_number(code, after_number(code, after_number(code, HEADER + 1))) + 3, 0
@@ -96,8 +98,9 @@ local function listed_results(f)
 end
 
 ---@return xpu.Reduction
-function Reduction.new(options, rank, f)
-  local self = setmetatable({ options = options, rank = rank, kernel = f, totals = {}, places = {} }, Reduction)
+function Reduction.new(options, rank, f, out)
+  local self = setmetatable({ options = options, rank = rank, kernel = f, out = out }, Reduction)
+  self.totals, self.places = {}, {}
   if is_list(options.op) then self.count = #options.op end
   return self
 end
@@ -132,8 +135,55 @@ function Reduction:combine(position, value, indices)
   self.totals[position] = total
 end
 
---- Adds what the iteration at `indices` returned, leaving out each nil.
+-- A value like `model` with `start` in every field. An integer's extremes stand for the infinities.
+local function spread(start, model)
+  if is_composite(start) or model == nil then return start end
+  if is_composite(model) then return map_fields(model, function(key) return spread(start, model[key]) end) end
+  if math.type(model) ~= "integer" or math.abs(start) ~= math.huge then return start end
+  return start > 0 and math.maxinteger or math.mininteger
+end
+
+-- The results so far, with their number. `model(k)` says what result k is like, if no value has told yet.
+function Reduction:so_far(totals, places, model)
+  local results, n, known = {}, 0, self.count
+  self.count = known or listed_results(self.kernel)
+  for position = 1, self.count do
+    local operation, total = OPERATIONS[self:op(position)] or {}, totals[position]
+    if total == nil then
+      total = self:init(position)
+      if total == nil then total = operation.identity end
+      if model and total then total = spread(total, model(n + 1)) end
+    end
+    results[n + 1], n = finished(total), n + 1
+    if operation.improves then
+      table.move(places[position] or {}, 1, self.rank, n + 1, results)
+      n = n + self.rank
+    end
+  end
+  self.count = known
+  return results, n
+end
+
+function Reduction:store_prefix(indices, totals, places)
+  local arrays, last = type(self.out) == "table" and self.out or { self.out }, indices[self.rank]
+  if #arrays < (self.count or 1) then
+    error(("the scan has %d results, so `out` must be a list of as many arrays"):format(self.count), 0)
+  end
+  local rows = table.move(arrays, 1, #arrays, 1, {})
+  for k in ipairs(rows) do
+    for axis = 1, self.rank - 1 do rows[k] = rows[k][indices[axis]] end
+  end
+  local results, n = self:so_far(totals, places, function(k) return rows[k] and rows[k][last] end)
+  for k = 1, math.min(n, #rows) do rows[k][last] = results[k] == nil and 0 or results[k] end
+end
+
+--- Adds what the iteration at `indices` returned, leaving out each nil. A scan then stores the total so far.
 function Reduction:add(indices, ...)
+  local totals, places = self.totals, self.places
+  if self.options.exclusive then
+    self.totals = table.move(totals, 1, self.count or 0, 1, {})
+    self.places = table.move(places, 1, self.count or 0, 1, {})
+  end
   for position = select("#", ...), 1, -1 do
     local value = select(position, ...)
     if value ~= nil then
@@ -144,6 +194,7 @@ function Reduction:add(indices, ...)
       self:combine(position, value, indices)
     end
   end
+  if self.out then self:store_prefix(indices, totals, places) end
 end
 
 -- An array of numbers takes the fields of tables and structs one after another.
@@ -165,18 +216,7 @@ end
 
 --- What parallel_reduce returns.
 function Reduction:results()
-  self.count = self.count or listed_results(self.kernel)
-  local results, n = {}, 0
-  for position = 1, self.count do
-    local operation, total = OPERATIONS[self:op(position)] or {}, self.totals[position]
-    if total == nil then total = self:init(position) end
-    if total == nil then total = operation.identity end
-    results[n + 1], n = finished(total), n + 1
-    if operation.improves then
-      table.move(self.places[position] or {}, 1, self.rank, n + 1, results)
-      n = n + self.rank
-    end
-  end
+  local results, n = self:so_far(self.totals, self.places)
   if self.options.into then return store(self.options.into, results, n) end
   return table.unpack(results, 1, n)
 end

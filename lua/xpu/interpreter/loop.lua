@@ -1,0 +1,255 @@
+-- Runs a parallel loop in the interpreter, one iteration after another, and raises the errors that a
+-- compiled kernel would. It also finds races; src/core/detector.h says how.
+local intrinsics = require("xpu.core").intrinsics
+local Captured = require("xpu.interpreter.captured")
+local Reduction = require("xpu.interpreter.reduction")
+local streams = require("xpu.random")
+
+local host_random, host_print, PROBES = math.random, print, intrinsics.watch.PROBES
+local LIBRARY = debug.getinfo(1, "S").source:gsub("interpreter[/\\]loop%.lua$", "")
+local CAPTURED = "cannot assign to '%s', which all iterations share: combine values with xpu.parallel_reduce, "
+  .. "or store them in an array"
+local RACE = "race on %s%s: iteration %s %s it and iteration %s %s it. Write to a second array, use xpu.atomic, "
+  .. "or promise independent = true"
+-- A planted value may keep a loop from ending. This many instructions take seconds.
+local REPLAY_LIMIT = 1 << 30
+
+---@class xpu.Loop
+---@field options table
+---@field axes integer[][] first, step and count
+---@field kernel function
+---@field launch xpu.Loop the outermost loop
+---@field team? table what the kernel gets before its indices
+---@field arguments table the indices of the running iteration, then the extra arguments
+---@field stream table
+---@field iteration? integer the running one, from 0
+---@field reduction? xpu.Reduction
+---@field captured xpu.Captured
+---@field watcher table from src/lua/watch.c
+---@field site string|false the file and line of the launch
+---@field replaying? boolean whether iterations are being repeated, with `print` silenced
+---@field racing? boolean whether the error under way names its own iterations
+local Loop = {}
+Loop.__index = Loop
+
+function Loop:find_indices(iteration, indices)
+  for axis = #self.axes, 1, -1 do
+    local first, step, count = table.unpack(self.axes[axis])
+    indices[axis], iteration = first + iteration % count * step, iteration // count
+  end
+  return indices
+end
+
+function Loop:describe(iteration)
+  return (#self.axes > 1 and "(%s)" or "%s"):format(table.concat(self:find_indices(iteration, {}), ", "))
+end
+
+function Loop:call(iteration)
+  local stream, arguments = self.stream, self:find_indices(iteration, self.arguments)
+  self.iteration, stream.iteration, stream.draws, stream.forks = iteration, iteration, 0, 0
+  if self.team then return self.kernel(self.team, table.unpack(arguments, 1, arguments.n)) end
+  return self.kernel(table.unpack(arguments, 1, arguments.n))
+end
+
+-- ---- Errors ----
+
+local function position(frame)
+  return ("%s:%s"):format(frame.short_src, frame.currentline > 0 and frame.currentline or "?")
+end
+
+-- The Lua functions on a stack from `level` to the launch, or all of them.
+local function frames_of(thread, level, stop)
+  local frames = {}
+  for depth = level + (thread == coroutine.running() and 1 or 0), math.huge do
+    local frame = debug.getinfo(thread, depth, "Slnf")
+    if not frame or frame.func == stop then return frames end
+    if frame.what ~= "C" then frames[#frames + 1] = frame end
+  end
+end
+
+local function is_users(frame) return frame.source:sub(1, #LIBRARY) ~= LIBRARY end
+
+-- The class of errors that a team's loop has already put into words.
+local Explained = {}
+
+function Loop:raise(message)
+  if self.launch ~= self and type(message) == "string" then message = setmetatable({ text = message }, Explained) end
+  error(message, 0)
+end
+
+-- Words an error as compiled kernels do: at the user's line, with the iteration and the chain of helpers.
+function Loop:explain(message, frames)
+  if getmetatable(message) == Explained then return message.text end
+  if type(message) ~= "string" then return message end
+  local launch, chain = self.launch, {}
+  for _, frame in ipairs(frames) do
+    local prefix = position(frame) .. ": "
+    if message:sub(1, #prefix) == prefix then message = message:sub(#prefix + 1) end
+    if is_users(frame) then chain[#chain + 1] = frame end
+  end
+  if self.site and message:sub(1, #self.site + 2) == self.site .. ": " then message = message:sub(#self.site + 3) end
+  if not chain[1] and self.iteration and type(self.kernel) == "function" then -- it made a tail call
+    local kernel = debug.getinfo(self.kernel, "S")
+    chain[1] = { short_src = kernel.short_src, currentline = kernel.linedefined }
+  end
+  message = ("%s: %s"):format(chain[1] and position(chain[1]) or self.site or "?", message)
+  if launch.iteration and not launch.racing then
+    message = ("%s in iteration %s"):format(message, launch:describe(launch.iteration))
+  end
+  if launch.options.name then message = ("%s of '%s'"):format(message, launch.options.name) end
+  for k = 2, #chain do
+    message = ("%s\n\tin '%s', called at %s"):format(message, chain[k - 1].name or "?", position(chain[k]))
+  end
+  return message
+end
+
+function Loop:word_conflict(element, writes, other, other_writes)
+  if not other then return CAPTURED:format(element) end
+  local launch = self.launch
+  launch.racing = true
+  return RACE:format(element, launch ~= self and " in team " .. launch:describe(launch.iteration) or "",
+    self:describe(self.iteration), writes and "writes" or "reads",
+    self:describe(other), other_writes and "writes" or "reads")
+end
+
+-- ---- Running an iteration again, out of a debugger's sight ----
+
+-- Returns the thread, whether it finished, and its results or its error.
+function Loop:replay(iteration, probe, hook, events)
+  if not self.replaying then self.captured:replace(host_print, function() end) end
+  self.replaying = true
+  self.watcher:enter(iteration, probe)
+  local thread = coroutine.create(function() return Reduction.copy({ self:call(iteration) }) end)
+  debug.sethook(thread, function(event)
+    if event == "count" then error("the iteration does not end") end
+    hook(event)
+  end, events or "", REPLAY_LIMIT)
+  return thread, coroutine.resume(thread)
+end
+
+-- Raises the error for an assignment by one of the iterations from `first` to `last`, which it repeats to
+-- find the line.
+function Loop:refuse_assignment(slot, first, last)
+  local frames = {}
+  local function follow(event)
+    if Captured.differs(slot) then error("found") end
+    frames = frames_of(coroutine.running(), event == "return" and 4 or 3)
+  end
+  for iteration = first, last do
+    self:replay(iteration, 1, follow, "lr")
+    if self.captured:undo_assignments() then break end
+    frames = {}
+  end
+  self:raise(self:explain(CAPTURED:format(slot.name), frames))
+end
+
+-- Raises the error that the iteration meets under a probe, if any.
+function Loop:repeat_to_fail(iteration, probe)
+  local thread, ok, message = self:replay(iteration, probe)
+  if not ok then self:raise(self:explain(message, frames_of(thread, 0))) end
+end
+
+-- Raises an error unless the iteration merely accumulates into what it shares with others.
+function Loop:examine(iteration)
+  local finished, alike, expected = 0, true, nil
+  for probe = 1, PROBES do
+    local _, ok, outcome = self:replay(iteration, probe)
+    if not self.watcher:roll_back() then return end
+    if ok then
+      finished, expected = finished | 1 << probe - 1, expected or outcome
+      alike = alike and (not self.reduction or #expected == #outcome and Reduction.alike(expected, outcome))
+    elseif not tostring(outcome):find("cannot store") then -- an honest update may overflow a planted value
+      alike = false
+    end
+  end
+  local witness = self.watcher:judge(finished, alike)
+  if witness then self:repeat_to_fail(iteration, witness) end
+end
+
+-- ---- The loop ----
+
+function Loop:run_iterations(first, last)
+  for iteration = first, last do
+    if self.watcher then self.watcher:enter(iteration) end
+    if self.reduction then self.reduction:add(self.arguments, self:call(iteration)) else self:call(iteration) end
+  end
+end
+
+-- Up to 5.4.4, Lua gives an integer division by zero an earlier line, unless a hook is set as in a replay.
+function Loop:fail(message)
+  if type(message) == "string" and (message:find("divide by zero") or message:find("'n[/%%]+0'")) then
+    self:repeat_to_fail(self.iteration, 1)
+  end
+  self:raise(message)
+end
+
+function Loop:run_watched(count)
+  local function explain(message) return self:explain(message, frames_of(coroutine.running(), 2, Loop.run_watched)) end
+  -- Looking for assignments costs as much as there is to assign to, so it is spread over as many iterations.
+  local batch = #self.captured.slots
+  for first = 0, count - 1, batch + 1 do
+    local last = first + math.min(batch, count - 1 - first)
+    local ok, message = xpcall(self.run_iterations, explain, self, first, last)
+    local assigned = self.captured:undo_assignments()
+    if assigned then self:refuse_assignment(assigned, first, self.iteration) end
+    if not ok then self:fail(message) end
+  end
+  if not self.watcher:contested() then return end
+  for iteration = 0, count - 1 do self:examine(iteration) end
+end
+
+-- Only a loop that uses random numbers needs a key, and takes a launch's from Lua's generator.
+local function new_stream(parent)
+  local team = parent and parent.stream
+  local forks = team and team.forks
+  if team then team.forks = forks + 1 end
+  return setmetatable({ spare = 0 }, {
+    __index = function(stream)
+      stream.key = team
+        and streams.fork({ key = team.key, iteration = team.iteration, forks = forks }) or host_random(0)
+      return stream.key
+    end,
+  })
+end
+
+--- A loop of `kernel` over `axes`: a launch, or with `parent` one of a team's.
+---@param axes integer[][]
+---@param reduction? xpu.Reduction
+---@param parent? xpu.Loop
+---@return xpu.Loop
+function Loop.new(options, axes, kernel, reduction, parent)
+  local self = setmetatable({ options = options, axes = axes, kernel = kernel, reduction = reduction }, Loop)
+  self.launch, self.stream = parent or self, new_stream(parent)
+  for _, frame in ipairs(frames_of(coroutine.running(), 1)) do
+    self.site = self.site or is_users(frame) and position(frame)
+  end
+  return self
+end
+
+--- Runs all iterations with these extra arguments, and returns the reduction's results.
+function Loop:run(...)
+  local count, extras, launch = 1, table.pack(...), self.launch
+  for _, axis in ipairs(self.axes) do count = count * axis[3] end
+  self.arguments = table.move(extras, 1, extras.n, #self.axes + 1, { n = #self.axes + extras.n })
+  do
+    local outer = intrinsics.stream()
+    local _ <close> = setmetatable({}, { __close = function() intrinsics.stream(outer) end })
+    intrinsics.stream(self.stream)
+    if launch.replaying then -- this loop was watched when its team first ran
+      self:run_iterations(0, count - 1)
+    else
+      local captured <close> = Captured.survey(self, extras)
+      local watcher <close> = intrinsics.watch.start(captured.objects, function(...) return self:word_conflict(...) end)
+      self.captured, self.watcher = captured, watcher
+      captured:replace(host_random, streams.random)
+      self:run_watched(count)
+    end
+  end
+  if not self.reduction then return end
+  local outcome = table.pack(pcall(self.reduction.results, self.reduction))
+  self.iteration = nil
+  if not outcome[1] then self:raise(self:explain(outcome[2], {})) end
+  return table.unpack(outcome, 2, outcome.n)
+end
+
+return Loop
