@@ -76,15 +76,16 @@ describe("random numbers in kernels", function()
     local sums = xpu.parallel_reduce(n, function()
       local u, z, die = math.random(), xpu.normal(), math.random(6)
       local inside = u >= 0 and u < 1 and die >= 1 and die <= 6
-      -- Taking a remainder would make the lowest third of this interval 1.5 times too likely.
-      local low = math.random(math.mininteger, 1 << 62) < -(1 << 62)
-      return { inside = inside and 1 or 0, u = u, uz = u * z, z = z, z2 = z ^ 2, z4 = z ^ 4, six = die // 6, low = low
-        and 1 or 0,
-        shifted = xpu.normal(5, 2) }
+      -- Without rejection, a remainder would favour this interval's lowest third, and scaling every third integer.
+      local wide = math.random(math.mininteger, (1 << 62) - 1)
+      return {
+        inside = inside and 1 or 0, u = u, uz = u * z, z = z, z2 = z ^ 2, z4 = z ^ 4, shifted = xpu.normal(5, 2),
+        six = die // 6, low = wide < -(1 << 62) and 1 or 0, third = wide % 3 == math.mininteger % 3 and 1 or 0,
+      }
     end)
     assert.equal(n, sums.inside)
     for name, moments in pairs({ u = { 1 / 2, 1 / 12 }, uz = { 0, 1 / 3 }, z = { 0, 1 }, z2 = { 1, 2 }, z4 = { 3, 96 },
-      six = { 1 / 6, 5 / 36 }, low = { 1 / 3, 2 / 9 }, shifted = { 5, 4 } }) do
+      six = { 1 / 6, 5 / 36 }, low = { 1 / 3, 2 / 9 }, third = { 1 / 3, 2 / 9 }, shifted = { 5, 4 } }) do
       assert.near(moments[1], sums[name] / n, 4 * math.sqrt(moments[2] / n), name)
     end
   end)

@@ -48,14 +48,28 @@ local function fork(stream)
   return b << 32 | a
 end
 
--- A draw from 0 to `limit`, taken as unsigned. Rejection keeps it unbiased.
-local function draw_up_to(stream, limit)
-  local mask = limit | limit >> 1 | limit >> 2 | limit >> 3
-  mask = mask | mask >> 4 | mask >> 8 | mask >> 12
-  mask = mask | mask >> 16 | mask >> 32 | mask >> 48
+-- The upper 64 bits of an unsigned product.
+local function high_product(a, b)
+  local middle = (a >> 32) * (b & WORD) + ((a & WORD) * (b & WORD) >> 32)
+  local carry = (a & WORD) * (b >> 32) + (middle & WORD)
+  return (a >> 32) * (b >> 32) + (middle >> 32) + (carry >> 32)
+end
+
+-- 2^64 modulo an unsigned `count`.
+local function surplus(count)
+  if count < 0 then return math.ult(-count, count) and -count or 0 end
+  local half = (math.maxinteger % count + 1) % count
+  return half < count - half and 2 * half or 2 * half - count
+end
+
+-- One of `count` integers from 0, where a count of 0 stands for 2^64. Lemire's method is unbiased, and unlike
+-- masking it almost never draws twice, so lanes stay in step.
+local function draw_below(stream, count)
   while true do
-    local candidate = draw(stream) & mask
-    if not math.ult(limit, candidate) then return candidate end
+    local bits = draw(stream)
+    if count == 0 then return bits end
+    local low = bits * count
+    if not (math.ult(low, count) and math.ult(low, surplus(count))) then return high_product(bits, count) end
   end
 end
 
@@ -75,7 +89,7 @@ local function random(...)
   if count == 1 and high == 0 then return draw(stream) end
   if count == 2 then low, high = high, whole((select(2, ...))) end
   if low > high then error("bad argument to 'random' (interval is empty)", 2) end
-  return low + draw_up_to(stream, high - low)
+  return low + draw_below(stream, high - low + 1)
 end
 
 --- A Gaussian deviate, by the Box-Muller transform.

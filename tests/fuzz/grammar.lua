@@ -118,6 +118,8 @@ leaves.statement = {
   0.3, "bytes[i] = $int % 300", "do local bin = $int % #counts + 1; counts[bin] = counts[bin] + $int end",
   0.5, "do local bin = $small % #peaks + 1; peaks[bin] = math.max(peaks[bin], $int) end",
   2, "work[i][$int % 3 + 1] = $int", "work[i][2] = work[i][2] + $int", "cells[i].a = $int", "cells[i].x = $float",
+  0.5, "table.sort(@list)", 0.3, "table.sort(@list, function(a, b) return a > b end)",
+  0.3, "do local list = @list; table.insert(list, $small % 3 + 1, table.remove(list)) end",
   0.5, "cells[i].short = $int % 65536 - 32768",
   5, "if $bool then @exit end", 4, "if $bool then goto @label end", "if $bool then return $int, $float end",
   0.2, 'if $bool and $bool then error("stop") end', 0.2, 'assert($bool or $bool, "stop")',
@@ -139,6 +141,8 @@ rules.statement = {
   0.5, "for _, `int in pairs({ a = $int, b = $int }) do out_ints[i] = out_ints[i] + $1 end",
   "for `int = 1, #work[i] do $loop work[i][$1] = work[i][$1] + $int\n$block$close end",
   "for `int = math.max(1, i - 2), math.min(#ints, i) do $loop local `int = ints[$1] $open\n$block$close $close end",
+  "do local found = {} for k = 1, 3 do if $bool then found[#found + 1] = $int + k end end "
+    .. "for `int, `int in ipairs(found) do $loop\n$block$close end end",
   "for `int in countdown($small) do $loop\n$block$close end",
   2, "do local `int = 0 $open while $1 < 5 and $bool do $loop $1 = $1 + 1\n$block$close end $close end",
   "do local `int = 0 while true do $loop $1 = $1 + 1 if $1 > $small then break end\n$block$close end end",

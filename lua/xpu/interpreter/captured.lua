@@ -42,7 +42,7 @@ end
 local NAME_CONSTANT = "\4[\x82-\xa9]([%a_][%w_]*)"
 
 --- Surveys a loop's kernel, its extra arguments and its reduction.
----@param loop xpu.Loop
+---@param loop xpu.InterpretedLoop
 ---@return xpu.Captured
 function Captured.survey(loop, arguments)
   local self = setmetatable({ slots = {}, sizes = {}, objects = {}, replaced = {} }, Captured)

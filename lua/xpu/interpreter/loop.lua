@@ -14,11 +14,11 @@ local RACE = "race on %s%s: iteration %s %s it and iteration %s %s it. Write to 
 -- A planted value may keep a loop from ending. This many instructions take seconds.
 local REPLAY_LIMIT = 1 << 30
 
----@class xpu.Loop
+---@class xpu.InterpretedLoop
 ---@field options table
 ---@field axes integer[][] first, step and count
 ---@field kernel function
----@field launch xpu.Loop the outermost loop
+---@field launch xpu.InterpretedLoop the outermost loop
 ---@field team? table what the kernel gets before its indices
 ---@field arguments table the indices of the running iteration, then the extra arguments
 ---@field stream table
@@ -215,8 +215,8 @@ end
 --- A loop of `kernel` over `axes`: a launch, or with `parent` one of a team's.
 ---@param axes integer[][]
 ---@param reduction? xpu.Reduction
----@param parent? xpu.Loop
----@return xpu.Loop
+---@param parent? xpu.InterpretedLoop
+---@return xpu.InterpretedLoop
 function Loop.new(options, axes, kernel, reduction, parent)
   local self = setmetatable({ options = options, axes = axes, kernel = kernel, reduction = reduction }, Loop)
   self.launch, self.stream = parent or self, new_stream(parent)

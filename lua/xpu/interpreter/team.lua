@@ -20,7 +20,7 @@ local function add_axes(axes, range)
 end
 
 --- The state of a team lives in closures, where the survey of what a loop captures does not look.
----@param launch xpu.Loop
+---@param launch xpu.InterpretedLoop
 ---@return table
 return function(launch)
   local team, in_loop = {}, false
