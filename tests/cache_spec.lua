@@ -71,6 +71,22 @@ describe("the disk cache #once", function()
     assert.equal("110", run(nil, source:format("*")))
   end)
 
+  it("does not outlast a header or a library that a C function uses", function()
+    local header, library = scratch.path .. "/answer.h", scratch.path .. "/libanswer.a"
+    local function answer(source, link)
+      return run({ LIBRARY_PATH = scratch.path }, ([[
+        local answer = xpu.cfunction({ name = "answer", args = {}, returns = "i64", source = %q, link = { %s } })
+        io.write(xpu.parallel_reduce(1, function() return answer() end))]]):format(source, link or ""))
+    end
+    for value = 1, 2 do
+      support.write(header, ("long long stored(void) { return %d; }"):format(value))
+      support.command({ os.getenv("CC"), "-c", "-fPIC", "-x", "c", header, "-o", library })
+      local body = "long long answer(void) { return stored(); }"
+      assert.equal(tostring(value), answer(('#include "%s"\n%s'):format(header, body)))
+      assert.equal(tostring(value), answer("long long stored(void);" .. body, '"answer"'))
+    end
+  end)
+
   it("keeps apart what other flags or another compiler made", function()
     local compiler = scratch.path .. "/cc"
     support.write_script(compiler, 'exec "$CC" "$@"')

@@ -108,7 +108,7 @@ local function report(configuration, status, seconds)
       test, failing, unexplained = started, false, {}
     elseif reason then
       counts.skipped = counts.skipped + 1
-      print(("[%s] skipped: %s (%s)"):format(configuration.name, test, reason))
+      print(("[%s] skipped: %s (%s)"):format(configuration.name, test, reason:gsub("^%S+:%d+: ", "")))
     elseif result then
       failing = result:find("not $") ~= nil
       local kind = failing and "failed" or "passed"

@@ -26,6 +26,7 @@ for job in "$@"; do
   test)
     need lua-busted "$LUA" -l busted.runner -e ''
     want luarocks command -v luarocks || true
+    want locales test -d /usr/share/i18n/charmaps || true
     ;;
   ci)
     for tool in make g++ clang clang-format clang-tidy; do need $tool command -v $tool; done

@@ -101,13 +101,15 @@ describe("the C compiler #once", function()
   end)
 end)
 
-describe("exact arithmetic", function()
-  it("rounds the products of a complex multiplication, which compilers like to fuse", function()
+describe("exact arithmetic #compiled", function()
+  it("rounds both products of a*b - c and a*b + c, a pair that GCC 12.2 likes to fuse", function()
     local xpu = require("xpu")
-    local a, b, product = xpu.array({ 0.1, 0.1 }), xpu.array({ 0.3, 0.3 }), xpu.zeros(2)
-    xpu.parallel_for(1, function()
-      product[1], product[2] = a[1] * b[1] - a[2] * b[2], a[1] * b[2] + a[2] * b[1]
-    end)
-    assert.same({ 0.0, 0.1 * 0.3 + 0.1 * 0.3 }, product:totable())
+    local pair = xpu.cfunction({
+      name = "pair", args = { "f64*" },
+      source = "void pair(double *x) { x[0] = x[2] * x[4] - x[6]; x[1] = x[3] * x[5] + x[7]; }",
+    })
+    local rows = xpu.array({ { 1, 1, 0.1, 0.1, 0.3, 0.3, 0.1 * 0.3, -0.1 * 0.3 } })
+    xpu.parallel_for(1, function(i) pair(rows[i]) end)
+    assert.same({ 0, 0 }, { rows[1][1], rows[1][2] })
   end)
 end)

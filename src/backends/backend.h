@@ -50,7 +50,7 @@ typedef struct xpu_launch {
 
 typedef struct xpu_backend {
   const char *name;
-  bool host_memory; /* the host can use its addresses */
+  bool host_memory; /* the host can use its addresses, so it needs no fill, upload, download or copy */
 
   /* Fails with what was looked for when there is no such device. Equal indices give the same device. */
   xpu_device *(*open)(int index, xpu_error *error);

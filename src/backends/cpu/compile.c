@@ -84,29 +84,14 @@ static bool add_compiler(command *c, xpu_error *error) {
                          "one (on Debian: apt-get install gcc libc6-dev) or name it in XPU_CC");
 }
 
-/* A name, as for -l, or the path of a library. Neither can pass for an option. */
-static bool add_library(command *c, const char *library, xpu_error *error) {
-  if (!*library) return xpu_fail(error, "a library to link has an empty name");
-  if (!strchr(library, '/')) {
-    add(c, xpu_arena_format(&c->arena, "-l%s", library));
-    return true;
-  }
-  char *path = XPU_NEW(&c->arena, char, PATH_MAX);
-  if (!realpath(library, path)) return xpu_fail(error, "cannot link '%s': %s", library, strerror(errno));
-  add(c, path);
-  add_flags(c, "-Xlinker -rpath -Xlinker");
-  add(c, xpu_arena_format(&c->arena, "%.*s/", (int)(strrchr(path, '/') - path), path));
-  return true;
-}
-
 static bool compose(command *c, const xpu_target *target, const xpu_program *program, xpu_error *error) {
   if (!add_compiler(c, error)) return false;
   add_flags(c, common_flags);
   add_flags(c, math_flags[program->math]);
   add_flags(c, simd_flags[target->simd]);
-  add_flags(c, "-x c - -x none");
+  add_flags(c, "-x c -");
   for (const char *const *library = program->link; library && *library; library++)
-    if (!add_library(c, *library, error)) return false;
+    add(c, xpu_arena_format(&c->arena, "-l%s", *library));
   add_flags(c, target->vector_math ? "-lmvec -lm" : "-lm");
   return true;
 }

@@ -7,9 +7,6 @@
 /* memory.c */
 void *xpu_cpu_allocate(xpu_device *device, size_t size, xpu_error *error);
 void xpu_cpu_release(xpu_device *device, void *memory, size_t size);
-bool xpu_cpu_fill(xpu_device *device, void *to, const void *pattern, size_t size, size_t count,
-                  xpu_error *error);
-bool xpu_cpu_copy(xpu_device *device, void *to, const void *from, size_t size, xpu_error *error);
 
 /* processor.c */
 void xpu_cpu_name(char *name, size_t size);
