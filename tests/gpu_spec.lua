@@ -99,14 +99,14 @@ describe("a machine whose CUDA is incomplete #standin", function()
   end)
 
   it("has an old driver", function()
-    support.matches(refusal(driver_of_version(11040)), "too old: it is for CUDA 11%.4")
+    support.matches(refusal(driver_of_version(11040)), "too old: its version is 11040, and NVRTC needs 12000")
   end)
 
   it("has no NVRTC that suits its driver", function()
     if nvrtc:find("12$") or package.loadlib("libnvrtc.so.12", "*") then
       pending("NVRTC 12 is installed")
     end
-    support.matches(refusal(driver_of_version(12040)), "NVRTC was not found %(no libnvrtc%.so%.12 ", "CUDA_HOME")
+    support.matches(refusal(driver_of_version(12040)), "NVRTC was not found %(no usable libnvrtc%.so%.12 ", "CUDA_HOME")
   end)
 
   it("has no GPU", function()

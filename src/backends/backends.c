@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-extern const xpu_backend xpu_cpu_backend, xpu_cuda_backend;
+extern const xpu_backend xpu_cpu_backend, xpu_cuda_backend, xpu_hip_backend;
 
-const xpu_backend *const xpu_backends[] = {&xpu_cuda_backend, &xpu_cpu_backend, NULL};
+const xpu_backend *const xpu_backends[] = {&xpu_cuda_backend, &xpu_hip_backend, &xpu_cpu_backend, NULL};
 
 const xpu_backend *xpu_backend_named(const char *name, size_t length) {
   for (const xpu_backend *const *backend = xpu_backends; *backend; backend++)

@@ -16,6 +16,8 @@ typedef struct xpu_target {
   xpu_simd simd;
   bool vector_math;      /* libmvec can be called */
   size_t argument_limit; /* the largest argument block that may be passed by value */
+  int warp_size;         /* GPU threads that run in step */
+  size_t shared_limit;   /* bytes of shared memory that a GPU block may have */
   char architecture[32]; /* "sm_90" */
 } xpu_target;
 

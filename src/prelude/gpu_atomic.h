@@ -65,7 +65,7 @@ XPU_INLINE T xpu_update_atomically(T *element, Value value, Change change) {
  * added one after the other. */
 template <xpu_atomic_kind kind, class T, class Value, class Change>
 XPU_INLINE void xpu_update_shared(T *element, Value value, Change change) {
-  __builtin_assume(__isShared(element));
+  XPU_ASSUME_SHARED(element);
   if constexpr (kind == xpu_atomic_add && !xpu_is_float<T>) {
     unsigned *halves = (unsigned *)element, low = (unsigned)value,
              high = (unsigned)((xpu_gpu_bits)value >> 32);

@@ -11,9 +11,6 @@ enum {
   XPU_SHARED_SLOTS = 4096
 };
 
-#define XPU_SHUFFLE_DOWN(value, distance) __shfl_down_sync(~0u, value, distance)
-#define XPU_FROM_FIRST_LANE(value) __shfl_sync(~0u, value, 0)
-
 /* Takes the axes off an iteration's number, last first, without dividing. */
 template <class Number>
 XPU_INLINE void xpu_positions(const xpu_gpu_launch &launch, const xpu_axis *axes, Number rest, xpu_int *at) {
@@ -116,7 +113,7 @@ XPU_INLINE void xpu_run_in_order(xpu_context *cx, const char *block, const xpu_g
   xpu_partial earlier = xpu_identity();
 #pragma unroll 1
   for (unsigned rounds = 1; first < end; first += XPU_STRIP, rounds++) {
-    if (rounds % XPU_TILES_PER_POLL == 0 && XPU_FROM_FIRST_LANE((int)xpu_beyond_horizon(cx, first))) break;
+    if (rounds % XPU_TILES_PER_POLL == 0 && XPU_SHUFFLE((int)xpu_beyond_horizon(cx, first), 0)) break;
     xpu_gpu_bits own = first + threadIdx.x % XPU_WARP * XPU_PER_THREAD;
 #pragma unroll 1
     for (int k = 0; k < XPU_PER_THREAD && own + k < end; k++) iterate(xpu_locate(launch, block, own + k));
@@ -204,8 +201,8 @@ struct xpu_arguments {
 };
 
 extern "C" __global__ void __launch_bounds__(XPU_GPU_THREADS)
-    XPU_SYMBOL(const __grid_constant__ xpu_gpu_launch launch,
-               const __grid_constant__ xpu_arguments arguments) {
+    XPU_SYMBOL(const XPU_GRID_CONSTANT xpu_gpu_launch launch,
+               const XPU_GRID_CONSTANT xpu_arguments arguments) {
   const char *block = (const char *)arguments.words;
   xpu_context context = {launch.state, launch.report, launch.printed, nullptr, 0, 0};
   xpu_context *cx = &context;

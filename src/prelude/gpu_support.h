@@ -1,6 +1,6 @@
 /* What the code of one iteration asks of a GPU: faults, printing, and whether to give up. CUDA C++. */
 
-enum { XPU_WARP = 32, XPU_PASSES_PER_POLL = 1024 };
+enum { XPU_PASSES_PER_POLL = 1024 };
 
 struct xpu_context {
   xpu_gpu_state *state;
@@ -12,8 +12,7 @@ struct xpu_context {
 };
 
 /* Arrays are in global memory. Not knowing that, the compiler would test the address in every atomic. */
-#define xpu_origin(...) ((char *)__cvta_global_to_generic((xpu_gpu_bits)xpu_origin(__VA_ARGS__)))
-#define XPU_LOAD_CONSTANT(T, address) __ldg((const T *)(address))
+#define xpu_origin(...) XPU_IN_GLOBAL_MEMORY(xpu_origin(__VA_ARGS__))
 #define xpu_private(cx) ((cx)->copies)
 
 /* Every thread reads the same word of memory here, so it is asked rarely. */
@@ -28,7 +27,7 @@ XPU_INLINE bool xpu_stopped(xpu_context *cx) {
   return true;
 }
 
-static __device__ __noinline__ void xpu_offer_fault(xpu_gpu_state *state, xpu_gpu_report *report,
+static __device__ XPU_NOINLINE void xpu_offer_fault(xpu_gpu_state *state, xpu_gpu_report *report,
                                                     xpu_int iteration, xpu_int site, xpu_int a, xpu_int b,
                                                     xpu_int c) {
   /* No launch could finish the iterations below the greatest rank, so those above need no order. */

@@ -15,8 +15,16 @@ enum { DEVICES = 2, MAX_NESTING = 64 };
 
 /* The second is newer than any NVRTC, so it can only take PTX. */
 static struct CUctx_st devices[DEVICES] = {
-    {.name = "Stand-in GPU", .architecture = 90, .multiprocessors = 9, .capacity = (size_t)8 << 30},
-    {.name = "Stand-in future GPU", .architecture = 990, .multiprocessors = 1, .capacity = (size_t)1 << 30},
+    {.name = "Stand-in GPU",
+     .amd_architecture = "gfx90a",
+     .architecture = 90,
+     .multiprocessors = 9,
+     .capacity = (size_t)8 << 30},
+    {.name = "Stand-in future GPU",
+     .amd_architecture = "gfx1030",
+     .architecture = 990,
+     .multiprocessors = 1,
+     .capacity = (size_t)1 << 30},
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

@@ -1,6 +1,6 @@
-/* CUDA C++ for the host's compiler: as much of what NVRTC predefines as xpu's kernels use. Only one thread
- * runs at a time, until it reaches a barrier or a shuffle, so plain updates are atomic. It includes no
- * system header, which would double the time of each build. */
+/* CUDA and HIP for the host's compiler: as much of what NVRTC and hipRTC predefine as xpu's kernels use. Only
+ * one thread runs at a time, until it reaches a barrier or a shuffle, so plain updates are atomic. It
+ * includes no system header, which would double the time of each build. */
 #define __global__ __attribute__((visibility("default")))
 #define __device__
 #define __forceinline__ inline __attribute__((always_inline))
@@ -15,8 +15,9 @@ struct standin_triple {
 
 extern "C" {
 extern standin_triple threadIdx, blockIdx, blockDim, gridDim;
+extern unsigned warpSize;
 void standin_barrier();
-unsigned long long standin_shuffle(unsigned mask, unsigned long long value, unsigned lane);
+unsigned long long standin_shuffle(unsigned long long mask, unsigned long long value, unsigned lane);
 extern char __start_standin_shared[] __attribute__((visibility("hidden")));
 extern char __stop_standin_shared[] __attribute__((visibility("hidden")));
 
@@ -56,13 +57,23 @@ static inline void *__cvta_global_to_generic(__SIZE_TYPE__ address) { return (vo
 
 static inline void __syncthreads() { standin_barrier(); }
 static inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-template <class T> static inline T __shfl_sync(unsigned mask, T value, unsigned lane) {
-  return standin_bits<T>(standin_shuffle(mask, standin_bits<unsigned long long>(value), lane % 32));
+template <class T> static inline T standin_shuffle_value(unsigned long long mask, T value, unsigned lane) {
+  return standin_bits<T>(standin_shuffle(mask, standin_bits<unsigned long long>(value), lane % warpSize));
 }
-template <class T> static inline T __shfl_down_sync(unsigned mask, T value, unsigned distance) {
-  unsigned lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
-  return __shfl_sync(mask, value, lane + distance < 32 ? lane + distance : lane);
+/* A lane with no neighbour that far away keeps its own value. */
+static inline unsigned standin_lane_at(int distance) {
+  unsigned lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % warpSize;
+  return lane + distance < warpSize ? lane + distance : lane;
 }
+#ifdef __HIP__
+#define __shfl(value, lane) standin_shuffle_value(~0ull >> (64 - warpSize), value, lane)
+#define __shfl_down(value, distance) __shfl(value, standin_lane_at(distance))
+#define __shfl_up(value, distance) __shfl(value, standin_lane_at(-(int)(distance)))
+#else
+#define __shfl_sync standin_shuffle_value
+#define __shfl_down_sync(mask, value, distance) __shfl_sync(mask, value, standin_lane_at(distance))
+#define __shfl_up_sync(mask, value, distance) __shfl_sync(mask, value, standin_lane_at(-(int)(distance)))
+#endif
 template <class T> static inline T __ldg(const T *from) { return *from; }
 
 #define STANDIN_ATOMIC(name, updated)                                                                        \

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* A GPU thread has 512 KiB of local memory at most. The odd part spreads the stacks over the cache. */
-enum { WARP = 32, STACK_BYTES = (640 << 10) + 448 };
+enum { STACK_BYTES = (640 << 10) + 448 };
 
 typedef struct triple {
   unsigned x, y, z;
@@ -28,12 +28,13 @@ typedef struct fiber {
   bool created;
   enum { RUNNABLE, AT_BARRIER, AT_SHUFFLE, ENDED } state;
   triple index;
-  unsigned mask, source;
-  uint64_t offered, received;
+  unsigned source;
+  uint64_t mask, offered, received;
 } fiber;
 
-/* Kernels link against these four and the two functions named standin_*. */
+/* Kernels link against these and the two functions named standin_*. */
 triple threadIdx, blockIdx, blockDim, gridDim;
+unsigned warpSize;
 
 static fiber fibers[MAX_THREADS], *current;
 static char stacks[MAX_THREADS][STACK_BYTES];
@@ -53,7 +54,7 @@ static void yield(int state) {
 
 void standin_barrier(void) { yield(AT_BARRIER); }
 
-uint64_t standin_shuffle(unsigned mask, uint64_t value, unsigned source) {
+uint64_t standin_shuffle(uint64_t mask, uint64_t value, unsigned source) {
   current->mask = mask;
   current->offered = value;
   current->source = source;
@@ -88,8 +89,8 @@ static void resume(fiber *thread) {
 
 /* Completes the shuffle that lanes wait at, if any. */
 static bool shuffle(fiber *lanes, unsigned count) {
-  unsigned waiting = 0;
-  for (unsigned k = 0; k < count; k++) waiting |= (unsigned)(lanes[k].state == AT_SHUFFLE) << k;
+  uint64_t waiting = 0;
+  for (unsigned k = 0; k < count; k++) waiting |= (uint64_t)(lanes[k].state == AT_SHUFFLE) << k;
   for (unsigned k = 0; k < count; k++) {
     if (!(waiting >> k & 1)) continue;
     if (lanes[k].mask != waiting) fail("the lanes at a shuffle are not those in its mask");
@@ -109,13 +110,13 @@ static void run_warp(fiber *lanes, unsigned count, bool backwards) {
 }
 
 static void run_block(unsigned threads, bool backwards) {
-  unsigned warps = (threads + WARP - 1) / WARP;
+  unsigned warps = (threads + warpSize - 1) / warpSize;
   for (unsigned ended = 0; ended < threads; backwards = !backwards) {
     if (ended) fail("some threads of a block ended while others wait at a barrier");
     for (unsigned k = 0; k < threads; k++) fibers[k].state = RUNNABLE;
     for (unsigned k = 0; k < warps; k++) {
-      unsigned first = WARP * (backwards ? warps - 1 - k : k);
-      run_warp(fibers + first, threads - first < WARP ? threads - first : WARP, backwards);
+      unsigned first = warpSize * (backwards ? warps - 1 - k : k);
+      run_warp(fibers + first, threads - first < warpSize ? threads - first : warpSize, backwards);
     }
     for (unsigned k = 0; k < threads; k++) ended += fibers[k].state == ENDED;
   }
@@ -129,6 +130,7 @@ static void run(const request *order) {
   void (*start_block)(void) = (void (*)(void))dlsym(order->library, "standin_start_block");
   run_thread = (void (*)(const char *))dlsym(order->library, "standin_run_thread");
   packed = order->data;
+  warpSize = order->warp_size;
   gridDim = (triple){order->grid[0], order->grid[1], order->grid[2]};
   blockDim = (triple){order->block[0], order->block[1], order->block[2]};
   unsigned threads = blockDim.x * blockDim.y * blockDim.z;

@@ -1,6 +1,7 @@
-/* A stand-in for libcuda.so.1, for tests on machines without a GPU. It is built against the real cuda.h and
- * found through LD_LIBRARY_PATH alone. Where the documentation allows the driver a choice, it makes the
- * less forgiving one: work stays queued until something waits for it, and freeing waits for nothing.
+/* A stand-in for libcuda.so.1 and, with hip.c, libamdhip64, for tests on machines without a GPU. It is built
+ * against the real cuda.h and found through LD_LIBRARY_PATH alone. Where the documentation allows the driver
+ * a choice, it makes the less forgiving one: work stays queued until something waits for it, and freeing
+ * waits for nothing.
  *
  * It shows that the calls and the kernels' logic are right. It cannot show speed, races between threads that
  * truly run at once, missing memory fences, or the last bits of the GPU's maths library. */
@@ -21,7 +22,7 @@ typedef struct object {
 
 /* A device and its primary context. */
 struct CUctx_st {
-  const char *name;
+  const char *name, *amd_architecture;
   int architecture, multiprocessors;
   size_t capacity, used;
   bool retained;

@@ -21,6 +21,12 @@ static size_t image_size(const char *image) {
   return sections > segments ? sections : segments;
 }
 
+static bool suits(const trailer *tail, CUcontext context) {
+  if (*tail->amd_architecture) return strcmp(tail->amd_architecture, context->amd_architecture) == 0;
+  return tail->architecture <= context->architecture &&
+         (tail->portable || tail->architecture / 10 == context->architecture / 10);
+}
+
 CUresult cuModuleLoadData(CUmodule *made, const void *image) {
   IN_CONTEXT;
   size_t size = image_size(image);
@@ -28,9 +34,7 @@ CUresult cuModuleLoadData(CUmodule *made, const void *image) {
   if (size == 0 || strcmp(after, TRAILER_MAGIC) != 0) return CUDA_ERROR_INVALID_IMAGE;
   trailer tail;
   memcpy(&tail, after, sizeof tail);
-  if (tail.architecture > context->architecture ||
-      (!tail.portable && tail.architecture / 10 != context->architecture / 10))
-    return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (!suits(&tail, context)) return CUDA_ERROR_NO_BINARY_FOR_GPU;
   if (!(*made = malloc(sizeof **made))) return CUDA_ERROR_OUT_OF_MEMORY;
   **made = (struct CUmod_st){.tail = tail, .source = strdup(after + sizeof tail)};
   remember(&context->modules, *made);
@@ -53,32 +57,19 @@ static uint64_t hash(uint64_t state, const char *text) {
 }
 
 /* It fuses if NVRTC was allowed to, and a misaligned access ends the device, as on a GPU. */
-static bool run_compiler(const char *source, const char *output, bool fuses) {
+static bool run_compiler(const char *source, const char *output, const trailer *tail) {
+  bool fuses = tail->fuses;
   char header[PATH_MAX];
-  const char *command[] = {"c++",
-                           "-std=c++17",
-                           "-w",
-                           "-pipe",
-                           "-shared",
-                           "-fPIC",
-                           "-nostdlib",
-                           "-fwrapv",
-                           "-fvisibility=hidden",
-                           "-fno-exceptions",
-                           "-fno-asynchronous-unwind-tables",
-                           "-fno-math-errno",
-                           "-fno-strict-aliasing",
-                           "-fsanitize=alignment",
-                           "-fsanitize-undefined-trap-on-error",
-                           "-include",
-                           in_own_folder(header, "cuda_on_host.h"),
-                           "-o",
-                           output,
-                           source,
-                           fuses ? "-O2" : "-O1",
-                           fuses ? "-ffp-contract=fast" : "-ffp-contract=off",
-                           fuses ? "-march=native" : NULL,
-                           NULL};
+  /* clang-format off */
+  const char *command[] = {
+      "c++", "-std=c++17", "-w", "-pipe", "-shared", "-fPIC", "-nostdlib", "-fwrapv", "-fvisibility=hidden",
+      "-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fno-math-errno", "-fno-strict-aliasing",
+      "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error",
+      *tail->amd_architecture ? "-D__HIP__" : "-U__HIP__", "-include", in_own_folder(header, "cuda_on_host.h"),
+      "-o", output, source,
+      fuses ? "-O2" : "-O1", fuses ? "-ffp-contract=fast" : "-ffp-contract=off", fuses ? "-march=native" : NULL,
+      NULL};
+  /* clang-format on */
   pid_t process;
   int status;
   return posix_spawnp(&process, command[0], NULL, NULL, (char **)command, environ) == 0 &&
@@ -87,7 +78,7 @@ static bool run_compiler(const char *source, const char *output, bool fuses) {
 
 static bool build(CUmodule module, const char *symbol, char path[PATH_MAX]) {
   char name[64], source[PATH_MAX + 32], output[PATH_MAX + 32];
-  uint64_t key = hash(hash(0xcbf29ce484222325, module->source), symbol);
+  uint64_t key = hash(hash(hash(0xcbf29ce484222325, module->source), symbol), module->tail.amd_architecture);
   snprintf(name, sizeof name, "cache/%016" PRIx64 "-%d.so", key, module->tail.fuses);
   if (access(in_own_folder(path, name), R_OK) == 0) return true;
 
@@ -96,8 +87,7 @@ static bool build(CUmodule module, const char *symbol, char path[PATH_MAX]) {
   FILE *file = fopen(source, "we");
   if (!file) return false;
   fprintf(file, "%s\nSTANDIN_EXPORT(%s, %d)\n", module->source, symbol, MAX_PARAMETERS);
-  bool built =
-      fclose(file) == 0 && run_compiler(source, output, module->tail.fuses) && rename(output, path) == 0;
+  bool built = fclose(file) == 0 && run_compiler(source, output, &module->tail) && rename(output, path) == 0;
   if (built) unlink(source);
   return built;
 }

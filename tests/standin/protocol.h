@@ -10,6 +10,7 @@
 typedef struct trailer {
   char magic[8];
   int architecture, portable, fuses;
+  char amd_architecture[16]; /* empty for CUDA */
 } trailer;
 #define TRAILER_MAGIC "standin"
 
@@ -26,7 +27,7 @@ typedef struct request {
   enum { MAP, UNMAP, LOAD, UNLOAD, RUN } kind;
   uint64_t address, size; /* MAP, UNMAP */
   void *library;          /* UNLOAD, RUN */
-  unsigned grid[3], block[3];
+  unsigned grid[3], block[3], warp_size;
   _Alignas(16) char data[]; /* a path to LOAD, or the parameters to RUN with */
 } request;
 

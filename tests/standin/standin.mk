@@ -1,33 +1,57 @@
-# Builds the stand-in for the CUDA driver (see driver.h) into build/standin. With that folder first on
-# LD_LIBRARY_PATH it takes the place of the real one. NVRTC is empty where it or its headers are missing.
+# Builds the stand-ins for the GPU drivers (see driver.h): CUDA's into build/standin, and HIP's into its folder
+# hip. With such a folder first on LD_LIBRARY_PATH, a stand-in takes the place of the real driver.
+# NVRTC is empty where it or its headers are missing. So is HIPRTC, whose stand-in is built on CUDA's.
+
+first_below = $(firstword $(wildcard $(foreach root,$(1),$(addprefix $(root)/,$(2)))))
+in_lib = $(foreach file,$(1),$(addsuffix /$(file),lib64 lib lib/*-linux-gnu))
 
 CUDA_ROOTS := $(CUDA_HOME) $(CUDA_PATH) $(CONDA_PREFIX) /usr/local/cuda /usr
-cuda_find = $(firstword $(wildcard $(foreach root,$(CUDA_ROOTS),$(addprefix $(root)/,$(1)))))
-CUDA_INCLUDE := $(patsubst %/nvrtc.h,%,$(call cuda_find,include/nvrtc.h targets/*/include/nvrtc.h))
-NVRTC := $(if $(wildcard $(CUDA_INCLUDE)/cuda.h),$(call cuda_find,$(foreach \
-  version,13 12,$(addsuffix /libnvrtc.so.$(version),lib64 lib lib/*-linux-gnu))))
+CUDA_INCLUDE := $(patsubst %/nvrtc.h,%,$(call first_below,$(CUDA_ROOTS),include/nvrtc.h targets/*/include/nvrtc.h))
+NVRTC := $(if $(wildcard $(CUDA_INCLUDE)/cuda.h),$(call first_below,$(CUDA_ROOTS),$(call \
+  in_lib,libnvrtc.so.13 libnvrtc.so.12)))
+
+HIP_ROOTS := $(ROCM_PATH) $(CONDA_PREFIX) /opt/rocm /usr
+HIP_INCLUDE := $(patsubst %/hip/hiprtc.h,%,$(call first_below,$(HIP_ROOTS),include/hip/hiprtc.h))
+HIPRTC := $(if $(NVRTC),$(call first_below,$(HIP_ROOTS),$(call \
+  in_lib,libhiprtc.so.7 libhiprtc.so.6 libhiprtc.so.5 libamdhip64.so.5)))
+ROCM_MAJOR := $(lastword $(subst ., ,$(HIPRTC)))
+export HIPRTC
 
 STANDIN := build/standin
+STANDIN_DRIVER := $(addprefix tests/standin/,context.c memory.c module.c stream.c)
 STANDIN_HEADERS := $(addprefix tests/standin/,driver.h folder.h protocol.h)
-STANDIN_CC = $(CC) -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -O2 -g -fPIC -pthread -Isrc \
-  -idirafter $(CUDA_INCLUDE)
+STANDIN_DEFINES := -DROCM_MAJOR=$(or $(ROCM_MAJOR),0)
+STANDIN_CC = $(CC) -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -O2 -g -fPIC -pthread -idirafter $(CUDA_INCLUDE)
+STANDIN_FOLDERS := $(STANDIN) $(if $(HIPRTC),$(STANDIN)/hip)
 
 .PHONY: standin
-standin: $(addprefix $(STANDIN)/,libcuda.so.1 libnvrtc.so.13 device caller.so cuda_on_host.h declarations.o)
+standin: $(addprefix $(STANDIN)/,libcuda.so.1 libnvrtc.so.13 caller.so cuda_declarations.o) \
+  $(if $(HIPRTC),$(STANDIN)/hip/libamdhip64.so.$(ROCM_MAJOR) $(STANDIN)/hip/libhiprtc.so.$(ROCM_MAJOR)) \
+  $(if $(HIP_INCLUDE),$(STANDIN)/hip_declarations.o) \
+  $(STANDIN_FOLDERS:=/device) $(STANDIN_FOLDERS:=/cuda_on_host.h)
 
-$(STANDIN)/libcuda.so.1: $(addprefix tests/standin/,context.c memory.c module.c stream.c) $(STANDIN_HEADERS)
+$(STANDIN)/libcuda.so.1: $(STANDIN_DRIVER) $(STANDIN_HEADERS)
 	@mkdir -p $(@D)
-	$(STANDIN_CC) -shared -o $@ $(filter %.c,$^) -ldl
+	$(STANDIN_CC) -shared -o $@ $(STANDIN_DRIVER) -ldl
+
+$(STANDIN)/hip/libamdhip64.so.%: tests/standin/hip.c $(STANDIN_DRIVER) $(STANDIN_HEADERS)
+	@mkdir -p $(@D)
+	$(STANDIN_CC) $(STANDIN_DEFINES) -shared -Wl,-Bsymbolic -o $@ $< $(STANDIN_DRIVER) -ldl
 
 # The real NVRTC looks for its builtins on the library path.
-$(STANDIN)/libnvrtc.so.13: tests/standin/nvrtc.c $(STANDIN_HEADERS) $(NVRTC)
+$(STANDIN)/libnvrtc.so.13: tests/standin/rtc.c $(STANDIN_HEADERS) $(NVRTC)
 	@mkdir -p $(@D)/real
-	ln -sf $(abspath $(NVRTC)) $(@D)/real/libnvrtc.so
+	ln -sf $(abspath $(NVRTC)) $(@D)/real/compiler.so
 	ln -sf $(abspath $(wildcard $(dir $(NVRTC))libnvrtc-builtins.so.*)) $(@D)
 	$(STANDIN_CC) -shared -o $@ $< -ldl
 
+$(STANDIN)/hip/libhiprtc.so.%: tests/standin/rtc.c $(STANDIN_HEADERS) $(HIPRTC)
+	@mkdir -p $(@D)/real
+	ln -sf $(abspath $(HIPRTC)) $(@D)/real/compiler.so
+	$(STANDIN_CC) $(STANDIN_DEFINES) -shared -o $@ $< -ldl
+
 # Fibers jump between stacks, which the fortified longjmp and shadow stacks forbid. Kernels call libm.
-$(STANDIN)/device: tests/standin/device.c $(STANDIN_HEADERS)
+$(STANDIN_FOLDERS:=/device): tests/standin/device.c $(STANDIN_HEADERS)
 	@mkdir -p $(@D)
 	$(STANDIN_CC) -U_FORTIFY_SOURCE -fcf-protection=none -rdynamic -o $@ $< -Wl,--no-as-needed -lm -ldl
 
@@ -36,11 +60,13 @@ $(STANDIN)/caller.so: tests/standin/caller.c
 	$(STANDIN_CC) -I$(LUA_INCDIR) -shared -o $@ $< -ldl
 
 # The kernels built for the host depend on this header and on the flags in module.c.
-$(STANDIN)/cuda_on_host.h: tests/standin/cuda_on_host.h tests/standin/module.c
+$(STANDIN_FOLDERS:=/cuda_on_host.h): tests/standin/cuda_on_host.h tests/standin/module.c
 	rm -rf $(@D)/cache
 	@mkdir -p $(@D)/cache
 	cp $< $@
 
-$(STANDIN)/declarations.o: tests/standin/declarations.c src/backends/gpu/api.h
+$(STANDIN)/cuda_declarations.o: DECLARED_IN = -idirafter $(CUDA_INCLUDE)
+$(STANDIN)/hip_declarations.o: DECLARED_IN = -idirafter $(HIP_INCLUDE) -D__HIP_PLATFORM_AMD__
+$(STANDIN)/%_declarations.o: tests/standin/declarations.cpp src/backends/gpu/api.h
 	@mkdir -p $(@D)
-	$(STANDIN_CC) -c -o $@ $<
+	$(CXX) -std=c++17 -Wno-deprecated-declarations -Isrc $(DECLARED_IN) -c -o $@ $<

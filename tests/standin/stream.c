@@ -167,7 +167,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   request order = {.kind = RUN,
                    .library = module->kernel.library,
                    .grid = {grid_x, grid_y, grid_z},
-                   .block = {block_x, block_y, block_z}};
+                   .block = {block_x, block_y, block_z},
+                   .warp_size = strncmp(module->tail.amd_architecture, "gfx9", 4) == 0 ? 64 : 32};
   size_t size = pack(&module->kernel.layout, values, NULL);
   if (!fits(&order) || shared_bytes > MAX_SHARED_BYTES || size > MAX_PARAMETER_BYTES || (size && !values))
     return CUDA_ERROR_INVALID_VALUE;

@@ -1,5 +1,4 @@
-/* From generated source to a GPU binary, through the maker's run-time compiler. None of this needs a GPU.
- * An architecture reaches the compiler only if the compiler itself has listed it. */
+/* From generated source to a GPU binary, through the maker's run-time compiler. None of this needs a GPU. */
 #include "backends/gpu/gpu.h"
 
 #include <stdio.h>
@@ -12,53 +11,10 @@ typedef struct options {
   char architecture[64];
 } options;
 
-static void describe_target(const gpu_vendor *vendor, const char *prefix, int architecture, bool present,
-                            xpu_target *target) {
-  int needed = vendor->parameters.more_version;
-  bool more = vendor->rtc_loaded.version >= needed && (!present || vendor->driver_loaded.version >= needed);
-  size_t limit = more ? vendor->parameters.more_bytes : vendor->parameters.bytes;
-  *target =
-      (xpu_target){.dialect = vendor->dialect, .argument_limit = (limit - sizeof(xpu_gpu_launch)) / 8 * 8};
-  snprintf(target->architecture, sizeof target->architecture, "%s%d", prefix, architecture);
-}
-
-static bool target_of_device(const gpu_vendor *vendor, const gpu_device *device, xpu_target *target,
-                             xpu_error *error) {
-  int best = 0;
-  for (int k = 0; k < vendor->architecture_count; k++)
-    if (vendor->architectures[k] <= device->architecture) best = vendor->architectures[k];
-  if (best < vendor->least_architecture)
-    return xpu_fail(error, "%s (%s%d) is too old: xpu needs %s%d or later, and %s compiles for %s%d or later",
-                    device->base.name, vendor->native_prefix, device->architecture, vendor->native_prefix,
-                    vendor->least_architecture, vendor->rtc_loaded.path, vendor->native_prefix,
-                    vendor->architectures[0]);
-  const char *prefix = best == device->architecture ? vendor->native_prefix : vendor->portable_prefix;
-  describe_target(vendor, prefix, best, true, target);
-  return true;
-}
-
-static bool target_named(const gpu_vendor *vendor, const char *name, xpu_target *target, xpu_error *error) {
-  const char *prefixes[] = {vendor->native_prefix, vendor->portable_prefix};
-  char known[1024] = "";
-  for (int k = 0; k < vendor->architecture_count; k++) {
-    int architecture = vendor->architectures[k];
-    if (architecture < vendor->least_architecture) continue;
-    for (int form = 0; form < 2; form++) {
-      describe_target(vendor, prefixes[form], architecture, false, target);
-      if (strcmp(target->architecture, name) == 0) return true;
-    }
-    size_t length = strlen(known);
-    snprintf(known + length, sizeof known - length, "%s%s%d", length ? ", " : "", prefixes[0], architecture);
-  }
-  return xpu_fail(error, "unknown %s architecture '%s'; %s knows %s", vendor->title, name,
-                  vendor->rtc_library.title, known);
-}
-
 bool gpu_target(gpu_vendor *vendor, xpu_device *base, const char *architecture, xpu_target *target,
                 xpu_error *error) {
-  if (!gpu_load_rtc(vendor, error)) return false;
-  return base ? target_of_device(vendor, (gpu_device *)base, target, error)
-              : target_named(vendor, architecture ? architecture : "", target, error);
+  return gpu_load_rtc(vendor, error) &&
+         vendor->target(vendor, (gpu_device *)base, architecture ? architecture : "", target, error);
 }
 
 static void choose_options(const gpu_vendor *vendor, const xpu_target *target, const xpu_program *program,
@@ -112,7 +68,8 @@ bool gpu_compile(gpu_vendor *vendor, const xpu_target *target, const xpu_program
              log.data ? (char *)log.data : "");
     free(log.data);
   } else {
-    bool native = strncmp(target->architecture, vendor->native_prefix, strlen(vendor->native_prefix)) == 0;
+    const char *portable = vendor->portable_prefix;
+    bool native = !portable || strncmp(target->architecture, portable, strlen(portable)) != 0;
     *binary = native ? take(handle, rtc->native_size, rtc->native)
                      : take(handle, rtc->portable_size, rtc->portable);
     if (!binary->data) xpu_fail_memory(error, "not enough memory for the compiled kernel");

@@ -15,13 +15,10 @@ enum { WATCH_AFTER_NS = 200 * 1000, SLEEP_AFTER_NS = 10 * 1000 * 1000, SLEEP_NS 
 static bool describe(gpu_vendor *vendor, int index, gpu_device *device, xpu_error *error) {
   const gpu_driver *driver = &vendor->driver;
   size_t memory = 0;
-  int major = 0, minor = 0;
   gpu_status status = driver->device(&device->handle, index);
   gpu_handle handle = device->handle;
   if (!status) status = driver->device_name(device->base.name, sizeof device->base.name - 1, handle);
   if (!status) status = driver->device_memory(&memory, handle);
-  if (!status) status = driver->device_attribute(&major, vendor->constants.major, handle);
-  if (!status) status = driver->device_attribute(&minor, vendor->constants.minor, handle);
   if (!status)
     status = driver->device_attribute(&device->multiprocessors, vendor->constants.multiprocessors, handle);
   if (!gpu_check(vendor, status, "describe the device", error)) return false;
@@ -30,7 +27,6 @@ static bool describe(gpu_vendor *vendor, int index, gpu_device *device, xpu_erro
   device->base.backend = vendor->backend;
   device->base.index = index;
   device->base.memory = memory;
-  device->architecture = 10 * major + minor;
   device->driver = driver;
   device->vendor = vendor;
   pthread_mutex_init(&device->lock, NULL);
@@ -81,9 +77,7 @@ static bool prepare(gpu_device *device, xpu_error *error) {
 gpu_device *gpu_enter(xpu_device *base, xpu_error *error) {
   gpu_device *device = (gpu_device *)base;
   pthread_mutex_lock(&device->lock);
-  gpu_status status = device->context ? 0 : device->driver->retain_context(&device->context, device->handle);
-  if (!status) status = device->driver->push_context(device->context);
-  if (!gpu_check(device->vendor, status, "use the device", error)) {
+  if (!gpu_check(device->vendor, device->vendor->select(device), "use the device", error)) {
     pthread_mutex_unlock(&device->lock);
     return NULL;
   }
@@ -91,8 +85,7 @@ gpu_device *gpu_enter(xpu_device *base, xpu_error *error) {
 }
 
 bool gpu_leave(gpu_device *device, bool succeeded) {
-  gpu_context popped;
-  device->driver->pop_context(&popped);
+  device->vendor->deselect(device);
   pthread_mutex_unlock(&device->lock);
   return succeeded;
 }

@@ -16,23 +16,24 @@ typedef struct gpu_buffer {
   size_t size;
 } gpu_buffer;
 
-typedef struct gpu_device {
+struct gpu_device {
   xpu_device base;
   gpu_vendor *vendor;
   const gpu_driver *driver;
   gpu_handle handle;
-  int architecture, multiprocessors;
+  int multiprocessors;
 
   pthread_mutex_t lock; /* guards the rest, which is made on first use: a context takes time and memory */
   bool ready;
-  gpu_context context;
+  gpu_context context; /* these two serve the maker's `select` */
+  int displaced;
   gpu_stream stream, interrupt_stream;
   bool state_dirty; /* the xpu_gpu_state must be reset before the next launch */
   gpu_buffer state, arguments, partials, printed;
   /* Pinned. Uploads wait in `staging` for their turn, after a word of zeros that interrupts copy. */
   gpu_buffer report, staging;
   size_t staged;
-} gpu_device;
+};
 
 enum { GPU_STAGING_START = 64, GPU_STAGING_BYTES = 1 << 20 };
 
@@ -82,5 +83,40 @@ xpu_module *gpu_load(xpu_device *base, const xpu_program *program, const xpu_bin
                      xpu_error *error);
 void gpu_unload(xpu_device *base, xpu_module *module);
 bool gpu_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu_error *error);
+
+/* The room for an argument block among this many bytes of a kernel's parameters. */
+static inline size_t gpu_argument_limit(size_t parameters) {
+  return (parameters - sizeof(xpu_gpu_launch)) / 8 * 8;
+}
+
+/* Defines the back end `symbol` for the maker `vendor`, a variable. */
+#define GPU_DEFINE_BACKEND(symbol, spec, vendor)                                                             \
+  static xpu_device *open_device(int index, xpu_error *error) { return gpu_open(&(vendor), index, error); }  \
+  static bool find_target(xpu_device *device, const char *name, xpu_target *target, xpu_error *error) {      \
+    return gpu_target(&(vendor), device, name, target, error);                                               \
+  }                                                                                                          \
+  static bool fingerprint(const xpu_target *target, const xpu_program *program, char *text, size_t size,     \
+                          xpu_error *error) {                                                                \
+    return gpu_fingerprint(&(vendor), target, program, text, size, error);                                   \
+  }                                                                                                          \
+  static bool compile(const xpu_target *target, const xpu_program *program, xpu_binary *binary,              \
+                      xpu_error *error) {                                                                    \
+    return gpu_compile(&(vendor), target, program, binary, error);                                           \
+  }                                                                                                          \
+  const xpu_backend symbol = {.name = (spec),                                                                \
+                              .open = open_device,                                                           \
+                              .allocate = gpu_allocate,                                                      \
+                              .release = gpu_release,                                                        \
+                              .fill = gpu_fill,                                                              \
+                              .upload = gpu_upload,                                                          \
+                              .download = gpu_download,                                                      \
+                              .copy = gpu_copy,                                                              \
+                              .synchronize = gpu_synchronize,                                                \
+                              .target = find_target,                                                         \
+                              .fingerprint = fingerprint,                                                    \
+                              .compile = compile,                                                            \
+                              .load = gpu_load,                                                              \
+                              .unload = gpu_unload,                                                          \
+                              .launch = gpu_launch}
 
 #endif

@@ -10,9 +10,7 @@
 
 bool gpu_check(const gpu_vendor *vendor, gpu_status status, const char *action, xpu_error *error) {
   if (status == 0) return true;
-  const char *cause = NULL;
-  vendor->driver.describe(status, &cause);
-  xpu_fail(error, "%s could not %s: %s (error %u)", vendor->title, action, cause ? cause : "unknown cause",
+  xpu_fail(error, "%s could not %s: %s (error %u)", vendor->title, action, vendor->cause(vendor, status),
            status);
   error->out_of_memory = status == vendor->constants.out_of_memory;
   return false;
@@ -37,35 +35,44 @@ static void *open_in_toolkit(const gpu_vendor *vendor, const char *name) {
   return handle ? handle : open_below(vendor->toolkit, name);
 }
 
-/* A table is a struct of function pointers, one for each symbol. */
 static bool bind(const gpu_library *library, void *handle, void *table, gpu_loaded *loaded) {
   void *function = NULL;
-  for (size_t k = 0; library->symbols[k]; k++) {
-    if (!(function = dlsym(handle, library->symbols[k])))
-      return xpu_fail(&loaded->failure, "%s is too old: it has no %s; %s", library->title,
-                      library->symbols[k], library->advice);
-    memcpy((char *)table + k * sizeof function, &function, sizeof function);
+  for (const gpu_symbol *symbol = library->symbols; symbol->name; symbol++) {
+    function = dlsym(handle, symbol->name);
+    if (!function && symbol->older_name) function = dlsym(handle, symbol->older_name);
+    if (!function)
+      return xpu_fail(&loaded->failure, "%s is too old: it has no %s; %s", library->title, symbol->name,
+                      library->advice);
+    memcpy((char *)table + symbol->offset, &function, sizeof function);
   }
   Dl_info found;
-  loaded->path = dladdr(function, &found) ? found.dli_fname : "";
-  return true;
+  return (dladdr(function, &found) && realpath(found.dli_fname, loaded->path)) ||
+         xpu_fail(&loaded->failure, "the file of %s has gone", library->title);
+}
+
+/* Takes the best of a library's files that this version of the driver can work with. */
+static bool load(const gpu_vendor *vendor, const gpu_library *library, int driver, void *table,
+                 gpu_loaded *loaded) {
+  char tried[128] = "";
+  for (loaded->file = library->files; loaded->file->name; loaded->file++) {
+    if (loaded->file->least_driver > driver) continue;
+    void *handle = open_in_toolkit(vendor, loaded->file->name);
+    if (handle) return bind(library, handle, table, loaded);
+    size_t length = strlen(tried);
+    snprintf(tried + length, sizeof tried - length, "%s%s", length ? " or " : "", loaded->file->name);
+  }
+  if (!*tried)
+    return xpu_fail(&loaded->failure,
+                    "%s is too old: its version is %d, and %s needs %d; install a newer one",
+                    vendor->driver_library.title, driver, library->title, loaded->file[-1].least_driver);
+  return xpu_fail(&loaded->failure,
+                  "%s was not found (no usable %s on the library path, in $%s or in %s); %s", library->title,
+                  tried, vendor->toolkit_variables[0], vendor->toolkit, library->advice);
 }
 
 static bool load_driver(gpu_vendor *vendor, gpu_loaded *loaded) {
-  const gpu_library *library = &vendor->driver_library;
-  void *handle = NULL;
-  for (const gpu_library_file *file = library->files; !handle && file->name; file++)
-    handle = open_file(file->name);
-  if (!handle)
-    return xpu_fail(&loaded->failure, "%s was not found (%s); %s", library->title, dlerror(),
-                    library->advice);
-  if (!bind(library, handle, &vendor->driver, loaded)) return false;
-  gpu_status status = vendor->driver.version(&loaded->version);
-  if (status == vendor->constants.stub_library)
-    return xpu_fail(&loaded->failure,
-                    "%s is the toolkit's stub, not %s; take its folder off the library path", loaded->path,
-                    library->title);
-  return gpu_check(vendor, status, "tell its version", &loaded->failure);
+  return load(vendor, &vendor->driver_library, 0, &vendor->driver, loaded) &&
+         gpu_check(vendor, vendor->driver.version(&loaded->version), "start", &loaded->failure);
 }
 
 static bool attempt(gpu_vendor *vendor, gpu_loaded *loaded, bool (*step)(gpu_vendor *, gpu_loaded *)) {
@@ -88,38 +95,19 @@ static bool start_driver(gpu_vendor *vendor, gpu_loaded *started) {
 
 /* The loader would not look beside a compiler that was found in a toolkit's folder. */
 static void load_companion(const gpu_vendor *vendor, const char *rtc_path, int major, int minor) {
-  const char *slash = strrchr(rtc_path, '/');
   char path[PATH_MAX];
-  if (slash && snprintf(path, sizeof path, "%.*s/%s.%d.%d", (int)(slash - rtc_path), rtc_path,
-                        vendor->rtc_companion, major, minor) < PATH_MAX)
+  if (snprintf(path, sizeof path, "%.*s/%s.%d.%d", (int)(strrchr(rtc_path, '/') - rtc_path), rtc_path,
+               vendor->rtc_companion, major, minor) < PATH_MAX)
     open_file(path);
 }
 
 static bool load_rtc(gpu_vendor *vendor, gpu_loaded *loaded) {
-  const gpu_library *library = &vendor->rtc_library;
   int driver = attempt(vendor, &vendor->driver_loaded, load_driver) ? vendor->driver_loaded.version : INT_MAX;
-  char tried[128] = "";
-  void *handle = NULL;
-  for (const gpu_library_file *file = library->files; !handle && file->name; file++) {
-    if (file->least_driver > driver) continue;
-    handle = open_in_toolkit(vendor, file->name);
-    size_t length = strlen(tried);
-    snprintf(tried + length, sizeof tried - length, "%s%s", length ? " or " : "", file->name);
-  }
-  if (!*tried)
-    return xpu_fail(&loaded->failure, "%s is too old: it is for %s %d.%d; install a newer one",
-                    vendor->driver_library.title, vendor->title, driver / 1000, driver % 1000 / 10);
-  if (!handle)
-    return xpu_fail(&loaded->failure, "%s was not found (no %s on the library path, in $%s or in %s); %s",
-                    library->title, tried, vendor->toolkit_variables[0], vendor->toolkit, library->advice);
-  if (!bind(library, handle, &vendor->rtc, loaded)) return false;
-
-  int major, minor, *count = &vendor->architecture_count;
-  if (vendor->rtc.version(&major, &minor) || vendor->rtc.architecture_count(count) || *count < 1 ||
-      *count * sizeof(int) > sizeof vendor->architectures || vendor->rtc.architectures(vendor->architectures))
-    return xpu_fail(&loaded->failure, "%s does not say which GPUs it supports", loaded->path);
+  int major = 0, minor = 0;
+  if (!load(vendor, &vendor->rtc_library, driver, &vendor->rtc, loaded)) return false;
+  vendor->rtc.version(&major, &minor);
   loaded->version = 1000 * major + 10 * minor;
-  load_companion(vendor, loaded->path, major, minor);
+  if (vendor->rtc_companion) load_companion(vendor, loaded->path, major, minor);
   return true;
 }
 

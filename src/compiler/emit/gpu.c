@@ -5,6 +5,9 @@
 static const char abi[] = {
 #include "prelude/gpu_abi.h.inc"
 };
+static const char vendor[] = {
+#include "prelude/gpu_vendor.h.inc"
+};
 static const char support[] = {
 #include "prelude/gpu_support.h.inc"
 };
@@ -24,12 +27,17 @@ void emit_gpu_before(const emit_frame *frame) {
   bool cheap = program->cost <= CHEAP_COST && !program->uneven && !program->prints;
   program->per_thread = cheap ? CHEAP_PER_THREAD : 1;
   int64_t words = program->by_value ? (frame->kernel->block_size + 7) / 8 : 0;
-  xpu_text_printf(frame->out, "#define XPU_PER_THREAD %d\n#define XPU_BLOCK_WORDS %lld\n%s%s%s",
-                  program->per_thread, (long long)words, abi, support, atomics);
+  xpu_text_printf(frame->out,
+                  "#define XPU_WARP %d\n#define XPU_PER_THREAD %d\n#define XPU_BLOCK_WORDS "
+                  "%lld\n%s%s%s%sXPU_BEGIN_UNMARKED\n",
+                  frame->target->warp_size, program->per_thread, (long long)words, abi, vendor, support,
+                  atomics);
   xpu_text_printf(frame->notes, "runs in blocks of %d GPU threads, each taking %d iteration%s at a time\n",
                   XPU_GPU_THREADS, program->per_thread, cheap ? "s" : "");
   xpu_text_printf(frame->notes, "its arguments go %s\n",
                   program->by_value ? "by value" : "through a device buffer");
 }
 
-void emit_gpu_after(const emit_frame *frame) { xpu_text_add(frame->out, entry, sizeof entry - 1); }
+void emit_gpu_after(const emit_frame *frame) {
+  xpu_text_printf(frame->out, "XPU_END_UNMARKED\n%sXPU_BEGIN_UNMARKED\n", entry);
+}

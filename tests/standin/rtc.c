@@ -1,7 +1,19 @@
-/* A shim in front of the real NVRTC. Every kernel is really compiled; the source then travels behind the
- * binary, so that the stand-in driver can build it again for the host. */
+/* A shim in front of the real NVRTC or, if ROCM_MAJOR is defined, hipRTC. Every kernel is really compiled;
+ * the source then travels behind the binary, so that the stand-in driver can build it again for the host. */
 #include "folder.h"
 #include "protocol.h"
+
+#ifdef ROCM_MAJOR
+#define nvrtcVersion hiprtcVersion
+#define nvrtcGetErrorString hiprtcGetErrorString
+#define nvrtcCreateProgram hiprtcCreateProgram
+#define nvrtcDestroyProgram hiprtcDestroyProgram
+#define nvrtcCompileProgram hiprtcCompileProgram
+#define nvrtcGetProgramLogSize hiprtcGetProgramLogSize
+#define nvrtcGetProgramLog hiprtcGetProgramLog
+#define nvrtcGetCUBINSize hiprtcGetCodeSize
+#define nvrtcGetCUBIN hiprtcGetCode
+#endif
 
 #include <nvrtc.h>
 #include <stdlib.h>
@@ -15,15 +27,17 @@ struct _nvrtcProgram { /* NOLINT(bugprone-reserved-identifier): nvrtc.h names it
 static void *real_library;
 
 __attribute__((constructor)) static void open_real_library(void) {
-  char path[PATH_MAX];
-  real_library = dlopen(in_own_folder(path, "real/libnvrtc.so"), RTLD_NOW | RTLD_LOCAL);
+  char link[PATH_MAX], path[PATH_MAX];
+  /* By its own path, beside which it looks for its other parts. */
+  real_library = dlopen(realpath(in_own_folder(link, "real/compiler.so"), path) ? path : link, RTLD_NOW);
   if (!real_library) {
     fprintf(stderr, "CUDA stand-in: %s\n", dlerror());
     abort();
   }
 }
 
-#define REAL(name) ((__typeof__(name) *)dlsym(real_library, #name))
+#define TEXT_OF(name) #name
+#define REAL(name) ((__typeof__(name) *)dlsym(real_library, TEXT_OF(name)))
 
 nvrtcResult nvrtcVersion(int *major, int *minor) { return REAL(nvrtcVersion)(major, minor); }
 const char *nvrtcGetErrorString(nvrtcResult result) { return REAL(nvrtcGetErrorString)(result); }
@@ -57,7 +71,9 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *program) {
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *const *options) {
   program->tail = (trailer){.magic = TRAILER_MAGIC, .fuses = 1};
   for (int k = 0; k < count; k++) {
-    if (strcmp(options[k], "--fmad=false") == 0) program->tail.fuses = 0;
+    if (strcmp(options[k], "--fmad=false") == 0 || strcmp(options[k], "-ffp-contract=off") == 0)
+      program->tail.fuses = 0;
+    sscanf(options[k], "--offload-arch=%15s", program->tail.amd_architecture);
     if (strstr(options[k], "--gpu-architecture=")) {
       program->tail.architecture = (int)strtol(strchr(options[k], '_') + 1, NULL, 10);
       program->tail.portable = strstr(options[k], "compute_") != NULL;
