@@ -333,14 +333,19 @@ describe("a GPU's memory #cuda", function()
   end)
 
   it("keeps each upload, though the host changes its source at once", function()
-    for _, n in ipairs({ 1000, 50000, 200000 }) do
+    local gpu = xpu.device()
+    for _, n in ipairs({ 1000, 200000, 700001 }) do
       local source, copies = xpu.zeros(n, { device = "cpu" }), {}
       for k = 1, 8 do
         source:fill(k)
-        copies[k] = source:to("cuda")
+        copies[k] = source:to(gpu)
       end
       for k, copy in ipairs(copies) do
         assert.same({ k, k }, { copy[1], copy[n] })
+      end
+      local ramp = xpu.linspace(1, n, n):to("cpu"):to(gpu):to("cpu")
+      for i = 1, n, 997 do
+        assert.equal(i, ramp[i])
       end
     end
   end)

@@ -35,6 +35,7 @@ typedef struct fiber {
 /* Kernels link against these and the two functions named standin_*. */
 triple threadIdx, blockIdx, blockDim, gridDim;
 unsigned warpSize;
+_Alignas(16) char standin_dynamic_shared[MAX_SHARED_BYTES];
 
 static fiber fibers[MAX_THREADS], *current;
 static char stacks[MAX_THREADS][STACK_BYTES];

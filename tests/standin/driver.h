@@ -36,7 +36,8 @@ struct CUmod_st {
   object link;
   trailer tail;
   char *source, *symbol;
-  loaded kernel; /* set once the function has been looked up; the module doubles as that function */
+  unsigned shared_limit; /* of dynamic shared memory */
+  loaded kernel;         /* set once the function has been looked up; the module doubles as that function */
 };
 
 void remember(object **list, void *item);
@@ -58,8 +59,8 @@ extern int memory_file;
 /* Both fail the context if the device is gone. */
 CUresult tell_device(CUcontext context, const request *order, size_t data_size);
 CUresult hear_device(CUcontext context, void *answer, size_t size);
-/* Waits for the kernel that is running, if any. */
-CUresult finish_running(CUcontext context);
+/* Waits a moment for the kernel that is running, and is CUDA_ERROR_NOT_READY if that goes on. */
+CUresult watch_running(CUcontext context);
 
 /* Where the host reaches these bytes of one allocation, or NULL. */
 char *reach(CUcontext context, CUdeviceptr address, size_t size);

@@ -38,6 +38,7 @@ AS_CUDA(hipDeviceGet, (int *device, int ordinal), cuDeviceGet(device, ordinal))
 AS_CUDA(hipDeviceGetName, (char *name, int size, int device), cuDeviceGetName(name, size, device))
 AS_CUDA(hipDeviceTotalMem, (size_t *bytes, int device), cuDeviceTotalMem(bytes, device))
 ON_DEVICE(hipStreamCreateWithFlags, (CUstream *stream, unsigned flags), cuStreamCreate(stream, flags))
+ON_DEVICE(hipStreamDestroy, (CUstream stream), cuStreamDestroy(stream))
 ON_DEVICE(hipStreamQuery, (CUstream stream), cuStreamQuery(stream))
 ON_DEVICE(hipStreamSynchronize, (CUstream stream), cuStreamSynchronize(stream))
 ON_DEVICE(hipMalloc, (CUdeviceptr *address, size_t size), cuMemAlloc(address, size))
@@ -66,7 +67,7 @@ ON_DEVICE(hipModuleLaunchKernel, (CUfunction function, unsigned gx, unsigned gy,
 /* clang-format on */
 
 CUresult hipDriverGetVersion(int *version) {
-  *version = ROCM_MAJOR * 10000000;
+  *version = 70000000;
   return CUDA_SUCCESS;
 }
 

@@ -36,7 +36,9 @@ CUresult cuModuleLoadData(CUmodule *made, const void *image) {
   memcpy(&tail, after, sizeof tail);
   if (!suits(&tail, context)) return CUDA_ERROR_NO_BINARY_FOR_GPU;
   if (!(*made = malloc(sizeof **made))) return CUDA_ERROR_OUT_OF_MEMORY;
-  **made = (struct CUmod_st){.tail = tail, .source = strdup(after + sizeof tail)};
+  **made = (struct CUmod_st){.tail = tail,
+                             .shared_limit = *tail.amd_architecture ? 64 << 10 : 48 << 10,
+                             .source = strdup(after + sizeof tail)};
   remember(&context->modules, *made);
   return CUDA_SUCCESS;
 }
@@ -76,6 +78,20 @@ static bool run_compiler(const char *source, const char *output, const trailer *
          TEMP_FAILURE_RETRY(waitpid(process, &status, 0)) == process && status == 0;
 }
 
+/* No macro can turn a declaration of dynamic shared memory into C++, so each is bound here to the device's.
+ */
+static void write_source(FILE *file, const char *source) {
+  static const char dynamic[] = "extern __shared__";
+  for (const char *at; (at = strstr(source, dynamic));) {
+    const char *declarator = at + sizeof dynamic - 1;
+    size_t length = strcspn(declarator, ";");
+    fprintf(file, "%.*sextern%.*s asm(\"standin_dynamic_shared\")", (int)(at - source), source, (int)length,
+            declarator);
+    source = declarator + length;
+  }
+  fputs(source, file);
+}
+
 static bool build(CUmodule module, const char *symbol, char path[PATH_MAX]) {
   char name[64], source[PATH_MAX + 32], output[PATH_MAX + 32];
   uint64_t key = hash(hash(hash(0xcbf29ce484222325, module->source), symbol), module->tail.amd_architecture);
@@ -86,7 +102,8 @@ static bool build(CUmodule module, const char *symbol, char path[PATH_MAX]) {
   snprintf(output, sizeof output, "%s.%d", path, getpid());
   FILE *file = fopen(source, "we");
   if (!file) return false;
-  fprintf(file, "%s\nSTANDIN_EXPORT(%s, %d)\n", module->source, symbol, MAX_PARAMETERS);
+  write_source(file, module->source);
+  fprintf(file, "\nSTANDIN_EXPORT(%s, %d)\n", symbol, MAX_PARAMETERS);
   bool built = fclose(file) == 0 && run_compiler(source, output, &module->tail) && rename(output, path) == 0;
   if (built) unlink(source);
   return built;
@@ -103,9 +120,19 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   request *order = (request *)buffer;
   order->kind = LOAD;
   if (!build(module, name, order->data)) return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
-  CUresult status = finish_running(context);
+  while (context->running && !context->failure) watch_running(context);
+  CUresult status = context->failure;
   if (!status) status = tell_device(context, order, strlen(order->data) + 1);
   if (!status) status = hear_device(context, &module->kernel, sizeof module->kernel);
   if (!status) module->symbol = strdup(name);
   return status;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  IN_CONTEXT;
+  if (!is_listed(context->modules, function)) return CUDA_ERROR_INVALID_HANDLE;
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || (unsigned)value > MAX_SHARED_BYTES)
+    return CUDA_ERROR_INVALID_VALUE;
+  ((CUmodule)function)->shared_limit = (unsigned)value;
+  return CUDA_SUCCESS;
 }

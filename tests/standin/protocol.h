@@ -19,7 +19,14 @@ typedef struct trailer {
 #define DEVICE_BASE ((uint64_t)1 << 45)
 #define FILE_BYTES ((uint64_t)1 << 44)
 
-enum { CHANNEL_FD = 3, MEMORY_FD = 4, MAX_PARAMETERS = 32, MAX_PARAMETER_BYTES = 32764, MAX_THREADS = 1024 };
+enum {
+  CHANNEL_FD = 3,
+  MEMORY_FD = 4,
+  MAX_PARAMETERS = 32,
+  MAX_PARAMETER_BYTES = 32764,
+  MAX_THREADS = 1024,
+  MAX_SHARED_BYTES = 227 << 10
+};
 
 /* A device answers LOAD with a `loaded`, and RUN with one byte when the kernel has ended. If a kernel does
  * what a GPU would not survive, the device's process ends. */

@@ -1,9 +1,9 @@
-/* A shim in front of the real NVRTC or, if ROCM_MAJOR is defined, hipRTC. Every kernel is really compiled;
+/* A shim in front of the real NVRTC or, if STANDIN_HIP is defined, hipRTC. Every kernel is really compiled;
  * the source then travels behind the binary, so that the stand-in driver can build it again for the host. */
 #include "folder.h"
 #include "protocol.h"
 
-#ifdef ROCM_MAJOR
+#ifdef STANDIN_HIP
 #define nvrtcVersion hiprtcVersion
 #define nvrtcGetErrorString hiprtcGetErrorString
 #define nvrtcCreateProgram hiprtcCreateProgram

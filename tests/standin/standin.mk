@@ -20,7 +20,6 @@ export HIPRTC
 STANDIN := build/standin
 STANDIN_DRIVER := $(addprefix tests/standin/,context.c memory.c module.c stream.c)
 STANDIN_HEADERS := $(addprefix tests/standin/,driver.h folder.h protocol.h)
-STANDIN_DEFINES := -DROCM_MAJOR=$(or $(ROCM_MAJOR),0)
 STANDIN_CC = $(CC) -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -O2 -g -fPIC -pthread -idirafter $(CUDA_INCLUDE)
 STANDIN_FOLDERS := $(STANDIN) $(if $(HIPRTC),$(STANDIN)/hip)
 
@@ -36,7 +35,7 @@ $(STANDIN)/libcuda.so.1: $(STANDIN_DRIVER) $(STANDIN_HEADERS)
 
 $(STANDIN)/hip/libamdhip64.so.%: tests/standin/hip.c $(STANDIN_DRIVER) $(STANDIN_HEADERS)
 	@mkdir -p $(@D)
-	$(STANDIN_CC) $(STANDIN_DEFINES) -shared -Wl,-Bsymbolic -o $@ $< $(STANDIN_DRIVER) -ldl
+	$(STANDIN_CC) -shared -Wl,-Bsymbolic -o $@ $< $(STANDIN_DRIVER) -ldl
 
 # The real NVRTC looks for its builtins on the library path.
 $(STANDIN)/libnvrtc.so.13: tests/standin/rtc.c $(STANDIN_HEADERS) $(NVRTC)
@@ -48,7 +47,7 @@ $(STANDIN)/libnvrtc.so.13: tests/standin/rtc.c $(STANDIN_HEADERS) $(NVRTC)
 $(STANDIN)/hip/libhiprtc.so.%: tests/standin/rtc.c $(STANDIN_HEADERS) $(HIPRTC)
 	@mkdir -p $(@D)/real
 	ln -sf $(abspath $(HIPRTC)) $(@D)/real/compiler.so
-	$(STANDIN_CC) $(STANDIN_DEFINES) -shared -o $@ $< -ldl
+	$(STANDIN_CC) -DSTANDIN_HIP -shared -o $@ $< -ldl
 
 # Fibers jump between stacks, which the fortified longjmp and shadow stacks forbid. Kernels call libm.
 $(STANDIN_FOLDERS:=/device): tests/standin/device.c $(STANDIN_HEADERS)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_QUEUED = 1024, MAX_SHARED_BYTES = 48 << 10 };
+enum { MAX_QUEUED = 1024 };
 
 typedef struct work {
   struct work *next;
@@ -33,8 +33,14 @@ static void retire(CUstream stream) {
   free(done);
 }
 
-CUresult finish_running(CUcontext context) {
-  if (!context->running) return CUDA_SUCCESS;
+/* Lets other threads into the driver while it waits, so what the caller knew of the context may be stale. */
+CUresult watch_running(CUcontext context) {
+  struct pollfd channel = {.fd = context->channel, .events = POLLIN};
+  unlock(NULL);
+  poll(&channel, 1, 1);
+  lock();
+  if (context->failure || !context->running) return context->failure;
+  if (poll(&channel, 1, 0) < 1) return CUDA_ERROR_NOT_READY;
   char ended;
   retire(context->running);
   context->running = NULL;
@@ -65,10 +71,7 @@ static CUresult move_bytes(CUcontext context, CUstream stream) {
 /* Copies go on while a kernel of another stream runs; kernels take turns. */
 static CUresult step_kernel(CUcontext context, CUstream stream) {
   const work *item = stream->first;
-  if (context->running) {
-    bool ended = poll(&(struct pollfd){.fd = context->channel, .events = POLLIN}, 1, 1) > 0;
-    return ended ? finish_running(context) : CUDA_ERROR_NOT_READY;
-  }
+  if (context->running) return watch_running(context);
   if (!is_listed(context->modules, item->module)) return context->failure = CUDA_ERROR_ILLEGAL_INSTRUCTION;
   context->running = stream;
   return tell_device(context, item->order, item->size);
@@ -111,6 +114,13 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   if (!(*stream = calloc(1, sizeof **stream))) return CUDA_ERROR_OUT_OF_MEMORY;
   remember(&context->streams, *stream);
   return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  CUresult status = cuStreamSynchronize(stream);
+  LOCKED;
+  if (!status) forget(&context->streams, stream);
+  return status;
 }
 
 CUresult cuStreamQuery(CUstream stream) {
@@ -170,7 +180,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                    .block = {block_x, block_y, block_z},
                    .warp_size = strncmp(module->tail.amd_architecture, "gfx9", 4) == 0 ? 64 : 32};
   size_t size = pack(&module->kernel.layout, values, NULL);
-  if (!fits(&order) || shared_bytes > MAX_SHARED_BYTES || size > MAX_PARAMETER_BYTES || (size && !values))
+  if (!fits(&order) || shared_bytes > module->shared_limit || size > MAX_PARAMETER_BYTES || (size && !values))
     return CUDA_ERROR_INVALID_VALUE;
   if (extra) return CUDA_ERROR_NOT_SUPPORTED;
   work item = {.kind = KERNEL, .module = module, .size = size, .order = calloc(1, sizeof order + size)};

@@ -15,7 +15,6 @@
   X(gpu_address, unsigned long long) \
   X(gpu_context, struct gpu_context_ *) \
   X(gpu_stream, struct gpu_stream_ *) \
-  X(gpu_event, struct gpu_event_ *) \
   X(gpu_module, struct gpu_module_ *) \
   X(gpu_function, struct gpu_function_ *) \
   X(gpu_rtc_status, unsigned) \
@@ -34,6 +33,7 @@
 /*  X(name, CUDA's, its value) */
 #define GPU_CUDA_CONSTANTS(X) \
   X(GPU_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY, 34) \
+  X(GPU_DYNAMIC_SHARED_LIMIT, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
   X(GPU_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(GPU_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)
 
@@ -62,6 +62,7 @@ enum { GPU_PROPERTIES_BYTES = 4096 };
   HIP(gpu_status, current_device, (int *), hipGetDevice, ) \
   HIP(gpu_status, select_device, (int), hipSetDevice, ) \
   BOTH(gpu_status, create_stream, (gpu_stream *, unsigned), cuStreamCreate, , hipStreamCreateWithFlags) \
+  BOTH(gpu_status, destroy_stream, (gpu_stream), cuStreamDestroy, _v2, hipStreamDestroy) \
   BOTH(gpu_status, query, (gpu_stream), cuStreamQuery, , hipStreamQuery) \
   BOTH(gpu_status, synchronize, (gpu_stream), cuStreamSynchronize, , hipStreamSynchronize) \
   BOTH(gpu_status, allocate, (gpu_address *, size_t), cuMemAlloc, _v2, hipMalloc) \
@@ -81,6 +82,7 @@ enum { GPU_PROPERTIES_BYTES = 4096 };
   BOTH(gpu_status, unload_module, (gpu_module), cuModuleUnload, , hipModuleUnload) \
   BOTH(gpu_status, find_function, (gpu_function *, gpu_module, const char *), cuModuleGetFunction, , \
        hipModuleGetFunction) \
+  CUDA(gpu_status, set_function_attribute, (gpu_function, gpu_attribute, int), cuFuncSetAttribute, ) \
   BOTH(gpu_status, launch, (gpu_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
        gpu_stream, void **, void **), cuLaunchKernel, , hipModuleLaunchKernel)
 

@@ -72,7 +72,7 @@ bool gpu_compile(gpu_vendor *vendor, const xpu_target *target, const xpu_program
     bool native = !portable || strncmp(target->architecture, portable, strlen(portable)) != 0;
     *binary = native ? take(handle, rtc->native_size, rtc->native)
                      : take(handle, rtc->portable_size, rtc->portable);
-    if (!binary->data) xpu_fail_memory(error, "not enough memory for the compiled kernel");
+    if (!binary->data) xpu_fail_memory(error, "out of memory for the compiled kernel");
   }
   rtc->destroy(&handle);
   return !status && binary->data;

@@ -15,6 +15,7 @@ enum { GPU_CUDA_CONSTANTS(OWN_CONSTANT) };
 enum {
   LEAST_ARCHITECTURE = 70, /* for __grid_constant__ */
   MAX_ARCHITECTURES = 64,
+  SHARED_BYTES = 48 << 10, /* that a kernel may have without asking */
   PARAMETER_BYTES = 4096,
   MORE_PARAMETER_BYTES = 32764,
   MORE_PARAMETERS_SINCE = 12010
@@ -53,6 +54,12 @@ static void pop_context(gpu_device *device) {
   device->driver->pop_context(&popped);
 }
 
+static gpu_status allow_shared(const gpu_device *device, gpu_function function, unsigned bytes) {
+  return bytes > SHARED_BYTES
+             ? device->driver->set_function_attribute(function, GPU_DYNAMIC_SHARED_LIMIT, (int)bytes)
+             : 0;
+}
+
 /* A cubin is for one architecture; the driver translates PTX for any later one. */
 static void describe(const gpu_vendor *vendor, int architecture, bool portable, bool present,
                      xpu_target *target) {
@@ -60,7 +67,7 @@ static void describe(const gpu_vendor *vendor, int architecture, bool portable, 
               (!present || vendor->driver_loaded.version >= MORE_PARAMETERS_SINCE);
   *target = (xpu_target){.dialect = XPU_DIALECT_CUDA,
                          .warp_size = 32,
-                         .shared_limit = 48 << 10,
+                         .shared_limit = SHARED_BYTES,
                          .argument_limit = gpu_argument_limit(more ? MORE_PARAMETER_BYTES : PARAMETER_BYTES)};
   snprintf(target->architecture, sizeof target->architecture, "%s%d",
            portable ? vendor->portable_prefix : "sm_", architecture);
@@ -125,6 +132,7 @@ static gpu_vendor nvidia = {
     .cause = cause_of,
     .select = push_context,
     .deselect = pop_context,
+    .allow_shared = allow_shared,
     .target = choose_target,
     .lock = PTHREAD_MUTEX_INITIALIZER,
 };

@@ -1,4 +1,4 @@
-/* GPU devices: finding them, taking turns at them, and waiting for their work. */
+/* GPU devices and their streams: finding them, taking turns at them, and waiting for their work. */
 #include "backends/gpu/gpu.h"
 #include "base/interrupt.h"
 
@@ -35,7 +35,7 @@ static bool describe(gpu_vendor *vendor, int index, gpu_device *device, xpu_erro
 
 static gpu_device *find(gpu_vendor *vendor, int index, xpu_error *error) {
   if (!vendor->devices) vendor->devices = calloc((size_t)vendor->device_count, sizeof *vendor->devices);
-  if (!vendor->devices) return xpu_fail_memory(error, "not enough memory to list the devices"), NULL;
+  if (!vendor->devices) return xpu_fail_memory(error, "out of memory for the list of devices"), NULL;
   gpu_device *device = &vendor->devices[index];
   return device->vendor || describe(vendor, index, device, error) ? device : NULL;
 }
@@ -63,7 +63,10 @@ static bool create_stream(gpu_device *device, gpu_stream *stream, unsigned kind,
 /* After a failure, the next call goes on from where this one stopped. */
 static bool prepare(gpu_device *device, xpu_error *error) {
   const gpu_vendor *vendor = device->vendor;
-  if (!create_stream(device, &device->stream, vendor->constants.ordinary_stream, error) ||
+  /* A device's own work stays in order with what other libraries put in the default stream. */
+  unsigned kind =
+      device->base.parent ? vendor->constants.independent_stream : vendor->constants.ordinary_stream;
+  if (!create_stream(device, &device->stream, kind, error) ||
       !create_stream(device, &device->interrupt_stream, vendor->constants.independent_stream, error) ||
       !gpu_reserve(device, &device->state, sizeof(xpu_gpu_state), false, error) ||
       !gpu_reserve(device, &device->staging, GPU_STAGING_BYTES, true, error))
@@ -137,4 +140,47 @@ bool gpu_synchronize(xpu_device *base, xpu_error *error) {
   bool used = device->ready;
   pthread_mutex_unlock(&device->lock);
   return !used || (gpu_enter(base, error) && gpu_leave(device, gpu_wait(device, error)));
+}
+
+xpu_device *gpu_open_stream(xpu_device *base, xpu_error *error) {
+  const gpu_device *parent = (const gpu_device *)base;
+  gpu_device *stream = malloc(sizeof *stream);
+  if (!stream) return xpu_fail_memory(error, "out of memory for a queue"), NULL;
+  *stream = (gpu_device){.base = *base,
+                         .vendor = parent->vendor,
+                         .driver = parent->driver,
+                         .handle = parent->handle,
+                         .multiprocessors = parent->multiprocessors};
+  stream->base.parent = base;
+  pthread_mutex_init(&stream->lock, NULL);
+  return &stream->base;
+}
+
+void gpu_close_stream(xpu_device *base) {
+  gpu_device *device = (gpu_device *)base;
+  if (device->stream && device->vendor->select(device) == 0) {
+    const gpu_buffer *buffers[] = {&device->state,
+                                   &device->arguments,
+                                   &device->partials,
+                                   &device->printed,
+                                   &device->report,
+                                   &device->staging,
+                                   NULL};
+    for (const gpu_buffer **buffer = buffers; *buffer; buffer++) gpu_discard(device, *buffer);
+    device->driver->destroy_stream(device->stream);
+    if (device->interrupt_stream) device->driver->destroy_stream(device->interrupt_stream);
+    device->vendor->deselect(device);
+  }
+  pthread_mutex_destroy(&device->lock);
+  free(device);
+}
+
+/* Where the maker has no contexts, a device is known by its number. */
+bool gpu_foreign_handle(xpu_device *base, void **handle, xpu_error *error) {
+  gpu_device *device = gpu_enter(base, error);
+  if (!device) return false;
+  *handle = base->parent      ? (void *)device->stream
+            : device->context ? (void *)device->context
+                              : gpu_pointer((gpu_address)device->handle);
+  return gpu_leave(device, true);
 }

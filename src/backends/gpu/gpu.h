@@ -1,8 +1,9 @@
 /* The GPU back end: what its files share.
  *
  * All work for a device goes into one stream of its primary context, so it happens in the order of the calls
- * and the host waits only for what it must read. A thread uses a device between gpu_enter and gpu_leave,
- * which hold its lock and leave the thread's current context as it was. */
+ * and the host waits only for what it must read. A queue's stream is a second gpu_device, with a stream and
+ * buffers of its own. A thread uses either between gpu_enter and gpu_leave, which hold its lock and leave the
+ * thread's current context as it was. */
 #ifndef XPU_BACKENDS_GPU_GPU_H
 #define XPU_BACKENDS_GPU_GPU_H
 
@@ -30,12 +31,16 @@ struct gpu_device {
   gpu_stream stream, interrupt_stream;
   bool state_dirty; /* the xpu_gpu_state must be reset before the next launch */
   gpu_buffer state, arguments, partials, printed;
-  /* Pinned. Uploads wait in `staging` for their turn, after a word of zeros that interrupts copy. */
+  /* Pinned. Copies pass through `staging`, after a word of zeros that interrupts copy. */
   gpu_buffer report, staging;
   size_t staged;
 };
 
-enum { GPU_STAGING_START = 64, GPU_STAGING_BYTES = 1 << 20 };
+enum {
+  GPU_STAGING_START = 64,
+  GPU_STAGING_HALF = 2 << 20,
+  GPU_STAGING_BYTES = GPU_STAGING_START + 2 * GPU_STAGING_HALF
+};
 
 /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers. */
 static inline void *gpu_pointer(gpu_address address) { return (void *)(uintptr_t)address; }
@@ -45,6 +50,9 @@ static inline gpu_address gpu_address_of(const void *pointer) { return (uintptr_
 
 xpu_device *gpu_open(gpu_vendor *vendor, int index, xpu_error *error);
 bool gpu_synchronize(xpu_device *base, xpu_error *error);
+xpu_device *gpu_open_stream(xpu_device *base, xpu_error *error);
+void gpu_close_stream(xpu_device *base);
+bool gpu_foreign_handle(xpu_device *base, void **handle, xpu_error *error);
 
 /* NULL on failure. gpu_leave returns `succeeded`. */
 gpu_device *gpu_enter(xpu_device *base, xpu_error *error);
@@ -65,6 +73,7 @@ bool gpu_copy(xpu_device *base, void *to, const void *from, size_t size, xpu_err
 
 /* For a device that has been entered. A buffer that grows loses its contents. */
 bool gpu_reserve(gpu_device *device, gpu_buffer *buffer, size_t size, bool pinned, xpu_error *error);
+void gpu_discard(gpu_device *device, const gpu_buffer *buffer);
 bool gpu_send(gpu_device *device, gpu_address to, const void *from, size_t size, xpu_error *error);
 bool gpu_fetch(gpu_device *device, void *to, gpu_address from, size_t size, xpu_error *error);
 
@@ -117,6 +126,9 @@ static inline size_t gpu_argument_limit(size_t parameters) {
                               .compile = compile,                                                            \
                               .load = gpu_load,                                                              \
                               .unload = gpu_unload,                                                          \
-                              .launch = gpu_launch}
+                              .launch = gpu_launch,                                                          \
+                              .open_stream = gpu_open_stream,                                                \
+                              .close_stream = gpu_close_stream,                                              \
+                              .handle = gpu_foreign_handle}
 
 #endif

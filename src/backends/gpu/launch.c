@@ -30,7 +30,7 @@ static bool load(gpu_device *device, xpu_module *module, const char *symbol, con
 xpu_module *gpu_load(xpu_device *base, const xpu_program *program, const xpu_binary *binary,
                      xpu_error *error) {
   xpu_module *module = malloc(sizeof *module);
-  if (!module) return xpu_fail_memory(error, "not enough memory to load the kernel"), NULL;
+  if (!module) return xpu_fail_memory(error, "out of memory for the kernel"), NULL;
   gpu_device *device = gpu_enter(base, error);
   if (device && gpu_leave(device, load(device, module, program->symbol, binary->data, error))) return module;
   free(module);
@@ -102,7 +102,7 @@ static void decode_fault(const xpu_gpu_state *state, xpu_fault *fault) {
 static bool fetch_printed(gpu_device *device, uint64_t count, xpu_launch *launch, xpu_error *error) {
   size_t kept = count < XPU_GPU_PRINT_CAPACITY ? count : XPU_GPU_PRINT_CAPACITY;
   xpu_printed *printed = malloc(kept * sizeof *printed);
-  if (!printed) return xpu_fail_memory(error, "not enough memory for what the kernel printed");
+  if (!printed) return xpu_fail_memory(error, "out of memory for what the kernel printed");
   if (!gpu_fetch(device, printed, device->printed.address, kept * sizeof *printed, error)) {
     free(printed);
     return false;
@@ -151,7 +151,24 @@ static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch
   return !eventful || collect(device, launch, error);
 }
 
+static bool run_native(gpu_device *device, const xpu_module *module, xpu_launch *launch, xpu_error *error) {
+  const xpu_native_launch *native = launch->native;
+  const unsigned *grid = native->grid, *block = native->block;
+  void **parameters = calloc((size_t)native->parameter_count + 1, sizeof *parameters);
+  if (!parameters) return xpu_fail_memory(error, "out of memory for the kernel's arguments");
+  for (int k = 0; k < native->parameter_count; k++)
+    parameters[k] = (void *)(launch->block + native->parameters[k].offset);
+  const gpu_vendor *vendor = device->vendor;
+  gpu_status status =
+      vendor->allow_shared ? vendor->allow_shared(device, module->function, native->shared_bytes) : 0;
+  if (!status)
+    status = device->driver->launch(module->function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                                    native->shared_bytes, device->stream, parameters, NULL);
+  free(parameters);
+  return gpu_check(vendor, status, "launch the kernel with this grid, block and shared memory", error);
+}
+
 bool gpu_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu_error *error) {
   gpu_device *device = gpu_enter(base, error);
-  return device && gpu_leave(device, run(device, module, launch, error));
+  return device && gpu_leave(device, (launch->native ? run_native : run)(device, module, launch, error));
 }

@@ -26,7 +26,8 @@ static bool allocate(gpu_device *device, gpu_buffer *buffer, size_t size, bool p
 }
 
 /* The driver does not promise to wait for work that still uses the memory. */
-static void release(gpu_device *device, const gpu_buffer *buffer) {
+void gpu_discard(gpu_device *device, const gpu_buffer *buffer) {
+  if (!buffer->address) return;
   gpu_drain(device);
   if (buffer->host)
     device->driver->release_pinned(buffer->host);
@@ -38,7 +39,7 @@ bool gpu_reserve(gpu_device *device, gpu_buffer *buffer, size_t size, bool pinne
   if (size <= buffer->size) return true;
   gpu_buffer old = *buffer;
   if (!allocate(device, buffer, size > 2 * old.size ? size : 2 * old.size, pinned, error)) return false;
-  if (old.size) release(device, &old);
+  gpu_discard(device, &old);
   return true;
 }
 
@@ -55,31 +56,57 @@ void gpu_release(xpu_device *base, void *memory, size_t size) {
   xpu_error ignored;
   gpu_device *device = gpu_enter(base, &ignored);
   if (!device) return;
-  release(device, &(gpu_buffer){.address = gpu_address_of(memory), .size = size});
+  gpu_discard(device, &(gpu_buffer){.address = gpu_address_of(memory), .size = size});
   gpu_leave(device, true);
 }
 
-/* Waits around a copy whose host memory is the caller's: before, because the driver may block where Ctrl-C
- * cannot reach, and after, because it need not block at all. */
-static bool finish_copy(gpu_device *device, gpu_status status, xpu_error *error) {
-  if (!status) status = device->driver->synchronize(device->stream);
-  return gpu_check(device->vendor, status, "copy between host and device", error);
+static char *half_of_staging(const gpu_device *device, size_t done) {
+  return device->staging.host + GPU_STAGING_START + done / GPU_STAGING_HALF % 2 * GPU_STAGING_HALF;
 }
 
-bool gpu_send(gpu_device *device, gpu_address to, const void *from, size_t size, xpu_error *error) {
-  if (size == 0) return true;
-  if (size > GPU_STAGING_BYTES - device->staged && !gpu_wait(device, error)) return false;
-  if (size > GPU_STAGING_BYTES - device->staged)
-    return finish_copy(device, device->driver->upload(to, from, size, device->stream), error);
-  void *staged = memcpy(device->staging.host + device->staged, from, size);
-  device->staged += (size + 63) / 64 * 64;
+static bool start_upload(gpu_device *device, gpu_address to, const char *staged, size_t size,
+                         xpu_error *error) {
   return gpu_check(device->vendor, device->driver->upload(to, staged, size, device->stream),
                    "copy to the device", error);
 }
 
+/* A small upload waits in the staging buffer for its turn. In a large one, the host fills one half while the
+ * device takes the other. */
+bool gpu_send(gpu_device *device, gpu_address to, const void *from, size_t size, xpu_error *error) {
+  if (size == 0) return true;
+  if (size > GPU_STAGING_BYTES - device->staged && !gpu_wait(device, error)) return false;
+  if (size <= GPU_STAGING_BYTES - device->staged) {
+    const char *staged = memcpy(device->staging.host + device->staged, from, size);
+    device->staged += (size + 63) / 64 * 64;
+    return start_upload(device, to, staged, size, error);
+  }
+  for (size_t done = 0; done < size; done += GPU_STAGING_HALF) {
+    size_t part = least(size - done, GPU_STAGING_HALF);
+    const char *staged = memcpy(half_of_staging(device, done), (const char *)from + done, part);
+    if (!gpu_wait(device, error)) return false;
+    device->staged = GPU_STAGING_BYTES;
+    if (!start_upload(device, to + done, staged, part, error)) return false;
+  }
+  return true;
+}
+
+/* The device fills one half while the host takes the other. The stream puts the first part after any uploads
+ * that are still waiting there. */
 bool gpu_fetch(gpu_device *device, void *to, gpu_address from, size_t size, xpu_error *error) {
-  return size == 0 || (gpu_wait(device, error) &&
-                       finish_copy(device, device->driver->download(to, from, size, device->stream), error));
+  for (size_t done = 0; size > 0; done += GPU_STAGING_HALF) {
+    gpu_status status = 0;
+    if (done < size)
+      status = device->driver->download(half_of_staging(device, done), from + done,
+                                        least(size - done, GPU_STAGING_HALF), device->stream);
+    if (done > 0) {
+      size_t arrived = done - GPU_STAGING_HALF;
+      memcpy((char *)to + arrived, half_of_staging(device, arrived), least(size - arrived, GPU_STAGING_HALF));
+    }
+    if (done >= size) break;
+    if (!gpu_check(device->vendor, status, "copy from the device", error) || !gpu_wait(device, error))
+      return false;
+  }
+  return true;
 }
 
 static bool copy(gpu_device *device, gpu_address to, gpu_address from, size_t size, xpu_error *error) {

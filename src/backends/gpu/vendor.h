@@ -85,6 +85,8 @@ typedef struct gpu_vendor {
   /* Makes the device the thread's current one, and puts back the one that was. */
   gpu_status (*select)(gpu_device *device);
   void (*deselect)(gpu_device *device);
+  /* Lets a kernel have this much dynamic shared memory; NULL where that needs no asking. */
+  gpu_status (*allow_shared)(const gpu_device *device, gpu_function function, unsigned bytes);
   /* As the back end's `target`, once the compiler is loaded. It refuses what the compiler would not take. */
   bool (*target)(const struct gpu_vendor *vendor, const gpu_device *device, const char *name,
                  xpu_target *target, xpu_error *error);
