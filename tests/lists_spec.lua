@@ -43,6 +43,25 @@ describe("local lists", function()
   end)
 end)
 
+describe("a captured list with a default", function()
+  it("shows keys that it gains beyond its end", function()
+    local weights = setmetatable({ 1, 2 }, { __index = function() return 0 end })
+    local function total() return xpu.parallel_reduce(9, function(i) return weights[i] end) end
+    assert.equal(3, total())
+    weights[7] = 10
+    assert.equal(13, total())
+  end)
+end)
+
+describe("a missing result", function()
+  it("counts as a value once it is in a variable", function()
+    local function maybe(i) if i > 1 then return i end end
+    local function count(...) return select("#", ...) end
+    local function count_first(first) return count(first) end
+    agree(2, function(i, emit) emit(count(maybe(i))); emit(count_first(maybe(i))) end)
+  end)
+end)
+
 describe("pairs over an array", function()
   it("starts at its lower bound", function()
     local a = xpu.full(2, xpu.range(-1, 3))

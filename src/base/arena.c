@@ -71,10 +71,10 @@ char *xpu_arena_format(xpu_arena *arena, const char *format, ...) {
 
 /* Returns room for `length` more bytes and a terminator. */
 static char *extend(xpu_text *text, size_t length) {
-  if (text->length + length >= text->capacity) {
+  if (!text->data || text->length + length >= text->capacity) {
     text->capacity = 2 * text->length + length + 1;
     char *larger = xpu_arena_alloc(text->arena, text->capacity);
-    text->data = text->length ? memcpy(larger, text->data, text->length) : larger;
+    text->data = text->data ? memcpy(larger, text->data, text->length) : larger;
   }
   text->length += length;
   text->data[text->length] = '\0';

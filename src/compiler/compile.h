@@ -77,6 +77,7 @@ typedef struct xpu_case {
   int array;            /* its number among the kernel's arrays */
   int kept;             /* from 1: a metatable that results need */
   bool uniform;         /* it is one object wherever its list has it, so its offsets are in the block */
+  bool must_be_dense;   /* see xpu_host.is_dense */
   bool keys_matter;     /* the table must have just `keys`, in this order */
   xpu_samples keys;
   xpu_questions questions;
@@ -121,10 +122,12 @@ typedef struct xpu_host {
   xpu_sample (*ask)(struct xpu_host *host, int handle, xpu_asking asking, const xpu_sample *key);
   /* The run of integer keys that starts at 1 or below it. */
   xpu_list_header (*bounds)(struct xpu_host *host, int handle);
+  /* Whether those are all of its keys that are numbers. */
+  bool (*is_dense)(struct xpu_host *host, int handle);
   void (*keys)(struct xpu_host *host, int handle, xpu_arena *arena, xpu_samples *keys);
   void (*dump)(struct xpu_host *host, int handle, xpu_text *bytecode);
-  /* Lets questions use an object as their key for as long as it lives. */
-  void (*remember)(struct xpu_host *host, int handle);
+  /* Lets questions use an object as their key for as long as it lives. Returns the key's `which`. */
+  const void *(*remember)(struct xpu_host *host, int handle);
   /* The element type with this name. */
   const xpu_type *(*type_named)(struct xpu_host *host, const char *name);
   /* The number of the builtin that a C function is, or -1. */

@@ -101,6 +101,7 @@ static bool take(xpu_call *call, const xpu_question *q, int type, size_t record)
     *slot_at(call, record, c->offset) = answer.scalar;
   if (c->length >= 0) slot_at(call, record, c->length)->i = (xpu_int)lua_rawlen(L, -1);
   if (c->fixed_length >= 0 && (int64_t)lua_rawlen(L, -1) != c->fixed_length) return false;
+  if (c->must_be_dense && !xpu_is_dense(L, lua_gettop(L))) return false;
   if (c->kept) {
     lua_pushvalue(L, -1);
     lua_rawseti(L, call->base + XPU_AT_KEPT, c->kept);

@@ -76,6 +76,12 @@ static xpu_list_header bounds(xpu_host *host, int handle) {
   return header;
 }
 
+static bool is_dense(xpu_host *host, int handle) {
+  bool dense = xpu_is_dense(state_of(host), push_handle(host, handle));
+  lua_pop(state_of(host), 1);
+  return dense;
+}
+
 static void keys(xpu_host *host, int handle, xpu_arena *arena, xpu_samples *found) {
   lua_State *L = state_of(host);
   int table = push_handle(host, handle);
@@ -98,9 +104,10 @@ static void dump(xpu_host *host, int handle, xpu_text *bytecode) {
   lua_pop(state_of(host), 1);
 }
 
-static void remember(xpu_host *host, int handle) {
-  push_handle(host, handle);
-  lua_rawsetp(state_of(host), XPU_CLOSURES, lua_topointer(state_of(host), -1));
+static const void *remember(xpu_host *host, int handle) {
+  const void *address = lua_topointer(state_of(host), push_handle(host, handle));
+  lua_rawsetp(state_of(host), XPU_CLOSURES, address);
+  return address;
 }
 
 static const xpu_type *type_named(xpu_host *host, const char *name) {
@@ -166,10 +173,11 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan) {
   lua_State *L = call->L;
   int top = lua_gettop(L);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  live_host live = {.host = {ask, bounds, keys, dump, remember, type_named, builtin, gather, is_library},
-                    .call = call,
-                    .anchors = top + 1,
-                    .handles = top + 2};
+  live_host live = {
+      .host = {ask, bounds, is_dense, keys, dump, remember, type_named, builtin, gather, is_library},
+      .call = call,
+      .anchors = top + 1,
+      .handles = top + 2};
   lua_newtable(L);
   lua_newtable(L);
   xpu_error error;

@@ -50,6 +50,7 @@ void xpu_sample_value(const xpu_call *call, int index, int type, xpu_sample *sam
 int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xpu_sample *key);
 void xpu_push_constant(lua_State *L, const xpu_sample *constant);
 xpu_list_header xpu_list_bounds(lua_State *L, int index);
+bool xpu_is_dense(lua_State *L, int index);
 
 /* Fills the argument block, but for the addresses of arrays. False if the values do not fit (gather.c). */
 bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture);

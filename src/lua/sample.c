@@ -139,8 +139,8 @@ int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xp
     if (key->sort == XPU_IS_INTEGER) return lua_rawgeti(L, index, key->scalar.i);
     if (key->sort <= XPU_IS_STRING)
       xpu_push_constant(L, key);
-    else if (lua_rawgetp(L, XPU_CLOSURES, (void *)(uintptr_t)key->scalar.i) == LUA_TNIL)
-      return LUA_TNONE; /* NOLINT(performance-no-int-to-ptr) */
+    else if (lua_rawgetp(L, XPU_CLOSURES, key->which) == LUA_TNIL)
+      return LUA_TNONE;
     return lua_rawget(L, index);
   }
   return lua_type(L, -1);
@@ -151,4 +151,15 @@ xpu_list_header xpu_list_bounds(lua_State *L, int index) {
   for (; lua_rawgeti(L, index, bounds.first - 1) != LUA_TNIL; bounds.first--) lua_pop(L, 1);
   lua_pop(L, 1);
   return bounds;
+}
+
+bool xpu_is_dense(lua_State *L, int index) {
+  xpu_list_header bounds = xpu_list_bounds(L, index);
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+    lua_Integer key = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : LUA_MAXINTEGER;
+    if (lua_type(L, -2) != LUA_TNUMBER || (key >= bounds.first && key <= bounds.last)) continue;
+    lua_pop(L, 2);
+    return false;
+  }
+  return true;
 }

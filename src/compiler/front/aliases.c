@@ -93,10 +93,7 @@ static values merge_choices(evaluator *e, values roots, pe_mark mark) {
 }
 
 values pe_separate(evaluator *e, values roots, pe_mark mark) {
-  pe_label *collect = pe_open(e); /* drops what is unreachable, whose references would count */
-  collect->mark = mark;
-  pe_leave(e, collect, roots);
-  roots = pe_close(e, collect);
+  roots = pe_collect(e, roots, mark); /* references from what is unreachable would count */
   int limit = e->now.heap.objects.count + MAX_COPIES;
   separator s = {e, mark, limit, XPU_NEW(e->arena, bool, limit), pe_int(e, 0)};
   for (value v = {.kind = V_OBJECT}; v.id < e->now.heap.objects.count; v.id++)

@@ -326,8 +326,9 @@ static values run_next_index(evaluator *e, const pe_builtin *self, values argume
     yield_unless_nil(e, label, key, pe_index(e, list, key));
     pe_else(e, &branch);
   } else {
-    bool plain = pe_is_table(e, list) && pe_metamethod(e, list, "__index").kind == V_NIL;
-    yield_unless_nil(e, label, key, plain ? pe_raw_index(e, list, key) : pe_index(e, list, key));
+    bool plain = pe_host(list, XPU_IS_TABLE) && pe_metamethod(e, list, "__index").kind == V_NIL;
+    yield_unless_nil(e, label, key,
+                     plain ? pe_host_get(e, list, key, PE_OUTSIDE_ENDS) : pe_index(e, list, key));
   }
   pe_leave(e, label, no_more(e));
   return pe_close(e, label);

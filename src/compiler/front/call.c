@@ -76,14 +76,14 @@ values pe_inline(evaluator *e, bc_function *function, value closure, values argu
                     .closure = closure,
                     .wanted = wanted,
                     .caller = caller,
-                    .registers = adjust(e, (values){0}, function->registers),
+                    .registers = {XPU_NEW(e->arena, value, function->registers), function->registers, 0},
                     .varargs = pe_from(arguments, function->parameters),
                     .labels = XPU_NEW(e->arena, pe_label *, function->nodes.count),
                     .repeats = XPU_NEW(e->arena, pe_label *, function->nodes.count),
                     .path =
                         pe_mix(caller ? pe_mix(caller->path, (uint64_t)caller->pc) : 0, (uintptr_t)function),
                     .site = entry_site(e, function, closure.name)};
-  for (int k = 0; k < function->parameters; k++) frame.registers.at[k] = pe_at(arguments, k);
+  for (int k = 0; k < function->parameters; k++) frame.registers.at[k] = pe_as_given(e, pe_at(arguments, k));
   int size = pe_size(e), accesses = e->now.accesses;
   e->now.b.site = frame.site;
   frame.exit = pe_open(e);

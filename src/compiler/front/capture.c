@@ -63,6 +63,7 @@ static _Noreturn void enumerate(evaluator *e, xpu_case *list) {
         list->questions.at[kept++] = list->questions.at[k];
     list->questions.count = kept;
     list->notes->enumerated = true;
+    list->must_be_dense = false;
   }
   pe_start_again(e);
 }
@@ -359,19 +360,14 @@ values pe_host_keys(evaluator *e, value table) {
 bool pe_host_is_enumerated(value table) { return case_of(table)->notes->enumerated; }
 
 static bool is_sparse(evaluator *e, const xpu_case *table) {
-  for (int k = 0; k < table->notes->handles.count; k++) {
-    xpu_samples keys = {0};
-    e->host->keys(e->host, table->notes->handles.at[k], e->arena, &keys);
-    xpu_list_header bounds = e->host->bounds(e->host, table->notes->handles.at[k]);
-    for (const xpu_sample *key = keys.at; key < keys.at + keys.count; key++)
-      if (key->sort == XPU_IS_FLOAT ||
-          (is_number(key) && (key->scalar.i < bounds.first || key->scalar.i > bounds.last)))
-        return true;
-  }
+  for (int k = 0; k < table->notes->handles.count; k++)
+    if (!e->host->is_dense(e->host, table->notes->handles.at[k])) return true;
   return false;
 }
 
-static value list_element(evaluator *e, value table, ir_inst *key, bool strict) {
+static value list_element(evaluator *e, value table, ir_inst *key, pe_outside outside) {
+  bool strict = outside == PE_OUTSIDE_FAULTS;
+  case_of(table)->must_be_dense |= outside == PE_OUTSIDE_IS_NIL;
   const char *name = case_of(table)->notes->name;
   const xpu_question *q = ask(e, case_of(table), XPU_ASK_ELEMENTS, numbered(0), PE_FORMAT(e, "%s[]", name));
   ir_inst *header[3];
@@ -397,14 +393,14 @@ static value list_element(evaluator *e, value table, ir_inst *key, bool strict) 
   return pe_first(e, pe_close(e, label));
 }
 
-value pe_host_get(evaluator *e, value table, value key, bool strict) {
+value pe_host_get(evaluator *e, value table, value key, pe_outside outside) {
   xpu_case *c = case_of(table);
   if (key.kind == V_OBJECT) return pe_nil;
   if (key.kind == V_HOST && !key.leaf_count) {
     /* The question names the key by its address, so later launches must have the same object. */
     xpu_sample object = case_of(key)->like;
     pe_need_constant(e, pe_host_identity(e, key), NULL);
-    e->host->remember(e->host, object.handle);
+    object.which = e->host->remember(e->host, object.handle);
     return member(e, table, XPU_ASK_FIELD, object, pe_member_name(e, c->notes->name, key));
   }
   if (pe_is_fixed_key(e, &key))
@@ -414,5 +410,5 @@ value pe_host_get(evaluator *e, value table, value key, bool strict) {
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_CONSTANT);
   if (!c->notes->elements && !c->notes->enumerated) c->notes->enumerated = is_sparse(e, c);
   return c->notes->enumerated ? pe_lookup(e, table, key, pe_host_keys(e, table), pe_nil)
-                              : list_element(e, table, key.inst, strict);
+                              : list_element(e, table, key.inst, outside);
 }

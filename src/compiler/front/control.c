@@ -83,6 +83,17 @@ static const bc_node *branch(evaluator *e, const bc_node *node, ir_inst *jumps) 
   return take(e, node, !inside);
 }
 
+/* Every branch copies the heap, so long straight code must not pile up garbage in it. */
+static void collect_if_due(evaluator *e, const bc_instruction *done) {
+  pe_frame *frame = e->now.frame;
+  bool results_open = (done->op == OP_CALL || done->op == OP_VARARG) && done->c == 0;
+  if (e->now.dead || results_open ||
+      e->now.heap.objects.count - frame->mark.objects < 2 * frame->survivors + 16)
+    return;
+  frame->registers = pe_collect(e, frame->registers, frame->mark);
+  frame->survivors = e->now.heap.objects.count - frame->mark.objects;
+}
+
 static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
   const bc_instruction *code = e->now.frame->function->code;
   e->steps += node->last - node->first + 1;
@@ -96,6 +107,7 @@ static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
     pe_locate(e, pc);
     if (pc < node->last || !node->jump) {
       pe_execute(e, &code[pc]);
+      collect_if_due(e, &code[pc]);
       continue;
     }
     ir_inst *jumps = pe_test(e, &code[pc]);

@@ -119,6 +119,7 @@ typedef struct pe_frame {
   values registers, varargs;
   values open; /* all results of the last call or `...`, if it asked for all */
   int pc, wanted;
+  int survivors; /* of its objects, at the last collection */
   pe_mark mark;
   pe_label *exit, **labels, **repeats; /* by the order of nodes */
   uint64_t path;                       /* tells this chain of calls from others */
@@ -236,6 +237,8 @@ ir_inst *pe_is_nil(evaluator *e, value v);
 /* What `v` can still be, once it is known to be true or not, or nil or not. */
 value pe_assume_true(evaluator *e, value v, bool truth);
 value pe_assume_nil(evaluator *e, value v, bool nil);
+/* A result that may not have been returned is a plain nil once it is in a variable or a table. */
+value pe_as_given(evaluator *e, value v);
 const char *pe_type_name(evaluator *e, value v);
 /* "a nil value (field 'x')" */
 const char *pe_describe(evaluator *e, value v);
@@ -296,6 +299,8 @@ void pe_leave(evaluator *e, pe_label *label, values carried);
 /* Goes on where all those jumps meet, with their values joined. */
 values pe_close(evaluator *e, pe_label *label);
 void pe_kill(evaluator *e);
+/* Drops the objects made since the mark that `roots` do not reach, and returns the roots renumbered. */
+values pe_collect(evaluator *e, values roots, pe_mark mark);
 
 /* Between these two, the path where `condition` holds, which must end. Then the other. */
 typedef struct pe_branch {
@@ -384,8 +389,14 @@ const xpu_sample *pe_host(value v, xpu_sort sort);
 bc_function *pe_host_function(evaluator *e, value function);
 value pe_host_upvalue(evaluator *e, value function, int index);
 value pe_host_metatable(evaluator *e, value table);
-/* By raw access. With `strict`, a number outside a list is an error and not nil. */
-value pe_host_get(evaluator *e, value table, value key, bool strict);
+/* What a number that is outside a captured list gives. */
+typedef enum pe_outside {
+  PE_OUTSIDE_FAULTS,
+  PE_OUTSIDE_IS_NIL,
+  PE_OUTSIDE_ENDS /* nil, and only the key after the last is ever tried */
+} pe_outside;
+/* By raw access. */
+value pe_host_get(evaluator *e, value table, value key, pe_outside outside);
 ir_inst *pe_host_length(evaluator *e, value table);
 /* The length that a captured table has in this launch, wherever its list has it, or -1 if that varies. */
 int64_t pe_common_length(evaluator *e, const xpu_case *table);

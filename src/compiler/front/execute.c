@@ -109,7 +109,7 @@ static values gather(evaluator *e, const bc_instruction *i, int first, int count
 
 static void scatter(evaluator *e, int first, int count, values list) {
   e->now.frame->open = list;
-  for (int k = 0; k < count; k++) pe_set_register(e, first + k, pe_at(list, k));
+  for (int k = 0; k < count; k++) pe_set_register(e, first + k, pe_as_given(e, pe_at(list, k)));
 }
 
 static values call(evaluator *e, const bc_instruction *i, int wanted) {

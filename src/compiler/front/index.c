@@ -76,7 +76,7 @@ value pe_raw_index(evaluator *e, value table, value key) {
   if (e->now.dead || !pe_is_table(e, table))
     return pe_fault(e, "expected a table, got %s", pe_describe(e, table));
   if (key.kind == V_NIL) return pe_nil;
-  return table.kind == V_HOST ? pe_host_get(e, table, key, false) : pe_table_get(e, table, key);
+  return table.kind == V_HOST ? pe_host_get(e, table, key, PE_OUTSIDE_IS_NIL) : pe_table_get(e, table, key);
 }
 
 static value index_handler(evaluator *e, value handler, value container, value key) {
@@ -89,7 +89,7 @@ static value index_handler(evaluator *e, value handler, value container, value k
 static value index_table(evaluator *e, value table, value key) {
   if (table.kind == V_HOST && key.kind == V_NUMBER && !pe_is_constant(key.inst) &&
       pe_metamethod(e, table, "__index").kind == V_NIL)
-    return pe_host_get(e, table, key, true);
+    return pe_host_get(e, table, key, PE_OUTSIDE_FAULTS);
   value raw = pe_raw_index(e, table, key);
   ir_inst *missing = pe_is_nil(e, raw);
   value handler = pe_is_constant(missing) && !missing->integer ? pe_nil : pe_metamethod(e, table, "__index");

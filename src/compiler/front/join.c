@@ -146,6 +146,7 @@ static ir_inst *join_leaf(join *j, ir_inst **leaves, const value *column, const 
     differ |= some && some != leaves[edge];
     if (!some || leaves[edge]->type > some->type) some = leaves[edge];
   }
+  if (!some) __builtin_unreachable(); /* every class of value comes from some edge */
   ir_inst *phi = leaves[0];
   bool reused = j->is_loop && phi && on_edge(j, 0, phi) != phi && phi->type == some->type &&
                 !j->operands[1].at[phi->integer];

@@ -64,6 +64,13 @@ values pe_close(evaluator *e, pe_label *label) {
   return joined;
 }
 
+values pe_collect(evaluator *e, values roots, pe_mark mark) {
+  pe_label *label = pe_open(e);
+  label->mark = mark;
+  pe_leave(e, label, roots);
+  return pe_close(e, label);
+}
+
 pe_branch pe_if(evaluator *e, ir_inst *condition) {
   bool known = pe_is_constant(condition);
   pe_branch other = {pe_fork(e, &e->now.heap), e->now.b, e->now.dead || (known && condition->integer)};

@@ -187,9 +187,9 @@ static void make_room(evaluator *e, value table, value key) {
 }
 
 static void set(evaluator *e, value table, value key, value item) {
-  if (item.kind == V_NIL) item.id = 0;
+
   if (pe_is_fixed_key(e, &key)) {
-    if (key.inst && key.inst->number != key.inst->number) pe_fault(e, "table index is NaN");
+    if (key.kind == V_NUMBER && key.inst->number != key.inst->number) pe_fault(e, "table index is NaN");
     set_fixed(e, table, key, item);
     return;
   }
@@ -204,6 +204,7 @@ static void set(evaluator *e, value table, value key, value item) {
 
 void pe_table_set(evaluator *e, value table, value key, value item) {
   pe_check_own(e, table, table.name);
+  item = pe_as_given(e, item);
   pe_set_in_copies(e, table, key, item, set);
   set(e, table, key, item);
 }

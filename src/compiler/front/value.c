@@ -124,6 +124,15 @@ value pe_assume_true(evaluator *e, value v, bool truth) { return narrow(e, v, !t
 
 value pe_assume_nil(evaluator *e, value v, bool nil) { return narrow(e, v, nil, !nil, !nil); }
 
+value pe_as_given(evaluator *e, value v) {
+  if (v.kind == V_NIL) v.id = 0;
+  const pe_choices *choices = v.what;
+  for (int k = 0; v.kind == V_UNION && k < choices->count; k++)
+    if (choices->at[k].value.kind == V_NIL && choices->at[k].value.id)
+      return pe_choose(e, pe_is_nil(e, v), pe_nil, pe_assume_nil(e, v, false));
+  return v;
+}
+
 const char *pe_type_name(evaluator *e, value v) {
   switch (v.kind) {
   case V_BOOLEAN: return "boolean";
