@@ -230,8 +230,11 @@ static values run_select(evaluator *e, const pe_builtin *self, values arguments)
   pe_check(e, pe_op(e, IR_LE, pe_int(e, 0), skipped), "bad argument #1 to 'select': index \1 is out of range",
            n);
   pe_label *label = pe_open(e);
+  ir_bounds reach = ir_bounds_of(n);
   for (int k = 0; k < list.count; k++) {
-    pe_branch branch = pe_if(e, pe_op(e, IR_EQ, skipped, pe_int(e, k)));
+    bool last_possible = reach.least > 0 && reach.greatest == k + 1;
+    pe_branch branch =
+        pe_if(e, last_possible ? ir_bool(e->now.kernel, true) : pe_op(e, IR_EQ, skipped, pe_int(e, k)));
     pe_leave(e, label, pe_from(list, k));
     pe_else(e, &branch);
   }
