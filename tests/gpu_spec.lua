@@ -57,6 +57,32 @@ describe("a GPU that is not there #once", function()
   end)
 end)
 
+describe("an AMD GPU that is not there #once", function()
+  local function with_hiprtc(name, test)
+    it(name, function()
+      if (os.getenv("HIPRTC") or "") == "" then
+        pending("hipRTC is not installed (set ROCM_PATH if it is)")
+      end
+      test()
+    end)
+  end
+
+  with_hiprtc("is compiled for, with its width of wavefront", function()
+    for architecture, width in pairs({ gfx90a = 64, gfx1030 = 32 }) do
+      local binary = triad_for({ name = "hip:" .. architecture }).binary
+      support.matches(binary, "^\127ELF", "amdhsa%-%-" .. architecture, "wavefront_size" .. string.char(width))
+    end
+  end)
+
+  with_hiprtc("must have an architecture that xpu knows", function()
+    for _, name in ipairs({ "gfx90", "gfx90a:bogus", "sm_90", "gfx9999" }) do
+      support.fails(function()
+        triad_for({ name = "hip:" .. name })
+      end, "unknown HIP architecture", "gfx90a, ")
+    end
+  end)
+end)
+
 describe("a machine whose CUDA is incomplete #standin", function()
   -- Puts a libcuda.so.1 first on the library path, and returns why there is no GPU.
   local function refusal(make_driver, env)
@@ -159,11 +185,11 @@ describe("several GPUs #standin", function()
   end)
 end)
 
-describe("a CUDA launch #cuda", function()
+describe("a GPU launch #cuda", function()
   it("sees its own arguments, by value or through a buffer, while earlier launches are queued", function()
     local launches = 40
     local ways = {}
-    for _, length in ipairs({ 500, 4050, 4060, 5120 }) do
+    for _, length in ipairs({ 100, 470, 490, 4050, 4080, 5120 }) do
       local value = xpu.struct({ { numbers = { "i64", length } } })({})
       local out = xpu.zeros(launches, "i64")
       local function kernel(i)
@@ -178,7 +204,7 @@ describe("a CUDA launch #cuda", function()
       assert.same(expected, out:totable())
       ways[length] = xpu.inspect(1, kernel).notes
     end
-    support.matches(ways[500], "by value")
+    support.matches(ways[100], "by value")
     support.matches(ways[5120], "through a device buffer")
   end)
 
@@ -357,7 +383,8 @@ describe("the GPU benchmark #cuda", function()
   end)
 
   it("says why it is skipped without a GPU", function()
-    local output = support.command({ support.lua, "tests/bench/gpu.lua" }, { env = { CUDA_VISIBLE_DEVICES = "" } })
-    support.matches(output, "^The GPU benchmarks are skipped: .*0 GPUs")
+    local env = { CUDA_VISIBLE_DEVICES = "", HIP_VISIBLE_DEVICES = "-1" }
+    local output = support.command({ support.lua, "tests/bench/gpu.lua" }, { env = env })
+    support.matches(output, "^The GPU benchmarks are skipped:.*0 GPUs")
   end)
 end)

@@ -4,9 +4,17 @@ local xpu = require("xpu")
 
 local TARGET, SAMPLES, CALLS = 0.9, 15, 10
 
-local found, device = pcall(xpu.device, "cuda")
-if not found then
-  print("The GPU benchmarks are skipped: " .. device:gsub("^.-:%d+: ", ""))
+local device, missing = nil, {}
+for _, spec in ipairs({ "cuda", "hip" }) do
+  local found, result = pcall(xpu.device, spec)
+  if found then
+    device = result
+    break
+  end
+  missing[#missing + 1] = tostring(result):gsub("^.-:%d+: ", "  ")
+end
+if not device then
+  print("The GPU benchmarks are skipped:\n" .. table.concat(missing, "\n"))
   return
 end
 xpu.use(device)
