@@ -45,6 +45,13 @@ describe("arithmetic in kernels", function()
     end)
   end)
 
+  it("keeps the sign of a zero that a comparison selects", function()
+    agree(#floats, function(i, emit)
+      local x = floats[i]
+      emit(x > 0 and -0.0 or x); emit(x < 0 and -0.0 or x); emit(x > -0.0 and 0.0 or x); emit(x >= 0 and 0.0 or x)
+    end)
+  end)
+
   it("compares integers with floats exactly", function()
     agree_on_pairs(ints, floats, function(a, x, emit)
       compare(a, x, emit); compare(x, a, emit)

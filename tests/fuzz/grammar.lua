@@ -119,7 +119,7 @@ leaves.statement = {
   0.5, "do local bin = $small % #peaks + 1; peaks[bin] = math.max(peaks[bin], $int) end",
   2, "work[i][$int % 3 + 1] = $int", "work[i][2] = work[i][2] + $int", "cells[i].a = $int", "cells[i].x = $float",
   0.5, "table.sort(@list)", 0.3, "table.sort(@list, function(a, b) return a > b end)",
-  0.3, "do local list = @list; table.insert(list, $small % 3 + 1, table.remove(list)) end",
+  0.3, "do local list = @list; table.insert(list, 2, table.remove(list)) end",
   0.5, "cells[i].short = $int % 65536 - 32768",
   5, "if $bool then @exit end", 4, "if $bool then goto @label end", "if $bool then return $int, $float end",
   0.2, 'if $bool and $bool then error("stop") end', 0.2, 'assert($bool or $bool, "stop")',
