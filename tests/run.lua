@@ -1,9 +1,8 @@
 -- Runs the specs once in each configuration that this machine has, two at a time, and adds up the results.
 --
 -- Arguments are spec files, which by default run in the first configuration alone. ON chooses configurations
--- by words of their names: "clang", "avx2", "lua", "standin", "gcc-portable,gpu" or "all".
--- A spec tagged #once runs in the first configuration only, and one tagged #compiled not on the "lua" device.
--- One tagged #cuda runs on the stand-in and on a real GPU, and one tagged #standin on the stand-in alone.
+-- by words of their names: "clang", "avx2", "lua", "standin", "gcc-portable,nvidia" or "all".
+-- Tags keep a spec to some configurations: see `runs` below, and docs/testing.md.
 local lfs = require("lfs")
 local support = require("tests.support")
 
@@ -11,6 +10,17 @@ local JOBS, SECONDS = 2, 1800
 local build = lfs.currentdir() .. "/build"
 local specs = { ... }
 local selection = os.getenv("ON") or ""
+
+--- `compiler` is the variable in which make passes the path of the vendor's compiler.
+local STANDINS = {
+  { name = "standin", device = "cuda", folder = "/standin", compiler = "NVRTC" },
+  { name = "hip32", device = "hip:1", folder = "/standin/hip", compiler = "HIPRTC" },
+  { name = "hip64", device = "hip:0", folder = "/standin/hip", compiler = "HIPRTC" },
+}
+local MISSING = {
+  NVRTC = "NVRTC and its headers are not installed (set CUDA_HOME if they are)",
+  HIPRTC = "it needs both hipRTC and NVRTC (set ROCM_PATH and CUDA_HOME if they are installed)",
+}
 
 local function lane_widths()
   local processor = support.read("/proc/cpuinfo")
@@ -42,16 +52,19 @@ local function configurations()
   add("lua", { XPU_DEVICE = "lua" })
 
   local libraries = os.getenv("LD_LIBRARY_PATH")
-  local standin = add("standin",
-    { XPU_DEVICE = "cuda", LD_LIBRARY_PATH = build .. "/standin" .. (libraries and ":" .. libraries or "") },
-    (os.getenv("NVRTC") or "") == "" and "NVRTC and its headers are not installed (set CUDA_HOME if they are)"
-      or not support.installed("c++") and "c++ is not installed")
-  -- The slowest starts first, so that the others run beside it.
-  table.insert(list, 1, table.remove(list))
-  standin.required = os.getenv("CI") == "true"
-
-  local _, status = support.run('xpu.device("cuda")')
-  add("gpu", { XPU_DEVICE = "cuda" }, status ~= 0 and "there is no NVIDIA GPU")
+  for _, standin in ipairs(STANDINS) do
+    local env = { XPU_DEVICE = standin.device }
+    env.LD_LIBRARY_PATH = build .. standin.folder .. (libraries and ":" .. libraries or "")
+    local skip = (os.getenv(standin.compiler) or "") == "" and MISSING[standin.compiler]
+      or not support.installed("c++") and "c++ is not installed"
+    add(standin.name, env, skip).required = os.getenv("CI") == "true"
+    -- The slowest start first, so that the others run beside them.
+    table.insert(list, 1, table.remove(list))
+  end
+  for _, real in ipairs({ { name = "nvidia", device = "cuda" }, { name = "amd", device = "hip" } }) do
+    local _, status = support.run(("xpu.device(%q)"):format(real.device))
+    add(real.name, { XPU_DEVICE = real.device }, status ~= 0 and "there is no such GPU")
+  end
   return list
 end
 
@@ -77,7 +90,9 @@ local function command_for(configuration)
   local runs = {
     once = configuration.first or false,
     compiled = device ~= "lua",
+    gpu = device ~= "cpu" and device ~= "lua",
     cuda = device == "cuda",
+    hip = configuration.name == "hip64",
     standin = configuration.name == "standin",
   }
   for tag, wanted in pairs(runs) do
