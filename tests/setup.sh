@@ -27,6 +27,7 @@ for job in "$@"; do
     need lua-busted "$LUA" -l busted.runner -e ''
     want luarocks command -v luarocks || true
     want locales test -d /usr/share/i18n/charmaps || true
+    want python3-numpy sh -c 'python3 -c "import numpy" || /usr/bin/python3 -c "import numpy"' || true
     ;;
   ci)
     for tool in make g++ clang clang-format clang-tidy; do need $tool command -v $tool; done

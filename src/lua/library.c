@@ -1,4 +1,4 @@
-/* The ways into the array library, which is written in lua/xpu/array/ and loads when it is first called.
+/* The ways into the library, which is written in lua/xpu/ and loads when it is first called.
  *
  * Each entry is a C function that calls the Lua one. So `return a:sum()` keeps the frame of its caller, which
  * a tail call of a Lua function would drop, and an error can name the user's line. */
@@ -28,6 +28,8 @@ static entries mapping = {"xpu.array.elementwise", "map", NULL};
 static entries algebra = {"xpu.array.linear", "dot", "norm", "axpy", "matmul", NULL};
 static entries sorting = {"xpu.array.sort", "sort", "argsort", NULL};
 static entries selecting = {"xpu.array.select", "filter", "histogram", NULL};
+static entries files = {"xpu.npy", "save", "load", NULL};
+static entries integration = {"xpu.vegas", "vegas", NULL};
 
 /* The function's name gives way to the function itself. */
 #define MODULE lua_upvalueindex(1)
@@ -66,6 +68,8 @@ void xpu_open_library(lua_State *L) {
   add_entries(L, algebra);
   add_entries(L, sorting);
   add_entries(L, selecting);
+  add_entries(L, files);
+  add_entries(L, integration);
   lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
   lua_newtable(L);
   xpu_add_functions(L, xpu_operand_functions);

@@ -31,10 +31,19 @@ static int set_library(lua_State *L) {
 
 static const luaL_Reg functions[] = {{"stats", stats}, {"set_library", set_library}, {NULL, NULL}};
 
-static void (*const parts[])(lua_State *) = {xpu_open_launches,   xpu_open_devices, xpu_open_ranges,
-                                             xpu_open_allocation, xpu_open_arrays,  xpu_open_constructors,
-                                             xpu_open_records,    xpu_open_structs, xpu_open_assignments,
-                                             xpu_open_library,    xpu_open_watch,   NULL};
+static void (*const parts[])(lua_State *) = {xpu_open_launches,
+                                             xpu_open_devices,
+                                             xpu_open_ranges,
+                                             xpu_open_allocation,
+                                             xpu_open_arrays,
+                                             xpu_open_constructors,
+                                             xpu_open_records,
+                                             xpu_open_structs,
+                                             xpu_open_assignments,
+                                             xpu_open_library,
+                                             xpu_open_watch,
+                                             xpu_open_files,
+                                             NULL};
 
 __attribute__((visibility("default"))) int luaopen_xpu_core(lua_State *L) {
   luaL_checkversion(L);

@@ -43,6 +43,7 @@ void xpu_open_constructors(lua_State *L);
 void xpu_open_structs(lua_State *L);
 void xpu_open_records(lua_State *L);
 void xpu_open_assignments(lua_State *L);
+void xpu_open_files(lua_State *L);
 
 /* Whether the value is a number equal to an integer. Strings are not. */
 static inline bool xpu_to_integer(lua_State *L, int index, lua_Integer *value) {

@@ -1,0 +1,76 @@
+/* What lua/xpu/npy.lua cannot do in Lua: look into types, and move elements between arrays and files.
+ * A layout is a string of packed xpu_stored entries, which that file derives from the array's type. */
+#include "base/file.h"
+#include "base/replace.h"
+#include "core/stream.h"
+#include "lua/objects.h"
+#include "lua/watch.h"
+
+#include <errno.h>
+
+/* Takes a type. Returns its fields, as a list of { name =, type =, extent, ... }, or else nil and its name.
+ */
+static int fields(lua_State *L) {
+  const xpu_type *type = xpu_check_type(L, 1);
+  if (xpu_is_number_like(type)) {
+    lua_pushnil(L);
+    lua_pushstring(L, type->name);
+    return 2;
+  }
+  lua_newtable(L);
+  for (int64_t i = 0; i < type->count; i++) {
+    const xpu_type *element = type->fields[i].type;
+    lua_newtable(L);
+    for (int axis = 1; element->kind == XPU_FIXED_ARRAY; element = element->element) {
+      lua_pushinteger(L, element->count);
+      lua_rawseti(L, -2, axis++);
+    }
+    lua_pushstring(L, type->fields[i].name);
+    lua_setfield(L, -2, "name");
+    xpu_push_type(L, element);
+    lua_setfield(L, -2, "type");
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+static const xpu_stored *check_layout(lua_State *L, int index) {
+  return (const xpu_stored *)luaL_checkstring(L, index);
+}
+
+/* Returns nothing, or why it failed. */
+static int push_failure(lua_State *L, bool done, const xpu_error *error) {
+  if (!done) lua_pushstring(L, error->message);
+  return !done;
+}
+
+/* Takes an array, a layout and an open file, and fills the array from the file's position. */
+static int read_elements(lua_State *L) {
+  const luaL_Stream *file = luaL_checkudata(L, 3, LUA_FILEHANDLE);
+  xpu_error error;
+  return push_failure(L, xpu_stream_read(file->f, xpu_check_array(L, 1), check_layout(L, 2), &error), &error);
+}
+
+/* Takes an array, a layout, a path and a header, and replaces that file. */
+static int write_elements(lua_State *L) {
+  xpu_watch_refuse(L, "save an array");
+  xpu_end_assignments(L);
+  size_t header_size;
+  const char *path = luaL_checkstring(L, 3), *header = luaL_checklstring(L, 4, &header_size);
+  const xpu_stored *layout = check_layout(L, 2);
+  const xpu_array *array = xpu_check_array(L, 1);
+  xpu_error error = {0};
+  xpu_replacement replacement;
+  bool done = xpu_replace_begin(&replacement, path) &&
+              xpu_replace_end(&replacement, xpu_file_write(replacement.file, header, header_size) &&
+                                                xpu_stream_write(replacement.file, array, layout, &error));
+  if (!done && !error.message[0]) xpu_fail(&error, "%s", strerror(errno));
+  return push_failure(L, done, &error);
+}
+
+void xpu_open_files(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"fields", fields}, {"read_elements", read_elements}, {"write_elements", write_elements}, {NULL, NULL}};
+  luaL_getsubtable(L, XPU_OPEN_MODULE, "intrinsics");
+  xpu_add_functions(L, functions);
+}
