@@ -2,6 +2,7 @@
 #ifndef XPU_BACKENDS_BACKEND_H
 #define XPU_BACKENDS_BACKEND_H
 
+#include "backends/product.h"
 #include "base/error.h"
 #include "base/target.h"
 #include "prelude/abi.h"
@@ -92,6 +93,9 @@ typedef struct xpu_backend {
   void (*close_stream)(xpu_device *stream);
   /* For other libraries: the vendor's own stream of a stream, and context of a device. */
   bool (*handle)(xpu_device *device, void **handle, xpu_error *error);
+
+  /* Optional. Multiplies by the maker's BLAS, or sets `done` to false if that is not installed. */
+  bool (*multiply)(xpu_device *device, const xpu_product *product, bool *done, xpu_error *error);
 } xpu_backend;
 
 /* The back end with this name, or NULL. */

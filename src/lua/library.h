@@ -11,5 +11,7 @@ void xpu_open_library(lua_State *L);
 
 /* What the library asks about its operands, and the views that it takes of them (operands.c). */
 extern const luaL_Reg xpu_operand_functions[];
+/* The way to BLAS (product.c). */
+extern const luaL_Reg xpu_product_functions[];
 
 #endif

@@ -72,9 +72,9 @@ static int bits(lua_State *L) {
   return 1;
 }
 
-/* overlap(a, b): whether they may share memory. */
-static int overlap(lua_State *L) {
-  lua_pushboolean(L, xpu_may_overlap(xpu_check_array(L, 1), xpu_check_array(L, 2)));
+/* same_shape(a, b) */
+static int same_shape(lua_State *L) {
+  lua_pushboolean(L, xpu_same_extents(xpu_check_array(L, 1), xpu_check_array(L, 2)));
   return 1;
 }
 
@@ -295,7 +295,7 @@ const luaL_Reg xpu_operand_functions[] = {{"align", align},
                                           {"kinds", kinds},
                                           {"lines", lines},
                                           {"measure", measure},
-                                          {"overlap", overlap},
+                                          {"same_shape", same_shape},
                                           {"raise", raise_message},
                                           {"together", together},
                                           {NULL, NULL}};

@@ -48,9 +48,10 @@ local SINGLE = { f64 = "f32", c128 = "c64" }
 local function returned_type(operation, f, ...)
   local ok, element, is_boolean = probe(mappers[select("#", ...)].probe,
     operands.align(operation, nil, summable, f, ...))
-  if not ok then loops.pass_on(operation, element) end
-  if not element then
-    loops.fail("%s cannot keep tables in an array; name a struct type for them with { type = ... }", operation)
+  if not ok and not tostring(element):find('op "sum"') then loops.pass_on(operation, element) end
+  if not (ok and element) then
+    loops.fail("%s cannot tell the element type of tables, or of structs with booleans; give xpu.map { type = ... }",
+      operation)
   end
   if is_boolean then return "bool" end
   return SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element
@@ -123,6 +124,10 @@ local function apply(operator, left, right)
   return operator.unary and operator.symbol .. left or ("%s %s %s"):format(left, operator.symbol, right)
 end
 
+local function as_number(kind, operand)
+  return kinds[kind].level == types.BOOLEAN and ("(%s and 1 or 0)"):format(operand) or operand
+end
+
 -- The type of the result, and the expression for one of its elements. Nothing if the operator does not apply.
 local function define(operator, left, right)
   if not (kinds[left] and kinds[right]) or math.max(kinds[left].level, kinds[right].level) > operator.highest then
@@ -131,7 +136,7 @@ local function define(operator, left, right)
   local promoted = types.promote(left, right)
   if promoted == "bool" and operator.logical then return promoted, operator.logical end
   local element = operator.result(promoted)
-  local expression = apply(operator, loops.as_number(left, "$1"), loops.as_number(right, "$2"))
+  local expression = apply(operator, as_number(left, "$1"), as_number(right, "$2"))
   if operator == OPERATORS.bnot and not kinds[element].signed then
     expression = ("%s & %d"):format(expression, (1 << kinds[element].digits) - 1)
   end

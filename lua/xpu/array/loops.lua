@@ -32,14 +32,6 @@ end
 ---@return function
 function loops.compile(name, source) return assert(load(source, FOLDER .. name, "t", {}))() end
 
---- An operand of a statement, in which booleans count as 0 and 1.
----@param kind string
----@param operand string
----@return string
-function loops.as_number(kind, operand)
-  return kinds[kind].level == types.BOOLEAN and ("(%s and 1 or 0)"):format(operand) or operand
-end
-
 ---@alias xpu.Array any
 ---@alias xpu.Loop table<string, function> a kernel for each signature
 
@@ -117,6 +109,12 @@ function loops.copy(to, from) return loops.run("a copy", COPY, to, from) end
 function loops.flatten(a)
   return (operands.evenly_spaced(a) and a or loops.copy(a.type, a)):reshape(a.size)
 end
+
+--- An array, or a view of its booleans as 0 and 1.
+---@param a xpu.Array
+---@param element any its type
+---@return xpu.Array
+function loops.as_numbers(a, element) return element == "bool" and operands.bits(a) or a end
 
 --- Checks for an array of numbers or booleans.
 ---@param operation string

@@ -8,7 +8,7 @@ local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands, parallel_for = core.intrinsics.operands, core.parallel_for
-local bits, empty, check_numbers = operands.bits, operands.empty, loops.check_numbers
+local as_numbers, check_numbers, empty = loops.as_numbers, loops.check_numbers, operands.empty
 local sqrt, NOWHERE = math.sqrt, math.maxinteger
 
 local reduce = {}
@@ -40,8 +40,6 @@ local function root_of_divided(total, by) return sqrt(total / by) end
 -- ---- The whole array ----
 
 local ELEMENTS, TERMS = loops.new("reduce", "return $1"), loops.new("reduce", "return $1($2, $3)")
-
-local function as_numbers(a, element) return element == "bool" and bits(a) or a end
 
 local function whole_mean(operation, a, element, size)
   if types.kinds[element].level >= types.FLOAT then return loops.reduce(operation, ELEMENTS, nil, a) / size end

@@ -86,7 +86,7 @@ function selecting.histogram(a, bins, low, high)
   if not bin_count or bin_count < 1 then
     loops.fail("xpu.histogram needs a whole number of bins from 1 up, but got %s", operands.describe(bins))
   end
-  a = loops.flatten(element == "bool" and operands.bits(a) or a)
+  a = loops.flatten(loops.as_numbers(a, element))
   if low == nil and high == nil then low, high = default_range(a) end
   local span = type(low) == "number" and type(high) == "number" and high * 1.0 - low
   if not (span and span > 0 and span < math.huge) then

@@ -43,4 +43,5 @@ const xpu_backend xpu_cpu_backend = {
     .load = xpu_cpu_load,
     .unload = xpu_cpu_unload,
     .launch = xpu_cpu_launch,
+    .multiply = xpu_cpu_multiply,
 };

@@ -27,4 +27,7 @@ xpu_module *xpu_cpu_load(xpu_device *device, const xpu_program *program, const x
                          xpu_error *error);
 void xpu_cpu_unload(xpu_device *device, xpu_module *module);
 
+/* blas.c */
+bool xpu_cpu_multiply(xpu_device *device, const xpu_product *product, bool *done, xpu_error *error);
+
 #endif

@@ -1,0 +1,138 @@
+-- Linear algebra. xpu.dot, norm and axpy take an array of any shape as one vector; xpu.matmul goes to the device's
+-- BLAS where it has one.
+local core = require("xpu.core")
+local loops = require("xpu.array.loops")
+local types = require("xpu.array.types")
+
+local operands = core.intrinsics.operands
+local as_numbers, check_numbers, kinds = loops.as_numbers, loops.check_numbers, types.kinds
+local huge, sqrt = math.huge, math.sqrt
+
+local linear = {}
+
+local function check_pair(operation, x, y)
+  local first, second = check_numbers(operation, x), check_numbers(operation, y)
+  if not operands.same_shape(x, y) then
+    loops.fail("%s needs arrays of one shape, but got %s and %s", operation, x, y)
+  end
+  return first, second
+end
+
+-- ---- Vectors ----
+
+local PRODUCTS, CONJUGATE_PRODUCTS = loops.new("dot", "return $1 * $2"), loops.new("dot", "return $1:conj() * $2")
+
+--- The sum of the products of the elements, in which those of a complex `x` are conjugated.
+---@param x xpu.Array
+---@param y xpu.Array
+---@return any
+function linear.dot(x, y)
+  local first, second = check_pair("xpu.dot", x, y)
+  local loop = kinds[first].level == types.COMPLEX and CONJUGATE_PRODUCTS or PRODUCTS
+  return loops.reduce("xpu.dot", loop, nil, as_numbers(x, first), as_numbers(y, second))
+end
+
+local SQUARES = loops.new("norm", "local x = $1 * $2 return x * x")
+local COMPLEX_SQUARES = loops.new("norm", "return ($1 * $2):abs2()")
+
+-- A sum this large has lost nothing that matters to underflow. Scaling by a power of two is exact, and these bring
+-- every square of the other sums into range.
+local LEAST_SAFE_SUM, UP, DOWN = 2.0 ^ -900, 2.0 ^ 600, 2.0 ^ -600
+
+--- The square root of the sum of the squares, free of overflow and underflow on the way.
+---@param x xpu.Array
+---@return number
+function linear.norm(x, ...)
+  local element = check_numbers("xpu.norm", x)
+  if ... ~= nil then loops.fail("xpu.norm is the Euclidean norm, and takes one argument") end
+  local loop = kinds[element].level == types.COMPLEX and COMPLEX_SQUARES or SQUARES
+  x = as_numbers(x, element)
+  local sum = loops.reduce("xpu.norm", loop, nil, x, 1.0)
+  local scale = sum == huge and DOWN or sum < LEAST_SAFE_SUM and UP
+  if not scale then return sqrt(sum) end
+  return sqrt(loops.reduce("xpu.norm", loop, nil, x, scale)) / scale
+end
+
+local AXPY = loops.new("axpy", "$0 = $1 * $2 + $0")
+
+--- Adds `alpha * x` to `y`, and returns `y`.
+---@param alpha number|xpu.Complex
+---@param x xpu.Array
+---@param y xpu.Array
+---@return xpu.Array
+function linear.axpy(alpha, x, y)
+  local factor = operands.kinds(alpha)
+  if factor ~= "float" and factor ~= "integer" and factor ~= "complex" then
+    loops.fail("xpu.axpy needs a number first, but got %s", operands.describe(alpha))
+  end
+  local first, second = check_pair("xpu.axpy", x, y)
+  if math.max(kinds[factor].level, kinds[first].level) > kinds[second].level then
+    loops.fail("xpu.axpy cannot add %s times %s to %s: the types differ, and astype converts", tostring(alpha), x, y)
+  end
+  return loops.run("xpu.axpy", AXPY, y, alpha, as_numbers(x, first))
+end
+
+-- ---- Matrices ----
+
+local function multiply_entry(i, j, result, a, b)
+  local total = a[i][1] * b[1][j]
+  for k = 2, #b do total = total + a[i][k] * b[k][j] end
+  result[i][j] = total
+end
+
+-- A view that starts at 1, in which a vector is a row.
+local function as_matrix(a)
+  local shape = a.shape
+  return #shape == 1 and a:reshape(1, shape[1]) or a:slice()
+end
+
+local function multiply_by_kernel(result, a, b)
+  result = as_matrix(result)
+  core.parallel_for({ result.shape, unchecked = true }, multiply_entry, result, as_matrix(as_numbers(a, a.type)),
+    as_matrix(as_numbers(b, b.type)))
+end
+
+local function as_factor(a, own, element)
+  if own == element and operands.suits_blas(a) then return a end
+  return loops.copy(element, as_numbers(a, own))
+end
+
+local function new_product(a, b, element, a_rank, b_rank)
+  if a_rank == 1 then return operands.empty(a, element, b.bounds[2]) end
+  if b_rank == 1 then return operands.empty(a, element, a.bounds[1]) end
+  return operands.empty(a, element, a.bounds[1], b.bounds[2])
+end
+
+local function check_factors(a, b)
+  local a_type, a_rank, a_size = check_numbers("xpu.matmul", a)
+  local b_type, b_rank, b_size = check_numbers("xpu.matmul", b)
+  operands.together("xpu.matmul", a, b)
+  if a_rank > 2 or b_rank > 2 then loops.fail("xpu.matmul needs matrices or vectors, but got %s and %s", a, b) end
+  local depth = a.shape[a_rank]
+  if depth ~= #b then
+    loops.fail("xpu.matmul cannot multiply %s by %s: the inner extents %s and %s differ", a, b, depth, #b)
+  end
+  return a_type, a_rank, b_type, b_rank, a_size == 0 or b_size == 0
+end
+
+--- The matrix product. A vector counts as a row on the left and as a column on the right; two give a number.
+---@param a xpu.Array
+---@param b xpu.Array
+---@return any
+function linear.matmul(a, b, ...)
+  local a_type, a_rank, b_type, b_rank, is_empty = check_factors(a, b)
+  if ... ~= nil then loops.fail("xpu.matmul takes two arrays, and returns a new one") end
+  if a_rank == 1 and b_rank == 1 then
+    return loops.reduce("xpu.matmul", PRODUCTS, nil, as_numbers(a, a_type), as_numbers(b, b_type))
+  end
+  local element = types.total(types.promote(a_type, b_type))
+  local result = new_product(a, b, element, a_rank, b_rank)
+  if is_empty then return result:fill(0) end
+  if b_rank == 1 then a, a_type, b, b_type = b, b_type, a:transpose(), a_type end
+  if element == "i64" or not operands.multiply(result, as_factor(a, a_type, element), as_factor(b, b_type, element)) then
+    multiply_by_kernel(result, a, b)
+  end
+  return result
+end
+
+return linear

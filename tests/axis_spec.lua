@@ -1,0 +1,155 @@
+-- The reductions of arrays, whole and along each axis, against plain Lua.
+local xpu = require("xpu")
+local samples = require("tests.samples")
+local array, complex, range, refuses = xpu.array, xpu.complex, xpu.range, samples.refuses
+local assert_close = samples.assert_close
+
+local plain = {}
+
+function plain.sum(list)
+  local total = 0
+  for _, x in ipairs(list) do total = total + x end
+  return total
+end
+
+function plain.mean(list) return plain.sum(list) / #list end
+function plain.min(list) return math.min(table.unpack(list)) end
+
+function plain.std(list)
+  local mean = plain.mean(list)
+  return math.sqrt(plain.mean(samples.tabulate({ #list }, function(k) return (list[k] - mean) ^ 2 end)))
+end
+
+function plain.argmax(list)
+  local best = 1
+  for k, x in ipairs(list) do best = x > list[best] and k or best end
+  return best
+end
+
+local function element(nested, indices)
+  for _, index in ipairs(indices) do nested = nested[index] end
+  return nested
+end
+
+-- The elements along an axis, where the other indices are these.
+local function line_of(nested, length, axis, ...)
+  local indices = { ... }
+  table.insert(indices, axis, 0)
+  return samples.tabulate({ length }, function(k)
+    indices[axis] = k
+    return element(nested, indices)
+  end)
+end
+
+local function assert_along(a, axis, name)
+  local nested, shape = a:totable(), a.shape
+  local length = table.remove(shape, axis)
+  assert_close(samples.tabulate(shape, function(...) return plain[name](line_of(nested, length, axis, ...)) end),
+    a[name](a, axis):totable())
+end
+
+describe("reductions of a whole array", function()
+  it("agree with plain Lua, on a view too", function()
+    local inner = samples.array({ 40, 30 }):slice(range(2, 39), range(2, 29))
+    local list = inner:clone():reshape(inner.size):totable()
+    for _, name in ipairs({ "sum", "mean", "std", "min" }) do
+      assert_close(plain[name](list), inner[name](inner))
+      assert_close(plain[name](list), array(list)[name](array(list), 1))
+    end
+    local best = plain.argmax(list) - 1
+    assert.same({ best // 28 + 1, best % 28 + 1 }, { inner:argmax() })
+  end)
+
+  it("give indices within the array's own bounds", function()
+    local ghosts = xpu.zeros(range(0, 2), range(-1, 1))
+    ghosts[0][1], ghosts[2][0] = -4, -4
+    assert.same({ 0, 1 }, { ghosts:argmin() })
+    assert.equal(1, ghosts[0]:argmin())
+    local columns = ghosts:argmin(1)
+    assert.same({ 0, 2, 0 }, { columns[-1], columns[0], columns[1] })
+  end)
+
+  it("take integers in 64 bits, booleans as 0 and 1, and complex numbers", function()
+    local bytes, mask = xpu.full(200, 3, "u8"), array({ true, false, true })
+    assert.same({ "integer", 600, 8000000 }, { math.type(bytes:sum()), bytes:sum(), bytes:prod() })
+    assert.equal(2 ^ 62, xpu.full(1 << 62, 4, "i64"):mean())
+    assert.same({ 2, true, false }, { mask:sum(), mask:max(), mask:min() })
+    local z = array({ complex(1, 2), complex(3, 0) })
+    assert.is_true(z:prod() == complex(3, 6) and z:mean() == complex(2, 1))
+    assert_close(2, z:std(nil, 1))
+  end)
+
+  it("lose no accuracy to a large mean", function()
+    assert_close(math.sqrt(2 / 3), array({ 1e15 + 1, 1e15 + 2, 1e15 + 3 }):std())
+  end)
+
+  it("treat empty arrays and NaN", function()
+    local none, holed = xpu.zeros(0), array({ { 1, 0 / 0, -1, 0 / 0 }, { 1, 2, 3, 4 } })
+    assert.equal(0, none:sum())
+    assert.same({ 1, 1 }, xpu.zeros(2, 0):prod(2):totable())
+    assert.same({ 0 }, xpu.zeros(2, 0):min(1).shape)
+    for _, x in ipairs({ none:mean(), none:std(), holed:min(), holed:min(2)[1] }) do assert.is_true(x ~= x) end
+    assert.same({ 1, 2 }, { holed:argmin() })
+    assert.same({ 2, 4 }, holed:argmax(2):totable())
+    refuses(function() return none:max() end, "at least one element, but got f64%[0%]")
+    refuses(function() return xpu.zeros(2, 0):argmin(2) end, "at least one element")
+  end)
+
+  it("refuse what they cannot take", function()
+    local m = xpu.zeros(2, 3)
+    for _, axis in ipairs({ 0, 3, -3, 1.5, "1", false }) do
+      refuses(function() return m:sum(axis) end, "f64%[2%]%[3%] has the axes 1 to 2")
+    end
+    refuses(function() return m.sum() end, "needs an array, but got nil")
+    refuses(function() return xpu.zeros(2, "c64"):max() end, "real numbers, but got c64%[2%]")
+    refuses(function() return xpu.zeros(2, xpu.struct({ { x = "f64" } })):sum() end, ":field")
+  end)
+end)
+
+describe("reductions along an axis", function()
+  it("agree with plain Lua for short and long lines", function()
+    local m = samples.array({ 70, 37 })
+    for name in pairs(plain) do
+      assert_along(m, 1, name)
+      assert_along(m, 2, name)
+    end
+    for _, shape in ipairs({ { 2, 1100 }, { 1100, 2 }, { 1, 33 }, { 33, 1 } }) do
+      assert_along(samples.array(shape), 1, "sum")
+      assert_along(samples.array(shape), 2, "sum")
+    end
+  end)
+
+  it("take each axis of a view with gaps", function()
+    local block = samples.array({ 4, 35, 3, 4 })
+    for axis = 1, 4 do
+      assert_along(block, axis, "sum")
+      assert_along(block:slice(nil, range(35, 2, -1), 2):transpose(2, 1, 3, 4), axis, "sum")
+    end
+    assert.same(block:sum(4):totable(), block:sum(-1):totable())
+  end)
+
+  it("give the types that the manual says", function()
+    local bytes, mask = xpu.full(200, 2, 40, "u8"), array({ { true, false }, { false, false } })
+    local results = { bytes:sum(2), bytes:max(1), bytes:mean(1), mask:max(2), xpu.ones(2, 2, "c64"):std(1) }
+    assert.same({ { "i64", 8000 }, { "u8", 200 }, { "f64", 200 }, { "bool", true }, { "f32", 0 } },
+      samples.tabulate({ #results }, function(k) return { results[k].type, results[k][1] } end))
+  end)
+end)
+
+describe("cumsum", function()
+  it("runs along each axis, or through all elements", function()
+    local m = array({ { 100, 120, 3 }, { 4, 5, 6 } }, "i8")
+    assert.same({ 100, 220, 223, 227, 232, 238 }, m:cumsum():totable())
+    assert.same({ { 100, 120, 3 }, { 104, 125, 9 } }, m:cumsum(1):totable())
+    assert.same({ { 100, 220, 223 }, { 4, 9, 15 } }, m:cumsum(2):totable())
+    assert.same({ 100, 104, 224, 229, 232, 238 }, m:transpose():cumsum():totable())
+    assert.same({ 0, 2 }, xpu.zeros(0, 2):cumsum(1).shape)
+  end)
+
+  it("takes long lines, and keeps the bounds", function()
+    local length = 20001
+    local sums = xpu.ones(2, range(0, length - 1)):cumsum(2)
+    assert.same(samples.tabulate({ 2, length }, function(_, k) return k end), sums:totable())
+    assert.equal(1, sums[2][0])
+  end)
+end)

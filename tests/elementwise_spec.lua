@@ -1,0 +1,135 @@
+-- The operators of arrays and xpu.map: broadcasting, types, views and errors.
+local xpu = require("xpu")
+local samples = require("tests.samples")
+local support = require("tests.support")
+local array, complex, range, refuses = xpu.array, xpu.complex, xpu.range, samples.refuses
+
+local function assert_array(element, values, actual) assert.same({ element, values }, { actual.type, actual:totable() }) end
+
+describe("operators of arrays", function()
+  it("give Lua's answer for each element", function()
+    local x, y = { -7, 6, -1, 9 }, { 2, -5, 3, 2 }
+    for _, symbol in ipairs({ "+", "-", "*", "/", "//", "%", "&", "|", "~", "<<", ">>" }) do
+      local operator = load(("local a, b = ... return a %s b"):format(symbol))
+      assert.same(samples.tabulate({ 4 }, function(i) return operator(x[i], y[i]) end),
+        operator(array(x, "i64"), array(y, "i64")):totable(), symbol)
+    end
+    samples.assert_close({ 0.25, 8 }, 2 ^ array({ -2, 3 }))
+    assert_array("f64", { -1.5, 2 }, -array({ 1.5, -2 }))
+    assert_array("u8", { 255, 55 }, ~array({ 0, 200 }, "u8"))
+  end)
+
+  it("broadcast rows, columns and single elements", function()
+    local m, row, column = array({ { 1, 2, 3 }, { 4, 5, 6 } }), array({ 10, 20, 30 }), array({ { 100 }, { 200 } })
+    assert.same({ { 11, 22, 33 }, { 14, 25, 36 } }, (m + row):totable())
+    assert.same({ { 110, 120, 130 }, { 210, 220, 230 } }, (row + column):totable())
+    assert.same({ 17, 27, 37 }, (row + array({ 7 })):totable())
+    assert.same({ { 8 } }, (array({ { 1 } }) + array({ 7 })):totable())
+    assert.same({ 0, 3 }, (xpu.zeros(0, 1) + row).shape)
+    local a, b = samples.array({ 2, 1, 3, 4 }), samples.array({ 5, 1, 4 })
+    assert.same(samples.tabulate({ 2, 5, 3, 4 }, function(i, j, k, l) return a[i][1][k][l] + b[j][1][l] end),
+      (a + b):totable())
+  end)
+
+  it("pair the elements of views by position, and keep the first operand's bounds", function()
+    local m = samples.array({ 6, 6 })
+    local turned, backwards = m:transpose(), m:slice(range(6, 1, -1), range(6, 1, -1))
+    assert.same(samples.tabulate({ 6, 6 }, function(i, j) return m[j][i] + m[7 - i][7 - j] end),
+      (turned + backwards):totable())
+    local ghosts = xpu.ones(range(0, 2)) + array({ 1, 2, 3 })
+    assert.same({ 2, 4, nil }, { ghosts[0], ghosts[2], ghosts[3] })
+  end)
+
+  it("promote types as the manual's table says #once", function()
+    local promote, columns, checked = require("xpu.array.types").promote, nil, 0
+    for line in support.read("docs/library.md"):match("## Types(.-)\n## "):gmatch("\n|([^\n]*)") do
+      local cells = {}
+      for cell in line:gmatch("[%w]+") do cells[#cells + 1] = cell end
+      for k = 2, columns and #cells or 0 do
+        assert.same({ cells[k], cells[k] }, { promote(cells[1], columns[k - 1]), promote(columns[k - 1], cells[1]) }, line)
+        checked = checked + 1
+      end
+      columns = columns or cells
+    end
+    assert.equal(16 * 12, checked)
+  end)
+
+  it("give results of the promoted type", function()
+    assert_array("i16", { 72 }, array({ 200 }, "u8") + array({ -128 }, "i8"))
+    assert_array("f32", { 0.75 }, array({ 1.5 }, "f32") * 0.5)
+    assert_array("f64", { 1.5 }, array({ 3 }, "i32") / 2)
+    local mask = array({ true, false })
+    assert_array("f64", { 3, 0 }, mask * array({ 3, 4 }))
+    assert_array("i64", { 2, 0 }, mask + mask)
+    assert_array("bool", { false, true }, ~mask & true)
+    local turned = complex(0, 1) * array({ complex(1, 2), 3 }, "c64")
+    assert.same({ "c64", true, true }, { turned.type, turned[1] == complex(-2, 1), turned[2] == complex(0, 3) })
+  end)
+
+  it("use the metamethods of structs", function()
+    local Pair, methods = nil, {}
+    Pair = xpu.struct({ { x = "f64" }, { n = "i32" } }, methods)
+    function methods.__mul(k, p) return Pair(k * p.x, p.n + 1) end
+    assert_array(Pair, { { x = 3, n = 8 }, { x = 6, n = 8 } }, array({ 2, 4 }) * xpu.full(Pair(1.5, 7), 2))
+  end)
+
+  it("show both sides and the user's line in errors", function()
+    local m, bytes = xpu.zeros(2, 3), array({ 1, 200 }, "u8")
+    refuses(function() return m + xpu.zeros(4, "f32") end, "f64%[2%]%[3%] with f32%[4%]")
+    refuses(function() return m & bytes end, "& does not apply to f64%[2%]%[3%] and u8%[2%]")
+    refuses(function() return m + "1" end, 'f64%[2%]%[3%] and "1"')
+    refuses(function() return m * { 1, 2, 3 } end, "and a table")
+    refuses(function() return bytes + bytes end, "the operator %+: cannot store 400")
+    refuses(function() return bytes // 0 end, "the operator //")
+    m:free()
+    refuses(function() return m + 1 end, "freed")
+  end)
+
+  it("refuse arrays on two devices #cuda", function()
+    local here, there = xpu.zeros(2), xpu.zeros(2, { device = "cpu" })
+    for _, f in ipairs({ xpu.dot, xpu.matmul, xpu.sort, function(a, b) return a + b end }) do
+      support.fails(function() f(here, there) end, "elementwise_spec.lua:%d+: ", "f64%[2%] on cuda:0 and f64%[2%] on cpu")
+    end
+  end)
+end)
+
+describe("xpu.map", function()
+  local x = array({ -1.5, 0.5, 2.5 })
+
+  it("is one launch over broadcast arrays and plain values", function()
+    local before = xpu.stats().launches
+    local result = xpu.map(function(a, k, b) return a * k + b end, x, 2, array({ { 10 }, { 20 } }, "i16"))
+    assert.equal(before + 1, xpu.stats().launches)
+    assert_array("f64", { { 7, 11, 15 }, { 17, 21, 25 } }, result)
+  end)
+
+  it("has the type that the function returns on any path", function()
+    assert_array("i64", { -2, 0, 2 }, xpu.map(math.floor, x))
+    assert_array("bool", { false, true, true }, xpu.map(function(a) return a > 0 end, x))
+    assert_array("f64", { 0, 0.5, 2.5 }, xpu.map(function(a) return a > 0 and a or 0 end, x))
+    assert_array("f32", { 1.5, 0.5, 2.5 }, xpu.map(math.abs, x:astype("f32")))
+    assert_array("c128", {}, xpu.map(complex, xpu.zeros(0), 1))
+  end)
+
+  it("takes a type, or an array to fill that may overlap the operands", function()
+    local function double(a) return 2 * a end
+    assert_array("i8", { -3, 1, 5 }, xpu.map(double, x, { type = "i8" }))
+    local Flagged = xpu.struct({ { on = "bool" } })
+    local function flag(a) return Flagged(a > 0) end
+    refuses(function() return xpu.map(flag, x) end, "structs with booleans")
+    assert_array(Flagged, { { on = false }, { on = true }, { on = true } }, xpu.map(flag, x, { type = Flagged }))
+    local y = array({ 1, 2, 3, 4 })
+    assert.is_true(rawequal(y, xpu.map(double, y, { into = y })))
+    xpu.map(double, y:slice(3), { into = y:slice(range(2, 4)) })
+    assert.same({ 2, 4, 8, 12 }, y:totable())
+  end)
+
+  it("names the user's line in errors", function()
+    refuses(function() return xpu.map(function(a) return a > 0 and a or error("negative") end, x) end, "negative")
+    refuses(function() return xpu.map(function(a) return { a } end, x) end, "tables")
+    refuses(function() return xpu.map(x, math.abs) end, "needs a function, but got f64%[3%]")
+    refuses(function() return xpu.map(math.abs, 1) end, "at least one array")
+    refuses(function() return xpu.map(math.abs, x, { 1, 2, 3 }) end, "unknown option")
+    refuses(function() return xpu.map(math.abs, x, { into = xpu.zeros(2) }) end, "%[3%] into f64%[2%]")
+  end)
+end)
