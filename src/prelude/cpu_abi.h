@@ -2,6 +2,8 @@
 #ifndef XPU_PRELUDE_CPU_ABI_H
 #define XPU_PRELUDE_CPU_ABI_H
 
+enum { XPU_LONGEST_SCAN = 4096 };
+
 /* One thread's part in one launch. */
 typedef struct xpu_context {
   const char *block;
@@ -9,7 +11,8 @@ typedef struct xpu_context {
   unsigned signals_before;
   int streaming;    /* outputs are too large for the cache */
   xpu_slot *copies; /* of accumulated arrays, after a spare slot; or null */
-  char *scratch;    /* for local arrays, aligned to 64 bytes */
+  char *scratch;    /* shared arrays, large local ones and the prefixes of a scan; aligned to 64 bytes */
+  xpu_int team;     /* the iteration of the team that is running */
   xpu_fault fault;
   void (*print)(struct xpu_context *cx, xpu_int iteration, xpu_int site, int count, const xpu_slot *values);
   void *launch; /* the back end's own */
@@ -18,14 +21,17 @@ typedef struct xpu_context {
 /* The functions that a kernel has no use for are null. */
 typedef struct xpu_cpu_entry {
   /* Runs the iterations from `begin` up to `end`, or until one faults, and writes their partial result. */
-  void (*run)(xpu_context *cx, xpu_int begin, xpu_int end, xpu_slot *partial);
-  void (*combine)(xpu_context *cx, xpu_slot *total, const xpu_slot *next);
-  void (*finish)(xpu_context *cx, const xpu_slot *total, xpu_slot *results);
+  void (*run_stretch)(xpu_context *cx, xpu_int begin, xpu_int end, xpu_slot *partial);
+  void (*combine_slots)(xpu_context *cx, xpu_slot *total, const xpu_slot *next);
+  void (*finish_slots)(xpu_context *cx, const xpu_slot *total, xpu_slot *results);
+  /* In a scan, this follows `run_stretch` on the same stretch, of XPU_LONGEST_SCAN at most, with the total
+   * before it. */
+  void (*store_stretch)(xpu_context *cx, xpu_int begin, xpu_int end, const xpu_slot *before);
   xpu_int (*private_slots)(const char *block);
   void (*clear_private)(xpu_context *cx);
   void (*merge_private)(xpu_context *cx);
   xpu_int width; /* iterations that run together */
-  xpu_int scratch_bytes;
+  xpu_int shared_bytes, scratch_bytes;
 } xpu_cpu_entry;
 
 #endif

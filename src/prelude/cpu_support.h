@@ -1,12 +1,17 @@
 /* What the code of one iteration asks of a CPU: faults, printing, atomics, and whether to give up. */
 
-#define XPU_WIDTH (XPU_LANES * XPU_PARTS)
 #define XPU_OUT_OF_LINE static __attribute__((noinline, unused))
 #define XPU_LOAD_CONSTANT(T, address) XPU_AT(const T, address)
 
 #define xpu_stopped(cx) (*(cx)->signals != (cx)->signals_before)
-#define xpu_print(cx, ...) (cx)->print(cx, __VA_ARGS__)
+#define xpu_print(cx, iteration, ...) (cx)->print(cx, XPU_TEAMS ? (cx)->team : (iteration), __VA_ARGS__)
 #define xpu_private(cx) ((cx)->copies)
+
+/* A team is one thread. */
+#define xpu_shared(cx) ((cx)->scratch)
+#define xpu_team_stopped xpu_stopped
+#define XPU_ONCE(...) __VA_ARGS__
+#define XPU_ONCE_INTO(variable, ...) __VA_ARGS__
 
 XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report(xpu_context *cx, xpu_int iteration, xpu_int site,
                                                       xpu_slot a, xpu_slot b, xpu_slot c) {

@@ -1,11 +1,6 @@
 /* Lua's arithmetic and access to memory in lanes, on top of what the instruction set's header defines. Every
  * function gives a live lane just what its scalar namesake would. Other lanes hold anything. */
 
-#define XPU_VECTOR_FIELD(k, t, identity) xpu_v##t v##k;
-typedef struct xpu_partials {
-  XPU_EACH_ACCUMULATOR(XPU_VECTOR_FIELD)
-} xpu_partials;
-
 /* ---- Masks ---- */
 
 XPU_INLINE xpu_vb xpu_splat_vb(xpu_bool on) { return on ? XPU_ALL : XPU_NONE; }
@@ -147,13 +142,27 @@ XPU_INLINE xpu_vi xpu_rem_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
 }
 
 /* The indices on one axis of the iterations with these numbers. */
-XPU_INLINE xpu_vi xpu_indices(const char *block, int axis, xpu_vi position) {
-  const xpu_axis *axes = (const xpu_axis *)block;
-  for (int later = XPU_RANK - 1; later > axis; later--)
+XPU_INLINE xpu_vi xpu_indices(const xpu_axis *axes, int rank, int axis, xpu_bool unit_step, xpu_vi position) {
+  for (int later = rank - 1; later > axis; later--)
     position = xpu_idiv_vi(XPU_ALL, position, xpu_splat_vi(axes[later].count));
   if (axis > 0) position = xpu_mod_vi(XPU_ALL, position, xpu_splat_vi(axes[axis].count));
-  return axes[axis].first + (XPU_UNIT_STEPS >> axis & 1 ? position : position * axes[axis].step);
+  return axes[axis].first + (unit_step ? position : position * axes[axis].step);
 }
+
+/* Moves every lane up by a constant `distance`, and takes the first ones from `fill`. */
+#define XPU_SHIFTED_LANE(lane, distance) (lane < distance ? XPU_LANES + lane : lane - distance)
+#ifdef __clang__
+#define XPU_SHIFT(indices, x, fill, distance)                                                                \
+  __builtin_shufflevector(x, fill, XPU_LANE_LIST(XPU_SHIFTED_LANE, distance))
+#else
+#define XPU_SHIFT(indices, x, fill, distance)                                                                \
+  __builtin_shuffle(x, fill, (indices){XPU_LANE_LIST(XPU_SHIFTED_LANE, distance)})
+#endif
+#define xpu_shift_vi(...) XPU_SHIFT(xpu_vi, __VA_ARGS__)
+#define xpu_shift_vd(...) XPU_SHIFT(xpu_vi, __VA_ARGS__)
+#define xpu_shift_vf(...) XPU_SHIFT(xpu_v32, __VA_ARGS__)
+#define xpu_shift_vb(x, fill, distance)                                                                      \
+  xpu_vb_of_vi(xpu_shift_vi(xpu_vi_of_vb(x), xpu_vi_of_vb(fill), distance))
 
 /* ---- Faults ---- */
 

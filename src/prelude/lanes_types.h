@@ -49,12 +49,11 @@ XPU_VECTOR_BASICS(f)
   }
 
 /*  X(kind, C type, suffix of the scalar that it is read as) */
-#define XPU_EACH_KIND(X)                                                                                     \
-  X(f64, double, d)                                                                                          \
-  X(f32, float, f)                                                                                           \
-  X(i64, xpu_int, i)                                                                                         \
-  X(i32, int, i) X(i16, short, i) X(i8, signed char, i) X(u32, unsigned, i) X(u16, unsigned short, i)        \
-      X(u8, unsigned char, i)
+/* clang-format off */
+#define XPU_EACH_KIND(X) \
+  X(f64, double, d) X(f32, float, f) X(i64, xpu_int, i) X(i32, int, i) X(i16, short, i) X(i8, signed char, i) \
+  X(u32, unsigned, i) X(u16, unsigned short, i) X(u8, unsigned char, i)
+/* clang-format on */
 #define xpu_load_bool xpu_load_u8
 #define xpu_store_bool xpu_store_u8
 #define xpu_load_strided_bool xpu_load_strided_u8

@@ -81,25 +81,16 @@ XPU_INLINE char *xpu_origin(const char *descriptor, int rank) {
 #define XPU_FIELD_PACK(k, t, identity) slots[k] = xpu_slot_##t(partial->v##k);
 #define XPU_FIELD_UNPACK(k, t, identity) partial.v##k = xpu_unslot_##t(slots[k]);
 
-typedef struct xpu_partial {
-  XPU_EACH_ACCUMULATOR(XPU_FIELD)
-#if !XPU_ACCUMULATORS
-  char none;
-#endif
-} xpu_partial;
-
-#if XPU_REDUCES
-XPU_INLINE xpu_partial xpu_identity(void) {
-  xpu_partial partial;
-  XPU_EACH_ACCUMULATOR(XPU_FIELD_IDENTITY)
-  return partial;
-}
-
-XPU_INLINE void xpu_pack(const xpu_partial *partial, xpu_slot *slots){XPU_EACH_ACCUMULATOR(XPU_FIELD_PACK)}
-
-XPU_INLINE xpu_partial xpu_unpack(const xpu_slot *slots) {
-  xpu_partial partial;
-  XPU_EACH_ACCUMULATOR(XPU_FIELD_UNPACK)
-  return partial;
-}
-#endif
+/* Each loop of a kernel has its own types and functions under the same names. */
+#define XPU_JOINED(name, number) name##_##number
+#define XPU_NUMBERED(name, number) XPU_JOINED(name, number)
+#define XPU_OF_LOOP(name) XPU_NUMBERED(name, XPU_LOOP)
+#define xpu_partial XPU_OF_LOOP(xpu_partial)
+#define xpu_identity XPU_OF_LOOP(xpu_identity)
+#define xpu_pack XPU_OF_LOOP(xpu_pack)
+#define xpu_unpack XPU_OF_LOOP(xpu_unpack)
+#define xpu_body XPU_OF_LOOP(xpu_body)
+#define xpu_combine XPU_OF_LOOP(xpu_combine)
+#define xpu_finish XPU_OF_LOOP(xpu_finish)
+#define xpu_store XPU_OF_LOOP(xpu_store)
+#define xpu_team_loop XPU_OF_LOOP(xpu_team_loop)

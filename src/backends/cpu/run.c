@@ -1,14 +1,16 @@
 /* Runs a loaded kernel on the calling thread or on OpenMP's.
  *
  * The iterations are cut into chunks by their count and the kernel alone. A reduction keeps one partial
- * result for each chunk and combines them in a fixed tree, so its bits do not depend on the threads. After a
- * fault only chunks before it still start, and the lowest fault wins. */
+ * result for each chunk and combines them in a fixed tree, so its bits do not depend on the threads. A scan
+ * passes its total from each chunk to the next instead. After a fault only chunks before it still start, and
+ * the lowest fault wins. */
 #include "backends/cpu/cpu.h"
 #include "base/interrupt.h"
 #include "prelude/cpu_abi.h"
 
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,20 +23,25 @@ enum {
   MOST_CHUNKS = 1024,
   STREAMED_ITERATIONS = 1 << 21, /* at 8 bytes each and with an input as large, more than most caches hold */
   STACK_SLOTS = 256,
+  MOST_SHARED_BYTES = 64 << 20, /* of one team */
+  MOST_PRIVATE_SLOTS = 1 << 20,
+  FEW_PRIVATE_SLOTS = 1 << 15,
+  SPINS_BEFORE_YIELD = 2000,
   MOST_PRINTED = 1 << 16
 };
 
 typedef struct run {
   xpu_launch *launch;
   const xpu_cpu_entry *entry;
-  xpu_context context; /* what each thread starts from */
   int64_t chunk_size, chunks;
-  int threads;
-  xpu_slot *partials;
+  xpu_slot *partials;      /* for each chunk; in a scan, the total so far and then two for each thread */
+  _Atomic int64_t horizon; /* the lowest iteration that has faulted */
   size_t printed_capacity;
-  _Alignas(64) _Atomic int64_t next_chunk;
-  _Alignas(64) _Atomic int64_t horizon; /* the lowest iteration that has faulted */
+  int threads;
   atomic_bool out_of_memory;
+  xpu_context context; /* what each thread starts from; it also keeps the busy counters off the rest's line */
+  _Atomic int64_t next_chunk;
+  _Atomic int64_t chunks_added; /* to the total of a scan */
 } run;
 
 /* Guards the fault and the printed records of every launch; it is taken rarely and briefly. */
@@ -88,16 +95,42 @@ static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 
 static bool is_interrupted(const xpu_context *cx) { return *cx->signals != cx->signals_before; }
 
+static int64_t chunk_end(const run *r, int64_t chunk) {
+  return chunk == r->chunks - 1 ? r->launch->iterations : (chunk + 1) * r->chunk_size;
+}
+
+static bool is_wanted(const run *r, const xpu_context *cx, int64_t chunk) {
+  return !cx->fault.site && chunk * r->chunk_size <= r->horizon && !is_interrupted(cx);
+}
+
 /* Runs the chunks from `first` up to `end`, and says whether later ones are still wanted. */
 static bool run_chunks(run *r, xpu_context *cx, int64_t first, int64_t end) {
-  const xpu_launch *launch = r->launch;
   for (int64_t chunk = first; chunk < end; chunk++) {
-    int64_t begin = chunk * r->chunk_size;
-    if (cx->fault.site || begin > r->horizon || is_interrupted(cx)) return false;
-    r->entry->run(cx, begin, chunk == r->chunks - 1 ? launch->iterations : begin + r->chunk_size,
-                  r->partials + chunk * launch->program->accumulators);
+    if (!is_wanted(r, cx, chunk)) return false;
+    r->entry->run_stretch(cx, chunk * r->chunk_size, chunk_end(r, chunk),
+                          r->partials + chunk * r->launch->program->accumulators);
   }
   return !cx->fault.site;
+}
+
+/* A chunk's prefixes stay in the cache while it waits for the total before it, so memory is passed over once.
+ */
+static void scan_chunks(run *r, xpu_context *cx, int thread) {
+  const xpu_cpu_entry *entry = r->entry;
+  size_t slots = (size_t)r->launch->program->accumulators;
+  xpu_slot *total = r->partials, *own = total + (1 + 2 * (size_t)thread) * slots, *before = own + slots;
+  for (int64_t chunk; (chunk = r->next_chunk++) < r->chunks && is_wanted(r, cx, chunk);) {
+    entry->run_stretch(cx, chunk * r->chunk_size, chunk_end(r, chunk), own);
+    for (int64_t spins = 0; r->chunks_added != chunk && is_wanted(r, cx, chunk); spins++)
+      if (spins > SPINS_BEFORE_YIELD) sched_yield();
+    if (!is_wanted(r, cx, chunk)) return;
+    if (chunk == 0) entry->run_stretch(cx, 0, 0, total); /* the identity */
+    memcpy(before, total, slots * sizeof *total);
+    entry->combine_slots(cx, total, own);
+    if (cx->fault.site) return;
+    r->chunks_added = chunk + 1;
+    entry->store_stretch(cx, chunk * r->chunk_size, chunk_end(r, chunk), before);
+  }
 }
 
 static void take_chunks(run *r, xpu_context *cx, int thread, int threads) {
@@ -123,14 +156,19 @@ static void work(run *r, int thread, int threads) {
   if (!take_scratch(r, &cx)) return;
   /* A private copy pays only if the thread has more work than the copy has slots to clear and merge. */
   int64_t slots = entry->private_slots ? entry->private_slots(cx.block) : 0;
-  bool pays = slots && (r->launch->program->uneven || slots <= r->launch->iterations / threads);
+  bool may_be_long = r->launch->program->uneven || r->launch->program->cost > slots;
+  bool pays = slots && slots <= MOST_PRIVATE_SLOTS &&
+              (slots <= r->launch->iterations / threads || (may_be_long && slots <= FEW_PRIVATE_SLOTS));
   xpu_slot *copies = pays ? aligned_alloc(64, (size_t)divide_up(slots + 1, 8) * 64) : NULL;
   if (copies) {
     copies[0].i = 0;
     cx.copies = copies + 1;
     entry->clear_private(&cx);
   }
-  take_chunks(r, &cx, thread, threads);
+  if (entry->store_stretch)
+    scan_chunks(r, &cx, thread);
+  else
+    take_chunks(r, &cx, thread, threads);
   if (cx.copies && !cx.fault.site && r->horizon == INT64_MAX) entry->merge_private(&cx);
   record_fault(r, &cx);
   free(copies);
@@ -141,10 +179,10 @@ static void finish_reduction(run *r) {
   xpu_context cx = r->context;
   if (r->launch->fault.site || r->out_of_memory || is_interrupted(&cx) || !take_scratch(r, &cx)) return;
   int slots = r->launch->program->accumulators;
-  for (int64_t distance = 1; distance < r->chunks; distance *= 2)
+  for (int64_t distance = 1; distance < r->chunks && !r->entry->store_stretch; distance *= 2)
     for (int64_t chunk = 0; chunk + distance < r->chunks && !cx.fault.site; chunk += 2 * distance)
-      r->entry->combine(&cx, r->partials + chunk * slots, r->partials + (chunk + distance) * slots);
-  if (!cx.fault.site) r->entry->finish(&cx, r->partials, r->launch->results);
+      r->entry->combine_slots(&cx, r->partials + chunk * slots, r->partials + (chunk + distance) * slots);
+  if (!cx.fault.site) r->entry->finish_slots(&cx, r->partials, r->launch->results);
   record_fault(r, &cx);
   free(cx.scratch);
 }
@@ -153,22 +191,31 @@ static void finish_reduction(run *r) {
 static int64_t divide_work(run *r) {
   const xpu_program *program = r->launch->program;
   int64_t iterations = r->launch->iterations, width = r->entry->width, total;
-  if (__builtin_mul_overflow(iterations, program->cost, &total)) total = INT64_MAX;
-  r->chunks = r->threads = 1;
+  bool scans = r->entry->store_stretch != NULL;
   /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
-  if (program->uneven ? iterations > width : total >= 2 * (int64_t)THREAD_WORK) {
-    int64_t size = divide_up(iterations, MOST_CHUNKS), least = CHUNK_WORK / program->cost;
-    if (program->uneven && least > iterations / 16) least = iterations / 16;
-    r->chunk_size = divide_up(size > least ? size : least, width) * width;
-    r->chunks = divide_up(iterations, r->chunk_size);
-    int64_t useful = program->uneven || r->chunks < total / THREAD_WORK ? r->chunks : total / THREAD_WORK;
-    r->threads = useful < omp_get_max_threads() ? (int)useful : omp_get_max_threads();
-  }
-  return program->uneven ? INT64_MAX : total;
+  if (program->uneven || __builtin_mul_overflow(iterations, program->cost, &total)) total = INT64_MAX;
+  int64_t most_threads = total / THREAD_WORK;
+  r->chunks = r->threads = 1;
+  if (iterations <= width || (most_threads < 2 && !(scans && iterations > XPU_LONGEST_SCAN))) return total;
+
+  int64_t size = divide_up(iterations, MOST_CHUNKS),
+          least = (scans ? 4 : 1) * (int64_t)CHUNK_WORK / program->cost;
+  if (program->uneven && least > iterations / 16) least = iterations / 16;
+  if (size < least) size = least;
+  if (scans && size > XPU_LONGEST_SCAN) size = XPU_LONGEST_SCAN;
+  r->chunk_size = divide_up(size, width) * width;
+  r->chunks = divide_up(iterations, r->chunk_size);
+  if (most_threads > r->chunks) most_threads = r->chunks;
+  if (most_threads > 1)
+    r->threads = most_threads < omp_get_max_threads() ? (int)most_threads : omp_get_max_threads();
+  return total;
 }
 
 bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error) {
   (void)device;
+  if (module->entry->shared_bytes > MOST_SHARED_BYTES)
+    return xpu_fail(error, "a team's shared arrays take %lld bytes, but the limit on the CPU is %d",
+                    module->entry->shared_bytes, MOST_SHARED_BYTES);
   static const unsigned no_signals;
   run r = {.launch = launch, .entry = module->entry, .horizon = INT64_MAX};
   r.context = (xpu_context){.block = launch->block,
@@ -179,7 +226,8 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
   bool watched = divide_work(&r) >= WATCHED_WORK;
 
   xpu_slot on_stack[STACK_SLOTS];
-  size_t slots = (size_t)r.chunks * (size_t)launch->program->accumulators;
+  size_t records = r.entry->store_stretch ? 1 + 2 * (size_t)r.threads : (size_t)r.chunks;
+  size_t slots = records * (size_t)launch->program->accumulators;
   r.partials = slots <= STACK_SLOTS ? on_stack : malloc(slots * sizeof(xpu_slot));
   if (!r.partials) return xpu_fail_memory(error, "out of memory for the partial results of a reduction");
 
@@ -196,9 +244,9 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
 #pragma omp parallel num_threads(r.threads)
     work(&r, omp_get_thread_num(), omp_get_num_threads());
   }
-  if (r.entry->finish) finish_reduction(&r);
+  if (r.entry->finish_slots) finish_reduction(&r);
   if (r.partials != on_stack) free(r.partials);
 
   if (watched && xpu_watch_end(watch)) return xpu_fail(error, "interrupted");
-  return !r.out_of_memory || xpu_fail_memory(error, "out of memory for the kernel's local tables");
+  return !r.out_of_memory || xpu_fail_memory(error, "out of memory for the kernel's local and shared arrays");
 }

@@ -134,7 +134,8 @@ static void emit_loop(emitter *e, const ir_inst *loop) {
     emit_line(e, "%s = %s;", emit_variable(e, loop->phis.at[k], "_next"),
               emit_value_like(e, loop->args.at[k], loop->phis.at[k]));
   emit_line(e, "for (;;) {");
-  if (emit_loop_polls(e, loop)) emit_line(e, "if (XPU_RARELY(xpu_stopped(cx))) return 0;");
+  if (emit_loop_polls(e, loop))
+    emit_line(e, "if (XPU_RARELY(xpu_%sstopped(cx))) return 0;", emit_is_team_level(e) ? "team_" : "");
   for (int k = 0; k < loop->phis.count; k++)
     emit_assign(e, loop->phis.at[k], phi_variable(e, loop->phis.at[k]));
   if (divergent) start_waiting(e, loop, "XPU_NONE");
@@ -189,13 +190,24 @@ static void emit_check(emitter *e, const ir_inst *inst) {
   emit_line(e, "}");
 }
 
+void emit_effect(emitter *e, const char *variable, const char *statement) {
+  if (!emit_is_team_level(e))
+    emit_line(e, "%s%s;", emit_each_lane(e, LIVE), statement);
+  else if (variable)
+    emit_line(e, "XPU_ONCE_INTO(%s, %s);", variable, statement);
+  else
+    emit_line(e, "XPU_ONCE(%s);", statement);
+}
+
 static void emit_print(emitter *e, const ir_inst *inst) {
   xpu_text shown = {.arena = e->arena};
   for (int k = 0; k < inst->args.count; k++)
     xpu_text_printf(&shown, "xpu_slot_%s(%s), ", emit_suffix(inst->args.at[k]->type, false),
                     emit_in_lane(e, inst->args.at[k]));
-  emit_line(e, "%s{ xpu_slot shown[] = {%s}; xpu_print(cx, %s, %d, %d, shown); }", emit_each_lane(e, LIVE),
-            shown.length ? shown.data : "{0}", emit_iteration(e), inst->site->id, inst->args.count);
+  emit_effect(e, NULL,
+              EMIT_FORMAT(e, "{ xpu_slot shown[] = {%s}; xpu_print(cx, %s, %d, %d, shown); }",
+                          shown.length ? shown.data : "{0}", emit_iteration(e), inst->site->id,
+                          inst->args.count));
 }
 
 static void mention_site(emitter *e, const ir_site *site) {
@@ -219,6 +231,7 @@ void emit_region(emitter *e, ir_region region) {
     case IR_CHECK_RANGE: emit_check(e, inst); break;
     case IR_PRINT: emit_print(e, inst); break;
     case IR_CALL: emit_call(e, inst); break;
+    case IR_TEAM_LOOP: emit_team_loop(e, inst); break;
     case IR_EXTERN: emit_extern_call(e, inst); break;
     case IR_RESULT: emit_result(e, inst); break;
     case IR_INDUCTION: emit_assign(e, inst, emit_value_like(e, inst->args.at[0], inst)); break;

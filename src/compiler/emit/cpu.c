@@ -7,6 +7,12 @@ static const char abi[] = {
 static const char support[] = {
 #include "prelude/cpu_support.h.inc"
 };
+static const char steps[] = {
+#include "prelude/cpu_steps.h.inc"
+};
+static const char loop[] = {
+#include "prelude/cpu_loop.h.inc"
+};
 static const char entry[] = {
 #include "prelude/cpu_entry.h.inc"
 };
@@ -47,17 +53,30 @@ static void define_math(emitter *e, const ir_inst *math) {
 }
 
 void emit_cpu_before(emitter *e) {
-  xpu_text_printf(&e->source,
-                  "#define XPU_LANES %d\n#define XPU_PARTS %d\n#define XPU_FLAT %d\n#define XPU_SMALL %d\n",
-                  e->lanes, e->parts, e->flat, e->small);
-  xpu_text_printf(&e->source, "#define XPU_EACH_PART(...)%s\n%s%s",
-                  emit_parts(e, " { enum { part = " PART_NUMBER " }; __VA_ARGS__; }", ""), abi, support);
-  if (e->lanes == 1) return;
+  bool in_lanes = false;
+  for (int k = 0; k <= e->team_loops.count; k++) in_lanes |= e->plans[k].lanes > 1;
+  e->scratch_bytes = (e->kernel->shared_bytes + 63) / 64 * 64;
+  xpu_text_printf(&e->team_loop, "%s", loop);
+  xpu_text_printf(&e->source, "#define XPU_LANES %d\n%s%s%s", in_lanes ? e->lanes : 1, abi, support, steps);
+  if (!in_lanes) return;
   xpu_text_printf(&e->source, "%s%s%s", lanes_types,
                   e->target->simd == XPU_SIMD_AVX512 ? lanes_avx512 : lanes_narrow, lanes);
   for (int k = 0; k < e->maths.count; k++) define_math(e, e->maths.at[k]);
 }
 
+void emit_cpu_before_loop(emitter *e) {
+  const emit_plan *plan = e->plan;
+  emit_redefine(e, "XPU_IN_LANES", "%d", plan->lanes > 1);
+  emit_redefine(e, "XPU_PARTS", "%d", plan->parts);
+  emit_redefine(e, "XPU_FLAT", "%d", plan->flat);
+  emit_redefine(e, "XPU_SMALL", "%d", plan->small);
+  emit_redefine(e, "XPU_EACH_PART(...)", "%s",
+                emit_parts(e, "{ enum { part = " PART_NUMBER " }; __VA_ARGS__; }", " "));
+  xpu_text_printf(&e->source, "typedef %s xpu_partials;\n",
+                  plan->lanes > 1 ? "struct { XPU_EACH_ACCUMULATOR(XPU_VECTOR_FIELD) }" : "xpu_partial");
+}
+
 void emit_cpu_after(emitter *e) {
-  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n%s", (long long)e->scratch_bytes, entry);
+  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n%s%s", (long long)e->scratch_bytes, loop,
+                  entry);
 }

@@ -51,7 +51,6 @@ typedef struct emit_function_facts {
 
 typedef struct emit_array_facts {
   bool loaded, updated; /* `updated` by atomics */
-  bool by_rows;         /* it is indexed by the last two indices of the range */
   int declared_in;
 } emit_array_facts;
 
@@ -70,12 +69,27 @@ typedef struct emit_dialect {
 } emit_dialect;
 extern const emit_dialect emit_dialects[];
 
-typedef enum emit_role { EMIT_HELPER, EMIT_BODY, EMIT_COMBINE, EMIT_FINISH } emit_role;
+typedef enum emit_role { EMIT_HELPER, EMIT_BODY, EMIT_STORE, EMIT_COMBINE, EMIT_FINISH } emit_role;
 
 /* A value that is the same throughout a launch, read from the argument block once. */
 typedef struct emit_input {
   const char *type, *name, *value;
 } emit_input;
+
+/* How one loop runs: the launch's own, or a team's. */
+typedef struct emit_plan {
+  const ir_loop *loop;
+  const ir_inst *call; /* its TEAM_LOOP, or NULL */
+  int number;
+  XPU_LIST(ir_function *) helpers; /* that it needs, each after those it calls */
+  int lanes, parts;                /* 1 and 1 in scalar code */
+  bool flat;                       /* a vector may span rows, so every index varies */
+  bool small;                      /* the body is worth a second copy for vectors whose lanes are all live */
+  const ir_inst *leading;          /* the STORE to whose addresses vectors are aligned, or NULL */
+  bool rows_may_join;              /* rows that adjoin in memory may run as one */
+  XPU_LIST(const ir_access *) by_rows; /* the accesses that this depends on */
+  double cost;                         /* of one iteration */
+} emit_plan;
 
 typedef struct emitter {
   ir_kernel *kernel;
@@ -93,19 +107,18 @@ typedef struct emitter {
   ir_list maths;    /* a MATH for each function and type */
   int64_t local_bytes;
 
-  /* How the loop runs (plan.c). */
-  int lanes, parts;       /* 1 and 1 in scalar code */
-  bool flat;              /* a vector may span rows, so every index varies */
-  const ir_inst *leading; /* the STORE to whose addresses vectors are aligned, or NULL */
-  bool rows_may_join;     /* rows that adjoin in memory may run as one */
-  bool small;             /* the body is worth a second copy for vectors whose lanes are all live */
+  ir_list team_loops;     /* every TEAM_LOOP */
+  emit_plan *plans;       /* for each of those, then for the launch's own loop */
+  emit_plan *plan;        /* of the loop at hand */
+  int lanes;              /* of the target */
   bool locals_in_scratch; /* they are too large for a thread's stack */
   int64_t scratch_bytes;
+  xpu_text team_loop;
 
   /* The function being written. */
   bool in_lanes;
   emit_role role;
-  int serial, search, depth;
+  int serial, inputs_serial, search, depth; /* the body and the store share their inputs */
   xpu_text declarations, statements;
   XPU_LIST(emit_input) inputs;
   const ir_site *site;
@@ -125,6 +138,11 @@ static inline bool emit_contains(emitter *e, const ir_inst *construct, const ir_
 static inline bool emit_is_divergent(emitter *e, const ir_inst *construct) {
   return e->in_lanes && emit_facts_of(e, construct)->divergent;
 }
+static inline bool emit_takes_inputs(const emitter *e) {
+  return e->role == EMIT_BODY || e->role == EMIT_STORE;
+}
+/* Whether all the threads of a team run the code at hand alike. */
+static inline bool emit_is_team_level(const emitter *e) { return e->kernel->teams && !e->plan->call; }
 #define EMIT_FORMAT(e, ...) xpu_arena_format((e)->arena, __VA_ARGS__)
 
 /* prepare.c */
@@ -146,7 +164,11 @@ emit_pattern emit_pattern_of(emitter *e, const ir_inst *inst);
 int64_t emit_fixed_stride(const emitter *e, const ir_access *access, int k);
 
 /* plan.c */
-void emit_plan(emitter *e);
+void emit_plan_loops(emitter *e);
+/* Whether the loop has a `combine` in lanes. */
+static inline bool emit_combines_lanes(const ir_loop *loop) {
+  return loop->combine && (loop->store || !loop->ordered);
+}
 
 /* layout.c */
 void emit_plan_layout(emitter *e);
@@ -154,6 +176,8 @@ void emit_define_layout(emitter *e);
 
 /* text.c */
 void emit_line(emitter *e, const char *format, ...) XPU_PRINTF(2);
+/* Defines a macro, whether or not an earlier loop did. */
+void emit_redefine(emitter *e, const char *name, const char *format, ...) XPU_PRINTF(3);
 void emit_declare(emitter *e, const char *type, const char *name);
 /* A copy of `text` for each part that it names, with `separator` between them. */
 const char *emit_parts(emitter *e, const char *text, const char *separator);
@@ -191,6 +215,8 @@ const char *emit_spell(emitter *e, const char *spelling, const char *const *oper
 void emit_pure(emitter *e, const ir_inst *inst);
 
 /* control.c */
+/* A statement with an effect, which leaves its result in `variable` unless that is NULL. */
+void emit_effect(emitter *e, const char *variable, const char *statement);
 void emit_region(emitter *e, ir_region region);
 /* Goes on with the lanes that wait nearest outside `inst`, if `live` is empty. */
 void emit_leave_if_empty(emitter *e, const ir_inst *inst);
@@ -200,10 +226,13 @@ const char *emit_leave(emitter *e, const ir_inst *inst);
 /* memory.c */
 void emit_memory(emitter *e, const ir_inst *inst);
 const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char *const *indices);
+const char *emit_array_stride(emitter *e, const ir_access *access, int k);
 void emit_define_privates(emitter *e);
 
 /* functions.c */
+void emit_find_helpers(emitter *e);
 void emit_functions(emitter *e);
+void emit_team_loop(emitter *e, const ir_inst *call);
 void emit_call(emitter *e, const ir_inst *call);
 void emit_return(emitter *e, const ir_inst *inst);
 void emit_result(emitter *e, const ir_inst *result);
@@ -215,6 +244,7 @@ void emit_define_externs(emitter *e);
 
 /* cpu.c */
 void emit_cpu_before(emitter *e);
+void emit_cpu_before_loop(emitter *e);
 void emit_cpu_after(emitter *e);
 
 #endif

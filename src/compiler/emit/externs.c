@@ -63,12 +63,13 @@ void emit_declare_externs(emitter *e) {
 
 void emit_extern_call(emitter *e, const ir_inst *call) {
   emit_declare(e, EMIT_FORMAT(e, "xpu_extern_%d_results", call->id),
-               EMIT_FORMAT(e, "results_%d[%d]", call->id, e->in_lanes ? e->lanes * e->parts : 1));
+               EMIT_FORMAT(e, "results_%d[%d]", call->id, e->in_lanes ? e->plan->lanes * e->plan->parts : 1));
   xpu_text operands = {.arena = e->arena};
   xpu_text_printf(&operands, "results_%d%s", call->id, e->in_lanes ? " + XPU_LANE(" PART_NUMBER ")" : "");
   for (int k = 0; k < call->args.count; k++)
     xpu_text_printf(&operands, ", %s", emit_in_lane(e, call->args.at[k]));
-  emit_line(e, "%sxpu_extern_%d(%s);", emit_each_lane(e, LIVE), call->id, operands.data);
+  emit_effect(e, EMIT_FORMAT(e, "results_%d", call->id),
+              EMIT_FORMAT(e, "xpu_extern_%d(%s)", call->id, operands.data));
 }
 
 static bool is_free_identifier(const char *name) {

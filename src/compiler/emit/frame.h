@@ -2,12 +2,10 @@
  * for one kind of device. The source is written in this order:
  *
  * 1. Definitions. The dialect's XPU_INLINE, XPU_FUNCTION, XPU_RESTRICT, XPU_LIBM and xpu_bool, then
- *      XPU_SYMBOL, XPU_RANK, XPU_CAN_FAULT, XPU_PRINTS, XPU_ORDERED
- *      XPU_UNIT_STEPS             bit k is set when axis k has a step of 1
- *      XPU_REDUCES, XPU_ACCUMULATORS, XPU_RESULTS
- *      XPU_EACH_ACCUMULATOR(X)    X(number, type suffix, identity)
+ *      XPU_SYMBOL, XPU_CAN_FAULT, XPU_PRINTS, XPU_RESULTS
  *      XPU_PRIVATES               how many accumulated arrays may have a private copy
- *    and the preludes abi.h and scalar.h, which has xpu_partial, xpu_identity, xpu_pack and xpu_unpack.
+ *      XPU_TEAMS, XPU_SHARED_BYTES
+ *    and the preludes abi.h and scalar.h.
  *
  * 2. The frame's `before`, which defines
  *      xpu_context                any type; every function gets `xpu_context *cx` and `const char *block`
@@ -22,12 +20,33 @@
  *      xpu_private(cx)            xpu_slots for the private copies, or null to update the arrays themselves
  *      xpu_private_update(update, T, address, value)  T is xpu_int or double; yields nothing
  *
- * 3. The kernel's functions. Those of type xpu_bool are false after a fault, and `out` is then unspecified.
+ *    If XPU_TEAMS, `before` defines these too. Every thread of a team runs the team's own code, alike.
+ *      xpu_shared(cx)             a `char *` to the team's XPU_SHARED_BYTES, aligned to 64 bytes
+ *      XPU_ONCE(statement)        one thread runs it, after all have read what they read before it and
+ *                                 before any reads what it wrote
+ *      XPU_ONCE_INTO(variable, statement)             the same; all get the bytes that it left in `variable`
+ *      xpu_team_stopped(cx)       xpu_stopped, with one answer for the whole team
+ *    If XPU_PRIVATES, private.h follows with xpu_private_slots, xpu_clear_private and xpu_merge_private.
+ *
+ * 3. Each loop that a team runs, and then the launch's own. For each these are defined anew:
+ *      XPU_LOOP                   0 for the launch's own, else from 1
+ *      XPU_RANK, XPU_UNIT_STEPS   bit k is set when axis k has a step of 1
+ *      XPU_REDUCES, XPU_ORDERED, XPU_SCANS, XPU_EXCLUSIVE     a scan counts as a reduction too
+ *      XPU_ACCUMULATORS, XPU_EACH_ACCUMULATOR(X)              X(number, type suffix, identity)
+ *    and so are partial.h's xpu_partial, xpu_identity, xpu_pack and xpu_unpack, and the loop's functions,
+ *    which are false after a fault:
  *      xpu_body(cx, block, iteration, const xpu_int *index, xpu_partial *out XPU_INPUTS)
  *      xpu_combine(cx, block, xpu_partial *out, const xpu_partial *next)   if XPU_REDUCES; out = out, next
- *      xpu_finish(cx, block, const xpu_partial *total, xpu_slot *out)      if XPU_REDUCES
- *    Write XPU_READ_INPUTS once, as a statement that sees `cx` and `block`, before the loop that calls
- *    xpu_body. If XPU_PRIVATES, private.h has xpu_private_slots, xpu_clear_private and xpu_merge_private.
+ *      xpu_finish(cx, block, const xpu_partial *total, xpu_slot *out)      if the launch's own reduces
+ *      xpu_store(cx, block, iteration, index, const xpu_partial *total XPU_INPUTS)   if XPU_SCANS
+ *    These names are macros for XPU_OF_LOOP(name), which a frame may use for its own functions too. Write
+ *    XPU_READ_INPUTS once, as a statement that sees `cx`, `block` and, in a team's loop, `captured`.
+ *
+ *    After a team's loop comes the text that `before` left in the frame's `team_loop`. It defines
+ *      xpu_team_loop(cx, block, const xpu_axis *axes, const xpu_slot *captured, xpu_slot *total)
+ *    which the whole team calls. It waits for the team before and after the loop, and gives every thread the
+ *    total and the same answer. The `iteration` of a fault or print in it is the loop's own: the frame knows
+ *    which team it is.
  *
  * 4. The frame's `after`: the entry point.
  *
@@ -41,7 +60,7 @@ typedef struct emit_frame {
   const ir_kernel *kernel;
   const xpu_target *target;
   xpu_program *program; /* complete but for its source */
-  xpu_text *out, *notes;
+  xpu_text *out, *notes, *team_loop;
 } emit_frame;
 
 /* The frame of the GPU dialects (gpu.c). */

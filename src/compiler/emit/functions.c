@@ -8,8 +8,8 @@
 #include <string.h>
 
 static const char *helper_name(emitter *e, const ir_function *helper) {
-  return EMIT_FORMAT(e, "%s_%d_%s", emit_identifier(e, helper->name, "helper"), helper->body.first->id,
-                     e->in_lanes ? "lanes" : "scalar");
+  return EMIT_FORMAT(e, "%s_%d_%s%d", emit_identifier(e, helper->name, "helper"), helper->body.first->id,
+                     e->in_lanes ? "lanes" : "scalar", e->plan->number);
 }
 
 /* What a helper returns, or NULL if it never does. */
@@ -35,16 +35,16 @@ void emit_call(emitter *e, const ir_inst *call) {
     const ir_inst *parameter = callee->arguments.at[k];
     const char *value = emit_value_like(e, call->args.at[k], parameter);
     bool vector = emit_spread_of(e, parameter) == EMIT_VARYING;
-    for (int part = 0; part < (vector && emit_spread_of(e, call->args.at[k]) == EMIT_UNIFORM ? e->parts : 1);
-         part++)
+    for (int part = 0;
+         part < (vector && emit_spread_of(e, call->args.at[k]) == EMIT_UNIFORM ? e->plan->parts : 1); part++)
       xpu_text_printf(&arguments, ", %s", emit_parts(e, value, ", "));
   }
   emit_declare(e, EMIT_FORMAT(e, "%s_results", name),
-               EMIT_FORMAT(e, "results_%d[%d]", call->id, e->in_lanes ? e->parts : 1));
+               EMIT_FORMAT(e, "results_%d[%d]", call->id, e->in_lanes ? e->plan->parts : 1));
   const char *mask = "";
   if (e->in_lanes) {
     mask = EMIT_FORMAT(e, "mask_%d, ", call->id);
-    emit_declare(e, "xpu_vb", EMIT_FORMAT(e, "mask_%d[%d]", call->id, e->parts));
+    emit_declare(e, "xpu_vb", EMIT_FORMAT(e, "mask_%d[%d]", call->id, e->plan->parts));
     emit_line(e, "mask_%d[" PART_NUMBER "] = " LIVE ";", call->id);
   }
   /* A helper that was told to stop is false too. */
@@ -54,10 +54,35 @@ void emit_call(emitter *e, const ir_inst *call) {
   if (e->in_lanes && facts->can_fault) emit_line(e, LIVE " = mask_%d[" PART_NUMBER "];", call->id);
 }
 
+void emit_team_loop(emitter *e, const ir_inst *call) {
+  int bounds = 3 * call->loop->rank, number = 1;
+  while (e->team_loops.at[number - 1] != call) number++;
+  xpu_text axes = {.arena = e->arena}, captured = {.arena = e->arena};
+  for (int k = 0; k < bounds; k++)
+    xpu_text_printf(&axes, "%s%s%s", k % 3 ? "" : "{", emit_value(e, call->args.at[k]),
+                    k % 3 == 2 ? "}, " : ", ");
+  for (int k = bounds; k < call->args.count; k++)
+    xpu_text_printf(&captured, "xpu_slot_%s(%s), ", emit_suffix(call->args.at[k]->type, false),
+                    emit_value(e, call->args.at[k]));
+  emit_declare(e, "xpu_slot", EMIT_FORMAT(e, "results_%d[%d]", call->id, call->loop->identity.count + 1));
+  emit_line(e, "{");
+  emit_line(e, "const xpu_axis axes[] = {%s};", axes.data);
+  emit_line(e, "const xpu_slot captured[] = {%s};", captured.length ? captured.data : "{0}");
+  emit_line(
+      e, "if (XPU_RARELY(!XPU_JOINED(xpu_team_loop, %d)(cx, block, axes, captured, results_%d))) return 0;",
+      number, call->id);
+  emit_line(e, "}");
+}
+
 void emit_result(emitter *e, const ir_inst *result) {
   const ir_inst *call = result->args.at[0];
   const char *record = EMIT_FORMAT(e, "results_%d", call->id), *suffix = emit_suffix(result->type, true);
   int position = (int)result->integer;
+  if (call->op == IR_TEAM_LOOP) {
+    emit_assign(e, result,
+                EMIT_FORMAT(e, "xpu_unslot_%s(%s[%d])", emit_suffix(result->type, false), record, position));
+    return;
+  }
   if (call->op == IR_CALL || !e->in_lanes) {
     emit_assign(e, result, field(e, record, position, emit_spread_of(e, result) == EMIT_VARYING));
     return;
@@ -99,75 +124,110 @@ static void write_helper_head(emitter *e, const ir_function *helper, const char 
   }
 }
 
-static void write_inputs(emitter *e, const char *before, const char *after) {
+static const char *input_declarations(emitter *e, const char *before, const char *after) {
+  xpu_text text = {.arena = e->arena};
+  xpu_text_add(&text, "", 0);
   for (int k = 0; k < e->inputs.count; k++) {
     const emit_input *input = &e->inputs.at[k];
     const char *type = strchr(input->type, '*') ? "char *" : input->type;
-    xpu_text_printf(&e->source, "%s  %s const %s = %s;%s", before, type, input->name, input->value, after);
+    xpu_text_printf(&text, "%s  %s const %s = %s;%s", before, type, input->name, input->value, after);
   }
+  return text.data;
 }
 
-/* The body gets its inputs as arguments, which the frame reads once for all iterations. */
-static void write_body_head(emitter *e, const char *common, const char *partial) {
+static void write_head(emitter *e, const ir_function *function, emit_role role) {
   xpu_text *out = &e->source;
-  xpu_text_printf(out, "#define XPU_READ_INPUTS");
-  write_inputs(e, " \\\n", "");
-  xpu_text_printf(out, "\n#define XPU_INPUTS");
-  for (int k = 0; k < e->inputs.count; k++) xpu_text_printf(out, " , %s", e->inputs.at[k].name);
-  xpu_text_printf(out, "\n");
-  emit_define_layout(e);
-  xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_body(%s, xpu_int iteration, const xpu_int *index, %s *out",
-                  common, partial);
-  for (int k = 0; k < e->inputs.count; k++)
-    xpu_text_printf(out, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
-}
-
-static void write_head(emitter *e, const ir_function *function) {
   const char *common =
       EMIT_FORMAT(e, "xpu_context *cx, const char *block%s", e->in_lanes ? ", xpu_vb *mask" : "");
   const char *partial = e->in_lanes ? "xpu_partials" : "xpu_partial";
-  xpu_text_printf(&e->source, "\n");
-  switch (e->role) {
+  xpu_text_printf(out, "\n");
+  switch (role) {
   case EMIT_HELPER: write_helper_head(e, function, common); break;
-  case EMIT_BODY: write_body_head(e, common, partial); break;
+  case EMIT_BODY:
+  case EMIT_STORE:
+    xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_%s(%s, xpu_int iteration, const xpu_int *index, %s%s *%s",
+                    role == EMIT_BODY ? "body" : "store", common, role == EMIT_BODY ? "" : "const ", partial,
+                    role == EMIT_BODY ? "out" : "total");
+    for (int k = 0; k < e->inputs.count; k++)
+      xpu_text_printf(out, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
+    break;
   case EMIT_COMBINE:
-    xpu_text_printf(&e->source, "XPU_INLINE xpu_bool xpu_combine%s(%s, %s *out, const %s *next",
+    xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_combine%s(%s, %s *out, const %s *next",
                     e->in_lanes ? "_lanes" : "", common, partial, partial);
     break;
   case EMIT_FINISH:
-    xpu_text_printf(&e->source, "XPU_INLINE xpu_bool xpu_finish(%s, const xpu_partial *total, xpu_slot *out",
+    xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_finish(%s, const xpu_partial *total, xpu_slot *out",
                     common);
     break;
   }
-  xpu_text_printf(&e->source, ") {\n");
-  if (e->role != EMIT_BODY) write_inputs(e, "", "\n");
+  xpu_text_printf(out, ") {\n");
 }
 
-static void bind_partial_results(emitter *e, const ir_function *function) {
-  emit_declare(e, "const xpu_int", e->in_lanes ? "iteration = -XPU_WIDTH" : "iteration = -1");
-  int count = e->kernel->identity.count;
+/* The first arguments of a loop's function are partial results, and the rest come from the team. */
+static void bind_arguments(emitter *e, const ir_function *function) {
+  int count = e->plan->loop->identity.count;
+  int partial_results = e->role == EMIT_BODY ? 0 : e->role == EMIT_COMBINE ? 2 * count : count;
+  if (!emit_takes_inputs(e))
+    emit_declare(e, "const xpu_int", e->in_lanes ? "iteration = -XPU_WIDTH" : "iteration = -1");
   for (int k = 0; k < function->arguments.count; k++) {
-    const char *record = e->role == EMIT_FINISH ? "total" : k < count ? "out" : "next";
-    emit_assign(e, function->arguments.at[k], field(e, record, k % count, e->in_lanes));
+    const ir_inst *argument = function->arguments.at[k];
+    const char *record = e->role != EMIT_COMBINE ? "total" : k < count ? "out" : "next";
+    if (k < partial_results)
+      emit_assign(e, argument, field(e, record, k < count ? k : k - count, e->in_lanes));
+    else
+      emit_add_input(e, emit_type(argument->type, false), emit_name(e, argument),
+                     EMIT_FORMAT(e, "xpu_unslot_%s(captured[%d])", emit_suffix(argument->type, false),
+                                 k - partial_results));
   }
 }
 
-static void write_function(emitter *e, const ir_function *function, emit_role role) {
+static void start_inputs(emitter *e) {
+  e->inputs_serial++;
+  e->inputs.count = 0;
+  if (e->privates.count) emit_add_input(e, "char *", "private_copies", "(char *)xpu_private(cx)");
+}
+
+/* What follows the function's head. */
+static const char *function_text(emitter *e, const ir_function *function, emit_role role) {
   e->role = role;
   e->serial++;
   e->depth = 1;
   e->site = NULL;
-  e->inputs.count = 0;
   e->declarations.length = e->statements.length = 0;
-  if (e->privates.count) emit_add_input(e, "char *", "private_copies", "(char *)xpu_private(cx)");
-  if (e->leading && role == EMIT_BODY) emit_add_input(e, "xpu_bool", "streaming", "cx->streaming");
   if (e->in_lanes) emit_declare(e, "xpu_vb", LIVE " = mask[" PART_NUMBER "]");
-  if (role == EMIT_COMBINE || role == EMIT_FINISH) bind_partial_results(e, function);
+  if (role != EMIT_HELPER) bind_arguments(e, function);
   emit_region(e, function->body);
   if (function->body.last->op != IR_RETURN) emit_line(e, "return 0;");
-  write_head(e, function);
-  if (e->declarations.length) xpu_text_add(&e->source, e->declarations.data, e->declarations.length);
-  xpu_text_printf(&e->source, "%s}\n", e->statements.data);
+  return EMIT_FORMAT(e, "%s%s}\n", e->declarations.length ? e->declarations.data : "", e->statements.data);
+}
+
+static void write_function(emitter *e, const ir_function *function, emit_role role) {
+  start_inputs(e);
+  const char *text = function_text(e, function, role);
+  write_head(e, function, role);
+  xpu_text_printf(&e->source, "%s%s", input_declarations(e, "", "\n"), text);
+}
+
+/* These two get their inputs as arguments, which the frame reads once for all iterations. */
+static void write_body_and_store(emitter *e) {
+  const emit_plan *plan = e->plan;
+  const ir_loop *loop = plan->loop;
+  start_inputs(e);
+  if (plan->leading) emit_add_input(e, "xpu_bool", "streaming", "cx->streaming");
+  if (plan->call && e->in_lanes) emit_add_input(e, "xpu_int", "last_step", "axes[XPU_LAST].step");
+  const char *body = function_text(e, loop->body, EMIT_BODY);
+  const char *store = loop->store ? function_text(e, loop->store, EMIT_STORE) : NULL;
+  xpu_text names = {.arena = e->arena};
+  for (int k = 0; k < e->inputs.count; k++) xpu_text_printf(&names, ", %s", e->inputs.at[k].name);
+  xpu_text_printf(&e->source, "\n");
+  emit_redefine(e, "XPU_READ_INPUTS", "%s", input_declarations(e, "\\\n", " "));
+  emit_redefine(e, "XPU_INPUTS", "%s", names.length ? names.data : "");
+  if (e->target->dialect == XPU_DIALECT_C) emit_define_layout(e);
+  write_head(e, loop->body, EMIT_BODY);
+  xpu_text_printf(&e->source, "%s", body);
+  if (!store) return;
+  write_head(e, loop->store, EMIT_STORE);
+  xpu_text_printf(&e->source, "%s", store);
 }
 
 static void reach(void *context, ir_inst *inst) {
@@ -179,26 +239,45 @@ static void reach(void *context, ir_inst *inst) {
   ir_walk(inst->callee->body, reach, e);
 }
 
-/* Writes the functions that are not NULL, indexed by role, after the helpers that they need. */
-static void write_version(emitter *e, bool in_lanes, const ir_function *const *roots) {
-  e->in_lanes = in_lanes;
+/* Marks the helpers that these functions need; any may be NULL. */
+static void reach_from(emitter *e, const ir_function *const *roots, int count) {
   e->search++;
-  for (int role = EMIT_BODY; role <= EMIT_FINISH; role++)
-    if (roots[role]) ir_walk(roots[role]->body, reach, e);
+  for (int k = 0; k < count; k++)
+    if (roots[k]) ir_walk(roots[k]->body, reach, e);
+}
+
+static bool is_reached(emitter *e, const ir_function *helper) {
+  return emit_function_facts_of(e, helper)->reached_from == e->search;
+}
+
+void emit_find_helpers(emitter *e) {
+  const ir_loop *loop = e->plan->loop;
+  const ir_function *roots[] = {loop->body, loop->store, loop->combine, loop->finish};
+  reach_from(e, roots, XPU_COUNT(roots));
   for (int k = 0; k < e->kernel->helpers.count; k++)
-    if (emit_function_facts_of(e, e->kernel->helpers.at[k])->reached_from == e->search)
-      write_function(e, e->kernel->helpers.at[k], EMIT_HELPER);
-  for (int role = EMIT_BODY; role <= EMIT_FINISH; role++)
-    if (roots[role]) write_function(e, roots[role], role);
+    if (is_reached(e, e->kernel->helpers.at[k]))
+      XPU_PUSH(e->arena, e->plan->helpers, e->kernel->helpers.at[k]);
+}
+
+/* Writes the functions that run in lanes, or those that do not, after the helpers that they need. */
+static void write_version(emitter *e, bool in_lanes) {
+  const ir_loop *loop = e->plan->loop;
+  bool has_body = in_lanes == (e->plan->lanes > 1);
+  const ir_function *combine = !in_lanes || emit_combines_lanes(loop) ? loop->combine : NULL;
+  const ir_function *finish = in_lanes ? NULL : loop->finish;
+  const ir_function *roots[] = {combine, finish, loop->body, loop->store};
+  e->in_lanes = in_lanes;
+  reach_from(e, roots, has_body ? 4 : 2);
+  for (int k = 0; k < e->plan->helpers.count; k++)
+    if (is_reached(e, e->plan->helpers.at[k])) write_function(e, e->plan->helpers.at[k], EMIT_HELPER);
+  if (combine) write_function(e, combine, EMIT_COMBINE);
+  if (finish) write_function(e, finish, EMIT_FINISH);
+  if (has_body) write_body_and_store(e);
 }
 
 void emit_functions(emitter *e) {
-  const ir_kernel *kernel = e->kernel;
-  bool in_lanes = e->lanes > 1;
-  if (in_lanes)
-    write_version(
-        e, true, (const ir_function *[]){NULL, kernel->body, kernel->ordered ? NULL : kernel->combine, NULL});
-  write_version(
-      e, false,
-      (const ir_function *[]){NULL, in_lanes ? NULL : kernel->body, kernel->combine, kernel->finish});
+  write_version(e, false);
+  if (e->plan->lanes == 1) return;
+  emit_find_shapes(e);
+  write_version(e, true);
 }

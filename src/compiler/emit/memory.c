@@ -2,10 +2,10 @@
  * only. An address is the array's origin, where an element with all indices at 0 would be, plus an offset. */
 #include "compiler/emit/emitter.h"
 
-static const char *const updates[] = {
-    [IR_UPDATE_ADD] = "add",          [IR_UPDATE_MIN] = "min", [IR_UPDATE_MAX] = "max",
-    [IR_UPDATE_AND] = "band",         [IR_UPDATE_OR] = "bor",  [IR_UPDATE_XOR] = "bxor",
-    [IR_UPDATE_EXCHANGE] = "exchange"};
+static const char *const updates[IR_UPDATE_CAS + 1] = {
+    [IR_UPDATE_ADD] = "add",           [IR_UPDATE_MIN] = "min", [IR_UPDATE_MAX] = "max",
+    [IR_UPDATE_AND] = "band",          [IR_UPDATE_OR] = "bor",  [IR_UPDATE_XOR] = "bxor",
+    [IR_UPDATE_EXCHANGE] = "exchange", [IR_UPDATE_CAS] = "cas"};
 
 /* Where the lanes point: lane k at `base` + k * `stride`, or at `base` + `offsets`[k]. */
 typedef struct place {
@@ -33,16 +33,25 @@ static int private_scale(const ir_access *access) {
   return (int)(sizeof(xpu_slot) / xpu_scalars[access->kind].size);
 }
 
+static const char *shared_origin(emitter *e, const ir_array *array) {
+  uint64_t offset = (uint64_t)array->offset;
+  for (int k = 0; k < array->rank; k++)
+    offset -= (uint64_t)array->shared[k].lower * (uint64_t)array->shared[k].stride;
+  return EMIT_FORMAT(e, "xpu_shared(cx) + %s", emit_integer(e, (int64_t)offset));
+}
+
 static const char *origin(emitter *e, const ir_access *access) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   emit_array_facts *facts = &e->arrays[access->array];
   const char *name = array_input(e, access->array, "origin");
-  if (facts->declared_in == e->serial) return name;
-  facts->declared_in = e->serial;
-  /* Helpers and C functions reach the array by pointers of their own. */
-  bool alone = array->exclusive && !facts->updated && !e->kernel->helpers.count && !e->externs.count;
+  if (facts->declared_in == e->inputs_serial) return name;
+  facts->declared_in = e->inputs_serial;
+  /* Helpers, C functions and a team's loops reach the array by pointers of their own. */
+  bool alone = array->exclusive && !facts->updated && !e->plan->helpers.count && !e->externs.count &&
+               !emit_is_team_level(e);
   emit_add_input(e, alone ? "char *XPU_RESTRICT" : "char *", name,
-                 EMIT_FORMAT(e, "xpu_origin(%s)", descriptor(e, access)));
+                 array->shared ? shared_origin(e, array)
+                               : EMIT_FORMAT(e, "xpu_origin(%s)", descriptor(e, access)));
   for (int k = 0; k < array->rank; k++)
     if (!emit_fixed_stride(e, access, k))
       emit_add_input(e, "xpu_int", array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k)),
@@ -55,11 +64,13 @@ static const char *origin(emitter *e, const ir_access *access) {
   return name;
 }
 
-static void add_term(emitter *e, xpu_text *sum, const char *index, const ir_access *access, int k) {
+const char *emit_array_stride(emitter *e, const ir_access *access, int k) {
   int64_t fixed = emit_fixed_stride(e, access, k);
-  const char *stride =
-      fixed ? emit_integer(e, fixed) : array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k));
-  xpu_text_printf(sum, "%s%s * %s", sum->length ? " + " : "", index, stride);
+  return fixed ? emit_integer(e, fixed) : array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k));
+}
+
+static void add_term(emitter *e, xpu_text *sum, const char *index, const ir_access *access, int k) {
+  xpu_text_printf(sum, "%s%s * %s", sum->length ? " + " : "", index, emit_array_stride(e, access, k));
 }
 
 /* The offset for these indices, of which a NULL counts as 0 and those from `count` on as the lowest. */
@@ -72,8 +83,10 @@ static const char *offset(emitter *e, const ir_access *access, const char *const
     if (k >= array->rank) constant -= emit_fixed_stride(e, access, k);
   }
   for (int k = count; k < array->rank; k++)
-    add_term(e, &sum, EMIT_FORMAT(e, "xpu_dims(block + %lld)[%d].lower", (long long)array->offset, k), access,
-             k);
+    add_term(e, &sum,
+             array->shared ? emit_integer(e, array->shared[k].lower)
+                           : EMIT_FORMAT(e, "xpu_dims(block + %lld)[%d].lower", (long long)array->offset, k),
+             access, k);
   if (constant || !sum.length)
     xpu_text_printf(&sum, "%s%s", sum.length ? " + " : "", emit_integer(e, constant));
   return sum.data;
@@ -89,8 +102,8 @@ static place array_place(emitter *e, const ir_inst *inst) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   place at = {.pattern = emit_pattern_of(e, inst), .kind = access->kind};
   at.constant = array->exclusive && !array->written;
-  at.streamed = inst->op == IR_STORE && e->leading && array->exclusive && !e->arrays[access->array].loaded &&
-                e->role == EMIT_BODY && !emit_facts_of(e, inst)->loop;
+  at.streamed = inst->op == IR_STORE && e->plan->leading && array->exclusive &&
+                !e->arrays[access->array].loaded && emit_takes_inputs(e) && !emit_facts_of(e, inst)->loop;
   const char *scalars[2 * XPU_MAX_RANK] = {0};
   xpu_text strides = {.arena = e->arena}, offsets = {.arena = e->arena};
   for (int k = 0, count = ir_index_count(inst); k < count; k++) {
@@ -115,7 +128,8 @@ static const char *local_array(emitter *e, int number, xpu_kind kind) {
   const char *name = EMIT_FORMAT(e, "%s_%d_local", emit_identifier(e, local->name, "list"), number);
   if (facts->declared_in == e->serial) return name;
   facts->declared_in = e->serial;
-  int64_t count = (int64_t)local->length * (e->in_lanes && facts->varying ? e->lanes * e->parts : 1);
+  int64_t count =
+      (int64_t)local->length * (e->in_lanes && facts->varying ? e->plan->lanes * e->plan->parts : 1);
   if (e->locals_in_scratch) {
     emit_declare(e, "char",
                  EMIT_FORMAT(e, "*const %s = cx->scratch + %lld", name, (long long)e->scratch_bytes));
@@ -150,7 +164,7 @@ static place place_of(emitter *e, const ir_inst *inst) {
   int number = (int)inst->integer;
   xpu_kind kind = kinds[e->kernel->locals.at[number].type];
   const char *start = EMIT_FORMAT(e, "(char *)%s", local_array(e, number, kind));
-  int copies = e->in_lanes && e->locals[number].varying ? e->lanes * e->parts : 1;
+  int copies = e->in_lanes && e->locals[number].varying ? e->plan->lanes * e->plan->parts : 1;
   return indexed_place(e, start, inst->args.at[0], kind, xpu_scalars[kind].size, copies);
 }
 
@@ -180,7 +194,7 @@ static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT 
 static void emit_load(emitter *e, const ir_inst *inst) {
   place at = place_of(e, inst);
   const char *value;
-  if (e->leading && e->role == EMIT_BODY && e->kernel->rank > 1 && inst->op == IR_LOAD &&
+  if (e->plan->leading && emit_takes_inputs(e) && e->plan->loop->rank > 1 && inst->op == IR_LOAD &&
       at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
     emit_line(e, "xpu_look_ahead(streaming, %s, " PART_NUMBER ");", at.base);
   if (at.pattern != EMIT_ONE_PLACE) {
@@ -198,17 +212,20 @@ static void emit_load(emitter *e, const ir_inst *inst) {
 static void emit_store(emitter *e, const ir_inst *inst) {
   place at = place_of(e, inst);
   const ir_inst *value = inst->args.at[inst->args.count - 1];
-  if (at.pattern == EMIT_ONE_PLACE && emit_spread_of(e, value) == EMIT_UNIFORM)
-    emit_line(e, "XPU_AT(%s, %s) = %s;", emit_kind_type(at.kind), at.base, emit_value(e, value));
-  else
+  if (at.pattern != EMIT_ONE_PLACE || emit_spread_of(e, value) != EMIT_UNIFORM) {
     emit_line(e, "%s, %s);", vector_access(e, at, true),
               converted(e, emit_vector(e, value), value->type, vector_type_of(at.kind)));
+    return;
+  }
+  const char *store =
+      EMIT_FORMAT(e, "XPU_AT(%s, %s) = %s", emit_kind_type(at.kind), at.base, emit_value(e, value));
+  emit_line(e, inst->op == IR_STORE && emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", store);
 }
 
 /* The offset of an access, with each index as `read` spells it. */
 static const char *offset_as(emitter *e, const ir_inst *inst,
                              const char *(*read)(emitter *, const ir_inst *)) {
-  const char *indices[2 * XPU_MAX_RANK];
+  const char *indices[2 * XPU_MAX_RANK] = {0};
   int count = ir_index_count(inst);
   for (int k = 0; k < count; k++) indices[k] = read(e, inst->args.at[k]);
   return offset(e, inst->access, indices, count);
@@ -232,15 +249,14 @@ static const char *atomic_update(emitter *e, const ir_inst *inst) {
 
 static void emit_atomic(emitter *e, const ir_inst *inst) {
   if (inst->type == IR_VOID) {
-    emit_line(e, "%s%s;", emit_each_lane(e, LIVE), atomic_update(e, inst));
-  } else if (!e->in_lanes) {
-    emit_assign(e, inst, atomic_update(e, inst));
-  } else {
-    const char *suffix = emit_suffix(inst->type, true), *old = emit_value(e, inst);
-    emit_assign(e, inst, EMIT_FORMAT(e, "xpu_splat_%s(0)", suffix));
-    emit_line(e, "%s%s = xpu_with_lane_%s(%s, lane, %s);", emit_each_lane(e, LIVE), old, suffix, old,
-              atomic_update(e, inst));
+    emit_effect(e, NULL, atomic_update(e, inst));
+    return;
   }
+  const char *suffix = emit_suffix(inst->type, true), *old = emit_value(e, inst),
+             *value = atomic_update(e, inst);
+  emit_assign(e, inst, e->in_lanes ? EMIT_FORMAT(e, "xpu_splat_%s(0)", suffix) : "0");
+  if (e->in_lanes) value = EMIT_FORMAT(e, "xpu_with_lane_%s(%s, lane, %s)", suffix, old, value);
+  emit_effect(e, old, EMIT_FORMAT(e, "%s = %s", old, value));
 }
 
 static bool may_overflow(const ir_inst *accumulate) {
@@ -250,12 +266,19 @@ static bool may_overflow(const ir_inst *accumulate) {
 
 static void emit_checked_update(emitter *e, const ir_inst *inst) {
   const xpu_type *type = &xpu_scalars[inst->access->kind];
-  const char *leave = e->in_lanes ? LIVE " = xpu_with_lane_vb(" LIVE ", lane, 0);" : "return 0;";
-  emit_line(e, "%s{ xpu_int old = %s; if (!xpu_fits(cx, %s, %d, xpu_update_%s(old, %s), %s, %s)) %s }",
-            emit_each_lane(e, LIVE), atomic_update(e, inst), emit_iteration(e), inst->site->id,
-            updates[inst->integer], emit_in_lane(e, inst->args.at[inst->args.count - 1]),
-            emit_integer(e, type->least), emit_integer(e, type->greatest), leave);
-  if (e->in_lanes) emit_leave_if_empty(e, inst);
+  const char *fits = EMIT_FORMAT(e, "fits_%d", inst->id);
+  emit_declare(e, "xpu_bool", fits);
+  emit_effect(
+      e, fits,
+      EMIT_FORMAT(e, "{ xpu_int old = %s; %s = xpu_fits(cx, %s, %d, xpu_update_%s(old, %s), %s, %s); %s}",
+                  atomic_update(e, inst), fits, emit_iteration(e), inst->site->id, updates[inst->integer],
+                  emit_in_lane(e, inst->args.at[inst->args.count - 1]), emit_integer(e, type->least),
+                  emit_integer(e, type->greatest),
+                  e->in_lanes ? EMIT_FORMAT(e, LIVE " = xpu_with_lane_vb(" LIVE ", lane, %s); ", fits) : ""));
+  if (e->in_lanes)
+    emit_leave_if_empty(e, inst);
+  else
+    emit_line(e, "if (!%s) return 0;", fits);
 }
 
 static const char *private_type(const ir_access *access) {
@@ -293,7 +316,9 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
                         emit_constant(e, identity),
                         converted(e, emit_vector(e, value), value->type, identity->type));
   }
-  emit_line(e, "xpu_private_update(%s + (%s) * %d, %s);", how, offset_as(e, inst, emit_value), scale, total);
+  const char *once = EMIT_FORMAT(e, "xpu_private_update(%s + (%s) * %d, %s)", how,
+                                 offset_as(e, inst, emit_value), scale, total);
+  emit_line(e, emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", once);
 }
 
 static void emit_accumulate(emitter *e, const ir_inst *inst) {

@@ -38,7 +38,7 @@ static bool is_division(const ir_inst *inst) {
 }
 
 static cost memory_cost(emitter *e, const ir_inst *inst) {
-  double lanes = e->lanes;
+  double lanes = e->plan->lanes;
   emit_pattern pattern;
   if (inst->access) {
     pattern = emit_pattern_of(e, inst);
@@ -56,7 +56,7 @@ static cost memory_cost(emitter *e, const ir_inst *inst) {
 
 static cost pure_cost(emitter *e, const ir_inst *inst) {
   bool wide = e->target->simd == XPU_SIMD_AVX512, is_int = inst->type == IR_INT;
-  double lanes = e->lanes, scalar = 1, vector = 1;
+  double lanes = e->plan->lanes, scalar = 1, vector = 1;
   if (inst->op == IR_MATH && inst->integer < IR_MATH_copysign) {
     scalar = MATH_COST;
     vector = e->target->vector_math && inst->integer < IR_MATH_tgamma ? MATH_COST : (MATH_COST + 4) * lanes;
@@ -72,9 +72,27 @@ static cost pure_cost(emitter *e, const ir_inst *inst) {
   return (cost){scalar, emit_spread_of(e, inst) == EMIT_VARYING ? vector : scalar};
 }
 
+/* The count of one axis of a team's loop, or 0 if it is not a constant. */
+static int64_t known_count(const ir_inst *call, int axis) {
+  const ir_inst *count = call ? call->args.at[3 * axis + 2] : NULL;
+  return count && count->op == IR_CONST ? count->integer : 0;
+}
+
+static double team_loop_cost(emitter *e, const ir_inst *call) {
+  const emit_plan *inner = e->plans;
+  while (inner->call != call) inner++;
+  double total = inner->cost;
+  for (int axis = 0; axis < call->loop->rank; axis++) {
+    int64_t count = known_count(call, axis);
+    e->program.uneven |= !count;
+    total *= count ? (double)count : GUESSED_PASSES;
+  }
+  return total;
+}
+
 static cost own_cost(estimate *s, const ir_inst *inst) {
   emitter *e = s->e;
-  double lanes = e->lanes;
+  double lanes = e->plan->lanes;
   if (ir_is(inst, IR_PURE)) return pure_cost(e, inst);
   switch (inst->op) {
   case IR_LOAD:
@@ -86,6 +104,7 @@ static cost own_cost(estimate *s, const ir_inst *inst) {
   case IR_PRINT:
   case IR_EXTERN: return (cost){CALL_COST, (CALL_COST + 6) * lanes};
   case IR_ACCUMULATE: return (cost){3, (emit_pattern_of(e, inst) == EMIT_ONE_PLACE ? 2 : 4) * lanes};
+  case IR_TEAM_LOOP: return (cost){team_loop_cost(e, inst), 0};
   case IR_CALL: {
     const emit_function_facts *callee = emit_function_facts_of(e, inst->callee);
     return (cost){callee->scalar_cost, callee->lanes_cost};
@@ -121,7 +140,7 @@ static cost region_cost(estimate *s, ir_region region, double times) {
     cost own = own_cost(s, inst);
     s->has_math |= inst->op == IR_MATH && emit_spread_of(e, inst) == EMIT_VARYING;
     s->strides |= inst->access && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_STRIDED;
-    double loss = (own.lanes - own.scalar * e->lanes) * times;
+    double loss = (own.lanes - own.scalar * e->plan->lanes) * times;
     if (loss > s->worst_cost && inst->op != IR_CALL) s->worst_cost = loss, s->worst = inst;
     double passes = 1;
     if (inst->op == IR_LOOP) {
@@ -135,20 +154,28 @@ static cost region_cost(estimate *s, ir_region region, double times) {
   return total;
 }
 
-static cost kernel_cost(estimate *s) {
+static cost loop_cost(estimate *s) {
   emitter *e = s->e;
-  const ir_kernel *kernel = e->kernel;
-  e->in_lanes = e->lanes > 1;
+  const emit_plan *plan = e->plan;
+  const ir_loop *loop = plan->loop;
+  e->in_lanes = plan->lanes > 1;
   if (e->in_lanes) emit_find_shapes(e);
-  cost total = {2, e->flat ? 2.0 + DIVISION_COST * kernel->rank : 3};
-  IR_EACH_FUNCTION (function, kernel) {
-    cost own = region_cost(s, function->body, 1);
-    emit_function_facts *facts = emit_function_facts_of(e, function);
+  for (int k = 0; k < plan->helpers.count; k++) {
+    cost own = region_cost(s, plan->helpers.at[k]->body, 1);
+    emit_function_facts *facts = emit_function_facts_of(e, plan->helpers.at[k]);
     facts->scalar_cost = own.scalar;
     facts->lanes_cost = own.lanes;
-    if (function != kernel->body && function != kernel->combine) continue;
+  }
+  cost total = {2, plan->flat ? 2.0 + DIVISION_COST * loop->rank : 3};
+  const ir_function *roots[] = {loop->body, loop->store, loop->combine};
+  for (int k = 0; k < XPU_COUNT(roots); k++) {
+    if (!roots[k]) continue;
+    cost own = region_cost(s, roots[k]->body, 1);
+    if (roots[k] == loop->combine && loop->store)
+      own = (cost){2 * own.scalar + 2, 5 * (own.lanes + loop->identity.count)};
+    if (roots[k] == loop->combine && !emit_combines_lanes(loop)) own.lanes = (own.scalar + 2) * plan->lanes;
     total.scalar += own.scalar;
-    total.lanes += function == kernel->combine && kernel->ordered ? (own.scalar + 2) * e->lanes : own.lanes;
+    total.lanes += own.lanes;
   }
   return total;
 }
@@ -171,62 +198,90 @@ static const char *reason_for_scalar(emitter *e, const estimate *s) {
  * library function or the total of a reduction. They cost registers, compile time and, with strides, cache
  * sets. */
 static int choose_parts(const emitter *e, const estimate *s) {
-  const ir_kernel *kernel = e->kernel;
-  bool has_short_rows = kernel->rank > 1 && !e->flat; /* for all that is known here */
-  bool has_chain = s->has_math || e->privates.count || (kernel->combine && !kernel->ordered) ||
-                   s->instructions > SMALL_KERNEL;
-  if (!(s->carried || (has_chain && !has_short_rows)) || s->strides) return 1;
+  const emit_plan *plan = e->plan;
+  const ir_loop *loop = plan->loop;
+  int64_t row = known_count(plan->call, loop->rank - 1);
+  bool may_be_short = !row && (plan->call || (loop->rank > 1 && !plan->flat));
+  bool has_chain =
+      s->has_math || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
+  if (!(s->carried || (has_chain && !may_be_short)) || s->strides || loop->store) return 1;
   /* A pass needs about as many registers for what it works out as for what it carries. */
   int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16, parts = MOST_PARTS;
   while (parts > 1 &&
          (parts * s->instructions > MOST_INTERLEAVED || parts * (2 * s->carried + 1) > registers ||
-          e->local_bytes * e->lanes * parts > STACK_BYTES))
+          e->local_bytes * plan->lanes * parts > STACK_BYTES || (row && (int64_t)parts * plan->lanes > row)))
     parts /= 2;
   return parts;
 }
 
-/* Returns why lanes are not used, or NULL. `each` receives the cost of one iteration. */
-static const char *try_lanes(emitter *e, double *each) {
+/* Returns why lanes are not used, or NULL. */
+static const char *try_lanes(emitter *e) {
+  emit_plan *plan = e->plan;
   estimate rows = {.e = e}, flat = {.e = e};
-  cost flat_cost = {0};
-  e->flat = e->lanes > 1 && e->kernel->rank > 1;
-  if (e->flat) flat_cost = kernel_cost(&flat);
-  e->flat = false;
-  cost total = kernel_cost(&rows);
-  *each = total.scalar;
-  if (e->lanes == 1) return "SIMD is turned off";
+  bool may_span = plan->lanes > 1 && plan->loop->rank > 1 && !plan->call;
+  plan->flat = may_span;
+  cost flat_cost = may_span ? loop_cost(&flat) : (cost){0};
+  plan->flat = false;
+  cost total = loop_cost(&rows);
+  plan->cost = total.scalar;
+  if (plan->lanes == 1) return "SIMD is turned off";
   if (rows.spins) return "an atomic in a loop may wait for another iteration";
-  if (e->local_bytes * e->lanes > LANES_LOCAL_BYTES)
+  if (e->local_bytes * plan->lanes > LANES_LOCAL_BYTES)
     return "a copy of its local tables for each lane would not fit the cache";
   /* Where it costs little to span rows, no lane is idle however short they are. */
-  e->flat = e->kernel->rank > 1 && flat_cost.lanes < 1.2 * total.lanes;
-  if (e->flat) total = kernel_cost(&(estimate){.e = e});
-  if (total.lanes > total.scalar * e->lanes) return reason_for_scalar(e, &rows);
-  *each = total.lanes / e->lanes;
-  e->parts = choose_parts(e, e->flat ? &flat : &rows);
-  e->small = rows.instructions <= SMALL_KERNEL && !rows.carried && !rows.has_math && !e->program.uneven;
+  bool spans = may_span && flat_cost.lanes < 1.2 * total.lanes;
+  if (spans) total = flat_cost;
+  if (total.lanes > total.scalar * plan->lanes) return reason_for_scalar(e, &rows);
+  plan->flat = spans;
+  plan->cost = total.lanes / plan->lanes;
+  plan->parts = choose_parts(e, spans ? &flat : &rows);
+  plan->small = rows.instructions <= SMALL_KERNEL && !rows.has_math &&
+                (plan->call || !(rows.carried || e->program.uneven));
   return NULL;
 }
 
-void emit_plan(emitter *e) {
-  static const int widths[] = {
-      [XPU_SIMD_NONE] = 1, [XPU_SIMD_PORTABLE] = 2, [XPU_SIMD_AVX2] = 4, [XPU_SIMD_AVX512] = 8};
-  bool on_cpu = e->target->dialect == XPU_DIALECT_C;
-  e->lanes = on_cpu ? widths[e->target->simd] : 1;
-  e->parts = 1;
-  double each;
-  const char *obstacle = try_lanes(e, &each);
-  e->program.cost = each < INT32_MAX ? (int64_t)each + 1 : INT32_MAX;
-  if (obstacle) e->lanes = 1, e->flat = false;
-  if (!on_cpu) return;
-  if (!e->flat) emit_plan_layout(e);
-  e->locals_in_scratch = e->local_bytes * e->lanes * e->parts > STACK_BYTES;
-  if (obstacle)
+static void explain(emitter *e, const char *obstacle) {
+  const emit_plan *plan = e->plan;
+  const ir_site *site = plan->call ? plan->call->site : NULL;
+  if (site) xpu_text_printf(e->notes, "%s:%d: the team's loop ", site->file, site->line);
+  if (emit_is_team_level(e))
+    xpu_text_printf(e->notes, "runs each team on one thread\n");
+  else if (obstacle)
     xpu_text_printf(e->notes, "runs as scalar code, not in lanes: %s\n", obstacle);
   else
-    xpu_text_printf(e->notes, "runs in %d lanes, %d vector%s at a time%s\n", e->lanes, e->parts,
-                    e->parts > 1 ? "s" : "",
-                    e->kernel->rank == 1 ? ""
-                    : e->flat            ? ", across rows"
-                                         : ", along the last axis");
+    xpu_text_printf(e->notes, "runs in %d lanes, %d vector%s at a time%s\n", plan->lanes, plan->parts,
+                    plan->parts > 1 ? "s" : "",
+                    plan->loop->rank == 1 ? ""
+                    : plan->flat          ? ", across rows"
+                                          : ", along the last axis");
+}
+
+static void plan_loop(emitter *e) {
+  emit_plan *plan = e->plan;
+  emit_find_helpers(e);
+  plan->lanes = emit_is_team_level(e) ? 1 : e->lanes;
+  plan->parts = 1;
+  const char *obstacle = try_lanes(e);
+  if (obstacle) plan->lanes = 1;
+  if (e->target->dialect != XPU_DIALECT_C) return;
+  if (!plan->flat) emit_plan_layout(e);
+  e->locals_in_scratch |= e->local_bytes * plan->lanes * plan->parts > STACK_BYTES;
+  explain(e, obstacle);
+}
+
+void emit_plan_loops(emitter *e) {
+  static const int widths[] = {
+      [XPU_SIMD_NONE] = 1, [XPU_SIMD_PORTABLE] = 2, [XPU_SIMD_AVX2] = 4, [XPU_SIMD_AVX512] = 8};
+  e->lanes = e->target->dialect == XPU_DIALECT_C ? widths[e->target->simd] : 1;
+  e->plans = XPU_NEW(e->arena, emit_plan, e->team_loops.count + 1);
+  for (int k = 0; k < e->team_loops.count; k++) {
+    const ir_inst *call = e->team_loops.at[k];
+    e->plan = &e->plans[k];
+    *e->plan = (emit_plan){.loop = call->loop, .call = call, .number = k + 1};
+    plan_loop(e);
+  }
+  e->plan = &e->plans[e->team_loops.count];
+  e->plan->loop = &e->kernel->loop;
+  plan_loop(e);
+  e->program.cost = e->plan->cost < INT32_MAX ? (int64_t)e->plan->cost + 1 : INT32_MAX;
 }

@@ -125,6 +125,7 @@ static void note(survey *s, ir_inst *inst) {
   case IR_INDUCTION: note_passes(e, inst); break;
   case IR_MATH: note_math(e, inst); break;
   case IR_EXTERN: note_extern(s, inst); break;
+  case IR_TEAM_LOOP: XPU_PUSH(e->arena, e->team_loops, inst); break;
   case IR_PRINT: e->program.prints = true; break;
   default: break;
   }

@@ -23,11 +23,15 @@ static bool same(emit_shape a, emit_shape b) {
 }
 
 static emit_shape index_shape(emitter *e, int axis) {
-  if (e->flat) return varying;
-  if (axis < e->kernel->rank - 1) return uniform;
+  if (e->plan->flat) return varying;
+  if (axis < e->plan->loop->rank - 1) return uniform;
+  if (e->plan->loop->unit_step[axis]) return linear(1, NULL);
+  if (e->plan->call) {
+    const ir_inst *step = e->plan->call->args.at[3 * axis + 1];
+    return step->op == IR_CONST ? linear((uint64_t)step->integer, NULL) : varying;
+  }
   int64_t step = axis * (int64_t)sizeof(xpu_axis) + (int64_t)offsetof(xpu_axis, step);
-  return linear(1,
-                e->kernel->unit_step[axis] ? NULL : ir_floating(e->kernel, IR_PARAM, IR_INT, step, XPU_I64));
+  return linear(1, ir_floating(e->kernel, IR_PARAM, IR_INT, step, XPU_I64));
 }
 
 static emit_shape known(emitter *e, const ir_inst *inst) {
@@ -164,30 +168,39 @@ static void forget(void *context, ir_inst *inst) {
   forget_values(context, inst->phis);
 }
 
+static void forget_function(emitter *e, const ir_function *function) {
+  forget_values(e, function->arguments);
+  ir_walk(function->body, forget, e);
+}
+
 void emit_find_shapes(emitter *e) {
-  const ir_kernel *kernel = e->kernel;
-  IR_EACH_FUNCTION (function, kernel) {
-    forget_values(e, function->arguments);
-    ir_walk(function->body, forget, e);
-  }
-  for (int k = 0; k < kernel->locals.count; k++) e->locals[k].varying = false;
+  const emit_plan *plan = e->plan;
+  const ir_loop *loop = plan->loop;
+  const ir_function *roots[] = {loop->body, loop->store, emit_combines_lanes(loop) ? loop->combine : NULL};
+  const int partial_results[] = {0, loop->identity.count, 2 * loop->identity.count};
   analysis a = {e, true};
-  const ir_function *combine = kernel->ordered ? NULL : kernel->combine;
-  for (int k = 0; combine && k < combine->arguments.count; k++)
-    raise_to(&a, combine->arguments.at[k], varying);
+  for (int k = 0; k < e->kernel->locals.count; k++) e->locals[k].varying = false;
+  for (int k = 0; k < plan->helpers.count; k++) forget_function(e, plan->helpers.at[k]);
+  for (int r = 0; r < XPU_COUNT(roots); r++) {
+    if (!roots[r]) continue;
+    forget_function(e, roots[r]);
+    for (int k = 0; k < roots[r]->arguments.count; k++)
+      raise_to(&a, roots[r]->arguments.at[k], k < partial_results[r] ? varying : uniform);
+  }
   /* Arguments flow from callers and results from callees, so the helpers are visited in both orders. */
   while (a.changed) {
     a.changed = false;
-    for (int k = 0; k < kernel->helpers.count; k++) ir_walk(kernel->helpers.at[k]->body, visit, &a);
-    ir_walk(kernel->body->body, visit, &a);
-    if (combine) ir_walk(combine->body, visit, &a);
-    for (int k = kernel->helpers.count; k-- > 0;) ir_walk(kernel->helpers.at[k]->body, visit, &a);
+    for (int k = 0; k < plan->helpers.count; k++) ir_walk(plan->helpers.at[k]->body, visit, &a);
+    for (int r = 0; r < XPU_COUNT(roots); r++)
+      if (roots[r]) ir_walk(roots[r]->body, visit, &a);
+    for (int k = plan->helpers.count; k-- > 0;) ir_walk(plan->helpers.at[k]->body, visit, &a);
   }
 }
 
 int64_t emit_fixed_stride(const emitter *e, const ir_access *access, int k) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   if (k >= array->rank) return access->fixed[k - array->rank].stride;
+  if (array->shared) return array->shared[k].stride;
   return k == array->rank - 1 && array->contiguous ? (int64_t)array->element->size : 0;
 }
 

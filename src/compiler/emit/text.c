@@ -7,7 +7,7 @@
 #include <string.h>
 
 static void add_parts(emitter *e, xpu_text *out, const char *text, const char *separator) {
-  int parts = strpbrk(text, PART PART_NUMBER) ? e->parts : 1;
+  int parts = strpbrk(text, PART PART_NUMBER) ? e->plan->parts : 1;
   for (int part = 0; part < parts; part++) {
     if (part) xpu_text_add(out, separator, strlen(separator));
     for (const char *at = text; *at;) {
@@ -37,6 +37,16 @@ void emit_line(emitter *e, const char *format, ...) {
   int indent = 2 * (e->depth < DEEPEST_INDENT ? e->depth : DEEPEST_INDENT);
   add_parts(e, &e->statements, EMIT_FORMAT(e, "%*s%s\n", indent, "", text), "");
   if (text[strlen(text) - 1] == '{') e->depth++;
+}
+
+void emit_redefine(emitter *e, const char *name, const char *format, ...) {
+  if (e->plan != e->plans) xpu_text_printf(&e->source, "#undef %.*s\n", (int)strcspn(name, "("), name);
+  xpu_text_printf(&e->source, "#define %s ", name);
+  va_list arguments;
+  va_start(arguments, format);
+  xpu_text_vprintf(&e->source, format, arguments);
+  va_end(arguments);
+  xpu_text_printf(&e->source, "\n");
 }
 
 void emit_declare(emitter *e, const char *type, const char *name) {

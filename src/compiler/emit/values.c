@@ -40,8 +40,9 @@ const char *emit_name(emitter *e, const ir_inst *inst) {
 
 static bool is_first_use(emitter *e, const ir_inst *inst) {
   emit_facts *facts = emit_facts_of(e, inst);
-  bool first = facts->declared_in != e->serial;
-  facts->declared_in = e->serial;
+  int serial = inst->op == IR_INDEX ? e->serial : e->inputs_serial;
+  bool first = facts->declared_in != serial;
+  facts->declared_in = serial;
   return first;
 }
 
@@ -63,10 +64,17 @@ void emit_assign(emitter *e, const ir_inst *inst, const char *value) {
 static void bind_index(emitter *e, const ir_inst *index) {
   const char *name = spelled(e, index, "");
   int axis = (int)index->integer;
-  if (emit_spread_of(e, index) == EMIT_VARYING)
+  if (e->in_lanes && e->plan->flat)
     emit_declare(
         e, "const xpu_vi",
-        EMIT_FORMAT(e, "%s = xpu_indices(block, %d, xpu_ramp(iteration, 1, " PART_NUMBER "))", name, axis));
+        EMIT_FORMAT(
+            e,
+            "%s = xpu_indices((const xpu_axis *)block, XPU_RANK, %d, %d, xpu_ramp(iteration, 1, " PART_NUMBER
+            "))",
+            name, axis, e->plan->loop->unit_step[axis]));
+  else if (emit_spread_of(e, index) == EMIT_VARYING)
+    emit_declare(e, "const xpu_vi",
+                 EMIT_FORMAT(e, "%s = xpu_ramp(index[%d], last_step, " PART_NUMBER ")", name, axis));
   else
     emit_declare(e, "const xpu_int", EMIT_FORMAT(e, "%s = index[%d]", name, axis));
 }

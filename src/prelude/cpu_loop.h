@@ -1,0 +1,137 @@
+/* Runs a stretch of one loop, the launch's own or a team's, whose functions come just before. A scan works
+ * out each iteration's prefix within the stretch: a team stores it at once, and the launch keeps it in
+ * `prefixes` until the total before the stretch is known. */
+
+#if XPU_IN_LANES
+#define XPU_MASK mask,
+#define XPU_OPEN(count)                                                                                      \
+  xpu_vb mask[XPU_PARTS];                                                                                    \
+  XPU_EACH_PART(mask[part] = xpu_first_lanes((count)-part * XPU_LANES))
+#define XPU_COMBINE(...) xpu_combine_lanes(cx, block, mask, __VA_ARGS__)
+#else
+#define XPU_MASK
+#define XPU_OPEN(count)
+#define XPU_COMBINE(...) xpu_combine(cx, block, __VA_ARGS__)
+#endif
+
+#if XPU_REDUCES && XPU_IN_LANES
+XPU_INLINE xpu_partials xpu_spread(xpu_partial partial) {
+  xpu_partials lanes;
+  XPU_EACH_ACCUMULATOR(XPU_FIELD_SPREAD)
+  return lanes;
+}
+
+XPU_INLINE xpu_bool xpu_fold_lanes(xpu_context *cx, const char *block, xpu_vb mask, xpu_partial *total,
+                                   xpu_partials lanes) {
+  XPU_EACH_LANE(mask) {
+    xpu_partial next;
+    XPU_EACH_ACCUMULATOR(XPU_FIELD_OF_LANE)
+    if (!xpu_combine(cx, block, total, &next)) return 0;
+  }
+  return 1;
+}
+#elif XPU_REDUCES
+XPU_INLINE xpu_partial xpu_spread(xpu_partial partial) { return partial; }
+#endif
+
+#if XPU_SCANS
+/* Turns `own` into prefixes that start from `running`, and moves that on to the last of `count`. */
+XPU_INLINE xpu_bool xpu_prefix(xpu_context *cx, const char *block, xpu_int count, xpu_partials *running,
+                               xpu_partials *own) {
+  xpu_partials fill, earlier;
+  XPU_OPEN(count)
+#if XPU_IN_LANES
+  fill = xpu_spread(xpu_identity());
+#define XPU_DOUBLE_REACH(lanes)                                                                              \
+  if (lanes < XPU_LANES) {                                                                                   \
+    enum { distance = lanes < XPU_LANES ? lanes : 0 };                                                       \
+    XPU_EACH_ACCUMULATOR(XPU_FIELD_SHIFT)                                                                    \
+    XPU_OR_END(XPU_COMBINE(&earlier, own));                                                                  \
+    *own = earlier;                                                                                          \
+  }
+  XPU_DOUBLE_REACH(1)
+  XPU_DOUBLE_REACH(2)
+  XPU_DOUBLE_REACH(4)
+#endif
+  earlier = fill = *running;
+  XPU_OR_END(XPU_COMBINE(&earlier, own));
+  *own = earlier;
+#if XPU_IN_LANES
+  enum { distance = 1 };
+  XPU_EACH_ACCUMULATOR(XPU_FIELD_LAST)
+  XPU_EACH_ACCUMULATOR(XPU_FIELD_SHIFT)
+#else
+  *running = *own;
+  earlier = fill;
+#endif
+  if (XPU_EXCLUSIVE) *own = earlier;
+  return 1;
+}
+#endif
+
+#if XPU_SCANS && XPU_LOOP
+#define XPU_USE(count)                                                                                       \
+  xpu_prefix(cx, block, count, totals, own) && xpu_store(cx, block, XPU_MASK begin, index, own XPU_INPUTS)
+#elif XPU_SCANS
+#define XPU_USE(count) xpu_prefix(cx, block, count, totals, own) && (*prefixes++ = *own, 1)
+#elif XPU_ORDERED && XPU_IN_LANES
+#define XPU_USE(count)                                                                                       \
+  ({                                                                                                         \
+    xpu_bool fine = 1;                                                                                       \
+    XPU_EACH_PART(fine = fine && xpu_fold_lanes(cx, block, mask[part], &total, own[part])) fine;             \
+  })
+#elif XPU_REDUCES
+#define XPU_USE(count) XPU_COMBINE(totals, own)
+#else
+#define XPU_USE(count) 1
+#endif
+
+#define XPU_TAKE(count)                                                                                      \
+  {                                                                                                          \
+    xpu_partials own[XPU_PARTS];                                                                             \
+    XPU_OPEN(count)                                                                                          \
+    if (XPU_TEAMS && !XPU_LOOP) cx->team = begin;                                                            \
+    XPU_OR_END(xpu_body(cx, block, XPU_MASK begin, index, own XPU_INPUTS));                                  \
+    XPU_OR_END(XPU_USE(count));                                                                              \
+  }
+
+/* False after a fault, or if the user interrupted. */
+XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *axes,
+                            const xpu_slot *captured, xpu_int begin, xpu_int end, xpu_slot *partial,
+                            xpu_partials *prefixes) {
+  XPU_READ_INPUTS;
+#if XPU_REDUCES
+  xpu_partial total = xpu_identity();
+  xpu_partials totals[XPU_PARTS];
+  XPU_EACH_PART(totals[part] = xpu_spread(total))
+#endif
+  XPU_EACH_STEP(XPU_TAKE)
+#if XPU_REDUCES
+#if !XPU_IN_LANES
+  total = totals[0];
+#elif XPU_SCANS
+  xpu_partials lanes = totals[0];
+  xpu_partial next;
+  enum { lane = 0 };
+  XPU_EACH_ACCUMULATOR(XPU_FIELD_OF_LANE)
+  total = next;
+#elif !XPU_ORDERED
+  XPU_EACH_PART(XPU_OR_END(xpu_fold_lanes(cx, block, XPU_ALL, &total, totals[part])))
+#endif
+  xpu_pack(&total, partial);
+#endif
+  return 1;
+}
+#undef XPU_USE
+
+#if XPU_LOOP
+XPU_INLINE xpu_bool xpu_team_loop(xpu_context *cx, const char *block, const xpu_axis *axes,
+                                  const xpu_slot *captured, xpu_slot *total) {
+  xpu_int iterations = 1;
+  XPU_EACH_AXIS iterations *= axes[axis].count;
+  return xpu_run(cx, block, axes, captured, 0, iterations, total, 0);
+}
+#undef XPU_MASK
+#undef XPU_OPEN
+#undef XPU_COMBINE
+#endif

@@ -1,0 +1,64 @@
+/* How the CPU takes a loop's iterations: row by row, in steps of XPU_WIDTH. Which lane takes which iteration
+ * of a reduction depends only on where a stretch begins. These macros serve every loop of a kernel. */
+
+/* Between two looks at whether the user interrupted. */
+enum { XPU_LONGEST_RUN = 1 << 14 };
+
+#define xpu_partials XPU_OF_LOOP(xpu_partials)
+#define xpu_combine_lanes XPU_OF_LOOP(xpu_combine_lanes)
+#define xpu_spread XPU_OF_LOOP(xpu_spread)
+#define xpu_fold_lanes XPU_OF_LOOP(xpu_fold_lanes)
+#define xpu_prefix XPU_OF_LOOP(xpu_prefix)
+#define xpu_run XPU_OF_LOOP(xpu_run)
+
+#define XPU_WIDTH (XPU_IN_LANES ? XPU_LANES * XPU_PARTS : 1)
+#define XPU_LAST (XPU_RANK - 1)
+#define XPU_EACH_AXIS _Pragma("GCC unroll 8") for (int axis = XPU_LAST; axis >= 0; axis--)
+#define XPU_STEP(axis) (XPU_UNIT_STEPS >> (axis)&1 ? 1 : axes[axis].step)
+
+#define XPU_VECTOR_FIELD(k, t, identity) xpu_v##t v##k;
+#define XPU_FIELD_OF_LANE(k, t, identity) next.v##k = xpu_lane_v##t(lanes.v##k, lane);
+#define XPU_FIELD_SPREAD(k, t, identity) lanes.v##k = xpu_splat_v##t(partial.v##k);
+
+#define XPU_FIELD_SHIFT(k, t, identity) earlier.v##k = xpu_shift_v##t(own->v##k, fill.v##k, distance);
+#define XPU_FIELD_LAST(k, t, identity) running->v##k = xpu_splat_v##t(xpu_lane_v##t(own->v##k, count - 1));
+
+/* How many iterations bring the leading store to a boundary between vectors. A short row is not worth it. */
+#define XPU_LEAD                                                                                             \
+  (XPU_REDUCES || stop - begin < 8 * XPU_WIDTH ? 0                                                           \
+                                               : (xpu_int)(-(xpu_uint)XPU_LEADING_ADDRESS / 8 % XPU_LANES))
+
+/* Runs take(count) for each step from `begin` up to `end`, with `index` at the step's first iteration. A
+ * small loop has a second copy of it in which the count is a constant, and so are the masks. */
+#define XPU_EACH_STEP(take)                                                                                  \
+  xpu_int counts[XPU_RANK], position[XPU_RANK] = {0}, index[XPU_RANK], rest = begin;                         \
+  XPU_EACH_AXIS counts[axis] = axes[axis].count;                                                             \
+  if (XPU_ROWS_JOIN)                                                                                         \
+    counts[XPU_LAST] *= counts[XPU_LAST - (XPU_RANK > 1)], counts[XPU_LAST - (XPU_RANK > 1)] = 1;            \
+  XPU_EACH_AXIS if (rest) {                                                                                  \
+    position[axis] = axis ? rest % counts[axis] : rest;                                                      \
+    if (axis) rest /= counts[axis];                                                                          \
+  }                                                                                                          \
+  const xpu_int step = XPU_STEP(XPU_LAST), row = counts[XPU_LAST];                                           \
+  while (begin < end) {                                                                                      \
+    if (XPU_RARELY(xpu_stopped(cx))) return 0;                                                               \
+    xpu_int length = end - begin < XPU_LONGEST_RUN ? end - begin : XPU_LONGEST_RUN;                          \
+    if (XPU_RANK > 1 && !XPU_FLAT && length > row - position[XPU_LAST]) length = row - position[XPU_LAST];   \
+    if (XPU_LOOP && row <= XPU_LONGEST_RUN)                                                                  \
+      length = row; /* the same, in a form that the compiler can see */                                      \
+    const xpu_int stop = begin + length;                                                                     \
+    XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);                          \
+    for (xpu_int left = length, count = XPU_LEAD; left > 0; count = 0) {                                     \
+      for (; XPU_SMALL && !count && left >= XPU_WIDTH; XPU_ADVANCE(XPU_WIDTH)) take(XPU_WIDTH);              \
+      if (!left) break;                                                                                      \
+      if (!count) count = XPU_WIDTH == 1 || left > XPU_WIDTH ? XPU_WIDTH : left;                             \
+      take(count);                                                                                           \
+      XPU_ADVANCE(count);                                                                                    \
+    }                                                                                                        \
+    position[XPU_LAST] += length;                                                                            \
+    XPU_EACH_AXIS if (axis && position[axis] == counts[axis]) position[axis] = 0, position[axis - 1]++;      \
+  }
+#define XPU_ADVANCE(count) (left -= count, begin += count, index[XPU_LAST] += count * step)
+
+#define XPU_OR_END(succeeds)                                                                                 \
+  if (XPU_RARELY(!(succeeds) || (XPU_IN_LANES && XPU_CAN_FAULT && cx->fault.site))) return 0
