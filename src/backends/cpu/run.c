@@ -214,7 +214,7 @@ static int64_t divide_work(run *r) {
 bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error) {
   (void)device;
   if (module->entry->shared_bytes > MOST_SHARED_BYTES)
-    return xpu_fail(error, "a team's shared arrays take %lld bytes, but the limit on the CPU is %d",
+    return xpu_fail(error, "a team needs %lld bytes of shared memory, but the limit on the CPU is %d",
                     module->entry->shared_bytes, MOST_SHARED_BYTES);
   static const unsigned no_signals;
   run r = {.launch = launch, .entry = module->entry, .horizon = INT64_MAX};
