@@ -8,6 +8,17 @@ typedef double xpu_d;
 typedef float xpu_f;
 
 #define XPU_LEAST (-0x7fffffffffffffffLL - 1)
+#if defined(__clang__) && !defined(__cplusplus)
+/* Clang 14 takes both zeros for one constant when it turns a comparison and a choice into a minimum. */
+#define XPU_NEGATIVE_ZERO                                                                                    \
+  ({                                                                                                         \
+    xpu_int xpu_sign = XPU_LEAST;                                                                            \
+    __asm__("" : "+r"(xpu_sign));                                                                            \
+    xpu_from_bits(xpu_sign);                                                                                 \
+  })
+#else
+#define XPU_NEGATIVE_ZERO (-0.0)
+#endif
 #define XPU_AT(T, address) (*(T *)(address))
 #define XPU_WRAP(a, operator, b) ((xpu_int)((xpu_uint)(a) operator(xpu_uint)(b)))
 

@@ -154,4 +154,45 @@ function loops.histogram(n)
   end
 end
 
+function loops.matmul(n)
+  local a, b, c = input(n * n, 1):reshape(n, n), input(n * n, 2):reshape(n, n), xpu.zeros(n, n)
+  return function()
+    xpu.parallel_teams({ n // 32, n // 32 }, function(team, bi, bj)
+      local left, right, sums = team:shared(32, 32), team:shared(32, 32), team:shared(32, 32)
+      local top, side = (bi - 1) * 32, (bj - 1) * 32
+      for along = 0, n - 32, 32 do
+        team:parallel_for({ 32, 32 }, function(i, j)
+          left[i][j], right[i][j] = a[top + i][along + j], b[along + i][side + j]
+        end)
+        team:parallel_for({ 32, 32 }, function(i, j)
+          local sum = sums[i][j]
+          for k = 1, 32 do
+            sum = sum + left[i][k] * right[k][j]
+          end
+          sums[i][j] = sum
+        end)
+      end
+      team:parallel_for({ 32, 32 }, function(i, j) c[top + i][side + j] = sums[i][j] end)
+    end)
+  end, checksum_of(c)
+end
+
+function loops.transpose(n)
+  local a, out = input(n * n, 1):reshape(n, n), xpu.zeros(n, n)
+  return function()
+    xpu.parallel_teams({ n // 32, n // 32 }, function(team, bi, bj)
+      local tile, top, side = team:shared(32, 32), (bi - 1) * 32, (bj - 1) * 32
+      team:parallel_for({ 32, 32 }, function(i, j) tile[i][j] = a[top + i][side + j] end)
+      team:parallel_for({ 32, 32 }, function(j, i) out[side + j][top + i] = tile[i][j] end)
+    end)
+  end, checksum_of(out)
+end
+
+function loops.scan(n)
+  local a, sums = input(n, 1), xpu.zeros(n)
+  return function()
+    xpu.parallel_scan(n, sums, function(i) return a[i] end)
+  end, checksum_of(sums)
+end
+
 return loops

@@ -3,7 +3,7 @@
 #include <lauxlib.h>
 #include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 typedef struct problem {
@@ -143,6 +143,62 @@ static void histogram(problem *p) {
   for (int bin = 0; bin < 256; bin++) p->result += (double)counts[bin] * (bin + 1);
 }
 
+enum { TILE = 32 };
+
+static void load_tile(double (*restrict tile)[TILE], const double *restrict corner, int64_t n) {
+  for (int i = 0; i < TILE; i++)
+#pragma omp simd
+    for (int j = 0; j < TILE; j++) tile[i][j] = corner[i * n + j];
+}
+
+static void matmul(problem *p) {
+  const int64_t n = p->n;
+#pragma omp parallel for collapse(2) schedule(static)
+  for (int64_t top = 0; top < n; top += TILE)
+    for (int64_t side = 0; side < n; side += TILE) {
+      _Alignas(64) double left[TILE][TILE], right[TILE][TILE], sums[TILE][TILE] = {{0}};
+      for (int64_t along = 0; along < n; along += TILE) {
+        load_tile(left, p->a + top * n + along, n);
+        load_tile(right, p->b + along * n + side, n);
+        for (int i = 0; i < TILE; i++)
+          for (int k = 0; k < TILE; k++)
+#pragma omp simd
+            for (int j = 0; j < TILE; j++) sums[i][j] += left[i][k] * right[k][j];
+      }
+      for (int i = 0; i < TILE; i++) memcpy(p->out + (top + i) * n + side, sums[i], sizeof sums[i]);
+    }
+}
+
+static void transpose(problem *p) {
+  const int64_t n = p->n;
+#pragma omp parallel for collapse(2) schedule(static)
+  for (int64_t top = 0; top < n; top += TILE)
+    for (int64_t side = 0; side < n; side += TILE) {
+      _Alignas(64) double tile[TILE][TILE];
+      load_tile(tile, p->a + top * n + side, n);
+      for (int j = 0; j < TILE; j++)
+#pragma omp simd
+        for (int i = 0; i < TILE; i++) p->out[(side + j) * n + top + i] = tile[i][j];
+    }
+}
+
+static void scan(problem *p) {
+  double *restrict out = p->out, sum = 0;
+  const double *restrict a = p->a;
+#pragma omp parallel for simd reduction(inscan, + : sum)
+  for (int64_t i = 0; i < p->n; i++) {
+    sum += a[i];
+#pragma omp scan inclusive(sum)
+    out[i] = sum;
+  }
+}
+
+static void serial_scan(problem *p) {
+  double *restrict out = p->out, sum = 0;
+  const double *restrict a = p->a;
+  for (int64_t i = 0; i < p->n; i++) out[i] = sum += a[i];
+}
+
 static int run(lua_State *L) {
   problem *p = lua_touserdata(L, lua_upvalueindex(1));
   for (lua_Integer times = luaL_optinteger(L, 1, 1); times > 0; times--) p->run(p);
@@ -169,7 +225,11 @@ static const struct loop {
              {"dot", dot, 2, 1},
              {"heat", heat, 1, 0},
              {"n_body", n_body, 1, 4},
-             {"histogram", histogram, 1, 1}};
+             {"histogram", histogram, 1, 1},
+             {"matmul", matmul, 2, 0},
+             {"transpose", transpose, 1, 0},
+             {"scan", scan, 1, 1},
+             {"serial_scan", serial_scan, 1, 1}};
 
 static int prepare(lua_State *L) {
   const struct loop *loop = &loops[lua_tointeger(L, lua_upvalueindex(1))];

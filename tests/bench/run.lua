@@ -19,6 +19,10 @@ local ROWS = {
   { name = "heat", n = 4096, target = 0.95 },
   { name = "n_body", n = 4096, target = 0.95 },
   { name = "histogram", n = 1 << 24, target = 0.95 },
+  { name = "matmul", n = 512, target = 0.95 },
+  { name = "transpose", n = 4000, target = 0.95 },
+  { name = "scan", n = 1 << 24, target = 0.95 },
+  { name = "serial_scan", loop = "scan", n = 1 << 24, target = 0.95 },
 }
 
 local chosen = {}
@@ -82,7 +86,7 @@ print(("%-14s %9s %12s %12s %8s"):format("loop", "size", "xpu", "OpenMP C", "rat
 local product, computing = 1, 0
 for _, row in ipairs(ROWS) do
   if is_chosen(row.name) then
-    local run, checksum = loops[row.name](row.n)
+    local run, checksum = loops[row.loop or row.name](row.n)
     local run_peer, peer_checksum = peer[row.name](row.n)
     local ours, theirs = race(run, run_peer)
     assert_agreement(row.name, checksum(), peer_checksum(), row.tolerance)

@@ -95,6 +95,7 @@ const char *emit_constant(emitter *e, const ir_inst *constant) {
   const char *text = isfinite(bits.f)
                          ? decimal(e, bits.f)
                          : EMIT_FORMAT(e, "xpu_from_bits(0x%llxULL)", (unsigned long long)bits.i);
+  if (bits.i == INT64_MIN) text = "XPU_NEGATIVE_ZERO";
   if (constant->type == IR_F32) return EMIT_FORMAT(e, "(float)%s", text);
   return text[0] == '-' ? EMIT_FORMAT(e, "(%s)", text) : text;
 }
