@@ -2,7 +2,7 @@
 #ifndef XPU_PRELUDE_CPU_ABI_H
 #define XPU_PRELUDE_CPU_ABI_H
 
-enum { XPU_LONGEST_SCAN = 4096 };
+enum { XPU_LONGEST_SCAN = 2048 };
 
 /* One thread's part in one launch. */
 typedef struct xpu_context {
