@@ -185,7 +185,7 @@ describe("several GPUs #standin", function()
   end)
 end)
 
-describe("a GPU launch #cuda", function()
+describe("a GPU launch #gpu", function()
   it("sees its own arguments, by value or through a buffer, while earlier launches are queued", function()
     local launches = 40
     local ways = {}
@@ -251,6 +251,48 @@ describe("a GPU launch #cuda", function()
         return { first = i, last = i, gaps = 0 }
       end))
     end
+  end)
+
+  it("scans in index order through every level of its tree of tiles", function()
+    -- Maps x -> a * x + b do not commute, and wrap round exactly.
+    local Map = xpu.struct({ { a = "i64" }, { b = "i64" } })
+    local function compose(f, g)
+      return Map({ a = g.a * f.a, b = g.a * f.b + g.b })
+    end
+    local n = 1024 * 32 * 33 + 5
+    local out = xpu.zeros(n, Map)
+    local total = xpu.parallel_scan({ n, op = compose, init = Map({ a = 1 }), exclusive = true }, out, function(i)
+      return Map({ a = 2 * i + 1, b = i })
+    end)
+    assert.same({ 1, 0 }, { out[1].a, out[1].b })
+    assert.equal(0, xpu.parallel_reduce(n - 1, function(i)
+      return out[i + 1].b == (2 * i + 1) * out[i].b + i and 0 or 1
+    end))
+    assert.equal((2 * n + 1) * out[n].b + n, total.b)
+  end)
+
+  it("ends a scan of floats with the bits of its total", function()
+    for _, n in ipairs({ 5, 2048, 70001 }) do
+      local out = xpu.zeros(n)
+      local total = xpu.parallel_scan(n, out, function(i)
+        return 1 / i
+      end)
+      assert.equal(total, out[n])
+    end
+  end)
+
+  it("gives a team more shared memory than a kernel has by default", function()
+    local sums = xpu.zeros(2, "i64")
+    xpu.parallel_teams({ 2, threads = 1000, independent = true }, function(team, t)
+      local numbers = team:shared(7000, "i64")
+      team:parallel_for(7000, function(i)
+        numbers[i] = i * t
+      end)
+      sums[t] = team:parallel_reduce(7000, function(i)
+        return numbers[7001 - i]
+      end)
+    end)
+    assert.same({ 24503500, 49007000 }, sums:totable())
   end)
 
   it("combines results too large for all warps to share at once", function()
@@ -346,7 +388,7 @@ describe("a GPU launch #cuda", function()
   end)
 end)
 
-describe("a GPU's memory #cuda", function()
+describe("a GPU's memory #gpu", function()
   it("is filled with patterns of any size, to the last byte", function()
     local Odd = xpu.struct({ { bytes = { "u8", 3 } } })
     for _, n in ipairs({ 1, 5461, 5462, 100003 }) do
@@ -377,7 +419,7 @@ describe("a GPU's memory #cuda", function()
   end)
 end)
 
-describe("the GPU benchmark #cuda", function()
+describe("the GPU benchmark #gpu", function()
   it("checks its results and reports both loops", function()
     support.matches(support.command({ support.lua, "tests/bench/gpu.lua", 1001 }), "\ntriad .* of the copy", "\ndot ")
   end)

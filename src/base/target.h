@@ -33,9 +33,12 @@ typedef struct xpu_program {
   bool ordered;            /* partial results must be combined in index order */
   bool by_value;           /* the argument block has a fixed size within the target's limit */
   bool can_fault, prints;
-  bool uneven;    /* iterations may differ widely in cost, or never end */
-  int64_t cost;   /* a guess at the operations in one iteration */
-  int per_thread; /* iterations that a GPU thread takes at a time */
+  bool uneven;  /* iterations may differ widely in cost, or never end */
+  int64_t cost; /* a guess at the operations in one iteration */
+  /* For GPUs. */
+  bool scans, teams;
+  int threads, per_thread; /* in a block, and the iterations that each takes at a time */
+  size_t shared_bytes;     /* of a team's own arrays */
 } xpu_program;
 
 #endif

@@ -1,14 +1,13 @@
 /* What the GPU back end and the GPU frame agree on, beyond abi.h, which comes first.
  *
- * A kernel takes an xpu_gpu_launch and then the argument block or its address. It runs in blocks of
- * XPU_GPU_THREADS threads, and is right for any number of blocks. */
+ * A kernel takes an xpu_gpu_launch and then the argument block or its address. It runs in blocks of the
+ * program's number of threads. */
 #ifndef XPU_PRELUDE_GPU_ABI_H
 #define XPU_PRELUDE_GPU_ABI_H
 
 typedef unsigned long long xpu_gpu_bits;
 
 enum {
-  XPU_GPU_THREADS = 256,
   XPU_GPU_AXES = 8,
   XPU_GPU_PRINT_CAPACITY = 1 << 16,
   /* A fault's site and values, cut into bytes. */
@@ -45,7 +44,9 @@ typedef struct xpu_gpu_launch {
   xpu_gpu_bits iterations;
   xpu_gpu_state *state;
   xpu_gpu_report *report;
-  xpu_slot *partials; /* slot k of block b is at k * blocks + b */
+  /* In a reduction, slot k of block b is at k * blocks + b. In a scan they start as zeros: a counter, and
+   * then for each node of a tree over the tiles a flag and a partial result. */
+  xpu_slot *partials;
   xpu_printed *printed;
   xpu_gpu_bits share;                         /* the most iterations that one block runs: whole tiles */
   xpu_gpu_divisor divisors[XPU_GPU_AXES - 1]; /* by the count of each axis but the first */

@@ -1,6 +1,8 @@
 /* What the code of one iteration asks of a GPU: faults, printing, and whether to give up. CUDA C++. */
 
-enum { XPU_PASSES_PER_POLL = 1024 };
+enum { XPU_WARPS = XPU_THREADS / XPU_WARP, XPU_UNROLL = XPU_PER_THREAD, XPU_PASSES_PER_POLL = 1024 };
+
+#define XPU_INLINED __attribute__((always_inline))
 
 struct xpu_context {
   xpu_gpu_state *state;
@@ -9,7 +11,24 @@ struct xpu_context {
   xpu_slot *copies; /* of accumulated arrays, in the block's shared memory */
   xpu_gpu_bits iteration;
   unsigned passes; /* through loops that may be long */
+  bool failed;
+#if XPU_TEAMS
+  /* In a team's loop, a thread keeps its fault until the team can tell which is the lowest. */
+  bool in_team_loop;
+  xpu_int inner_iteration;
+  xpu_fault fault;
+  unsigned team_passes;
+#endif
 };
+
+#if XPU_TEAMS
+/* Orders the faults of a team's loop. Combining counts as iteration -1 in any thread, so threads break ties.
+ */
+XPU_INLINE xpu_gpu_bits xpu_team_rank(xpu_int iteration) {
+  return ((xpu_gpu_bits)iteration + 1) * XPU_THREADS + threadIdx.x;
+}
+__shared__ xpu_gpu_bits xpu_team_horizon;
+#endif
 
 /* Arrays are in global memory. Not knowing that, the compiler would test the address in every atomic. */
 #define xpu_origin(...) XPU_IN_GLOBAL_MEMORY(xpu_origin(__VA_ARGS__))
@@ -21,10 +40,18 @@ XPU_INLINE bool xpu_beyond_horizon(const xpu_context *cx, xpu_gpu_bits iteration
 }
 
 XPU_INLINE bool xpu_stopped(xpu_context *cx) {
+#if XPU_TEAMS
+  if (!cx->in_team_loop)
+    return ++cx->team_passes % XPU_PASSES_PER_POLL == 0 &&
+           __syncthreads_or(xpu_beyond_horizon(cx, cx->iteration));
+#endif
   if (__builtin_expect(++cx->passes % XPU_PASSES_PER_POLL != 0, 1)) return false;
-  if (!xpu_beyond_horizon(cx, cx->iteration)) return false;
-  cx->passes--; /* so that the thread's next loop asks at once */
-  return true;
+  bool stopped = xpu_beyond_horizon(cx, cx->iteration);
+#if XPU_TEAMS
+  stopped |= xpu_team_rank(cx->inner_iteration) > *(volatile xpu_gpu_bits *)&xpu_team_horizon;
+#endif
+  if (stopped) cx->passes--; /* so that the thread's next loop asks at once */
+  return stopped;
 }
 
 static __device__ XPU_NOINLINE void xpu_offer_fault(xpu_gpu_state *state, xpu_gpu_report *report,
@@ -46,6 +73,14 @@ static __device__ XPU_NOINLINE void xpu_offer_fault(xpu_gpu_state *state, xpu_gp
 
 XPU_INLINE void xpu_report(xpu_context *cx, xpu_int iteration, xpu_int site, xpu_slot a, xpu_slot b,
                            xpu_slot c) {
+#if XPU_TEAMS
+  if (cx->in_team_loop) {
+    if (xpu_team_rank(iteration) < atomicMin(&xpu_team_horizon, xpu_team_rank(iteration)))
+      cx->fault = {iteration, site, {a, b, c}};
+    return;
+  }
+  iteration = (xpu_int)cx->iteration;
+#endif
   xpu_offer_fault(cx->state, cx->report, iteration, site, a.i, b.i, c.i);
 }
 
@@ -55,7 +90,7 @@ XPU_INLINE void xpu_print(xpu_context *cx, xpu_int iteration, xpu_int site, int 
   if (at == 0) cx->report->state_changed = 1;
   if (at >= XPU_GPU_PRINT_CAPACITY) return;
   xpu_printed *record = &cx->printed[at];
-  record->iteration = iteration;
+  record->iteration = XPU_TEAMS ? (xpu_int)cx->iteration : iteration;
   record->site = site;
   for (int k = 0; k < count; k++) record->values[k] = values[k];
 }

@@ -4,6 +4,7 @@
 #define XPU_GRID_CONSTANT
 #define XPU_NOINLINE __attribute__((noinline))
 #define XPU_SHUFFLE(value, lane) __shfl(value, lane)
+#define XPU_SHUFFLE_UP(value, distance) __shfl_up(value, distance)
 #define XPU_SHUFFLE_DOWN(value, distance) __shfl_down(value, distance)
 #define XPU_IN_GLOBAL_MEMORY(pointer) ((char *)(XPU_GLOBAL_SPACE char *)(xpu_gpu_bits)(pointer))
 #define XPU_ASSUME_SHARED(pointer) __builtin_assume(__builtin_amdgcn_is_shared(pointer))
@@ -17,6 +18,7 @@
 #define XPU_GRID_CONSTANT __grid_constant__
 #define XPU_NOINLINE __noinline__
 #define XPU_SHUFFLE(value, lane) __shfl_sync(~0u, value, lane)
+#define XPU_SHUFFLE_UP(value, distance) __shfl_up_sync(~0u, value, distance)
 #define XPU_SHUFFLE_DOWN(value, distance) __shfl_down_sync(~0u, value, distance)
 #define XPU_IN_GLOBAL_MEMORY(pointer) ((char *)__cvta_global_to_generic((xpu_gpu_bits)(pointer)))
 #define XPU_ASSUME_SHARED(pointer) __builtin_assume(__isShared(pointer))

@@ -16,7 +16,7 @@ struct standin_triple {
 extern "C" {
 extern standin_triple threadIdx, blockIdx, blockDim, gridDim;
 extern unsigned warpSize;
-void standin_barrier();
+bool standin_barrier(bool vote);
 unsigned long long standin_shuffle(unsigned long long mask, unsigned long long value, unsigned lane);
 extern char __start_standin_shared[] __attribute__((visibility("hidden")));
 extern char __stop_standin_shared[] __attribute__((visibility("hidden")));
@@ -55,7 +55,8 @@ static inline unsigned long long __umul64hi(unsigned long long a, unsigned long 
 static inline void *__cvta_global_to_generic(__SIZE_TYPE__ address) { return (void *)address; }
 #define __builtin_assume(condition) ((void)0)
 
-static inline void __syncthreads() { standin_barrier(); }
+static inline void __syncthreads() { standin_barrier(false); }
+static inline int __syncthreads_or(int vote) { return standin_barrier(vote); }
 static inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 template <class T> static inline T standin_shuffle_value(unsigned long long mask, T value, unsigned lane) {
   return standin_bits<T>(standin_shuffle(mask, standin_bits<unsigned long long>(value), lane % warpSize));

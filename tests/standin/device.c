@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -35,13 +36,14 @@ typedef struct fiber {
 /* Kernels link against these and the two functions named standin_*. */
 triple threadIdx, blockIdx, blockDim, gridDim;
 unsigned warpSize;
-_Alignas(16) char standin_dynamic_shared[MAX_SHARED_BYTES];
+_Alignas(64) char standin_dynamic_shared[MAX_SHARED_BYTES];
 
 static fiber fibers[MAX_THREADS], *current;
 static char stacks[MAX_THREADS][STACK_BYTES];
 static jmp_buf scheduler;
 static void (*run_thread)(const char *packed);
 static const char *packed;
+static bool votes_cast, votes_counted;
 
 static _Noreturn void fail(const char *cause) {
   fprintf(stderr, "CUDA stand-in: %s\n", cause);
@@ -53,7 +55,12 @@ static void yield(int state) {
   if (!_setjmp(current->resume)) _longjmp(scheduler, 1);
 }
 
-void standin_barrier(void) { yield(AT_BARRIER); }
+/* Returns whether any thread of the block came with a true vote. */
+bool standin_barrier(bool vote) {
+  votes_cast |= vote;
+  yield(AT_BARRIER);
+  return votes_counted;
+}
 
 uint64_t standin_shuffle(uint64_t mask, uint64_t value, unsigned source) {
   current->mask = mask;
@@ -114,6 +121,8 @@ static void run_block(unsigned threads, bool backwards) {
   unsigned warps = (threads + warpSize - 1) / warpSize;
   for (unsigned ended = 0; ended < threads; backwards = !backwards) {
     if (ended) fail("some threads of a block ended while others wait at a barrier");
+    votes_counted = votes_cast;
+    votes_cast = false;
     for (unsigned k = 0; k < threads; k++) fibers[k].state = RUNNABLE;
     for (unsigned k = 0; k < warps; k++) {
       unsigned first = warpSize * (backwards ? warps - 1 - k : k);
@@ -141,6 +150,7 @@ static void run(const request *order) {
     /* The first, and then the others from the last down. */
     blockIdx = index_in(gridDim, (blocks - k) % blocks);
     start_block();
+    memset(standin_dynamic_shared, 0xa5, order->shared_bytes);
     run_block(threads, k % 2);
   }
   send(CHANNEL_FD, "", 1, 0);

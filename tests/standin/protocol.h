@@ -34,7 +34,7 @@ typedef struct request {
   enum { MAP, UNMAP, LOAD, UNLOAD, RUN } kind;
   uint64_t address, size; /* MAP, UNMAP */
   void *library;          /* UNLOAD, RUN */
-  unsigned grid[3], block[3], warp_size;
+  unsigned grid[3], block[3], warp_size, shared_bytes;
   _Alignas(16) char data[]; /* a path to LOAD, or the parameters to RUN with */
 } request;
 

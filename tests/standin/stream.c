@@ -178,6 +178,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                    .library = module->kernel.library,
                    .grid = {grid_x, grid_y, grid_z},
                    .block = {block_x, block_y, block_z},
+                   .shared_bytes = shared_bytes,
                    .warp_size = strncmp(module->tail.amd_architecture, "gfx9", 4) == 0 ? 64 : 32};
   size_t size = pack(&module->kernel.layout, values, NULL);
   if (!fits(&order) || shared_bytes > module->shared_limit || size > MAX_PARAMETER_BYTES || (size && !values))

@@ -15,7 +15,8 @@ enum { GPU_CUDA_CONSTANTS(OWN_CONSTANT) };
 enum {
   LEAST_ARCHITECTURE = 70, /* for __grid_constant__ */
   MAX_ARCHITECTURES = 64,
-  SHARED_BYTES = 48 << 10, /* that a kernel may have without asking */
+  UNASKED_SHARED_BYTES = 32 << 10, /* fit in the default 48 KiB beside a kernel's static ones */
+  MOST_SHARED_BYTES = 227 << 10,   /* of any GPU so far */
   PARAMETER_BYTES = 4096,
   MORE_PARAMETER_BYTES = 32764,
   MORE_PARAMETERS_SINCE = 12010
@@ -55,7 +56,7 @@ static void pop_context(gpu_device *device) {
 }
 
 static gpu_status allow_shared(const gpu_device *device, gpu_function function, unsigned bytes) {
-  return bytes > SHARED_BYTES
+  return bytes > UNASKED_SHARED_BYTES
              ? device->driver->set_function_attribute(function, GPU_DYNAMIC_SHARED_LIMIT, (int)bytes)
              : 0;
 }
@@ -67,7 +68,7 @@ static void describe(const gpu_vendor *vendor, int architecture, bool portable, 
               (!present || vendor->driver_loaded.version >= MORE_PARAMETERS_SINCE);
   *target = (xpu_target){.dialect = XPU_DIALECT_CUDA,
                          .warp_size = 32,
-                         .shared_limit = SHARED_BYTES,
+                         .shared_limit = MOST_SHARED_BYTES,
                          .argument_limit = gpu_argument_limit(more ? MORE_PARAMETER_BYTES : PARAMETER_BYTES)};
   snprintf(target->architecture, sizeof target->architecture, "%s%d",
            portable ? vendor->portable_prefix : "sm_", architecture);
@@ -75,9 +76,10 @@ static void describe(const gpu_vendor *vendor, int architecture, bool portable, 
 
 static bool target_of_device(const gpu_device *device, const int *known, xpu_target *target,
                              xpu_error *error) {
-  int major = 0, minor = 0, best = 0;
+  int major = 0, minor = 0, shared = 0, best = 0;
   gpu_status status = device->driver->device_attribute(&major, GPU_MAJOR, device->handle);
   if (!status) status = device->driver->device_attribute(&minor, GPU_MINOR, device->handle);
+  if (!status) status = device->driver->device_attribute(&shared, GPU_SHARED_LIMIT, device->handle);
   if (!gpu_check(device->vendor, status, "describe the device", error)) return false;
   int own = 10 * major + minor;
   for (const int *next = known; *next && *next <= own; next++) best = *next;
@@ -85,6 +87,7 @@ static bool target_of_device(const gpu_device *device, const int *known, xpu_tar
     return xpu_fail(error, "%s (sm_%d) is too old: with %s, xpu needs sm_%d or later", device->base.name, own,
                     device->vendor->rtc_loaded.path, *known);
   describe(device->vendor, best, best != own, true, target);
+  target->shared_limit = (size_t)shared;
   return true;
 }
 

@@ -18,13 +18,19 @@ struct xpu_module {
   gpu_function function;
 };
 
-static bool load(gpu_device *device, xpu_module *module, const char *symbol, const void *image,
+static gpu_status allow_shared(const gpu_device *device, const xpu_module *module, unsigned bytes) {
+  return device->vendor->allow_shared ? device->vendor->allow_shared(device, module->function, bytes) : 0;
+}
+
+static bool load(gpu_device *device, xpu_module *module, const xpu_program *program, const void *image,
                  xpu_error *error) {
   const gpu_driver *driver = device->driver;
   gpu_status status = driver->load_module(&module->handle, image);
-  if (!status && (status = driver->find_function(&module->function, module->handle, symbol)))
-    driver->unload_module(module->handle);
-  return gpu_check(device->vendor, status, "load the kernel", error);
+  if (!gpu_check(device->vendor, status, "load the kernel", error)) return false;
+  status = driver->find_function(&module->function, module->handle, program->symbol);
+  if (!status) status = allow_shared(device, module, (unsigned)program->shared_bytes);
+  if (status) driver->unload_module(module->handle);
+  return gpu_check(device->vendor, status, "prepare the kernel", error);
 }
 
 xpu_module *gpu_load(xpu_device *base, const xpu_program *program, const xpu_binary *binary,
@@ -32,7 +38,7 @@ xpu_module *gpu_load(xpu_device *base, const xpu_program *program, const xpu_bin
   xpu_module *module = malloc(sizeof *module);
   if (!module) return xpu_fail_memory(error, "out of memory for the kernel"), NULL;
   gpu_device *device = gpu_enter(base, error);
-  if (device && gpu_leave(device, load(device, module, program->symbol, binary->data, error))) return module;
+  if (device && gpu_leave(device, load(device, module, program, binary->data, error))) return module;
   free(module);
   return NULL;
 }
@@ -56,13 +62,27 @@ static xpu_gpu_divisor divisor_of(uint64_t count) {
   return (xpu_gpu_divisor){multiplier, (unsigned)(((multiplier - 1) >> 32) + 1), shift};
 }
 
+/* The iterations that a block takes at a time. */
+static uint64_t tile_of(const xpu_program *program) {
+  return program->teams ? 1 : (uint64_t)program->threads * (uint64_t)program->per_thread;
+}
+
+/* The bytes that blocks pass to each other. A scan's tree has 32 or more children to a node, and under 16
+ * levels. */
+static size_t partials_of(const xpu_launch *launch, unsigned blocks) {
+  const xpu_program *program = launch->program;
+  if (!program->scans) return sizeof(xpu_slot) * (size_t)program->accumulators * blocks;
+  uint64_t tiles = divide_up((uint64_t)launch->iterations, tile_of(program));
+  return sizeof(xpu_slot) * (1 + (tiles + tiles / 31 + 16) * (1 + (size_t)program->accumulators));
+}
+
 /* Splits the range among blocks, and returns how many there are. */
 static unsigned divide_range(const gpu_device *device, const xpu_launch *launch, xpu_gpu_launch *header) {
   if (launch->iterations == 0) return 1;
   const xpu_axis *axes = (const xpu_axis *)launch->block;
   for (int axis = 1; axis < launch->program->rank; axis++)
     header->divisors[axis - 1] = divisor_of((uint64_t)axes[axis].count);
-  uint64_t tile = (uint64_t)XPU_GPU_THREADS * (uint64_t)launch->program->per_thread;
+  uint64_t tile = tile_of(launch->program);
   uint64_t tiles = divide_up(header->iterations, tile);
   uint64_t tiles_each = divide_up(tiles, (uint64_t)device->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
   header->share = tiles_each * tile;
@@ -72,13 +92,16 @@ static unsigned divide_range(const gpu_device *device, const xpu_launch *launch,
 /* The stream puts each upload after the previous launch, so one buffer serves every argument block. */
 static bool provide_buffers(gpu_device *device, const xpu_launch *launch, unsigned blocks, xpu_error *error) {
   const xpu_program *program = launch->program;
-  size_t partials = sizeof(xpu_slot) * (size_t)program->accumulators * blocks;
+  size_t partials = partials_of(launch, blocks);
   size_t report = sizeof(xpu_gpu_report) + sizeof(xpu_slot) * (size_t)program->results;
   size_t printed = program->prints ? sizeof(xpu_printed) * XPU_GPU_PRINT_CAPACITY : 0;
   if (!gpu_reserve(device, &device->partials, partials, false, error) ||
       !gpu_reserve(device, &device->report, report, true, error) ||
       !gpu_reserve(device, &device->printed, printed, false, error))
     return false;
+  gpu_status status =
+      program->scans ? device->driver->fill(device->partials.address, 0, partials, device->stream) : 0;
+  if (!gpu_check(device->vendor, status, "prepare the scan", error)) return false;
   return program->by_value ||
          (gpu_reserve(device, &device->arguments, launch->block_size, false, error) &&
           gpu_send(device, device->arguments.address, launch->block, launch->block_size, error));
@@ -143,8 +166,9 @@ static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch
   ((xpu_gpu_report *)device->report.host)->state_changed = 0;
 
   void *parameters[] = {&header, program->by_value ? (void *)launch->block : &device->arguments.address};
-  gpu_status status = device->driver->launch(module->function, blocks, 1, 1, XPU_GPU_THREADS, 1, 1, 0,
-                                             device->stream, parameters, NULL);
+  gpu_status status =
+      device->driver->launch(module->function, blocks, 1, 1, (unsigned)program->threads, 1, 1,
+                             (unsigned)program->shared_bytes, device->stream, parameters, NULL);
   if (!gpu_check(device->vendor, status, "launch the kernel", error)) return false;
   /* A kernel that may never end is waited for, so that Ctrl-C is reported by its own launch. */
   bool eventful = program->can_fault || program->prints || program->results || program->uneven;
@@ -158,14 +182,13 @@ static bool run_native(gpu_device *device, const xpu_module *module, xpu_launch 
   if (!parameters) return xpu_fail_memory(error, "out of memory for the kernel's arguments");
   for (int k = 0; k < native->parameter_count; k++)
     parameters[k] = (void *)(launch->block + native->parameters[k].offset);
-  const gpu_vendor *vendor = device->vendor;
-  gpu_status status =
-      vendor->allow_shared ? vendor->allow_shared(device, module->function, native->shared_bytes) : 0;
+  gpu_status status = allow_shared(device, module, native->shared_bytes);
   if (!status)
     status = device->driver->launch(module->function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                                     native->shared_bytes, device->stream, parameters, NULL);
   free(parameters);
-  return gpu_check(vendor, status, "launch the kernel with this grid, block and shared memory", error);
+  return gpu_check(device->vendor, status, "launch the kernel with this grid, block and shared memory",
+                   error);
 }
 
 bool gpu_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu_error *error) {

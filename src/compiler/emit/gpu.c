@@ -1,43 +1,99 @@
-/* The frame of a GPU kernel. The code is in the preludes; this chooses how it is set up for one kernel. */
+/* The frame of a GPU kernel. The code is in the preludes; this picks those that a kernel needs, and the shape
+ * of its blocks. */
 #include "compiler/emit/frame.h"
-#include "prelude/gpu_abi.h"
 
-static const char abi[] = {
+static const char abi_text[] = {
 #include "prelude/gpu_abi.h.inc"
 };
-static const char vendor[] = {
+static const char vendor_text[] = {
 #include "prelude/gpu_vendor.h.inc"
 };
-static const char support[] = {
+static const char support_text[] = {
 #include "prelude/gpu_support.h.inc"
 };
-static const char atomics[] = {
+static const char atomic_text[] = {
 #include "prelude/gpu_atomic.h.inc"
 };
-static const char entry[] = {
+static const char collective_text[] = {
+#include "prelude/gpu_collective.h.inc"
+};
+static const char team_text[] = {
+#include "prelude/gpu_team.h.inc"
+};
+static const char monoid_text[] = {
+#include "prelude/gpu_monoid.h.inc"
+};
+static const char team_loop_text[] = {
+#include "prelude/gpu_team_loop.h.inc"
+};
+static const char range_text[] = {
+#include "prelude/gpu_range.h.inc"
+};
+static const char reduce_text[] = {
+#include "prelude/gpu_reduce.h.inc"
+};
+static const char scan_text[] = {
+#include "prelude/gpu_scan.h.inc"
+};
+static const char entry_text[] = {
 #include "prelude/gpu_entry.h.inc"
 };
 
-/* A cheap iteration waits for memory, so a thread takes several and has all their loads in flight at once.
- * For a dear one that would only cost registers and compile time. */
-enum { CHEAP_COST = 64, CHEAP_PER_THREAD = 4 };
+enum { USUAL_THREADS = 256, MOST_THREADS = 1024, CHEAP_COST = 64 };
 
-void emit_gpu_before(const emit_frame *frame) {
-  xpu_program *program = frame->program;
-  bool cheap = program->cost <= CHEAP_COST && !program->uneven && !program->prints;
-  program->per_thread = cheap ? CHEAP_PER_THREAD : 1;
-  int64_t words = program->by_value ? (frame->kernel->block_size + 7) / 8 : 0;
-  xpu_text_printf(frame->out,
-                  "#define XPU_WARP %d\n#define XPU_PER_THREAD %d\n#define XPU_BLOCK_WORDS "
-                  "%lld\n%s%s%s%sXPU_BEGIN_UNMARKED\n",
-                  frame->target->warp_size, program->per_thread, (long long)words, abi, vendor, support,
-                  atomics);
-  xpu_text_printf(frame->notes, "runs in blocks of %d GPU threads, each taking %d iteration%s at a time\n",
-                  XPU_GPU_THREADS, program->per_thread, cheap ? "s" : "");
+static int threads_of(const emit_frame *frame) {
+  int asked = frame->kernel->team_threads, warp = frame->target->warp_size;
+  if (asked == 0) return USUAL_THREADS;
+  return asked < MOST_THREADS ? (asked + warp - 1) / warp * warp : MOST_THREADS;
+}
+
+/* A cheap iteration waits for memory, so a thread takes several and has all their loads in flight at once.
+ * For a dear one that would only cost registers and compile time. A scan also waits for other tiles. */
+static int iterations_per_thread(const emit_frame *frame) {
+  const xpu_program *program = frame->program;
+  if (frame->kernel->teams || program->cost > CHEAP_COST || program->uneven || program->prints) return 1;
+  return program->scans && program->accumulators == 1 ? 8 : 4;
+}
+
+static void describe(const emit_frame *frame) {
+  const xpu_program *program = frame->program;
+  if (program->teams)
+    xpu_text_printf(frame->notes, "each team is a block of %d GPU threads\n", program->threads);
+  else
+    xpu_text_printf(frame->notes, "runs in blocks of %d GPU threads, each taking %d iteration%s at a time\n",
+                    program->threads, program->per_thread, program->per_thread > 1 ? "s" : "");
   xpu_text_printf(frame->notes, "its arguments go %s\n",
                   program->by_value ? "by value" : "through a device buffer");
 }
 
+void emit_gpu_before(const emit_frame *frame) {
+  const ir_kernel *kernel = frame->kernel;
+  xpu_program *program = frame->program;
+  program->scans = kernel->loop.store != NULL;
+  program->teams = kernel->teams;
+  program->shared_bytes = (size_t)kernel->shared_bytes;
+  program->threads = threads_of(frame);
+  program->per_thread = iterations_per_thread(frame);
+  describe(frame);
+
+  long long words = program->by_value ? (kernel->block_size + 7) / 8 : 0;
+  xpu_text_printf(frame->out,
+                  "#define XPU_WARP %d\n#define XPU_THREADS %d\n#define XPU_PER_THREAD %d\n"
+                  "#define XPU_BLOCK_WORDS %lld\n",
+                  frame->target->warp_size, program->threads, program->per_thread, words);
+  xpu_text_printf(frame->out, "%s%s%s%s%s%sXPU_BEGIN_UNMARKED\n", abi_text, vendor_text, support_text,
+                  atomic_text, kernel->teams || kernel->loop.combine ? collective_text : "",
+                  kernel->teams ? team_text : "");
+  xpu_text_printf(frame->team_loop, "XPU_END_UNMARKED\n%s%sXPU_BEGIN_UNMARKED\n", monoid_text,
+                  team_loop_text);
+}
+
 void emit_gpu_after(const emit_frame *frame) {
-  xpu_text_printf(frame->out, "XPU_END_UNMARKED\n%sXPU_BEGIN_UNMARKED\n", entry);
+  const ir_loop *loop = &frame->kernel->loop;
+  xpu_text_printf(frame->out, "XPU_END_UNMARKED\n%s%s%s%sXPU_BEGIN_UNMARKED\n",
+                  loop->combine ? monoid_text : "", range_text,
+                  loop->store     ? scan_text
+                  : loop->combine ? reduce_text
+                                  : "",
+                  entry_text);
 }
