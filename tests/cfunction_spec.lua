@@ -51,6 +51,28 @@ describe("xpu.cfunction", function()
     assert.same({ { x = -1, id = 9 }, { x = -1, id = 9 } }, points:totable())
   end)
 
+  it("calls its structs what its prototype calls them", function()
+    local Vec = xpu.struct({ { x = "f64" }, { y = "f32" } })
+    local Body = xpu.struct({ { pos = Vec }, { id = "i32" } })
+    local shift = xpu.cfunction({
+      name = "shift", args = { "f64", { Body }, Vec }, returns = Vec,
+      source = [[/* shift(by) */ Point shift(double by, const struct Body *body, Point p) {
+        p.x += by * body->pos.x + body->id;
+        return p;
+      }]],
+    })
+    local own = xpu.cfunction({
+      name = "own", args = { Vec }, returns = "f64",
+      source = "typedef struct { double u; float v; } pair; double own(pair p) { return p.u * p.v; }",
+    })
+    local bodies = xpu.full(Body({ pos = { x = 2 }, id = 5 }), 3, Body)
+    assert.equal(60, xpu.parallel_reduce(3, function(i) return own(shift(i, bodies[i], Vec({ x = 1, y = 2 }))) end))
+    local misfit = xpu.cfunction({
+      name = "misfit", args = { Body }, source = "struct small { char c; }; void misfit(struct small s) {}",
+    })
+    support.fails(function() xpu.parallel_for(1, function() misfit(bodies[1]) end) end, "another_size")
+  end)
+
   it("reports C that does not compile, and stays usable", function()
     support.fails(function()
       local broken = xpu.cfunction({ name = "broken", args = {}, returns = "f64",

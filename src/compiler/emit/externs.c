@@ -1,6 +1,7 @@
 /* Calls of the user's C functions. Each call goes through a wrapper that takes and returns scalars, so that
  * the user's headers, types and source can come after everything else. */
 #include "compiler/emit/emitter.h"
+#include "compiler/emit/prototype.h"
 
 #include <string.h>
 
@@ -93,21 +94,21 @@ static bool is_free_identifier(const char *name) {
 typedef struct declarer {
   emitter *e;
   XPU_LIST(const xpu_type *) structs;
+  XPU_LIST(const char *) names; /* of the user's, that have been declared */
 } declarer;
 
-/* Declares a struct on first use, and under its own name too if C can spell that and it is still free. */
-static const char *type_name(declarer *d, const xpu_type *type) {
+/* Returns whether the name was free. */
+static bool take_name(declarer *d, const char *name) {
+  for (int k = 0; k < d->names.count; k++)
+    if (strcmp(d->names.at[k], name) == 0) return false;
+  XPU_PUSH(d->e->arena, d->names, name);
+  return is_free_identifier(name);
+}
+
+static const char *type_name(declarer *d, const xpu_type *type);
+
+static const char *members(declarer *d, const xpu_type *type) {
   emitter *e = d->e;
-  if (type->kind == XPU_FIXED_ARRAY) return type_name(d, type->element);
-  if (xpu_is_scalar(type))
-    return type->kind == XPU_I64    ? "int64_t"
-           : type->kind == XPU_BOOL ? "xpu_bool"
-                                    : emit_kind_type(type->kind);
-  bool named = is_free_identifier(type->name);
-  for (int k = 0; k < d->structs.count; k++) {
-    if (d->structs.at[k] == type) return EMIT_FORMAT(e, "xpu_struct%d", k);
-    named &= strcmp(d->structs.at[k]->name, type->name) != 0;
-  }
   xpu_text fields = {.arena = e->arena};
   for (const xpu_field *field = type->fields; field < type->fields + type->count; field++) {
     const char *name = is_free_identifier(field->name)
@@ -119,11 +120,40 @@ static const char *type_name(declarer *d, const xpu_type *type) {
       xpu_text_printf(&fields, "[%lld]", (long long)inner->count);
     xpu_text_printf(&fields, ";\n");
   }
-  const char *name = EMIT_FORMAT(e, "xpu_struct%d", d->structs.count);
+  return fields.data;
+}
+
+/* Declares a struct on first use, and under its own name too if C can spell that and it is still free. */
+static const char *type_name(declarer *d, const xpu_type *type) {
+  emitter *e = d->e;
+  if (type->kind == XPU_FIXED_ARRAY) return type_name(d, type->element);
+  if (xpu_is_scalar(type))
+    return type->kind == XPU_I64    ? "int64_t"
+           : type->kind == XPU_BOOL ? "xpu_bool"
+                                    : emit_kind_type(type->kind);
+  for (int k = 0; k < d->structs.count; k++)
+    if (d->structs.at[k] == type) return EMIT_FORMAT(e, "xpu_struct%d", k);
+  const char *fields = members(d, type), *name = EMIT_FORMAT(e, "xpu_struct%d", d->structs.count);
   XPU_PUSH(e->arena, d->structs, type);
-  xpu_text_printf(&e->source, "typedef struct %s {\n%s} %s%s%s;\n", named ? type->name : name,
-                  fields.length ? fields.data : "", name, named ? ", " : "", named ? type->name : "");
+  bool named = take_name(d, type->name);
+  xpu_text_printf(&e->source, "typedef struct %s {\n%s} %s%s%s;\n", named ? type->name : name, fields, name,
+                  named ? ", " : "", named ? type->name : "");
   return name;
+}
+
+/* The type of an argument, or of the result for -1, as the function's source spells it. */
+static const char *passed_type(declarer *d, const ir_extern *external, int argument) {
+  emitter *e = d->e;
+  const xpu_type *type = argument < 0 ? external->returns : external->arguments[argument].type;
+  if (!type || xpu_is_scalar(type)) return type ? type_name(d, type) : "void";
+  emit_struct_name spelled = emit_find_struct_name(e->arena, external, argument);
+  if (!spelled.name || !is_free_identifier(spelled.name)) return type_name(d, type);
+  if (!spelled.defined && strcmp(spelled.name, type->name) == 0) return type_name(d, type);
+  if (take_name(d, spelled.name) && !spelled.defined) {
+    const char *fields = members(d, type);
+    xpu_text_printf(&e->source, "typedef struct %s {\n%s} %s;\n", spelled.name, fields, spelled.name);
+  }
+  return EMIT_FORMAT(e, "%s%s", spelled.tagged ? "struct " : "", spelled.name);
 }
 
 static void read_operand(wrapper *w, const char *object, const xpu_type *scalar, size_t offset) {
@@ -142,6 +172,13 @@ static const char *function_name(emitter *e, const ir_extern *external) {
              : EMIT_FORMAT(e, "%s_", emit_identifier(e, external->name, "function"));
 }
 
+/* The source may have defined the struct itself. */
+static void check_size(wrapper *w, const char *spelled, const xpu_type *type) {
+  xpu_text_printf(w->out,
+                  "  { typedef char the_struct_has_another_size_in_Lua[sizeof(%s) == %zu ? 1 : -1]; }\n",
+                  spelled, type->size);
+}
+
 static void define_wrapper(declarer *d, const ir_inst *call) {
   emitter *e = d->e;
   const ir_extern *external = call->external;
@@ -152,7 +189,8 @@ static void define_wrapper(declarer *d, const ir_inst *call) {
   xpu_text_printf(w.out, " {\n");
   for (int k = 0; k < external->argument_count; k++) {
     const ir_extern_argument *argument = &external->arguments[k];
-    const char *type = type_name(d, argument->type);
+    const char *type = passed_type(d, external, k);
+    if (!xpu_is_scalar(argument->type)) check_size(&w, type, argument->type);
     xpu_text_printf(&passed, "%s%s", k ? ", " : "",
                     argument->pointer ? emit_spell(e, e->dialect->pointer_cast, &type, "", "") : "*");
     if (argument->pointer && !argument->copied) {
@@ -163,8 +201,9 @@ static void define_wrapper(declarer *d, const ir_inst *call) {
     each_scalar_of_argument(&w, k, read_operand);
     xpu_text_printf(&passed, "xpu_argument%d", k);
   }
-  const char *receiver =
-      external->returns ? EMIT_FORMAT(e, "%s xpu_returned = ", type_name(d, external->returns)) : "";
+  const char *returned = passed_type(d, external, -1),
+             *receiver = external->returns ? EMIT_FORMAT(e, "%s xpu_returned = ", returned) : "";
+  if (external->returns && !xpu_is_scalar(external->returns)) check_size(&w, returned, external->returns);
   xpu_text_printf(w.out, "  %s%s);\n", receiver, passed.data);
   each_result(&w, write_result);
   xpu_text_printf(w.out, "}\n");
@@ -174,10 +213,9 @@ static void define_wrapper(declarer *d, const ir_inst *call) {
 static void declare_function(declarer *d, const ir_extern *external) {
   emitter *e = d->e;
   xpu_text prototype = {.arena = e->arena};
-  xpu_text_printf(&prototype, "%s (%s)(", external->returns ? type_name(d, external->returns) : "void",
-                  function_name(e, external));
+  xpu_text_printf(&prototype, "%s (%s)(", passed_type(d, external, -1), function_name(e, external));
   for (int k = 0; k < external->argument_count; k++)
-    xpu_text_printf(&prototype, "%s%s%s", k ? ", " : "", type_name(d, external->arguments[k].type),
+    xpu_text_printf(&prototype, "%s%s%s", k ? ", " : "", passed_type(d, external, k),
                     external->arguments[k].pointer ? " *" : "");
   bool has_header = external->include && *external->include;
   if (!has_header && !(external->source && *external->source))
