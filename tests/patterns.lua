@@ -34,6 +34,8 @@ local loops = {
   { "for k = $e, 9, $d do", "end" },
   { "for k = $v + p.f, 6 do", "end" },
   { "do local k = $e while k <= $e do", "k = k + $d end end" },
+  { "do local k = p.c + 1 while k < $e do", "k = k * 2 end end" },
+  { "do local k = $e while k > 0 do", "k = k // 2 end end" },
   { "do local k = $e repeat", "k = k - 1 until k < $c end" },
   { "do local k = $e for q = 1, p.m do", "k = k + 1 end end" },
   { "do local k = $e for q = 1, 3 do", "if $t then k = k + 2 end end end" },
@@ -149,6 +151,13 @@ local function brute_force(source, axes, ...)
   return racy, outside
 end
 
+--- The same iterations with a team for each `i`, which conflict in just the same cases.
+local function in_teams(kernel, first, last, step)
+  return function(team, i)
+    team:parallel_for(xpu.range(first, last, step), function(j) kernel(i, j) end)
+  end
+end
+
 --- Judges one seed's kernel at several launches, and adds to `tally`. Raises an error for any unsound verdict.
 function patterns.compare(seed, tally)
   math.randomseed(seed)
@@ -166,7 +175,9 @@ function patterns.compare(seed, tally)
       range[axis] = xpu.range(table.unpack(axes[axis]))
     end
     local racy, outside = brute_force(traced, axes, a, b, p, data, wide, out)
-    local accepted, result = pcall(xpu.inspect, range, chunk(a, b, p, data, wide, out))
+    local kernel = chunk(a, b, p, data, wide, out)
+    if rank == 2 and launch == 4 then range, kernel = range[1], in_teams(kernel, table.unpack(axes[2])) end
+    local accepted, result = pcall(xpu.inspect, range, kernel)
     local label = ("seed %d, launch %d:\n%s\n"):format(seed, launch, real)
     assert(accepted or result:find("possible race"), label .. tostring(result))
     -- A launch that faults may be stopped before the accesses that would conflict.

@@ -70,12 +70,23 @@ describe("the proof of ownership #once #compiled", function()
         i = i + h
       end
     end },
+    { "an insertion sort of each row", n, function(i)
+      local row = (i - 1) * float_m
+      for j = 2, m do
+        while j > 1 and flat[row + j - 1] > flat[row + j] do
+          flat[row + j - 1], flat[row + j], j = flat[row + j], flat[row + j - 1], j - 1
+        end
+      end
+    end },
     { "blocks with a short last one", 10, function(b)
       for j = (b - 1) * 7 + 1, math.min(b * 7, n) do halve(x, j) end
     end },
     { "pairs", n, function(i) y[2 * i], y[2 * i - 1] = y[2 * i - 1], y[2 * i] end },
     { "a stepped range", range(2, n - 1, 2), function(i) x[i] = x[i - 1] + x[i + 1] end },
     { "red-black by a test", interior, function(i, j) if (i + j) % 2 == colour then relax(i, j) end end },
+    { "red-black on a torus", { n, m }, function(i, j)
+      if (i ~ j) & 1 == colour then a[i][j] = a[i % n + 1][j] * a[i][j == 1 and m or j - 1] end
+    end },
     { "red-black by arithmetic", { range(2, n - 1), range(2, m // 2 - 1) }, function(i, j)
       relax(i, 2 * j - (i + colour) % 2)
     end },
@@ -130,6 +141,7 @@ describe("the proof of ownership #once #compiled", function()
 
   local refused = {
     { "a stencil in place", interior, relax },
+    { "red-black on a torus of odd size", n - 1, function(i) if i % 2 == 1 then x[i] = x[i % (n - 1) + 1] end end },
     { "a recurrence", range(2, n), function(i) x[i] = x[i] + x[i - 1] end },
     { "rows that overlap", { n - 1, m + 1 }, flattened },
     { "a reversal over the whole range", n, reverse },
@@ -149,7 +161,11 @@ describe("the proof of ownership #once #compiled", function()
     { "an update and a store", n, function(i) if i == 1 then x[1] = 0 else x[1] = x[1] + 1 end end },
     { "a counter whose value is used", n, function(i) index[1] = index[1] + 1; x[index[1]] = i end },
     { "a sum with a limit", n, function(i) if x[1] < 10 then x[1] = x[1] + y[i] end end },
-    { "a sum that is asserted on", n, function(i) local sum = x[1] + y[i]; if sum > 9 then error("full") end x[1] = sum end },
+    { "a sum that is asserted on", n, function(i)
+      local sum = x[1] + y[i]
+      if sum > 9 then error("full") end
+      x[1] = sum
+    end },
     { "a maximum with its place", n, function(i) if y[i] > x[1] then x[1], index[1] = y[i], i end end },
     { "a maximum of something else", n, function(i) if y[i] > x[1] then x[1] = y[i + 1] end end },
     { "updates at once of places that may be one", n, function(i)
@@ -210,6 +226,123 @@ describe("the proof of ownership #once #compiled", function()
     local tally = patterns.compare_all(1, 250)
     assert.is_true(tally.racy > 100 and tally.faulty > 100)
     assert.is_true(tally.accepted > 6 * tally.refused)
+  end)
+end)
+
+describe("the proof for teams and scans #once #compiled", function()
+  local n, k = 40, 3
+  local a, b, c, x, sums = xpu.zeros(n, n), xpu.zeros(n, n), xpu.zeros(n, n), xpu.zeros(n), xpu.zeros(n)
+  local bytes, bins = xpu.zeros(n, n, "u8"), xpu.zeros(256, "i64")
+  local tiles, tile = { n // 8, n // 8 }, { 8, 8 }
+
+  local accepted = {
+    { "a transposition with short tiles", { 3, 3 }, function(team, p, q)
+      local held = team:shared(16, 16)
+      team:parallel_for({ math.min(16, n - 16 * p + 16), math.min(16, n - 16 * q + 16) }, function(i, j)
+        held[j][i] = a[16 * p - 16 + i][16 * q - 16 + j]
+      end)
+      team:parallel_for({ 16, 16 }, function(i, j)
+        local row, column = 16 * q - 16 + i, 16 * p - 16 + j
+        if row <= n and column <= n then b[row][column] = held[i][j] end
+      end)
+    end },
+    { "a tiled product", tiles, function(team, p, q)
+      local left, right = team:shared(8, 8), team:shared(8, 8)
+      for start = 0, n - 8, 8 do
+        team:parallel_for(tile, function(i, j)
+          left[i][j], right[i][j] = a[8 * p - 8 + i][start + j], b[start + i][8 * q - 8 + j]
+        end)
+        team:parallel_for(tile, function(i, j)
+          local row = c[8 * p - 8 + i]
+          for d = 1, 8 do row[8 * q - 8 + j] = row[8 * q - 8 + j] + left[i][d] * right[d][j] end
+        end)
+      end
+    end },
+    { "a halo", n // 8, function(team, p)
+      local halo = team:shared(range(0, 9))
+      team:parallel_for(range(0, 9), function(i) halo[i] = x[math.min(math.max(8 * p - 8 + i, 1), n)] end)
+      team:parallel_for(8, function(i) sums[8 * p - 8 + i] = halo[i - 1] + halo[i + 1] end)
+    end },
+    { "a row that is reduced, scaled and scanned", n, function(team, i)
+      local total = team:parallel_reduce(n, function(j) return a[i][j] end)
+      team:parallel_for(n, function(j) a[i][j] = a[i][j] / total end)
+      sums[i] = team:parallel_scan(n, a[i], function(j) return a[i][j] end)
+    end },
+    { "a whole factorisation", 1, function(team)
+      for p = 1, n - 1 do
+        local pivot = a[p][p]
+        team:parallel_for(range(p + 1, n), function(i) a[i][p] = a[i][p] / pivot end)
+        team:parallel_for({ range(p + 1, n), range(p + 1, n) }, function(i, j)
+          a[i][j] = a[i][j] - a[i][p] * a[p][j]
+        end)
+      end
+    end },
+    { "a tree sum", n, function(team, i)
+      local half = n // 2
+      while half >= 1 do
+        team:parallel_for(half, function(j) a[i][j] = a[i][j] * a[i][j + half] end)
+        half = half // 2
+      end
+    end },
+    { "spans that double", n, function(team, i)
+      local from, to, span = a[i], b[i], 1
+      while span < n do
+        team:parallel_for(n - span, function(j) to[j + span] = from[j] + from[j + span] end)
+        team:parallel_for(span, function(j) if j + span <= n then from[j + span] = to[j] * from[j] end end)
+        span = span * 2
+      end
+    end },
+    { "a histogram in shared memory", n, function(team, i)
+      local counts = team:shared(256, "i64")
+      team:parallel_for(n, function(j) counts[bytes[i][j] + 1] = counts[bytes[i][j] + 1] + 1 end)
+      team:parallel_for(256, function(bin) bins[bin] = bins[bin] + counts[bin] end)
+    end, accumulated = 2 },
+    { "a loop that is promised to be independent", n, function(team, i)
+      team:parallel_for({ n - 1, independent = true }, function(j) a[i][j] = a[i][j + 1] end)
+    end },
+  }
+  for _, case in ipairs(accepted) do
+    it("accepts " .. case[1], function()
+      local text = notes(case[2], case[3])
+      assert.is_nil(text:find("a check remains"))
+      assert.equal(case.accumulated or 0, select(2, text:gsub("is accumulated", "")))
+    end)
+  end
+
+  local refused = {
+    { "a shift within a loop", function(team, i) team:parallel_for(n - 1, function(j) a[i][j] = a[i][j + 1] end) end },
+    { "a shift in shared memory", function(team)
+      local held = team:shared(8)
+      team:parallel_for(7, function(j) held[j] = held[j + 1] end)
+    end },
+    { "a pivot that its loop overwrites", function(team, i)
+      team:parallel_for(n, function(j) a[i][j] = a[i][j] / a[i][k] end)
+    end },
+    { "teams that share a row", function(team) team:parallel_for(n, function(j) x[j] = x[j] * 2 end) end },
+    { "teams that share a row, whatever their loops promise", function(team)
+      team:parallel_for({ n, independent = true }, function(j) x[j] = x[j] * 2 end)
+    end },
+    { "a read of another team's row in a later loop", function(team, i)
+      team:parallel_for(n, function(j) a[i][j] = j end)
+      team:parallel_for(n, function(j) b[i][j] = a[j][i] end)
+    end },
+    { "a team's scan that reads its neighbour's result", function(team, i)
+      team:parallel_scan(range(2, n), a[i], function(j) return a[i][j - 1] end)
+    end },
+  }
+  for _, case in ipairs(refused) do
+    it("refuses " .. case[1], function()
+      support.fails(function() notes(n, case[2]) end, "races_spec.lua:%d+: possible race")
+    end)
+  end
+
+  it("keeps the check of a tile that reaches past its array", function()
+    support.matches(notes(3, function(team, p) team:parallel_for(16, function(i) x[16 * p - 16 + i] = i end) end),
+      "a check remains")
+  end)
+
+  it("refuses a scan that reads its neighbour's result", function()
+    support.fails(function() xpu.parallel_scan(range(2, n), x, function(i) return x[i - 1] end) end, "possible race")
   end)
 end)
 
@@ -307,15 +440,14 @@ describe("updates that collide", function()
   end)
 
   it("compile once, though the first launch is too small to collide #compiled", function()
-    local bins = xpu.zeros(4, "i64")
-    local function histogram(count)
-      local keys = xpu.full(2, count, "i32")
+    local function histogram(count, bin_count)
+      local keys, bins = xpu.full(2, count, "i32"), xpu.zeros(bin_count, "i64")
       local before = builds()
       xpu.parallel_for(count, function(i) bins[keys[i]] = bins[keys[i]] + 1 end)
+      assert.equal(count, bins[2])
       return builds() - before
     end
-    assert.same({ 1, 0, 0 }, { histogram(1), histogram(n), histogram(2) })
-    assert.equal(n + 3, bins[2])
+    assert.same({ 1, 0, 0, 0 }, { histogram(1, 4), histogram(n, 4), histogram(n, 4000), histogram(2, 256) })
   end)
 
   it("let one store win where nothing reads", function()

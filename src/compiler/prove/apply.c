@@ -49,7 +49,7 @@ static void rewrite_instruction(const rewriter *r, ir_inst *inst) {
     inst->op = IR_ACCUMULATE;
     inst->integer = update->kind;
     inst->site = overflow_site(update, inst);
-  } else if (inst->op == IR_ATOMIC && r->verdict->privatised[inst->access->array]) {
+  } else if (prove_is_blind_atomic(r->verdict->study, inst)) {
     inst->op = IR_ACCUMULATE;
     inst->type = IR_VOID;
   }

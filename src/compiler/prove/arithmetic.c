@@ -156,11 +156,11 @@ static const lin_form *bitwise(prove_launch *launch, ir_op op, const lin_form *a
   const lin_form *shared = lies_above(a, y) || lies_above(b, x) ? lin_constant(arena, 0)
                            : is_constant(b)                     ? keep_bits(launch, a, (int64_t)b->constant)
                                                                 : NULL;
-  if (op == IR_AND) {
-    if (shared || (x.least < 0 && y.least < 0)) return shared;
+  if (!shared && (x.least >= 0 || y.least >= 0)) {
     lin_wide greatest = lin_min(x.least < 0 ? INT64_MAX : x.greatest, y.least < 0 ? INT64_MAX : y.greatest);
-    return lin_unknown(arena, (lin_range){0, greatest});
+    shared = lin_unknown(arena, (lin_range){0, greatest});
   }
+  if (op == IR_AND) return shared;
   const lin_form *exact = lin_sum(arena, lin_sum(arena, a, 1, b), op == IR_OR ? -1 : -2, shared);
   if (x.least < 0 || y.least < 0) return exact;
   const lin_form *result =

@@ -16,6 +16,10 @@ static const prove_place *place_of(const prove_launch *launch, const ir_inst *in
   return prove_place_of(launch->study, inst);
 }
 
+static bool range_fits(lin_range range, int bits) {
+  return lin_fits(range.least, bits) && lin_fits(range.greatest, bits);
+}
+
 /* A number's form, or a constant rounded to the next integer. Those beyond any form are all alike. */
 static const lin_form *rounded(xpu_arena *arena, const prove_value *value, bool up) {
   if (value->form || !value->constant || isnan(value->slot.f)) return value->form;
@@ -73,6 +77,21 @@ const lin_form *prove_induction(prove_launch *launch, const ir_inst *induction) 
   }
   index->terms[0].variable->definition = definition;
   return index;
+}
+
+const lin_form *prove_team_index(prove_launch *launch, const ir_inst *index) {
+  xpu_arena *arena = launch->arena;
+  ir_inst *const *axis = index->target->args.at + 3 * index->integer;
+  const lin_form *count = prove_form_of(launch, axis[2]);
+  const lin_form *position = lin_unknown(arena, (lin_range){0, lin_max(lin_range_of(count).greatest - 1, 0)});
+  position->terms[0].variable->definition = lin_below(arena, position, 1, count);
+  const lin_form *exact =
+      after_passes(arena, prove_form_of(launch, axis[0]), prove_form_of(launch, axis[1]), position);
+  if (!exact || range_fits(lin_range_of(exact), PROVE_SAFE_BITS)) return exact;
+  /* The index never wraps round, however wide the form's range is. */
+  const lin_form *result = lin_unknown(arena, (lin_range){INT64_MIN, INT64_MAX});
+  result->terms[0].variable->definition = lin_equal(arena, result, exact);
+  return result;
 }
 
 static const lin_fact *own_fact(prove_launch *launch, const prove_guard *guard);
@@ -203,20 +222,18 @@ static const lin_fact *passed_tests(prove_launch *launch, const ir_inst *phi, co
   return ways;
 }
 
-/* Whether no pass takes a counter on once it has just left the safe numbers, so that it never goes farther.
- */
-static bool stays_safe(prove_launch *launch, const ir_inst *loop, const lin_form *counter, int direction) {
-  lin_wide edge = (lin_wide)1 << COUNTER_BITS;
-  const lin_fact *past = lin_within(launch->arena, lin_scale(launch->arena, counter, direction, 0), edge + 1,
-                                    edge + ((lin_wide)1 << STEP_BITS));
+/* Whether a pass in which `past` holds is always the last. */
+static bool stops_at(prove_launch *launch, const ir_inst *loop, const lin_fact *past) {
   ir_list jumps = place_of(launch, loop)->jumps;
-  for (int k = 0; k < jumps.count; k++)
+  for (int k = 0; k < jumps.count; k++) {
+    /* The loop's first test is tried alone, so that its body is evaluated with the counter known to be safe.
+     */
+    const prove_guard *first = NULL, *guard = place_of(launch, jumps.at[k])->guard;
+    for (; guard != place_of(launch, loop)->guard; guard = prove_previous(guard)) first = guard;
+    if (first && lin_impossible(lin_both(launch->arena, past, own_fact(launch, first)))) continue;
     if (!cannot_happen_at(launch, past, jumps.at[k])) return false;
+  }
   return true;
-}
-
-static bool range_fits(lin_range range, int bits) {
-  return lin_fits(range.least, bits) && lin_fits(range.greatest, bits);
 }
 
 /* Gives a counter its value, if it can have one. */
@@ -234,8 +251,9 @@ static void count(prove_launch *launch, const ir_inst *phi) {
   const lin_form *counter =
       lin_unknown(arena, (lin_range){INT64_MIN / (1 + is_float), INT64_MAX / (1 + is_float)});
   const lin_fact *passed = passed_tests(launch, phi, counter);
-  const lin_fact *far = lin_below(arena, lin_constant(arena, (lin_wide)1 << COUNTER_BITS), 0,
-                                  lin_scale(arena, counter, rises ? 1 : -1, 0));
+  lin_wide edge = (lin_wide)1 << COUNTER_BITS;
+  const lin_form *advance = lin_scale(arena, counter, rises ? 1 : -1, 0);
+  const lin_fact *far = lin_below(arena, lin_constant(arena, edge), 0, advance);
   if (is_float &&
       !(modest && (range_fits(steps, FLOAT_STEP_BITS) || lin_impossible(lin_both(arena, passed, far)))))
     return;
@@ -248,7 +266,10 @@ static void count(prove_launch *launch, const ir_inst *phi) {
   const lin_fact *tested = lin_either(arena, lin_equal(arena, counter, start), passed);
   lin_variable *variable = counter->terms[0].variable;
   variable->definition = lin_both(arena, tested, prove_equal_if_safe(arena, counter, exact));
-  if (!modest || !stays_safe(launch, loop, counter, rises ? 1 : -1)) return;
+  /* It stays safe if no pass takes it on once it is just past the edge. */
+  if (!modest ||
+      !stops_at(launch, loop, lin_within(arena, advance, edge + 1, edge + ((lin_wide)1 << STEP_BITS))))
+    return;
 
   const lin_fact *onward = rises ? lin_below(arena, start, 0, counter) : lin_below(arena, counter, 0, start);
   variable->definition = lin_both(arena, tested, exact ? lin_equal(arena, counter, exact) : onward);
@@ -256,8 +277,32 @@ static void count(prove_launch *launch, const ir_inst *phi) {
   variable->greatest = rises ? (int64_t)1 << PROVE_SAFE_BITS : (int64_t)starts.greatest;
 }
 
+/* A number that each pass only halves or only doubles, as the span of a tree does. */
+static const lin_form *tree_span(prove_launch *launch, const ir_inst *phi) {
+  const prove_place *loop = place_of(launch, phi->target);
+  if (phi->type != IR_INT || loop->jumps.count != 1) return NULL;
+  const ir_inst *next = loop->jumps.at[0]->args.at[phi->integer];
+  if (next->args.count != 2 || next->args.at[0] != phi || next->args.at[1]->op != IR_CONST) return NULL;
+  int64_t by = next->args.at[1]->integer;
+  bool shrinks = (next->op == IR_IDIV || next->op == IR_SHR) && by > 0;
+  if (!shrinks && !(next->op == IR_MUL && by == 2) && !(next->op == IR_SHL && by == 1)) return NULL;
+  lin_range start = lin_range_of(prove_form_of(launch, phi->target->args.at[phi->integer]));
+  if (start.least < 0 || !range_fits(start, STEP_BITS)) return NULL;
+  if (shrinks) return lin_unknown(launch->arena, (lin_range){0, start.greatest});
+
+  /* It stays below twice the edge if no pass doubles it from beyond the edge. */
+  prove_assign(launch, phi, (prove_value){0});
+  const lin_form *span = prove_form_of(launch, phi);
+  lin_wide edge = (lin_wide)1 << STEP_BITS;
+  if (!stops_at(launch, phi->target, lin_within(launch->arena, span, edge + 1, 2 * edge))) return span;
+  span->terms[0].variable->least = (int64_t)start.least;
+  span->terms[0].variable->greatest = (int64_t)(2 * edge);
+  return span;
+}
+
 prove_value prove_phi(prove_launch *launch, const ir_inst *phi) {
   if (phi->target->op == IR_BLOCK) return merge(launch, phi);
-  if (place_of(launch, phi)->step) count(launch, phi);
+  if (!place_of(launch, phi)->step) return (prove_value){.form = tree_span(launch, phi)};
+  count(launch, phi);
   return launch->values[phi->id] ? *launch->values[phi->id] : (prove_value){0};
 }

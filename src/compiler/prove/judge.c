@@ -46,9 +46,8 @@ static int sole_update(const prove_study *study, int array, const bool *accumula
     int kind = -1;
     if (place->update && (!accumulated || accumulated[place->update->number]))
       kind = (int)place->update->kind;
-    if (inst->op == IR_ATOMIC && !place->users.count && inst->integer < IR_UPDATE_EXCHANGE)
-      kind = (int)inst->integer;
-    if (kind < 0 || (k > 0 && kind != sole) || place->position > study->body_end) return -1;
+    if (prove_is_blind_atomic(study, inst)) kind = (int)inst->integer;
+    if (kind < 0 || (k > 0 && kind != sole) || place->stage > PROVE_BODY) return -1;
     sole = kind;
   }
   return sole;
@@ -61,7 +60,7 @@ static bool alone_by_chance(const prove_launch *launch, const prove_update *upda
   const ir_inst *load = update->loads.at[0];
   unsigned ignored = study->used_axes;
   for (int k = 0; k < load->args.count; k++) ignored &= ~prove_place_of(study, load->args.at[k])->axes;
-  for (int axis = 0; axis < study->kernel->rank; axis++)
+  for (int axis = 0; axis < study->kernel->loop.rank; axis++)
     if (ignored >> axis & 1 && lin_range_of(launch->positions[axis]).greatest == 0)
       return sole_update(study, load->access->array, NULL) >= 0;
   return false;
@@ -81,9 +80,9 @@ static bool *find_accumulated(prove_launch *launch, const xpu_verdict *first) {
 }
 
 static bool *find_privatised(const prove_launch *launch, const bool *accumulated) {
-  int count = launch->study->kernel->arrays.count;
-  bool *privatised = XPU_NEW(launch->arena, bool, count);
-  for (int a = 0; a < count; a++)
+  const ir_kernel *kernel = launch->study->kernel;
+  bool *privatised = XPU_NEW(launch->arena, bool, kernel->arrays.count);
+  for (int a = 0; a < kernel->arrays.count && !kernel->teams && !kernel->loop.store; a++)
     privatised[a] = launch->exclusive[a] &&
                     launch->spans[a].high - launch->spans[a].low <= IR_PRIVATE_BYTES &&
                     sole_update(launch->study, a, accumulated) >= 0;

@@ -66,6 +66,7 @@ const lin_fact *prove_equal_if_safe(xpu_arena *arena, const lin_form *result, co
 prove_value prove_comparison(prove_launch *launch, ir_op op, const prove_value *a, const prove_value *b);
 prove_value prove_phi(prove_launch *launch, const ir_inst *phi);
 const lin_form *prove_induction(prove_launch *launch, const ir_inst *induction);
+const lin_form *prove_team_index(prove_launch *launch, const ir_inst *index);
 /* What holds whenever an instruction is reached. */
 const lin_fact *prove_reached(prove_launch *launch, const ir_inst *inst);
 bool prove_never_fails(prove_launch *launch, const prove_check *check);
@@ -73,7 +74,7 @@ bool prove_never_fails(prove_launch *launch, const prove_check *check);
 /* ---- races.c ---- */
 
 static inline int64_t prove_address(const ir_array *array, const char *block) {
-  return *(const xpu_int *)(block + array->offset);
+  return array->shared ? array->offset : *(const xpu_int *)(block + array->offset);
 }
 /* `distance` is from the first array's address to the second's. */
 static inline bool prove_overlap(prove_span a, prove_span b, int64_t distance) {

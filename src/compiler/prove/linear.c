@@ -25,7 +25,7 @@ const lin_form *lin_unknown(xpu_arena *arena, lin_range range) {
   variable->least = (int64_t)range.least;
   variable->greatest = (int64_t)range.greatest;
   lin_form *form = new_form(arena, 0, 1);
-  form->terms[form->count++] = (lin_term){1, variable, false};
+  form->terms[form->count++] = (lin_term){1, variable, LIN_TOGETHER};
   return form;
 }
 
@@ -64,10 +64,11 @@ const lin_form *lin_scale(xpu_arena *arena, const lin_form *a, lin_wide factor, 
   return combine(arena, &zero, factor, a, offset);
 }
 
-const lin_form *lin_prime(xpu_arena *arena, const lin_form *form) {
+const lin_form *lin_prime(xpu_arena *arena, const lin_form *form, lin_distance distance) {
   if (!form) return NULL;
   lin_form *primed = xpu_arena_copy(arena, form, sizeof *form + (size_t)form->count * sizeof(lin_term));
-  for (int k = 0; k < form->count; k++) primed->terms[k].primed = !form->terms[k].variable->common;
+  for (int k = 0; k < form->count; k++)
+    if (form->terms[k].variable->reach < distance) primed->terms[k].primed = distance;
   return primed;
 }
 
@@ -140,7 +141,7 @@ const lin_fact *lin_either(xpu_arena *arena, const lin_fact *left, const lin_fac
   return new_fact(arena, (lin_fact){.kind = LIN_EITHER, .left = left, .right = right});
 }
 
-const lin_fact *lin_primed(xpu_arena *arena, const lin_fact *fact) {
-  if (!fact || fact == &lin_never) return fact;
-  return new_fact(arena, (lin_fact){.kind = LIN_PRIMED, .left = fact});
+const lin_fact *lin_primed(xpu_arena *arena, const lin_fact *fact, lin_distance distance) {
+  if (!fact || fact == &lin_never || distance == LIN_TOGETHER) return fact;
+  return new_fact(arena, (lin_fact){.kind = LIN_PRIMED, .distance = distance, .left = fact});
 }

@@ -15,20 +15,24 @@ typedef struct lin_range {
   lin_wide least, greatest;
 } lin_range;
 
+/* Where two things run, from near to far: in one iteration, in two iterations of a team's loop, or in two
+ * iterations of the launch. */
+typedef enum lin_distance { LIN_TOGETHER, LIN_IN_TEAM, LIN_IN_LAUNCH } lin_distance;
+
 /* A number in one iteration. A question about two iterations has a second, "primed" copy of it. */
 typedef struct lin_variable {
   int64_t least, greatest;
   /* Like the bounds, it is assumed only along with a fact that mentions the variable, so it need hold only
    * where the program computes the number. */
   const struct lin_fact *definition;
-  bool common;   /* the same in every iteration */
-  int column[2]; /* the solver's, for each copy: from 1 while it is in use */
+  lin_distance reach; /* it is the same in iterations that are no farther apart */
+  int column[2];      /* the solver's, for each copy: from 1 while it is in use */
 } lin_variable;
 
 typedef struct lin_term {
   int64_t factor;
   lin_variable *variable;
-  bool primed;
+  lin_distance primed;
 } lin_term;
 
 typedef struct lin_form {
@@ -43,11 +47,12 @@ typedef enum lin_fact_kind {
   LIN_ZERO,
   LIN_BOTH, /* of .left and .right */
   LIN_EITHER,
-  LIN_PRIMED /* .left, in the second iteration */
+  LIN_PRIMED /* .left, in a second iteration at .distance */
 } lin_fact_kind;
 
 typedef struct lin_fact {
   lin_fact_kind kind;
+  lin_distance distance;
   const lin_form *form;
   const struct lin_fact *left, *right;
 } lin_fact;
@@ -61,7 +66,7 @@ const lin_form *lin_unknown(xpu_arena *arena, lin_range range);
 const lin_form *lin_sum(xpu_arena *arena, const lin_form *a, lin_wide factor, const lin_form *b);
 /* factor * a + offset */
 const lin_form *lin_scale(xpu_arena *arena, const lin_form *a, lin_wide factor, lin_wide offset);
-const lin_form *lin_prime(xpu_arena *arena, const lin_form *form);
+const lin_form *lin_prime(xpu_arena *arena, const lin_form *form, lin_distance distance);
 /* These three take no NULL. */
 lin_range lin_range_of(const lin_form *form);
 bool lin_same(const lin_form *a, const lin_form *b);
@@ -77,7 +82,7 @@ const lin_fact *lin_outside(xpu_arena *arena, const lin_form *form, lin_wide lea
 /* The solver looks at `left` first, and may have no room left for `right`. */
 const lin_fact *lin_both(xpu_arena *arena, const lin_fact *left, const lin_fact *right);
 const lin_fact *lin_either(xpu_arena *arena, const lin_fact *left, const lin_fact *right);
-const lin_fact *lin_primed(xpu_arena *arena, const lin_fact *fact);
+const lin_fact *lin_primed(xpu_arena *arena, const lin_fact *fact, lin_distance distance);
 
 /* True only if no integers satisfy the fact. The effort is bounded. */
 bool lin_impossible(const lin_fact *fact);

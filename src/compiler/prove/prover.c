@@ -30,7 +30,7 @@ struct xpu_prover {
 xpu_prover *xpu_prover_new(const ir_kernel *kernel) {
   xpu_prover *prover = XPU_NEW(kernel->arena, xpu_prover, 1);
   prove_study_kernel(&prover->study, kernel);
-  size_t shape_bytes = (size_t)kernel->rank * sizeof(xpu_axis);
+  size_t shape_bytes = (size_t)kernel->loop.rank * sizeof(xpu_axis);
   for (int a = 0; a < kernel->arrays.count; a++)
     shape_bytes += (size_t)kernel->arrays.at[a].rank * sizeof(xpu_dim);
   prover->most_words = (int)(shape_bytes / sizeof(int64_t)) + prover->study.parameter_count;
@@ -83,13 +83,14 @@ static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_v
   prover->oldest = (prover->oldest + 1) % PRECEDENTS;
   p->verdict = verdict;
   p->word_count = 0;
-  note_words(p, launch->block, 0, (size_t)kernel->rank * sizeof(xpu_axis));
+  note_words(p, launch->block, 0, (size_t)kernel->loop.rank * sizeof(xpu_axis));
   for (int k = 0; k < launch->consulted.count; k++)
     note_words(p, launch->block, launch->consulted.at[k] & ~7, 1);
   for (int a = 0; a < kernel->arrays.count; a++) {
     const ir_array *array = &kernel->arrays.at[a];
-    note_words(p, launch->block, array->offset + (int64_t)sizeof(xpu_int),
-               (size_t)array->rank * sizeof(xpu_dim));
+    if (!array->shared)
+      note_words(p, launch->block, array->offset + (int64_t)sizeof(xpu_int),
+                 (size_t)array->rank * sizeof(xpu_dim));
     p->addresses[a] = prove_address(array, launch->block);
     p->spans[a] = launch->spans[a];
   }
@@ -101,8 +102,10 @@ static const xpu_verdict *judge(xpu_prover *prover, const char *block, xpu_arena
                          .block = block,
                          .arena = scratch,
                          .values = XPU_NEW(scratch, const prove_value *, kernel->inst_count)};
-  for (int axis = 0; axis < kernel->rank; axis++)
+  for (int axis = 0; axis < kernel->loop.rank; axis++) {
     launch.positions[axis] = lin_unknown(scratch, (lin_range){0, ((const xpu_axis *)block)[axis].count - 1});
+    launch.positions[axis]->terms[0].variable->reach = LIN_IN_TEAM;
+  }
   prove_survey_memory(&launch);
   const xpu_verdict *verdict = prove_judge(&prover->court, &launch, scratch->error);
   if (verdict) remember(prover, &launch, verdict);

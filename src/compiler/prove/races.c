@@ -5,15 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* When the second of two accesses runs. */
-typedef enum timing { SAME_PASS, ANY_TIME, OTHER_ITERATION } timing;
-
 static const ir_array *array_at(const prove_launch *launch, int number) {
   return &launch->study->kernel->arrays.at[number];
 }
 
 static const xpu_dim *dims_of(const prove_launch *launch, const ir_array *array) {
-  return (const xpu_dim *)(launch->block + array->offset + sizeof(xpu_int));
+  return array->shared ? array->shared : (const xpu_dim *)(launch->block + array->offset + sizeof(xpu_int));
 }
 
 static int64_t distance(const prove_launch *launch, int from, int to) {
@@ -22,7 +19,8 @@ static int64_t distance(const prove_launch *launch, int from, int to) {
 }
 
 static bool share_memory(const prove_launch *launch, int a, int b) {
-  return prove_overlap(launch->spans[a], launch->spans[b], distance(launch, a, b));
+  return !array_at(launch, a)->shared == !array_at(launch, b)->shared &&
+         prove_overlap(launch->spans[a], launch->spans[b], distance(launch, a, b));
 }
 
 static prove_span span_of(const prove_launch *launch, const ir_array *array) {
@@ -68,9 +66,9 @@ static bool has_distinct_elements(const ir_array *array, const xpu_dim *dims) {
 
 /* Whether accesses to two arrays are in one element exactly when their indices are equal. */
 static bool indexed_alike(const prove_launch *launch, const ir_array *a, const ir_array *b) {
-  size_t size = sizeof(xpu_int) + (size_t)a->rank * sizeof(xpu_dim);
   return a->rank == b->rank && a->element == b->element &&
-         !memcmp(launch->block + a->offset, launch->block + b->offset, size) &&
+         prove_address(a, launch->block) == prove_address(b, launch->block) &&
+         !memcmp(dims_of(launch, a), dims_of(launch, b), (size_t)a->rank * sizeof(xpu_dim)) &&
          has_distinct_elements(a, dims_of(launch, a));
 }
 
@@ -86,7 +84,7 @@ static prove_span field_of(const ir_access *access) {
 
 /* The common case, which needs no solver: every axis has an index of its own, the same in both accesses. */
 static bool plainly_owned(prove_launch *launch, const ir_inst *a, const ir_inst *b, int rank) {
-  for (int axis = 0; axis < launch->study->kernel->rank; axis++) {
+  for (int axis = 0; axis < launch->study->kernel->loop.rank; axis++) {
     const lin_variable *position = launch->positions[axis]->terms[0].variable;
     bool pinned = position->greatest == 0;
     for (int d = 0; d < rank && !pinned; d++) {
@@ -118,26 +116,29 @@ static const lin_form *locate(prove_launch *launch, const ir_inst *inst, int fir
   return byte;
 }
 
-static const lin_fact *iterations_differ(prove_launch *launch) {
+/* That the accesses are in different iterations of a team's loop, or else of the launch. */
+static const lin_fact *iterations_differ(prove_launch *launch, const ir_inst *team_loop) {
   const lin_fact *differ = &lin_never;
-  for (int axis = 0; axis < launch->study->kernel->rank; axis++) {
-    const lin_form *position = launch->positions[axis];
-    differ = lin_either(launch->arena,
-                        lin_unequal(launch->arena, position, lin_prime(launch->arena, position)), differ);
+  for (int axis = 0; axis < (team_loop ? team_loop->loop : &launch->study->kernel->loop)->rank; axis++) {
+    const lin_form *own =
+        team_loop ? prove_form_of(launch, prove_place_of(launch->study, team_loop)->indices.at[axis])
+                  : launch->positions[axis];
+    const lin_form *other = lin_prime(launch->arena, own, team_loop ? LIN_IN_TEAM : LIN_IN_LAUNCH);
+    differ = lin_either(launch->arena, lin_unequal(launch->arena, own, other), differ);
   }
   return differ;
 }
 
 /* That two accesses share a byte. The first `alike` indices of both are known to mean the same. */
 static const lin_fact *meeting(prove_launch *launch, const ir_inst *a, const ir_inst *b, int alike,
-                               bool primed) {
+                               lin_distance apart) {
   xpu_arena *arena = launch->arena;
   const lin_fact *a_in_bounds = NULL, *b_in_bounds = NULL;
   const lin_form *a_byte = locate(launch, a, alike, &a_in_bounds),
                  *b_byte = locate(launch, b, alike, &b_in_bounds);
-  b_byte = lin_scale(arena, primed ? lin_prime(arena, b_byte) : b_byte, 1,
+  b_byte = lin_scale(arena, lin_prime(arena, b_byte, apart), 1,
                      distance(launch, a->access->array, b->access->array));
-  const lin_fact *meet = lin_both(arena, a_in_bounds, primed ? lin_primed(arena, b_in_bounds) : b_in_bounds);
+  const lin_fact *meet = lin_both(arena, a_in_bounds, lin_primed(arena, b_in_bounds, apart));
   meet = lin_both(
       arena,
       lin_within(arena, lin_sum(arena, b_byte, -1, a_byte), 1 - size_of(b->access), size_of(a->access) - 1),
@@ -145,30 +146,29 @@ static const lin_fact *meeting(prove_launch *launch, const ir_inst *a, const ir_
   for (int d = 0; d < alike; d++) {
     const lin_form *index = prove_form_of(launch, b->args.at[d]);
     meet = lin_both(
-        arena,
-        lin_equal(arena, prove_form_of(launch, a->args.at[d]), primed ? lin_prime(arena, index) : index),
-        meet);
+        arena, lin_equal(arena, prove_form_of(launch, a->args.at[d]), lin_prime(arena, index, apart)), meet);
   }
   return meet;
 }
 
-static bool may_meet(prove_launch *launch, const ir_inst *a, const ir_inst *b, timing when) {
+/* Within a team, `team_loop` is the loop that both run in, or NULL if they may run at any two times. */
+static bool may_meet(prove_launch *launch, const ir_inst *a, const ir_inst *b, lin_distance apart,
+                     const ir_inst *team_loop) {
   xpu_arena *arena = launch->arena;
   if (!share_memory(launch, a->access->array, b->access->array)) return false;
   const ir_array *array = array_at(launch, a->access->array);
   int alike = indexed_alike(launch, array, array_at(launch, b->access->array)) ? array->rank : 0;
   if (alike && !prove_overlap(field_of(a->access), field_of(b->access), 0)) return false;
-  if (when == OTHER_ITERATION && plainly_owned(launch, a, b, alike)) return false;
+  if (apart == LIN_IN_LAUNCH && (array->shared || plainly_owned(launch, a, b, alike))) return false;
   for (int d = 0; d < alike; d++)
     if (lin_incongruent(prove_form_of(launch, a->args.at[d]), prove_form_of(launch, b->args.at[d])))
       return false;
-  const lin_fact *meet = meeting(launch, a, b, alike, when != SAME_PASS);
-  if (when == OTHER_ITERATION) meet = lin_both(arena, meet, iterations_differ(launch));
+  const lin_fact *meet = meeting(launch, a, b, alike, apart);
+  if (apart == LIN_IN_LAUNCH || team_loop) meet = lin_both(arena, meet, iterations_differ(launch, team_loop));
   /* Guards come second, because each that is consulted ties the proof to more of the arguments. */
   if (lin_impossible(meet)) return false;
   const lin_fact *b_reached = prove_reached(launch, b);
-  const lin_fact *reached =
-      lin_both(arena, prove_reached(launch, a), when == SAME_PASS ? b_reached : lin_primed(arena, b_reached));
+  const lin_fact *reached = lin_both(arena, prove_reached(launch, a), lin_primed(arena, b_reached, apart));
   return !reached || !lin_impossible(lin_both(arena, meet, reached));
 }
 
@@ -178,21 +178,34 @@ bool prove_can_accumulate(prove_launch *launch, const prove_update *update) {
     const ir_inst *write = update->between.at[k];
     bool in_callee = prove_place_of(launch->study, write)->position < first->position;
     for (int n = 0; n < update->loads.count; n++)
-      if (may_meet(launch, update->loads.at[n], write, in_callee ? ANY_TIME : SAME_PASS)) return false;
+      if (may_meet(launch, update->loads.at[n], write, in_callee ? LIN_IN_TEAM : LIN_TOGETHER, NULL))
+        return false;
   }
   return true;
 }
 
 /* `finish` runs alone, and what a C function does with an address is the user's promise. */
 static bool can_race(const prove_launch *launch, const ir_inst *inst) {
-  return inst->op != IR_ADDRESS &&
-         prove_place_of(launch->study, inst)->position <= launch->study->combine_end;
+  return inst->op != IR_ADDRESS && prove_place_of(launch->study, inst)->stage != PROVE_FINISH;
+}
+
+/* Whether two iterations of the launch, or of one of a team's loops, may make these accesses to one place.
+ * Barriers order all else in a team. A helper may be called from any of the loops. */
+static bool may_collide(prove_launch *launch, const ir_inst *a, const ir_inst *b, bool trusting) {
+  if (may_meet(launch, a, b, LIN_IN_LAUNCH, NULL)) return true;
+  const prove_place *first = prove_place_of(launch->study, a), *second = prove_place_of(launch->study, b);
+  const ir_inst *loop = first->team_loop ? first->team_loop : second->team_loop;
+  bool both_inside = (first->stage == PROVE_HELPER || (loop && first->team_loop == loop)) &&
+                     (second->stage == PROVE_HELPER || (loop && second->team_loop == loop));
+  if (!launch->study->kernel->teams || !both_inside || (trusting && loop && loop->loop->independent))
+    return false;
+  return may_meet(launch, a, b, LIN_IN_TEAM, loop);
 }
 
 bool prove_contended(prove_launch *launch, const ir_inst *inst) {
   ir_list writes = launch->study->writes;
   for (int k = 0; k < writes.count && can_race(launch, inst); k++)
-    if (can_race(launch, writes.at[k]) && may_meet(launch, inst, writes.at[k], OTHER_ITERATION)) return true;
+    if (can_race(launch, writes.at[k]) && may_collide(launch, inst, writes.at[k], false)) return true;
   return false;
 }
 
@@ -262,7 +275,7 @@ bool prove_race_free(prove_launch *launch, const bool *accumulated, xpu_error *e
       for (int k = 0; k < study->touches[array].count; k++) {
         const ir_inst *other = study->touches[array].at[k];
         if (can_race(launch, other) && !compatible(launch, write, other, accumulated) &&
-            may_meet(launch, write, other, OTHER_ITERATION))
+            may_collide(launch, write, other, true))
           return refuse(launch, write, other, accumulated, error);
       }
     }

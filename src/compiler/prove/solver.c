@@ -8,13 +8,13 @@ enum { MOST_CLAIMS = 96, MOST_SPLITS = 64, EFFORT = 40000, ELIMINATION_EFFORT = 
 
 typedef struct claim {
   const lin_fact *fact;
-  bool primed;
+  lin_distance primed;
   uint64_t reasons; /* bit k: it depends on the case taken at choice k */
 } claim;
 
 typedef struct column {
   lin_variable *variable;
-  bool primed;
+  lin_distance primed;
   uint64_t reasons;
 } column;
 
@@ -28,22 +28,27 @@ typedef struct solver {
   lin_system system;
 } solver;
 
-static bool is_primed(const claim *atom, const lin_term *term) {
-  return (atom->primed || term->primed) && !term->variable->common;
+static lin_distance priming(const claim *atom, const lin_term *term) {
+  lin_distance distance = atom->primed ? atom->primed : term->primed;
+  return term->variable->reach < distance ? distance : LIN_TOGETHER;
+}
+
+static int *column_of(lin_variable *variable, lin_distance primed) {
+  return &variable->column[primed != LIN_TOGETHER];
 }
 
 static void add_atom(solver *s, claim atom) {
   const lin_form *form = atom.fact->form;
   int missing = 0;
   for (const lin_term *term = form->terms; term < form->terms + form->count; term++)
-    missing += !term->variable->column[is_primed(&atom, term)];
+    missing += !*column_of(term->variable, priming(&atom, term));
   if (s->used.atoms == MOST_CLAIMS || s->used.columns + missing > LIN_COLUMNS) return;
   s->atoms[s->used.atoms++] = atom;
   for (const lin_term *term = form->terms; term < form->terms + form->count; term++) {
-    bool primed = is_primed(&atom, term);
-    if (term->variable->column[primed]) continue;
+    lin_distance primed = priming(&atom, term);
+    if (*column_of(term->variable, primed)) continue;
     s->columns[s->used.columns++] = (column){term->variable, primed, atom.reasons};
-    term->variable->column[primed] = s->used.columns;
+    *column_of(term->variable, primed) = s->used.columns;
   }
 }
 
@@ -52,7 +57,7 @@ static void assume(solver *s, claim c) {
   while (c.fact && --s->effort > 0) {
     const lin_fact *fact = c.fact, *next = NULL;
     if (fact->kind == LIN_PRIMED) {
-      c.primed = true;
+      c.primed = fact->distance;
       next = fact->left;
     } else if (fact->kind == LIN_BOTH) {
       assume(s, (claim){fact->left, c.primed, c.reasons});
@@ -72,7 +77,7 @@ static void assume(solver *s, claim c) {
 
 static void retract(solver *s, struct counts earlier) {
   for (int c = earlier.columns; c < s->used.columns; c++)
-    s->columns[c].variable->column[s->columns[c].primed] = 0;
+    *column_of(s->columns[c].variable, s->columns[c].primed) = 0;
   s->used = earlier;
 }
 
@@ -103,7 +108,7 @@ static bool refute_atoms(solver *s) {
     const lin_form *form = atom->fact->form;
     start_row(s, &row, form->constant, atom->reasons, atom->fact->kind == LIN_ZERO);
     for (const lin_term *term = form->terms; term < form->terms + form->count; term++)
-      row.factors[term->variable->column[is_primed(atom, term)] - 1] += term->factor;
+      row.factors[*column_of(term->variable, priming(atom, term)) - 1] += term->factor;
     lin_add_row(system, &row);
   }
   s->effort -= ELIMINATION_EFFORT;

@@ -1,12 +1,18 @@
 /* One walk over a kernel lists its checks, accesses and loop counters, and what guards each instruction. */
 #include "compiler/prove/study.h"
 
+#include "compiler/passes.h"
+
 enum { COUNTER_DEPTH = 8 };
 
 typedef struct walker {
   prove_study *study;
   xpu_arena *arena;
   int position;
+  ir_kernel *clone;
+  prove_stage stage;
+  const ir_inst *team_loop;
+  const ir_function *inner; /* the function of the team's loop */
 } walker;
 
 static const prove_guard *add_guard(walker *w, const prove_guard *previous, const ir_inst *inst, bool holds) {
@@ -21,15 +27,25 @@ static void inherit(prove_place *to, const prove_place *from) {
   to->varies |= from->varies;
 }
 
+/* What an operand means inside a team's loop. */
+static ir_inst *bind(const walker *w, ir_inst *operand) {
+  if (operand->op == IR_INDEX) return prove_place_of(w->study, w->team_loop)->indices.at[operand->integer];
+  if (operand->op != IR_ARGUMENT || w->inner == w->team_loop->loop->combine) return operand;
+  ir_list given = w->team_loop->args;
+  int position = given.count - w->inner->arguments.count + (int)operand->integer;
+  return position >= 3 * w->team_loop->loop->rank ? given.at[position] : operand;
+}
+
 static void note_operands(walker *w, ir_inst *inst) {
   prove_study *study = w->study;
   prove_place *place = prove_place_of(study, inst);
   const ir_inst *construct = inst->op == IR_JUMP ? inst->target : inst->op == IR_LOOP ? inst : NULL;
   for (int k = 0; k < inst->args.count; k++) {
-    const ir_inst *operand = inst->args.at[k];
+    const ir_inst *operand = w->team_loop ? inst->args.at[k] = bind(w, inst->args.at[k]) : inst->args.at[k];
     prove_place *source = prove_place_of(study, operand);
     if (!source->users.count && operand->op == IR_PARAM) study->parameter_count++;
-    if (operand->op == IR_INDEX) study->used_axes |= source->axes = 1u << operand->integer;
+    if (operand->op == IR_INDEX && !operand->target)
+      study->used_axes |= source->axes = 1u << operand->integer;
     if (operand->op != IR_CONST && operand->op != IR_PARAM && !ir_is(operand, IR_PURE)) source->varies = true;
     if (!source->users.count || source->users.at[source->users.count - 1] != inst)
       XPU_PUSH(w->arena, source->users, inst);
@@ -122,17 +138,42 @@ static void note_access(walker *w, ir_inst *inst) {
   if (ir_is(inst, IR_EFFECT)) XPU_PUSH(w->arena, w->study->writes, inst);
 }
 
+static void walk(walker *w, ir_region region, const ir_inst *parent, const prove_guard *guard);
+
+static void walk_team_loop(walker *w, ir_inst *inst) {
+  prove_place *place = prove_place_of(w->study, inst);
+  for (int axis = 0; axis < inst->loop->rank; axis++) {
+    ir_inst *index = ir_new(w->clone, IR_INDEX, IR_INT, 0, NULL);
+    index->integer = axis;
+    index->target = inst;
+    XPU_PUSH(w->arena, place->indices, index);
+  }
+  w->team_loop = inst;
+  const ir_function *functions[] = {inst->loop->body, inst->loop->combine, inst->loop->store};
+  for (int k = 0; k < XPU_COUNT(functions); k++) {
+    w->inner = functions[k];
+    if (w->inner) walk(w, w->inner->body, NULL, place->guard);
+  }
+  w->team_loop = NULL;
+}
+
+static void locate(const walker *w, prove_place *place) {
+  place->position = w->position;
+  place->stage = w->stage;
+  place->team_loop = w->team_loop;
+}
+
 static void walk(walker *w, ir_region region, const ir_inst *parent, const prove_guard *guard) {
   prove_study *study = w->study;
   XPU_EACH_INST (inst, region) {
     prove_place *place = prove_place_of(study, inst);
-    place->position = ++w->position;
+    w->position++;
+    locate(w, place);
     place->parent = parent;
     place->loop = !parent || parent->op == IR_LOOP ? parent : prove_place_of(study, parent)->loop;
     place->guard = guard;
     note_operands(w, inst);
-    for (int k = 0; k < inst->phis.count; k++)
-      prove_place_of(study, inst->phis.at[k])->position = w->position;
+    for (int k = 0; k < inst->phis.count; k++) locate(w, prove_place_of(study, inst->phis.at[k]));
     if (inst->access) note_access(w, inst);
     switch (inst->op) {
     case IR_CHECK:
@@ -165,6 +206,7 @@ static void walk(walker *w, ir_region region, const ir_inst *parent, const prove
       break;
     case IR_RETURN:
     case IR_FAULT: leave(study, inst); break;
+    case IR_TEAM_LOOP: walk_team_loop(w, inst); break;
     case IR_CALL: XPU_PUSH(w->arena, study->calls, inst); break;
     default: break;
     }
@@ -173,14 +215,19 @@ static void walk(walker *w, ir_region region, const ir_inst *parent, const prove
 }
 
 void prove_study_kernel(prove_study *study, const ir_kernel *kernel) {
+  walker w = {study, kernel->arena, .clone = kernel->teams ? ir_clone(kernel, kernel->arena) : NULL};
+  int most_instructions = kernel->inst_count + kernel->team_loops.count * XPU_MAX_RANK;
+  if (w.clone) kernel = w.clone;
   *study = (prove_study){.kernel = kernel,
-                         .places = XPU_NEW(kernel->arena, prove_place, kernel->inst_count),
+                         .places = XPU_NEW(kernel->arena, prove_place, most_instructions),
                          .touches = XPU_NEW(kernel->arena, ir_list, kernel->arrays.count)};
-  walker w = {study, kernel->arena, 0};
-  IR_EACH_FUNCTION (function, kernel) {
-    walk(&w, function->body, NULL, NULL);
-    if (function == kernel->body) study->body_end = w.position;
-    if (function != kernel->finish) study->combine_end = w.position;
+  for (int k = 0; k < kernel->helpers.count; k++) walk(&w, kernel->helpers.at[k]->body, NULL, NULL);
+  const ir_function *functions[] = {kernel->loop.body, kernel->loop.store, kernel->loop.combine,
+                                    kernel->loop.finish};
+  static const prove_stage stages[] = {PROVE_BODY, PROVE_BODY, PROVE_COMBINE, PROVE_FINISH};
+  for (int k = 0; k < XPU_COUNT(functions); k++) {
+    w.stage = stages[k];
+    if (functions[k]) walk(&w, functions[k]->body, NULL, NULL);
   }
   prove_find_updates(study);
 }

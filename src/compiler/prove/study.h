@@ -17,11 +17,17 @@ static inline const prove_guard *prove_previous(const prove_guard *guard) {
   return (const prove_guard *)guard->scope.parent;
 }
 
+/* Which of a launch's functions an instruction is in. A scan's store and a team's loops count as the body. */
+typedef enum prove_stage { PROVE_HELPER, PROVE_BODY, PROVE_COMBINE, PROVE_FINISH } prove_stage;
+
 /* An instruction's surroundings. */
 typedef struct prove_place {
   int position, end;            /* its own and its body's last, from 1 in the order of the text */
   const ir_inst *parent, *loop; /* the nearest enclosing construct and LOOP */
   const prove_guard *guard;     /* for a JUMP, without what it learnt in loops that it leaves */
+  prove_stage stage;
+  const ir_inst *team_loop; /* that it runs in */
+  ir_list indices;          /* of a TEAM_LOOP: an INDEX for each axis, with the TEAM_LOOP as its target */
   ir_list users, jumps;
   unsigned axes;            /* those that it is computed from, other than through memory */
   bool from_memory, varies; /* it depends on a load; on more than the launch's arguments */
@@ -54,7 +60,7 @@ typedef struct prove_update {
 } prove_update;
 
 typedef struct prove_study {
-  const ir_kernel *kernel;
+  const ir_kernel *kernel; /* with teams, a clone whose loops use the team's values in place of arguments */
   prove_place *places;
   int guard_count, parameter_count;
   unsigned used_axes;
@@ -62,11 +68,16 @@ typedef struct prove_study {
   XPU_LIST(prove_update *) updates;
   ir_list *touches; /* for each array, the instructions that access it */
   ir_list writes, calls;
-  int body_end, combine_end; /* positions: what lies beyond both is in `finish` */
 } prove_study;
 
 static inline prove_place *prove_place_of(const prove_study *study, const ir_inst *inst) {
   return &study->places[inst->id];
+}
+
+/* Whether an instruction is an ATOMIC that an ACCUMULATE can stand for. */
+static inline bool prove_is_blind_atomic(const prove_study *study, const ir_inst *inst) {
+  return inst->op == IR_ATOMIC && inst->integer < IR_UPDATE_EXCHANGE &&
+         !prove_place_of(study, inst)->users.count;
 }
 
 /* Both allocate in the kernel's arena. The first calls the second. */

@@ -47,7 +47,8 @@ static bool agree_on(tracer *t, ir_update kind) {
 static bool is_same_place(const tracer *t, const ir_inst *inst) {
   return inst->access == t->load->access && inst->args.count >= t->load->args.count &&
          !memcmp(inst->args.at, t->load->args.at, (size_t)t->load->args.count * sizeof(ir_inst *)) &&
-         !place_of(t, inst)->update && place_of(t, inst)->loop == place_of(t, t->load)->loop;
+         !place_of(t, inst)->update && place_of(t, inst)->team_loop == place_of(t, t->load)->team_loop &&
+         place_of(t, inst)->loop == place_of(t, t->load)->loop;
 }
 
 static bool stores_back(const tracer *t, const ir_inst *inst) {

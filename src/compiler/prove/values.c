@@ -114,7 +114,7 @@ static const lin_form *element(prove_launch *launch, const ir_inst *load) {
   bool common = !load->access || launch->steady[load->access->array];
   for (int k = 0; k < load->args.count; k++)
     common &= !prove_place_of(launch->study, load->args.at[k])->varies;
-  form->terms[0].variable->common = common;
+  form->terms[0].variable->reach = common ? LIN_IN_LAUNCH : LIN_TOGETHER;
   return form;
 }
 
@@ -125,6 +125,7 @@ static prove_value evaluate(prove_launch *launch, const ir_inst *inst) {
                     ir_is_float(inst->type) ? (xpu_slot){.f = inst->number} : (xpu_slot){.i = inst->integer});
   case IR_PARAM: return constant(launch, inst->type, read_parameter(launch, inst));
   case IR_INDEX: {
+    if (inst->target) return (prove_value){.form = prove_team_index(launch, inst)};
     const xpu_axis *axis = (const xpu_axis *)launch->block + inst->integer;
     return (prove_value){
         .form = lin_scale(launch->arena, launch->positions[inst->integer], axis->step, axis->first)};
@@ -145,6 +146,9 @@ void prove_assign(prove_launch *launch, const ir_inst *inst, prove_value value) 
   if (launch->values[inst->id]) return;
   if (inst->type == IR_INT && !value.form)
     value.form = lin_unknown(launch->arena, (lin_range){INT64_MIN, INT64_MAX});
+  const prove_place *place = prove_place_of(launch->study, inst);
+  for (int k = 0; place->stage == PROVE_BODY && !place->team_loop && value.form && k < value.form->count; k++)
+    if (!value.form->terms[k].variable->reach) value.form->terms[k].variable->reach = LIN_IN_TEAM;
   launch->values[inst->id] = XPU_COPY(launch->arena, &value, 1);
 }
 
