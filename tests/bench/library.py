@@ -1,0 +1,26 @@
+"""NumPy's side of library.lua. Arguments: an expression, then pairs of a size and a number of calls.
+
+For each size it prints the least seconds of one call and a checksum of the result.
+"""
+import sys
+import time
+
+import numpy as np
+
+ROUNDS, LEAST_SECONDS = 3, 0.15
+
+work = eval("lambda x, y, m, row, singles, counts: " + sys.argv[1])
+for n, calls in zip(map(int, sys.argv[2::2]), map(int, sys.argv[3::2])):
+    i = np.arange(1, n + 1)
+    x, y = (i * i % 1000003 * 7919 % 1000003 + i / n) / 1000004, i / n
+    rows = 10 ** (len(str(n)) // 2)
+    m = x.reshape(rows, -1)
+    operands = x, y, m, m[0].copy(), x.astype(np.float32), (i % 1000).astype(np.int32)
+    best, rounds, start = float("inf"), 0, time.perf_counter()
+    while rounds < ROUNDS or time.perf_counter() - start < LEAST_SECONDS:
+        before = time.perf_counter()
+        for _ in range(calls):
+            work(*operands)
+        best, rounds = min(best, time.perf_counter() - before), rounds + 1
+    result = np.ravel(work(*operands))
+    print(best / calls, np.sum(result * np.arange(1, result.size + 1, dtype=float)))
