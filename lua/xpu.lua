@@ -16,6 +16,7 @@ xpu.intrinsics, xpu.result_types, xpu.set_library = nil, nil, nil
 local parts = {
   complex = { module = "xpu.complex" },
   dual = { module = "xpu.dual" },
+  native = { module = "xpu.native" },
   normal = { module = "xpu.random", field = "normal" },
   random = { module = "xpu.random", field = "random" },
   vec = { module = "xpu.vec" },

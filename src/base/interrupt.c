@@ -15,7 +15,10 @@ static void count_signal(int number) {
 }
 
 xpu_watch xpu_watch_start(void) {
-  xpu_watch watch = {atomic_load(&signals)};
+  sigset_t blocked;
+  pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+  xpu_watch watch = {atomic_load(&signals), !sigismember(&blocked, SIGINT)};
+  if (!watch.displaces) return watch;
   pthread_mutex_lock(&lock);
   if (watchers++ == 0) {
     struct sigaction counting = {.sa_handler = count_signal, .sa_flags = SA_RESTART};
@@ -29,10 +32,13 @@ xpu_watch xpu_watch_start(void) {
 bool xpu_watch_interrupted(xpu_watch watch) { return atomic_load(&signals) != watch.signals_before; }
 
 bool xpu_watch_end(xpu_watch watch) {
+  if (!watch.displaces) return xpu_watch_interrupted(watch);
   pthread_mutex_lock(&lock);
   if (--watchers == 0) sigaction(SIGINT, &displaced, NULL);
   pthread_mutex_unlock(&lock);
   return xpu_watch_interrupted(watch);
 }
+
+void xpu_watch_repeat_signal(void) { count_signal(SIGINT); }
 
 const volatile unsigned *xpu_watch_counter(void) { return (const volatile unsigned *)&signals; }

@@ -85,7 +85,16 @@ xpu_span xpu_array_span(const xpu_array *array) {
 }
 
 bool xpu_may_overlap(const xpu_array *a, const xpu_array *b) {
-  if (a->memory != b->memory) return false;
+  /* Two allocations can have the same bytes only if one was wrapped around a pointer into the other. */
+  if (a->memory != b->memory && !(a->memory && b->memory && a->memory->exposed && b->memory->exposed))
+    return false;
   xpu_span first = xpu_array_span(a), second = xpu_array_span(b);
-  return first.from < second.to && second.from < first.to;
+  return (uintptr_t)xpu_address(a->memory, first.from) < (uintptr_t)xpu_address(b->memory, second.to) &&
+         (uintptr_t)xpu_address(b->memory, second.from) < (uintptr_t)xpu_address(a->memory, first.to);
+}
+
+bool xpu_array_await(const xpu_array *array, bool written, xpu_error *error) {
+  if (!array->memory || !array->memory->ledger) return true;
+  xpu_span span = xpu_array_span(array);
+  return xpu_memory_await(array->memory, span.from, span.to, written, error);
 }

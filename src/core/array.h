@@ -42,8 +42,11 @@ typedef struct xpu_span {
 xpu_span xpu_array_span(const xpu_array *array);
 /* Whether their spans meet. */
 bool xpu_may_overlap(const xpu_array *a, const xpu_array *b);
+/* xpu_memory_await for its span. */
+bool xpu_array_await(const xpu_array *array, bool written, xpu_error *error);
 
-/* ---- Bulk operations, on any devices (copy.c). Both sides have the same extents. ---- */
+/* ---- Bulk operations, on any devices (copy.c). Both sides have the same extents. They wait for queued work.
+ * ---- */
 
 bool xpu_array_fill(const xpu_array *array, const void *element, xpu_error *error);
 /* Between arrays of one type, which may overlap. */

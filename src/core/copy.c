@@ -136,9 +136,12 @@ static bool by_way_of(xpu_device *device, const xpu_type *type, const xpu_array 
 
 bool xpu_array_copy(const xpu_array *to, const xpu_array *from, xpu_error *error) {
   if (xpu_array_count(to) == 0 || xpu_same_elements(to, from)) return true;
+  if (!xpu_array_await(from, false, error) || !xpu_array_await(to, true, error)) return false;
   bool to_host = xpu_is_on_host(to->memory), from_host = xpu_is_on_host(from->memory);
+  /* A device's pool hands out memory in the order of its own work, which a stream does not keep. */
   if (xpu_may_overlap(to, from))
-    return by_way_of(to_host ? xpu_host_device() : to->memory->device, to->type, to, from, error);
+    return by_way_of(to_host || to->memory->device->parent ? xpu_host_device() : to->memory->device, to->type,
+                     to, from, error);
 
   xpu_walk walk = xpu_walk_plan(to, from, to_host && !from_host ? from : to);
   if (to_host && from_host) return xpu_walk_parallel(&walk, copy_run, error);
@@ -146,17 +149,20 @@ bool xpu_array_copy(const xpu_array *to, const xpu_array *from, xpu_error *error
   if (to->memory->device != from->memory->device || !is_dense(&walk) || !suits_device(&walk))
     return by_way_of(xpu_host_device(), to->type, to, from, error);
   return xpu_memory_before_launch(from->memory, false, error) &&
-         xpu_memory_before_launch(to->memory, true, error) && xpu_walk_serial(&walk, device_copy_run, error);
+         xpu_memory_before_launch(to->memory, true, error) &&
+         xpu_walk_serial(&walk, device_copy_run, error) && xpu_memory_after_launch(from->memory, error) &&
+         xpu_memory_after_launch(to->memory, error);
 }
 
 bool xpu_array_fill(const xpu_array *array, const void *element, xpu_error *error) {
+  if (!xpu_array_await(array, true, error)) return false;
   xpu_array repeated = xpu_array_over(element, array->type, array);
   for (int axis = 0; axis < array->rank; axis++) repeated.dims[axis].stride = 0;
   xpu_walk walk = xpu_walk_plan(array, &repeated, array);
   if (xpu_is_on_host(array->memory)) return xpu_walk_parallel(&walk, copy_run, error);
   if (!suits_device(&walk)) return xpu_walk_serial(&walk, transfer_run, error);
   return xpu_memory_before_launch(array->memory, true, error) &&
-         xpu_walk_serial(&walk, device_fill_run, error);
+         xpu_walk_serial(&walk, device_fill_run, error) && xpu_memory_after_launch(array->memory, error);
 }
 
 /* A complex array is filled part by part, from a complex or a real one. */
@@ -179,6 +185,7 @@ bool xpu_array_convert(const xpu_array *to, const xpu_array *from, xpu_error *er
   if (!possible)
     return xpu_fail(error, "cannot convert \"%s\" to \"%s\"%s", from->type->name, to->type->name,
                     from->type->kind == to->type->kind ? ": each call of xpu.struct makes a new type" : "");
+  if (!xpu_array_await(from, false, error) || !xpu_array_await(to, true, error)) return false;
   if (!xpu_is_on_host(from->memory)) return by_way_of(xpu_host_device(), from->type, to, from, error);
   if (!xpu_is_on_host(to->memory) || xpu_may_overlap(to, from))
     return by_way_of(xpu_host_device(), to->type, to, from, error);

@@ -2,7 +2,8 @@
  *
  * A cached block equals the device's bytes except where the host wrote to it, because every write on the
  * device first drops the mirror. So one transfer, from a block's first changed byte to its last, writes back
- * all of its changes and alters nothing else. */
+ * all of its changes and alters nothing else. For the same reason no block is fetched while queued work
+ * writes to it. */
 #include "core/memory.h"
 
 #include "core/pool.h"
@@ -36,6 +37,15 @@ bool xpu_memory_allocate(xpu_memory *memory, xpu_device *device, size_t size, xp
   return data != NULL;
 }
 
+void xpu_memory_borrow(xpu_memory *memory, xpu_device *device, void *data, size_t size) {
+  device = xpu_memory_device(device);
+  *memory = (xpu_memory){.device = device,
+                         .data = data,
+                         .size = size,
+                         .on_host = device->backend->host_memory,
+                         .borrowed = true};
+}
+
 static void drop_mirror(xpu_memory *memory) {
   while (memory->mirror && memory->mirror->cached) {
     block *first = memory->mirror->cached;
@@ -48,9 +58,10 @@ static void drop_mirror(xpu_memory *memory) {
 
 void xpu_memory_free(xpu_memory *memory) {
   if (memory->freed) return;
-  memory->freed = true;
   drop_mirror(memory);
-  xpu_pool_give(memory->device, memory->data, memory->size);
+  bool kept = memory->ledger && xpu_memory_leave_to_work(memory);
+  if (!kept && !memory->borrowed) xpu_pool_give(memory->device, memory->data, memory->size);
+  memory->freed = true;
   memory->data = NULL;
 }
 
@@ -69,6 +80,10 @@ bool xpu_memory_before_launch(xpu_memory *memory, bool written, xpu_error *error
   return true;
 }
 
+bool xpu_memory_after_launch(const xpu_memory *memory, xpu_error *error) {
+  return !memory->exposed || memory->device->backend->synchronize(memory->device, error);
+}
+
 static block *fetch(xpu_memory *memory, size_t number, xpu_error *error) {
   if (memory->mirror && memory->mirror->count == MAX_BLOCKS && !xpu_memory_before_launch(memory, true, error))
     return NULL;
@@ -83,6 +98,7 @@ static block *fetch(xpu_memory *memory, size_t number, xpu_error *error) {
     return NULL;
   }
   *fetched = (block){.next = cache->cached, .start = start};
+  xpu_memory_await_writers(memory, start, start + size);
   if (!device->backend->download(device, fetched->bytes, memory->data + start, size, error)) {
     free(fetched);
     return NULL;
@@ -121,13 +137,15 @@ static bool use_mirror(xpu_memory *memory, size_t offset, char *to, const char *
 }
 
 bool xpu_memory_download(xpu_memory *memory, size_t offset, void *to, size_t size, xpu_error *error) {
-  if (size < BLOCK_SIZE) return use_mirror(memory, offset, to, NULL, size, error);
+  if (size < BLOCK_SIZE && !memory->exposed) return use_mirror(memory, offset, to, NULL, size, error);
   return xpu_memory_before_launch(memory, false, error) &&
          memory->device->backend->download(memory->device, to, memory->data + offset, size, error);
 }
 
 bool xpu_memory_upload(xpu_memory *memory, size_t offset, const void *from, size_t size, xpu_error *error) {
-  if (size < BLOCK_SIZE && size < memory->size) return use_mirror(memory, offset, NULL, from, size, error);
+  if (size < BLOCK_SIZE && size < memory->size && !memory->exposed)
+    return use_mirror(memory, offset, NULL, from, size, error);
   return xpu_memory_before_launch(memory, true, error) &&
-         memory->device->backend->upload(memory->device, memory->data + offset, from, size, error);
+         memory->device->backend->upload(memory->device, memory->data + offset, from, size, error) &&
+         xpu_memory_after_launch(memory, error);
 }

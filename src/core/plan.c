@@ -3,6 +3,7 @@
 
 #include "compiler/emit.h"
 #include "compiler/passes.h"
+#include "core/queue.h"
 
 #include <stdlib.h>
 
@@ -14,21 +15,22 @@ typedef struct xpu_variant {
   struct xpu_variant *next;
 } variant;
 
-/* Makes the arenas, and the compiler's refusals, return false from the calling function. */
-#define RETURN_ON_ESCAPE(plan, error)                                                                        \
+/* Makes the arenas, and the compiler's refusals, return `failed` from the calling function. */
+#define RETURN_ON_ESCAPE(plan, error, failed)                                                                \
   jmp_buf escape;                                                                                            \
   (plan)->arena.escape = (plan)->draft.escape = (plan)->scratch.escape = &escape;                            \
   (plan)->arena.error = (plan)->draft.error = (plan)->scratch.error = (error);                               \
-  if (setjmp(escape)) return false
+  if (setjmp(escape)) return failed
 
 bool xpu_plan_compile(xpu_plan *plan, xpu_host *host, const xpu_request *request, xpu_error *error) {
-  RETURN_ON_ESCAPE(plan, error);
+  RETURN_ON_ESCAPE(plan, error, false);
   plan->compiled = xpu_compile(&plan->arena, &plan->draft, host, request);
   plan->prover = xpu_prover_new(plan->compiled->kernel);
   return true;
 }
 
 void xpu_plan_free(xpu_plan *plan) {
+  if (plan->queued) xpu_schedule_drain(plan->schedule);
   for (variant *v = plan->variants; v; v = v->next) xpu_cache_release(&v->code);
   xpu_arena_free(&plan->arena);
   xpu_arena_free(&plan->draft);
@@ -53,12 +55,13 @@ static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xp
   return xpu_emit(kernel, target, notes);
 }
 
+/* `native` is the hand-written program, or NULL. */
 static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdict *verdict,
-                            xpu_code_source *source, xpu_error *error) {
+                            const xpu_program *native, xpu_code_source *source, xpu_error *error) {
   xpu_target target;
   if (!device->backend->target(device, NULL, &target, error)) return NULL;
   xpu_text notes;
-  xpu_program program = generate(plan, verdict, &target, &notes);
+  xpu_program program = native ? *native : generate(plan, verdict, &target, &notes);
   variant fresh = {.device = device, .verdict = verdict, .program = program, .next = plan->variants};
   fresh.program.symbol = xpu_arena_format(&plan->arena, "%s", program.symbol);
   fresh.program.source = NULL;
@@ -71,39 +74,50 @@ static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdic
   return plan->variants = v;
 }
 
-/* Returns false if there was a fault. */
-static bool report(xpu_plan *plan, xpu_launch *launch, xpu_error *error) {
-  if (launch->printed) xpu_show_printed(&plan->scratch, plan->compiled->kernel, launch);
-  if (launch->fault.site) xpu_explain_fault(&plan->scratch, plan->compiled->kernel, launch, error);
-  xpu_arena_free(&plan->scratch);
+xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
+                             xpu_launch *launch, xpu_code_source *source, xpu_error *error) {
+  *source = XPU_FROM_PLAN;
+  RETURN_ON_ESCAPE(plan, error, NULL);
+  const xpu_verdict *verdict = NULL;
+  if (!program && !judge(plan, launch, &verdict, error)) return NULL;
+  const variant *v = plan->variants;
+  while (v && (v->device != device || (verdict && v->verdict != verdict))) v = v->next;
+  if (!v) v = add_variant(plan, device, verdict, program, source, error);
+  if (!v) return NULL;
+  launch->program = &v->program;
+  return v->code.module;
+}
+
+static bool explain(xpu_arena *arena, const ir_kernel *kernel, const xpu_launch *launch, xpu_error *error) {
+  jmp_buf escape;
+  *arena = (xpu_arena){.escape = &escape, .error = error};
+  if (setjmp(escape)) return false;
+  if (launch->printed) xpu_show_printed(arena, kernel, launch);
+  if (launch->fault.site) xpu_explain_fault(arena, kernel, launch, error);
   return !launch->fault.site;
 }
 
-static bool run(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
-                xpu_error *error) {
-  RETURN_ON_ESCAPE(plan, error);
-  const xpu_verdict *verdict;
-  if (!judge(plan, launch, &verdict, error)) return false;
-  const variant *v = plan->variants;
-  while (v && (v->device != device || (verdict && v->verdict != verdict))) v = v->next;
-  if (!v) v = add_variant(plan, device, verdict, source, error);
-  if (!v) return false;
-  launch->program = &v->program;
-  if (!device->backend->launch(device, v->code.module, launch, error)) return false;
-  return (!launch->printed && !launch->fault.site) || report(plan, launch, error);
+bool xpu_plan_report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *error) {
+  if (!launch->printed && !launch->fault.site) return true;
+  xpu_arena arena;
+  bool sound = explain(&arena, plan->compiled->kernel, launch, error);
+  xpu_arena_free(&arena);
+  free(launch->printed);
+  return sound;
 }
 
 bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
                      xpu_error *error) {
-  *source = XPU_FROM_PLAN;
-  bool done = run(plan, device, launch, source, error);
+  xpu_module *module = xpu_plan_prepare(plan, device, NULL, launch, source, error);
+  if (module && device->backend->launch(device, module, launch, error))
+    return xpu_plan_report(plan, launch, error);
   free(launch->printed);
-  return done;
+  return false;
 }
 
 bool xpu_plan_inspect(xpu_plan *plan, xpu_device *device, const char *target, const xpu_launch *launch,
                       xpu_inspection *inspection, xpu_error *error) {
-  RETURN_ON_ESCAPE(plan, error);
+  RETURN_ON_ESCAPE(plan, error, false);
   const char *colon = target ? strchr(target, ':') : NULL;
   const xpu_backend *backend = !target ? device->backend
                                : colon ? xpu_backend_named(target, (size_t)(colon - target))

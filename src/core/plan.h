@@ -15,10 +15,12 @@ typedef struct xpu_plan {
   xpu_prover *prover;
   struct xpu_variant *variants;
   xpu_arena scratch; /* emptied when a variant has been built */
+  int queued;        /* launches that `schedule` has yet to retire */
+  struct xpu_schedule *schedule;
 } xpu_plan;
 
 bool xpu_plan_compile(xpu_plan *plan, xpu_host *host, const xpu_request *request, xpu_error *error);
-/* May be called twice. */
+/* May be called twice. Waits for its queued launches. */
 void xpu_plan_free(xpu_plan *plan);
 
 typedef enum xpu_code_source { XPU_FROM_PLAN, XPU_FROM_CACHE, XPU_FROM_COMPILER } xpu_code_source;
@@ -26,6 +28,13 @@ typedef enum xpu_code_source { XPU_FROM_PLAN, XPU_FROM_CACHE, XPU_FROM_COMPILER 
 /* Judges the launch, finds or builds its code, runs it and shows what it printed. A fault is an error. */
 bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
                      xpu_error *error);
+
+/* The first part of that, which sets the launch's program. `program` is NULL, unless the plan was never
+ * compiled and stands for this hand-written kernel. */
+xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
+                             xpu_launch *launch, xpu_code_source *source, xpu_error *error);
+/* The last part: shows and frees what it printed, and fails if it faulted. It leaves the plan untouched. */
+bool xpu_plan_report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *error);
 
 /* The texts live until the plan is next used. */
 typedef struct xpu_inspection {

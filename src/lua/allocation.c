@@ -3,7 +3,7 @@
  * An allocation belongs to one hidden owner object, which its views keep alive. Lua sees only the owner's few
  * bytes, so we run a full collection whenever enough array memory may have become garbage. Steps would not
  * do: in generational mode they never reach an array that has grown old. */
-#include "lua/objects.h"
+#include "lua/queues.h"
 #include "lua/watch.h"
 
 /* Garbage may grow to the larger of this and a multiple of Lua's heap, which is what a collection must
@@ -16,8 +16,10 @@ void xpu_free(lua_State *L, xpu_memory *memory) {
   if (memory->freed) return;
   xpu_watch_free(L, memory);
   xpu_state *state = xpu_state_of(L);
-  state->bytes_in_use -= (int64_t)memory->size;
-  state->uncollected -= memory->size < state->uncollected ? memory->size : state->uncollected;
+  if (state->spoiled) xpu_note_free(state, memory);
+  size_t size = memory->borrowed ? 0 : memory->size;
+  state->bytes_in_use -= (int64_t)size;
+  state->uncollected -= size < state->uncollected ? size : state->uncollected;
   xpu_memory_free(memory);
 }
 
@@ -31,6 +33,12 @@ static void collect(lua_State *L) {
   xpu_state_of(L)->uncollected = 0;
 }
 
+/* Queued work may be all that holds on to freed arrays. */
+static void reclaim(lua_State *L) {
+  collect(L);
+  xpu_schedule_drain(xpu_state_of(L)->schedule);
+}
+
 static bool collection_is_due(lua_State *L, size_t size) {
   size_t pending = xpu_state_of(L)->uncollected + size;
   /* In a finalizer, lua_gc does nothing and returns -1. */
@@ -38,25 +46,37 @@ static bool collection_is_due(lua_State *L, size_t size) {
          pending / 1024 > ALLOWANCE_PER_HEAP_BYTE * (size_t)lua_gc(L, LUA_GCCOUNT);
 }
 
-xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
+/* An owner's user values keep alive the element type, and whatever lends it its memory. */
+enum { TYPE = 1, LENDER };
+
+/* Packs `array` and pushes an owner for it, without memory yet. Returns the bytes that it needs. */
+static size_t push_owner(lua_State *L, xpu_array *array) {
   xpu_watch_refuse(L, "make an array");
   xpu_end_assignments(L);
-  xpu_array array = *like;
   size_t size;
-  if (!xpu_array_pack(&array, &size) || size > array.device->memory)
-    xpu_raisef(L, "out of memory: an array of %s%s is too large for %s, which has %.1f GB", array.type->name,
-               xpu_shape_text(L, &array), array.device->spec, (double)array.device->memory / 1e9);
+  if (!xpu_array_pack(array, &size) || size > array->device->memory)
+    xpu_raisef(L, "out of memory: an array of %s%s is too large for %s, which has %.1f GB", array->type->name,
+               xpu_shape_text(L, array), array->device->spec, (double)array->device->memory / 1e9);
 
-  xpu_memory *memory = xpu_new_object(L, &owner_class, sizeof *memory, 1);
+  xpu_memory *memory = xpu_new_object(L, &owner_class, sizeof *memory, LENDER);
   *memory = (xpu_memory){.freed = true};
-  if (!xpu_is_number_like(array.type)) {
-    xpu_push_struct_type(L, array.type);
-    lua_setiuservalue(L, -2, 1);
+  if (!xpu_is_number_like(array->type)) {
+    xpu_push_struct_type(L, array->type);
+    lua_setiuservalue(L, -2, TYPE);
   }
+  array->memory = memory;
+  array->offset = 0;
+  return size;
+}
+
+xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
+  xpu_array array = *like;
+  size_t size = push_owner(L, &array);
+  xpu_memory *memory = array.memory;
   if (collection_is_due(L, size)) collect(L);
   xpu_error error;
   if (!xpu_memory_allocate(memory, array.device, size, &error)) {
-    if (error.out_of_memory) collect(L);
+    if (error.out_of_memory) reclaim(L);
     if (!error.out_of_memory || !xpu_memory_allocate(memory, array.device, size, &error))
       xpu_raise(L, &error);
   }
@@ -64,8 +84,17 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
   memory->made_in_kernel = state->watcher != NULL;
   state->bytes_in_use += (int64_t)size;
   state->uncollected += size;
-  array.memory = memory;
-  array.offset = 0;
+  return xpu_adopt_owner(L, &array);
+}
+
+xpu_array *xpu_wrap_array(lua_State *L, const xpu_array *like, void *data, int lender) {
+  xpu_array array = *like;
+  size_t size = push_owner(L, &array);
+  lua_pushvalue(L, lender);
+  lua_setiuservalue(L, -2, LENDER);
+  xpu_memory_borrow(array.memory, array.device, data, size);
+  xpu_error error;
+  if (!xpu_memory_expose(array.memory, xpu_state_of(L)->schedule, &error)) xpu_raise(L, &error);
   return xpu_adopt_owner(L, &array);
 }
 
@@ -78,7 +107,7 @@ static bool try_convert(lua_State *L, const xpu_array *to, const xpu_array *from
 void xpu_convert(lua_State *L, const xpu_array *to, const xpu_array *from) {
   xpu_error error;
   if (try_convert(L, to, from, &error)) return;
-  if (error.out_of_memory) collect(L);
+  if (error.out_of_memory) reclaim(L);
   if (!error.out_of_memory || !try_convert(L, to, from, &error)) xpu_raise(L, &error);
 }
 

@@ -17,6 +17,8 @@ typedef struct xpu_state {
   struct xpu_assigner *assigner; /* see assign.c */
   bool assigning;                /* the assigner holds overwritten values */
   struct xpu_watcher *watcher;   /* set while the "lua" device runs a kernel */
+  struct xpu_schedule *schedule;
+  struct xpu_spoiled *spoiled; /* set while that kernel is a queue's */
 } xpu_state;
 
 static inline xpu_state *xpu_state_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }

@@ -1,4 +1,4 @@
-/* xpu.zeros, ones, full, array and linspace. Each ends with an optional type and optional options. */
+/* xpu.zeros, ones, full, array, linspace and wrap. Each ends with an optional type and optional options. */
 #include "lua/objects.h"
 
 #include <math.h>
@@ -39,22 +39,28 @@ int xpu_check_shape(lua_State *L, int first, xpu_array *array) {
   return next;
 }
 
-static void check_options(lua_State *L, int options, xpu_array *array) {
+/* The option "owner" is for xpu.wrap, and takes the place of its pointer at position 1. */
+static void check_options(lua_State *L, int options, xpu_array *array, bool wraps) {
   for (lua_pushnil(L); lua_next(L, options); lua_pop(L, 1)) {
-    if (!xpu_is_name(L, -2, "device"))
-      xpu_raisef(L, "unknown option %s: the only option of an array is \"device\"", xpu_describe(L, -2));
-    array->device = xpu_check_device(L, -1);
+    if (wraps && xpu_is_name(L, -2, "owner"))
+      lua_copy(L, -1, 1);
+    else if (xpu_is_name(L, -2, "device"))
+      array->device = xpu_check_device(L, -1);
+    else
+      xpu_raisef(L, "unknown option %s: %s", xpu_describe(L, -2),
+                 wraps ? "xpu.wrap takes \"device\" and \"owner\""
+                       : "the only option of an array is \"device\"");
   }
 }
 
 /* Reads the arguments from `index` on. Sets the device, and the type if one is given. */
-static void check_type_and_options(lua_State *L, int index, xpu_array *array) {
+static void check_type_and_options(lua_State *L, int index, xpu_array *array, bool wraps) {
   int last = lua_gettop(L);
   if (!lua_istable(L, index)) {
     if (!lua_isnoneornil(L, index)) array->type = xpu_check_type(L, index);
     index++;
   }
-  if (index <= last && lua_istable(L, index)) check_options(L, index++, array);
+  if (index <= last && lua_istable(L, index)) check_options(L, index++, array, wraps);
   for (; index <= last; index++)
     if (!lua_isnil(L, index))
       xpu_raisef(L, "argument %d, %s, is out of place: an array takes a type and then a table of options",
@@ -77,7 +83,7 @@ static const xpu_type *natural_type(lua_State *L, int index) {
 
 static xpu_array *push_shaped(lua_State *L, int first, const xpu_type *usual) {
   xpu_array like = {.type = usual};
-  check_type_and_options(L, xpu_check_shape(L, first, &like), &like);
+  check_type_and_options(L, xpu_check_shape(L, first, &like), &like, false);
   return xpu_new_array(L, &like);
 }
 
@@ -157,7 +163,7 @@ static int deliver(lua_State *L, xpu_array *values, const xpu_array *wanted) {
 static int from_values(lua_State *L) {
   xpu_array wanted = {0};
   luaL_checkany(L, 1);
-  check_type_and_options(L, 2, &wanted);
+  check_type_and_options(L, 2, &wanted, false);
   measure(L, &wanted);
   xpu_array like = wanted;
   like.device = xpu_host_device();
@@ -176,7 +182,7 @@ static int linspace(lua_State *L) {
   double first = check_end(L, 1), last = check_end(L, 2);
   xpu_array like = {.device = xpu_host_device(), .type = &xpu_scalars[XPU_F64]}, wanted = {.type = like.type};
   add_extent(L, &like, 3);
-  check_type_and_options(L, 4, &wanted);
+  check_type_and_options(L, 4, &wanted, false);
   xpu_array *values = xpu_new_array(L, &like);
   double *value = (double *)values->memory->data;
   xpu_int steps = like.dims->extent - 1;
@@ -189,8 +195,25 @@ static int linspace(lua_State *L) {
   return deliver(L, values, &wanted);
 }
 
+/* ---- Arrays over another library's memory ---- */
+
+static int wrap(lua_State *L) {
+  if (!lua_islightuserdata(L, 1))
+    xpu_raisef(L, "xpu.wrap takes a pointer, as a light userdata, but got %s", xpu_describe(L, 1));
+  void *data = lua_touserdata(L, 1);
+  xpu_array like = {.type = &xpu_scalars[XPU_F64]};
+  check_type_and_options(L, xpu_check_shape(L, 2, &like), &like, true);
+  if (!data) xpu_raisef(L, "cannot wrap a null pointer");
+  if ((uintptr_t)data % like.type->alignment)
+    xpu_raisef(L, "cannot wrap the pointer as %s, which must be aligned to %zu bytes", like.type->name,
+               like.type->alignment);
+  xpu_wrap_array(L, &like, data, 1);
+  return 1;
+}
+
 void xpu_open_constructors(lua_State *L) {
-  static const luaL_Reg functions[] = {{"zeros", zeros},       {"ones", ones},         {"full", full},
-                                       {"array", from_values}, {"linspace", linspace}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"zeros", zeros},       {"ones", ones}, {"full", full}, {"array", from_values},
+      {"linspace", linspace}, {"wrap", wrap}, {NULL, NULL}};
   xpu_add_functions(L, functions);
 }

@@ -1,7 +1,7 @@
 /* Devices in Lua: xpu.device, devices, use, sync and clock.
  *
  * A Lua state has one object for each device that it has used, so `==` compares devices. */
-#include "lua/objects.h"
+#include "lua/queues.h"
 
 #include <time.h>
 
@@ -54,6 +54,11 @@ xpu_device *xpu_default_device(lua_State *L) {
   return state->device = device;
 }
 
+static void push_method(lua_State *L, lua_CFunction method) {
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushcclosure(L, method, 1);
+}
+
 static int device_index(lua_State *L) {
   const xpu_device *device = xpu_check_device(L, 1);
   if (xpu_is_name(L, 2, "name"))
@@ -64,6 +69,8 @@ static int device_index(lua_State *L) {
     lua_pushinteger(L, (lua_Integer)device->memory);
   else if (xpu_is_name(L, 2, "spec"))
     lua_pushstring(L, device->spec);
+  else if (xpu_is_name(L, 2, "handle"))
+    push_method(L, xpu_device_handle);
   else
     lua_pushnil(L);
   return 1;
@@ -101,11 +108,12 @@ static int list_devices(lua_State *L) {
 }
 
 static int synchronize(lua_State *L) {
+  xpu_error error;
+  if (!xpu_schedule_wait(xpu_state_of(L)->schedule, &error)) xpu_raise(L, &error);
   lua_rawgetp(L, LUA_REGISTRYINDEX, &known_key);
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
     if (!lua_islightuserdata(L, -2)) continue;
     xpu_device *device = xpu_memory_device(lua_touserdata(L, -2));
-    xpu_error error;
     if (!device->backend->synchronize(device, &error)) xpu_raise(L, &error);
   }
   return 0;

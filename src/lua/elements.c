@@ -1,5 +1,5 @@
 /* The host's reads and writes of elements, on any device, and their bytes as Lua values. */
-#include "lua/objects.h"
+#include "lua/queues.h"
 #include "lua/watch.h"
 
 #include <limits.h>
@@ -24,9 +24,23 @@ static void transfer(lua_State *L, const xpu_record *place, void *to, const void
     xpu_raise(L, &error);
 }
 
-void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *bytes) {
+static void await(lua_State *L, const xpu_record *place, size_t size, bool written) {
+  xpu_error error;
+  if (!xpu_memory_await(place->memory, place->offset, place->offset + size, written, &error))
+    xpu_raise(L, &error);
+}
+
+static inline void begin_access(lua_State *L, const xpu_record *place, size_t count, bool written) {
   xpu_check_live(L, place->memory);
-  xpu_watch(L, place, count, false);
+  if (place->memory && place->memory->ledger) await(L, place, count * place->type->size, written);
+  xpu_state *state = xpu_state_of(L);
+  if (!state->watcher) return;
+  xpu_watch_access(L, place, count, written);
+  if (written && state->spoiled) xpu_note_write(state, place, count * place->type->size);
+}
+
+void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *bytes) {
+  begin_access(L, place, count, false);
   if (xpu_is_on_host(place->memory))
     copy_bytes(bytes, xpu_address(place->memory, place->offset), count * place->type->size);
   else
@@ -34,8 +48,7 @@ void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *by
 }
 
 void xpu_host_write(lua_State *L, const xpu_record *place, size_t count, const void *bytes) {
-  xpu_check_live(L, place->memory);
-  xpu_watch(L, place, count, true);
+  begin_access(L, place, count, true);
   if (xpu_is_on_host(place->memory))
     copy_bytes(xpu_address(place->memory, place->offset), bytes, count * place->type->size);
   else

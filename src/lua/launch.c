@@ -1,24 +1,27 @@
 /* The launches, and xpu.inspect. */
 #include "lua/launch.h"
 
+#include "lua/queues.h"
 #include "lua/watch.h"
 
-enum { FEW_RESULTS = 32 };
+enum { FEW_RESULTS = 32, FEW_ARRAYS = 32 };
 
 static int interpret(const xpu_call *call) {
   lua_State *L = call->L;
   static const char *const names[] = {"parallel_for", "parallel_reduce", "parallel_scan", "parallel_teams"};
   bool scans = call->request.pattern == XPU_PATTERN_SCAN;
   lua_copy(L, call->base + XPU_AT_OUT, call->base);
-  lua_settop(L, call->base - 1 + scans);
-  if (scans) lua_insert(L, 2);
+  lua_copy(L, call->base + XPU_AT_QUEUE, call->base + scans);
+  lua_settop(L, call->base + scans);
+  lua_insert(L, 1); /* the queue, which stays alive there, and then the range */
+  if (scans) lua_insert(L, 3);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   lua_getglobal(L, "require");
   lua_pushliteral(L, "xpu.interpreter");
   lua_call(L, 1, 1);
   lua_getfield(L, -1, names[call->request.pattern]);
-  if (lua_istable(L, 1))
-    lua_pushvalue(L, 1);
+  if (lua_istable(L, 2))
+    lua_pushvalue(L, 2);
   else
     lua_newtable(L);
   lua_createtable(L, call->request.rank, 0);
@@ -31,11 +34,14 @@ static int interpret(const xpu_call *call) {
     }
     lua_rawseti(L, -2, k + 1);
   }
-  lua_rotate(L, 2, 3); /* the function, the options and the axes go before the kernel */
+  lua_rotate(L, 3, 3); /* the function, the options and the axes go before the kernel */
   lua_pop(L, 1);
   xpu_state_of(L)->launches++;
-  lua_call(L, lua_gettop(L) - 2, LUA_MULTRET);
-  return lua_gettop(L) - 1;
+  if (call->queue)
+    xpu_call_as_queued(L, call->queue, lua_gettop(L) - 3);
+  else
+    lua_call(L, lua_gettop(L) - 3, LUA_MULTRET);
+  return lua_gettop(L) - 2;
 }
 
 /* Where the launch runs: on the named device, else where its arrays are, else on the default. */
@@ -80,13 +86,50 @@ static xpu_launch bind_arrays(const xpu_call *call, const ir_kernel *kernel) {
     const ir_array *use = &kernel->arrays.at[k];
     if (use->shared) continue;
     const xpu_array *array = xpu_captured_arrays(call)[k];
-    xpu_error error;
     if (array->memory->freed) xpu_raisef(call->L, "the array '%s' was freed", use->name);
-    if (array->memory->mirror && !xpu_memory_before_launch(array->memory, use->written, &error))
-      xpu_raise(call->L, &error);
     *(char **)(call->block + use->offset) = array->memory->data + array->offset;
   }
   return (xpu_launch){.block = call->block, .block_size = call->size, .iterations = call->iterations};
+}
+
+/* Makes the arrays ready for a launch without a queue. Returns whether other libraries may use any. */
+static bool claim_arrays(const xpu_call *call, const ir_kernel *kernel) {
+  bool exposed = false;
+  for (int k = 0; k < kernel->arrays.count; k++) {
+    const ir_array *use = &kernel->arrays.at[k];
+    const xpu_array *array = xpu_captured_arrays(call)[k];
+    if (use->shared || (!array->memory->ledger && !array->memory->mirror)) continue;
+    xpu_error error;
+    if (!xpu_array_await(array, use->written, &error) ||
+        !xpu_memory_before_launch(array->memory, use->written, &error))
+      xpu_raise(call->L, &error);
+    exposed |= array->memory->exposed;
+  }
+  return exposed;
+}
+
+static int enqueue(const xpu_call *call, xpu_plan *plan) {
+  lua_State *L = call->L;
+  const ir_kernel *kernel = plan->compiled->kernel;
+  xpu_claim few[FEW_ARRAYS];
+  xpu_claims claims = {few, 0};
+  if (kernel->arrays.count > FEW_ARRAYS)
+    claims.at = lua_newuserdatauv(L, (size_t)kernel->arrays.count * sizeof *few, 0);
+  xpu_event **event = xpu_new_event(L);
+  xpu_launch queued = bind_arrays(call, kernel);
+  for (int k = 0; k < kernel->arrays.count; k++) {
+    if (kernel->arrays.at[k].shared) continue;
+    const xpu_array *array = xpu_captured_arrays(call)[k];
+    claims.at[claims.count++] =
+        (xpu_claim){array->memory, xpu_array_span(array), kernel->arrays.at[k].written};
+  }
+  xpu_code_source source;
+  xpu_error error;
+  xpu_module *module = xpu_plan_prepare(plan, call->device, NULL, &queued, &source, &error);
+  xpu_count_launch(xpu_state_of(L), &queued, source);
+  xpu_set_event(L, event,
+                module ? xpu_queue_launch(call->queue, plan, module, &queued, claims, &error) : NULL, &error);
+  return 1;
 }
 
 /* While the default device is "lua", every launch that names no other is interpreted. */
@@ -101,25 +144,27 @@ static int launch(lua_State *L, xpu_pattern pattern) {
   xpu_call call;
   xpu_read_call(L, pattern, &call);
   if (asks_for_interpreter(&call)) return interpret(&call);
-  if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call.iterations == 0) return 0;
+  if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call.iterations == 0)
+    return call.queue ? xpu_push_mark(L, call.queue) : 0;
   xpu_plan *plan = xpu_push_plan(&call);
   const xpu_compiled *compiled = plan ? plan->compiled : NULL;
   xpu_device *device = plan ? choose_device(&call, compiled->kernel) : xpu_interpreter();
   if (xpu_is_interpreter(device)) return interpret(&call);
   if (compiled->capture.random_key) draw_random_key(&call, compiled->capture.random_key);
+  if (call.queue) return enqueue(&call, plan);
 
   xpu_slot few[FEW_RESULTS], *results = few;
   int result_count = compiled->kernel->loop.finish ? compiled->kernel->loop.finish->results.count : 0;
   if (result_count > FEW_RESULTS) results = lua_newuserdatauv(L, (size_t)result_count * sizeof *results, 0);
   xpu_launch running = bind_arrays(&call, compiled->kernel);
   running.results = results;
+  bool exposed = claim_arrays(&call, compiled->kernel);
   xpu_code_source source;
   xpu_error error;
   bool done = xpu_plan_launch(plan, device, &running, &source, &error);
-  state->launches += running.program != NULL;
-  state->compiles += source == XPU_FROM_COMPILER;
-  state->cache_hits += source == XPU_FROM_CACHE;
-  if (!done) xpu_raise(L, &error);
+  xpu_count_launch(state, &running, source);
+  /* Other libraries could not wait for a launch that is still under way. */
+  if (!done || (exposed && !device->backend->synchronize(device, &error))) xpu_raise(L, &error);
   if (lua_isnil(L, call.base + XPU_AT_INTO)) return xpu_push_results(&call, &compiled->results, results);
   lua_pushvalue(L, call.base + XPU_AT_INTO);
   return 1;

@@ -2,7 +2,7 @@
 #ifndef XPU_LUA_LAUNCH_H
 #define XPU_LUA_LAUNCH_H
 
-#include "core/plan.h"
+#include "core/queue.h"
 #include "lua/objects.h"
 
 enum { XPU_REMEMBERED = 256, XPU_BUCKETS = 256 };
@@ -20,7 +20,16 @@ typedef struct xpu_launcher {
 } xpu_launcher;
 
 /* One launch on its way. The stack holds its range, its kernel and the extra arguments, then these. */
-enum { XPU_AT_OP, XPU_AT_INIT, XPU_AT_INTO, XPU_AT_OUT, XPU_AT_BUFFER, XPU_AT_KEPT, XPU_AT_END };
+enum {
+  XPU_AT_OP,
+  XPU_AT_INIT,
+  XPU_AT_INTO,
+  XPU_AT_OUT,
+  XPU_AT_BUFFER,
+  XPU_AT_KEPT,
+  XPU_AT_QUEUE,
+  XPU_AT_END
+};
 
 typedef struct xpu_call {
   lua_State *L;
@@ -30,6 +39,7 @@ typedef struct xpu_call {
   xpu_axis axes[XPU_MAX_RANK];
   int64_t iterations;
   xpu_device *device; /* NULL unless an option names one */
+  xpu_queue *queue;
   const char *target;
   xpu_sample kernel;
   /* A buffer holds a pointer to each captured array, then the argument block. */
@@ -41,6 +51,12 @@ typedef struct xpu_call {
 
 /* Reads the range and its options, and pushes the values up to XPU_AT_END (options.c). */
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call);
+
+static inline void xpu_count_launch(xpu_state *state, const xpu_launch *launch, xpu_code_source source) {
+  state->launches += launch->program != NULL;
+  state->compiles += source == XPU_FROM_COMPILER;
+  state->cache_hits += source == XPU_FROM_CACHE;
+}
 
 /* ---- Live values (sample.c) ---- */
 

@@ -1,5 +1,6 @@
 /* The methods of arrays: those that make views, and those that move elements. */
-#include "lua/objects.h"
+#include "lua/queues.h"
+#include "lua/watch.h"
 
 /* ---- Views ---- */
 
@@ -105,15 +106,30 @@ static int fill(lua_State *L) {
   return 1;
 }
 
+/* Pushes what copy_from returns. */
+static void copy_elements(lua_State *L, const xpu_array *to, const xpu_array *from, xpu_queue *queue) {
+  if (!queue) {
+    xpu_convert(L, to, from);
+    lua_pushvalue(L, 1);
+    return;
+  }
+  xpu_watch_refuse(L, "use a queue");
+  xpu_event **event = xpu_new_event(L);
+  xpu_check_live(L, to->memory);
+  xpu_check_live(L, from->memory);
+  xpu_error error;
+  xpu_set_event(L, event, xpu_queue_copy(queue, to, from, &error), &error);
+}
+
 static int copy_from(lua_State *L) {
   const xpu_array *to = xpu_check_array(L, 1);
-  if (!lua_isnoneornil(L, 3)) xpu_raisef(L, "expected a queue, but got %s", xpu_describe(L, 3));
+  xpu_queue *queue = lua_isnoneornil(L, 3) ? NULL : xpu_check_queue(L, 3);
   if (lua_istable(L, 2)) {
     xpu_array like = *to;
     like.device = xpu_host_device();
     const xpu_array *values = xpu_new_array(L, &like);
     xpu_encode_view(L, 2, values, values->memory->data);
-    xpu_convert(L, to, values);
+    copy_elements(L, to, values, queue);
     xpu_free(L, values->memory);
   } else {
     const xpu_array *from = xpu_check_array(L, 2);
@@ -121,9 +137,8 @@ static int copy_from(lua_State *L) {
       xpu_raisef(L, "cannot copy an array of %s%s into one of %s%s: %s", from->type->name,
                  xpu_shape_text(L, from), to->type->name, xpu_shape_text(L, to),
                  to->type == from->type ? "the shapes differ" : "the types differ, and astype converts");
-    xpu_convert(L, to, from);
+    copy_elements(L, to, from, queue);
   }
-  lua_settop(L, 1);
   return 1;
 }
 
@@ -163,7 +178,8 @@ static int free_array(lua_State *L) {
   return 0;
 }
 
-const luaL_Reg xpu_array_methods[] = {{"slice", slice},       {"reshape", reshape}, {"transpose", transpose},
-                                      {"field", field},       {"fill", fill},       {"copy_from", copy_from},
-                                      {"clone", clone_array}, {"astype", astype},   {"to", to_device},
-                                      {"totable", totable},   {"free", free_array}, {NULL, NULL}};
+const luaL_Reg xpu_array_methods[] = {
+    {"slice", slice},  {"reshape", reshape},     {"transpose", transpose}, {"field", field},
+    {"fill", fill},    {"copy_from", copy_from}, {"clone", clone_array},   {"astype", astype},
+    {"to", to_device}, {"totable", totable},     {"free", free_array},     {"pointer", xpu_array_pointer},
+    {NULL, NULL}};

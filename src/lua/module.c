@@ -1,6 +1,7 @@
 /* Opens `xpu.core`: one state and one table for each Lua state, however often it is required. It looks for
  * no device, so that loading is quick. */
 #include "lua/library.h"
+#include "lua/queues.h"
 #include "lua/watch.h"
 
 static const char module_key = 0;
@@ -31,19 +32,10 @@ static int set_library(lua_State *L) {
 
 static const luaL_Reg functions[] = {{"stats", stats}, {"set_library", set_library}, {NULL, NULL}};
 
-static void (*const parts[])(lua_State *) = {xpu_open_launches,
-                                             xpu_open_devices,
-                                             xpu_open_ranges,
-                                             xpu_open_allocation,
-                                             xpu_open_arrays,
-                                             xpu_open_constructors,
-                                             xpu_open_records,
-                                             xpu_open_structs,
-                                             xpu_open_assignments,
-                                             xpu_open_library,
-                                             xpu_open_watch,
-                                             xpu_open_files,
-                                             NULL};
+static void (*const parts[])(lua_State *) = {
+    xpu_open_queues,      xpu_open_launches, xpu_open_native,       xpu_open_devices, xpu_open_ranges,
+    xpu_open_allocation,  xpu_open_arrays,   xpu_open_constructors, xpu_open_records, xpu_open_structs,
+    xpu_open_assignments, xpu_open_library,  xpu_open_watch,        xpu_open_files,   NULL};
 
 __attribute__((visibility("default"))) int luaopen_xpu_core(lua_State *L) {
   luaL_checkversion(L);

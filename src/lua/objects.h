@@ -103,6 +103,8 @@ xpu_array *xpu_push_view(lua_State *L, int index, const xpu_array *view);
 xpu_array *xpu_adopt_owner(lua_State *L, const xpu_array *view);
 /* Pushes a new array with the device, type, bounds and extents of `like`, and undefined elements. */
 xpu_array *xpu_new_array(lua_State *L, const xpu_array *like);
+/* The same over memory that the value at the absolute `lender` owns, and that the array keeps alive. */
+xpu_array *xpu_wrap_array(lua_State *L, const xpu_array *like, void *data, int lender);
 /* Pushes a new array on `device` that holds the elements of `from`, converted to `type`. */
 xpu_array *xpu_push_converted(lua_State *L, const xpu_array *from, const xpu_type *type, xpu_device *device);
 /* xpu_array_convert, which collects garbage when memory runs out, and raises. */

@@ -1,5 +1,6 @@
 /* Reads a launch's range and options, or says what is wrong with them. */
 #include "lua/launch.h"
+#include "lua/queues.h"
 
 enum { RANGE = 1, MAX_THREADS = 1024 };
 
@@ -53,6 +54,22 @@ static void keep_for_reduction(xpu_call *call, const char *option, int at) {
   lua_copy(call->L, -1, call->base + at);
 }
 
+static void keep_queue(xpu_call *call) {
+  call->queue = xpu_check_queue(call->L, lua_gettop(call->L));
+  lua_copy(call->L, -1, call->base + XPU_AT_QUEUE);
+}
+
+static void check_queued(xpu_call *call) {
+  xpu_device *device = xpu_queue_device(call->queue);
+  if (call->device && call->device != device)
+    xpu_raisef(call->L, "the queue is on %s, but the option 'device' is %s", device->spec,
+               call->device->spec);
+  if (call->request.pattern == XPU_PATTERN_REDUCE && lua_isnil(call->L, call->base + XPU_AT_INTO))
+    xpu_raisef(call->L,
+               "a reduction in a queue returns an event, so it needs 'into': an array for its results");
+  call->device = device;
+}
+
 static int check_threads(lua_State *L) {
   lua_Integer threads = xpu_check_integer(L, -1, "the option 'threads'");
   if (threads < 1 || threads > MAX_THREADS)
@@ -68,6 +85,8 @@ static void read_option(xpu_call *call, const char *name) {
   ir_options *options = &call->request.options;
   if (strcmp(name, "op") == 0)
     keep_for_reduction(call, name, XPU_AT_OP);
+  else if (strcmp(name, "queue") == 0)
+    keep_queue(call);
   else if (strcmp(name, "name") == 0)
     call->request.name = check_text(L, name);
   else if (strcmp(name, "init") == 0)
@@ -93,11 +112,12 @@ static void read_option(xpu_call *call, const char *name) {
   else if (strcmp(name, "target") == 0 && call->request.pattern == XPU_PATTERN_ANY)
     call->target = check_text(L, name);
   else
-    xpu_raisef(L,
-               "unknown option '%s': a launch takes device, name, precision, math, independent, unchecked "
-               "and trap_nan; a reduction also op, init and into; a scan these and exclusive; teams threads; "
-               "xpu.inspect target",
-               name);
+    xpu_raisef(
+        L,
+        "unknown option '%s': a launch takes device, queue, name, precision, math, independent, unchecked "
+        "and trap_nan; a reduction also op, init and into; a scan these and exclusive; teams threads; "
+        "xpu.inspect target",
+        name);
 }
 
 static void read_options(xpu_call *call) {
@@ -142,12 +162,14 @@ void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   call->base = top + 1;
   call->request = (xpu_request){.pattern = pattern, .argument_count = top - 2};
   call->device = NULL;
+  call->queue = NULL;
   call->target = NULL;
   call->buffer = (char *)call->small;
   call->capacity = sizeof call->small;
   lua_settop(L, top + XPU_AT_END);
   if (scans) lua_rotate(L, call->base, XPU_AT_OUT);
   if (lua_istable(L, RANGE)) read_options(call);
+  if (call->queue) check_queued(call);
   add_axes(call, RANGE, 0);
   if (call->request.rank == 0) xpu_raisef(L, "the range has no dimension");
   call->iterations = count_iterations(call);

@@ -1,0 +1,34 @@
+/* What the bindings that can queue work need of queues.c and interop.c. */
+#ifndef XPU_LUA_QUEUES_H
+#define XPU_LUA_QUEUES_H
+
+#include "core/queue.h"
+#include "lua/objects.h"
+
+/* Opens before anything else that has a finalizer, so that its own runs after theirs. */
+void xpu_open_queues(lua_State *L);
+/* The queue lasts as long as the value does. */
+xpu_queue *xpu_check_queue(lua_State *L, int index);
+
+/* Pushes an event that is still empty. Fill it with xpu_set_event, which raises `error` if `event` is NULL.
+ */
+xpu_event **xpu_new_event(lua_State *L);
+void xpu_set_event(lua_State *L, xpu_event **empty, xpu_event *event, const xpu_error *error);
+/* Pushes an event that marks the queue's work so far. */
+int xpu_push_mark(lua_State *L, xpu_queue *queue);
+
+/* Calls a function as lua_call does, as work of a queue on the "lua" device, and pushes its event. */
+void xpu_call_as_queued(lua_State *L, xpu_queue *queue, int argument_count);
+/* Call these while `state->spoiled` is set. */
+void xpu_note_write(xpu_state *state, const xpu_record *place, size_t size);
+void xpu_note_free(xpu_state *state, const xpu_memory *memory);
+
+/* ---- Other libraries (interop.c, native.c) ---- */
+
+int xpu_array_pointer(lua_State *L);
+int xpu_device_handle(lua_State *L);
+/* Pushes nil for NULL. */
+void xpu_push_handle(lua_State *L, void *handle);
+void xpu_open_native(lua_State *L);
+
+#endif
