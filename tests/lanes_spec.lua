@@ -50,7 +50,8 @@ describe("lanes", function()
       for k, type in ipairs(types) do
         local sign = type:find("u") and 1 or -1
         whole[k] = xpu.full(99, n + 16, type)
-        from[k], to[k] = xpu.array(tabulate(n, function(i) return sign * i end), type), whole[k]:slice(xpu.range(4, n + 3))
+        from[k] = xpu.array(tabulate(n, function(i) return sign * i end), type)
+        to[k] = whole[k]:slice(xpu.range(4, n + 3))
       end
       parallel_for(n, copy, from, to)
       for k, type in ipairs(types) do
@@ -93,7 +94,8 @@ describe("lanes", function()
       return 0, 0, last
     end
     oracle.agree(77, function(i, emit)
-      local passes, seen = 0, 0
+      local passes = 0
+      local seen
       repeat
         passes = passes + 1
         seen = 3 * passes
@@ -121,9 +123,10 @@ describe("lanes", function()
   end)
 
   it("divide exactly", function()
-    local integers = { 1, -1, 3, -7, 10007, (1 << 31) - 1, (1 << 50) - 1, -(1 << 50), (1 << 53) + 1, 6364136223846793005,
-      math.maxinteger, math.mininteger, math.maxinteger - 2, 0x7ffffffffffffc01, 49, 49 * 1000003 }
-    local floats = { 0.1, -0.3, 1.0, 3.0, 1e-310, 1e300, -1e17, 2 ^ 53, 0.7, math.pi, -0.0, math.huge, 6.0, 0.01, 1 / 3, 5e-324 }
+    local integers = { 1, -1, 3, -7, 10007, (1 << 31) - 1, (1 << 50) - 1, -(1 << 50), (1 << 53) + 1,
+      6364136223846793005, math.maxinteger, math.mininteger, math.maxinteger - 2, 0x7ffffffffffffc01, 49, 49 * 1000003 }
+    local floats = { 0.1, -0.3, 1.0, 3.0, 1e-310, 1e300, -1e17, 2 ^ 53, 0.7, math.pi, -0.0, math.huge,
+      6.0, 0.01, 1 / 3, 5e-324 }
     oracle.agree(256, function(i, emit)
       local p, q = (i - 1) % 16 + 1, (i - 1) // 16 + 1
       local a, b, x, y = integers[p], integers[q], floats[p], floats[q]
@@ -185,7 +188,10 @@ describe("lanes", function()
   end)
 
   it("combine in index order when the operation does not commute", function()
-    local function append(a, b) return (a // 4096 * (b // 4096) % 4093) * 4096 + (a % 4096 * (b // 4096) + b % 4096) % 4093 end
+    -- Maps x -> slope * x + offset, packed in one integer and composed.
+    local function append(a, b)
+      return (a // 4096 * (b // 4096) % 4093) * 4096 + (a % 4096 * (b // 4096) + b % 4096) % 4093
+    end
     local function element(i) return (i % 7 + 2) * 4096 + i % 11 + math.floor(ballast(i)) end
     local expected = 4096
     for i = 1, 3001 do
@@ -217,8 +223,11 @@ describe("lanes", function()
 end)
 
 describe("the CPU's threads #once", function()
-  it("give a sum the same bits however many they are", function()
-    local program = 'print(("%a"):format(xpu.parallel_reduce({ 1013, 977 }, function(i, j) return 1 / (i + j * 0.3) end)))'
+  it("give sums and scans the same bits however many they are", function()
+    local program = [[
+      local sums = xpu.zeros(100003)
+      print(("%a %a %a"):format(xpu.parallel_reduce({ 1013, 977 }, function(i, j) return 1 / (i + j * 0.3) end),
+        xpu.parallel_scan(#sums, sums, function(i) return 1 / i end), sums[77777]))]]
     local function sum(threads) return support.output(program, { env = { OMP_NUM_THREADS = threads } }) end
     assert.same({ sum("1"), sum("1") }, { sum("2"), sum("7") })
   end)
