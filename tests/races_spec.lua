@@ -439,7 +439,7 @@ describe("updates that collide", function()
     support.fails(function() xpu.parallel_for(2, count) end, "races_spec.lua:%d+: ", "256")
   end)
 
-  it("compile once, though the first launch is too small to collide #compiled", function()
+  it("compile once for any sizes, though the first launch is too small to collide #compiled", function()
     local function histogram(count, bin_count)
       local keys, bins = xpu.full(2, count, "i32"), xpu.zeros(bin_count, "i64")
       local before = builds()
@@ -447,7 +447,7 @@ describe("updates that collide", function()
       assert.equal(count, bins[2])
       return builds() - before
     end
-    assert.same({ 1, 0, 0, 0 }, { histogram(1, 4), histogram(n, 4), histogram(n, 4000), histogram(2, 256) })
+    assert.same({ 1, 0, 0, 0 }, { histogram(1, 4), histogram(n, 4), histogram(n, 1e6), histogram(2, 256) })
   end)
 
   it("let one store win where nothing reads", function()

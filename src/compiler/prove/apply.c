@@ -93,7 +93,8 @@ static void note_array(const xpu_verdict *verdict, int number, xpu_text *notes) 
   const char *name = study->kernel->arrays.at[number].name;
   if (updated)
     xpu_text_printf(notes, "'%s' is accumulated %s\n", name,
-                    verdict->privatised[number] ? "in private copies" : "with atomic operations");
+                    verdict->privatised[number] ? "in private copies, where they pay"
+                                                : "with atomic operations");
   if (stored && !verdict->scattered[number])
     xpu_text_printf(notes, "'%s' is owned: no two iterations write one place\n", name);
   if (stored && verdict->scattered[number])
