@@ -283,7 +283,7 @@ describe("a GPU launch #gpu", function()
 
   it("gives a team more shared memory than a kernel has by default", function()
     local sums = xpu.zeros(2, "i64")
-    xpu.parallel_teams({ 2, threads = 1000, independent = true }, function(team, t)
+    xpu.parallel_teams({ 2, threads = 1000 }, function(team, t)
       local numbers = team:shared(7000, "i64")
       team:parallel_for(7000, function(i)
         numbers[i] = i * t
