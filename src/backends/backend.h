@@ -49,12 +49,17 @@ typedef struct xpu_launch {
   size_t printed_count, printed_lost;
 } xpu_launch;
 
+/* Receives a compiler or library that a back end uses: which one was found, or else what to install. */
+typedef void xpu_report(void *context, const char *title, bool found, const char *text);
+
 typedef struct xpu_backend {
   const char *name;
   bool host_memory; /* the host can use its addresses, so it needs no fill, upload, download or copy */
 
   /* Fails with what was looked for when there is no such device. Equal indices give the same device. */
   xpu_device *(*open)(int index, xpu_error *error);
+  /* Optional, for `xpu info`. Looks for each thing that the back end needs, and reports it. */
+  void (*survey)(xpu_report *report, void *context);
 
   /* Memory is aligned to 64 bytes at least. Everything on one device happens in the order of the calls, so
    * the caller may release or reuse memory while launches on it are under way. */

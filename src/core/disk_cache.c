@@ -111,6 +111,18 @@ bool xpu_disk_cache_find(const char *key, xpu_binary *binary) {
   return false;
 }
 
+static DIR *list_folder(bool create) {
+  int folder = open_folder(create);
+  DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+  if (!listing) xpu_file_close(folder);
+  return listing;
+}
+
+static bool is_entry(DIR *listing, const char *name, struct stat *status) {
+  return is_ours(name) && fstatat(dirfd(listing), name, status, AT_SYMLINK_NOFOLLOW) == 0 &&
+         S_ISREG(status->st_mode);
+}
+
 /* Removes the least recently used file of a group that is over its budget, and says whether it did. */
 static bool evict_one(DIR *listing, char group) {
   char oldest[NAME_MAX + 1] = "";
@@ -119,9 +131,7 @@ static bool evict_one(DIR *listing, char group) {
   rewinddir(listing);
   for (const struct dirent *file; (file = readdir(listing));) {
     struct stat status;
-    if (file->d_name[0] != group || !is_ours(file->d_name) ||
-        fstatat(dirfd(listing), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(status.st_mode))
-      continue;
+    if (file->d_name[0] != group || !is_entry(listing, file->d_name, &status)) continue;
     total += status.st_size;
     if (*oldest && status.st_mtime >= oldest_time) continue;
     oldest_time = status.st_mtime;
@@ -146,15 +156,27 @@ static void write_entry(int folder, const char *name, const char *key, const xpu
 
 void xpu_disk_cache_store(const char *key, const xpu_binary *binary) {
   if (strlen(key) + binary->size >= GROUP_BYTES) return;
-  int folder = open_folder(true);
-  DIR *listing = folder < 0 ? NULL : fdopendir(folder);
-  if (!listing) {
-    xpu_file_close(folder);
-    return;
-  }
+  DIR *listing = list_folder(true);
+  if (!listing) return;
   char name[NAME_SIZE];
   name_entry(name, key);
   write_entry(dirfd(listing), name, key, binary);
   while (evict_one(listing, name[0])) continue;
+  closedir(listing);
+}
+
+void xpu_disk_cache_summarize(xpu_cache_summary *summary, bool clear) {
+  *summary = (xpu_cache_summary){0};
+  if (!name_folder(summary->folder)) summary->folder[0] = '\0';
+  DIR *listing = list_folder(false);
+  summary->refused = !listing && access(summary->folder, F_OK) == 0;
+  if (!listing) return;
+  for (const struct dirent *file; (file = readdir(listing));) {
+    struct stat status;
+    if (!is_entry(listing, file->d_name, &status)) continue;
+    if (clear && unlinkat(dirfd(listing), file->d_name, 0) == 0) continue;
+    summary->entries++;
+    summary->bytes += status.st_size;
+  }
   closedir(listing);
 }

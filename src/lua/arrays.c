@@ -79,6 +79,7 @@ static void push_part(lua_State *L, const xpu_array *array, lua_Integer index, c
 
 static void push_dimensions(lua_State *L, const xpu_array *array, bool as_ranges) {
   lua_createtable(L, array->rank, 0);
+  xpu_make_printable(L);
   for (int axis = 0; axis < array->rank; axis++) {
     const xpu_dim *dim = &array->dims[axis];
     if (as_ranges)

@@ -98,6 +98,7 @@ static void append_device(lua_State *L, xpu_device *device) {
 
 static int list_devices(lua_State *L) {
   lua_newtable(L);
+  xpu_make_printable(L);
   for (const xpu_backend *const *backend = xpu_backends; *backend; backend++) {
     xpu_error missing;
     xpu_device *device;

@@ -93,3 +93,26 @@ int xpu_record_tostring(lua_State *L) {
   luaL_pushresult(&text);
   return 1;
 }
+
+static int table_tostring(lua_State *L) {
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "xpu.pretty");
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, "contents");
+  lua_pushvalue(L, 1);
+  lua_call(L, 1, 1);
+  return 1;
+}
+
+void xpu_make_printable(lua_State *L) {
+  static const char metatable_key = 0;
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &metatable_key) == LUA_TNIL) {
+    lua_pop(L, 1);
+    lua_newtable(L);
+    lua_pushcfunction(L, table_tostring);
+    lua_setfield(L, -2, "__tostring");
+    lua_pushvalue(L, -1);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &metatable_key);
+  }
+  lua_setmetatable(L, -2);
+}

@@ -189,6 +189,7 @@ static int inspect(lua_State *L) {
   xpu_error error;
   if (!xpu_plan_inspect(plan, device, call.target, &would_run, &found, &error)) xpu_raise(L, &error);
   lua_createtable(L, 0, 3);
+  xpu_make_printable(L);
   lua_pushstring(L, found.source);
   lua_setfield(L, -2, "source");
   lua_pushstring(L, found.notes);

@@ -1,5 +1,6 @@
 /* Opens `xpu.core`: one state and one table for each Lua state, however often it is required. It looks for
  * no device, so that loading is quick. */
+#include "lua/console.h"
 #include "lua/library.h"
 #include "lua/queues.h"
 #include "lua/watch.h"
@@ -14,6 +15,7 @@ static void set_count(lua_State *L, const char *name, int64_t count) {
 static int stats(lua_State *L) {
   const xpu_state *state = xpu_state_of(L);
   lua_createtable(L, 0, 4);
+  xpu_make_printable(L);
   set_count(L, "launches", state->launches);
   set_count(L, "compiles", state->compiles);
   set_count(L, "cache_hits", state->cache_hits);
@@ -32,10 +34,24 @@ static int set_library(lua_State *L) {
 
 static const luaL_Reg functions[] = {{"stats", stats}, {"set_library", set_library}, {NULL, NULL}};
 
+static void add_intrinsics(lua_State *L, const char *name, const luaL_Reg *list) {
+  lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
+  lua_newtable(L);
+  xpu_add_functions(L, list);
+  lua_setfield(L, -2, name);
+}
+
+static void open_console(lua_State *L) {
+  add_intrinsics(L, "terminal", xpu_terminal_functions);
+  add_intrinsics(L, "breaks", xpu_break_functions);
+  add_intrinsics(L, "survey", xpu_survey_functions);
+}
+
 static void (*const parts[])(lua_State *) = {
-    xpu_open_queues,      xpu_open_launches, xpu_open_native,       xpu_open_devices, xpu_open_ranges,
-    xpu_open_allocation,  xpu_open_arrays,   xpu_open_constructors, xpu_open_records, xpu_open_structs,
-    xpu_open_assignments, xpu_open_library,  xpu_open_watch,        xpu_open_files,   NULL};
+    xpu_open_queues,  xpu_open_launches,   xpu_open_native,      xpu_open_devices,
+    xpu_open_ranges,  xpu_open_allocation, xpu_open_arrays,      xpu_open_constructors,
+    xpu_open_records, xpu_open_structs,    xpu_open_assignments, xpu_open_library,
+    xpu_open_watch,   xpu_open_files,      open_console,         NULL};
 
 __attribute__((visibility("default"))) int luaopen_xpu_core(lua_State *L) {
   luaL_checkversion(L);

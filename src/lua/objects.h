@@ -67,6 +67,8 @@ const char *xpu_describe(lua_State *L, int index);               /* 2.5, "text",
 const char *xpu_shape_text(lua_State *L, const xpu_array *view); /* [3][0..9] */
 int xpu_array_tostring(lua_State *L);
 int xpu_record_tostring(lua_State *L);
+/* Makes `tostring` show the contents of the plain table on top of the stack. */
+void xpu_make_printable(lua_State *L);
 
 /* ---- Devices and ranges ---- */
 

@@ -23,6 +23,7 @@ static struct {
 #undef X
 } blas;
 
+static pthread_once_t once = PTHREAD_ONCE_INIT;
 static bool usable;
 static xpu_error failure; /* has a message if the user asked for a library that cannot serve */
 
@@ -71,10 +72,19 @@ static void multiply_vector(const xpu_product *p) {
 }
 
 bool xpu_cpu_multiply(xpu_device *device, const xpu_product *product, bool *done, xpu_error *error) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
   (void)device;
   pthread_once(&once, load);
   *done = usable;
   if (usable) (product->columns == 1 ? multiply_vector : multiply_matrices)(product);
   return !*failure.message || xpu_fail(error, "%s", failure.message);
+}
+
+void xpu_cpu_survey_blas(xpu_report *report, void *context) {
+  pthread_once(&once, load);
+  Dl_info library;
+  const char *text =
+      "for a quicker xpu.matmul, install OpenBLAS (on Debian: apt-get install libopenblas0) or "
+      "name a library in XPU_BLAS";
+  if (usable && dladdr(*(void **)&blas.dgemm, &library)) text = library.dli_fname;
+  report(context, "BLAS", usable, *failure.message ? failure.message : text);
 }

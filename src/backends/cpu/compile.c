@@ -115,7 +115,13 @@ static int remove_file(const char *path, const struct stat *status, int kind, st
   return 0;
 }
 
-/* The two uses of a command. `result` is the text to fill, or the binary. */
+/* The uses of a command. `result` is the path or the text to fill, or the binary. */
+static bool name_compiler(command *c, const xpu_program *program, void *result, xpu_error *error) {
+  (void)program, (void)error;
+  snprintf(result, PATH_MAX, "%s", c->words.at[0]);
+  return true;
+}
+
 static bool describe(command *c, const xpu_program *program, void *result, xpu_error *error) {
   (void)program;
   xpu_text *text = result, whole = {.arena = &c->arena};
@@ -172,4 +178,11 @@ bool xpu_cpu_fingerprint(const xpu_target *target, const xpu_program *program, c
 bool xpu_cpu_compile(const xpu_target *target, const xpu_program *program, xpu_binary *binary,
                      xpu_error *error) {
   return with_command(execute, target, program, binary, error);
+}
+
+void xpu_cpu_survey_compiler(xpu_report *report, void *context) {
+  char path[PATH_MAX];
+  xpu_error error;
+  bool found = with_command(name_compiler, &(xpu_target){0}, &(xpu_program){0}, path, &error);
+  report(context, "C compiler", found, found ? path : error.message);
 }

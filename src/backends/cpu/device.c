@@ -3,7 +3,9 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/parts.h"
 
+#include <omp.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <unistd.h>
 
 extern const xpu_backend xpu_cpu_backend;
@@ -30,10 +32,27 @@ static bool synchronize(xpu_device *device, xpu_error *error) {
   return true;
 }
 
+static void survey(xpu_report *report, void *context) {
+  xpu_cpu_survey_compiler(report, context);
+  char threads[16];
+  snprintf(threads, sizeof threads, "%d", omp_get_max_threads());
+  report(context, "threads", true, threads);
+  xpu_target target;
+  xpu_error error;
+  bool known = xpu_cpu_target(&cpu, NULL, &target, &error);
+  report(context, "lanes", known, known ? target.architecture : error.message);
+  if (known)
+    report(context, "libmvec", target.vector_math,
+           target.vector_math ? "exp, sin and the like run in lanes"
+                              : "for exp, sin and the like in lanes, install glibc 2.35 or later on x86-64");
+  xpu_cpu_survey_blas(report, context);
+}
+
 const xpu_backend xpu_cpu_backend = {
     .name = "cpu",
     .host_memory = true,
     .open = open_cpu,
+    .survey = survey,
     .allocate = xpu_cpu_allocate,
     .release = xpu_cpu_release,
     .synchronize = synchronize,

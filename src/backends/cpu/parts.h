@@ -17,6 +17,7 @@ bool xpu_cpu_fingerprint(const xpu_target *target, const xpu_program *program, c
                          xpu_error *error);
 bool xpu_cpu_compile(const xpu_target *target, const xpu_program *program, xpu_binary *binary,
                      xpu_error *error);
+void xpu_cpu_survey_compiler(xpu_report *report, void *context);
 
 /* spawn.c: runs the compiler `arguments[0]` on `source`, with its temporary files in `folder`. */
 bool xpu_cpu_run_compiler(const char *const *arguments, const char *source, const char *folder,
@@ -29,5 +30,6 @@ void xpu_cpu_unload(xpu_device *device, xpu_module *module);
 
 /* blas.c */
 bool xpu_cpu_multiply(xpu_device *device, const xpu_product *product, bool *done, xpu_error *error);
+void xpu_cpu_survey_blas(xpu_report *report, void *context);
 
 #endif

@@ -101,6 +101,7 @@ static inline size_t gpu_argument_limit(size_t parameters) {
 /* Defines the back end `symbol` for the maker `vendor`, a variable. */
 #define GPU_DEFINE_BACKEND(symbol, spec, vendor)                                                             \
   static xpu_device *open_device(int index, xpu_error *error) { return gpu_open(&(vendor), index, error); }  \
+  static void survey(xpu_report *report, void *context) { gpu_survey(&(vendor), report, context); }          \
   static bool find_target(xpu_device *device, const char *name, xpu_target *target, xpu_error *error) {      \
     return gpu_target(&(vendor), device, name, target, error);                                               \
   }                                                                                                          \
@@ -114,6 +115,7 @@ static inline size_t gpu_argument_limit(size_t parameters) {
   }                                                                                                          \
   const xpu_backend symbol = {.name = (spec),                                                                \
                               .open = open_device,                                                           \
+                              .survey = survey,                                                              \
                               .allocate = gpu_allocate,                                                      \
                               .release = gpu_release,                                                        \
                               .fill = gpu_fill,                                                              \

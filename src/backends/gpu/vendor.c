@@ -127,3 +127,11 @@ bool gpu_start_driver(gpu_vendor *vendor, xpu_error *error) {
 bool gpu_load_rtc(gpu_vendor *vendor, xpu_error *error) {
   return require(vendor, &vendor->rtc_loaded, load_rtc, error);
 }
+
+void gpu_survey(gpu_vendor *vendor, xpu_report *report, void *context) {
+  xpu_error error;
+  bool found = gpu_start_driver(vendor, &error);
+  report(context, vendor->driver_library.title, found, found ? vendor->driver_loaded.path : error.message);
+  found = gpu_load_rtc(vendor, &error);
+  report(context, vendor->rtc_library.title, found, found ? vendor->rtc_loaded.path : error.message);
+}

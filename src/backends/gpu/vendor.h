@@ -102,6 +102,7 @@ typedef struct gpu_vendor {
 /* Each makes its table of functions usable, or says what is missing. Starting the driver counts devices. */
 bool gpu_start_driver(gpu_vendor *vendor, xpu_error *error);
 bool gpu_load_rtc(gpu_vendor *vendor, xpu_error *error);
+void gpu_survey(gpu_vendor *vendor, xpu_report *report, void *context);
 
 /* Whether a call of the driver succeeded. If not, fails with "CUDA could not <action>: <cause>". */
 bool gpu_check(const gpu_vendor *vendor, gpu_status status, const char *action, xpu_error *error);
