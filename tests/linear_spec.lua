@@ -87,6 +87,17 @@ describe("xpu.matmul", function()
     assert.equal(9, xpu.matmul(xpu.ones(range(0, 1), range(5, 6)), m)[0][3])
   end)
 
+  it("waits for queued work", function()
+    local m = xpu.zeros(40, 40)
+    xpu.parallel_for({ m.shape, queue = xpu.queue() }, function(i, j) m[i][j] = 2 end)
+    assert.equal(160, xpu.matmul(m, m)[40][40])
+  end)
+
+  it("goes to the maker's BLAS on a GPU #standin", function()
+    local m, before = xpu.ones(3, 3), xpu.stats().launches
+    assert.same({ 3, before }, { xpu.matmul(m, m)[3][3], xpu.stats().launches })
+  end)
+
   it("shows both shapes in errors", function()
     local m = xpu.zeros(2, 3)
     refuses(function() return xpu.matmul(m, m) end, "f64%[2%]%[3%] by f64%[2%]%[3%]", "3 and 2")
@@ -114,6 +125,8 @@ describe("BLAS on the CPU #once", function()
 
   it("gives way to a kernel, but not if the user named a library", function()
     assert.equal("15.0\t1", support.output(program, { env = { XPU_BLAS = "none" } }))
+    assert.equal("c64\t-40.0+0.0i", support.output([[local z = xpu.full(xpu.complex(0, 1), 40, 40, "c64")
+      print(xpu.matmul(z, z).type, xpu.matmul(z, z)[40][33])]], { env = { XPU_BLAS = "none" } }))
     support.matches(support.run(program, { env = { XPU_BLAS = "libm.so.6" } }), ":2: XPU_BLAS must be", "cblas_sgemm")
   end)
 end)

@@ -26,6 +26,7 @@ for job in "$@"; do
   test)
     need lua-busted "$LUA" -l busted.runner -e ''
     want luarocks command -v luarocks || true
+    want libopenblas-dev has_header "$CC" openblas_config.h || true
     want locales test -d /usr/share/i18n/charmaps || true
     want python3-numpy sh -c 'python3 -c "import numpy" || /usr/bin/python3 -c "import numpy"' || true
     ;;

@@ -101,31 +101,79 @@ static bool join(const xpu_array *array, int first, int end, xpu_dim *joined) {
   return joined->stride != 0;
 }
 
-/* lines(array, axis): a view [outer][axis][inner], or nothing if there is none. Where `inner` would be 1 it
- * changes places with `outer`, so that the last index is worth running in lanes. Then come its three extents,
- * and whether the axis runs along memory. */
-static int lines(lua_State *L) {
-  const xpu_array *array = xpu_check_array(L, 1);
+static int check_axis(lua_State *L, const xpu_array *array) {
   lua_Integer axis = luaL_checkinteger(L, 2);
   luaL_argcheck(L, axis >= 1 && axis <= array->rank, 2, "no such axis");
-  xpu_array view = *array;
+  return (int)axis - 1;
+}
+
+static bool find_lines(const xpu_array *array, int axis, xpu_array *view) {
   xpu_dim outer, along, inner;
-  if (!join(array, 0, (int)axis - 1, &outer) || !join(array, (int)axis - 1, (int)axis, &along) ||
-      !join(array, (int)axis, array->rank, &inner))
-    return 0;
-  view.rank = 3;
-  view.dims[0] = inner.extent == 1 ? inner : outer;
-  view.dims[1] = along;
-  view.dims[2] = inner.extent == 1 ? outer : inner;
+  if (!join(array, 0, axis, &outer) || !join(array, axis, axis + 1, &along) ||
+      !join(array, axis + 1, array->rank, &inner))
+    return false;
+  *view = *array;
+  view->rank = 3;
+  view->dims[0] = inner.extent == 1 ? inner : outer;
+  view->dims[1] = along;
+  view->dims[2] = inner.extent == 1 ? outer : inner;
+  return true;
+}
+
+/* lines(array, axis): a view [outer][axis][inner], or nothing if there is none. Where `inner` would be 1 it
+ * changes places with `outer`, so that the last index is worth running in lanes. Then come its three extents,
+ * and whether `outer` is 1 and the axis runs along memory. */
+static int lines(lua_State *L) {
+  const xpu_array *array = xpu_check_array(L, 1);
+  xpu_array view;
+  if (!find_lines(array, check_axis(L, array), &view)) return 0;
   xpu_push_view(L, 1, &view);
-  for (int k = 0; k < 3; k++) lua_pushinteger(L, view.dims[k].extent);
-  lua_pushboolean(L, view.dims[2].extent == 1 || llabs(along.stride) < llabs(view.dims[2].stride));
+  const xpu_dim *dims = view.dims;
+  for (int k = 0; k < 3; k++) lua_pushinteger(L, dims[k].extent);
+  lua_pushboolean(L, dims[0].extent == 1 &&
+                         (dims[2].extent == 1 || llabs(dims[1].stride) < llabs(dims[2].stride)));
   return 5;
 }
 
-/* evenly_spaced(array): whether `reshape` can take it. */
-static int evenly_spaced(lua_State *L) {
-  lua_pushboolean(L, xpu_array_spacing(xpu_check_array(L, 1)) != 0);
+/* without_axis(array, axis, type): a new array that lacks one dimension, and its view as lines of length 1.
+ */
+static int without_axis(lua_State *L) {
+  xpu_array like = *xpu_check_array(L, 1), view;
+  int axis = check_axis(L, &like);
+  luaL_argcheck(L, like.rank > 1, 1, "a vector");
+  like.type = xpu_check_type(L, 3);
+  xpu_dim *gone = &like.dims[axis];
+  size_t later = (size_t)(--like.rank - axis) * sizeof *gone;
+  memmove(gone, gone + 1, later);
+  like = *xpu_new_array(L, &like);
+  memmove(gone + 1, gone, later);
+  *gone = (xpu_dim){1, 1, 0};
+  like.rank++;
+  find_lines(&like, axis, &view);
+  xpu_push_view(L, lua_gettop(L), &view);
+  return 2;
+}
+
+/* indices(array, position): those of the element with this number in row-major order, from 0. */
+static int indices(lua_State *L) {
+  const xpu_array *array = xpu_check_array(L, 1);
+  lua_Integer position = luaL_checkinteger(L, 2), later = xpu_array_count(array);
+  luaL_argcheck(L, position >= 0 && position < later, 2, "no such element");
+  for (const xpu_dim *dim = array->dims; dim < array->dims + array->rank; dim++) {
+    later /= dim->extent;
+    lua_pushinteger(L, dim->lower + position / later % dim->extent);
+  }
+  return array->rank;
+}
+
+/* as_vector(array): its elements as a vector that starts at 1, or nothing if they are not evenly spaced. */
+static int as_vector(lua_State *L) {
+  const xpu_array *array = xpu_check_array(L, 1);
+  if (array->rank == 1 && array->dims->lower == 1) return 1;
+  xpu_array view = *array;
+  view.rank = 1;
+  if (!join(array, 0, array->rank, view.dims)) return 0;
+  xpu_push_view(L, 1, &view);
   return 1;
 }
 
@@ -288,14 +336,17 @@ static int align(lua_State *L) {
 }
 
 const luaL_Reg xpu_operand_functions[] = {{"align", align},
+                                          {"as_vector", as_vector},
                                           {"bits", bits},
                                           {"describe", describe},
                                           {"empty", empty},
-                                          {"evenly_spaced", evenly_spaced},
+
+                                          {"indices", indices},
                                           {"kinds", kinds},
                                           {"lines", lines},
                                           {"measure", measure},
                                           {"same_shape", same_shape},
                                           {"raise", raise_message},
                                           {"together", together},
+                                          {"without_axis", without_axis},
                                           {NULL, NULL}};

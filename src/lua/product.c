@@ -42,6 +42,10 @@ static xpu_blas_type blas_type_of(const xpu_type *type) {
   return type->kind == XPU_F32 ? XPU_BLAS_F32 : XPU_BLAS_F64;
 }
 
+static bool claim(const xpu_array *array, bool written, xpu_error *error) {
+  return xpu_array_await(array, written, error) && xpu_memory_before_launch(array->memory, written, error);
+}
+
 /* multiply(result, left, right), which have one float or complex type and one device, agree in shape, and are
  * not empty. Returns false if the device has no BLAS, or if that cannot take them. */
 static int multiply(lua_State *L) {
@@ -58,10 +62,9 @@ static int multiply(lua_State *L) {
   bool done = false;
   xpu_error error;
   if (device->backend->multiply && product.a.leading && product.b.leading && !product.c.transposed &&
-      !(xpu_memory_before_launch(left->memory, false, &error) &&
-        xpu_memory_before_launch(right->memory, false, &error) &&
-        xpu_memory_before_launch(result->memory, true, &error) &&
-        device->backend->multiply(device, &product, &done, &error)))
+      !(claim(left, false, &error) && claim(right, false, &error) && claim(result, true, &error) &&
+        device->backend->multiply(device, &product, &done, &error) &&
+        xpu_memory_after_launch(left->memory, &error) && xpu_memory_after_launch(right->memory, &error)))
     xpu_raise(L, &error);
   lua_pushboolean(L, done);
   return 1;

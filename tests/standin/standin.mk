@@ -15,6 +15,7 @@ HIP_INCLUDE := $(patsubst %/hip/hiprtc.h,%,$(call first_below,$(HIP_ROOTS),inclu
 HIPRTC := $(if $(NVRTC),$(call first_below,$(HIP_ROOTS),$(call \
   in_lib,libhiprtc.so.7 libhiprtc.so.6 libhiprtc.so.5 libamdhip64.so.5)))
 ROCM_MAJOR := $(lastword $(subst ., ,$(HIPRTC)))
+HIPBLAS_MAJOR := $(patsubst 5,1,$(patsubst 6,2,$(patsubst 7,3,$(ROCM_MAJOR))))
 export HIPRTC
 
 STANDIN := build/standin
@@ -24,8 +25,9 @@ STANDIN_CC = $(CC) -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -O2 -g -fPIC -p
 STANDIN_FOLDERS := $(STANDIN) $(if $(HIPRTC),$(STANDIN)/hip)
 
 .PHONY: standin
-standin: $(addprefix $(STANDIN)/,libcuda.so.1 libnvrtc.so.13 caller.so cuda_declarations.o) \
+standin: $(addprefix $(STANDIN)/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 caller.so cuda_declarations.o) \
   $(if $(HIPRTC),$(STANDIN)/hip/libamdhip64.so.$(ROCM_MAJOR) $(STANDIN)/hip/libhiprtc.so.$(ROCM_MAJOR)) \
+  $(if $(HIPRTC),$(STANDIN)/hip/libhipblas.so.$(HIPBLAS_MAJOR)) \
   $(if $(HIP_INCLUDE),$(STANDIN)/hip_declarations.o) \
   $(STANDIN_FOLDERS:=/device) $(STANDIN_FOLDERS:=/cuda_on_host.h)
 
@@ -36,6 +38,12 @@ $(STANDIN)/libcuda.so.1: $(STANDIN_DRIVER) $(STANDIN_HEADERS)
 $(STANDIN)/hip/libamdhip64.so.%: tests/standin/hip.c $(STANDIN_DRIVER) $(STANDIN_HEADERS)
 	@mkdir -p $(@D)
 	$(STANDIN_CC) -shared -Wl,-Bsymbolic -o $@ $< $(STANDIN_DRIVER) -ldl
+
+$(STANDIN)/libcublas.so.13: tests/standin/blas.c $(STANDIN)/libcuda.so.1
+	$(STANDIN_CC) -shared -o $@ $< -L$(@D) -l:libcuda.so.1
+
+$(STANDIN)/hip/libhipblas.so.%: tests/standin/blas.c $(STANDIN)/hip/libamdhip64.so.$(ROCM_MAJOR)
+	$(STANDIN_CC) -DSTANDIN_HIP -shared -o $@ $< -L$(@D) -l:libamdhip64.so.$(ROCM_MAJOR)
 
 # The real NVRTC looks for its builtins on the library path.
 $(STANDIN)/libnvrtc.so.13: tests/standin/rtc.c $(STANDIN_HEADERS) $(NVRTC)

@@ -6,7 +6,7 @@ local types = require("xpu.array.types")
 
 local operands = core.intrinsics.operands
 local as_numbers, check_numbers, kinds = loops.as_numbers, loops.check_numbers, types.kinds
-local huge, sqrt = math.huge, math.sqrt
+local huge, min, sqrt = math.huge, math.min, math.sqrt
 
 local linear = {}
 
@@ -74,10 +74,27 @@ end
 
 -- ---- Matrices ----
 
-local function multiply_entry(i, j, result, a, b)
-  local total = a[i][1] * b[1][j]
-  for k = 2, #b do total = total + a[i][k] * b[k][j] end
-  result[i][j] = total
+-- Three tiles fit in 32 KiB, the least shared memory that a GPU has.
+local function tile_for(element) return element == "c128" and 16 or 32 end
+
+-- A team keeps a tile of the result, and brings in a tile of each factor at a time. Tiles at the edges are cut short.
+local function multiply_tile(team, row, column, result, a, b, element)
+  local tile = tile_for(element)
+  local function new_tile() return team:shared(tile, tile, element) end
+  local left, right, sums = new_tile(), new_tile(), new_tile()
+  local top, side = (row - 1) * tile, (column - 1) * tile
+  local height, width = min(tile, #a - top), min(tile, #b[1] - side)
+  for start = 0, #b - 1, tile do
+    local depth = min(tile, #b - start)
+    team:parallel_for({ height, depth }, function(i, k) left[i][k] = a[top + i][start + k] end)
+    team:parallel_for({ depth, width }, function(k, j) right[k][j] = b[start + k][side + j] end)
+    team:parallel_for({ height, width }, function(i, j)
+      local sum = sums[i][j]
+      for k = 1, depth do sum = sum + left[i][k] * right[k][j] end
+      sums[i][j] = sum
+    end)
+  end
+  team:parallel_for({ height, width }, function(i, j) result[top + i][side + j] = sums[i][j] end)
 end
 
 -- A view that starts at 1, in which a vector is a row.
@@ -86,10 +103,12 @@ local function as_matrix(a)
   return #shape == 1 and a:reshape(1, shape[1]) or a:slice()
 end
 
-local function multiply_by_kernel(result, a, b)
+local function multiply_by_teams(result, a, b)
+  local element = types.accumulator(result.type)
+  local tile = tile_for(element)
   result = as_matrix(result)
-  core.parallel_for({ result.shape, unchecked = true }, multiply_entry, result, as_matrix(as_numbers(a, a.type)),
-    as_matrix(as_numbers(b, b.type)))
+  core.parallel_teams({ (#result - 1) // tile + 1, (#result[1] - 1) // tile + 1, unchecked = true }, multiply_tile,
+    result, as_matrix(as_numbers(a, a.type)), as_matrix(as_numbers(b, b.type)), element)
 end
 
 local function as_factor(a, own, element)
@@ -130,7 +149,7 @@ function linear.matmul(a, b, ...)
   if is_empty then return result:fill(0) end
   if b_rank == 1 then a, a_type, b, b_type = b, b_type, a:transpose(), a_type end
   if element == "i64" or not operands.multiply(result, as_factor(a, a_type, element), as_factor(b, b_type, element)) then
-    multiply_by_kernel(result, a, b)
+    multiply_by_teams(result, a, b)
   end
   return result
 end

@@ -106,9 +106,7 @@ function loops.copy(to, from) return loops.run("a copy", COPY, to, from) end
 --- The elements in row-major order as a vector that starts at 1, which may or may not be a view.
 ---@param a xpu.Array
 ---@return xpu.Array
-function loops.flatten(a)
-  return (operands.evenly_spaced(a) and a or loops.copy(a.type, a)):reshape(a.size)
-end
+function loops.flatten(a) return operands.as_vector(a) or operands.as_vector(loops.copy(a.type, a)) end
 
 --- An array, or a view of its booleans as 0 and 1.
 ---@param a xpu.Array

@@ -1,23 +1,24 @@
 -- Reductions of an array, whole or along one axis, and running sums.
 --
 -- A reduction combines `term(element, other)` over the elements. The whole array takes one parallel_reduce. An
--- axis shrinks in stages, each of which combines up to FAN elements into one, so that any shape has work for all
--- threads and rounding errors grow with the logarithm of the length.
+-- axis shrinks in stages, so that any shape has work for all threads and rounding errors grow slowly. In a stage,
+-- a team takes a block of a line that runs along memory; across memory, an iteration takes up to FAN elements.
 local core = require("xpu.core")
 local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands, parallel_for = core.intrinsics.operands, core.parallel_for
 local as_numbers, check_numbers, empty = loops.as_numbers, loops.check_numbers, operands.empty
-local sqrt, NOWHERE = math.sqrt, math.maxinteger
+local min, sqrt, NOWHERE = math.min, math.sqrt, math.maxinteger
 
 local reduce = {}
 
-local FAN, LANES = 32, 8
+local FAN, BLOCK = 16, 8192
+-- Running sums take a launch for each line only where the lines are long, and too few to keep the threads busy.
+local LEAST_SCANNED, ENOUGH_HOST_LINES, ENOUGH_DEVICE_LINES = 1024, 8, 256
 
 -- ---- Terms, ways to combine them, and last steps ----
 
-local function itself(x) return x end
 local function as_float(x) return x * 1.0 end
 
 local function squared_distance(x, centre)
@@ -55,16 +56,6 @@ local function locate(op, _, signature, range, ...)
   return position
 end
 
--- The indices of the element with this number in row-major order, from 0.
-local function indices_of(a, position)
-  local bounds, indices = a.bounds, {}
-  for axis = #bounds, 1, -1 do
-    local extent = #bounds[axis]
-    indices[axis], position = bounds[axis].first + position % extent, position // extent
-  end
-  return table.unpack(indices)
-end
-
 -- ---- Along an axis ----
 
 local function check_axis(operation, a, rank, axis)
@@ -87,76 +78,90 @@ local function lines(a, axis)
   return view, outer, length, inner, along_memory
 end
 
-local function without_axis(a, axis, element)
-  local bounds = a.bounds
-  table.remove(bounds, axis)
-  return empty(a, element, bounds)
-end
-
-local function at(a, outer, position, inner)
-  if inner then return a[outer][position][inner] end
-  return a[outer][position]
-end
-
--- Part number `part` takes every `parts`-th element, so that neighbouring iterations read neighbouring elements.
-local function shrink(outer, part, inner, into, from, length, parts, combine, term, others, finish, parameter)
-  local other = others and at(others, outer, 1, inner)
-  local total = term(at(from, outer, part, inner), other, part)
-  for offset = parts, length - 1, parts do
-    local position = part + offset
-    if position <= length then total = combine(total, term(at(from, outer, position, inner), other, position)) end
-  end
-  if finish then total = finish(total, parameter) end
-  if inner then into[outer][part][inner] = total else into[outer][part] = total end
-end
-
----@class xpu.AxisReduction
+--- One stage takes `from`, which is lines, to `into`, in which each line has `parts` elements.
+---@class xpu.Stage
 ---@field op string
----@field partial string the type of the results of earlier stages
----@field term? function takes an element, the line's `other`, and the position on the line
----@field others? xpu.Array shaped as the result
----@field finish? function takes the total and `parameter`
+---@field partial string the type of the results of all stages but the last
+---@field term? function takes an element, its line's `other`, and its position on the line
+---@field others? xpu.Array lines of length 1
+---@field finish? function takes the total of the last stage and `parameter`
 ---@field parameter? number
 
----@param how xpu.AxisReduction
-local function fill_by_stages(result, a, axis, how)
-  local combine, term, others = COMBINE[how.op], how.term or itself, how.others
-  while true do
-    local from, outer, length, inner, along_memory = lines(a, axis)
-    local parts = (length + FAN - 1) // FAN
-    if parts == 1 then
-      return parallel_for({ outer, 1, inner, unchecked = true }, shrink, result:reshape(outer, 1, inner), from, length,
-        1, combine, term, others and others:reshape(outer, 1, inner), how.finish, how.parameter)
-    elseif along_memory and outer == 1 then
-      parts = (parts + LANES - 1) // LANES * LANES
-      a = empty(a, how.partial, inner, parts)
-      parallel_for({ inner, parts, unchecked = true }, shrink, nil, a, from[1]:transpose(), length, parts, combine, term,
-        others and others:reshape(inner, 1))
-    else
-      a = empty(a, how.partial, outer, parts, inner)
-      parallel_for({ outer, parts, inner, unchecked = true }, shrink, a, from, length, parts, combine, term,
-        others and others:reshape(outer, 1, inner), nil, nil)
-    end
-    axis, term, others = 2, itself, nil
-  end
+local function term_of(x, outer, position, inner, term, others)
+  if not term then return x end
+  return term(x, others and others[outer][1][inner], position)
 end
 
----@param how xpu.AxisReduction
+local function finished(total, finish, parameter)
+  if finish then return finish(total, parameter) end
+  return total
+end
+
+-- A part takes every `parts`-th element, so that each of FAN streams is read in order.
+local function shrink_across(outer, part, inner, into, from, op, term, others, ...)
+  local length, parts = from.shape[2], into.shape[2]
+  local total = term_of(from[outer][part][inner], outer, part, inner, term, others)
+  for step = 1, FAN - 1 do
+    local position = part + step * parts
+    if position > length then break end
+    total = COMBINE[op](total, term_of(from[outer][position][inner], outer, position, inner, term, others))
+  end
+  into[outer][part][inner] = finished(total, ...)
+end
+
+-- Here `from` is [line][position], so that the compiler knows where it is contiguous.
+local function shrink_along(team, line, part, into, from, op, term, others, ...)
+  local before = (part - 1) * BLOCK
+  local total = team:parallel_reduce({ min(BLOCK, #from[line] - before), op = op }, function(k)
+    return term_of(from[line][before + k], 1, before + k, line, term, others)
+  end)
+  into[1][part][line] = finished(total, ...)
+end
+
+---@param result xpu.Array lines of length 1
+---@param stage xpu.Stage
+local function fill_by_stages(result, a, axis, stage)
+  local term, others = stage.term, stage.others
+  repeat
+    local from, outer, length, inner, along_memory = lines(a, axis)
+    local by_teams = along_memory and length > FAN
+    local parts = (length - 1) // (by_teams and BLOCK or FAN) + 1
+    local into, finish = result, stage.finish
+    if parts > 1 then into, finish = empty(a, stage.partial, outer, parts, inner), nil end
+    if by_teams then
+      core.parallel_teams({ inner, parts, unchecked = true }, shrink_along, into, from[1]:transpose(), stage.op, term,
+        others, finish, stage.parameter)
+    else
+      parallel_for({ outer, parts, inner, unchecked = true }, shrink_across, into, from, stage.op, term, others, finish,
+        stage.parameter)
+    end
+    a, axis, term, others = into, 2, nil, nil
+  until parts == 1
+end
+
+---@param stage xpu.Stage
 ---@param if_empty? any the result for a line with no elements
-local function along(a, axis, element, how, if_empty)
-  local result = without_axis(a, axis, element)
-  if a.size > 0 then
-    fill_by_stages(as_numbers(result, element), as_numbers(a, a.type), axis, how)
+---@return xpu.Array result, xpu.Array as_lines with booleans as numbers
+local function along(a, axis, element, stage, if_empty)
+  local result, as_lines = operands.without_axis(a, axis, element)
+  as_lines = as_numbers(as_lines, element)
+  local own, _, size = operands.measure(stage.op, a)
+  if size > 0 then
+    fill_by_stages(as_lines, as_numbers(a, own), axis, stage)
   elseif result.size > 0 then
     result:fill(if_empty)
   end
-  return result
+  return result, as_lines
 end
 
 local function mean_along(a, axis, element, result_type)
-  local how = { op = "sum", partial = types.accumulator(types.fraction(element)), term = as_float, finish = divided,
+  local stage = { op = "sum", partial = types.accumulator(types.fraction(element)), term = as_float, finish = divided,
     parameter = a.shape[axis] }
-  return along(a, axis, result_type or how.partial, how, 0 / 0)
+  return along(a, axis, result_type or stage.partial, stage, 0 / 0)
+end
+
+local function extremum_along(a, axis, element, op)
+  return along(a, axis, element, { op = op, partial = element == "bool" and "u8" or element })
 end
 
 -- ---- The methods ----
@@ -166,7 +171,7 @@ for op, identity in pairs({ sum = 0, prod = 1 }) do
     local element, rank = check_numbers(op, a)
     axis = axis_if_any(op, a, rank, axis)
     if not axis then return loops.reduce(op, ELEMENTS, op ~= "sum" and op or nil, as_numbers(a, element)) end
-    return along(a, axis, types.total(element), { op = op, partial = types.accumulator(element) }, identity)
+    return (along(a, axis, types.total(element), { op = op, partial = types.accumulator(element) }, identity))
   end
 end
 
@@ -177,7 +182,7 @@ function reduce.mean(a, axis)
   local element, rank, size = check_numbers("mean", a)
   axis = axis_if_any("mean", a, rank, axis)
   if not axis then return whole_mean("mean", a, element, size) end
-  return mean_along(a, axis, element, types.fraction(element))
+  return (mean_along(a, axis, element, types.fraction(element)))
 end
 
 --- The standard deviation, in two passes so that a large mean costs no accuracy.
@@ -197,8 +202,9 @@ function reduce.std(a, axis, correction)
     local mean = whole_mean("std", a, element, size)
     return root_of_divided(loops.reduce("std", TERMS, nil, squared_distance, as_numbers(a, element), mean), divisor)
   end
-  return along(a, axis, types.magnitude(element), { op = "sum", partial = "f64", term = squared_distance,
-    others = mean_along(a, axis, element), finish = root_of_divided, parameter = divisor }, 0 / 0)
+  local _, means = mean_along(a, axis, element)
+  return (along(a, axis, types.magnitude(element), { op = "sum", partial = "f64", term = squared_distance,
+    others = means, finish = root_of_divided, parameter = divisor }, 0 / 0))
 end
 
 local function check_extremum(operation, a, axis)
@@ -216,7 +222,7 @@ for _, op in ipairs({ "min", "max" }) do
   reduce[op] = function(a, axis)
     local element
     element, axis = check_extremum(op, a, axis)
-    if axis then return along(a, axis, element, { op = op, partial = element == "bool" and "u8" or element }) end
+    if axis then return (extremum_along(a, axis, element, op)) end
     local best = loops.reduce(op, ELEMENTS, op, as_numbers(a, element))
     if element == "bool" then return best ~= 0 end
     return best
@@ -225,9 +231,12 @@ for _, op in ipairs({ "min", "max" }) do
   reduce[arg_op] = function(a, axis)
     local element
     element, axis = check_extremum(arg_op, a, axis)
-    if not axis then return indices_of(a, locate(op_loc, operands.align(arg_op, nil, as_numbers(a, element)))) end
-    return along(a, axis, "i64", { op = "min", partial = "i64", term = position_if_equal,
-      others = as_numbers(reduce[op](a, axis), element), finish = COMBINE.sum, parameter = a.bounds[axis].first - 1 })
+    if not axis then
+      return operands.indices(a, locate(op_loc, operands.align(arg_op, nil, as_numbers(a, element))))
+    end
+    local _, best = extremum_along(a, axis, element, op)
+    return (along(a, axis, "i64", { op = "min", partial = "i64", term = position_if_equal, others = best,
+      finish = COMBINE.sum, parameter = a.bounds[axis].first - 1 }))
   end
 end
 
@@ -240,18 +249,34 @@ local function sum_line(outer, inner, into, from, length)
   end
 end
 
+local function element_at(i, a) return a[i] end
+
+local function scan(into, from, length) core.parallel_scan(length, into, element_at, from) end
+
 --- Running sums along an axis, or else through all elements as one vector.
 ---@param a xpu.Array
 ---@param axis? integer
 ---@return xpu.Array
 function reduce.cumsum(a, axis)
   local element, rank, size = check_numbers("cumsum", a)
-  if axis == nil and rank > 1 then a = loops.flatten(a) end
-  axis = axis == nil and 1 or check_axis("cumsum", a, rank, axis)
+  if axis ~= nil then axis = check_axis("cumsum", a, rank, axis) end
+  a = as_numbers(a, element)
+  if rank == 1 or not axis then
+    local result = rank == 1 and empty(a, types.total(element)) or empty(a, types.total(element), size)
+    scan(loops.flatten(result), loops.flatten(a), size)
+    return result
+  end
   local result = empty(a, types.total(element))
   if size == 0 then return result end
-  local from, outer, length, inner = lines(as_numbers(a, element), axis)
-  parallel_for({ outer, inner, unchecked = true }, sum_line, lines(result, axis), from, length)
+  local into, from, outer, length, inner = lines(result, axis), lines(a, axis)
+  if length < LEAST_SCANNED or outer * inner >= (loops.is_on_host(a) and ENOUGH_HOST_LINES or ENOUGH_DEVICE_LINES) then
+    parallel_for({ outer, inner, unchecked = true }, sum_line, into, from, length)
+    return result
+  end
+  for i = 1, outer do
+    local into_lines, from_lines = into[i]:transpose(), from[i]:transpose()
+    for j = 1, inner do scan(into_lines[j], from_lines[j], length) end
+  end
   return result
 end
 

@@ -68,20 +68,17 @@ end
 
 local function digit_of(key, pass) return ((pass.order(key) - pass.least) >> pass.shift & pass.radix - 1) + 1 end
 
-local function count_digits(chunk, counts, keys, pass)
-  local count = {}
-  for digit = 1, pass.radix do count[digit] = 0 end
+local function count_digits(chunk, counters, keys, pass)
+  local count = counters[chunk]
   for i = (chunk - 1) * pass.chunk_length + 1, min(chunk * pass.chunk_length, #keys) do
     local digit = digit_of(keys[i], pass)
     count[digit] = count[digit] + 1
   end
-  for digit = 1, pass.radix do counts[digit][chunk] = count[digit] end
 end
 
--- Backwards, since `ends` has the last place for each digit of each chunk.
-local function distribute(chunk, ends, to, from, pass)
-  local last = {}
-  for digit = 1, pass.radix do last[digit] = ends[digit][chunk] end
+-- Backwards, since the counters now hold the last place for each digit of each chunk.
+local function distribute(chunk, counters, to, from, pass)
+  local last = counters[chunk]
   for i = min(chunk * pass.chunk_length, #from.keys), (chunk - 1) * pass.chunk_length + 1, -1 do
     local digit = digit_of(from.keys[i], pass)
     local position = last[digit]
@@ -89,6 +86,9 @@ local function distribute(chunk, ends, to, from, pass)
     move(to, position, from, i)
   end
 end
+
+-- In the result, the keys stand by digit and then by chunk.
+local function count_before(digit, chunk, counters) return counters[chunk][digit] end
 
 local function sort_by_digits(given, order, length)
   local least, greatest = core.parallel_reduce({ length, op = { "min", "max" } }, order_twice, given.keys, order)
@@ -99,13 +99,15 @@ local function sort_by_digits(given, order, length)
   local chunks = (length + chunk_length - 1) // chunk_length
   local pass = { order = order, least = least, shift = 0, radix = radix, chunk_length = chunk_length }
   local range = { chunks, unchecked = true }
-  local counts <close> = empty(given.keys, "i64", radix, chunks)
+  local counts <close> = empty(given.keys, "i64", chunks, radix)
+  local ends <close> = empty(given.keys, "i64", chunks, radix)
+  local ends_by_digit = ends:transpose()
   local from, spare = given, nil
   repeat
     local to = spare or new_buffers(given)
-    parallel_for(range, count_digits, counts, from.keys, pass)
-    local ends <close> = counts:cumsum()
-    parallel_for(range, distribute, ends:reshape(radix, chunks), to, from, pass)
+    parallel_for(range, count_digits, counts:fill(0), from.keys, pass)
+    core.parallel_scan({ radix, chunks }, ends_by_digit, count_before, counts)
+    parallel_for(range, distribute, ends, to, from, pass)
     from, spare, pass.shift = to, from ~= given and from or nil, pass.shift + width
   until (greatest - least) >> pass.shift == 0
   if spare then release(spare) end
@@ -126,7 +128,7 @@ end
 local function check_keys(operation, keys)
   local element, rank = loops.check_numbers(operation, keys, types.FLOAT)
   if rank > 1 then loops.fail("%s needs a vector of keys, but got %s; take a row, or reshape it", operation, keys) end
-  return element, operands.bits(keys):slice()
+  return element, loops.flatten(operands.bits(keys))
 end
 
 --- Sorts the keys in place, and moves the elements or rows of `values` with them. Returns both.

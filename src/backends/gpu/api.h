@@ -1,6 +1,6 @@
-/* What xpu uses of the makers' drivers and run-time compilers, declared by hand so that building needs no
- * toolkit. These lists are the only declarations; tests/standin/declarations.cpp holds them against the real
- * headers. After xpu's own name for each thing come CUDA's and HIP's. */
+/* What xpu uses of the makers' drivers, run-time compilers and BLAS, declared by hand so that building needs
+ * no toolkit. These lists are the only declarations; tests/standin/declarations.cpp holds them against the
+ * real headers. After xpu's own name for each thing come CUDA's and HIP's. */
 #ifndef XPU_BACKENDS_GPU_API_H
 #define XPU_BACKENDS_GPU_API_H
 
@@ -18,7 +18,10 @@
   X(gpu_module, struct gpu_module_ *) \
   X(gpu_function, struct gpu_function_ *) \
   X(gpu_rtc_status, unsigned) \
-  X(gpu_program, struct gpu_program_ *)
+  X(gpu_program, struct gpu_program_ *) \
+  X(gpu_blas_status, unsigned) \
+  X(gpu_operation, unsigned) \
+  X(gpu_blas_handle, struct gpu_blas_handle_ *)
 
 /*  X(name, CUDA's, its value, HIP's, its value) */
 #define GPU_CONSTANTS(X) \
@@ -103,6 +106,24 @@ enum { GPU_PROPERTIES_BYTES = 4096 };
   BOTH(gpu_rtc_status, native, (gpu_program, char *), nvrtcGetCUBIN, , hiprtcGetCode) \
   CUDA(gpu_rtc_status, portable_size, (gpu_program, size_t *), nvrtcGetPTXSize, ) \
   CUDA(gpu_rtc_status, portable, (gpu_program, char *), nvrtcGetPTX, )
+
+/* As GPU_CONSTANTS. */
+#define GPU_BLAS_CONSTANTS(X) \
+  X(as_it_is, CUBLAS_OP_N, 0, HIPBLAS_OP_N, 111) \
+  X(transposed, CUBLAS_OP_T, 1, HIPBLAS_OP_T, 112)
+
+#define GPU_GEMM(element) \
+  (gpu_blas_handle, gpu_operation, gpu_operation, int, int, int, const element *, const element *, int, \
+   const element *, int, const element *, element *, int)
+
+#define GPU_BLAS_FUNCTIONS(BOTH) \
+  BOTH(gpu_blas_status, create, (gpu_blas_handle *), cublasCreate, _v2, hipblasCreate) \
+  BOTH(gpu_blas_status, destroy, (gpu_blas_handle), cublasDestroy, _v2, hipblasDestroy) \
+  BOTH(gpu_blas_status, set_stream, (gpu_blas_handle, gpu_stream), cublasSetStream, _v2, hipblasSetStream) \
+  BOTH(gpu_blas_status, sgemm, GPU_GEMM(float), cublasSgemm, _v2, hipblasSgemm) \
+  BOTH(gpu_blas_status, dgemm, GPU_GEMM(double), cublasDgemm, _v2, hipblasDgemm) \
+  BOTH(gpu_blas_status, cgemm, GPU_GEMM(void), cublasCgemm, _v2, hipblasCgemm) \
+  BOTH(gpu_blas_status, zgemm, GPU_GEMM(void), cublasZgemm, _v2, hipblasZgemm)
 /* clang-format on */
 
 #define GPU_SKIP(...)

@@ -7,6 +7,7 @@
 #define SYMBOL(table, name, cuda) {cuda, NULL, offsetof(table, name)},
 #define OF_DRIVER(result, name, parameters, cuda, suffix, ...) SYMBOL(gpu_driver, name, #cuda #suffix)
 #define OF_RTC(result, name, parameters, cuda, ...) SYMBOL(gpu_rtc, name, #cuda)
+#define OF_BLAS(result, name, parameters, cuda, suffix, ...) SYMBOL(gpu_blas, name, #cuda #suffix)
 #define SHARED_CONSTANT(name, cuda, value, ...) .name = (value),
 #define OWN_CONSTANT(name, cuda, value) name = (value),
 
@@ -23,6 +24,7 @@ enum {
 };
 
 static const gpu_symbol driver_symbols[] = {GPU_DRIVER_FUNCTIONS(OF_DRIVER, OF_DRIVER, GPU_SKIP){0}};
+static const gpu_symbol blas_symbols[] = {GPU_BLAS_FUNCTIONS(OF_BLAS){0}};
 static const gpu_symbol rtc_symbols[] = {GPU_RTC_FUNCTIONS(OF_RTC, OF_RTC, GPU_SKIP){0}};
 
 /* By default NVRTC fuses, keeps subnormal numbers, and rounds divisions and square roots correctly. */
@@ -125,6 +127,10 @@ static gpu_vendor nvidia = {
                     "install it from the CUDA toolkit and set CUDA_HOME",
                     {{"libnvrtc.so.13", 13000}, {"libnvrtc.so.12", 12000}},
                     rtc_symbols},
+    .blas_library = {"cuBLAS",
+                     "install it from the CUDA toolkit",
+                     {{"libcublas.so.13", 13000}, {"libcublas.so.12", 12000}},
+                     blas_symbols},
     .toolkit_variables = {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"},
     .toolkit = "/usr/local/cuda",
     .rtc_companion = "libnvrtc-builtins.so",
@@ -132,6 +138,7 @@ static gpu_vendor nvidia = {
     .portable_prefix = "compute_",
     .options = options,
     .constants = {GPU_CONSTANTS(SHARED_CONSTANT)},
+    .blas_constants = {GPU_BLAS_CONSTANTS(SHARED_CONSTANT)},
     .cause = cause_of,
     .select = push_context,
     .deselect = pop_context,

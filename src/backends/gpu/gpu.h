@@ -29,6 +29,7 @@ struct gpu_device {
   gpu_context context; /* these two serve the maker's `select` */
   int displaced;
   gpu_stream stream, interrupt_stream;
+  gpu_blas_handle blas;
   bool state_dirty; /* the xpu_gpu_state must be reset before the next launch */
   gpu_buffer state, arguments, partials, printed;
   /* Pinned. Copies pass through `staging`, after a word of zeros that interrupts copy. */
@@ -93,6 +94,10 @@ xpu_module *gpu_load(xpu_device *base, const xpu_program *program, const xpu_bin
 void gpu_unload(xpu_device *base, xpu_module *module);
 bool gpu_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu_error *error);
 
+/* ---- Matrix products (blas.c) ---- */
+
+bool gpu_multiply(xpu_device *base, const xpu_product *product, bool *done, xpu_error *error);
+
 /* The room for an argument block among this many bytes of a kernel's parameters. */
 static inline size_t gpu_argument_limit(size_t parameters) {
   return (parameters - sizeof(xpu_gpu_launch)) / 8 * 8;
@@ -129,6 +134,7 @@ static inline size_t gpu_argument_limit(size_t parameters) {
                               .load = gpu_load,                                                              \
                               .unload = gpu_unload,                                                          \
                               .launch = gpu_launch,                                                          \
+                              .multiply = gpu_multiply,                                                      \
                               .open_stream = gpu_open_stream,                                                \
                               .close_stream = gpu_close_stream,                                              \
                               .handle = gpu_foreign_handle}

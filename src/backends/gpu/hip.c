@@ -7,6 +7,7 @@
 #define OF_DRIVER(result, name, parameters, cuda, suffix, hip) {#hip, NULL, offsetof(gpu_driver, name)},
 #define OWN(result, name, parameters, hip, suffix) {#hip #suffix, #hip, offsetof(gpu_driver, name)},
 #define OF_RTC(result, name, parameters, cuda, suffix, hip) {#hip, NULL, offsetof(gpu_rtc, name)},
+#define OF_BLAS(result, name, parameters, cuda, suffix, hip) {#hip, NULL, offsetof(gpu_blas, name)},
 #define CONSTANT(name, cuda, cuda_value, hip, value) .name = (value),
 
 /* As hipDriverGetVersion tells them. */
@@ -14,6 +15,7 @@ enum { ROCM_5 = 50000000, ROCM_6 = 60000000, ROCM_7 = 70000000 };
 enum { PARAMETER_BYTES = 4096, DEVICE_NAME_BYTES = 256 };
 
 static const gpu_symbol driver_symbols[] = {GPU_DRIVER_FUNCTIONS(OF_DRIVER, GPU_SKIP, OWN){0}};
+static const gpu_symbol blas_symbols[] = {GPU_BLAS_FUNCTIONS(OF_BLAS){0}};
 static const gpu_symbol rtc_symbols[] = {GPU_RTC_FUNCTIONS(OF_RTC, GPU_SKIP, GPU_SKIP){0}};
 
 /* By default hipRTC fuses, keeps subnormal numbers, and rounds divisions and square roots correctly. */
@@ -100,11 +102,19 @@ static gpu_vendor amd = {
                      {"libhiprtc.so.5", ROCM_5},
                      {"libamdhip64.so.5", ROCM_5}},
                     rtc_symbols},
+    .blas_library = {"hipBLAS",
+                     "install it from AMD's ROCm",
+                     {{"libhipblas.so.3", ROCM_7},
+                      {"libhipblas.so.2", ROCM_6},
+                      {"libhipblas.so.1", ROCM_5},
+                      {"libhipblas.so.0", ROCM_5}},
+                     blas_symbols},
     .toolkit_variables = {"ROCM_PATH", "CONDA_PREFIX"},
     .toolkit = "/opt/rocm",
     .architecture_option = "--offload-arch=",
     .options = options,
     .constants = {GPU_CONSTANTS(CONSTANT)},
+    .blas_constants = {GPU_BLAS_CONSTANTS(CONSTANT)},
     .cause = cause_of,
     .select = select_device,
     .deselect = deselect_device,

@@ -101,14 +101,22 @@ static void load_companion(const gpu_vendor *vendor, const char *rtc_path, int m
     open_file(path);
 }
 
+/* Where there is no driver, any version of the other libraries will do. */
+static int driver_version(gpu_vendor *vendor) {
+  return attempt(vendor, &vendor->driver_loaded, load_driver) ? vendor->driver_loaded.version : INT_MAX;
+}
+
 static bool load_rtc(gpu_vendor *vendor, gpu_loaded *loaded) {
-  int driver = attempt(vendor, &vendor->driver_loaded, load_driver) ? vendor->driver_loaded.version : INT_MAX;
   int major = 0, minor = 0;
-  if (!load(vendor, &vendor->rtc_library, driver, &vendor->rtc, loaded)) return false;
+  if (!load(vendor, &vendor->rtc_library, driver_version(vendor), &vendor->rtc, loaded)) return false;
   vendor->rtc.version(&major, &minor);
   loaded->version = 1000 * major + 10 * minor;
   if (vendor->rtc_companion) load_companion(vendor, loaded->path, major, minor);
   return true;
+}
+
+static bool load_blas(gpu_vendor *vendor, gpu_loaded *loaded) {
+  return load(vendor, &vendor->blas_library, driver_version(vendor), &vendor->blas, loaded);
 }
 
 static bool require(gpu_vendor *vendor, gpu_loaded *loaded, bool (*step)(gpu_vendor *, gpu_loaded *),
@@ -128,10 +136,16 @@ bool gpu_load_rtc(gpu_vendor *vendor, xpu_error *error) {
   return require(vendor, &vendor->rtc_loaded, load_rtc, error);
 }
 
+bool gpu_load_blas(gpu_vendor *vendor, xpu_error *error) {
+  return require(vendor, &vendor->blas_loaded, load_blas, error);
+}
+
 void gpu_survey(gpu_vendor *vendor, xpu_report *report, void *context) {
   xpu_error error;
   bool found = gpu_start_driver(vendor, &error);
   report(context, vendor->driver_library.title, found, found ? vendor->driver_loaded.path : error.message);
   found = gpu_load_rtc(vendor, &error);
   report(context, vendor->rtc_library.title, found, found ? vendor->rtc_loaded.path : error.message);
+  found = gpu_load_blas(vendor, &error);
+  report(context, vendor->blas_library.title, found, found ? vendor->blas_loaded.path : error.message);
 }

@@ -22,6 +22,10 @@ typedef struct gpu_driver {
 typedef struct gpu_rtc {
   GPU_RTC_FUNCTIONS(X, X, X)
 } gpu_rtc;
+
+typedef struct gpu_blas {
+  GPU_BLAS_FUNCTIONS(X)
+} gpu_blas;
 #undef X
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -68,18 +72,21 @@ typedef struct gpu_device gpu_device;
 typedef struct gpu_vendor {
   const xpu_backend *backend;
   const char *title;
-  gpu_library driver_library, rtc_library;
+  gpu_library driver_library, rtc_library, blas_library;
   /* Where else they may be: below the folders that these variables name, and then the usual one. */
   const char *toolkit_variables[4], *toolkit;
   const char *rtc_companion; /* a library that the compiler opens by name and version, or NULL */
   const char *architecture_option;
   const char *portable_prefix; /* of architectures whose code the driver translates, or NULL */
   const gpu_option *options;   /* ending in one with no text */
-  struct {
 #define X(name, ...) unsigned name;
+  struct {
     GPU_CONSTANTS(X)
-#undef X
   } constants;
+  struct {
+    GPU_BLAS_CONSTANTS(X)
+  } blas_constants;
+#undef X
 
   const char *(*cause)(const struct gpu_vendor *vendor, gpu_status status);
   /* Makes the device the thread's current one, and puts back the one that was. */
@@ -92,9 +99,10 @@ typedef struct gpu_vendor {
                  xpu_target *target, xpu_error *error);
 
   pthread_mutex_t lock; /* guards what follows, which never changes once it is set */
-  gpu_loaded driver_loaded, rtc_loaded, started;
+  gpu_loaded driver_loaded, rtc_loaded, blas_loaded, started;
   gpu_driver driver;
   gpu_rtc rtc;
+  gpu_blas blas;
   gpu_device *devices;
   int device_count;
 } gpu_vendor;
@@ -102,6 +110,7 @@ typedef struct gpu_vendor {
 /* Each makes its table of functions usable, or says what is missing. Starting the driver counts devices. */
 bool gpu_start_driver(gpu_vendor *vendor, xpu_error *error);
 bool gpu_load_rtc(gpu_vendor *vendor, xpu_error *error);
+bool gpu_load_blas(gpu_vendor *vendor, xpu_error *error);
 void gpu_survey(gpu_vendor *vendor, xpu_report *report, void *context);
 
 /* Whether a call of the driver succeeded. If not, fails with "CUDA could not <action>: <cause>". */
