@@ -163,10 +163,10 @@ typedef struct ir_array {
   const xpu_dim *shared;
   /* Decided for each variant by the launch's proof. */
   bool exclusive;  /* it overlaps no other array of the launch, or none of them is written */
-  bool privatised; /* it is small and only ACCUMULATEd, by one kind of update */
+  bool privatised; /* it is only ACCUMULATEd, by one kind of update, so threads may have private copies */
 } ir_array;
 
-/* The most bytes, from the first to the last, that a privatised array spans. */
+/* An array that spans up to this many bytes counts as small, and has first call on private copies. */
 #define IR_PRIVATE_BYTES 32768
 
 /* A scalar inside an array's element. Its indices are the array's own, in bounds as the user wrote them,
@@ -273,16 +273,7 @@ typedef struct ir_kernel {
   const char *name; /* any text */
   bool named;       /* by the user; otherwise the name is its file and line */
   ir_options options;
-  union {
-    ir_loop loop;
-    struct { /* the older spelling of loop's members, until the emitter and the prover use `loop` */
-      int rank;
-      bool unit_step[XPU_MAX_RANK], independent;
-      ir_function *body, *combine, *finish;
-      ir_list identity;
-      bool ordered;
-    };
-  };
+  ir_loop loop;
   bool teams;                     /* each iteration is a team's, and its body may hold TEAM_LOOPs */
   XPU_LIST(ir_loop *) team_loops; /* that they name, in order; ir_list_team_loops keeps it true */
   int team_threads;               /* that the user asks for, or 0 */
