@@ -18,6 +18,7 @@ local parts = {
   dual = { module = "xpu.dual" },
   native = { module = "xpu.native" },
   normal = { module = "xpu.random", field = "normal" },
+  profile = { module = "xpu.profile" },
   random = { module = "xpu.random", field = "random" },
   vec = { module = "xpu.vec" },
 }

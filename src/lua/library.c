@@ -31,6 +31,10 @@ static entries selecting = {"xpu.array.select", "filter", "histogram", NULL};
 static entries files = {"xpu.npy", "save", "load", NULL};
 static entries integration = {"xpu.vegas", "vegas", NULL};
 
+static entries plotting = {"xpu.plot", "plot", NULL};
+static entries imaging = {"xpu.image", "image", NULL};
+static entries progressing = {"xpu.progress", "progress", NULL};
+
 /* The function's name gives way to the function itself. */
 #define MODULE lua_upvalueindex(1)
 #define FUNCTION lua_upvalueindex(2)
@@ -70,6 +74,9 @@ void xpu_open_library(lua_State *L) {
   add_entries(L, selecting);
   add_entries(L, files);
   add_entries(L, integration);
+  add_entries(L, plotting);
+  add_entries(L, imaging);
+  add_entries(L, progressing);
   lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
   lua_newtable(L);
   xpu_add_functions(L, xpu_operand_functions);

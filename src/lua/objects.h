@@ -37,6 +37,7 @@ void xpu_make_weak(lua_State *L, const char *mode);
 
 void xpu_open_devices(lua_State *L);
 void xpu_open_ranges(lua_State *L);
+void xpu_open_timing(lua_State *L);
 void xpu_open_allocation(lua_State *L);
 void xpu_open_arrays(lua_State *L);
 void xpu_open_constructors(lua_State *L);
