@@ -30,7 +30,8 @@ typedef struct xpu_cpu_entry {
   xpu_int (*private_slots)(const char *block);
   void (*clear_private)(xpu_context *cx);
   void (*merge_private)(xpu_context *cx);
-  xpu_int width; /* iterations that run together */
+  xpu_int width;        /* iterations that run together */
+  xpu_int streams_from; /* iterations of a launch whose outputs are too large for the cache */
   xpu_int shared_bytes, scratch_bytes;
 } xpu_cpu_entry;
 

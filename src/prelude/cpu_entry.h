@@ -74,6 +74,7 @@ const xpu_cpu_entry xpu_entry = {
     .merge_private = xpu_merge_copies,
 #endif
     .width = XPU_WIDTH,
+    .streams_from = XPU_STREAMS_FROM,
     .shared_bytes = XPU_SHARED_BYTES,
     .scratch_bytes = XPU_SCRATCH_BYTES + XPU_PREFIX_BYTES,
 };

@@ -21,7 +21,6 @@ enum {
   THREAD_WORK = 12288,    /* outweighs the cost of waking a thread */
   WATCHED_WORK = 1 << 21, /* outweighs the system calls that watch for Ctrl-C */
   MOST_CHUNKS = 1024,
-  STREAMED_ITERATIONS = 1 << 21, /* at 8 bytes each and with an input as large, more than most caches hold */
   STACK_SLOTS = 256,
   MOST_SHARED_BYTES = 64 << 20, /* of one team */
   MOST_PRIVATE_SLOTS = 1 << 20,
@@ -220,7 +219,7 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
   run r = {.launch = launch, .entry = module->entry, .horizon = INT64_MAX};
   r.context = (xpu_context){.block = launch->block,
                             .signals = &no_signals,
-                            .streaming = launch->iterations >= STREAMED_ITERATIONS,
+                            .streaming = launch->iterations >= module->entry->streams_from,
                             .print = record_print,
                             .launch = &r};
   bool watched = divide_work(&r) >= WATCHED_WORK;

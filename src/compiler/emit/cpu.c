@@ -29,6 +29,9 @@ static const char lanes[] = {
 #include "prelude/lanes.h.inc"
 };
 
+/* An output of 8 bytes for each of these, with an input as large, is more than most caches hold. */
+enum { STREAMED_ITERATIONS = 1 << 21 };
+
 /* The name that the x86-64 vector ABI gives a function of libmvec, up to the name of the scalar one. */
 static const char *vector_prefix(emitter *e, const ir_inst *math) {
   int bytes = e->lanes * (math->type == IR_F32 ? 4 : 8);
@@ -77,6 +80,8 @@ void emit_cpu_before_loop(emitter *e) {
 }
 
 void emit_cpu_after(emitter *e) {
-  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n%s%s", (long long)e->scratch_bytes, loop,
+  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n#define XPU_STREAMS_FROM %d\n%s%s",
+                  (long long)e->scratch_bytes,
+                  (int)(STREAMED_ITERATIONS / (e->team_iterations > 1 ? e->team_iterations : 1)), loop,
                   entry);
 }

@@ -113,6 +113,7 @@ typedef struct emitter {
   int lanes;              /* of the target */
   bool locals_in_scratch; /* they are too large for a thread's stack */
   int64_t scratch_bytes;
+  double team_iterations; /* of the longest loop that a team runs, at a guess */
   xpu_text team_loop;
 
   /* The function being written. */
@@ -140,6 +141,9 @@ static inline bool emit_is_divergent(emitter *e, const ir_inst *construct) {
 }
 static inline bool emit_takes_inputs(const emitter *e) {
   return e->role == EMIT_BODY || e->role == EMIT_STORE;
+}
+static inline bool emit_may_stream(const emitter *e) {
+  return e->in_lanes && (e->plan->leading || e->plan->call);
 }
 /* Whether all the threads of a team run the code at hand alike. */
 static inline bool emit_is_team_level(const emitter *e) { return e->kernel->teams && !e->plan->call; }

@@ -102,7 +102,7 @@ static place array_place(emitter *e, const ir_inst *inst) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   place at = {.pattern = emit_pattern_of(e, inst), .kind = access->kind};
   at.constant = array->exclusive && !array->written;
-  at.streamed = inst->op == IR_STORE && e->plan->leading && array->exclusive &&
+  at.streamed = inst->op == IR_STORE && emit_may_stream(e) && !array->shared && array->exclusive &&
                 !e->arrays[access->array].loaded && emit_takes_inputs(e) && !emit_facts_of(e, inst)->loop;
   const char *scalars[2 * XPU_MAX_RANK] = {0};
   xpu_text strides = {.arena = e->arena}, offsets = {.arena = e->arena};

@@ -81,13 +81,14 @@ static int64_t known_count(const ir_inst *call, int axis) {
 static double team_loop_cost(emitter *e, const ir_inst *call) {
   const emit_plan *inner = e->plans;
   while (inner->call != call) inner++;
-  double total = inner->cost;
+  double iterations = 1;
   for (int axis = 0; axis < call->loop->rank; axis++) {
     int64_t count = known_count(call, axis);
     e->program.uneven |= !count;
-    total *= count ? (double)count : GUESSED_PASSES;
+    iterations *= count ? (double)count : GUESSED_PASSES;
   }
-  return total;
+  if (iterations > e->team_iterations) e->team_iterations = iterations;
+  return iterations * inner->cost;
 }
 
 static cost own_cost(estimate *s, const ir_inst *inst) {
