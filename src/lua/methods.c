@@ -100,6 +100,7 @@ void xpu_fill(lua_State *L, const xpu_array *array, int index) {
 }
 
 static int fill(lua_State *L) {
+  xpu_watch_refuse(L, "fill an array");
   lua_settop(L, 2);
   xpu_fill(L, xpu_check_array(L, 1), 2);
   lua_settop(L, 1);
@@ -113,7 +114,6 @@ static void copy_elements(lua_State *L, const xpu_array *to, const xpu_array *fr
     lua_pushvalue(L, 1);
     return;
   }
-  xpu_watch_refuse(L, "use a queue");
   xpu_event **event = xpu_new_event(L);
   xpu_check_live(L, to->memory);
   xpu_check_live(L, from->memory);
@@ -122,6 +122,7 @@ static void copy_elements(lua_State *L, const xpu_array *to, const xpu_array *fr
 }
 
 static int copy_from(lua_State *L) {
+  xpu_watch_refuse(L, "call copy_from");
   const xpu_array *to = xpu_check_array(L, 1);
   xpu_queue *queue = lua_isnoneornil(L, 3) ? NULL : xpu_check_queue(L, 3);
   if (lua_istable(L, 2)) {

@@ -170,8 +170,7 @@ void xpu_watch_outside(lua_State *L) {
 
 void xpu_watch_refuse(lua_State *L, const char *what) {
   const xpu_watcher *watcher = xpu_state_of(L)->watcher;
-  if (watcher && watcher->mode != XPU_WATCH_NOTHING)
-    xpu_raisef(L, "a kernel cannot %s: do that before the launch", what);
+  if (watcher && watcher->mode != XPU_WATCH_NOTHING) xpu_raisef(L, "a kernel cannot %s", what);
 }
 
 void xpu_watch_free(lua_State *L, const xpu_memory *memory) {

@@ -5,12 +5,12 @@ local Captured = require("xpu.interpreter.captured")
 local Reduction = require("xpu.interpreter.reduction")
 local streams = require("xpu.random")
 
-local host_random, host_print, PROBES = math.random, print, intrinsics.watch.PROBES
+local host_random, PRINTERS, PROBES = math.random, { print, io.write }, intrinsics.watch.PROBES
 local LIBRARY = debug.getinfo(1, "S").source:gsub("interpreter[/\\]loop%.lua$", "")
 local CAPTURED = "cannot assign to '%s', which all iterations share: combine values with xpu.parallel_reduce, "
   .. "or store them in an array"
-local RACE = "race on %s%s: iteration %s %s it and iteration %s %s it. Write to a second array, use xpu.atomic, "
-  .. "or promise independent = true"
+local RACE = "race on %s%s: iteration %s %s it and iteration %s %s it. Write to a second array, or use "
+  .. "xpu.atomic; independent = true does not make this right"
 -- A planted value may keep a loop from ending. This many instructions take seconds.
 local REPLAY_LIMIT = 1 << 30
 
@@ -28,7 +28,7 @@ local REPLAY_LIMIT = 1 << 30
 ---@field watcher table from src/lua/watch.c
 ---@field site string|false the file and line of the launch
 ---@field replaying? boolean whether iterations are being repeated, with `print` silenced
----@field racing? boolean whether the error under way names its own iterations
+---@field conflict? boolean whether the error under way is about several iterations
 local Loop = {}
 Loop.__index = Loop
 
@@ -43,6 +43,8 @@ end
 function Loop:describe(iteration)
   return (#self.axes > 1 and "(%s)" or "%s"):format(table.concat(self:find_indices(iteration, {}), ", "))
 end
+
+function Loop:label() return self.options.name and (" of '%s'"):format(self.options.name) or "" end
 
 function Loop:call(iteration)
   local stream, arguments = self.stream, self:find_indices(iteration, self.arguments)
@@ -93,10 +95,9 @@ function Loop:explain(message, frames)
     chain[1] = { short_src = kernel.short_src, currentline = kernel.linedefined }
   end
   message = ("%s: %s"):format(chain[1] and position(chain[1]) or self.site or "?", message)
-  if launch.iteration and not launch.racing then
-    message = ("%s in iteration %s"):format(message, launch:describe(launch.iteration))
+  if launch.iteration and not launch.conflict then
+    message = ("%s in iteration %s%s"):format(message, launch:describe(launch.iteration), launch:label())
   end
-  if launch.options.name then message = ("%s of '%s'"):format(message, launch.options.name) end
   for k = 2, #chain do
     message = ("%s\n\tin '%s', called at %s"):format(message, chain[k - 1].name or "?", position(chain[k]))
   end
@@ -104,11 +105,11 @@ function Loop:explain(message, frames)
 end
 
 function Loop:word_conflict(element, writes, other, other_writes)
-  if not other then return CAPTURED:format(element) end
   local launch = self.launch
-  launch.racing = true
+  launch.conflict = true
+  if not other then return CAPTURED:format(element) end
   return RACE:format(element, launch ~= self and " in team " .. launch:describe(launch.iteration) or "",
-    self:describe(self.iteration), writes and "writes" or "reads",
+    self:describe(self.iteration) .. launch:label(), writes and "writes" or "reads",
     self:describe(other), other_writes and "writes" or "reads")
 end
 
@@ -116,7 +117,7 @@ end
 
 -- Returns the thread, whether it finished, and its results or its error.
 function Loop:replay(iteration, probe, hook, events)
-  if not self.replaying then self.captured:replace(host_print, function() end) end
+  for _, printer in ipairs(self.replaying and {} or PRINTERS) do self.captured:replace(printer, function() end) end
   self.replaying = true
   self.watcher:enter(iteration, probe)
   local thread = coroutine.create(function() return Reduction.copy({ self:call(iteration) }) end)
@@ -140,7 +141,7 @@ function Loop:refuse_assignment(slot, first, last)
     if self.captured:undo_assignments() then break end
     frames = {}
   end
-  self:raise(self:explain(CAPTURED:format(slot.name), frames))
+  self:raise(self:explain(self:word_conflict(slot.name), frames))
 end
 
 -- Raises the error that the iteration meets under a probe, if any.
@@ -221,7 +222,7 @@ function Loop.new(options, axes, kernel, reduction, parent)
   local self = setmetatable({ options = options, axes = axes, kernel = kernel, reduction = reduction }, Loop)
   self.launch, self.stream = parent or self, new_stream(parent)
   for _, frame in ipairs(frames_of(coroutine.running(), 1)) do
-    self.site = self.site or is_users(frame) and position(frame)
+    self.site = self.site or is_users(frame) and frame.currentline > 0 and position(frame)
   end
   return self
 end
