@@ -4,6 +4,8 @@ local support = require("tests.support")
 local xpu = require("xpu")
 
 describe("a picture #once", function()
+  if not support.installed("gnuplot") then return pending("needs gnuplot, which is not installed") end
+
   it("is a PNG of the size asked for", function()
     local folder <close> = support.temp_dir()
     local path = folder.path .. "/it's \"ünusual\" `x` $(y).PNG"

@@ -25,7 +25,7 @@ for job in "$@"; do
     ;;
   test)
     need lua-busted "$LUA" -l busted.runner -e ''
-    need gnuplot-nox command -v gnuplot
+    want gnuplot-nox command -v gnuplot || true
     want luarocks command -v luarocks || true
     want libopenblas-dev has_header "$CC" openblas_config.h || true
     want locales test -d /usr/share/i18n/charmaps || true

@@ -6,7 +6,7 @@ local files = {}
 ---@param path any
 ---@param bytes string
 function files.write(path, bytes)
-  if type(path) ~= "string" or path:find("\0", 1, true) then raise("a file's name must be a string without zero bytes") end
+  if type(path) ~= "string" or path:find("\0", 1, true) then raise("a path must be a string without zero bytes") end
   local file, problem = io.open(path, "wb")
   if not file then return raise("cannot write " .. problem) end
   local written, cause = file:write(bytes)

@@ -31,7 +31,9 @@ function gnuplot.options(given, extra)
   end
   for _, key in ipairs({ "width", "height" }) do
     local size = given[key] or 20
-    if size % 1 ~= 0 or size < 8 or size > 10000 then fail(("the %s must be a whole number from 8 to 10000"):format(key)) end
+    if size % 1 ~= 0 or size < 8 or size > 10000 then
+      fail(("the %s must be a whole number from 8 to 10000"):format(key))
+    end
   end
   return given
 end

@@ -15,15 +15,15 @@ local function finite_range(rows, options)
   end
   low, high = options.low or (low <= high and low or 0), options.high or (low <= high and high or 1)
   if low == high then high = low + math.max(1, math.abs(low)) end
-  if not (high - low > 0) then core.intrinsics.operands.raise("the option 'low' must be below 'high'") end
-  return low, high
+  if low < high then return low, high end
+  return core.intrinsics.operands.raise("the option 'low' must be below 'high'")
 end
 
 local function colour(fraction)
   local position = fraction * (#PALETTE - 1)
   local k = math.min(math.floor(position), #PALETTE - 2)
-  local parts = {}
-  for c = 1, 3 do parts[c] = math.floor(PALETTE[k + 1][c] + (position - k) * (PALETTE[k + 2][c] - PALETTE[k + 1][c])) end
+  local from, to, parts = PALETTE[k + 1], PALETTE[k + 2], {}
+  for c = 1, 3 do parts[c] = math.floor(from[c] + (position - k) * (to[c] - from[c])) end
   return table.concat(parts, ";")
 end
 
@@ -53,7 +53,7 @@ end
 -- Lua reads this form back whatever the locale, and so does gnuplot.
 local function number(x) return (("%.17g"):format(x):gsub(",", ".")) end
 
-local function save(rows, low, high, options)
+local function save(rows, low, high, options, top, left)
   local script <close> = gnuplot.script(options)
   local packed, stops = {}, {}
   for k, row in ipairs(rows) do
@@ -63,10 +63,11 @@ local function save(rows, low, high, options)
   for k, rgb in ipairs(PALETTE) do stops[k] = ("%d '#%02x%02x%02x'"):format(k, table.unpack(rgb)) end
   script:add("set palette defined (%s)", table.concat(stops, ", "))
   script:add("set cbrange [%s:%s]", number(low), number(high))
-  script:add("set xrange [0.5:%d.5]; set yrange [%d.5:0.5]; set tics out", #rows[1], #rows)
+  script:add("set xrange [%d - 0.5:%d - 0.5]", left, left + #rows[1])
+  script:add("set yrange [%d - 0.5:%d - 0.5]; set tics out", top + #rows, top)
   if #rows < 4 * #rows[1] and #rows[1] < 4 * #rows then script:add("set size ratio -1") end
-  script:add("plot '%s' binary array=(%d,%d) origin=(1,1) format='%%double' with image %s notitle",
-    script:file(table.concat(packed)), #rows[1], #rows, math.min(#rows, #rows[1]) == 1 and "pixels" or "")
+  script:add("plot '%s' binary array=(%d,%d) origin=(%d,%d) format='%%double' with image %s notitle",
+    script:file(table.concat(packed)), #rows[1], #rows, left, top, math.min(#rows, #rows[1]) == 1 and "pixels" or "")
   script:draw(options)
 end
 
@@ -76,7 +77,9 @@ local function image(matrix, options)
   options = gnuplot.options(options, { low = "number", high = "number" })
   local rows = gnuplot.numbers(matrix, 2, "an image"):totable()
   local low, high = finite_range(rows, options)
-  if options.file then save(rows, low, high, options) else show(rows, low, high, options) end
+  if not options.file then return show(rows, low, high, options) end
+  local bounds = type(matrix) == "userdata" and matrix.bounds or { { first = 1 }, { first = 1 } }
+  return save(rows, low, high, options, bounds[1].first, bounds[2].first)
 end
 
 return { image = image }

@@ -38,8 +38,9 @@ local function plot(x, y, options)
   local lines = {}
   for k, series in ipairs(to_series(y)) do
     local label = options.labels and options.labels[k]
-    lines[k] = ("'%s' binary format='%%2double' using 1:2 with %s linewidth 2 %s"):format(script:file(points(x, series)),
-      #series > 1 and "lines" or "points", label and "title " .. gnuplot.quote(label) or "notitle")
+    lines[k] = ("'%s' binary format='%%2double' using 1:2 with %s linewidth 2 %s"):format(
+      script:file(points(x, series)), #series > 1 and "lines" or "points",
+      label and "title " .. gnuplot.quote(label) or "notitle")
   end
   script:add("plot %s", table.concat(lines, ", "))
   script:draw(options)

@@ -28,8 +28,8 @@ local function tally(rows, activity)
     local kind, name, device, count, nanoseconds, bytes = table.unpack(row)
     if kind == activity then
       local time = nanoseconds * 1e-9
-      list[#list + 1] = { name = name, device = device, launches = count, compile_time = 0.0, time = time, bytes = bytes,
-        bandwidth = time > 0 and bytes / time or 0.0 }
+      list[#list + 1] = { name = name, device = device, launches = count, compile_time = 0.0, time = time,
+        bytes = bytes, bandwidth = time > 0 and bytes / time or 0.0 }
     end
   end
   table.sort(list, function(a, b) return a.time > b.time end)

@@ -58,7 +58,7 @@ end
 ---@return xpu.Progress, nil, nil, xpu.Progress
 local function progress(total, label)
   if type(total) ~= "number" or total ~= total or total < 0 then
-    intrinsics.operands.raise(("the total of a progress bar must be a number that is not negative, but is %s"):format(total))
+    intrinsics.operands.raise(("the total of a progress bar must be 0 or more, but is %s"):format(total))
   end
   local now = intrinsics.now()
   local bar = setmetatable({
