@@ -80,6 +80,7 @@ void xpu_open_library(lua_State *L) {
   lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
   lua_newtable(L);
   xpu_add_functions(L, xpu_operand_functions);
+  xpu_add_functions(L, xpu_broadcast_functions);
   xpu_add_functions(L, xpu_product_functions);
   lua_setfield(L, -2, "operands");
 }

@@ -9,9 +9,15 @@ void xpu_add_array_operators(lua_State *L);
 void xpu_add_array_reductions(lua_State *L);
 void xpu_open_library(lua_State *L);
 
-/* What the library asks about its operands, and the views that it takes of them (operands.c). */
-extern const luaL_Reg xpu_operand_functions[];
-/* The way to BLAS (product.c). */
-extern const luaL_Reg xpu_product_functions[];
+/* What the library calls: `intrinsics.operands` (operands.c, broadcast.c, product.c). */
+extern const luaL_Reg xpu_operand_functions[], xpu_broadcast_functions[], xpu_product_functions[];
+
+/* Pushes "f64[3][0..9]" for an array, and the usual description of any other value. */
+const char *xpu_describe_operand(lua_State *L, int index);
+/* An array's element type, "integer", "float", "complex", "struct" (for their arrays too), or a type of
+ * Lua's. */
+const char *xpu_kind_of(lua_State *L, int index);
+/* For two arrays. Argument 1 names the operation. */
+void xpu_check_same_device(lua_State *L, int first, int second);
 
 #endif

@@ -143,7 +143,7 @@ local function define(operator, left, right)
   return element, expression
 end
 
--- The function that applies an operator to these kinds of operand.
+-- What applies an operator to these kinds of operand: a loop to run, or else a function.
 local function specialise(name, operator, left, right)
   local operation = ("the operator %s"):format(operator.symbol)
   if left == "struct" or right == "struct" then
@@ -157,18 +157,13 @@ local function specialise(name, operator, left, right)
       loops.fail("%s does not apply to %s and %s", operation, operands.describe(a), operands.describe(b))
     end
   end
-  local loop = loops.new(name, "$0 = " .. expression)
-  return function(a, b) return run(operation, loop, element, a, b) end
+  return { operation, element, loops.new(name, "$0 = " .. expression) }
 end
 
 for name, operator in pairs(OPERATORS) do
-  local known = {}
-  elementwise["__" .. name] = function(a, b)
-    local left, right = kinds_of(a, b)
-    local row = known[left] or {}
-    if not row[right] then known[left], row[right] = row, specialise(name, operator, left, right) end
-    return row[right](a, b)
-  end
+  elementwise["__" .. name] = operands.new_operator(core.parallel_for, loops.pass_on, function(left, right)
+    return specialise(name, operator, left, right)
+  end)
 end
 
 return elementwise

@@ -1,7 +1,7 @@
 -- Loops over broadcast operands, and the checks that every part of the array library shares.
 --
 -- A loop is one Lua statement in which `$0` stands for an element of the result, and `$1`, `$2`, ... for those of
--- the operands. It becomes a kernel for each signature (see src/lua/operands.c) with which it is run.
+-- the operands. It becomes a kernel for each signature (see src/lua/broadcast.c) with which it is run.
 local core = require("xpu.core")
 local types = require("xpu.array.types")
 
@@ -69,19 +69,10 @@ function loops.pass_on(operation, message)
   error(message, 0)
 end
 
-local function launch(operation, loop, result, signature, range, ...)
-  local ok, message = pcall(parallel_for, range, loop[signature], ...)
-  if not ok then loops.pass_on(operation, message) end
-  return result
-end
-
---- Runs a loop that stores, and returns its result.
----@param operation string names it in errors
----@param loop xpu.Loop
----@param result any an array, or the type of a new one
----@param ... any the operands
----@return xpu.Array
-function loops.run(operation, loop, result, ...) return launch(operation, loop, align(operation, result, ...)) end
+--- Runs a loop that stores, and returns its result. `operation` names it in errors, `result` is an array or the
+--- type of a new one, and the operands follow.
+---@type fun(operation: string, loop: xpu.Loop, result: any, ...: any): xpu.Array
+loops.run = operands.new_runner(parallel_for, loops.pass_on)
 
 local function combine(loop, op, _, signature, range, ...)
   return parallel_reduce(op and { range, op = op } or range, loop[signature], ...)

@@ -46,6 +46,7 @@ local WIDEST = { "bool", "i64", "f64", "c128" }
 ---@param b string a kind; one of the two is an element type
 ---@return string
 function types.promote(a, b)
+  if a == b then return a end
   local x, y = types.kinds[a], types.kinds[b]
   if x.scalar then x, y = y, x end
   if y.scalar and y.level > x.level and x.level < FLOAT then return WIDEST[y.level] end
