@@ -65,6 +65,27 @@ describe("references into arrays #compiled", function()
   end)
 end)
 
+describe("a captured reference to an element", function()
+  local Body = xpu.struct({ { x = "f64" }, { v = "f64" }, { tags = { "u8", 2 } } })
+
+  it("is that element, and not a copy", function()
+    local bodies = xpu.zeros(4, Body)
+    local first, tags = bodies[1], bodies[2].tags
+    assert.equal(5, xpu.parallel_reduce(1, function()
+      bodies[1].x, tags[2] = 5, 7
+      return first.x
+    end))
+    xpu.parallel_for(4, function(i) bodies[i].v = first.x + i end)
+    assert.same({ 9, 7 }, { bodies[4].v, bodies[2].tags[2] })
+  end)
+
+  it("is subject to the race rules", function()
+    local bodies = xpu.zeros(4, Body)
+    local chosen = { bodies[2] }
+    support.fails(function() xpu.parallel_for(4, function(i) bodies[i].x = chosen[1].x * 2 + i end) end, "race")
+  end)
+end)
+
 describe("code that a launch does not run", function()
   it("may use what kernels cannot", function()
     local function total(verbose)

@@ -17,10 +17,11 @@ typedef enum xpu_sort {
   XPU_IS_FLOAT,
   XPU_IS_STRING, /* `which` has detail[0] bytes */
   XPU_IS_TABLE,
-  XPU_IS_FUNCTION,    /* `detail` is a digest of its bytecode */
-  XPU_IS_C_FUNCTION,  /* detail[0] is its address */
-  XPU_IS_ARRAY,       /* `which` is the element type; `detail` the rank, and whether it is contiguous */
-  XPU_IS_RECORD,      /* a struct value or fixed array of the type `which` */
+  XPU_IS_FUNCTION,   /* `detail` is a digest of its bytecode */
+  XPU_IS_C_FUNCTION, /* detail[0] is its address */
+  XPU_IS_ARRAY,      /* `which` is the element type; `detail` the rank, and whether it is contiguous */
+  XPU_IS_RECORD, /* a struct or fixed array of the type `which`. If it lies in an array, `detail` is 1, 1, and
+                  * it is captured as an array of that one element, so that the race rules see it */
   XPU_IS_STRUCT_TYPE, /* `which` */
   XPU_IS_EXTERN,      /* `which` is an ir_extern */
   XPU_IS_RANGE,

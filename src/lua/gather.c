@@ -61,8 +61,32 @@ static const xpu_case *find_case(xpu_call *call, const xpu_question *q, xpu_samp
   return NULL;
 }
 
+/* The table at XPU_AT_KEPT holds the value on top of the stack under `key`, and pops it. */
+static void keep(const xpu_call *call, int key) {
+  lua_State *L = call->L;
+  if (lua_isnil(L, call->base + XPU_AT_KEPT)) {
+    lua_newtable(L);
+    lua_replace(L, call->base + XPU_AT_KEPT);
+  }
+  lua_rawseti(L, call->base + XPU_AT_KEPT, key);
+}
+
+static xpu_array *view_record(const xpu_call *call, const xpu_case *c) {
+  const xpu_record *record = xpu_to_record(call->L, -1);
+  xpu_array *view = lua_newuserdatauv(call->L, sizeof *view, 0);
+  *view = (xpu_array){.memory = record->memory,
+                      .device = record->memory->device,
+                      .type = record->type,
+                      .offset = record->offset,
+                      .rank = 1,
+                      .dims = {{1, 1, (xpu_int)record->type->size}}};
+  keep(call, -c->array);
+  return view;
+}
+
 static void take_array(xpu_call *call, const xpu_case *c) {
-  xpu_array *array = xpu_captured_arrays(call)[c->array] = xpu_to_array(call->L, -1);
+  xpu_array *array = c->like.sort == XPU_IS_ARRAY ? xpu_to_array(call->L, -1) : view_record(call, c);
+  xpu_captured_arrays(call)[c->array] = array;
   xpu_dim *dims = (xpu_dim *)(slot_at(call, 0, c->offset) + 1);
   for (int k = 0; k < array->rank; k++) dims[k] = array->dims[k];
   call->arrays_found++;
@@ -93,7 +117,7 @@ static bool take(xpu_call *call, const xpu_question *q, int type, size_t record)
   if (c->identity >= 0) *slot_at(call, record, c->identity) = answer.scalar;
   if (c->array >= 0)
     take_array(call, c);
-  else if (answer.sort == XPU_IS_RECORD)
+  else if (answer.sort == XPU_IS_RECORD && !answer.detail[0])
     xpu_record_read(L, lua_gettop(L), slot_at(call, record, c->offset));
   else if (answer.sort == XPU_IS_RANGE)
     take_range(call, slot_at(call, record, c->offset));
@@ -104,7 +128,7 @@ static bool take(xpu_call *call, const xpu_question *q, int type, size_t record)
   if (c->must_be_dense && !xpu_is_dense(L, lua_gettop(L))) return false;
   if (c->kept) {
     lua_pushvalue(L, -1);
-    lua_rawseti(L, call->base + XPU_AT_KEPT, c->kept);
+    keep(call, c->kept);
   }
   if (c->keys_matter && !has_keys(call, lua_gettop(L), &c->keys)) return false;
   return c->questions.count == 0 || ask_all(call, lua_gettop(L), &c->questions, record);
@@ -155,10 +179,7 @@ bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
   call->arrays_found = 0;
   extend(call, (size_t)capture->size);
   for (int k = 0; k < call->request.rank; k++) ((xpu_axis *)call->block)[k] = call->axes[k];
-  if (capture->kept_count) {
-    lua_createtable(L, capture->kept_count, 0);
-    lua_replace(L, call->base + XPU_AT_KEPT);
-  }
+
   bool fits = ask_all(call, 0, &capture->roots, 0) && call->arrays_found == capture->arrays_wanted &&
               guards_hold(call, capture);
   lua_settop(L, top);

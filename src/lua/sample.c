@@ -54,6 +54,7 @@ static void sample_userdata(lua_State *L, int index, xpu_sample *sample) {
   } else if (record) {
     sample->sort = XPU_IS_RECORD;
     sample->which = record->type;
+    sample->detail[0] = sample->detail[1] = record->memory != NULL;
   } else if (xpu_to_struct_type(L, index)) {
     sample->sort = XPU_IS_STRUCT_TYPE;
     sample->which = xpu_to_struct_type(L, index);

@@ -107,6 +107,7 @@ static void make_room(evaluator *e, xpu_case *c) {
   }
   xpu_case *list = c->notes->list;
   if (sort >= XPU_IS_BOOLEAN && sort <= XPU_IS_FLOAT) need_slot(e, c, &c->offset);
+  if (sort == XPU_IS_RECORD && c->like.detail[0]) sort = XPU_IS_ARRAY;
   if (sort == XPU_IS_RECORD) c->offset = reserve(e, list, ((const xpu_type *)c->like.which)->size);
   if (sort == XPU_IS_RANGE) c->offset = reserve(e, list, pe_range_type.size);
   if (sort == XPU_IS_ARRAY && list) enumerate(e, list);
@@ -237,7 +238,9 @@ static value value_of(evaluator *e, const xpu_case *c, ir_inst *record) {
     for (int k = 0; k < 3; k++)
       members[k] = read_slot(e, record, c->offset + (int64_t)pe_range_type.fields[k].offset, XPU_I64, name);
     return pe_new_range(e, members[0], members[1], members[2]);
-  case XPU_IS_RECORD: return pe_block_record(e, c->like.which, name, address(e, record, c->offset));
+  case XPU_IS_RECORD:
+    if (c->array >= 0) return pe_place_get(e, pe_array(e, c->array), pe_integer(e, 1));
+    return pe_block_record(e, c->like.which, name, address(e, record, c->offset));
   default: return (value){.kind = V_HOST, .what = c, .leaf_count = c->notes->list != NULL, .inst = record};
   }
 }
