@@ -254,7 +254,7 @@ XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report_lanes(xpu_vb mask, xpu_con
   }
 XPU_EACH_KIND(XPU_SCATTERED_MEMORY)
 
-/* Rows that are too many for the cache arrive late when the processor alone guesses at them. */
+/* Memory arrives late when the processor alone guesses at several rows, or at reads between long sums. */
 #define xpu_look_ahead(streaming, address, part)                                                             \
   if (streaming) __builtin_prefetch((address) + (part) * sizeof(xpu_vd) + 4096)
 

@@ -194,8 +194,8 @@ static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT 
 static void emit_load(emitter *e, const ir_inst *inst) {
   place at = place_of(e, inst);
   const char *value;
-  if (e->plan->leading && emit_takes_inputs(e) && e->plan->loop->rank > 1 && inst->op == IR_LOAD &&
-      at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
+  if (e->plan->leading && emit_takes_inputs(e) && (e->plan->loop->rank > 1 || !e->plan->small) &&
+      inst->op == IR_LOAD && at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
     emit_line(e, "xpu_look_ahead(streaming, %s, " PART_NUMBER ");", at.base);
   if (at.pattern != EMIT_ONE_PLACE) {
     value =
