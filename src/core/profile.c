@@ -57,14 +57,18 @@ void xpu_span_end(int64_t start, xpu_activity activity, const char *name, xpu_de
   if (activity != XPU_COMPILING) device->backend->synchronize(device, &(xpu_error){0});
   xpu_profile_span span = {.thread = gettid(), .start = start, .end = xpu_now()};
   pthread_mutex_lock(&lock);
-  xpu_profile_row *row = current.spans && start >= current.start ? find_row(activity, name, device && device->parent ? device->parent : device) : NULL;
+  xpu_profile_row *row = current.spans && start >= current.start
+                             ? find_row(activity, name, device && device->parent ? device->parent : device)
+                             : NULL;
   if (row) {
     row->count++;
     row->nanoseconds += span.end - start;
     row->bytes += bytes;
     span.row = (int)(row - current.rows);
-    if (current.span_count < XPU_MOST_SPANS) current.spans[current.span_count++] = span;
-    else current.spans_lost++;
+    if (current.span_count < XPU_MOST_SPANS)
+      current.spans[current.span_count++] = span;
+    else
+      current.spans_lost++;
   }
   pthread_mutex_unlock(&lock);
 }

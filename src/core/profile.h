@@ -40,7 +40,9 @@ void xpu_recording_free(xpu_recording *recording);
 
 extern atomic_bool xpu_profiling;
 /* The start of a span, or 0 if there is no recording. */
-static inline int64_t xpu_span_start(void) { return atomic_load_explicit(&xpu_profiling, memory_order_relaxed) ? xpu_now() : 0; }
+static inline int64_t xpu_span_start(void) {
+  return atomic_load_explicit(&xpu_profiling, memory_order_relaxed) ? xpu_now() : 0;
+}
 /* Ends a span, unless `start` is 0. A launch or copy ends when `device` has finished it. */
 void xpu_span_end(int64_t start, xpu_activity activity, const char *name, xpu_device *device, int64_t bytes);
 

@@ -1,4 +1,5 @@
-/* What lua/xpu/profile.lua and progress.lua need of C: the recording, the time, and whether anyone watches. */
+/* What lua/xpu/profile.lua and progress.lua need of C: the recording, the time, and whether anyone watches.
+ */
 #include "core/profile.h"
 #include "lua/objects.h"
 
@@ -23,11 +24,12 @@ static int start_recording(lua_State *L) {
 }
 
 /* Takes a recording over from the core before anything can raise, so that the collector frees it. Returns the
- * rows as a list of { activity, name, device, count, nanoseconds, bytes }, the spans as packed bytes, the start,
- * the end and the number of spans that were not kept. */
+ * rows as a list of { activity, name, device, count, nanoseconds, bytes }, the spans as packed bytes, the
+ * start, the end and the number of spans that were not kept. */
 static int stop_recording(lua_State *L) {
   static const char *const activities[] = {"compile", "launch", "copy"};
-  xpu_recording *recording = memset(xpu_new_object(L, &recording_class, sizeof *recording, 0), 0, sizeof *recording);
+  xpu_recording *recording =
+      memset(xpu_new_object(L, &recording_class, sizeof *recording, 0), 0, sizeof *recording);
   xpu_error error;
   if (!xpu_profile_stop(recording, &error)) xpu_raise(L, &error);
   lua_createtable(L, recording->row_count, 0);
@@ -43,7 +45,8 @@ static int stop_recording(lua_State *L) {
     for (int member = 6; member > 0; member--) lua_rawseti(L, -1 - member, member);
     lua_rawseti(L, -2, k + 1);
   }
-  lua_pushlstring(L, (const char *)recording->spans, (size_t)recording->span_count * sizeof *recording->spans);
+  lua_pushlstring(L, (const char *)recording->spans,
+                  (size_t)recording->span_count * sizeof *recording->spans);
   lua_pushinteger(L, recording->start);
   lua_pushinteger(L, recording->end);
   lua_pushinteger(L, recording->spans_lost);
@@ -57,7 +60,11 @@ static int finalize(lua_State *L) {
 }
 
 void xpu_open_timing(lua_State *L) {
-  static const luaL_Reg functions[] = {{"now", now}, {"is_terminal", is_terminal}, {"start_recording", start_recording}, {"stop_recording", stop_recording}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"now", now},
+                                       {"is_terminal", is_terminal},
+                                       {"start_recording", start_recording},
+                                       {"stop_recording", stop_recording},
+                                       {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
   lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
   xpu_add_functions(L, functions);
