@@ -76,6 +76,7 @@ bench:
 	@$(SETUP) build
 	@$(SUBMAKE) all
 	"$(LUA)" tests/bench/run.lua $(ARGS)
+	"$(LUA)" tests/bench/queues.lua
 	"$(LUA)" tests/bench/gpu.lua
 
 install: all

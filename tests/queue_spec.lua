@@ -12,21 +12,21 @@ local function element(i, a) return a[i] end
 local function sum(a) return xpu.parallel_reduce(#a, element, a) end
 local function part(a, first, last) return a:slice(xpu.range(first, last)) end
 
--- A gate holds up a queue until it is opened, so that order can be seen without a clock. Its kernel knows the
--- flag only by its address, so xpu sees no reason to make the host wait.
-local GATE = [[
-  local pass = xpu.cfunction({ name = "pass", args = { "i64" }, returns = "f64",
-    source = "double pass(int64_t flag) { while (!*(volatile double *)flag) {} return *(double *)flag; }" })
-  local function hold(i, a, address) a[i] = pass(address) end
-  local function gate(queue, a)
-    local flag = xpu.zeros(1, { device = queue.device })
-    a = a or xpu.zeros(1, { device = queue.device })
-    local event = xpu.parallel_for({ #a, queue = queue }, hold, a, tonumber(("%p"):format(flag:pointer())))
-    local function open() flag[1] = 1 end
-    return setmetatable({ open = open, event = event }, { __close = function() open() event:wait() end })
-  end
-]]
-local gate = load("local xpu = ... " .. GATE .. " return gate")(xpu)
+-- A gate holds up a queue until it is opened, and then sets `a` to ones, so that order can be seen without a
+-- clock. Its kernel knows the flag only by its address, so xpu sees no reason to make the host wait. It spins on
+-- the CPU, since a GPU's driver may wait for all kernels whenever it loads or frees something.
+local pass = xpu.cfunction({ name = "pass", args = { "i64" }, returns = "f64",
+  source = "double pass(int64_t flag) { while (!*(volatile double *)flag) {} return 1; }" })
+
+local function gate(queue, a)
+  a = a or xpu.zeros(1)
+  local flag, ones = xpu.zeros(1, { device = "cpu" }), xpu.zeros(#a, { device = "cpu" })
+  local address = tonumber(("%p"):format(flag:pointer()))
+  xpu.parallel_for({ #a, queue = xpu.queue("cpu") }, function(i) ones[i] = pass(address) end)
+  local event = a:copy_from(ones, queue)
+  local function open() flag[1] = 1 end
+  return setmetatable({ open = open, event = event }, { __close = function() open() event:wait() end })
+end
 
 describe("a queue", function()
   after_each(xpu.sync)
@@ -60,7 +60,8 @@ describe("a queue", function()
         function(i) return a[i], a[i], a[i] end)
       print(table.concat(results:totable(), " "))]])
     assert.equal("0 -100 500001 100 500002\n",
-      support.command({ support.lua, folder.path .. "/extremes.lua", xpu.device().spec }, { env = { XPU_DEVICE = false } }))
+      support.command({ support.lua, folder.path .. "/extremes.lua", xpu.device().spec },
+        { env = { XPU_DEVICE = false } }))
   end)
 
   it("gives each of many launches its own arguments, whatever their size", function()
@@ -121,6 +122,21 @@ describe("a queue", function()
     assert.same(values, last:totable())
   end)
 
+  it("takes scans, teams and reductions", function()
+    local queues = { xpu.queue(), xpu.queue() }
+    local ones, counts, rows, total = xpu.ones(12), xpu.zeros(12), xpu.zeros(3), xpu.zeros(1)
+    local events = {
+      xpu.parallel_scan({ 12, queue = queues[1] }, counts, element, ones),
+      xpu.parallel_teams({ 3, queue = queues[2] }, function(team, row)
+        rows[row] = team:parallel_reduce(4, function(k) return counts[4 * row - 4 + k] end)
+      end),
+      xpu.parallel_reduce({ 3, into = total, queue = queues[1] }, element, rows),
+    }
+    assert.equal(78, total[1])
+    assert.same({ true, true, true }, { events[1]:done(), events[2]:done(), events[3]:done() })
+    assert.same({ 10, 26, 42 }, rows:totable())
+  end)
+
   it("returns an event for an empty range, and times events", function()
     local queue, a = xpu.queue(), xpu.zeros(1000)
     local start = xpu.clock()
@@ -157,9 +173,7 @@ describe("work that is held up #compiled", function()
   after_each(xpu.sync)
 
   it("leaves the caller free to use other bytes, and to read what it only reads", function()
-    local queue, a, b = xpu.queue(), xpu.zeros(30000), xpu.ones(4)
-    xpu.parallel_for({ 4, queue = queue }, add, b, b:clone()):wait()
-    xpu.parallel_for(4, set, b, sum(b))
+    local queue, a, b = xpu.queue(), xpu.zeros(30000), xpu.full(8, 4)
     local closed <close> = gate(queue, part(a, 1, 4))
     local event = xpu.parallel_for({ 4, queue = queue }, add, part(a, 5, 8), b)
     a[30000] = b[1]
@@ -183,9 +197,6 @@ describe("work that is held up #compiled", function()
   it("keeps the memory of arrays that were dropped or freed", function()
     local queue, n = xpu.queue(), 1000
     local total, dropped, freed, fresh = xpu.zeros(n), xpu.full(2, n), xpu.full(3, n), {}
-    xpu.parallel_for({ n, queue = queue }, add, total, dropped):wait()
-    for k = 1, 4 do fresh[k] = xpu.zeros(n) end
-    for k = 1, 4 do fresh[k]:free() end
     local closed <close> = gate(queue)
     xpu.parallel_for({ n, queue = queue }, add, total, dropped)
     xpu.parallel_for({ n, queue = queue }, add, total, freed)
@@ -195,13 +206,12 @@ describe("work that is held up #compiled", function()
     for k = 1, 4 do fresh[k] = xpu.full(100, n) end
     assert.is_false(closed.event:done())
     closed.open()
-    assert.equal(7 * n, sum(total))
+    assert.equal(5 * n, sum(total))
     assert.equal(100 * n, sum(fresh[1]))
   end)
 
   it("stays in order when there are very many slices", function()
     local queues, a, b = { xpu.queue(), xpu.queue() }, xpu.zeros(300), xpu.zeros(300)
-    xpu.parallel_for({ 1, queue = queues[1] }, add, b, a):wait()
     local closed <close> = gate(queues[1], a)
     for i = 1, #a do
       xpu.parallel_for({ 1, queue = queues[i % 2 + 1] }, add, part(b, i, i), part(a, i, i))

@@ -1,10 +1,32 @@
 /* Opens queues and issues work to them. A queue lasts until it is released and its work is retired. */
 #include "core/queue_parts.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* A caller that gets this far ahead waits: about 200,000 small launches. */
 enum { MOST_WORK_BYTES = 64 << 20 };
+
+/* Streams are kept for later queues, because a driver may wait for all of a device's work to free one. */
+enum { SPARE_STREAMS = 32 };
+static xpu_device *_Atomic spare_streams[SPARE_STREAMS];
+
+static void give_stream(xpu_device *stream) {
+  for (int k = 0; k < SPARE_STREAMS; k++) {
+    xpu_device *none = NULL;
+    if (atomic_compare_exchange_strong(&spare_streams[k], &none, stream)) return;
+  }
+  stream->backend->close_stream(stream);
+}
+
+static xpu_device *take_stream(xpu_device *device, xpu_error *error) {
+  for (int k = 0; k < SPARE_STREAMS; k++) {
+    xpu_device *stream = atomic_exchange(&spare_streams[k], NULL);
+    if (stream && stream->parent == device) return stream;
+    if (stream) give_stream(stream);
+  }
+  return device->backend->open_stream(device, error);
+}
 
 xpu_queue *xpu_queue_open(xpu_schedule *schedule, xpu_device *device, xpu_error *error) {
   xpu_queue *queue = malloc(sizeof *queue);
@@ -12,8 +34,7 @@ xpu_queue *xpu_queue_open(xpu_schedule *schedule, xpu_device *device, xpu_error 
   bool has_streams = device->backend->open_stream != NULL;
   *queue = (xpu_queue){.schedule = schedule,
                        .device = device,
-                       .stream = has_streams ? device->backend->open_stream(device, error)
-                                             : xpu_memory_device(device),
+                       .stream = has_streams ? take_stream(device, error) : xpu_memory_device(device),
                        .worker = has_streams ? &queue->own_worker : &xpu_executor,
                        .number = ++schedule->queues,
                        .references = 1};
@@ -36,7 +57,7 @@ void xpu_queue_release(xpu_queue *queue) {
   }
   if (queue->stream->parent) {
     xpu_worker_stop(queue->worker);
-    queue->stream->backend->close_stream(queue->stream);
+    give_stream(queue->stream);
   }
   xpu_event_release(queue->last);
   xpu_event_release(queue->cause);
