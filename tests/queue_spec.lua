@@ -310,6 +310,27 @@ describe("a process with queued work", function()
       print(a[2])]]), "^false\t.*interrupted\n1.0$")
   end)
 
+  it("leaves Ctrl-C to the program while nothing waits #once", function()
+    matches(support.output([[
+      local function endless(_, x) while x ~= 0 do x = x | 1 end return x end
+      local event = xpu.parallel_reduce({ 1, into = xpu.zeros(1), queue = xpu.queue() }, endless, 1)
+      local sender <close> = io.popen("sleep 0.3; kill -INT $PPID; sleep 0.5; kill -INT $PPID")
+      print(pcall(function() repeat until event:done() end))
+      print(pcall(xpu.sync))]]), "^false\t[^\n]*interrupted!\nfalse\t[^\n]*interrupted$")
+  end)
+
+  it("keeps the code of queued kernels when their plans are dropped #once", function()
+    assert.equal("70.0", support.output([[
+      local queue, a, slow = xpu.queue(), xpu.zeros(1), xpu.zeros(1e6)
+      local function count(_, ...) a[1] = a[1] + 1 end
+      for extras = 1, 70 do
+        for _ = 1, 5 do slow:copy_from(slow:slice(xpu.range(#slow, 1, -1)), queue) end
+        xpu.parallel_for({ 1, queue = queue, name = "count" }, count, table.unpack({}, 1, extras))
+        collectgarbage()
+      end
+      print(a[1])]]):match("[^\n]*$"))
+  end)
+
   it("may fork, and use its queues on both sides #once", function()
     assert.equal("true\t100.0", support.output(BUSY .. [[
       busy()

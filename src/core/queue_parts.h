@@ -26,6 +26,7 @@ struct xpu_event {
   int64_t nanoseconds;
   char *failure; /* NULL also if there was no memory for it */
   bool failed, located;
+  bool awaited; /* by a thread that sleeps */
 
   /* Fixed until it is retired. */
   bool announced; /* somebody waits for it to be in the stream */
@@ -59,6 +60,7 @@ typedef struct xpu_worker {
   xpu_event *last;
   pid_t process; /* in which its thread runs, else 0 */
   bool stopping;
+  pthread_cond_t arrival; /* made with the thread */
 } xpu_worker;
 
 struct xpu_queue {
@@ -102,7 +104,7 @@ xpu_event *xpu_worker_add(xpu_event *event);
 xpu_event *xpu_take_finished(xpu_schedule *schedule);
 /* Both wait a moment for the event's stage, or for all work if it is NULL, and say whether that came. */
 bool xpu_poll(const xpu_schedule *schedule, const xpu_event *event, xpu_stage stage);
-bool xpu_doze(const xpu_schedule *schedule, const xpu_event *event, xpu_stage stage);
+bool xpu_doze(const xpu_schedule *schedule, xpu_event *event, xpu_stage stage);
 void xpu_cancel(xpu_schedule *schedule);
 /* For a worker that has no work. */
 void xpu_worker_stop(xpu_worker *worker);
@@ -117,7 +119,7 @@ void xpu_event_fail(xpu_event *event, const xpu_error *error);
 static inline xpu_event *xpu_event_hold(xpu_event *event) { return event->references++, event; }
 void xpu_retire(xpu_event *finished);
 /* Waits as xpu_poll does, to the end, and retires what has finished. The caller holds the event. */
-void xpu_reach(xpu_schedule *schedule, const xpu_event *event, xpu_stage stage);
+void xpu_reach(xpu_schedule *schedule, xpu_event *event, xpu_stage stage);
 /* The failure that waiting for a retired event would raise, or NULL. */
 xpu_event *xpu_event_trouble(xpu_event *event);
 /* Fails if there was an interruption, or if `failed` is not NULL. */

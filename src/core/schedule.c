@@ -133,7 +133,7 @@ static void stop_all_work(xpu_schedule *schedule) {
   while (!xpu_doze(schedule, NULL, XPU_FINISHED)) xpu_watch_repeat_signal();
 }
 
-void xpu_reach(xpu_schedule *schedule, const xpu_event *event, xpu_stage stage) {
+void xpu_reach(xpu_schedule *schedule, xpu_event *event, xpu_stage stage) {
   if (!xpu_poll(schedule, event, stage)) {
     xpu_watch watch = xpu_watch_start();
     while (!xpu_doze(schedule, event, stage) && !xpu_watch_interrupted(watch)) continue;

@@ -20,7 +20,7 @@ enum { POLL_NS = 100 * 1000, DOZE_NS = 20 * 1000 * 1000, IDLE_NS = 50 * 1000 * 1
 xpu_worker xpu_executor;
 
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static pthread_cond_t arrival = PTHREAD_COND_INITIALIZER, progress = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static xpu_schedule *schedules;
 static pid_t process;
 
@@ -59,7 +59,7 @@ static xpu_event *take_next(xpu_worker *worker) {
     int64_t start = now();
     while (!worker->first && now() - start < POLL_NS) sched_yield();
     pthread_mutex_lock(&lock);
-    while (!worker->first && !worker->stopping && sleep_until(&arrival, start + IDLE_NS)) continue;
+    while (!worker->first && !worker->stopping && sleep_until(&worker->arrival, start + IDLE_NS)) continue;
   }
   xpu_event *event = worker->first;
   if (event) atomic_store_explicit(&worker->first, event->next, memory_order_relaxed);
@@ -68,8 +68,13 @@ static xpu_event *take_next(xpu_worker *worker) {
 }
 
 static void run(xpu_event *event) {
-  for (int k = 0; k < event->dependency_count; k++)
-    while (event->dependencies[k].event->stage != XPU_FINISHED) pthread_cond_wait(&progress, &lock);
+  for (int k = 0; k < event->dependency_count; k++) {
+    xpu_event *earlier = event->dependencies[k].event;
+    while (earlier->stage != XPU_FINISHED) {
+      earlier->awaited = true;
+      pthread_cond_wait(&progress, &lock);
+    }
+  }
   bool cancelled = event->number <= event->schedule->cancelled;
   pthread_mutex_unlock(&lock);
 
@@ -92,8 +97,7 @@ static void run(xpu_event *event) {
   if (!schedule->finished) schedule->finished = event;
   append(&schedule->last_finished, event);
   event->stage = XPU_FINISHED;
-  schedule->unfinished--;
-  pthread_cond_broadcast(&progress);
+  if (--schedule->unfinished == 0 || event->awaited) pthread_cond_broadcast(&progress);
 }
 
 static void *serve(void *argument) {
@@ -112,6 +116,7 @@ static bool start_thread(xpu_worker *worker) {
   sigset_t all, usual;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &usual);
+  pthread_cond_init(&worker->arrival, NULL);
   pthread_t thread;
   int failure = pthread_create(&thread, NULL, serve, worker);
   pthread_sigmask(SIG_SETMASK, &usual, NULL);
@@ -148,13 +153,13 @@ xpu_event *xpu_worker_add(xpu_event *event) {
   if (worker->process == process || start_thread(worker)) {
     append(&worker->last, event);
     if (!worker->first) atomic_store_explicit(&worker->first, event, memory_order_relaxed);
+    pthread_cond_signal(&worker->arrival);
   } else {
     /* The system has no thread to spare. A worker without one has no other work, so the order holds. */
     run(event);
   }
   xpu_event *finished = take_finished(schedule);
   pthread_mutex_unlock(&lock);
-  pthread_cond_broadcast(&arrival);
   return finished;
 }
 
@@ -169,9 +174,10 @@ bool xpu_poll(const xpu_schedule *schedule, const xpu_event *event, xpu_stage st
   return false;
 }
 
-bool xpu_doze(const xpu_schedule *schedule, const xpu_event *event, xpu_stage stage) {
+bool xpu_doze(const xpu_schedule *schedule, xpu_event *event, xpu_stage stage) {
   int64_t deadline = now() + DOZE_NS;
   pthread_mutex_lock(&lock);
+  if (event) event->awaited = true;
   while (!has_reached(schedule, event, stage) && now() < deadline) sleep_until(&progress, deadline);
   pthread_mutex_unlock(&lock);
   return has_reached(schedule, event, stage);
@@ -186,7 +192,7 @@ void xpu_cancel(xpu_schedule *schedule) {
 void xpu_worker_stop(xpu_worker *worker) {
   pthread_mutex_lock(&lock);
   worker->stopping = true;
-  pthread_cond_broadcast(&arrival);
+  if (worker->process == process) pthread_cond_signal(&worker->arrival);
   while (worker->process == process) pthread_cond_wait(&progress, &lock);
   pthread_mutex_unlock(&lock);
 }
@@ -217,7 +223,6 @@ static void in_parent(void) { pthread_mutex_unlock(&lock); }
 
 static void in_child(void) {
   process = getpid();
-  pthread_cond_init(&arrival, NULL);
   pthread_cond_init(&progress, NULL);
   pthread_mutex_unlock(&lock);
 }
