@@ -285,7 +285,8 @@ describe("a queued kernel's error", function()
   it("is shown at exit with what it printed, however the program ends", function()
     for _, ending in ipairs({ "", "os.exit(true)", "os.exit(true, true)" }) do
       matches(support.output([[
-        xpu.parallel_for({ 2, queue = xpu.queue() }, function(i) print(i) assert(i == 1, "the second") end)]] .. ending),
+        local function kernel(i) print(i) assert(i == 1, "the second") end
+        xpu.parallel_for({ 2, queue = xpu.queue() }, kernel)]] .. ending),
         "1\n2\n", "xpu: error in queued work that nothing waited for: .*the second in iteration 2")
     end
   end)
@@ -294,14 +295,19 @@ end)
 describe("a process with queued work", function()
   local BUSY = [[
     local queue, a = xpu.queue(), xpu.zeros(1e5)
-    local function busy() for _ = 1, 50 do xpu.parallel_for({ #a, queue = queue }, function(i) a[i] = a[i] + 1 end) end end
+    local function busy()
+      for _ = 1, 50 do xpu.parallel_for({ #a, queue = queue }, function(i) a[i] = a[i] + 1 end) end
+    end
   ]]
   local THREADED = { env = { OMP_NUM_THREADS = "3" } }
 
   it("ends all of it on Ctrl-C in a wait, and goes on #compiled", function()
     matches(support.output([[
       local queue, a = xpu.queue(), xpu.zeros(2)
-      local function collatz(i, start) local x = start while x ~= 0 do x = x % 2 == 0 and x // 2 or 3 * x + 1 end a[i] = 1 end
+      local function collatz(i, x)
+        while x ~= 0 do x = x % 2 == 0 and x // 2 or 3 * x + 1 end
+        a[i] = 1
+      end
       for _ = 1, 3 do xpu.parallel_for({ 2, queue = queue }, collatz, 27) end
       local sender <close> = io.popen("sleep 0.3; kill -INT $PPID")
       print(pcall(queue.wait, queue))

@@ -13,7 +13,7 @@ local function with_c_linkage(source, name)
   end))
 end
 
--- The functions down to `launch` blame their caller's caller, the user.
+-- The levels of these errors point at the line that launched.
 local function check_count(value, what, least)
   local count = type(value) == "number" and math.tointeger(value)
   if count and count >= least and count <= LARGEST then return count end
@@ -63,9 +63,11 @@ end
 ---@field name string
 ---@field sources table<string, string> by back end
 ---@field kernel userdata
----@overload fun(options: xpu.NativeOptions, ...: any): userdata?
 local Native = { __name = "xpu.native" }
 
+---@param options xpu.NativeOptions
+---@param ... any
+---@return userdata? event only with a queue
 function Native:__call(options, ...)
   if type(options) ~= "table" then
     error("a native kernel takes a table with its grid and block first, but got " .. type(options), 2)

@@ -147,8 +147,9 @@ static int launch(lua_State *L, xpu_pattern pattern) {
   if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call.iterations == 0)
     return call.queue ? xpu_push_mark(L, call.queue) : 0;
   xpu_plan *plan = xpu_push_plan(&call);
-  const xpu_compiled *compiled = plan ? plan->compiled : NULL;
-  xpu_device *device = plan ? choose_device(&call, compiled->kernel) : xpu_interpreter();
+  if (!plan) return interpret(&call);
+  const xpu_compiled *compiled = plan->compiled;
+  xpu_device *device = choose_device(&call, compiled->kernel);
   if (xpu_is_interpreter(device)) return interpret(&call);
   if (compiled->capture.random_key) draw_random_key(&call, compiled->capture.random_key);
   if (call.queue) return enqueue(&call, plan);
