@@ -2,8 +2,8 @@
 #include "lua/queues.h"
 #include "lua/watch.h"
 
-void xpu_push_handle(lua_State *L, void *handle) {
-  if (handle)
+void xpu_push_handle(lua_State *L, const xpu_device *device, void *handle) {
+  if (device->backend->handle)
     lua_pushlightuserdata(L, handle);
   else
     lua_pushnil(L);
@@ -25,6 +25,6 @@ int xpu_device_handle(lua_State *L) {
   void *handle = NULL;
   xpu_error error;
   if (device->backend->handle && !device->backend->handle(device, &handle, &error)) xpu_raise(L, &error);
-  xpu_push_handle(L, handle);
+  xpu_push_handle(L, device, handle);
   return 1;
 }

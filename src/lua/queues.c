@@ -104,10 +104,11 @@ static int queue_wait(lua_State *L) {
 }
 
 static int queue_handle(lua_State *L) {
+  xpu_queue *queue = xpu_check_queue(L, 1);
   void *handle;
   xpu_error error;
-  if (!xpu_queue_handle(xpu_check_queue(L, 1), &handle, &error)) xpu_raise(L, &error);
-  xpu_push_handle(L, handle);
+  if (!xpu_queue_handle(queue, &handle, &error)) xpu_raise(L, &error);
+  xpu_push_handle(L, xpu_queue_device(queue), handle);
   return 1;
 }
 

@@ -27,8 +27,8 @@ void xpu_note_free(xpu_state *state, const xpu_memory *memory);
 
 int xpu_array_pointer(lua_State *L);
 int xpu_device_handle(lua_State *L);
-/* Pushes nil for NULL. */
-void xpu_push_handle(lua_State *L, void *handle);
+/* Pushes nil if the device has no handles. One may be NULL: HIP's is the number of the device. */
+void xpu_push_handle(lua_State *L, const xpu_device *device, void *handle);
 void xpu_open_native(lua_State *L);
 
 #endif
