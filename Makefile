@@ -2,6 +2,7 @@
 # make demo       install what is missing, build, and run a first example
 # make test       the same for the specs; SPEC=file and ON=names narrow them (see tests/run.lua)
 # make bench      compare with OpenMP C, and time a GPU if there is one; ARGS goes to the CPU part
+# make bench-library   compare array maths, sorting and matmul with NumPy and OpenBLAS
 # make install    under DESTDIR and PREFIX
 # make bundle     a folder that does all this on a machine with no Lua and no network
 # make lint, make format, make clean
@@ -35,7 +36,7 @@ export LUA_PATH := $(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;./?.lua;$(or $(L
 export LUA_CPATH := $(CURDIR)/build/?.so;$(or $(LUA_CPATH_5_4),$(LUA_CPATH),;)
 unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
-.PHONY: all demo test specs bench install bundle lint lint-format lint-c lint-lua lint-types format clean
+.PHONY: all demo test specs bench bench-library install bundle lint lint-format lint-c lint-lua lint-types format clean
 .DELETE_ON_ERROR:
 
 all: build/xpu/core.so
@@ -78,6 +79,11 @@ bench:
 	"$(LUA)" tests/bench/run.lua $(ARGS)
 	"$(LUA)" tests/bench/queues.lua
 	"$(LUA)" tests/bench/gpu.lua
+
+bench-library:
+	@$(SETUP) build test
+	@$(SUBMAKE) all
+	"$(LUA)" tests/bench/library.lua $(ARGS)
 
 install: all
 	install -D -m 755 build/xpu/core.so "$(DESTDIR)$(INST_LIBDIR)/xpu/core.so"

@@ -4,7 +4,9 @@ local samples = require("tests.samples")
 local support = require("tests.support")
 local array, complex, range, refuses = xpu.array, xpu.complex, xpu.range, samples.refuses
 
-local function assert_array(element, values, actual) assert.same({ element, values }, { actual.type, actual:totable() }) end
+local function assert_array(element, values, actual)
+  assert.same({ element, values }, { actual.type, actual:totable() })
+end
 
 describe("operators of arrays", function()
   it("give Lua's answer for each element", function()
@@ -46,7 +48,8 @@ describe("operators of arrays", function()
       local cells = {}
       for cell in line:gmatch("[%w]+") do cells[#cells + 1] = cell end
       for k = 2, columns and #cells or 0 do
-        assert.same({ cells[k], cells[k] }, { promote(cells[1], columns[k - 1]), promote(columns[k - 1], cells[1]) }, line)
+        local row, column = cells[1], columns[k - 1]
+        assert.same({ cells[k], cells[k] }, { promote(row, column), promote(column, row) }, line)
         checked = checked + 1
       end
       columns = columns or cells
@@ -67,8 +70,8 @@ describe("operators of arrays", function()
   end)
 
   it("use the metamethods of structs", function()
-    local Pair, methods = nil, {}
-    Pair = xpu.struct({ { x = "f64" }, { n = "i32" } }, methods)
+    local methods = {}
+    local Pair = xpu.struct({ { x = "f64" }, { n = "i32" } }, methods)
     function methods.__mul(k, p) return Pair(k * p.x, p.n + 1) end
     assert_array(Pair, { { x = 3, n = 8 }, { x = 6, n = 8 } }, array({ 2, 4 }) * xpu.full(Pair(1.5, 7), 2))
   end)
@@ -88,7 +91,8 @@ describe("operators of arrays", function()
   it("refuse arrays on two devices #cuda", function()
     local here, there = xpu.zeros(2), xpu.zeros(2, { device = "cpu" })
     for _, f in ipairs({ xpu.dot, xpu.matmul, xpu.sort, function(a, b) return a + b end }) do
-      support.fails(function() f(here, there) end, "elementwise_spec.lua:%d+: ", "f64%[2%] on cuda:0 and f64%[2%] on cpu")
+      support.fails(function() f(here, there) end, "elementwise_spec.lua:%d+: ",
+        "f64%[2%] on cuda:0 and f64%[2%] on cpu")
     end
   end)
 end)

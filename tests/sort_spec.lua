@@ -88,7 +88,7 @@ describe("xpu.argsort", function()
 end)
 
 describe("xpu.filter", function()
-  it("keeps the order, through several chunks and dimensions", function()
+  it("keeps the order, through all dimensions", function()
     local list = samples.numbers(4500, 50)
     for _, least in ipairs({ -60, 10, 50, 60 }) do
       local expected = {}

@@ -5,8 +5,10 @@ local xpu = require("xpu")
 
 xpu.use("cpu")
 
-local ROUNDS, LEAST_SECONDS = 3, 0.15
+local ROUNDS, LEAST_SECONDS = 3, 0.08
 local PYTHON = os.getenv("PYTHON") or "/usr/bin/python3"
+-- On one thread, processor time will do, and other programs disturb that less.
+local clock = os.getenv("OMP_NUM_THREADS") == "1" and os.clock or xpu.clock
 local SIZES = { 100, 1000, 10000, 100000, 1000000, 10000000 }
 
 -- A name, then the same work in Lua and in Python.
@@ -64,16 +66,16 @@ local function checksum(result)
 end
 
 local function batch_seconds(calls, work, ...)
-  local before = xpu.clock()
+  local before = clock()
   for _ = 1, calls do work(...) end
-  return (xpu.clock() - before) / calls
+  return (clock() - before) / calls
 end
 
 local function calls_for(n) return math.max(1, 4000000 // (n + 2000)) end
 
 local function least_seconds(...)
-  local best, rounds, start = math.huge, 0, xpu.clock()
-  while rounds < ROUNDS or xpu.clock() - start < LEAST_SECONDS do
+  local best, rounds, start = math.huge, 0, clock()
+  while rounds < ROUNDS or clock() - start < LEAST_SECONDS do
     best, rounds = math.min(best, batch_seconds(...)), rounds + 1
   end
   return best
@@ -81,7 +83,8 @@ end
 
 -- Prints NumPy's time over xpu's for each size, and adds those ratios to a list.
 local function compare(ratios, name, ours, theirs)
-  local work = assert(load("local xpu = ... return function(x, y, m, row, singles, counts) return " .. ours .. " end"))(xpu)
+  local source = "local xpu = ... return function(x, y, m, row, singles, counts) return %s end"
+  local work = assert(load(source:format(ours)))(xpu)
   local cells, seconds = {}, {}
   for k, n in ipairs(SIZES) do cells[k] = ("%d %d"):format(n, calls_for(n) // (name:find("sort") and 50 or 1) + 1) end
   local report = output_of(('%s tests/bench/library.py "%s" %s'):format(PYTHON, theirs, table.concat(cells, " ")))
@@ -125,7 +128,8 @@ if is_chosen("matmul") then
     assert(xpu.matmul(a, a)[n][n] == direct())
     local ours, theirs = math.huge, math.huge
     for _ = 1, ROUNDS do
-      ours, theirs = math.min(ours, least_seconds(calls, xpu.matmul, a, a)), math.min(theirs, least_seconds(calls, direct))
+      ours = math.min(ours, least_seconds(calls, xpu.matmul, a, a))
+      theirs = math.min(theirs, least_seconds(calls, direct))
     end
     print(("matmul %4d: %9.3f ms, direct %9.3f ms, %.2fx (target 0.95x)"):format(n, ours * 1e3, theirs * 1e3,
       theirs / ours))

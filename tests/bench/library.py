@@ -2,12 +2,14 @@
 
 For each size it prints the least seconds of one call and a checksum of the result.
 """
+import os
 import sys
 import time
 
 import numpy as np
 
-ROUNDS, LEAST_SECONDS = 3, 0.15
+ROUNDS, LEAST_SECONDS = 3, 0.08
+clock = time.process_time if os.getenv("OMP_NUM_THREADS") == "1" else time.perf_counter
 
 work = eval("lambda x, y, m, row, singles, counts: " + sys.argv[1])
 for n, calls in zip(map(int, sys.argv[2::2]), map(int, sys.argv[3::2])):
@@ -16,11 +18,11 @@ for n, calls in zip(map(int, sys.argv[2::2]), map(int, sys.argv[3::2])):
     rows = 10 ** (len(str(n)) // 2)
     m = x.reshape(rows, -1)
     operands = x, y, m, m[0].copy(), x.astype(np.float32), (i % 1000).astype(np.int32)
-    best, rounds, start = float("inf"), 0, time.perf_counter()
-    while rounds < ROUNDS or time.perf_counter() - start < LEAST_SECONDS:
-        before = time.perf_counter()
+    best, rounds, start = float("inf"), 0, clock()
+    while rounds < ROUNDS or clock() - start < LEAST_SECONDS:
+        before = clock()
         for _ in range(calls):
             work(*operands)
-        best, rounds = min(best, time.perf_counter() - before), rounds + 1
+        best, rounds = min(best, clock() - before), rounds + 1
     result = np.ravel(work(*operands))
     print(best / calls, np.sum(result * np.arange(1, result.size + 1, dtype=float)))

@@ -148,9 +148,9 @@ function linear.matmul(a, b, ...)
   local result = new_product(a, b, element, a_rank, b_rank)
   if is_empty then return result:fill(0) end
   if b_rank == 1 then a, a_type, b, b_type = b, b_type, a:transpose(), a_type end
-  if element == "i64" or not operands.multiply(result, as_factor(a, a_type, element), as_factor(b, b_type, element)) then
-    multiply_by_teams(result, a, b)
-  end
+  local done = element ~= "i64"
+    and operands.multiply(result, as_factor(a, a_type, element), as_factor(b, b_type, element))
+  if not done then multiply_by_teams(result, a, b) end
   return result
 end
 

@@ -59,8 +59,8 @@ end
 -- ---- Along an axis ----
 
 local function check_axis(operation, a, rank, axis)
-  local number = type(axis) == "number" and math.tointeger(axis)
-  if not number or number == 0 or number > rank or number < -rank then
+  local number = type(axis) == "number" and math.tointeger(axis) or 0
+  if number == 0 or number > rank or number < -rank then
     loops.fail("%s: %s has the axes 1 to %s, but got the axis %s", operation, a, rank, operands.describe(axis))
   end
   return number < 0 and rank + 1 + number or number

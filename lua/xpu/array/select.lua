@@ -10,18 +10,12 @@ local selecting = {}
 
 -- ---- xpu.filter ----
 
-local HOST_CHUNK, DEVICE_CHUNK = 2048, 64
+-- Compiled under a name of the library's, so that `loops.pass_on` knows its line.
+local verdict = loops.compile("filter", "return function(i, a, f) return f(a[i]) and 1 or 0 end")
 
-local VERDICTS = loops.new("filter", "$0 = $1($2) and 1 or 0")
-
--- Every element is stored, and the next one replaces it unless it is kept: a branch would be unpredictable.
-local function compact(chunk, result, a, kept, ends, chunk_length)
-  local i, position = (chunk - 1) * chunk_length + 1, chunk > 1 and ends[chunk - 1] or 0
-  local last = ends[chunk]
-  while position < last do
-    result[position + 1] = a[i]
-    i, position = i + 1, position + kept[i]
-  end
+local function keep(i, result, a, kept)
+  local position = kept[i]
+  if position > (i > 1 and kept[i - 1] or 0) then result[position] = a[i] end
 end
 
 --- A vector of the elements for which `f` gives a true value, in their order. `f` sees each element once.
@@ -33,14 +27,12 @@ function selecting.filter(a, f)
   loops.check_function("xpu.filter", f)
   if size == 0 then return empty(a, element, 0) end
   a = loops.flatten(a)
-  local chunk_length = min(size, loops.is_on_host(a) and HOST_CHUNK or DEVICE_CHUNK)
-  local chunks = (size + chunk_length - 1) // chunk_length
-  local kept <close> = empty(a, "u8", chunks * chunk_length)
-  if #kept > size then kept:slice(core.range(size + 1, #kept)):fill(0) end
-  loops.run("xpu.filter", VERDICTS, kept:slice(size), f, a)
-  local ends <close> = kept:reshape(chunks, chunk_length):sum(2):cumsum()
-  local result = empty(a, element, ends[chunks])
-  parallel_for({ chunks, unchecked = true }, compact, result, a, kept, ends, chunk_length)
+  -- How many of the elements up to each are kept.
+  local kept <close> = empty(a, size < 1 << 32 and "u32" or "i64", size)
+  local ok, total = pcall(core.parallel_scan, size, kept, verdict, a, f)
+  if not ok then loops.pass_on("xpu.filter", total) end
+  local result = empty(a, element, total)
+  parallel_for({ size, unchecked = true }, keep, result, a, kept)
   return result
 end
 
