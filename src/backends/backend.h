@@ -54,7 +54,8 @@ typedef void xpu_report(void *context, const char *title, bool found, const char
 
 typedef struct xpu_backend {
   const char *name;
-  bool host_memory; /* the host can use its addresses, so it needs no fill, upload, download or copy */
+  bool host_memory;   /* the host can use its addresses, so it needs no fill, upload, download or copy */
+  bool opaque_memory; /* its addresses are made up, and mean nothing to other libraries */
 
   /* Fails with what was looked for when there is no such device. Equal indices give the same device. */
   xpu_device *(*open)(int index, xpu_error *error);

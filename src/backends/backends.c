@@ -3,9 +3,11 @@
 
 #include <string.h>
 
-extern const xpu_backend xpu_cpu_backend, xpu_cuda_backend, xpu_hip_backend;
+extern const xpu_backend xpu_cpu_backend, xpu_cuda_backend, xpu_hip_backend, xpu_opencl_backend;
 
-const xpu_backend *const xpu_backends[] = {&xpu_cuda_backend, &xpu_hip_backend, &xpu_cpu_backend, NULL};
+/* The CPU is always there, so what follows it is never the default. */
+const xpu_backend *const xpu_backends[] = {&xpu_cuda_backend, &xpu_hip_backend, &xpu_cpu_backend,
+                                           &xpu_opencl_backend, NULL};
 
 const xpu_backend *xpu_backend_named(const char *name, size_t length) {
   for (const xpu_backend *const *backend = xpu_backends; *backend; backend++)

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum xpu_dialect { XPU_DIALECT_C, XPU_DIALECT_CUDA } xpu_dialect;
+typedef enum xpu_dialect { XPU_DIALECT_C, XPU_DIALECT_CUDA, XPU_DIALECT_OPENCL } xpu_dialect;
 typedef enum xpu_math_mode { XPU_MATH_EXACT, XPU_MATH_FUSED, XPU_MATH_FAST } xpu_math_mode;
 typedef enum xpu_simd { XPU_SIMD_NONE, XPU_SIMD_PORTABLE, XPU_SIMD_AVX2, XPU_SIMD_AVX512 } xpu_simd;
 
@@ -39,6 +39,10 @@ typedef struct xpu_program {
   bool scans, teams;
   int threads, per_thread; /* in a block, and the iterations that each takes at a time */
   size_t shared_bytes;     /* of a team's own arrays */
+  /* For OpenCL. */
+  const int64_t *descriptors; /* where each array's is in the block; to be read until the kernel is loaded */
+  int descriptor_count;
+  int team_slots; /* through which the threads of one team exchange values */
 } xpu_program;
 
 #endif

@@ -203,6 +203,8 @@ static int wrap(lua_State *L) {
   void *data = lua_touserdata(L, 1);
   xpu_array like = {.type = &xpu_scalars[XPU_F64]};
   check_type_and_options(L, xpu_check_shape(L, 2, &like), &like, true);
+  if (like.device->backend->opaque_memory)
+    xpu_raisef(L, "cannot wrap a pointer on %s: its memory has no addresses", like.device->spec);
   if (!data) xpu_raisef(L, "cannot wrap a null pointer");
   if ((uintptr_t)data % like.type->alignment)
     xpu_raisef(L, "cannot wrap the pointer as %s, which must be aligned to %zu bytes", like.type->name,

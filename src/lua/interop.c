@@ -12,6 +12,8 @@ void xpu_push_handle(lua_State *L, const xpu_device *device, void *handle) {
 int xpu_array_pointer(lua_State *L) {
   xpu_watch_refuse(L, "take an array's pointer");
   const xpu_array *array = xpu_check_array(L, 1);
+  if (array->device->backend->opaque_memory)
+    xpu_raisef(L, "an array on %s has no pointer: its memory has no addresses", array->device->spec);
   if (xpu_array_spacing(array) != (int64_t)array->type->size)
     xpu_raisef(L, "a pointer cannot describe a view with gaps or in another order: clone it first");
   xpu_error error;

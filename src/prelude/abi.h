@@ -5,7 +5,13 @@
 #ifndef XPU_PRELUDE_ABI_H
 #define XPU_PRELUDE_ABI_H
 
-typedef long long xpu_int;
+/* In OpenCL C, `long long` has 128 bits. */
+#ifdef __OPENCL_VERSION__
+#define XPU_LONG long
+#else
+#define XPU_LONG long long
+#endif
+typedef XPU_LONG xpu_int;
 
 /* Iterations are numbered from 0 with the last axis fastest; an index is first + position * step. */
 typedef struct xpu_axis {

@@ -5,7 +5,7 @@
 #ifndef XPU_PRELUDE_GPU_ABI_H
 #define XPU_PRELUDE_GPU_ABI_H
 
-typedef unsigned long long xpu_gpu_bits;
+typedef unsigned XPU_LONG xpu_gpu_bits;
 
 enum {
   XPU_GPU_AXES = 8,

@@ -1,13 +1,14 @@
-/* What the code of one iteration asks of a GPU: faults, printing, and whether to give up. CUDA C++. */
+/* What the code of one iteration asks of a GPU: faults, printing, and whether to give up. It is both CUDA
+ * C++ and OpenCL C, after gpu_vendor.h or opencl_vendor.h. */
 
 enum { XPU_WARPS = XPU_THREADS / XPU_WARP, XPU_UNROLL = XPU_PER_THREAD, XPU_PASSES_PER_POLL = 1024 };
 
 #define XPU_INLINED __attribute__((always_inline))
 
-struct xpu_context {
-  xpu_gpu_state *state;
-  xpu_gpu_report *report;
-  xpu_printed *printed;
+typedef struct xpu_context {
+  XPU_GLOBAL xpu_gpu_state *state;
+  XPU_GLOBAL xpu_gpu_report *report;
+  XPU_GLOBAL xpu_printed *printed;
   xpu_slot *copies; /* of accumulated arrays, in the block's shared memory */
   xpu_gpu_bits iteration;
   unsigned passes; /* through loops that may be long */
@@ -19,7 +20,8 @@ struct xpu_context {
   xpu_fault fault;
   unsigned team_passes;
 #endif
-};
+  XPU_MORE_CONTEXT
+} xpu_context;
 
 #if XPU_TEAMS
 /* Orders the faults of a team's loop. Combining counts as iteration -1 in any thread, so threads break ties.
@@ -27,16 +29,13 @@ struct xpu_context {
 XPU_INLINE xpu_gpu_bits xpu_team_rank(xpu_int iteration) {
   return ((xpu_gpu_bits)iteration + 1) * XPU_THREADS + threadIdx.x;
 }
-__shared__ xpu_gpu_bits xpu_team_horizon;
 #endif
 
-/* Arrays are in global memory. Not knowing that, the compiler would test the address in every atomic. */
-#define xpu_origin(...) XPU_IN_GLOBAL_MEMORY(xpu_origin(__VA_ARGS__))
 #define xpu_private(cx) ((cx)->copies)
 
 /* Every thread reads the same word of memory here, so it is asked rarely. */
 XPU_INLINE bool xpu_beyond_horizon(const xpu_context *cx, xpu_gpu_bits iteration) {
-  return iteration >= *(volatile xpu_gpu_bits *)&cx->state->horizon;
+  return iteration >= *(volatile XPU_GLOBAL xpu_gpu_bits *)&cx->state->horizon;
 }
 
 XPU_INLINE bool xpu_stopped(xpu_context *cx) {
@@ -48,21 +47,22 @@ XPU_INLINE bool xpu_stopped(xpu_context *cx) {
   if (__builtin_expect(++cx->passes % XPU_PASSES_PER_POLL != 0, 1)) return false;
   bool stopped = xpu_beyond_horizon(cx, cx->iteration);
 #if XPU_TEAMS
-  stopped |= xpu_team_rank(cx->inner_iteration) > *(volatile xpu_gpu_bits *)&xpu_team_horizon;
+  stopped |= xpu_team_rank(cx->inner_iteration) > *(volatile XPU_SHARED xpu_gpu_bits *)&xpu_team_horizon;
 #endif
   if (stopped) cx->passes--; /* so that the thread's next loop asks at once */
   return stopped;
 }
 
-static __device__ XPU_NOINLINE void xpu_offer_fault(xpu_gpu_state *state, xpu_gpu_report *report,
-                                                    xpu_int iteration, xpu_int site, xpu_int a, xpu_int b,
-                                                    xpu_int c) {
+static __device__ XPU_NOINLINE void xpu_offer_fault(XPU_GLOBAL xpu_gpu_state *state,
+                                                    XPU_GLOBAL xpu_gpu_report *report, xpu_int iteration,
+                                                    xpu_int site, xpu_int a, xpu_int b, xpu_int c) {
   /* No launch could finish the iterations below the greatest rank, so those above need no order. */
-  const xpu_gpu_bits greatest = (1ull << 56) - 2, after = (xpu_gpu_bits)iteration + 1;
+  const xpu_gpu_bits greatest = ((xpu_gpu_bits)1 << 56) - 2, after = (xpu_gpu_bits)iteration + 1;
   xpu_gpu_bits rank = after < greatest ? after : greatest;
   /* Many threads may fault in `combine`, all with one rank: only the first offers. */
   if (rank == 0 && !atomicExch(&state->combine_unfaulted, 0u)) return;
-  if (rank > *(volatile xpu_gpu_bits *)&state->horizon || rank > atomicMin(&state->horizon, rank)) return;
+  if (rank > *(volatile XPU_GLOBAL xpu_gpu_bits *)&state->horizon || rank > atomicMin(&state->horizon, rank))
+    return;
 #pragma unroll 1
   for (int k = 0; k < XPU_GPU_FAULT_BYTES; k++) {
     xpu_gpu_bits word = k < 8 ? site : k < 16 ? a : k < 24 ? b : c;
@@ -75,8 +75,10 @@ XPU_INLINE void xpu_report(xpu_context *cx, xpu_int iteration, xpu_int site, xpu
                            xpu_slot c) {
 #if XPU_TEAMS
   if (cx->in_team_loop) {
-    if (xpu_team_rank(iteration) < atomicMin(&xpu_team_horizon, xpu_team_rank(iteration)))
-      cx->fault = {iteration, site, {a, b, c}};
+    if (xpu_team_rank(iteration) < atomicMin(&xpu_team_horizon, xpu_team_rank(iteration))) {
+      const xpu_fault fault = {iteration, site, {a, b, c}};
+      cx->fault = fault;
+    }
     return;
   }
   iteration = (xpu_int)cx->iteration;
@@ -86,10 +88,10 @@ XPU_INLINE void xpu_report(xpu_context *cx, xpu_int iteration, xpu_int site, xpu
 
 XPU_INLINE void xpu_print(xpu_context *cx, xpu_int iteration, xpu_int site, int count,
                           const xpu_slot *values) {
-  xpu_gpu_bits at = atomicAdd(&cx->state->last_printed, 1ull) + 1;
+  xpu_gpu_bits at = atomicAdd(&cx->state->last_printed, (xpu_gpu_bits)1) + 1;
   if (at == 0) cx->report->state_changed = 1;
   if (at >= XPU_GPU_PRINT_CAPACITY) return;
-  xpu_printed *record = &cx->printed[at];
+  XPU_GLOBAL xpu_printed *record = &cx->printed[at];
   record->iteration = XPU_TEAMS ? (xpu_int)cx->iteration : iteration;
   record->site = site;
   for (int k = 0; k < count; k++) record->values[k] = values[k];

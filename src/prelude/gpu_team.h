@@ -4,38 +4,12 @@
 extern __shared__ __attribute__((aligned(64))) char xpu_team_memory[];
 #define xpu_shared(cx) xpu_team_memory
 
-#define XPU_ONCE(...)                                                                                        \
-  do {                                                                                                       \
-    __syncthreads();                                                                                         \
-    if (threadIdx.x == 0) {                                                                                  \
-      __VA_ARGS__;                                                                                           \
-    }                                                                                                        \
-    __syncthreads();                                                                                         \
-  } while (0)
-
 #define XPU_ONCE_INTO(variable, ...)                                                                         \
   do {                                                                                                       \
     __shared__ xpu_gpu_bits xpu_once[(sizeof(variable) + 7) / 8];                                            \
     XPU_ONCE(__VA_ARGS__; memcpy(xpu_once, &(variable), sizeof(variable)));                                  \
     memcpy(&(variable), xpu_once, sizeof(variable));                                                         \
   } while (0)
-
-#define xpu_team_stopped xpu_stopped
-
-XPU_INLINE void xpu_begin_team_loop(xpu_context *cx) {
-  __syncthreads();
-  cx->in_team_loop = true;
-}
-
-/* Waits for the team, and says whether all is well. Of the loop's faults, the lowest becomes the team's. */
-XPU_INLINE bool xpu_end_team_loop(xpu_context *cx) {
-  cx->in_team_loop = false;
-  if (!__syncthreads_or(cx->failed)) return true;
-  const xpu_fault &own = cx->fault;
-  if (own.site && xpu_team_rank(own.iteration) == xpu_team_horizon)
-    xpu_report(cx, 0, own.site, own.values[0], own.values[1], own.values[2]);
-  return false;
-}
 
 /* Blocks take teams in turn. One whose team failed takes no more: the later ones are not needed. */
 template <class Iterate> XPU_INLINE void xpu_run_teams(xpu_context *cx, xpu_gpu_bits count, Iterate iterate) {

@@ -1,18 +1,5 @@
 /* One of a team's loops, spread over the threads of its block. Written once for each such loop. */
 
-XPU_INLINE void XPU_OF_LOOP(xpu_team_indices)(const xpu_axis *axes, xpu_gpu_bits count, xpu_gpu_bits rest,
-                                              xpu_int *index) {
-#pragma unroll
-  for (int k = XPU_RANK - 1; k >= 0; k--) {
-    const xpu_gpu_bits extent = axes[k].count, step = XPU_UNIT_STEPS >> k & 1 ? 1 : axes[k].step;
-    const xpu_gpu_bits quotient = k == 0        ? 0
-                                  : count >> 32 ? rest / extent
-                                                : (unsigned)rest / (unsigned)extent;
-    index[k] = (xpu_int)(axes[k].first + (rest - quotient * extent) * step);
-    rest = quotient;
-  }
-}
-
 XPU_INLINE xpu_bool xpu_team_loop(xpu_context *cx, const char *block, const xpu_axis *axes,
                                   const xpu_slot *captured, xpu_slot *out) {
   xpu_gpu_bits count = 1;
@@ -22,7 +9,7 @@ XPU_INLINE xpu_bool xpu_team_loop(xpu_context *cx, const char *block, const xpu_
   xpu_partial own;
   XPU_READ_INPUTS;
   auto evaluate = [&](xpu_gpu_bits iteration) XPU_INLINED {
-    XPU_OF_LOOP(xpu_team_indices)(axes, count, iteration, index);
+    XPU_OF_LOOP(xpu_divide_indices)(axes, count, iteration, index);
     cx->inner_iteration = iteration;
     /* Short loops end soon enough without asking. */
     bool ended =

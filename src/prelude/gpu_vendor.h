@@ -26,3 +26,12 @@
 #define XPU_BEGIN_UNMARKED
 #define XPU_END_UNMARKED
 #endif
+
+/* What gpu_support.h leaves to the language. */
+#define XPU_MORE_CONTEXT
+#if XPU_TEAMS
+__shared__ xpu_gpu_bits xpu_team_horizon;
+#endif
+/* Arrays are in global memory. Not knowing that, the compiler would test the address in every atomic. */
+#undef xpu_origin
+#define xpu_origin(...) XPU_IN_GLOBAL_MEMORY((char *)xpu_origin_bits(__VA_ARGS__))

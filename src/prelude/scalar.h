@@ -1,14 +1,14 @@
 /* Lua's arithmetic on scalars, array descriptors and partial results, for every dialect. A type's suffix is
  * b, i, d or f. Nothing here can trap, whatever the operands. */
 
-typedef unsigned long long xpu_uint;
+typedef unsigned XPU_LONG xpu_uint;
 typedef xpu_bool xpu_b;
 typedef xpu_int xpu_i;
 typedef double xpu_d;
 typedef float xpu_f;
 
-#define XPU_LEAST (-0x7fffffffffffffffLL - 1)
-#if defined(__clang__) && !defined(__cplusplus)
+#define XPU_LEAST (-(xpu_int)0x7fffffffffffffff - 1)
+#if defined(__clang__) && !defined(__cplusplus) && !defined(__OPENCL_VERSION__)
 /* Clang 14 takes both zeros for one constant when it turns a comparison and a choice into a minimum. */
 #define XPU_NEGATIVE_ZERO                                                                                    \
   ({                                                                                                         \
@@ -75,17 +75,18 @@ XPU_SLOT_FUNCTIONS(f, f)
 
 XPU_INLINE double xpu_from_bits(xpu_uint bits) { return xpu_slot_i((xpu_int)bits).f; }
 
-XPU_INLINE const xpu_dim *xpu_dims(const char *descriptor) {
-  return (const xpu_dim *)(descriptor + sizeof(xpu_int));
+XPU_INLINE const XPU_IN_BLOCK xpu_dim *xpu_dims(const XPU_IN_BLOCK char *descriptor) {
+  return (const XPU_IN_BLOCK xpu_dim *)(descriptor + sizeof(xpu_int));
 }
 
 /* Where the element with all indices at 0 would be. */
-XPU_INLINE char *xpu_origin(const char *descriptor, int rank) {
-  xpu_uint address = XPU_AT(const xpu_uint, descriptor);
+XPU_INLINE xpu_uint xpu_origin_bits(const XPU_IN_BLOCK char *descriptor, int rank) {
+  xpu_uint address = XPU_AT(const XPU_IN_BLOCK xpu_uint, descriptor);
   for (int k = 0; k < rank; k++)
     address -= (xpu_uint)xpu_dims(descriptor)[k].lower * xpu_dims(descriptor)[k].stride;
-  return (char *)address;
+  return address;
 }
+#define xpu_origin(...) ((char *)xpu_origin_bits(__VA_ARGS__))
 
 #define XPU_FIELD(k, t, identity) xpu_##t v##k;
 #define XPU_FIELD_IDENTITY(k, t, identity) partial.v##k = identity;

@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Kept for the threads of a team to exchange partial results. */
-enum { FRAME_SHARED_BYTES = 2 << 10 };
-
 typedef struct options {
   const char *at[16];
   int count;
@@ -56,14 +53,7 @@ bool gpu_compile(gpu_vendor *vendor, const xpu_target *target, const xpu_program
                  xpu_error *error) {
   const gpu_rtc *rtc = &vendor->rtc;
   const char *compiler = vendor->rtc_library.title;
-  if (program->link && *program->link)
-    return xpu_fail(error, "a GPU kernel cannot link the library '%s'; run it on \"cpu\"", *program->link);
-  size_t shared_limit = target->shared_limit - FRAME_SHARED_BYTES;
-  if (program->shared_bytes > shared_limit)
-    return xpu_fail(
-        error,
-        "each team needs %zu bytes of shared memory, and the limit on this GPU is %zu; use smaller arrays",
-        program->shared_bytes, shared_limit);
+  if (!xpu_fits_accelerator(target, program, error)) return false;
   options chosen;
   choose_options(vendor, target, program, &chosen);
   gpu_program handle;

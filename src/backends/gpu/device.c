@@ -1,16 +1,9 @@
 /* GPU devices and their streams: finding them, taking turns at them, and waiting for their work. */
 #include "backends/gpu/gpu.h"
-#include "base/interrupt.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-
-/* A wait first only polls, which notices the end soonest. Then it also watches for Ctrl-C, and at last it
- * sleeps between polls, once that adds about 1% at most. */
-enum { WATCH_AFTER_NS = 200 * 1000, SLEEP_AFTER_NS = 10 * 1000 * 1000, SLEEP_NS = 50 * 1000 };
 
 static bool describe(gpu_vendor *vendor, int index, gpu_device *device, xpu_error *error) {
   const gpu_driver *driver = &vendor->driver;
@@ -93,14 +86,20 @@ bool gpu_leave(gpu_device *device, bool succeeded) {
   return succeeded;
 }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+typedef struct waiting {
+  gpu_device *device;
+  gpu_status status;
+} waiting;
+
+static bool is_busy(void *context) {
+  waiting *wait = context;
+  wait->status = wait->device->driver->query(wait->device->stream);
+  return wait->status == wait->device->vendor->constants.not_ready;
 }
 
 /* A copy gets past a kernel that fills the device, where a fill, being a kernel itself, might not. */
-static void stop_kernels(gpu_device *device) {
+static void stop_kernels(void *context) {
+  gpu_device *device = ((waiting *)context)->device;
   device->state_dirty = true;
   device->driver->upload(device->state.address + offsetof(xpu_gpu_state, horizon), device->staging.host,
                          sizeof(xpu_gpu_bits), device->interrupt_stream);
@@ -108,26 +107,9 @@ static void stop_kernels(gpu_device *device) {
 }
 
 bool gpu_wait(gpu_device *device, xpu_error *error) {
-  const gpu_status not_ready = device->vendor->constants.not_ready;
-  const int64_t start = nanoseconds();
-  gpu_status status;
-  do status = device->driver->query(device->stream);
-  while (status == not_ready && nanoseconds() - start < WATCH_AFTER_NS);
-
-  bool interrupted = false;
-  if (status == not_ready) {
-    xpu_watch watch = xpu_watch_start();
-    while ((status = device->driver->query(device->stream)) == not_ready) {
-      /* Again at every poll, since a reset of the state may still be in the stream. */
-      if (xpu_watch_interrupted(watch)) stop_kernels(device);
-      if (nanoseconds() - start < SLEEP_AFTER_NS)
-        sched_yield();
-      else
-        nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
-    }
-    interrupted = xpu_watch_end(watch);
-  }
-  if (!gpu_check(device->vendor, status, "finish its work", error)) return false;
+  waiting wait = {.device = device};
+  bool interrupted = !xpu_wait_while(is_busy, stop_kernels, &wait);
+  if (!gpu_check(device->vendor, wait.status, "finish its work", error)) return false;
   device->staged = GPU_STAGING_START;
   return !interrupted || xpu_fail(error, "interrupted");
 }

@@ -7,8 +7,8 @@
 #ifndef XPU_BACKENDS_GPU_GPU_H
 #define XPU_BACKENDS_GPU_GPU_H
 
+#include "backends/accelerator.h"
 #include "backends/gpu/vendor.h"
-#include "prelude/gpu_abi.h"
 
 /* Memory that the back end keeps for itself, and grows on demand. */
 typedef struct gpu_buffer {

@@ -54,8 +54,6 @@ void gpu_unload(xpu_device *base, xpu_module *module) {
   free(module);
 }
 
-static uint64_t divide_up(uint64_t n, uint64_t d) { return (n + d - 1) / d; }
-
 static xpu_gpu_divisor divisor_of(uint64_t count) {
   unsigned shift = count > 1 ? 64 - (unsigned)__builtin_clzll(count - 1) : 0;
   uint64_t multiplier = (uint64_t)((((unsigned __int128)1 << (63 + shift)) + count - 1) / count);
@@ -72,7 +70,7 @@ static uint64_t tile_of(const xpu_program *program) {
 static size_t partials_of(const xpu_launch *launch, unsigned blocks) {
   const xpu_program *program = launch->program;
   if (!program->scans) return sizeof(xpu_slot) * (size_t)program->accumulators * blocks;
-  uint64_t tiles = divide_up((uint64_t)launch->iterations, tile_of(program));
+  uint64_t tiles = xpu_divide_up((uint64_t)launch->iterations, tile_of(program));
   return sizeof(xpu_slot) * (1 + (tiles + tiles / 31 + 16) * (1 + (size_t)program->accumulators));
 }
 
@@ -83,10 +81,10 @@ static unsigned divide_range(const gpu_device *device, const xpu_launch *launch,
   for (int axis = 1; axis < launch->program->rank; axis++)
     header->divisors[axis - 1] = divisor_of((uint64_t)axes[axis].count);
   uint64_t tile = tile_of(launch->program);
-  uint64_t tiles = divide_up(header->iterations, tile);
-  uint64_t tiles_each = divide_up(tiles, (uint64_t)device->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
+  uint64_t tiles = xpu_divide_up(header->iterations, tile);
+  uint64_t tiles_each = xpu_divide_up(tiles, (uint64_t)device->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
   header->share = tiles_each * tile;
-  return (unsigned)divide_up(tiles, tiles_each);
+  return (unsigned)xpu_divide_up(tiles, tiles_each);
 }
 
 /* The stream puts each upload after the previous launch, so one buffer serves every argument block. */
@@ -114,28 +112,6 @@ static bool reset_state(gpu_device *device, xpu_error *error) {
   return gpu_check(device->vendor, status, "prepare the launch", error);
 }
 
-static void decode_fault(const xpu_gpu_state *state, xpu_fault *fault) {
-  uint64_t words[1 + XPU_FAULT_VALUES] = {0};
-  for (int k = 0; k < XPU_GPU_FAULT_BYTES; k++) words[k / 8] |= (state->fault[k] & 0xff) << (k % 8 * 8);
-  fault->iteration = (xpu_int)(state->fault[0] >> 8) - 1;
-  fault->site = (xpu_int)words[0];
-  memcpy(fault->values, words + 1, sizeof fault->values);
-}
-
-static bool fetch_printed(gpu_device *device, uint64_t count, xpu_launch *launch, xpu_error *error) {
-  size_t kept = count < XPU_GPU_PRINT_CAPACITY ? count : XPU_GPU_PRINT_CAPACITY;
-  xpu_printed *printed = malloc(kept * sizeof *printed);
-  if (!printed) return xpu_fail_memory(error, "out of memory for what the kernel printed");
-  if (!gpu_fetch(device, printed, device->printed.address, kept * sizeof *printed, error)) {
-    free(printed);
-    return false;
-  }
-  launch->printed = printed;
-  launch->printed_count = kept;
-  launch->printed_lost = count - kept;
-  return true;
-}
-
 static bool collect(gpu_device *device, xpu_launch *launch, xpu_error *error) {
   const xpu_gpu_report *report = (const xpu_gpu_report *)device->report.host;
   device->state_dirty = true;
@@ -147,9 +123,10 @@ static bool collect(gpu_device *device, xpu_launch *launch, xpu_error *error) {
     return true;
   }
   xpu_gpu_state state;
-  if (!gpu_fetch(device, &state, device->state.address, sizeof state, error)) return false;
-  if (state.fault[0] != UINT64_MAX) decode_fault(&state, &launch->fault);
-  return state.last_printed == UINT64_MAX || fetch_printed(device, state.last_printed + 1, launch, error);
+  return gpu_fetch(device, &state, device->state.address, sizeof state, error) &&
+         xpu_read_state(&state, launch, error) &&
+         gpu_fetch(device, launch->printed, device->printed.address,
+                   launch->printed_count * sizeof *launch->printed, error);
 }
 
 static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch, xpu_error *error) {

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { FILL_SEED_BYTES = 1 << 14 };
-
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 static bool allocate(gpu_device *device, gpu_buffer *buffer, size_t size, bool pinned, xpu_error *error) {
@@ -114,25 +112,16 @@ static bool copy(gpu_device *device, gpu_address to, gpu_address from, size_t si
                                 "copy memory", error);
 }
 
-/* The driver repeats a byte. Any other pattern is sent some times over, and then doubled on the device. */
-static bool fill(gpu_device *device, gpu_address to, const unsigned char *pattern, size_t size, size_t total,
-                 xpu_error *error) {
-  if (total == 0) return true;
-  if (memcmp(pattern, pattern + 1, size - 1) == 0)
-    return gpu_check(device->vendor, device->driver->fill(to, *pattern, total, device->stream), "fill memory",
-                     error);
-  unsigned char seed[FILL_SEED_BYTES];
-  size_t done = 0;
-  for (; done + size <= least(total, sizeof seed); done += size) memcpy(seed + done, pattern, size);
-  if (!gpu_send(device, to, done ? seed : pattern, done ? done : size, error)) return false;
-  for (done = done ? done : size; done < total; done *= 2)
-    if (!copy(device, to + done, to, least(done, total - done), error)) return false;
-  return true;
-}
-
+/* The driver repeats only a byte. */
 bool gpu_fill(xpu_device *base, void *to, const void *pattern, size_t size, size_t count, xpu_error *error) {
+  const unsigned char *bytes = pattern;
+  if (size * count == 0) return true;
+  if (memcmp(bytes, bytes + 1, size - 1) != 0)
+    return xpu_fill_by_doubling(base, to, pattern, size, count, error);
   gpu_device *device = gpu_enter(base, error);
-  return device && gpu_leave(device, fill(device, gpu_address_of(to), pattern, size, size * count, error));
+  if (!device) return false;
+  gpu_status status = device->driver->fill(gpu_address_of(to), *bytes, size * count, device->stream);
+  return gpu_leave(device, gpu_check(device->vendor, status, "fill memory", error));
 }
 
 bool gpu_upload(xpu_device *base, void *to, const void *from, size_t size, xpu_error *error) {

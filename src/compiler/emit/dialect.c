@@ -4,6 +4,20 @@
 
 #include <string.h>
 
+#define NO_SPACES "#define XPU_IN_BLOCK\n#define XPU_GLOBAL\n#define XPU_SHARED\n"
+/* Where signed overflow is undefined, and no option says otherwise. */
+#define WRAPPING                                                                                             \
+  {                                                                                                          \
+    [IR_ADD] = "XPU_WRAP($0, +, $1)", [IR_SUB] = "XPU_WRAP($0, -, $1)", [IR_MUL] = "XPU_WRAP($0, *, $1)",    \
+    [IR_MUL32] = "XPU_WRAP((unsigned)$0, *, (unsigned)$1)", [IR_NEG] = "XPU_WRAP(0, -, $0)"                  \
+  }
+/* Where there is no <stdint.h>. */
+#define INTEGER_TYPES                                                                                        \
+  "#define int64_t xpu_int\n#define uint64_t xpu_uint\n"                                                     \
+  "typedef int int32_t;\ntypedef unsigned uint32_t;\n"                                                       \
+  "typedef short int16_t;\ntypedef unsigned short uint16_t;\n"                                               \
+  "typedef signed char int8_t;\ntypedef unsigned char uint8_t;\n"
+
 const emit_dialect emit_dialects[] = {
     /* Compiled with -fwrapv. */
     [XPU_DIALECT_C] = {.definitions = "#define XPU_INLINE static inline __attribute__((always_inline))\n"
@@ -11,26 +25,47 @@ const emit_dialect emit_dialects[] = {
                                       "#define XPU_RESTRICT __restrict__\n"
                                       "#define XPU_LIBM(name) __builtin_##name\n"
                                       "#define XPU_RARELY(condition) __builtin_expect(!!(condition), 0)\n"
-                                      "typedef _Bool xpu_bool;\n",
+                                      "typedef _Bool xpu_bool;\n" NO_SPACES,
                        .extern_header = "#include <math.h>\n#include <stdbool.h>\n#include <stdint.h>\n",
-                       .pointer_cast = "(void *)"},
+                       .pointer_cast = "(void *)",
+                       .long_suffix = "LL"},
     [XPU_DIALECT_CUDA] = {.definitions = "#define XPU_INLINE static __device__ __forceinline__\n"
                                          "#define XPU_FUNCTION static __device__\n"
                                          "#define XPU_RESTRICT __restrict__\n"
                                          "#define XPU_LIBM(name) name\n"
                                          "#define XPU_RARELY(condition) (condition)\n"
-                                         "typedef bool xpu_bool;\n",
-                          .integer_spellings = {[IR_ADD] = "XPU_WRAP($0, +, $1)",
-                                                [IR_SUB] = "XPU_WRAP($0, -, $1)",
-                                                [IR_MUL] = "XPU_WRAP($0, *, $1)",
-                                                [IR_MUL32] = "XPU_WRAP((unsigned)$0, *, (unsigned)$1)",
-                                                [IR_NEG] = "XPU_WRAP(0, -, $0)"},
-                          .extern_header = "#define int64_t xpu_int\n#define uint64_t xpu_uint\n"
-                                           "typedef int int32_t;\ntypedef unsigned uint32_t;\n"
-                                           "typedef short int16_t;\ntypedef unsigned short uint16_t;\n"
-                                           "typedef signed char int8_t;\ntypedef unsigned char uint8_t;\n",
-                          .pointer_cast = "($0 *)"},
+                                         "typedef bool xpu_bool;\n" NO_SPACES,
+                          .integer_spellings = WRAPPING,
+                          .extern_header = INTEGER_TYPES,
+                          .pointer_cast = "($0 *)",
+                          .long_suffix = "LL",
+                          .before = emit_gpu_before,
+                          .after = emit_gpu_after},
+    [XPU_DIALECT_OPENCL] = {.definitions = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
+                                           "#define XPU_INLINE static inline __attribute__((always_inline))\n"
+                                           "#define XPU_FUNCTION static inline\n"
+                                           "#define XPU_RESTRICT restrict\n"
+                                           "#define XPU_LIBM(name) name\n"
+                                           "#define XPU_RARELY(condition) (condition)\n"
+                                           "#define XPU_GLOBAL __global\n#define XPU_SHARED __local\n"
+                                           "typedef bool xpu_bool;\n",
+                            .integer_spellings = WRAPPING,
+                            .extern_header = INTEGER_TYPES,
+                            .pointer_cast = "($0 *)",
+                            .long_suffix = "L",
+                            .has_spaces = true,
+                            .start = emit_opencl_start,
+                            .before = emit_opencl_before,
+                            .after = emit_opencl_after},
 };
+
+const char *emit_in_space(emitter *e, emit_space space, const char *type) {
+  static const char *const qualifiers[] = {[EMIT_OWN] = "",
+                                           [EMIT_IN_BLOCK] = "XPU_IN_BLOCK ",
+                                           [EMIT_GLOBAL] = "XPU_GLOBAL ",
+                                           [EMIT_SHARED] = "XPU_SHARED "};
+  return e->dialect->has_spaces ? EMIT_FORMAT(e, "%s%s", qualifiers[space], type) : type;
+}
 
 /* For scalars, then for vectors where that differs. */
 static const char *const spellings[IR_OP_COUNT][2] = {

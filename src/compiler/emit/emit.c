@@ -80,8 +80,9 @@ xpu_program xpu_emit(ir_kernel *kernel, const xpu_target *target, xpu_text *note
   describe(e);
   emit_prepare(e);
   emit_plan_loops(e);
+  if (e->dialect->start) e->dialect->start(&frame);
   write_definitions(e);
-  on_cpu ? emit_cpu_before(e) : emit_gpu_before(&frame);
+  on_cpu ? emit_cpu_before(e) : e->dialect->before(&frame);
   emit_define_privates(e);
   xpu_text_printf(&e->source, "%s", private_copies);
   emit_declare_externs(e);
@@ -89,7 +90,7 @@ xpu_program xpu_emit(ir_kernel *kernel, const xpu_target *target, xpu_text *note
     e->plan = &e->plans[k];
     write_loop(e);
   }
-  on_cpu ? emit_cpu_after(e) : emit_gpu_after(&frame);
+  on_cpu ? emit_cpu_after(e) : e->dialect->after(&frame);
   emit_define_externs(e);
   e->program.source = e->source.data;
   return e->program;

@@ -59,6 +59,9 @@ typedef struct emit_local_facts {
   int declared_in;
 } emit_local_facts;
 
+/* The kinds of memory, which some dialects make part of a pointer's type. */
+typedef enum emit_space { EMIT_OWN, EMIT_IN_BLOCK, EMIT_GLOBAL, EMIT_SHARED } emit_space;
+
 /* Spellings are C with "$0" for an operand, and "$t" and "$s" for the type suffix of the result and of the
  * first operand. */
 typedef struct emit_dialect {
@@ -66,6 +69,11 @@ typedef struct emit_dialect {
   const char *integer_spellings[IR_OP_COUNT]; /* where they differ from the usual ones */
   const char *extern_header;                  /* before the user's C source */
   const char *pointer_cast;                   /* for an argument of the user's C function; $0 is its type */
+  const char *long_suffix;                    /* of a 64-bit constant */
+  bool has_spaces;                            /* see emit_space */
+  /* The frame, unless it is the CPU's. `start` is optional. */
+  void (*start)(const emit_frame *frame), (*before)(const emit_frame *frame),
+      (*after)(const emit_frame *frame);
 } emit_dialect;
 extern const emit_dialect emit_dialects[];
 
@@ -214,6 +222,8 @@ const char *emit_iteration(const emitter *e);
 void emit_assign(emitter *e, const ir_inst *inst, const char *value);
 
 /* dialect.c */
+/* The type of something in this kind of memory. */
+const char *emit_in_space(emitter *e, emit_space space, const char *type);
 const char *emit_spell(emitter *e, const char *spelling, const char *const *operands, const char *result,
                        const char *first);
 void emit_pure(emitter *e, const ir_inst *inst);

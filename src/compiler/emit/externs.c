@@ -191,8 +191,9 @@ static void define_wrapper(declarer *d, const ir_inst *call) {
     const ir_extern_argument *argument = &external->arguments[k];
     const char *type = passed_type(d, external, k);
     if (!xpu_is_scalar(argument->type)) check_size(&w, type, argument->type);
+    const char *pointee = emit_in_space(e, argument->copied ? EMIT_OWN : EMIT_GLOBAL, type);
     xpu_text_printf(&passed, "%s%s", k ? ", " : "",
-                    argument->pointer ? emit_spell(e, e->dialect->pointer_cast, &type, "", "") : "*");
+                    argument->pointer ? emit_spell(e, e->dialect->pointer_cast, &pointee, "", "") : "*");
     if (argument->pointer && !argument->copied) {
       xpu_text_printf(&passed, "xpu_operand%d", w.position++);
       continue;

@@ -1,11 +1,10 @@
 /* What a frame is given and what it supplies. A frame turns the code of one iteration into a whole kernel
  * for one kind of device. The source is written in this order:
  *
- * 1. Definitions. The dialect's XPU_INLINE, XPU_FUNCTION, XPU_RESTRICT, XPU_LIBM and xpu_bool, then
- *      XPU_SYMBOL, XPU_CAN_FAULT, XPU_PRINTS, XPU_RESULTS
- *      XPU_PRIVATES               how many accumulated arrays may have a private copy
- *      XPU_TEAMS, XPU_SHARED_BYTES
- *    and the preludes abi.h and scalar.h.
+ * 1. Definitions. The frame's `start`, if it has one. The dialect's XPU_INLINE, XPU_FUNCTION, XPU_RESTRICT,
+ *    XPU_LIBM and xpu_bool, and its address spaces, which may be empty: XPU_IN_BLOCK, XPU_GLOBAL, XPU_SHARED.
+ * Then XPU_SYMBOL, XPU_CAN_FAULT, XPU_PRINTS, XPU_RESULTS XPU_PRIVATES               how many accumulated
+ * arrays may have a private copy XPU_TEAMS, XPU_SHARED_BYTES and the preludes abi.h and scalar.h.
  *
  * 2. The frame's `before`, which defines
  *      xpu_context                any type; every function gets `xpu_context *cx` and `const char *block`
@@ -19,6 +18,9 @@
  *    size; both atomics yield the old T and leave (T)xpu_update_<update>(old, value). If XPU_PRIVATES:
  *      xpu_private(cx)            xpu_slots for the private copies, or null to update the arrays themselves
  *      xpu_private_update(update, T, address, value)  T is xpu_int or double; yields nothing
+ *
+ *    Where pointers have address spaces there are no private copies, the T of a load includes its space, and
+ *    a team's own arrays are updated by xpu_shared_atomic and xpu_shared_atomic_cas.
  *
  *    If XPU_TEAMS, `before` defines these too. Every thread of a team runs the team's own code, alike.
  *      xpu_shared(cx)             a `char *` to the team's XPU_SHARED_BYTES, aligned to 64 bytes
@@ -66,5 +68,12 @@ typedef struct emit_frame {
 /* The frame of the GPU dialects (gpu.c). */
 void emit_gpu_before(const emit_frame *frame);
 void emit_gpu_after(const emit_frame *frame);
+/* Those of its preludes that are OpenCL C as well. */
+extern const char emit_gpu_abi[], emit_gpu_support[], emit_gpu_barriers[], emit_gpu_indices[];
+
+/* The frame of OpenCL C (opencl.c). */
+void emit_opencl_start(const emit_frame *frame);
+void emit_opencl_before(const emit_frame *frame);
+void emit_opencl_after(const emit_frame *frame);
 
 #endif

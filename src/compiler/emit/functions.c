@@ -129,7 +129,7 @@ static const char *input_declarations(emitter *e, const char *before, const char
   xpu_text_add(&text, "", 0);
   for (int k = 0; k < e->inputs.count; k++) {
     const emit_input *input = &e->inputs.at[k];
-    const char *type = strchr(input->type, '*') ? "char *" : input->type;
+    const char *type = EMIT_FORMAT(e, "%.*s", (int)strcspn(input->type, "*") + 1, input->type);
     xpu_text_printf(&text, "%s  %s const %s = %s;%s", before, type, input->name, input->value, after);
   }
   return text.data;
@@ -138,7 +138,8 @@ static const char *input_declarations(emitter *e, const char *before, const char
 static void write_head(emitter *e, const ir_function *function, emit_role role) {
   xpu_text *out = &e->source;
   const char *common =
-      EMIT_FORMAT(e, "xpu_context *cx, const char *block%s", e->in_lanes ? ", xpu_vb *mask" : "");
+      EMIT_FORMAT(e, "xpu_context *cx, const %s *block%s", emit_in_space(e, EMIT_IN_BLOCK, "char"),
+                  e->in_lanes ? ", xpu_vb *mask" : "");
   const char *partial = e->in_lanes ? "xpu_partials" : "xpu_partial";
   xpu_text_printf(out, "\n");
   switch (role) {

@@ -2,13 +2,19 @@
  * of its blocks. */
 #include "compiler/emit/frame.h"
 
-static const char abi_text[] = {
+const char emit_gpu_abi[] = {
 #include "prelude/gpu_abi.h.inc"
+};
+const char emit_gpu_barriers[] = {
+#include "prelude/gpu_barriers.h.inc"
+};
+const char emit_gpu_indices[] = {
+#include "prelude/gpu_indices.h.inc"
 };
 static const char vendor_text[] = {
 #include "prelude/gpu_vendor.h.inc"
 };
-static const char support_text[] = {
+const char emit_gpu_support[] = {
 #include "prelude/gpu_support.h.inc"
 };
 static const char atomic_text[] = {
@@ -81,11 +87,11 @@ void emit_gpu_before(const emit_frame *frame) {
                   "#define XPU_WARP %d\n#define XPU_THREADS %d\n#define XPU_PER_THREAD %d\n"
                   "#define XPU_BLOCK_WORDS %lld\n",
                   frame->target->warp_size, program->threads, program->per_thread, words);
-  xpu_text_printf(frame->out, "%s%s%s%s%s%sXPU_BEGIN_UNMARKED\n", abi_text, vendor_text, support_text,
-                  atomic_text, kernel->teams || kernel->loop.combine ? collective_text : "",
-                  kernel->teams ? team_text : "");
-  xpu_text_printf(frame->team_loop, "XPU_END_UNMARKED\n%s%sXPU_BEGIN_UNMARKED\n", monoid_text,
-                  team_loop_text);
+  xpu_text_printf(frame->out, "%s%s%s%s%s%s%sXPU_BEGIN_UNMARKED\n", emit_gpu_abi, vendor_text,
+                  emit_gpu_support, atomic_text, kernel->teams || kernel->loop.combine ? collective_text : "",
+                  kernel->teams ? emit_gpu_barriers : "", kernel->teams ? team_text : "");
+  xpu_text_printf(frame->team_loop, "XPU_END_UNMARKED\n%s%s%sXPU_BEGIN_UNMARKED\n", monoid_text,
+                  emit_gpu_indices, team_loop_text);
 }
 
 void emit_gpu_after(const emit_frame *frame) {

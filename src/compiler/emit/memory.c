@@ -40,6 +40,16 @@ static const char *shared_origin(emitter *e, const ir_array *array) {
   return EMIT_FORMAT(e, "xpu_shared(cx) + %s", emit_integer(e, (int64_t)offset));
 }
 
+static emit_space space_of_array(const ir_array *array) { return array->shared ? EMIT_SHARED : EMIT_GLOBAL; }
+
+/* The type of the scalar that a load or store touches. */
+static const char *accessed_type(emitter *e, const ir_inst *inst, xpu_kind kind) {
+  emit_space space = inst->op == IR_BLOCK_LOAD ? EMIT_IN_BLOCK : EMIT_OWN;
+  if (inst->op == IR_LOAD || inst->op == IR_STORE)
+    space = space_of_array(&e->kernel->arrays.at[inst->access->array]);
+  return emit_in_space(e, space, emit_kind_type(kind));
+}
+
 static const char *origin(emitter *e, const ir_access *access) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   emit_array_facts *facts = &e->arrays[access->array];
@@ -49,7 +59,7 @@ static const char *origin(emitter *e, const ir_access *access) {
   /* Helpers, C functions and a team's loops reach the array by pointers of their own. */
   bool alone = array->exclusive && !facts->updated && !e->plan->helpers.count && !e->externs.count &&
                !emit_is_team_level(e);
-  emit_add_input(e, alone ? "char *XPU_RESTRICT" : "char *", name,
+  emit_add_input(e, emit_in_space(e, space_of_array(array), alone ? "char *XPU_RESTRICT" : "char *"), name,
                  array->shared ? shared_origin(e, array)
                                : EMIT_FORMAT(e, "xpu_origin(%s)", descriptor(e, access)));
   for (int k = 0; k < array->rank; k++)
@@ -202,7 +212,7 @@ static void emit_load(emitter *e, const ir_inst *inst) {
         converted(e, EMIT_FORMAT(e, "%s)", vector_access(e, at, false)), vector_type_of(at.kind), inst->type);
   } else {
     value = EMIT_FORMAT(e, "%s(%s, %s)", at.constant ? "XPU_LOAD_CONSTANT" : "XPU_AT",
-                        emit_kind_type(at.kind), at.base);
+                        accessed_type(e, inst, at.kind), at.base);
     if (emit_spread_of(e, inst) == EMIT_VARYING)
       value = EMIT_FORMAT(e, "xpu_splat_%s(%s)", emit_suffix(inst->type, true), value);
   }
@@ -218,7 +228,7 @@ static void emit_store(emitter *e, const ir_inst *inst) {
     return;
   }
   const char *store =
-      EMIT_FORMAT(e, "XPU_AT(%s, %s) = %s", emit_kind_type(at.kind), at.base, emit_value(e, value));
+      EMIT_FORMAT(e, "XPU_AT(%s, %s) = %s", accessed_type(e, inst, at.kind), at.base, emit_value(e, value));
   emit_line(e, inst->op == IR_STORE && emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", store);
 }
 
@@ -242,9 +252,11 @@ static const char *atomic_update(emitter *e, const ir_inst *inst) {
   const char *target =
       EMIT_FORMAT(e, "%s, %s + (%s), %s", emit_kind_type(inst->access->kind), origin(e, inst->access),
                   offset_as(e, inst, emit_in_lane), emit_in_lane(e, values[0]));
+  bool apart = e->dialect->has_spaces && e->kernel->arrays.at[inst->access->array].shared;
+  const char *atomic = apart ? "xpu_shared_atomic" : "xpu_atomic";
   if (inst->integer == IR_UPDATE_CAS)
-    return EMIT_FORMAT(e, "xpu_atomic_cas(%s, %s)", target, emit_in_lane(e, values[1]));
-  return EMIT_FORMAT(e, "xpu_atomic(%s, %s)", updates[inst->integer], target);
+    return EMIT_FORMAT(e, "%s_cas(%s, %s)", atomic, target, emit_in_lane(e, values[1]));
+  return EMIT_FORMAT(e, "%s(%s, %s)", atomic, updates[inst->integer], target);
 }
 
 static void emit_atomic(emitter *e, const ir_inst *inst) {

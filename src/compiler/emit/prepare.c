@@ -77,6 +77,7 @@ bool emit_loop_polls(emitter *e, const ir_inst *loop) {
 
 static void note_update(emitter *e, ir_inst *inst) {
   e->arrays[inst->access->array].updated = true;
+  if (e->dialect->has_spaces) return;
   if (inst->op != IR_ACCUMULATE || !e->kernel->arrays.at[inst->access->array].privatised) return;
   for (int k = 0; k < e->privates.count; k++)
     if (e->privates.at[k]->access == inst->access) return;

@@ -74,7 +74,7 @@ const char *emit_identifier(emitter *e, const char *text, const char *otherwise)
 
 const char *emit_integer(emitter *e, int64_t value) {
   if (value == INT64_MIN) return "XPU_LEAST";
-  return EMIT_FORMAT(e, value < 0 ? "(%lldLL)" : "%lldLL", (long long)value);
+  return EMIT_FORMAT(e, value < 0 ? "(%lld%s)" : "%lld%s", (long long)value, e->dialect->long_suffix);
 }
 
 /* The fewest digits that read back as the same double, with "." for whatever the locale puts there. */
@@ -92,9 +92,8 @@ const char *emit_constant(emitter *e, const ir_inst *constant) {
   if (constant->type == IR_BOOL) return constant->integer ? "1" : "0";
   if (constant->type == IR_INT) return emit_integer(e, constant->integer);
   xpu_slot bits = {.f = constant->number};
-  const char *text = isfinite(bits.f)
-                         ? decimal(e, bits.f)
-                         : EMIT_FORMAT(e, "xpu_from_bits(0x%llxULL)", (unsigned long long)bits.i);
+  const char *text = isfinite(bits.f) ? decimal(e, bits.f)
+                                      : EMIT_FORMAT(e, "xpu_from_bits(0x%llxU)", (unsigned long long)bits.i);
   if (bits.i == INT64_MIN) text = "XPU_NEGATIVE_ZERO";
   if (constant->type == IR_F32) return EMIT_FORMAT(e, "(float)%s", text);
   return text[0] == '-' ? EMIT_FORMAT(e, "(%s)", text) : text;

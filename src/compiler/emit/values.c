@@ -89,9 +89,10 @@ const char *emit_value(emitter *e, const ir_inst *inst) {
     break;
   case IR_PARAM:
     if (is_first_use(e, inst))
-      emit_add_input(
-          e, emit_type(inst->type, false), emit_name(e, inst),
-          EMIT_FORMAT(e, "XPU_AT(%s, block + %lld)", emit_kind_type(inst->kind), (long long)inst->integer));
+      emit_add_input(e, emit_type(inst->type, false), emit_name(e, inst),
+                     EMIT_FORMAT(e, "XPU_AT(%s, block + %lld)",
+                                 emit_in_space(e, EMIT_IN_BLOCK, emit_kind_type(inst->kind)),
+                                 (long long)inst->integer));
     break;
   default: break;
   }

@@ -1,0 +1,43 @@
+/* OpenCL C 1.2 in the words of the GPU preludes that it shares. XPU_EACH_ARRAY gives the offset of each
+ * array's descriptor in the block. */
+
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+
+#define __device__
+#define XPU_NOINLINE __attribute__((noinline))
+#define XPU_LOAD_CONSTANT XPU_AT
+#define atomicAdd atom_add
+#define atomicMin atom_min
+#define atomicExch atomic_xchg
+#define threadIdx ((uint2)get_local_id(0))
+#define __syncthreads() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define __syncthreads_or(condition) xpu_team_ends(cx->team, condition)
+
+/* What the threads of a work-group share, beside the team's own arrays. */
+typedef struct xpu_team {
+  xpu_gpu_bits horizon;
+  int ends;
+} xpu_team;
+#define xpu_team_horizon cx->team->horizon
+
+/* Whether any thread wants to end. The work-group then does, so the flag is never lowered. */
+XPU_INLINE bool xpu_team_ends(volatile __local xpu_team *team, bool wanted) {
+  if (wanted) atomic_xchg(&team->ends, 1);
+  __syncthreads();
+  const bool ends = team->ends;
+  __syncthreads();
+  return ends;
+}
+
+#define XPU_BUFFER_FIELD(offset) __global char *buffer_##offset;
+#define XPU_MORE_CONTEXT                                                                                     \
+  __local xpu_team *team;                                                                                    \
+  __local char *shared;                                                                                      \
+  __global xpu_slot *exchange;                                                                               \
+  XPU_EACH_ARRAY(XPU_BUFFER_FIELD)
+#define xpu_shared(cx) (cx)->shared
+
+#undef xpu_origin
+#define xpu_origin(descriptor, rank)                                                                         \
+  (xpu_buffer(cx, (descriptor)-block) + (xpu_int)xpu_origin_bits(descriptor, rank))
