@@ -169,7 +169,7 @@ describe("a queue", function()
   end)
 end)
 
-describe("work that is held up #compiled", function()
+describe("work that is held up #compiled #addresses", function()
   after_each(xpu.sync)
 
   it("leaves the caller free to use other bytes, and to read what it only reads", function()

@@ -61,6 +61,10 @@ local function configurations()
     -- The slowest start first, so that the others run beside them.
     table.insert(list, 1, table.remove(list))
   end
+  local pocl = { XPU_DEVICE = "opencl", POCL_CACHE_DIR = build .. "/pocl" }
+  local _, no_opencl = support.run('xpu.device("opencl")', { env = pocl })
+  add("opencl", pocl, no_opencl ~= 0 and "there is no usable OpenCL device").required = os.getenv("CI") == "true"
+  table.insert(list, 1, table.remove(list))
   for _, real in ipairs({ { name = "nvidia", device = "cuda" }, { name = "amd", device = "hip" } }) do
     local _, status = support.run(("xpu.device(%q)"):format(real.device))
     add(real.name, { XPU_DEVICE = real.device }, status ~= 0 and "there is no such GPU")
@@ -91,6 +95,8 @@ local function command_for(configuration)
     once = configuration.first or false,
     compiled = device ~= "lua",
     gpu = device ~= "cpu" and device ~= "lua",
+    addresses = device ~= "opencl",
+    opencl = device == "opencl",
     cuda = device == "cuda",
     hip = configuration.name == "hip64",
     standin = configuration.name == "standin",

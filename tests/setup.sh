@@ -34,6 +34,8 @@ for job in "$@"; do
   ci)
     for tool in make g++ clang clang-format clang-tidy; do need $tool command -v $tool; done
     need libomp-dev has_header clang omp.h
+    need pocl-opencl-icd test -f /etc/OpenCL/vendors/pocl.icd
+    need opencl-c-headers has_header "$CC" CL/cl.h
     need lua-check command -v luacheck
     ;;
   esac

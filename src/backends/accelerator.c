@@ -62,12 +62,18 @@ static void decode_fault(const xpu_gpu_state *state, xpu_fault *fault) {
   memcpy(fault->values, words + 1, sizeof fault->values);
 }
 
-bool xpu_read_state(const xpu_gpu_state *state, xpu_launch *launch, xpu_error *error) {
+bool xpu_read_state(xpu_device *device, const xpu_gpu_state *state, xpu_fetch_printed *fetch,
+                    xpu_launch *launch, xpu_error *error) {
   if (state->fault[0] != UINT64_MAX) decode_fault(state, &launch->fault);
   size_t count = state->last_printed + 1, kept = least(count, XPU_GPU_PRINT_CAPACITY);
   if (count == 0) return true;
-  launch->printed = malloc(kept * sizeof *launch->printed);
-  if (!launch->printed) return xpu_fail_memory(error, "out of memory for what the kernel printed");
+  xpu_printed *printed = malloc(kept * sizeof *printed);
+  if (!printed) return xpu_fail_memory(error, "out of memory for what the kernel printed");
+  if (!fetch(device, printed, kept * sizeof *printed, error)) {
+    free(printed);
+    return false;
+  }
+  launch->printed = printed;
   launch->printed_count = kept;
   launch->printed_lost = count - kept;
   return true;

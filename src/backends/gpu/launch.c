@@ -112,6 +112,11 @@ static bool reset_state(gpu_device *device, xpu_error *error) {
   return gpu_check(device->vendor, status, "prepare the launch", error);
 }
 
+static bool fetch_printed(xpu_device *base, void *to, size_t size, xpu_error *error) {
+  gpu_device *device = (gpu_device *)base;
+  return gpu_fetch(device, to, device->printed.address, size, error);
+}
+
 static bool collect(gpu_device *device, xpu_launch *launch, xpu_error *error) {
   const xpu_gpu_report *report = (const xpu_gpu_report *)device->report.host;
   device->state_dirty = true;
@@ -124,9 +129,7 @@ static bool collect(gpu_device *device, xpu_launch *launch, xpu_error *error) {
   }
   xpu_gpu_state state;
   return gpu_fetch(device, &state, device->state.address, sizeof state, error) &&
-         xpu_read_state(&state, launch, error) &&
-         gpu_fetch(device, launch->printed, device->printed.address,
-                   launch->printed_count * sizeof *launch->printed, error);
+         xpu_read_state(&device->base, &state, fetch_printed, launch, error);
 }
 
 static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch, xpu_error *error) {

@@ -125,17 +125,20 @@ static bool run_passes(opencl_device *device, const xpu_module *module, const xp
   return opencl_check(opencl.Flush(device->queue), "launch the kernel", error);
 }
 
+static bool fetch_printed(xpu_device *base, void *to, size_t size, xpu_error *error) {
+  opencl_device *device = (opencl_device *)base;
+  return opencl_fetch(device, to, (opencl_place){device->printed.memory, 0}, size, error);
+}
+
 static bool collect(opencl_device *device, xpu_launch *launch, xpu_error *error) {
   xpu_gpu_state state;
   if (!opencl_wait(device, error) ||
       !opencl_fetch(device, &state, (opencl_place){device->status, 0}, sizeof state, error) ||
-      !xpu_read_state(&state, launch, error))
+      !xpu_read_state(&device->base, &state, fetch_printed, launch, error))
     return false;
   device->status_clean = !launch->fault.site && !launch->printed;
   return opencl_fetch(device, launch->results, (opencl_place){device->scratch.memory, 0},
-                      sizeof(xpu_slot) * (size_t)launch->program->results, error) &&
-         opencl_fetch(device, launch->printed, (opencl_place){device->printed.memory, 0},
-                      sizeof(xpu_printed) * launch->printed_count, error);
+                      sizeof(xpu_slot) * (size_t)launch->program->results, error);
 }
 
 bool opencl_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu_error *error) {
