@@ -1,4 +1,5 @@
--- Times triad and dot on a GPU, against the bandwidth of a copy measured in the same run.
+-- Times triad and dot on a GPU, against the bandwidth of a copy measured in the same run; whether a copy
+-- overlaps a kernel; and, where nvcc is there, a reduction, a scan and teams against peer.cu.
 -- Usage: lua5.4 tests/bench/gpu.lua [elements]
 local xpu = require("xpu")
 
@@ -81,3 +82,53 @@ for _, row in ipairs(rows) do
   print(("%-6s %9.3f ms %9.1f GB/s %4.0f%% of the copy (target %.0f%%)"):format(row.name, row.seconds * 1e3,
     bandwidth / 1e9, 100 * bandwidth / copy_bandwidth, 100 * TARGET))
 end
+
+-- A copy to the host and a kernel that leaves memory alone, on two queues.
+local on_host, copying, computing = xpu.zeros(n, { device = "cpu" }), xpu.queue(), xpu.queue()
+local function download() on_host:copy_from(b, copying) end
+local function compute()
+  xpu.parallel_for({ n, queue = computing }, function(i)
+    local x = i
+    for _ = 1, 1000 do x = 0.5 * x + 1 end
+    a[i] = x
+  end)
+end
+local alone, both = { time(download), time(compute) }, time(function() download(); compute() end)
+print(("A copy takes %.1f ms, a kernel %.1f ms, and both at once %.1f ms"):format(alone[1] * 1e3, alone[2] * 1e3,
+  both * 1e3))
+
+local TILE <const> = 16
+local side = math.min(2048, math.floor(math.sqrt(n))) // TILE * TILE
+local matrix, product = b:slice(side * side):reshape(side, side), a:slice(side * side):reshape(side, side)
+local total = xpu.zeros(1)
+
+local function square(team, row, column)
+  local left, right, sum = team:shared(TILE, TILE), team:shared(TILE, TILE), team:shared(TILE, TILE)
+  local i0, j0 = (row - 1) * TILE, (column - 1) * TILE
+  for k0 = 0, side - TILE, TILE do
+    team:parallel_for({ TILE, TILE }, function(i, j)
+      left[i][j], right[i][j] = matrix[i0 + i][k0 + j], matrix[k0 + i][j0 + j]
+    end)
+    team:parallel_for({ TILE, TILE }, function(i, j)
+      for k = 1, TILE do sum[i][j] = sum[i][j] + left[i][k] * right[k][j] end
+    end)
+  end
+  team:parallel_for({ TILE, TILE }, function(i, j) product[i0 + i][j0 + j] = sum[i][j] end)
+end
+
+local function element(i) return b[i] end
+local ours = {
+  reduce = { time(function() xpu.parallel_reduce({ n, into = total }, element) end), total[1] },
+  scan = { time(function() xpu.parallel_scan({ n, into = total }, a, element) end), a[n] },
+  teams = { time(function() xpu.parallel_teams({ side // TILE, side // TILE }, square) end), product[side][side] },
+}
+
+local peer = device.backend == "cuda"
+  and os.execute("nvcc -O3 -arch=native --fmad=false -o build/peer tests/bench/peer.cu")
+if not peer then return print("The comparison with CUB and CUDA C is skipped: it needs an NVIDIA GPU and nvcc.") end
+local output = assert(io.popen(("build/peer %d %d"):format(n, side)))
+for name, seconds, result in output:read("a"):gmatch("(%a+) (%S+) (%S+)") do
+  assert(ours[name][2] == tonumber(result), name .. " differs from its peer")
+  print(("%-6s %9.3f ms %5.2fx its peer (target 0.95x)"):format(name, ours[name][1] * 1e3, seconds / ours[name][1]))
+end
+assert(output:close(), "the peer failed")

@@ -73,24 +73,22 @@ static values run_fmod(evaluator *e, const pe_builtin *self, values arguments) {
   return one(e, pe_op(e, IR_REM, x, y));
 }
 
+/* Lua only compares, so anything with an order will do. */
+static value extreme(evaluator *e, ir_op op, value best, value x) {
+  bool numbers = best.kind == V_NUMBER && x.kind == V_NUMBER;
+  if (numbers && best.inst->type == x.inst->type) return pe_scalar(pe_op(e, op, best.inst, x.inst));
+  ir_inst *better =
+      pe_is_true(e, op == IR_MIN ? pe_order(e, EVENT_LT, x, best) : pe_order(e, EVENT_LT, best, x));
+  if (!numbers || pe_is_constant(better)) return pe_choose(e, better, x, best);
+  ir_inst *kept = pe_widen(e, best.inst, pe_op1(e, IR_NOT, better));
+  return pe_scalar(pe_op(e, op, kept, pe_widen(e, x.inst, better)));
+}
+
 static values run_extreme(evaluator *e, const pe_builtin *self, values arguments) {
-  ir_op op = (ir_op)self->variant;
-  ir_inst *best = pe_number_argument(e, self, arguments, 0);
-  for (int k = 1; k < arguments.count; k++) {
-    ir_inst *x = pe_number_argument(e, self, arguments, k);
-    if (x->type != best->type) {
-      ir_inst *better =
-          op == IR_MIN ? pe_compare_numbers(e, IR_LT, x, best) : pe_compare_numbers(e, IR_LT, best, x);
-      if (pe_is_constant(better)) {
-        best = better->integer ? x : best;
-        continue;
-      }
-      best = pe_widen(e, best, pe_op1(e, IR_NOT, better));
-      x = pe_widen(e, x, better);
-    }
-    best = pe_op(e, op, best, x);
-  }
-  return one(e, best);
+  if (pe_at(arguments, 0).kind == V_NIL) pe_number_argument(e, self, arguments, 0);
+  value best = pe_at(arguments, 0);
+  for (int k = 1; k < arguments.count; k++) best = extreme(e, (ir_op)self->variant, best, arguments.at[k]);
+  return PE_VALUES(e, best);
 }
 
 static values run_ult(evaluator *e, const pe_builtin *self, values arguments) {
