@@ -74,10 +74,11 @@ specs: all build/tests/host.so $(if $(NVRTC),standin)
 	@NVRTC="$(NVRTC)" ON="$(ON)" "$(LUA)" tests/run.lua $(SPEC)
 
 bench:
-	@$(SETUP) build
+	@$(SETUP) build bench
 	@$(SUBMAKE) all
 	"$(LUA)" tests/bench/run.lua $(ARGS)
 	"$(LUA)" tests/bench/queues.lua
+	"$(LUA)" tests/bench/vegas.lua
 	"$(LUA)" tests/bench/gpu.lua
 
 bench-library:

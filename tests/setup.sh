@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian packages that the named jobs (build, test, ci) lack, and says which. Where it may not,
+# Installs the Debian packages that the named jobs (build, test, bench, ci) lack, and says which. Where it may not,
 # it prints the command, and fails unless the job can do without them.
 set -eu
 : "${CC:=cc}" "${LUA:=lua5.4}" "${LUA_INCDIR:=/usr/include/lua5.4}"
@@ -30,6 +30,9 @@ for job in "$@"; do
     want libopenblas-dev has_header "$CC" openblas_config.h || true
     want locales test -d /usr/share/i18n/charmaps || true
     want python3-numpy sh -c 'python3 -c "import numpy" || /usr/bin/python3 -c "import numpy"' || true
+    ;;
+  bench)
+    want libgsl-dev has_header "$CC" gsl/gsl_monte_vegas.h || true
     ;;
   ci)
     for tool in make g++ clang clang-format clang-tidy; do need $tool command -v $tool; done
