@@ -75,7 +75,7 @@ describe("a progress bar #once", function()
   end)
 
   it("shows the time left on a terminal, and then goes away", function()
-    support.matches(support.output(loop:format("function intrinsics.is_terminal() return true end")),
+    support.matches(support.output(loop:format("function intrinsics.terminal.size() return 80, 24 end")),
       "steps %[#+%.+%]  50%%  0:06 left", "\r\27%[K$")
   end)
 end)

@@ -103,7 +103,7 @@ function gnuplot.script(options)
     script:add("set terminal %s noenhanced size %d,%d", terminal, options.width or 800, options.height or 560)
   else
     script:add("set terminal dumb noenhanced size %d,%d %s", options.width or 79, options.height or 24,
-      core.intrinsics.is_terminal(1) and "ansi" or "mono")
+      core.intrinsics.terminal.size(io.stdout) and "ansi" or "mono")
   end
   for _, label in ipairs({ "title", "xlabel", "ylabel" }) do
     if options[label] then script:add("set %s %s", label, gnuplot.quote(options[label])) end

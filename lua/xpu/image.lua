@@ -35,7 +35,7 @@ local function show(rows, low, high, options)
     local value = rows[math.ceil(line / lines * #rows)][math.ceil((column - 0.5) / columns * #rows[1])]
     return value == value and math.max(0, math.min(1, (value - low) / (high - low))) or 0
   end
-  local coloured = core.intrinsics.is_terminal(1)
+  local coloured = core.intrinsics.terminal.size(io.stdout)
   if options.title then print((options.title:gsub("%c", " "))) end
   for line = 1, lines do
     local cells = {}

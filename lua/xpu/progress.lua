@@ -63,7 +63,7 @@ local function progress(total, label)
   local now = intrinsics.now()
   local bar = setmetatable({
     total = total, done = 0, turn = 0, label = label and tostring(label):gsub("%c", " ") .. " " or "",
-    started = now, due = intrinsics.is_terminal(2) and now + DELAY or math.huge, drawn = false,
+    started = now, due = intrinsics.terminal.size(io.stderr) and now + DELAY or math.huge, drawn = false,
   }, Progress)
   return bar, nil, nil, bar
 end

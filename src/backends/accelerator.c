@@ -1,5 +1,6 @@
 /* Waiting, filling, and reading how a launch went: see accelerator.h. */
 #include "backends/accelerator.h"
+#include "base/clock.h"
 
 #include "base/interrupt.h"
 
@@ -17,23 +18,17 @@ enum { FRAME_SHARED_BYTES = 2 << 10 };
 
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 bool xpu_wait_while(bool (*is_busy)(void *context), void (*stop)(void *context), void *context) {
-  const int64_t start = nanoseconds();
+  const int64_t start = xpu_now();
   do
     if (!is_busy(context)) return true;
-  while (nanoseconds() - start < WATCH_AFTER_NS);
+  while (xpu_now() - start < WATCH_AFTER_NS);
 
   xpu_watch watch = xpu_watch_start();
   while (is_busy(context)) {
     /* Again at every poll, since a reset of the state may still be on its way. */
     if (xpu_watch_interrupted(watch)) stop(context);
-    if (nanoseconds() - start < SLEEP_AFTER_NS)
+    if (xpu_now() - start < SLEEP_AFTER_NS)
       sched_yield();
     else
       nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);

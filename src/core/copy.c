@@ -3,6 +3,7 @@
  * Host memory is walked by all threads. A device does what it can in long runs without gaps; the rest goes
  * by way of the host. */
 #include "base/scalar.h"
+#include "core/profile.h"
 #include "core/walk.h"
 
 /* Shorter runs are moved faster through the host than by one call of the device each. */
@@ -134,6 +135,13 @@ static bool by_way_of(xpu_device *device, const xpu_type *type, const xpu_array 
   return done;
 }
 
+static bool copy_on_device(const xpu_walk *walk, xpu_error *error) {
+  xpu_memory *to = walk->to->memory, *from = walk->from->memory;
+  return xpu_memory_before_launch(from, false, error) && xpu_memory_before_launch(to, true, error) &&
+         xpu_walk_serial(walk, device_copy_run, error) && xpu_memory_after_launch(from, error) &&
+         xpu_memory_after_launch(to, error);
+}
+
 bool xpu_array_copy(const xpu_array *to, const xpu_array *from, xpu_error *error) {
   if (xpu_array_count(to) == 0 || xpu_same_elements(to, from)) return true;
   if (!xpu_array_await(from, false, error) || !xpu_array_await(to, true, error)) return false;
@@ -144,14 +152,15 @@ bool xpu_array_copy(const xpu_array *to, const xpu_array *from, xpu_error *error
                      to, from, error);
 
   xpu_walk walk = xpu_walk_plan(to, from, to_host && !from_host ? from : to);
-  if (to_host && from_host) return xpu_walk_parallel(&walk, copy_run, error);
-  if (to_host || from_host) return xpu_walk_serial(&walk, transfer_run, error);
-  if (to->memory->device != from->memory->device || !is_dense(&walk) || !suits_device(&walk))
+  if (to_host != from_host) return xpu_walk_serial(&walk, transfer_run, error);
+  if (!to_host && (to->memory->device != from->memory->device || !is_dense(&walk) || !suits_device(&walk)))
     return by_way_of(xpu_host_device(), to->type, to, from, error);
-  return xpu_memory_before_launch(from->memory, false, error) &&
-         xpu_memory_before_launch(to->memory, true, error) &&
-         xpu_walk_serial(&walk, device_copy_run, error) && xpu_memory_after_launch(from->memory, error) &&
-         xpu_memory_after_launch(to->memory, error);
+  int64_t start = to->memory && from->memory ? xpu_span_start() : 0;
+  bool done = to_host ? xpu_walk_parallel(&walk, copy_run, error) : copy_on_device(&walk, error);
+  if (start)
+    xpu_span_end(start, XPU_COPYING, "within the device", to->memory->device,
+                 xpu_array_count(to) * (int64_t)to->type->size);
+  return done;
 }
 
 bool xpu_array_fill(const xpu_array *array, const void *element, xpu_error *error) {

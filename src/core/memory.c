@@ -7,6 +7,7 @@
 #include "core/memory.h"
 
 #include "core/pool.h"
+#include "core/profile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,13 +66,22 @@ void xpu_memory_free(xpu_memory *memory) {
   memory->data = NULL;
 }
 
-bool xpu_memory_before_launch(xpu_memory *memory, bool written, xpu_error *error) {
+static bool transfer(const xpu_memory *memory, bool upward, void *to, const void *from, size_t size,
+                     xpu_error *error) {
   xpu_device *device = memory->device;
+  int64_t start = xpu_span_start();
+  if (!(upward ? device->backend->upload : device->backend->download)(device, to, from, size, error))
+    return false;
+  xpu_span_end(start, XPU_COPYING, upward ? "from the host" : "to the host", device, (int64_t)size);
+  return true;
+}
+
+bool xpu_memory_before_launch(xpu_memory *memory, bool written, xpu_error *error) {
   while (memory->mirror && memory->mirror->dirty) {
     block *changed = memory->mirror->dirty;
     size_t from = changed->dirty_from;
-    if (!device->backend->upload(device, memory->data + changed->start + from, changed->bytes + from,
-                                 changed->dirty_to - from, error))
+    if (!transfer(memory, true, memory->data + changed->start + from, changed->bytes + from,
+                  changed->dirty_to - from, error))
       return false;
     changed->dirty_to = 0;
     memory->mirror->dirty = changed->next_dirty;
@@ -99,7 +109,7 @@ static block *fetch(xpu_memory *memory, size_t number, xpu_error *error) {
   }
   *fetched = (block){.next = cache->cached, .start = start};
   xpu_memory_await_writers(memory, start, start + size);
-  if (!device->backend->download(device, fetched->bytes, memory->data + start, size, error)) {
+  if (!transfer(memory, false, fetched->bytes, memory->data + start, size, error)) {
     free(fetched);
     return NULL;
   }
@@ -139,13 +149,13 @@ static bool use_mirror(xpu_memory *memory, size_t offset, char *to, const char *
 bool xpu_memory_download(xpu_memory *memory, size_t offset, void *to, size_t size, xpu_error *error) {
   if (size < BLOCK_SIZE && !memory->exposed) return use_mirror(memory, offset, to, NULL, size, error);
   return xpu_memory_before_launch(memory, false, error) &&
-         memory->device->backend->download(memory->device, to, memory->data + offset, size, error);
+         transfer(memory, false, to, memory->data + offset, size, error);
 }
 
 bool xpu_memory_upload(xpu_memory *memory, size_t offset, const void *from, size_t size, xpu_error *error) {
   if (size < BLOCK_SIZE && size < memory->size && !memory->exposed)
     return use_mirror(memory, offset, NULL, from, size, error);
   return xpu_memory_before_launch(memory, true, error) &&
-         memory->device->backend->upload(memory->device, memory->data + offset, from, size, error) &&
+         transfer(memory, true, memory->data + offset, from, size, error) &&
          xpu_memory_after_launch(memory, error);
 }

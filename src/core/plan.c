@@ -3,6 +3,7 @@
 
 #include "compiler/emit.h"
 #include "compiler/passes.h"
+#include "core/profile.h"
 #include "core/queue.h"
 
 #include <stdlib.h>
@@ -24,8 +25,10 @@ typedef struct xpu_variant {
 
 bool xpu_plan_compile(xpu_plan *plan, xpu_host *host, const xpu_request *request, xpu_error *error) {
   RETURN_ON_ESCAPE(plan, error, false);
+  int64_t start = xpu_span_start();
   plan->compiled = xpu_compile(&plan->arena, &plan->draft, host, request);
   plan->prover = xpu_prover_new(plan->compiled->kernel);
+  xpu_span_end(start, XPU_COMPILING, plan->compiled->kernel->name, NULL, 0);
   return true;
 }
 
@@ -55,9 +58,14 @@ static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xp
   return xpu_emit(kernel, target, notes);
 }
 
+static const char *name_of(const xpu_plan *plan, const xpu_program *program) {
+  return plan->compiled ? plan->compiled->kernel->name : program->symbol;
+}
+
 /* `native` is the hand-written program, or NULL. */
 static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdict *verdict,
                             const xpu_program *native, xpu_code_source *source, xpu_error *error) {
+  int64_t start = xpu_span_start();
   xpu_target target;
   if (!device->backend->target(device, NULL, &target, error)) return NULL;
   xpu_text notes;
@@ -70,6 +78,7 @@ static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdic
   bool compiled, found = xpu_cache_acquire(device, &target, &program, &v->code, &compiled, error);
   xpu_arena_free(&plan->scratch);
   if (!found) return NULL;
+  xpu_span_end(start, XPU_COMPILING, name_of(plan, &v->program), device, 0);
   *source = compiled ? XPU_FROM_COMPILER : XPU_FROM_CACHE;
   return plan->variants = v;
 }
@@ -106,10 +115,32 @@ bool xpu_plan_report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *
   return sound;
 }
 
+static int64_t array_bytes(const ir_kernel *kernel, const char *block) {
+  int64_t total = 0;
+  for (const ir_array *array = kernel->arrays.at; array < kernel->arrays.at + kernel->arrays.count; array++) {
+    if (array->shared) continue;
+    const xpu_dim *dims = (const xpu_dim *)(block + array->offset + sizeof(xpu_slot));
+    int64_t bytes = (int64_t)array->element->size;
+    for (int k = 0; k < array->rank; k++) bytes *= dims[k].extent;
+    total += bytes;
+  }
+  return total;
+}
+
+bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,
+                  xpu_error *error) {
+  int64_t start = xpu_span_start();
+  if (!device->backend->launch(device, module, launch, error)) return false;
+  if (start)
+    xpu_span_end(start, XPU_LAUNCHING, name_of(plan, launch->program), device,
+                 plan->compiled ? array_bytes(plan->compiled->kernel, launch->block) : 0);
+  return true;
+}
+
 bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
                      xpu_error *error) {
   xpu_module *module = xpu_plan_prepare(plan, device, NULL, launch, source, error);
-  if (module && device->backend->launch(device, module, launch, error))
+  if (module && xpu_plan_run(plan, device, module, launch, error))
     return xpu_plan_report(plan, launch, error);
   free(launch->printed);
   return false;

@@ -36,6 +36,10 @@ xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_progr
 /* The last part: shows and frees what it printed, and fails if it faulted. It leaves the plan untouched. */
 bool xpu_plan_report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *error);
 
+/* Runs a prepared launch, on any thread, and leaves its report for later. */
+bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,
+                  xpu_error *error);
+
 /* The texts live until the plan is next used. */
 typedef struct xpu_inspection {
   const char *source, *notes;

@@ -94,7 +94,7 @@ typedef struct queued_launch {
 
 static bool run_launch(xpu_work *work, xpu_device *device, xpu_error *error) {
   queued_launch *queued = (queued_launch *)work;
-  return device->backend->launch(device, queued->module, &queued->launch, error);
+  return xpu_plan_run(queued->plan, device, queued->module, &queued->launch, error);
 }
 
 static bool conclude_launch(xpu_work *work, xpu_error *error) {

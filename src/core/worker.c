@@ -4,6 +4,7 @@
  * than cores. Threads block all signals, so handlers run in the program's own. A fork first waits for all
  * work, so that the child sees whole results; the child starts threads of its own. */
 #include "backends/cpu/cpu.h"
+#include "base/clock.h"
 #include "core/queue_parts.h"
 
 #include <sched.h>
@@ -23,12 +24,6 @@ static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static xpu_schedule *schedules;
 static pid_t process;
-
-static int64_t now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (int64_t)time.tv_sec * SECOND_NS + time.tv_nsec;
-}
 
 /* Under the lock. False once the deadline has passed. */
 static bool sleep_until(pthread_cond_t *condition, int64_t deadline) {
@@ -56,8 +51,8 @@ void xpu_event_fail(xpu_event *event, const xpu_error *error) {
 static xpu_event *take_next(xpu_worker *worker) {
   if (!worker->first) {
     pthread_mutex_unlock(&lock);
-    int64_t start = now();
-    while (!worker->first && now() - start < POLL_NS) sched_yield();
+    int64_t start = xpu_now();
+    while (!worker->first && xpu_now() - start < POLL_NS) sched_yield();
     pthread_mutex_lock(&lock);
     while (!worker->first && !worker->stopping && sleep_until(&worker->arrival, start + IDLE_NS)) continue;
   }
@@ -90,7 +85,7 @@ static void run(xpu_event *event) {
     pthread_mutex_unlock(&lock);
   }
   if (!stream->backend->synchronize(stream, &error)) xpu_event_fail(event, &error);
-  event->nanoseconds = now();
+  event->nanoseconds = xpu_now();
 
   pthread_mutex_lock(&lock);
   xpu_schedule *schedule = event->schedule;
@@ -169,16 +164,16 @@ static bool has_reached(const xpu_schedule *schedule, const xpu_event *event, xp
 
 bool xpu_poll(const xpu_schedule *schedule, const xpu_event *event, xpu_stage stage) {
   if (has_reached(schedule, event, stage)) return true;
-  for (int64_t start = now(); now() - start < POLL_NS; sched_yield())
+  for (int64_t start = xpu_now(); xpu_now() - start < POLL_NS; sched_yield())
     if (has_reached(schedule, event, stage)) return true;
   return false;
 }
 
 bool xpu_doze(const xpu_schedule *schedule, xpu_event *event, xpu_stage stage) {
-  int64_t deadline = now() + DOZE_NS;
+  int64_t deadline = xpu_now() + DOZE_NS;
   pthread_mutex_lock(&lock);
   if (event) event->awaited = true;
-  while (!has_reached(schedule, event, stage) && now() < deadline) sleep_until(&progress, deadline);
+  while (!has_reached(schedule, event, stage) && xpu_now() < deadline) sleep_until(&progress, deadline);
   pthread_mutex_unlock(&lock);
   return has_reached(schedule, event, stage);
 }

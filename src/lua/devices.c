@@ -1,9 +1,8 @@
 /* Devices in Lua: xpu.device, devices, use, sync and clock.
  *
  * A Lua state has one object for each device that it has used, so `==` compares devices. */
+#include "base/clock.h"
 #include "lua/queues.h"
-
-#include <time.h>
 
 static const xpu_class device_class = {"xpu.device", "a device"};
 /* The registry's key for a table that gives the objects by address, and by each spec that was used. */
@@ -122,9 +121,7 @@ static int synchronize(lua_State *L) {
 
 static int read_clock(lua_State *L) {
   synchronize(L);
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  lua_pushnumber(L, (double)now.tv_sec + (double)now.tv_nsec * 1e-9);
+  lua_pushnumber(L, (double)xpu_now() * 1e-9);
   return 1;
 }
 

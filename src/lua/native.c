@@ -78,14 +78,13 @@ static unsigned geometry_at(lua_State *L, int position) {
 }
 
 /* It always waits, since only the driver can tell whether a hand-written kernel has gone wrong. */
-static bool run_unqueued(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_claims claims,
-                         xpu_error *error) {
+static bool run_unqueued(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,
+                         xpu_claims claims, xpu_error *error) {
   for (const xpu_claim *claim = claims.at; claim < claims.at + claims.count; claim++)
     if (!xpu_memory_await(claim->memory, claim->span.from, claim->span.to, true, error) ||
         !xpu_memory_before_launch(claim->memory, true, error))
       return false;
-  return device->backend->launch(device, module, launch, error) &&
-         device->backend->synchronize(device, error);
+  return xpu_plan_run(plan, device, module, launch, error) && device->backend->synchronize(device, error);
 }
 
 static int launch_native(lua_State *L) {
@@ -121,7 +120,8 @@ static int launch_native(lua_State *L) {
   xpu_error error;
   xpu_module *module = xpu_plan_prepare(&kernel->plan, device, &program, &launch, &origin, &error);
   xpu_count_launch(xpu_state_of(L), &launch, origin);
-  if (!module || (!queue && !run_unqueued(device, module, &launch, claims, &error))) xpu_raise(L, &error);
+  if (!module || (!queue && !run_unqueued(&kernel->plan, device, module, &launch, claims, &error)))
+    xpu_raise(L, &error);
   if (queue)
     xpu_set_event(L, event, xpu_queue_launch(queue, &kernel->plan, module, &launch, claims, &error), &error);
   return queue != NULL;

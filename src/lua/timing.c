@@ -1,19 +1,12 @@
-/* What lua/xpu/profile.lua and progress.lua need of C: the recording, the time, and whether anyone watches.
+/* What lua/xpu/profile.lua and progress.lua need of C: the recording and the time.
  */
 #include "core/profile.h"
 #include "lua/objects.h"
-
-#include <unistd.h>
 
 static const xpu_class recording_class = {"xpu.recording", "a recording"};
 
 static int now(lua_State *L) {
   lua_pushnumber(L, (double)xpu_now() * 1e-9);
-  return 1;
-}
-
-static int is_terminal(lua_State *L) {
-  lua_pushboolean(L, isatty((int)luaL_checkinteger(L, 1)));
   return 1;
 }
 
@@ -61,7 +54,7 @@ static int finalize(lua_State *L) {
 
 void xpu_open_timing(lua_State *L) {
   static const luaL_Reg functions[] = {{"now", now},
-                                       {"is_terminal", is_terminal},
+
                                        {"start_recording", start_recording},
                                        {"stop_recording", stop_recording},
                                        {NULL, NULL}};

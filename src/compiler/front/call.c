@@ -108,6 +108,10 @@ static values call_function(evaluator *e, bc_function *function, value closure, 
 }
 
 static values call_other(evaluator *e, value callee, values arguments, int wanted) {
+  if (pe_host(callee, XPU_IS_C_FUNCTION) && callee.name && strncmp(callee.name, "xpu.", 4) == 0)
+    pe_refuse(
+        e, "a kernel cannot call '%s': make arrays and launch outside kernels, and use local tables inside",
+        callee.name);
   if (pe_host(callee, XPU_IS_C_FUNCTION) || pe_host(callee, XPU_IS_OTHER))
     pe_refuse(e,
               "a kernel cannot call '%s', which is not written in Lua; call it before the launch, or wrap C "
