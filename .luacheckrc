@@ -1,4 +1,6 @@
 std = "lua54"
 max_line_length = 120
-include_files = { "lua/**/*.lua", "tests/**/*.lua", "examples/*.lua", "rockspec/*", ".busted", ".luacheckrc" }
+include_files = { "lua/**/*.lua", "lua/bin/*", "tests/**/*.lua", "examples/*.lua", "rockspec/*", ".busted",
+  ".luacheckrc" }
+files["lua/xpu/definitions/"] = { unused = false, unused_args = false }
 files["tests/**/*_spec.lua"] = { std = "+busted" }

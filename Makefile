@@ -1,9 +1,10 @@
-# make            build the module, as build/xpu/core.so
+# make            build the module, as build/xpu/core.so, and the command, as build/bin/xpu
 # make demo       install what is missing, build, and run a first example
 # make test       the same for the specs; SPEC=file and ON=names narrow them (see tests/run.lua)
 # make bench      compare with OpenMP C, and time a GPU if there is one; ARGS goes to the CPU part
 # make bench-library   compare array maths, sorting and matmul with NumPy and OpenBLAS
 # make install    under DESTDIR and PREFIX
+# make reference  write docs/reference.md from lua/xpu/definitions/
 # make bundle     a folder that does all this on a machine with no Lua and no network
 # make lint, make format, make clean
 
@@ -16,6 +17,7 @@ LUA_INCDIR ?= /usr/include/lua5.4
 LUA_LANGUAGE_SERVER ?= lua-language-server
 SETUP ?= sh tests/setup.sh
 PREFIX ?= /usr/local
+INST_BINDIR ?= $(PREFIX)/bin
 INST_LUADIR ?= $(PREFIX)/share/lua/5.4
 INST_LIBDIR ?= $(PREFIX)/lib/lua/5.4
 
@@ -36,16 +38,27 @@ export LUA_PATH := $(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;./?.lua;$(or $(L
 export LUA_CPATH := $(CURDIR)/build/?.so;$(or $(LUA_CPATH_5_4),$(LUA_CPATH),;)
 unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
-.PHONY: all demo test specs bench bench-library install bundle lint lint-format lint-c lint-lua lint-types format clean
+.PHONY: all demo test specs bench bench-library install install-modules reference bundle
+.PHONY: lint lint-format lint-c lint-lua lint-types format clean
 .DELETE_ON_ERROR:
 
-all: build/xpu/core.so
+all: build/xpu/core.so build/bin/xpu
 
 -include tests/standin/standin.mk
 
 build/xpu/core.so: $(OBJECTS) src/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(XPU_LDFLAGS) $(LDFLAGS) -o $@ $(OBJECTS) -lm -ldl
+
+# Prints the command's script with this Lua, and the folders of the Lua files and of the module first on the paths.
+command = { echo '\#!/usr/bin/env $(LUA)'; \
+  printf 'package.%s = [[%s;]] .. package.%s\n' path "$(1)/?.lua" path cpath "$(2)/?.so" cpath; \
+  tail -n +2 lua/bin/xpu; }
+
+build/bin/xpu: lua/bin/xpu Makefile
+	@mkdir -p $(@D)
+	@$(call command,$(CURDIR)/lua,$(CURDIR)/build) > $@
+	@chmod 755 $@
 
 build/%.o: %.c | $(PRELUDES)
 	@mkdir -p $(@D)
@@ -86,9 +99,17 @@ bench-library:
 	@$(SUBMAKE) all
 	"$(LUA)" tests/bench/library.lua $(ARGS)
 
-install: all
+install: install-modules
+	$(call command,$(INST_LUADIR),$(INST_LIBDIR)) | install -D -m 755 /dev/stdin "$(DESTDIR)$(INST_BINDIR)/xpu"
+
+# LuaRocks wraps the command itself.
+install-modules: all
 	install -D -m 755 build/xpu/core.so "$(DESTDIR)$(INST_LIBDIR)/xpu/core.so"
 	for file in $(MODULES); do install -D -m 644 lua/$$file "$(DESTDIR)$(INST_LUADIR)/$$file" || exit; done
+
+reference: all
+	"$(LUA)" tests/reference.lua > build/reference.md
+	mv build/reference.md docs/reference.md
 
 bundle:
 	@$(SETUP) build test

@@ -4,7 +4,7 @@ local core = require("xpu.core")
 core.set_library((debug.getinfo(1, "S").source:gsub("%.lua$", "")))
 
 ---@class xpu
-local xpu = {}
+local xpu = { version = "0.1.0" }
 
 for name, value in pairs(core) do
   xpu[name] = value
@@ -16,6 +16,7 @@ xpu.intrinsics, xpu.result_types, xpu.set_library = nil, nil, nil
 local parts = {
   complex = { module = "xpu.complex" },
   dual = { module = "xpu.dual" },
+  help = { module = "xpu.manual.help" },
   native = { module = "xpu.native" },
   normal = { module = "xpu.random", field = "normal" },
   profile = { module = "xpu.profile" },
@@ -31,5 +32,9 @@ return setmetatable(xpu, {
     if part.field then value = value[part.field] end
     xpu[name] = value
     return value
+  end,
+  __pairs = function()
+    for name in pairs(parts) do local _ = xpu[name] end
+    return next, xpu
   end,
 })

@@ -20,6 +20,8 @@ dependencies = { "lua >= 5.4, < 5.5" }
 build = {
   type = "make",
   variables = { CFLAGS = "$(CFLAGS)", LUA_INCDIR = "$(LUA_INCDIR)" },
+  install_target = "install-modules",
+  install = { bin = { xpu = "lua/bin/xpu" } },
   install_variables = { INST_LUADIR = "$(LUADIR)", INST_LIBDIR = "$(LIBDIR)" },
-  copy_directories = { "examples" },
+  copy_directories = { "docs", "examples" },
 }

@@ -6,14 +6,6 @@ local abs, atan, cos, exp, log, sin, sqrt = math.abs, math.atan, math.cos, math.
 local copysign, cosh, hypot, sinh = core.math.copysign, core.math.cosh, core.math.hypot, core.math.sinh
 
 ---@class xpu.Complex
----@field re number
----@field im number
----@operator add(xpu.Complex|number): xpu.Complex
----@operator sub(xpu.Complex|number): xpu.Complex
----@operator mul(xpu.Complex|number): xpu.Complex
----@operator div(xpu.Complex|number): xpu.Complex
----@operator pow(xpu.Complex|number): xpu.Complex
----@operator unm: xpu.Complex
 local Complex = {}
 
 local c128
@@ -141,9 +133,6 @@ function Complex:cos() return new(cos(self.re) * cosh(self.im), -sin(self.re) * 
 
 c128 = core.intrinsics.complex(Complex)
 
---- `xpu.complex(re, im)` makes a complex number; `im` is 0 by default.
----@class xpu.complex
----@overload fun(re: number, im?: number): xpu.Complex
 local complex = { i = new(0.0, 1.0) }
 
 ---@param modulus number

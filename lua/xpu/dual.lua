@@ -4,14 +4,6 @@
 local special = require("xpu.core").math
 
 ---@class xpu.Dual
----@field value number
----@field slope number
----@operator add(xpu.Dual|number): xpu.Dual
----@operator sub(xpu.Dual|number): xpu.Dual
----@operator mul(xpu.Dual|number): xpu.Dual
----@operator div(xpu.Dual|number): xpu.Dual
----@operator pow(xpu.Dual|number): xpu.Dual
----@operator unm: xpu.Dual
 local Dual = {}
 Dual.__index = Dual
 

@@ -5,19 +5,7 @@ local intrinsics = core.intrinsics
 -- The layout of an xpu_profile_span.
 local SPAN <const> = "iii8i8"
 
----@class xpu.ProfileRow
----@field name string
----@field device string
----@field launches integer or copies
----@field compile_time number in seconds, as are all times
----@field time number
----@field bytes integer
----@field bandwidth number in bytes a second
-
 ---@class xpu.Profile
----@field kernels xpu.ProfileRow[] the slowest first
----@field copies xpu.ProfileRow[]
----@field time number from start to stop
 ---@field package raw { rows: table[], spans: string, start: integer, lost: integer }
 local Report = {}
 Report.__index = Report

@@ -6,8 +6,6 @@ local WIDTH <const>, INTERVAL <const> = 30, 0.1
 local DELAY <const> = 0.5
 
 ---@class xpu.Progress
----@field total number
----@field done number
 ---@field private label string
 ---@field private started number
 ---@field private due number when to draw next

@@ -3,16 +3,6 @@
 -- Operators work component by component and give new vectors; a scalar on either side is repeated.
 
 ---@class xpu.Vec
----@field [integer] number
----@field x number
----@field y number
----@field z number
----@field w number
----@operator add(xpu.Vec|number): xpu.Vec
----@operator sub(xpu.Vec|number): xpu.Vec
----@operator mul(xpu.Vec|number): xpu.Vec
----@operator div(xpu.Vec|number): xpu.Vec
----@operator unm: xpu.Vec
 local Vec = {}
 
 local meta = {}

@@ -32,7 +32,6 @@ end
 ---@return function
 function loops.compile(name, source) return assert(load(source, FOLDER .. name, "t", {}))() end
 
----@alias xpu.Array any
 ---@alias xpu.Loop table<string, function> a kernel for each signature
 
 ---@param name string a word that labels its kernels

@@ -157,7 +157,7 @@ function sort.sort(keys, values)
   end
   loops.copy(given.values, result.values)
   release(result)
-  return keys, values
+  return keys, values --[[@as xpu.Array]]
 end
 
 --- The indices of the keys in sorted order.

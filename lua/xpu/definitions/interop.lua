@@ -1,0 +1,48 @@
+-- C and vendor code
+-- See language.md for C functions, and interop.md.
+---@meta _
+
+---@class xpu
+local xpu = {}
+
+--- A C function that kernels can call on any device, and the host too. xpu checks neither bounds nor races behind
+--- a pointer.
+---
+--- ```lua
+--- local twice = xpu.cfunction({
+---   name = "twice", args = { "f64" }, returns = "f64", source = "double twice(double x) { return 2 * x; }",
+--- })
+--- assert(xpu.parallel_reduce(3, function(i) return twice(i) end) == 12)
+--- ```
+---@param description xpu.CFunctionOptions
+---@return fun(...: any): any
+function xpu.cfunction(description) end
+
+--- A hand-written GPU kernel. Launch it as `kernel({ grid =, block =, shared =, queue =, device = }, ...)`, where
+--- `grid` and `block` are numbers or lists of up to three, and `shared` is in bytes.
+---@param description xpu.NativeKernelOptions
+---@return xpu.Native
+function xpu.native(description) end
+
+--- An array over memory that another library owns, and that xpu never frees. After the pointer come the arguments of
+--- `xpu.zeros`. The option `owner` names a value to keep alive for as long as the array is.
+---@param pointer lightuserdata
+---@param ... xpu.Extent|xpu.ElementType|table
+---@return xpu.Array
+function xpu.wrap(pointer, ...) end
+
+--- What `xpu.cfunction` takes.
+---@class xpu.CFunctionOptions
+---@field name string # Of the function, in C.
+---@field source? string # Its definition.
+---@field args? any[] # Element types, "f64*" for a pointer to numbers, or `{ Body }` for one to structs.
+---@field returns? xpu.ElementType # By default it returns nothing.
+---@field include? string[] # Headers, on the CPU only.
+---@field link? string[] # Libraries, on the CPU only.
+
+--- What `xpu.native` takes.
+---@class xpu.NativeKernelOptions
+---@field name string # Of the `__global__` function.
+---@field args? any[] # As for `xpu.cfunction`.
+---@field cuda? string # The source for NVIDIA's GPUs.
+---@field hip? string # The source for AMD's GPUs.

@@ -1,0 +1,134 @@
+-- Functions and value types
+-- These work in kernels and on the host alike.
+---@meta _
+
+---@class xpu
+local xpu = {}
+
+--- The functions of C that `math` lacks.
+---@class xpu.math
+---@field erf fun(x: number): number # The error function.
+---@field erfc fun(x: number): number # `1 - erf(x)`, accurate for large `x`.
+---@field gamma fun(x: number): number # The gamma function.
+---@field lgamma fun(x: number): number # The logarithm of the magnitude of `gamma(x)`.
+---@field sinh fun(x: number): number # The hyperbolic sine.
+---@field cosh fun(x: number): number # The hyperbolic cosine.
+---@field tanh fun(x: number): number # The hyperbolic tangent.
+---@field asinh fun(x: number): number # The inverse of `sinh`.
+---@field acosh fun(x: number): number # The inverse of `cosh`.
+---@field atanh fun(x: number): number # The inverse of `tanh`.
+---@field exp2 fun(x: number): number # `2 ^ x`.
+---@field expm1 fun(x: number): number # `exp(x) - 1`, accurate near 0.
+---@field log1p fun(x: number): number # `log(1 + x)`, accurate near 0.
+---@field log2 fun(x: number): number # The logarithm to base 2.
+---@field log10 fun(x: number): number # The logarithm to base 10.
+---@field cbrt fun(x: number): number # The cube root.
+---@field hypot fun(x: number, y: number): number # `sqrt(x^2 + y^2)`, free of overflow.
+---@field copysign fun(x: number, y: number): number # The magnitude of `x` with the sign of `y`.
+---@field fma fun(x: number, y: number, z: number): number # `x * y + z`, rounded once.
+xpu.math = {}
+
+--- `xpu.complex(re, im)` makes a complex number; `im` is 0 by default.
+---
+--- ```lua
+--- assert((xpu.complex(3, 4) * xpu.complex.i):abs() == 5)
+--- ```
+---@class xpu.complex
+---@field i xpu.Complex # The imaginary unit.
+---@field polar fun(modulus: number, angle: number): xpu.Complex # The number with that modulus and angle.
+---@overload fun(re: number, im?: number): xpu.Complex
+xpu.complex = {}
+
+--- A small vector of the given components.
+---
+--- ```lua
+--- assert((2 * xpu.vec(1, 2, 2)):norm() == 6)
+--- ```
+---@param ... any
+---@return xpu.Vec
+function xpu.vec(...) end
+
+--- A dual number, which carries a derivative through a calculation.
+---
+--- ```lua
+--- local x = xpu.dual(3, 1)
+--- assert((x * x).slope == 6)
+--- ```
+---@param value number
+---@param slope? number # 0 by default.
+---@return xpu.Dual
+function xpu.dual(value, slope) end
+
+--- An immutable complex number, as in arrays of "c128" and "c64". Either operand of `+ - * / ^` may be real.
+---@class xpu.Complex
+---@field re number # The real part.
+---@field im number # The imaginary part.
+---@field abs fun(self: xpu.Complex): number # The modulus.
+---@field abs2 fun(self: xpu.Complex): number # The square of the modulus.
+---@field arg fun(self: xpu.Complex): number # The angle, from -pi to pi.
+---@field polar fun(self: xpu.Complex): number, number # The modulus and the angle.
+---@field conj fun(self: xpu.Complex): xpu.Complex # The conjugate.
+---@field exp fun(self: xpu.Complex): xpu.Complex # The exponential.
+---@field log fun(self: xpu.Complex): xpu.Complex # The principal logarithm.
+---@field sqrt fun(self: xpu.Complex): xpu.Complex # The root whose real part is not negative.
+---@field sin fun(self: xpu.Complex): xpu.Complex # The sine.
+---@field cos fun(self: xpu.Complex): xpu.Complex # The cosine.
+---@operator add(xpu.Complex|number): xpu.Complex
+---@operator sub(xpu.Complex|number): xpu.Complex
+---@operator mul(xpu.Complex|number): xpu.Complex
+---@operator div(xpu.Complex|number): xpu.Complex
+---@operator pow(xpu.Complex|number): xpu.Complex
+---@operator unm: xpu.Complex
+
+--- A list of components, indexed as `v[k]`. Operators work on each, and repeat a number on either side.
+---@class xpu.Vec
+---@field [integer] any
+---@field x number # The first component.
+---@field y number # The second component.
+---@field z number # The third component.
+---@field w number # The fourth component.
+---@field dot fun(self: xpu.Vec, other: xpu.Vec): number # The scalar product.
+---@field cross fun(self: xpu.Vec, other: xpu.Vec): xpu.Vec # The cross product, in three dimensions.
+---@field norm fun(self: xpu.Vec): number # The length.
+---@field norm2 fun(self: xpu.Vec): number # The square of the length.
+---@field unit fun(self: xpu.Vec): xpu.Vec # The vector of length 1 in the same direction.
+---@field sum fun(self: xpu.Vec): number # The sum of the components.
+---@field map fun(self: xpu.Vec, f: function): xpu.Vec # The vector of `f(component)`.
+---@field clone fun(self: xpu.Vec): xpu.Vec # A copy.
+---@field unpack fun(self: xpu.Vec): ...: number # The components, as separate values.
+---@operator add(xpu.Vec|number): xpu.Vec
+---@operator sub(xpu.Vec|number): xpu.Vec
+---@operator mul(xpu.Vec|number): xpu.Vec
+---@operator div(xpu.Vec|number): xpu.Vec
+---@operator idiv(xpu.Vec|number): xpu.Vec
+---@operator mod(xpu.Vec|number): xpu.Vec
+---@operator pow(xpu.Vec|number): xpu.Vec
+---@operator unm: xpu.Vec
+
+--- A value with its derivative. Either operand of `+ - * / ^` may be a number; `<` and `<=` compare the values.
+---@class xpu.Dual
+---@field value number # The value itself.
+---@field slope number # Its derivative.
+---@field abs fun(self: xpu.Dual): xpu.Dual # As `math.abs`.
+---@field sqrt fun(self: xpu.Dual): xpu.Dual # As `math.sqrt`.
+---@field cbrt fun(self: xpu.Dual): xpu.Dual # As `xpu.math.cbrt`.
+---@field exp fun(self: xpu.Dual): xpu.Dual # As `math.exp`.
+---@field expm1 fun(self: xpu.Dual): xpu.Dual # As `xpu.math.expm1`.
+---@field log fun(self: xpu.Dual): xpu.Dual # As `math.log`.
+---@field log1p fun(self: xpu.Dual): xpu.Dual # As `xpu.math.log1p`.
+---@field sin fun(self: xpu.Dual): xpu.Dual # As `math.sin`.
+---@field cos fun(self: xpu.Dual): xpu.Dual # As `math.cos`.
+---@field tan fun(self: xpu.Dual): xpu.Dual # As `math.tan`.
+---@field asin fun(self: xpu.Dual): xpu.Dual # As `math.asin`.
+---@field acos fun(self: xpu.Dual): xpu.Dual # As `math.acos`.
+---@field atan fun(self: xpu.Dual): xpu.Dual # As `math.atan`.
+---@field sinh fun(self: xpu.Dual): xpu.Dual # As `xpu.math.sinh`.
+---@field cosh fun(self: xpu.Dual): xpu.Dual # As `xpu.math.cosh`.
+---@field tanh fun(self: xpu.Dual): xpu.Dual # As `xpu.math.tanh`.
+---@field erf fun(self: xpu.Dual): xpu.Dual # As `xpu.math.erf`.
+---@operator add(xpu.Dual|number): xpu.Dual
+---@operator sub(xpu.Dual|number): xpu.Dual
+---@operator mul(xpu.Dual|number): xpu.Dual
+---@operator div(xpu.Dual|number): xpu.Dual
+---@operator pow(xpu.Dual|number): xpu.Dual
+---@operator unm: xpu.Dual
