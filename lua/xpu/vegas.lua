@@ -142,6 +142,8 @@ end
 local function vegas(f, region, options)
   local run = start(f, region, options)
   options = run.options
+  local bar <close> = not options.progress and run.group.rank == 0 and xpu.progress(0, "vegas") or nil
+  if bar then function options.progress(done, planned) bar:set(done, planned) end end
   local calls, estimates, spent, previous = options.calls // 2 * 2, {}, 0, nil
   local next_review = options.has_goal and math.min(2, options.iterations) or options.iterations
   run.planned = (options.warmup + next_review) * calls

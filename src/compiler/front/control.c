@@ -8,6 +8,7 @@ enum {
   PLAIN_PASSES = 4,       /* before a loop's tables are separated */
   MAX_PASSES = 64,        /* before a loop's types count as never settling */
   MAX_SMALL_COPIES = 128, /* of any code, by unrolling that is not needed but only faster */
+  MAX_SMALL_SIZE = 12000, /* of such copies together, since C compilers are slow on long functions */
   MAX_OPEN_EXITS = 64,
   MAX_STEPS = 20000000,
   MAX_SIZE = 1000000,
@@ -155,29 +156,34 @@ static double count_passes(evaluator *e, const bc_node *header, const pe_loop *l
 }
 
 /* How many copies of its body unrolling the loop makes, as far as is known; 0 if it stays a loop. */
-static int unrolled_copies(evaluator *e, const bc_node *header, const pe_loop *loop) {
+static int unrolled_copies(evaluator *e, const bc_node *header, const pe_loop *loop, bool *is_needed) {
   const bc_instruction *first = &e->now.frame->function->code[header->first];
   pe_unrolling unrolling = loop->unrolling;
   int keys = !header->heads_for && first->op == OP_TFORCALL
                  ? pe_fixed_passes(e, pe_register(e, first->a), pe_register(e, first->a + 1), &unrolling)
                  : -1;
-  bool needed = unrolling == PE_UNROLL;
+  bool needed = *is_needed = unrolling == PE_UNROLL;
   double passes = header->heads_for && unrolling ? count_passes(e, header, loop)
                   : keys >= 0                    ? keys
                   : needed                       ? 2
                                                  : (double)INT64_MAX;
   if (needed && !(passes <= PE_MAX_UNROLL)) refuse_unrolling(e, loop);
-  return needed || (passes <= PE_SMALL_UNROLL && passes * e->now.unrolled <= MAX_SMALL_COPIES)
+  return needed || (!loop->too_long && passes <= PE_SMALL_UNROLL &&
+                    passes * e->now.unrolled <= MAX_SMALL_COPIES)
              ? (passes < 1 ? 1 : (int)passes)
              : 0;
 }
 
-static void unroll(evaluator *e, const bc_node *header, const pe_loop *loop, int copies) {
-  int around = e->now.unrolled;
+static void unroll(evaluator *e, const bc_node *header, pe_loop *loop, int copies, bool needed) {
+  int around = e->now.unrolled, size = pe_size(e);
   e->now.unrolled = around > MAX_SMALL_COPIES ? around : around * copies;
   for (int pass = 0; !e->now.dead; pass++) {
     if (pass > PE_MAX_UNROLL) refuse_unrolling(e, loop);
     run_pass(e, header);
+    if (!needed && copies > 1 && pass == 0 && (int64_t)(pe_size(e) - size) * copies > MAX_SMALL_SIZE) {
+      loop->too_long = true;
+      longjmp(e->now.loop->again, 1);
+    }
   }
   e->now.unrolled = around;
 }
@@ -265,9 +271,10 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   return_to(e, start);
   pe_locate(e, header->first);
   active->heeded = active->loop->unrolling;
-  int copies = unrolled_copies(e, header, active->loop);
+  bool needed;
+  int copies = unrolled_copies(e, header, active->loop, &needed);
   if (copies)
-    unroll(e, header, active->loop, copies);
+    unroll(e, header, active->loop, copies, needed);
   else
     iterate(e, header, active->loop);
   e->now.loop = active->outer;

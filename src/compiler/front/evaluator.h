@@ -145,6 +145,7 @@ typedef struct pe_loop {
   uint64_t path;
   ir_inst *inst; /* its latest form */
   pe_unrolling unrolling;
+  bool too_long;      /* to unroll only for speed */
   bool separates;     /* its tables: see aliases.c */
   const char *reason; /* what to say if unrolling fails */
 } pe_loop;
