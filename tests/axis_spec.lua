@@ -64,6 +64,8 @@ describe("reductions of a whole array", function()
     local ghosts = xpu.zeros(range(0, 2), range(-1, 1))
     ghosts[0][1], ghosts[2][0] = -4, -4
     assert.same({ 0, 1 }, { ghosts:argmin() })
+    assert.same({ 0, 2 }, { ghosts:transpose():argmin() })
+    assert.equal(-8, ghosts:transpose():sum())
     assert.equal(1, ghosts[0]:argmin())
     local columns = ghosts:argmin(1)
     assert.same({ 0, 2, 0 }, { columns[-1], columns[0], columns[1] })

@@ -16,6 +16,8 @@ describe("operators of arrays", function()
       assert.same(samples.tabulate({ 4 }, function(i) return operator(x[i], y[i]) end),
         operator(array(x, "i64"), array(y, "i64")):totable(), symbol)
     end
+    assert_array("f64", { 2.0 ^ 80, 9 }, array({ 1 << 40, -3 }, "i64") ^ 2)
+    samples.assert_close({ 2.0 ^ 20, 2 }, array({ 1 << 40, 4 }, "i64") ^ 0.5)
     samples.assert_close({ 0.25, 8 }, 2 ^ array({ -2, 3 }))
     assert_array("f64", { -1.5, 2 }, -array({ 1.5, -2 }))
     assert_array("u8", { 255, 55 }, ~array({ 0, 200 }, "u8"))

@@ -30,7 +30,7 @@ end
 describe("xpu.sort", function()
   it("is stable, with NaN last and equal zeros, at any length", function()
     local special = { 0.0, 0 / 0, -0.0, math.huge, -(0 / 0), -math.huge, 2.0 ^ -1074, -1e308, 0.1 }
-    for _, length in ipairs({ 0, 1, 40, 300 }) do
+    for _, length in ipairs({ 0, 1, 40, 600 }) do
       local numbers = samples.numbers(length, 20)
       local list = tabulate({ length }, function(k) return special[numbers[k]] or numbers[k] / 3 end)
       assert_sorts(array(list))
@@ -39,11 +39,11 @@ describe("xpu.sort", function()
   end)
 
   it("sorts integers over their whole range, and in several chunks", function()
-    local list = samples.numbers(300, 1000)
+    local list = samples.numbers(600, 1000)
     list[7], list[70], list[170] = math.maxinteger, math.mininteger, -1
     assert_sorts(array(list, "i64"))
     assert_sorts(array(samples.numbers(9001, 200), "i64"))
-    assert_sorts(xpu.full(7, 300, "i64"))
+    assert_sorts(xpu.full(7, 600, "i64"))
   end)
 
   it("sorts a long vector #compiled", function()
@@ -78,7 +78,7 @@ end)
 
 describe("xpu.argsort", function()
   it("gives indices within the bounds, and leaves the keys", function()
-    for _, length in ipairs({ 5, 300 }) do
+    for _, length in ipairs({ 5, 600 }) do
       local list = samples.numbers(length, 9)
       local keys, order = xpu.zeros(range(0, length - 1), "i16"):copy_from(list), stable_order(list)
       assert.same(tabulate({ length }, function(k) return order[k] - 1 end), xpu.argsort(keys):totable())

@@ -5,6 +5,8 @@
  * it is only read, and never reaches the user. */
 #include "lua/library.h"
 
+#include <stdlib.h>
+
 enum { MOST_OPERANDS = 64 };
 enum { OPERATION = 1, RESULT, FIRST_OPERAND };
 
@@ -90,9 +92,24 @@ static bool continues_loop(const alignment *all, int back) {
   return true;
 }
 
-static void find_loop(alignment *all) {
+/* Lists the dimensions from the innermost loop outwards: in row-major order, or by the strides of `guide`. */
+static void order_dimensions(int rank, const xpu_array *guide, int *order) {
+  for (int back = 0; back < rank; back++) {
+    int at = back;
+    for (; guide && at > 0 && llabs(stride_at(guide, order[at - 1])) > llabs(stride_at(guide, back)); at--)
+      order[at] = order[at - 1];
+    order[at] = back;
+  }
+}
+
+static void find_loop(alignment *all, bool in_any_order) {
+  const xpu_array *guide = NULL;
+  for (int k = 1; in_any_order && !guide; k++) guide = all->arrays[k];
+  int order[XPU_MAX_RANK];
+  order_dimensions(all->shape.rank, guide, order);
   all->rank = 0;
-  for (int back = 0; back < all->shape.rank; back++) {
+  for (int k = 0; k < all->shape.rank; k++) {
+    int back = order[k];
     xpu_int extent = dim_at(&all->shape, back).extent;
     if (extent == 1) continue;
     if (!continues_loop(all, back)) {
@@ -143,13 +160,13 @@ static void align_below(lua_State *L, int others) {
   all.arrays[0] = NULL;
   if (xpu_to_array(L, RESULT)) {
     take_given_result(L, &all);
-  } else if (!lua_isnil(L, RESULT)) {
+  } else if (lua_toboolean(L, RESULT)) {
     all.shape.type = xpu_check_type(L, RESULT);
     all.arrays[0] = xpu_new_array(L, &all.shape);
     lua_replace(L, RESULT);
   }
   lua_copy(L, RESULT, OPERATION);
-  find_loop(&all);
+  find_loop(&all, lua_isnil(L, RESULT));
   char signature[2 + MOST_OPERANDS];
   signature[0] = (char)('0' + all.rank);
   for (int k = 0; k < all.count; k++) signature[1 + k] = (char)(all.arrays[k] ? take_view(L, &all, k) : 's');
@@ -158,10 +175,11 @@ static void align_below(lua_State *L, int others) {
   lua_rotate(L, RESULT, 2);
 }
 
-/* align(operation, result, ...): broadcasts the arrays among the operands. `result` is nil, an array, or the
- * type of a new one. Returns the result, a signature, the loop's range, and views of the result and the
- * operands. The signature is the loop's rank and then a letter for each of those: 'a' for an array that takes
- * all indices, 'c' for a column, which does not take the last, and 's' for a scalar. */
+/* align(operation, result, ...): broadcasts the arrays among the operands. `result` is an array, the type of
+ * a new one, or false for none; nil also lets the loop follow memory and not row-major order. Returns the
+ * result, a signature, the loop's range, and views of the result and the operands. The signature is the
+ * loop's rank and then a letter for each of those: 'a' for an array that takes all indices, 'c' for a column,
+ * which does not take the last, and 's' for a scalar. */
 static int align(lua_State *L) {
   align_below(L, 0);
   return lua_gettop(L);

@@ -139,6 +139,9 @@ local function define(operator, left, right)
   local expression = apply(operator, as_number(left, "$1"), as_number(right, "$2"))
   if operator == OPERATORS.bnot and not kinds[element].signed then
     expression = ("%s & %d"):format(expression, (1 << kinds[element].digits) - 1)
+  elseif operator == OPERATORS.pow and kinds[right].scalar and kinds[element].level == FLOAT then
+    -- Lua squares by multiplying too. With a constant exponent, the compiler can see that.
+    expression = ("$2 == 2 and %s ^ 2 or %s"):format(as_number(left, "$1"), expression)
   end
   return element, expression
 end

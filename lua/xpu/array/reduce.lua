@@ -232,7 +232,7 @@ for _, op in ipairs({ "min", "max" }) do
     local element
     element, axis = check_extremum(arg_op, a, axis)
     if not axis then
-      return operands.indices(a, locate(op_loc, operands.align(arg_op, nil, as_numbers(a, element))))
+      return operands.indices(a, locate(op_loc, operands.align(arg_op, false, as_numbers(a, element))))
     end
     local _, best = extremum_along(a, axis, element, op)
     return (along(a, axis, "i64", { op = "min", partial = "i64", term = position_if_equal, others = best,

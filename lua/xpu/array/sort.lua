@@ -10,10 +10,11 @@ local empty, min = operands.empty, math.min
 
 local sort = {}
 
-local SHORT = 256
+local SHORT = 512
 -- A wider digit saves passes, but pays only where a chunk is long and its counters stay in the cache.
 local NARROW_DIGIT, WIDE_DIGIT, LEAST_FOR_WIDE_DIGITS = 8, 11, 1 << 16
-local MOST_HOST_CHUNKS = 256
+-- The host wants enough chunks to fill its lanes, and no more than its threads can use.
+local LEAST_HOST_CHUNKS, MOST_HOST_CHUNKS = 8, 256
 
 local function float_order(magnitude_bits, infinity)
   return function(bits)
@@ -95,8 +96,9 @@ local function sort_by_digits(given, order, length)
   local on_host = loops.is_on_host(given.keys)
   local width = on_host and length >= LEAST_FOR_WIDE_DIGITS and WIDE_DIGIT or NARROW_DIGIT
   local radix = 1 << width
-  local chunk_length = on_host and math.max(16 * radix, length // MOST_HOST_CHUNKS + 1) or 4 * radix
-  local chunks = (length + chunk_length - 1) // chunk_length
+  local chunks = on_host and min(LEAST_HOST_CHUNKS * (length // (128 * radix) + 1), MOST_HOST_CHUNKS)
+    or length // (4 * radix) + 1
+  local chunk_length = (length - 1) // chunks + 1
   local pass = { order = order, least = least, shift = 0, radix = radix, chunk_length = chunk_length }
   local range = { chunks, unchecked = true }
   local counts <close> = empty(given.keys, "i64", chunks, radix)
