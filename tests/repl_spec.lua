@@ -77,6 +77,7 @@ describe("the REPL on a pipe #once", function()
   it("gives help on names and on variables", function()
     support.matches(piped("?zeros", "local a = xpu.ones(1)", "a.sum?", "?a", "exit", "error()"),
       "^xpu.zeros%(", "\nArray:sum%(axis%)\n", "\nArray\n.*cumsum[^\n]*\n[^\n]*\n$")
+    gives("f is a function, defined at stdin:1\nt is a table: {1}\n", "function f() end t = { 1 }", "?f", "t?")
   end)
 
   it("shows tables and matrices, abridged", function()
@@ -156,6 +157,18 @@ describe("the REPL on a terminal", function()
     assert.equal("3", enter(terminal, "b"))
   end)
 
+  it("reads plain lines where there is no readline #once", function()
+    local hide = "require('xpu.core').intrinsics.terminal.load_readline = function() end"
+    local terminal <close> = open_terminal({ XPU, "-e", hide, "-i" })
+    terminal:expect("install GNU readline.-" .. PROMPT)
+    assert.equal("3", enter(terminal, "local a = 3; a"))
+    require("system").sleep(0.1)
+    terminal:press("dropped" .. CTRL_C)
+    terminal:expect(PROMPT)
+    assert.equal("3", enter(terminal, "a"))
+    assert.equal(0, terminal:finish())
+  end)
+
   it("declares readline as its headers do #once", function()
     if not require("lfs").attributes("/usr/include/readline/readline.h") then
       assert.is_nil(os.getenv("CI"))
@@ -174,6 +187,7 @@ describe("stock Lua #once", function()
       { "a.shape, a.bounds, xpu.devices()", "{1000000}\t{xpu.range%(1, 1000000%)}\t{.*cpu, .*lua}" },
       { "xpu.struct({ { x = 'f64' } })(2), xpu.complex(1, 2)", "{x = 2.0}\t1.0%+2.0i" },
       { "xpu.stats()", "launches = 1" },
+      { "xpu.inspect(3, function(i) a[i] = 0 end)", "notes = %[%[\n.*owned.*source = .* bytes%)" },
       { "xpu.help(xpu.dot)", "xpu.dot%(x, y%)" },
     }) do
       terminal:expect("> $")

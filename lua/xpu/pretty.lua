@@ -9,6 +9,7 @@ local LIST_END <const> = 10 -- elements at each end of a long list
 local FIELDS <const> = 80
 local MATRIX_END <const> = 4 -- rows and columns at each end of a large matrix
 local STRING_BYTES <const> = 60 -- of a string inside a table
+local PASSAGE_BYTES <const> = 2000 -- of a field of the outermost table that has several lines
 
 --- The positions from 1 to `count`, with `false` in place of the middle ones if there are many.
 ---@return (integer|false)[]
@@ -25,6 +26,10 @@ local function quoted(text)
   local start = ("%q"):format(text:sub(1, STRING_BYTES)):gsub("\\\n", "\\n")
   if not utf8.len(start) then start = start:gsub("[\128-\255]", function(byte) return "\\" .. byte:byte() end) end
   return #text > STRING_BYTES and ("%s... (%d bytes)"):format(start, #text) or start
+end
+
+local function is_passage(value)
+  return type(value) == "string" and #value <= PASSAGE_BYTES and value:find("\n.") and not value:find("[^\n -~]")
 end
 
 local function key_order(a, b)
@@ -78,7 +83,9 @@ function contents(value, walk, depth)
   for k = 1, math.min(#keys, FIELDS) do
     local key = keys[k]
     local label = type(key) == "string" and key:match("^[%a_][%w_]*$") or "[" .. member(key, walk, DEPTH) .. "]"
-    table.insert(items, label .. " = " .. member(value[key], walk, depth + 1))
+    local field = value[key]
+    local shown = depth == 0 and is_passage(field) and "[[\n" .. field .. "]]" or member(field, walk, depth + 1)
+    table.insert(items, label .. " = " .. shown)
   end
   if #keys > FIELDS then table.insert(items, ("... %d more"):format(#keys - FIELDS)) end
   walk.open[value] = nil

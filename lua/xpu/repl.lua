@@ -44,6 +44,19 @@ function Session:runner(statements, name, first_line)
   end
 end
 
+--- Help on a name. A variable stands for its value, and one that holds nothing of xpu's is described.
+function Session:explain(topic)
+  local variable, member = topic:match("^([%w_]*)[.:]?(.*)")
+  local value = self.scope:get(variable)
+  local name = manual.name_of(value)
+  if name then return xpu.help(member == "" and name or name .. "." .. member) end
+  if value == nil or member ~= "" or manual.topics["xpu." .. variable] then return xpu.help(topic) end
+  local source = type(value) == "function" and debug.getinfo(value, "S")
+  if not source then return print(("%s is a %s: %s"):format(variable, type(value), pretty.value(value))) end
+  print(("%s is a function, defined %s"):format(variable,
+    source.what == "C" and "in C" or ("at %s:%d"):format(source.short_src, source.linedefined)))
+end
+
 --- The action for `?name`, `name?`, `help` or `exit`, if the text is one of those.
 function Session:shorthand(text)
   local word = text:match("^%s*(%a+)%s*$") or text:match("^%s*(%a+)%(%)%s*$")
@@ -52,11 +65,7 @@ function Session:shorthand(text)
   if word == "help" or text:find("^%s*%?%s*$") then return xpu.help end
   local topic = text:match("^%s*%?%s*([%w_.:]+)%s*$") or text:match("^%s*([%w_.:]+)%?%s*$")
   if not topic then return nil end
-  return function()
-    local variable, member = topic:match("^([%w_]+)[.:]?(.*)")
-    local name = variable and manual.name_of(self.scope:get(variable))
-    xpu.help(name and (member == "" and name or name .. "." .. member) or topic)
-  end
+  return function() self:explain(topic) end
 end
 
 --- What to do for an entry, or nil if it needs more lines and there may be some.

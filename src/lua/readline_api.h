@@ -9,10 +9,11 @@
   X(readline, char *(const char *)) \
   X(rl_completion_matches, char **(const char *, char *(*)(const char *, int))) \
   X(rl_insert_text, int(const char *)) \
+  X(rl_on_new_line, int(void)) \
   X(rl_attempted_completion_function, char **(*)(const char *, int, int)) \
   X(rl_attempted_completion_over, int) \
   X(rl_completer_quote_characters, const char *) \
-  X(rl_completer_word_break_characters, const char *) \
+  X(rl_basic_word_break_characters, const char *) \
   X(rl_completion_append_character, int) \
   X(rl_done, int) \
   X(rl_event_hook, int (*)(void)) \

@@ -66,7 +66,9 @@ static char **complete(const char *word, int start, int end) {
 
 /* Readline calls this ten times a second while it waits, since by itself it carries on after a signal. */
 static int stop_if_interrupted(void) {
-  if (xpu_breaks_caught() != breaks_before) *gnu.rl_done = 1;
+  if (xpu_breaks_caught() == breaks_before) return 0;
+  gnu.rl_on_new_line(); /* It has moved to the entry's last line, and must not go back to the first. */
+  *gnu.rl_done = 1;
   return 0;
 }
 
@@ -86,7 +88,7 @@ static int load_readline(lua_State *L) {
   READLINE_SYMBOLS(X)
 #undef X
   *gnu.rl_readline_name = "xpu";
-  *gnu.rl_completer_word_break_characters = " \t\n+-*/%^#&~|<>=(){}[];:,.?\"'";
+  *gnu.rl_basic_word_break_characters = " \t\n+-*/%^#&~|<>=(){}[];:,.?\"'";
   *gnu.rl_completer_quote_characters = "\"'";
   /* With a time before each entry, one of several lines is read back whole. */
   *gnu.history_comment_char = '#';
