@@ -11,7 +11,7 @@ Usage: xpu [options]                     start the REPL, or read it from a pipe
        xpu help [name]                   describe a part of the interface
 
 Options:
-  --device SPEC      the default device: cpu, cuda, cuda:1, hip, lua, ...
+  --device SPEC      the default device: cpu, cuda, cuda:1, hip, opencl, lua
   --profile[=FILE]   print a profile at the end, and write its trace to FILE
   -e CODE            run CODE first, and start no REPL
   -i                 start the REPL after the script or CODE

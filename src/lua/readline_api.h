@@ -9,6 +9,7 @@
   X(readline, char *(const char *)) \
   X(rl_completion_matches, char **(const char *, char *(*)(const char *, int))) \
   X(rl_insert_text, int(const char *)) \
+  X(rl_crlf, int(void)) \
   X(rl_on_new_line, int(void)) \
   X(rl_attempted_completion_function, char **(*)(const char *, int, int)) \
   X(rl_attempted_completion_over, int) \

@@ -67,7 +67,9 @@ static char **complete(const char *word, int start, int end) {
 /* Readline calls this ten times a second while it waits, since by itself it carries on after a signal. */
 static int stop_if_interrupted(void) {
   if (xpu_breaks_caught() == breaks_before) return 0;
-  gnu.rl_on_new_line(); /* It has moved to the entry's last line, and must not go back to the first. */
+  /* The signal left the cursor on the entry's last line, and readline with a wrong idea of the screen. */
+  gnu.rl_crlf();
+  gnu.rl_on_new_line();
   *gnu.rl_done = 1;
   return 0;
 }

@@ -10,7 +10,7 @@ local xpu = {}
 function xpu.devices() end
 
 --- The device with this spec, or the default one. If it is missing, the error says what was looked for.
----@param spec? string|xpu.Device # Such as "cpu", "cuda", "cuda:1", "hip" or "lua", which is the interpreter.
+---@param spec? string|xpu.Device # Such as "cpu", "cuda", "cuda:1", "hip", "opencl", or "lua" for the interpreter.
 ---@return xpu.Device
 function xpu.device(spec) end
 

@@ -25,9 +25,9 @@ function xpu.cfunction(description) end
 function xpu.native(description) end
 
 --- An array over memory that another library owns, and that xpu never frees. After the pointer come the arguments of
---- `xpu.zeros`. The option `owner` names a value to keep alive for as long as the array is.
+--- `xpu.zeros`.
 ---@param pointer lightuserdata
----@param ... xpu.Extent|xpu.ElementType|table
+---@param ... xpu.Extent|xpu.Extent[]|xpu.ElementType|xpu.WrapOptions
 ---@return xpu.Array
 function xpu.wrap(pointer, ...) end
 
@@ -46,3 +46,8 @@ function xpu.wrap(pointer, ...) end
 ---@field args? any[] # As for `xpu.cfunction`.
 ---@field cuda? string # The source for NVIDIA's GPUs.
 ---@field hip? string # The source for AMD's GPUs.
+
+--- What `xpu.wrap` takes last.
+---@class xpu.WrapOptions
+---@field device? xpu.Device|string # Where the memory is. By default the default device.
+---@field owner? any # A value to keep alive for as long as the array is.

@@ -142,20 +142,20 @@ local Team = {}
 function Team:shared(...) end
 
 --- As `xpu.parallel_for`, over the team's threads. The range may differ between teams.
----@param range xpu.Extent|table
+---@param range xpu.Extent|xpu.Extent[]|xpu.LaunchOptions
 ---@param f function
 ---@param ... any
 function Team:parallel_for(range, f, ...) end
 
 --- As `xpu.parallel_reduce`, over the team's threads. It takes `op` and `init`.
----@param range xpu.Extent|table
+---@param range xpu.Extent|xpu.Extent[]|xpu.LaunchOptions
 ---@param f function
 ---@param ... any
 ---@return any ...
 function Team:parallel_reduce(range, f, ...) end
 
 --- As `xpu.parallel_scan`, over the team's threads. It takes `op`, `init` and `exclusive`.
----@param range xpu.Extent|table
+---@param range xpu.Extent|xpu.Extent[]|xpu.LaunchOptions
 ---@param out xpu.Array|xpu.Array[]
 ---@param f function
 ---@param ... any
