@@ -27,6 +27,15 @@ local function devices()
   if not has_default then print("  There is no default. " .. without_place(default)) end
 end
 
+--- A back end that lists no parts of its own still says what it lacks when its device is asked for.
+local function findings(backend)
+  local rows = {}
+  for k, part in ipairs(backend) do rows[k] = finding(part.title, part.found, part.text) end
+  if #rows > 0 then return rows end
+  local found, device = pcall(xpu.device, backend.name)
+  return { finding("a device", found, found and tostring(device) or without_place(device)) }
+end
+
 local function on_path(program)
   for folder in (os.getenv("PATH") or ""):gmatch("[^:]+") do
     local file <close> = io.open(folder .. "/" .. program)
@@ -58,9 +67,7 @@ function info.info()
   print(("xpu %s, %s"):format(xpu.version, _VERSION))
   devices()
   for _, backend in ipairs(intrinsics.survey.backends()) do
-    local rows = {}
-    for k, part in ipairs(backend) do rows[k] = finding(part.title, part.found, part.text) end
-    if #rows > 0 then section(('For "%s"'):format(backend.name), rows) end
+    section(('For "%s"'):format(backend.name), findings(backend))
   end
   tools()
   section("Kernel cache", { { (cache_text(false)) } })

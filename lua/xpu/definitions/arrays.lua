@@ -31,7 +31,7 @@ function xpu.full(value, ...) end
 --- ```lua
 --- assert(xpu.array({ { 1, 2 }, { 3, 4 } }, "i32")[2][1] == 3)
 --- ```
----@param values table|xpu.Array # The lists may hold arrays.
+---@param values xpu.List|xpu.Array # The lists may hold arrays.
 ---@param ... xpu.ElementType|xpu.ArrayOptions # Optionally a type, and then options.
 ---@return xpu.Array
 function xpu.array(values, ...) end
@@ -60,6 +60,10 @@ function xpu.struct(fields, methods) end
 
 --- "f64" (the default), "f32", "i64", "i32", "i16", "i8", "u32", "u16", "u8", "bool", "c128", "c64" or a struct type.
 ---@alias xpu.ElementType string|xpu.StructType
+
+--- A plain Lua list, which may hold lists or arrays.
+---@class xpu.List
+---@field [integer] any
 
 --- Where a new array goes.
 ---@class xpu.ArrayOptions
@@ -117,7 +121,7 @@ function Array:field(name) end
 function Array:fill(value) end
 
 --- Copies into the array. The source may be on any device, and may overlap it.
----@param source xpu.Array|table # An array of the same type and extents, or nested lists.
+---@param source xpu.Array|xpu.List # An array of the same type and extents, or nested lists.
 ---@param queue? xpu.Queue
 ---@return any # The array itself, or with a queue an event.
 function Array:copy_from(source, queue) end

@@ -1,5 +1,5 @@
 -- C and vendor code
--- See language.md for C functions, and interop.md.
+-- See language.md and queues.md.
 ---@meta _
 
 ---@class xpu

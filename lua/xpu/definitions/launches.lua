@@ -40,7 +40,7 @@ function xpu.parallel_reduce(range, f, ...) end
 --- assert(xpu.parallel_scan(4, sums, function(i) return i end) == 10 and sums[3] == 6)
 --- ```
 ---@param range xpu.Extent|xpu.Extent[]|xpu.LaunchOptions # The indices, with any options.
----@param out xpu.Array|xpu.Array[] # An array for each result.
+---@param out xpu.Array|xpu.List # An array for each result.
 ---@param f function # The kernel.
 ---@param ... any # More arguments, which follow the index.
 ---@return any ... # The totals.
@@ -156,7 +156,7 @@ function Team:parallel_reduce(range, f, ...) end
 
 --- As `xpu.parallel_scan`, over the team's threads. It takes `op`, `init` and `exclusive`.
 ---@param range xpu.Extent|xpu.Extent[]|xpu.LaunchOptions
----@param out xpu.Array|xpu.Array[]
+---@param out xpu.Array|xpu.List
 ---@param f function
 ---@param ... any
 ---@return any ...

@@ -96,9 +96,9 @@ function xpu.vegas(f, region, options) end
 
 --- How `xpu.vegas` samples.
 ---@class xpu.VegasOptions
----@field calls? number # Samples in each iteration.
----@field iterations? number # How many count towards the result; with a tolerance, the most.
----@field warmup? number # Iterations before those, which only train the map.
+---@field calls? number # Samples in each iteration: 100,000 by default.
+---@field iterations? number # How many count towards the result: 10 by default. With a tolerance, the most.
+---@field warmup? number # Iterations before those, which only train the map. 10 by default.
 ---@field rtol? number # Stops when the relative error is this small.
 ---@field atol? number # Stops when the error is this small.
 ---@field alpha? number # How quickly the map adapts, from 0 (not at all) to 2.

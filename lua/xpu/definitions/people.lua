@@ -20,13 +20,13 @@ function xpu.help(topic) end
 --- local x = xpu.linspace(0, 10, 100)
 --- xpu.plot(x, xpu.map(math.sin, x), { title = "sin x" })
 --- ```
----@param x xpu.Array|table
----@param y? xpu.Array|table|string # One line, a list of lines, or a matrix with a line in each row.
+---@param x xpu.Array|xpu.List
+---@param y? xpu.Array|xpu.List|string # One line, a list of lines, or a matrix with a line in each row.
 ---@param options? xpu.PlotOptions|string # A string is the `file`.
 function xpu.plot(x, y, options) end
 
 --- Draws a matrix as a heat map, with its first row at the top. A file needs gnuplot.
----@param matrix xpu.Array|table
+---@param matrix xpu.Array|xpu.List
 ---@param options? xpu.ImageOptions|string # A string is the `file`.
 function xpu.image(matrix, options) end
 

@@ -19,17 +19,7 @@ local ROUNDING <const> = 0x1p-46
 ---@field calls integer
 ---@field weight? number
 
----@class xpu.vegas.Result
----@field value number|number[]
----@field error number|number[]
----@field covariance? number[][]
----@field chi2_dof number
----@field q number
----@field converged boolean
----@field warning? string
----@field calls integer
----@field iterations { value: number|number[], error: number|number[], calls: integer }[]
----@field map xpu.vegas.Map
+---@class xpu.vegas.Result : xpu.VegasResult
 local Result = {}
 
 local result = {}
