@@ -6,6 +6,16 @@
 
 enum { FIRST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20 };
 
+/* The address sanitizer is told where each allocation ends, and a gap follows it. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { GAP = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+enum { GAP = 0 };
+#endif
+
 struct xpu_arena_chunk {
   struct xpu_arena_chunk *previous;
   max_align_t data[];
@@ -24,13 +34,15 @@ static void add_chunk(xpu_arena *arena, size_t least) {
   arena->next = (char *)chunk->data;
   arena->end = arena->next + size;
   arena->total += size;
+  ASAN_POISON_MEMORY_REGION(arena->next, size);
 }
 
 void *xpu_arena_alloc(xpu_arena *arena, size_t size) {
-  size = (size + 15) & ~(size_t)15;
-  if (!arena->chunks || size > (size_t)(arena->end - arena->next)) add_chunk(arena, size);
-  arena->next += size;
-  return arena->next - size;
+  size_t padded = (size + GAP + 15) & ~(size_t)15;
+  if (!arena->chunks || padded > (size_t)(arena->end - arena->next)) add_chunk(arena, padded);
+  ASAN_UNPOISON_MEMORY_REGION(arena->next, size);
+  arena->next += padded;
+  return arena->next - padded;
 }
 
 void *xpu_arena_copy(xpu_arena *arena, const void *from, size_t size) {

@@ -87,6 +87,7 @@ static xpu_array *view_record(const xpu_call *call, const xpu_case *c) {
 static void take_array(xpu_call *call, const xpu_case *c) {
   xpu_array *array = c->like.sort == XPU_IS_ARRAY ? xpu_to_array(call->L, -1) : view_record(call, c);
   xpu_captured_arrays(call)[c->array] = array;
+  lua_copy(call->L, -1, call->anchors + c->array);
   xpu_dim *dims = (xpu_dim *)(slot_at(call, 0, c->offset) + 1);
   for (int k = 0; k < array->rank; k++) dims[k] = array->dims[k];
   call->arrays_found++;
@@ -137,7 +138,6 @@ static bool take(xpu_call *call, const xpu_question *q, int type, size_t record)
 static bool take_elements(xpu_call *call, int index, const xpu_question *q, size_t record) {
   xpu_list_header header = xpu_list_bounds(call->L, index);
   size_t count = (size_t)(header.last - header.first + 1);
-  if (count > XPU_LONGEST_LIST) xpu_raise_long_list(call->L);
   size_t at = extend(call, count * (size_t)q->record_size);
   header.start = (xpu_int)at;
   memcpy(slot_at(call, record, q->header), &header, sizeof header);
@@ -174,6 +174,9 @@ static bool guards_hold(const xpu_call *call, const xpu_capture *capture) {
 bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
   lua_State *L = call->L;
   int top = lua_gettop(L);
+  luaL_checkstack(L, capture->array_count + LUA_MINSTACK, "too many captured arrays");
+  lua_settop(L, top + capture->array_count);
+  call->anchors = top + 1;
   call->block = call->buffer + (size_t)capture->array_count * sizeof(xpu_array *);
   call->size = 0;
   call->arrays_found = 0;
@@ -182,11 +185,6 @@ bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
 
   bool fits = ask_all(call, 0, &capture->roots, 0) && call->arrays_found == capture->arrays_wanted &&
               guards_hold(call, capture);
-  lua_settop(L, top);
+  lua_settop(L, fits ? top + capture->array_count : top);
   return fits;
-}
-
-void xpu_raise_long_list(lua_State *L) {
-  xpu_raisef(L, "a kernel cannot capture a list of more than %d elements; make it an xpu.array",
-             XPU_LONGEST_LIST);
 }

@@ -71,7 +71,6 @@ static xpu_sample ask(xpu_host *host, int handle, xpu_asking asking, const xpu_s
 
 static xpu_list_header bounds(xpu_host *host, int handle) {
   xpu_list_header header = xpu_list_bounds(state_of(host), push_handle(host, handle));
-  if (header.last - header.first >= XPU_LONGEST_LIST) xpu_raise_long_list(state_of(host));
   lua_pop(state_of(host), 1);
   return header;
 }
@@ -163,7 +162,9 @@ static int builtin(xpu_host *host, const xpu_sample *function) {
 
 static const char *gather(xpu_host *host, const xpu_capture *capture) {
   xpu_call *call = ((live_host *)host)->call;
+  int top = lua_gettop(call->L);
   xpu_gather_arguments(call, capture);
+  lua_settop(call->L, top);
   return call->block;
 }
 
@@ -182,6 +183,7 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan) {
   lua_newtable(L);
   xpu_error error;
   bool compiled = xpu_plan_compile(plan, &live.host, &call->request, &error);
+  if (!compiled) xpu_plan_free(plan); /* the collector cannot see its size, and would be in no hurry */
   if (!compiled && (!live.met_interpreter || call->device || call->request.pattern == XPU_PATTERN_ANY))
     xpu_raise(L, &error);
   lua_pop(L, 1);

@@ -28,6 +28,8 @@ enum {
   XPU_AT_BUFFER,
   XPU_AT_KEPT,
   XPU_AT_QUEUE,
+  XPU_AT_NAME,
+  XPU_AT_TARGET,
   XPU_AT_END
 };
 
@@ -43,7 +45,7 @@ typedef struct xpu_call {
   const char *target;
   xpu_sample kernel;
   /* A buffer holds a pointer to each captured array, then the argument block. */
-  int arrays_found;
+  int arrays_found, anchors; /* how many; the stack position of the first */
   char *buffer, *block;
   size_t size, capacity; /* of the block; of the buffer */
   xpu_slot small[256];
@@ -65,13 +67,13 @@ void xpu_sample_value(const xpu_call *call, int index, int type, xpu_sample *sam
 /* Pushes the answer to a question about the value at an absolute index, and returns its Lua type. */
 int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xpu_sample *key);
 void xpu_push_constant(lua_State *L, const xpu_sample *constant);
+/* Raises if the list is too long to capture. */
 xpu_list_header xpu_list_bounds(lua_State *L, int index);
 bool xpu_is_dense(lua_State *L, int index);
 
-/* Fills the argument block, but for the addresses of arrays. False if the values do not fit (gather.c). */
+/* Fills the argument block, but for the addresses of arrays, and pushes those arrays: a finalizer could drop
+ * them from where they were found. False, with nothing pushed, if the values do not fit (gather.c). */
 bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture);
-enum { XPU_LONGEST_LIST = 1 << 24 };
-_Noreturn void xpu_raise_long_list(lua_State *L);
 static inline xpu_array **xpu_captured_arrays(const xpu_call *call) { return (xpu_array **)call->buffer; }
 
 /* Compiles into the plan whose userdata is on top of the stack. Returns false, with nothing compiled, if it
@@ -80,7 +82,7 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan);
 
 /* ---- The plans of a Lua state (plans.c) ---- */
 
-/* Pushes a plan that fits the call, whose arguments are then gathered; NULL if the interpreter should run. */
+/* Pushes a plan that fits the call, and gathers its arguments; NULL if the interpreter should run. */
 xpu_plan *xpu_push_plan(xpu_call *call);
 void xpu_open_plans(lua_State *L);
 

@@ -42,9 +42,10 @@ static bool check_flag(lua_State *L, const char *option) {
   return lua_toboolean(L, -1);
 }
 
-static const char *check_text(lua_State *L, const char *option) {
-  check_type(L, option, LUA_TSTRING);
-  return lua_tostring(L, -1);
+static const char *keep_text(const xpu_call *call, const char *option, int at) {
+  check_type(call->L, option, LUA_TSTRING);
+  lua_copy(call->L, -1, call->base + at);
+  return lua_tostring(call->L, -1);
 }
 
 static void keep_for_reduction(xpu_call *call, const char *option, int at) {
@@ -88,7 +89,7 @@ static void read_option(xpu_call *call, const char *name) {
   else if (strcmp(name, "queue") == 0)
     keep_queue(call);
   else if (strcmp(name, "name") == 0)
-    call->request.name = check_text(L, name);
+    call->request.name = keep_text(call, name, XPU_AT_NAME);
   else if (strcmp(name, "init") == 0)
     keep_for_reduction(call, name, XPU_AT_INIT);
   else if (strcmp(name, "into") == 0)
@@ -110,7 +111,7 @@ static void read_option(xpu_call *call, const char *name) {
   else if (strcmp(name, "threads") == 0 && call->request.pattern >= XPU_PATTERN_TEAMS)
     call->request.team_threads = check_threads(L);
   else if (strcmp(name, "target") == 0 && call->request.pattern == XPU_PATTERN_ANY)
-    call->target = check_text(L, name);
+    call->target = keep_text(call, name, XPU_AT_TARGET);
   else
     xpu_raisef(
         L,
@@ -166,6 +167,7 @@ void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   call->target = NULL;
   call->buffer = (char *)call->small;
   call->capacity = sizeof call->small;
+  luaL_checkstack(L, XPU_AT_END + LUA_MINSTACK, NULL);
   lua_settop(L, top + XPU_AT_END);
   if (scans) lua_rotate(L, call->base, XPU_AT_OUT);
   if (lua_istable(L, RANGE)) read_options(call);

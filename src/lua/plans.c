@@ -66,7 +66,8 @@ static stored_plan *oldest_plan(const xpu_launcher *launcher) {
   return oldest;
 }
 
-static void store(const xpu_call *call, stored_plan *fresh) {
+/* `index` is where the plan lies on the stack. */
+static void store(const xpu_call *call, stored_plan *fresh, int index) {
   lua_State *L = call->L;
   stored_plan *last = NULL;
   int siblings = 0;
@@ -94,7 +95,7 @@ static void store(const xpu_call *call, stored_plan *fresh) {
   }
   if (siblings >= MAX_PLANS_OF_FUNCTION) evict(L, last);
   if (call->launcher->plan_count >= MAX_PLANS) evict(L, oldest_plan(call->launcher));
-  lua_pushvalue(L, -1);
+  lua_pushvalue(L, index);
   lua_rawsetp(L, LUA_REGISTRYINDEX, fresh);
   link_plan(call->launcher, fresh);
 }
@@ -102,6 +103,7 @@ static void store(const xpu_call *call, stored_plan *fresh) {
 static xpu_plan *compile(xpu_call *call) {
   lua_State *L = call->L;
   stored_plan *fresh = xpu_new_object(L, &plan_class, sizeof *fresh, 1);
+  int index = lua_gettop(L);
   *fresh =
       (stored_plan){.kernel = call->kernel, .request = call->request, .last_used = xpu_state_of(L)->launches};
   if (!xpu_compile_call(call, &fresh->plan)) return NULL;
@@ -111,7 +113,7 @@ static xpu_plan *compile(xpu_call *call) {
     lua_gc(L, LUA_GCSTEP, (int)(fresh->plan.draft.total >> 10));
   if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture))
     xpu_raisef(L, "what the kernel captures changed while it was being compiled");
-  if (call->request.pattern != XPU_PATTERN_ANY) store(call, fresh);
+  if (call->request.pattern != XPU_PATTERN_ANY) store(call, fresh, index);
   return &fresh->plan;
 }
 

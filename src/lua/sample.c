@@ -1,6 +1,8 @@
 /* Looks at live Lua values for the compiler and for launches, by raw access only, so no Lua code runs. */
 #include "lua/launch.h"
 
+enum { LONGEST_LIST = 1 << 24 };
+
 static uint64_t mix(uint64_t state, uint64_t word, uint64_t odd) {
   __extension__ unsigned __int128 product = (unsigned __int128)(state ^ word) * odd;
   return (uint64_t)product ^ (uint64_t)(product >> 64) ^ (state >> 7);
@@ -151,6 +153,9 @@ xpu_list_header xpu_list_bounds(lua_State *L, int index) {
   xpu_list_header bounds = {.first = 1, .last = (xpu_int)lua_rawlen(L, index)};
   for (; lua_rawgeti(L, index, bounds.first - 1) != LUA_TNIL; bounds.first--) lua_pop(L, 1);
   lua_pop(L, 1);
+  if (bounds.last >= LONGEST_LIST + bounds.first)
+    xpu_raisef(L, "a kernel cannot capture a list of more than %d elements; make it an xpu.array",
+               LONGEST_LIST);
   return bounds;
 }
 
