@@ -19,7 +19,7 @@ describe("xpu.cfunction", function()
     end, "cfunction_spec.lua:%d+:", "mix")
   end)
 
-  it("takes rows and local lists as pointers", function()
+  it("takes rows and local lists as pointers #addresses", function()
     local ramp = xpu.cfunction({
       name = "ramp", args = { "f64*", "i64", "f64" },
       source = "void ramp(double *row, long long n, double by) { while (n--) row[n] += n * by; }",
@@ -34,7 +34,7 @@ describe("xpu.cfunction", function()
     assert.same({ 220, { 1, 21, 41 } }, { sum, rows[20]:totable() })
   end)
 
-  it("takes and returns structs, whose types are declared for it", function()
+  it("takes and returns structs, whose types are declared for it #addresses", function()
     local Point = xpu.struct({ { x = "f64" }, { id = "i8" } }, { __name = "Point" })
     local exchange = xpu.cfunction({
       name = "exchange", args = { { Point }, Point }, returns = Point,
@@ -51,7 +51,7 @@ describe("xpu.cfunction", function()
     assert.same({ { x = -1, id = 9 }, { x = -1, id = 9 } }, points:totable())
   end)
 
-  it("calls its structs what its prototype calls them", function()
+  it("calls its structs what its prototype calls them #addresses", function()
     local Vec = xpu.struct({ { x = "f64" }, { y = "f32" } })
     local Body = xpu.struct({ { pos = Vec }, { id = "i32" } })
     local shift = xpu.cfunction({

@@ -419,7 +419,7 @@ describe("a GPU's memory #gpu", function()
   end)
 end)
 
-describe("the GPU benchmark #gpu", function()
+describe("the GPU benchmark #gpu #addresses", function()
   it("checks its results and reports both loops", function()
     support.matches(support.command({ support.lua, "tests/bench/gpu.lua", 1001 }), "\ntriad .* of the copy", "\ndot ")
   end)

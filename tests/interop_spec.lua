@@ -5,7 +5,7 @@ local fails = support.fails
 
 local function add(i, to, from) to[i] = to[i] + from[i] end
 
-describe("a pointer", function()
+describe("a pointer #addresses", function()
   after_each(xpu.sync)
 
   it("is that of the view's first element, and sees what was written before and after", function()
@@ -34,7 +34,7 @@ describe("a pointer", function()
   end)
 end)
 
-describe("a wrapped array", function()
+describe("a wrapped array #addresses", function()
   after_each(xpu.sync)
 
   it("is ordered with, copied like and judged with the array whose memory it has", function()
@@ -83,7 +83,7 @@ describe("a handle", function()
     assert.is_nil(xpu.device("cpu"):handle())
   end)
 
-  it("is one stream for each queue, and one context for the device #gpu", function()
+  it("is one stream for each queue, and one context for the device #gpu #addresses", function()
     local queue, device = xpu.queue(), xpu.device()
     assert.same({ "userdata", "userdata" }, { type(queue:handle()), type(device:handle()) })
     assert.equal(queue:handle(), queue:handle())
@@ -91,7 +91,7 @@ describe("a handle", function()
     assert.equal(device:handle(), device:handle())
   end)
 
-  it("lets another C module work in the stream, as in the example", function()
+  it("lets another C module work in the stream, as in the example #addresses", function()
     local folder <close> = support.temp_dir()
     support.command({ "cc", "-shared", "-fPIC", "-I" .. (os.getenv("LUA_INCDIR") or "/usr/include/lua5.4"),
       "-o", folder.path .. "/recorder.so", "examples/recorder.c", "-ldl" })
@@ -117,7 +117,7 @@ describe("a native kernel", function()
   local reverse = xpu.native({ name = "reverse", args = { "f32*", "i16", Line, "f64*" }, cuda = SOURCE, hip = SOURCE })
   local line = Line({ shift = -1, scale = 10 })
 
-  it("takes arrays, numbers and structs, in order with other work #gpu", function()
+  it("takes arrays, numbers and structs, in order with other work #gpu #addresses", function()
     local to, from, queue = xpu.zeros(8, "f32"), xpu.linspace(1, 8, 8), xpu.queue()
     from[1] = 0.5
     assert.equal(0, select("#", reverse({ grid = { 2, 2 }, block = 2 }, to, 6, line, from)))
@@ -130,7 +130,7 @@ describe("a native kernel", function()
     assert.equal(9, to[1])
   end)
 
-  it("checks its arguments, and reports what the compiler and the driver refuse #gpu", function()
+  it("checks its arguments, and reports what the compiler and the driver refuse #gpu #addresses", function()
     local to, from, one = xpu.zeros(8, "f32"), xpu.zeros(16), { grid = 1, block = 8 }
     local AT = "^tests/interop_spec.lua:%d+: "
     fails(function() reverse(one, to, 8, line) end, AT .. "'reverse' takes 4 arguments, but got 3")

@@ -239,8 +239,8 @@ describe("a queued kernel's error", function()
       function(a) a:fill(1) end,
       function(a) a:astype("f32") end,
       function(a) a:totable() end,
-      function(a) a:pointer() end,
       function(a) a:clone() end,
+      xpu.device().backend ~= "opencl" and function(a) a:pointer() end or nil,
     }) do
       local a, queue = xpu.zeros(4), xpu.queue()
       local event = xpu.parallel_for({ 4, queue = queue }, overrun, a)

@@ -4,6 +4,14 @@
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
 
+/* As in scalar.h, but with no assembly. */
+#undef XPU_NEGATIVE_ZERO
+#define XPU_NEGATIVE_ZERO                                                                                    \
+  ({                                                                                                         \
+    volatile xpu_int xpu_sign = XPU_LEAST;                                                                   \
+    xpu_from_bits(xpu_sign);                                                                                 \
+  })
+
 #define __device__
 #define XPU_NOINLINE __attribute__((noinline))
 #define XPU_LOAD_CONSTANT XPU_AT

@@ -58,6 +58,7 @@
   X(cl_context, CreateContext, (const intptr_t *, cl_uint, const cl_device_id *, \
                                 void (*)(const char *, const void *, size_t, void *), void *, cl_int *)) \
   X(cl_command_queue, CreateCommandQueue, (cl_context, cl_device_id, cl_ulong, cl_int *)) \
+  X(cl_int, ReleaseCommandQueue, (cl_command_queue)) \
   X(cl_int, Flush, (cl_command_queue)) \
   X(cl_int, Finish, (cl_command_queue)) \
   X(cl_int, EnqueueMarkerWithWaitList, (cl_command_queue, OPENCL_EVENTS)) \

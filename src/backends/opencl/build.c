@@ -54,6 +54,7 @@ xpu_module *opencl_load(xpu_device *base, const xpu_program *program, const xpu_
   size_t list_size = (size_t)program->descriptor_count * sizeof *program->descriptors;
   xpu_module *module = calloc(1, sizeof *module + list_size);
   if (!module) return xpu_fail_memory(error, "out of memory for the kernel"), NULL;
+  pthread_mutex_init(&module->lock, NULL);
   module->array_count = program->descriptor_count;
   if (list_size) memcpy(module->descriptors, program->descriptors, list_size);
   /* Building needs only the context, and should not keep others from the queue. */

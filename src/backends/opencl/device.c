@@ -1,5 +1,6 @@
-/* OpenCL devices: finding them through the ICD loader, taking turns at them, and waiting for their work.
- * They are numbered over all platforms, GPUs first. One that cannot give Lua's results gets no number. */
+/* OpenCL devices and their streams: finding them through the ICD loader, taking turns at them, and waiting
+ * for their work. They are numbered over all platforms, GPUs first. One that cannot give Lua's results gets
+ * no number. */
 #include "backends/opencl/opencl.h"
 
 #include <dlfcn.h>
@@ -75,11 +76,12 @@ static void add_device(cl_device_id id) {
   ASK(id, CL_DEVICE_LOCAL_MEM_SIZE, shared_bytes);
   ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, device->compute_units);
   ASK(id, CL_DEVICE_MAX_PARAMETER_SIZE, parameter_bytes);
-  device->is_cpu = type & CL_DEVICE_TYPE_CPU;
+  /* A processor runs the work-items of a group one after another, so groups would only add to its work. */
+  const char *as_gpu = getenv("XPU_OPENCL_AS_GPU");
   device->target = (xpu_target){.dialect = XPU_DIALECT_OPENCL,
                                 .argument_limit = parameter_bytes - sizeof(xpu_opencl_launch) -
                                                   XPU_OPENCL_OWN_PARAMETERS * sizeof(cl_ulong),
-                                .warp_size = device->is_cpu ? 1 : GPU_GROUP_SIZE,
+                                .warp_size = type & CL_DEVICE_TYPE_CPU && !as_gpu ? 1 : GPU_GROUP_SIZE,
                                 .shared_limit = shared_bytes};
   snprintf(device->base.spec, sizeof device->base.spec, "opencl:%d", device_count++);
   pthread_mutex_init(&device->lock, NULL);
@@ -177,6 +179,31 @@ static bool synchronize(xpu_device *base, xpu_error *error) {
   return opencl_leave(device, !device->status || opencl_wait(device, error));
 }
 
+static xpu_device *open_stream(xpu_device *base, xpu_error *error) {
+  opencl_device *parent = opencl_enter(base, error);
+  if (!parent) return NULL;
+  opencl_leave(parent, true);
+  opencl_device *stream = malloc(sizeof *stream);
+  if (!stream) return xpu_fail_memory(error, "out of memory for a queue"), NULL;
+  *stream = (opencl_device){
+      .base = *base, .id = parent->id, .compute_units = parent->compute_units, .context = parent->context};
+  stream->base.parent = base;
+  pthread_mutex_init(&stream->lock, NULL);
+  return &stream->base;
+}
+
+static void close_stream(xpu_device *base) {
+  opencl_device *stream = (opencl_device *)base;
+  if (getpid() != starter) return;
+  opencl_discard(&stream->scratch);
+  opencl_discard(&stream->printed);
+  if (stream->status) opencl.ReleaseMemObject(stream->status);
+  if (stream->queue) opencl.ReleaseCommandQueue(stream->queue);
+  pthread_mutex_destroy(&stream->lock);
+  free(stream->status_on_host);
+  free(stream);
+}
+
 static bool find_target(xpu_device *base, const char *architecture, xpu_target *target, xpu_error *error) {
   if (!base)
     return xpu_fail(error, "unknown target \"opencl:%s\": OpenCL compiles only for a device that is there",
@@ -200,4 +227,6 @@ const xpu_backend xpu_opencl_backend = {.name = "opencl",
                                         .compile = opencl_compile,
                                         .load = opencl_load,
                                         .unload = opencl_unload,
-                                        .launch = opencl_launch};
+                                        .launch = opencl_launch,
+                                        .open_stream = open_stream,
+                                        .close_stream = close_stream};

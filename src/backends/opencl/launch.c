@@ -22,7 +22,7 @@ static xpu_opencl_launch divide_range(const opencl_device *device, const xpu_lau
   uint64_t share = xpu_divide_up(plan.iterations, most);
   plan.items = xpu_divide_up(plan.iterations, share);
   /* A GPU reads fastest when neighbouring work-items take neighbouring iterations. */
-  if (device->is_cpu || program->ordered || program->scans) plan.stretch = share;
+  if (program->threads == 1 || program->ordered || program->scans) plan.stretch = share;
   if (program->accumulators && plan.items > XPU_OPENCL_BUNDLE)
     plan.bundles = xpu_divide_up(plan.items, XPU_OPENCL_BUNDLE);
   return plan;
@@ -36,14 +36,9 @@ static size_t scratch_bytes(const xpu_program *program, const xpu_opencl_launch 
   return bytes + sizeof(xpu_slot) * (size_t)program->results;
 }
 
-static void discard(opencl_buffer *buffer) {
-  if (buffer->memory) opencl.ReleaseMemObject(buffer->memory);
-  *buffer = (opencl_buffer){0};
-}
-
 static bool reserve(opencl_device *device, opencl_buffer *buffer, size_t size, xpu_error *error) {
   if (size <= buffer->size) return true;
-  discard(buffer);
+  opencl_discard(buffer);
   buffer->memory = opencl_new_buffer(device, size, 0, NULL, error);
   if (buffer->memory) buffer->size = size;
   return buffer->memory != NULL;
@@ -150,12 +145,15 @@ bool opencl_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu
   bool waits =
       program->can_fault || program->prints || program->results || program->uneven || !module->has_run;
   opencl_buffer block = {0};
+  pthread_mutex_lock(&module->lock);
   bool done = pass_own_buffers(device, module, program, &plan, error) &&
               pass_block(device, module, launch, &block, error) &&
-              run_passes(device, module, program, plan, error) && (!waits || collect(device, launch, error));
-  module->has_run |= done;
+              run_passes(device, module, program, plan, error);
+  pthread_mutex_unlock(&module->lock);
+  done = done && (!waits || collect(device, launch, error));
+  if (done) module->has_run = true;
   device->status_clean &= done;
-  discard(&block);
-  if (device->scratch.size > KEPT_SCRATCH_BYTES) discard(&device->scratch);
+  opencl_discard(&block);
+  if (device->scratch.size > KEPT_SCRATCH_BYTES) opencl_discard(&device->scratch);
   return opencl_leave(device, done);
 }

@@ -1,18 +1,31 @@
 /* An OpenCL device's memory. Buffers have no addresses, so each allocation gets a range of made-up ones: the
- * high bits are its place in the device's table, counted from 1, and the low bits an offset. */
+ * high bits are its place in a table, counted from 1, and the low bits an offset. */
 #include "backends/opencl/opencl.h"
 
 #include <stdlib.h>
 
 enum { OFFSET_BITS = 38, MOST_ALLOCATIONS = 1 << 23, LARGEST_PATTERN = 128 };
 
+typedef struct allocation {
+  cl_context context; /* NULL while it is unused */
+  cl_mem memory;
+  size_t next_unused;
+} allocation;
+
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static allocation *table;
+static size_t table_length, first_unused;
+
 static size_t entry_of(const void *address) { return ((uintptr_t)address >> OFFSET_BITS) - 1; }
 
 bool opencl_locate(const opencl_device *device, const void *address, opencl_place *place, xpu_error *error) {
   size_t entry = entry_of(address);
-  *place = (opencl_place){entry < device->allocation_count ? device->allocations[entry].memory : NULL,
+  pthread_mutex_lock(&table_lock);
+  bool found = entry < table_length && table[entry].context == device->context;
+  *place = (opencl_place){found ? table[entry].memory : NULL,
                           (uintptr_t)address & (((uintptr_t)1 << OFFSET_BITS) - 1)};
-  return place->memory || xpu_fail(error, "an array's memory is not on %s", device->base.spec);
+  pthread_mutex_unlock(&table_lock);
+  return found || xpu_fail(error, "an array's memory is not on %s", device->base.spec);
 }
 
 cl_mem opencl_new_buffer(opencl_device *device, size_t size, cl_ulong flags, void *host, xpu_error *error) {
@@ -28,33 +41,44 @@ cl_mem opencl_new_buffer(opencl_device *device, size_t size, cl_ulong flags, voi
   return memory;
 }
 
-static bool grow_table(opencl_device *device, xpu_error *error) {
-  size_t count = device->allocation_count ? 2 * device->allocation_count : 64;
-  opencl_buffer *table =
-      count <= MOST_ALLOCATIONS ? realloc(device->allocations, count * sizeof *table) : NULL;
-  if (!table) return xpu_fail_memory(error, "out of memory: %s has too many arrays", device->base.spec);
-  for (size_t entry = device->allocation_count; entry < count; entry++)
-    table[entry] = (opencl_buffer){NULL, entry + 1};
-  device->allocations = table;
-  device->allocation_count = count;
+void opencl_discard(opencl_buffer *buffer) {
+  if (buffer->memory) opencl.ReleaseMemObject(buffer->memory);
+  *buffer = (opencl_buffer){0};
+}
+
+static bool grow_table(void) {
+  size_t length = table_length ? 2 * table_length : 64;
+  allocation *larger = length <= MOST_ALLOCATIONS ? realloc(table, length * sizeof *table) : NULL;
+  if (!larger) return false;
+  for (table = larger; table_length < length; table_length++)
+    table[table_length] = (allocation){.next_unused = table_length + 1};
   return true;
 }
 
-static void *allocate(opencl_device *device, size_t size, xpu_error *error) {
-  size_t entry = device->first_unused;
-  if (entry == device->allocation_count && !grow_table(device, error)) return NULL;
-  /* Whole words, because atomics on bytes update the word around them. */
-  cl_mem memory = opencl_new_buffer(device, size ? xpu_divide_up(size, 4) * 4 : 4, 0, NULL, error);
-  if (!memory) return NULL;
-  device->first_unused = device->allocations[entry].size;
-  device->allocations[entry] = (opencl_buffer){memory, size};
-  return (void *)((entry + 1) << OFFSET_BITS); /* NOLINT(performance-no-int-to-ptr) */
+/* NULL if the table is full. */
+static void *give_address(cl_context context, cl_mem memory) {
+  pthread_mutex_lock(&table_lock);
+  size_t entry = first_unused;
+  bool fits = entry < table_length || grow_table();
+  if (fits) {
+    first_unused = table[entry].next_unused;
+    table[entry] = (allocation){.context = context, .memory = memory};
+  }
+  pthread_mutex_unlock(&table_lock);
+  return fits ? (void *)((entry + 1) << OFFSET_BITS) : NULL; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 void *opencl_allocate(xpu_device *base, size_t size, xpu_error *error) {
   opencl_device *device = opencl_enter(base, error);
-  void *address = device ? allocate(device, size, error) : NULL;
-  if (device) opencl_leave(device, true);
+  if (!device) return NULL;
+  /* Whole words, because atomics on bytes update the word around them. */
+  cl_mem memory = opencl_new_buffer(device, size ? xpu_divide_up(size, 4) * 4 : 4, 0, NULL, error);
+  void *address = memory ? give_address(device->context, memory) : NULL;
+  if (memory && !address) {
+    opencl.ReleaseMemObject(memory);
+    xpu_fail_memory(error, "out of memory: %s has too many arrays", base->spec);
+  }
+  opencl_leave(device, true);
   return address;
 }
 
@@ -64,10 +88,12 @@ void opencl_release(xpu_device *base, void *memory, size_t size) {
   xpu_error ignored;
   opencl_device *device = opencl_enter(base, &ignored);
   if (!device) return;
-  opencl_buffer *allocation = &device->allocations[entry_of(memory)];
-  opencl.ReleaseMemObject(allocation->memory);
-  *allocation = (opencl_buffer){NULL, device->first_unused};
-  device->first_unused = entry_of(memory);
+  size_t entry = entry_of(memory);
+  pthread_mutex_lock(&table_lock);
+  opencl.ReleaseMemObject(table[entry].memory);
+  table[entry] = (allocation){.next_unused = first_unused};
+  first_unused = entry;
+  pthread_mutex_unlock(&table_lock);
   opencl_leave(device, true);
 }
 

@@ -1,7 +1,7 @@
 /* The OpenCL back end: what its files share.
  *
- * A device has one in-order command queue, which a thread uses between opencl_enter and opencl_leave. It has
- * no streams, because OpenCL 1.2 does not let two queues write one buffer at once, even in different parts.
+ * A device has one in-order command queue, which a thread uses between opencl_enter and opencl_leave. A
+ * queue's stream is a second opencl_device in the same context, with a command queue and buffers of its own.
  */
 #ifndef XPU_BACKENDS_OPENCL_OPENCL_H
 #define XPU_BACKENDS_OPENCL_OPENCL_H
@@ -11,6 +11,7 @@
 #include "prelude/opencl_abi.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier): parts of OpenCL's declarators. */
 #define X(type, definition) typedef definition type;
@@ -39,20 +40,16 @@ typedef struct opencl_buffer {
 typedef struct opencl_device {
   xpu_device base;
   cl_device_id id;
-  bool is_cpu;
   cl_uint compute_units;
   xpu_target target;
 
-  pthread_mutex_t lock; /* guards the rest, and the device's kernels; the rest is made on first use */
+  pthread_mutex_t lock; /* guards the rest, which is made on first use */
   cl_context context;
   cl_command_queue queue;
   cl_mem status;
   xpu_opencl_status *status_on_host; /* the memory under `status`, on devices that can use the host's */
   bool status_clean;
   opencl_buffer scratch, printed;
-  /* An address names an entry of this table. Each unused entry names the next, by `size`. */
-  opencl_buffer *allocations;
-  size_t allocation_count, first_unused;
 } opencl_device;
 
 extern const xpu_backend xpu_opencl_backend;
@@ -86,12 +83,14 @@ typedef struct opencl_place {
 cl_mem opencl_new_buffer(opencl_device *device, size_t size, cl_ulong flags, void *host, xpu_error *error);
 bool opencl_locate(const opencl_device *device, const void *address, opencl_place *place, xpu_error *error);
 bool opencl_fetch(opencl_device *device, void *to, opencl_place from, size_t size, xpu_error *error);
+void opencl_discard(opencl_buffer *buffer);
 
 /* ---- Kernels (build.c, launch.c) ---- */
 
 struct xpu_module {
+  pthread_mutex_t lock; /* a kernel holds its arguments, so streams take turns to pass them and launch */
   cl_kernel kernel;
-  bool has_run;
+  atomic_bool has_run;
   int array_count;
   int64_t descriptors[];
 };
