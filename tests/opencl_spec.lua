@@ -56,7 +56,7 @@ describe("an OpenCL device #opencl", function()
       "OpenCL cannot run .* shared array to a C function")
     fails(function() a:pointer() end, "an array on opencl:0 has no pointer")
     fails(function() xpu.wrap(xpu.zeros(1, { device = "cpu" }):pointer(), 1) end, "cannot wrap a pointer on opencl:0")
-    local bessel = xpu.cfunction({ name = "j0", args = { "f64" }, returns = "f64", link = { "m" } })
+    local bessel = xpu.cfunction({ name = "j0", args = { "f64" }, returns = "f64", source = "", link = { "m" } })
     fails(function() xpu.parallel_reduce(1, function(i) return bessel(i) end) end, "cannot link the library 'm'")
   end)
 
@@ -70,7 +70,7 @@ describe("an OpenCL device #opencl", function()
         return sum
       end)
     end
-    local limit = tonumber(fails(function() total(600) end, "it uses 600 arrays"):match("limit on this device is (%d+)"))
+    local limit = tonumber(fails(function() total(300) end, "it uses 300 arrays"):match("limit on this device is (%d+)"))
     assert.equal(limit * (limit + 1) // 2, total(limit))
   end)
 

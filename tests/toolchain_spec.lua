@@ -106,7 +106,7 @@ describe("exact arithmetic #compiled", function()
     local xpu = require("xpu")
     local pair = xpu.cfunction({
       name = "pair", args = { "f64*" },
-      source = "void pair(double *x) { x[0] = x[2] * x[4] - x[6]; x[1] = x[3] * x[5] + x[7]; }",
+      source = "void pair(XPU_GLOBAL double *x) { x[0] = x[2] * x[4] - x[6]; x[1] = x[3] * x[5] + x[7]; }",
     })
     local rows = xpu.array({ { 1, 1, 0.1, 0.1, 0.3, 0.3, 0.1 * 0.3, -0.1 * 0.3 } })
     xpu.parallel_for(1, function(i) pair(rows[i]) end)

@@ -6,7 +6,7 @@
 #define XPU_PRELUDE_ABI_H
 
 /* In OpenCL C, `long long` has 128 bits. */
-#ifdef __OPENCL_VERSION__
+#ifdef __OPENCL_C_VERSION__
 #define XPU_LONG long
 #else
 #define XPU_LONG long long

@@ -8,7 +8,7 @@ typedef double xpu_d;
 typedef float xpu_f;
 
 #define XPU_LEAST (-(xpu_int)0x7fffffffffffffff - 1)
-#if defined(__clang__) && !defined(__cplusplus) && !defined(__OPENCL_VERSION__)
+#if defined(__clang__) && !defined(__cplusplus) && !defined(__OPENCL_C_VERSION__)
 /* Clang 14 takes both zeros for one constant when it turns a comparison and a choice into a minimum. */
 #define XPU_NEGATIVE_ZERO                                                                                    \
   ({                                                                                                         \

@@ -49,7 +49,9 @@ static int find_type(const tokens *all, const char *function, int number) {
     depth += nesting(all, k);
     number -= depth == 0 && is(all, k, ",");
   }
-  while (is(all, k, "const") || is(all, k, "volatile") || is(all, k, "struct")) k++;
+  while (is(all, k, "const") || is(all, k, "volatile") || is(all, k, "struct") || is(all, k, "XPU_GLOBAL") ||
+         is(all, k, "__global"))
+    k++;
   return k < all->count ? k : -1;
 }
 
