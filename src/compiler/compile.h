@@ -72,6 +72,7 @@ typedef struct xpu_case {
   xpu_sample like;
   int64_t offset;       /* of the number, boolean, array descriptor or struct */
   int64_t identity;     /* of its address */
+  int64_t memory;       /* of the address of an array's allocation */
   int64_t length;       /* of a table's raw length */
   int64_t fixed_length; /* that the table must have, or -1 */
   int64_t float_seen;   /* if integers pass as floats: in the block, a flag to raise on a true float */
@@ -99,6 +100,8 @@ typedef struct xpu_guard {
   int64_t offset, other;
   size_t size;
   xpu_slot value;
+  bool differs;   /* they must not be equal */
+  uint64_t slack; /* an integer may be up to this much above `value` */
 } xpu_guard;
 
 typedef struct xpu_capture {

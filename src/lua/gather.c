@@ -90,6 +90,7 @@ static void take_array(xpu_call *call, const xpu_case *c) {
   lua_copy(call->L, -1, call->anchors + c->array);
   xpu_dim *dims = (xpu_dim *)(slot_at(call, 0, c->offset) + 1);
   for (int k = 0; k < array->rank; k++) dims[k] = array->dims[k];
+  if (c->memory >= 0) slot_at(call, 0, c->memory)->i = (xpu_int)(uintptr_t)array->memory;
   call->arrays_found++;
 }
 
@@ -162,12 +163,16 @@ static bool ask_all(xpu_call *call, int index, const xpu_questions *questions, s
   return true;
 }
 
+static bool holds(const xpu_call *call, const xpu_guard *guard) {
+  if (guard->slack)
+    return (uint64_t)slot_at(call, 0, guard->offset)->i - (uint64_t)guard->value.i <= guard->slack;
+  const void *expected = guard->other ? slot_at(call, 0, guard->other) : &guard->value;
+  return (memcmp(call->block + guard->offset, expected, guard->size) != 0) == guard->differs;
+}
+
 static bool guards_hold(const xpu_call *call, const xpu_capture *capture) {
-  for (const xpu_guard *guard = capture->guards.at; guard < capture->guards.at + capture->guards.count;
-       guard++)
-    if (memcmp(call->block + guard->offset,
-               guard->other ? call->block + guard->other : (const char *)&guard->value, guard->size) != 0)
-      return false;
+  for (int k = 0; k < capture->guards.count; k++)
+    if (!holds(call, &capture->guards.at[k])) return false;
   return true;
 }
 

@@ -100,7 +100,7 @@ static ir_inst *on_numbers(evaluator *e, bc_event event, ir_inst *x, ir_inst *y)
   if (x->type == IR_INT && y->type == IR_INT && event != EVENT_POW && event != EVENT_DIV) {
     if (op == IR_IDIV || op == IR_MOD)
       pe_check(e, pe_op1(e, IR_NOT, pe_op(e, IR_EQ, y, pe_int(e, 0))),
-               op == IR_MOD ? "attempt to perform 'n%%0'" : "attempt to perform 'n//0'", NULL);
+               op == IR_MOD ? "attempt to perform 'n%0'" : "attempt to divide by zero ('n//0')", NULL);
     return pe_op(e, op, x, y);
   }
   x = pe_to_float(e, x);

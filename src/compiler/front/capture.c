@@ -155,6 +155,7 @@ static void add_answer(evaluator *e, xpu_question *q, xpu_sample answer, xpu_cas
                       .offset = -1,
                       .identity = -1,
                       .length = -1,
+                      .memory = -1,
                       .fixed_length = -1,
                       .float_seen = -1,
                       .array = -1,
@@ -323,9 +324,29 @@ void pe_fix_length(evaluator *e, xpu_case *table) {
 
 ir_inst *pe_host_identity(evaluator *e, value v) {
   xpu_case *c = case_of(v);
-  for (int k = 0; v.kind == V_PLACE && k < e->captured.count; k++)
-    if (e->captured.at[k]->array == ((const pe_place *)v.what)->access.array) c = e->captured.at[k];
+
   return read_slot(e, record_of(v), need_slot(e, c, &c->identity), XPU_I64, NULL);
+}
+
+static xpu_case *array_case(const evaluator *e, int array) {
+  for (int k = 0; k < e->captured.count; k++)
+    if (e->captured.at[k]->array == array) return e->captured.at[k];
+  return NULL;
+}
+
+bool pe_share_memory(evaluator *e, int a, int b) {
+  xpu_case *left = array_case(e, a < b ? a : b), *right = array_case(e, a < b ? b : a);
+  if (a == b || !left || !right) return a == b;
+  xpu_guard guard = {.offset = need_slot(e, left, &left->memory),
+                     .other = need_slot(e, right, &right->memory),
+                     .size = sizeof(xpu_slot)};
+  for (int k = 0; k < e->capture->guards.count; k++) {
+    const xpu_guard *known = &e->capture->guards.at[k];
+    if (known->offset == guard.offset && known->other == guard.other) return !known->differs;
+  }
+  guard.differs = memcmp(pe_block(e) + guard.offset, pe_block(e) + guard.other, guard.size) != 0;
+  XPU_PUSH(e->lasting, e->capture->guards, guard);
+  return !guard.differs;
 }
 
 int pe_host_keep(evaluator *e, value v) {

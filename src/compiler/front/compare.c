@@ -66,23 +66,22 @@ value pe_order(evaluator *e, bc_event event, value a, value b) {
   return pe_fault(e, "attempt to compare %s with %s", pe_describe(e, a), pe_describe(e, b));
 }
 
-static bool is_whole_array(value v) { return v.kind == V_PLACE && v.leaf_count == 0; }
-
 /* NULL if that cannot be told. */
 static ir_inst *is_identical(evaluator *e, value a, value b) {
   if (a.kind == V_NUMBER && b.kind == V_NUMBER) return pe_compare_numbers(e, IR_EQ, a.inst, b.inst);
   if (a.kind != b.kind) return ir_bool(e->now.kernel, false);
   if (a.kind == V_BOOLEAN) return pe_op(e, IR_EQ, a.inst, b.inst);
-  if (a.kind == V_PLACE && !(is_whole_array(a) && is_whole_array(b))) {
+  if (a.kind == V_PLACE) {
     const pe_place *left = a.what, *right = b.what;
-    if (left->type != right->type || left->open_axes != right->open_axes)
+    bool in_arrays = left->access.array >= 0 && right->access.array >= 0;
+    if ((in_arrays && !pe_share_memory(e, left->access.array, right->access.array)) ||
+        left->type != right->type || left->open_axes != right->open_axes)
       return ir_bool(e->now.kernel, false);
-    return left == right && left->access.array >= 0 ? pe_same_indices(e, a, b) : NULL;
+    return left == right && in_arrays ? pe_same_indices(e, a, b) : NULL;
   }
   if (a.kind == V_NIL || pe_same(a, b)) return ir_bool(e->now.kernel, true);
   if (a.kind == V_OBJECT) return pe_are_copies(e, a, b);
-  if (a.kind == V_HOST || a.kind == V_PLACE)
-    return pe_op(e, IR_EQ, pe_host_identity(e, a), pe_host_identity(e, b));
+  if (a.kind == V_HOST) return pe_op(e, IR_EQ, pe_host_identity(e, a), pe_host_identity(e, b));
   return ir_bool(e->now.kernel, false);
 }
 
@@ -95,8 +94,8 @@ value pe_equal(evaluator *e, value a, value b, bool raw) {
   value handler = !raw && (tables || records) ? pe_either_metamethod(e, a, b, "__eq") : pe_nil;
   ir_inst *identical = is_identical(e, a, b);
   if (handler.kind == V_NIL && !identical)
-    pe_refuse(
-        e, "a kernel cannot tell whether these are the same row or struct; compare their fields or indices");
+    pe_refuse(e, "a kernel cannot tell whether these are the same array, row or struct; compare their fields "
+                 "or indices");
   if (handler.kind == V_NIL) return pe_scalar(identical);
   pe_label *label = pe_open(e);
   pe_branch branch = pe_if(e, identical ? identical : ir_bool(e->now.kernel, false));

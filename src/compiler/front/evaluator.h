@@ -74,9 +74,10 @@ typedef struct pe_object {
   value metatable;
   ir_inst *token; /* unless it is NULL or 0, objects with the same token are one table */
   int local;      /* from 1: the items are in this local array of the IR, and only their count is here */
-  bool replaced;  /* it was part of a struct until that part was assigned to */
-  int birth;      /* tells an object from others of its shape */
-  int stamp;      /* of the only heap that may change it in place */
+  const bool *integers; /* in a local array of floats: which items are surely integers, or NULL */
+  bool replaced;        /* it was part of a struct until that part was assigned to */
+  int birth;            /* tells an object from others of its shape */
+  int stamp;            /* of the only heap that may change it in place */
 } pe_object;
 
 /* Object 0 is the iteration's random stream. */
@@ -269,6 +270,10 @@ pe_mark pe_mark_heap(evaluator *e);
 value pe_box(evaluator *e, value *reg);
 /* The type that all items share, with integers passing as floats, or IR_VOID. */
 ir_type pe_item_type(evaluator *e, const pe_object *object);
+/* Whether an item is an integer, wherever it is kept; and which are, were they to go to floats. */
+bool pe_item_is_integer(evaluator *e, const pe_object *object, int position);
+bool *pe_integer_items(evaluator *e, const pe_object *object);
+value pe_load_item(evaluator *e, const pe_object *object, int position);
 int pe_new_local(evaluator *e, ir_type type, int length);
 /* Writes an object's items to a local array, and reads them back. */
 void pe_store_items(evaluator *e, const pe_object *object, int local);
@@ -372,8 +377,13 @@ void pe_prefer_fixed_lengths(evaluator *e, ir_inst *inst);
 pe_fact *pe_fact_of(evaluator *e, const ir_inst *inst);
 /* Starts again with a loop unrolled, or refuses for `reason` if it is already. */
 _Noreturn void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason);
+/* Whether an integer lies in 1..count, for a captured number near this launch's; a guard then says how near.
+ */
+bool pe_stays_within(evaluator *e, ir_inst *inst, int count);
 /* The range of an integer in this launch, if it can be told; the code is then specialised on it. */
 bool pe_reach(evaluator *e, ir_inst *inst, int64_t *low, int64_t *high);
+/* This launch's argument block. */
+const char *pe_block(evaluator *e);
 bool pe_is_launch_constant(const ir_inst *inst);
 /* The scalar at an offset of the argument block. */
 ir_inst *pe_read_block(evaluator *e, ir_inst *offset, xpu_kind kind);
@@ -407,6 +417,8 @@ ir_inst *pe_host_identity(evaluator *e, value v);
 values pe_host_keys(evaluator *e, value table);
 /* Whether a table's elements are known one by one, since they do not fit in a list of records. */
 bool pe_host_is_enumerated(value table);
+/* Whether two arrays lie in one allocation; the code is then specialised on that. */
+bool pe_share_memory(evaluator *e, int a, int b);
 /* Has each launch keep the value for its results. Returns 0 if it cannot. */
 int pe_host_keep(evaluator *e, value v);
 

@@ -91,10 +91,27 @@ void pe_store_items(evaluator *e, const pe_object *object, int local) {
   }
 }
 
+bool pe_item_is_integer(evaluator *e, const pe_object *object, int position) {
+  if (!object->local) return pe_is_integer(object->items.at[position]);
+  return local_type(e, object->local) == IR_INT || (object->integers && object->integers[position]);
+}
+
+bool *pe_integer_items(evaluator *e, const pe_object *object) {
+  bool *integers = XPU_NEW(e->arena, bool, object->items.count);
+  for (int k = 0; k < object->items.count; k++) integers[k] = pe_item_is_integer(e, object, k);
+  return integers;
+}
+
+value pe_load_item(evaluator *e, const pe_object *object, int position) {
+  if (!object->local) return object->items.at[position];
+  ir_inst *item = pe_local_load(e, object->local, pe_int(e, position));
+  return pe_scalar(
+      item->type == IR_F64 && pe_item_is_integer(e, object, position) ? pe_op1(e, IR_TO_INT, item) : item);
+}
+
 values pe_load_items(evaluator *e, const pe_object *object) {
   if (!object->local) return object->items;
   values items = {0};
-  for (int k = 0; k < object->items.count; k++)
-    XPU_PUSH(e->arena, items, pe_scalar(pe_local_load(e, object->local, pe_int(e, k))));
+  for (int k = 0; k < object->items.count; k++) XPU_PUSH(e->arena, items, pe_load_item(e, object, k));
   return items;
 }

@@ -107,7 +107,8 @@ value pe_struct_member(evaluator *e, value record, value key) {
   value methods = pe_metatable(e, record), handler = pe_nil;
   value method = methods.kind == V_NIL ? pe_nil : pe_index(e, methods, key);
   if (method.kind == V_NIL) handler = pe_metamethod(e, record, "__index");
-  if (handler.kind != V_NIL) return index_handler(e, handler, record, key);
+  if (pe_is_function(e, handler)) return index_handler(e, handler, record, key);
+  if (handler.kind != V_NIL) method = index_handler(e, handler, record, key);
   return method.kind != V_NIL ? method : pe_no_such_field(e, record, key);
 }
 
@@ -177,6 +178,9 @@ values pe_assign(evaluator *e, value container, value key, value item) {
   const xpu_type *type = pe_record_type(e, container);
   if (type && (type->read_as || type == &pe_range_type))
     pe_fault(e, "a %s cannot be changed; make a new one", type->read_as ? "complex number" : "range");
+  else if (type && type->kind == XPU_STRUCT && !pe_field_named(type, key) &&
+           pe_is_function(e, pe_metamethod(e, container, "__newindex")))
+    pe_call(e, pe_metamethod(e, container, "__newindex"), PE_VALUES(e, container, key, item), 0);
   else if (container.kind == V_PLACE)
     pe_place_set(e, container, key, item);
   else if (type)

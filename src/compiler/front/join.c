@@ -289,6 +289,19 @@ static int join_locals(join *j, const pe_object **sources, ir_type type) {
   return local;
 }
 
+static const bool *join_integers(join *j, const pe_object **sources) {
+  const pe_object *some = any_source(sources);
+  bool *integers = pe_integer_items(j->e, some);
+  for (int edge = 0; edge < j->count; edge++) {
+    for (int k = 0; sources[edge] && k < some->items.count; k++) {
+      bool lost = integers[k] && !pe_item_is_integer(j->e, sources[edge], k);
+      j->changed |= lost;
+      integers[k] &= !lost;
+    }
+  }
+  return integers;
+}
+
 static values join_items(join *j, const pe_object **sources, column_step step, value *column) {
   evaluator *e = j->e;
   values *lists = XPU_NEW(e->arena, values, j->count), items = {0};
@@ -355,6 +368,7 @@ static pe_object *join_object(join *j, const pe_object **sources, column_step st
   } else if (step == join_column) {
     object.items.count = some->items.count;
     object.local = join_locals(j, sources, item_type);
+    object.integers = join_integers(j, sources);
   }
   join_fields(j, sources, step, column, &object);
   return XPU_COPY(e->arena, &object, 1);

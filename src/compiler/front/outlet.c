@@ -37,6 +37,7 @@ void pe_deliver(evaluator *e, pe_outlet *out, pe_shape *shape, ir_inst **scalars
     XPU_PUSH(e->arena, out->values, there ? pe_choose(e, there, result, pe_nil) : result);
     break;
   case PE_TO_HOST:
+    pe_put_together(e, shape, scalars); /* checks that the fields of a struct can hold them */
     shape->shape.optional = there;
     XPU_PUSH(e->arena, e->compiled->results.members, &shape->shape);
     if (there) XPU_PUSH(e->arena, out->slots, there);

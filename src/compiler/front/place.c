@@ -130,15 +130,21 @@ static bool is_within(const pe_place *place, const pe_place *whole) {
   return place;
 }
 
-static bool is_tracked(const pe_place *place) {
-  const pe_place *whole = place;
-  while (whole && !whole->overwritten) whole = whole->parent;
-  return whole && place->copied;
+static bool is_other_view(evaluator *e, const pe_place *a, const pe_place *b) {
+  return a->access.array != b->access.array && pe_share_memory(e, a->access.array, b->access.array);
 }
 
-static int count_tracked(const evaluator *e) {
+static bool is_tracked(evaluator *e, const pe_place *place) {
+  for (int k = 0; k < e->places.count && place->copied; k++) {
+    const pe_place *whole = e->places.at[k];
+    if (whole->overwritten && (is_within(place, whole) || is_other_view(e, place, whole))) return true;
+  }
+  return false;
+}
+
+static int count_tracked(evaluator *e) {
   int count = 0;
-  for (int k = 0; k < e->places.count; k++) count += is_tracked(e->places.at[k]);
+  for (int k = 0; k < e->places.count; k++) count += is_tracked(e, e->places.at[k]);
   return count;
 }
 
@@ -150,7 +156,7 @@ static void note_use(evaluator *e, bool *use) {
 }
 
 static value track(evaluator *e, value place) {
-  if (is_tracked(place.what))
+  if (is_tracked(e, place.what))
     place.id =
         pe_new_object(e, V_OBJECT,
                       (pe_object){.type = &tracker, .items = PE_VALUES(e, place, pe_boolean(e, false))})
@@ -164,8 +170,11 @@ static void outdate_references(evaluator *e, value target, value source) {
                                                 : ir_bool(e->now.kernel, true);
   for (value cell = {.kind = V_OBJECT}; cell.id < e->now.heap.objects.count; cell.id++) {
     const pe_object *object = pe_object_of(e, cell);
-    if (object->type != &tracker || !is_within(object->items.at[0].what, target.what)) continue;
-    ir_inst *hit = pe_op(e, IR_AND, changes, pe_same_indices(e, target, object->items.at[0]));
+    if (object->type != &tracker) continue;
+    value reference = object->items.at[0];
+    ir_inst *hit = is_within(reference.what, target.what)
+                       ? pe_op(e, IR_AND, changes, pe_same_indices(e, target, reference))
+                       : ir_bool(e->now.kernel, is_other_view(e, reference.what, target.what));
     pe_change(e, cell)->items.at[1].inst = pe_op(e, IR_OR, object->items.at[1].inst, hit);
   }
 }
@@ -237,8 +246,26 @@ static void copy_element(evaluator *e, value row, ir_inst *first, value list, ir
   if (!e->now.dead) pe_place_set(e, row, pe_scalar(pe_op(e, IR_ADD, first, position)), item);
 }
 
+/* Reads a row into local tables, so that it can be stored over itself. */
+static value read_whole(evaluator *e, value v) {
+  static const char reason[] = "this row is assigned from another view of the same memory, and is too long "
+                               "to copy first; use a second array";
+  if (v.kind != V_PLACE) return v;
+  if (!place_of(v)->open_axes) return pe_convert(e, place_of(v)->type, v, place_of(v)->access.name);
+  ir_inst *first, *count;
+  pe_place_bounds(e, v, &first, &count);
+  pe_need_constant(e, count, reason);
+  if (!pe_is_constant(count) || count->integer > PE_MAX_CHOICES) pe_refuse(e, "%s", reason);
+  values items = {0};
+  for (int k = 0; k < count->integer; k++)
+    XPU_PUSH(e->arena, items,
+             read_whole(e, pe_index(e, v, pe_scalar(pe_op(e, IR_ADD, first, pe_int(e, k))))));
+  return pe_new_object(e, V_OBJECT, (pe_object){.items = items});
+}
+
 static void store_row(evaluator *e, value row, value list) {
   pe_check_up_to_date(e, list);
+  if (list.kind == V_PLACE && is_other_view(e, list.what, row.what)) list = read_whole(e, list);
   ir_inst *first, *count;
   pe_place_bounds(e, row, &first, &count);
   ir_inst *list_first = pe_check_list(e, list, count, place_of(row)->access.name);

@@ -8,7 +8,10 @@ static pe_shape *member_of(const pe_shape *shape, int k) { return (pe_shape *)sh
 
 value pe_example(evaluator *e, value v) {
   pe_choices choices = pe_choices_of(e, pe_assume_nil(e, v, false));
-  return choices.count ? choices.at[0].value : pe_nil;
+  for (int k = 0; k < choices.count; k++)
+    if (choices.at[k].value.kind != V_NUMBER || k == choices.count - 1)
+      return choices.at[k].value; /* a number may pass as a complex one */
+  return pe_nil;
 }
 
 static pe_shape *find_shape(evaluator *e, value v, int depth) {

@@ -16,7 +16,7 @@ pe_fact *pe_fact_of(evaluator *e, const ir_inst *inst) {
 static const xpu_guard *guard_at(const evaluator *e, int64_t offset) {
   for (const xpu_guard *guard = e->capture->guards.at;
        guard < e->capture->guards.at + e->capture->guards.count; guard++)
-    if (guard->offset == offset && !guard->other) return guard;
+    if (guard->offset == offset && !guard->other && !guard->slack) return guard;
   return NULL;
 }
 
@@ -33,10 +33,12 @@ ir_inst *pe_read_block(evaluator *e, ir_inst *offset, xpu_kind kind) {
   return type == IR_F64 ? pe_float(e, fixed.f) : ir_floating(e->now.kernel, IR_CONST, type, fixed.i, 0);
 }
 
-static const char *bytes_of(evaluator *e, const ir_inst *param) {
+const char *pe_block(evaluator *e) {
   if (!e->block) e->block = e->host->gather(e->host, e->capture);
-  return e->block + param->integer;
+  return e->block;
 }
+
+static const char *bytes_of(evaluator *e, const ir_inst *param) { return pe_block(e) + param->integer; }
 
 static void fix(evaluator *e, const ir_inst *param) {
   if (guard_at(e, param->integer)) return;
@@ -74,7 +76,9 @@ static void heed_loops(const evaluator *e) {
 typedef struct origins {
   ir_list params, phis;
   XPU_LIST(xpu_case *) tables; /* whose lengths count */
-  bool unknown;                /* and something else */
+  const ir_inst *varied;       /* `bound` takes this PARAM to be `shift` more than it is */
+  int shift;
+  bool unknown; /* and something else */
   int effort;
 } origins;
 
@@ -170,7 +174,8 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
       x = xpu_scalar_load(inst->kind, bytes_of(e, inst));
       XPU_PUSH(e->arena, used->params, inst);
     }
-    range->low = range->high = inst->type == IR_F64 ? x.f : (double)x.i;
+    range->low = range->high =
+        (inst->type == IR_F64 ? x.f : (double)x.i) + (inst == used->varied ? used->shift : 0);
     return true;
   }
   if (pe_fact_of(e, inst)->only) return bound(e, pe_fact_of(e, inst)->only, used, range);
@@ -189,6 +194,29 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
     *range = inst->op == IR_MUL ? hull(scaled(a, b.low), scaled(a, b.high))
                                 : (interval){a.low + b.low, a.high + b.high};
   return true;
+}
+
+static bool stays_within(evaluator *e, ir_inst *inst, origins *used, int count) {
+  interval range;
+  return bound(e, inst, used, &range) && range.low >= 1 && range.high <= count;
+}
+
+bool pe_stays_within(evaluator *e, ir_inst *inst, int count) {
+  origins used = {0};
+  if (!stays_within(e, inst, &used, count) || used.params.count != 1 || used.params.at[0]->kind != XPU_I64)
+    return false;
+  const ir_inst *param = used.params.at[0];
+  int reach[2] = {0, 0};
+  for (int side = 0; side < 2; side++)
+    while (reach[side] < count &&
+           stays_within(e, inst, &(origins){.varied = param, .shift = side ? reach[1] + 1 : -reach[0] - 1},
+                        count))
+      reach[side]++;
+  xpu_guard guard = {.offset = param->integer,
+                     .value.i = xpu_scalar_load(XPU_I64, bytes_of(e, param)).i - reach[0],
+                     .slack = (uint64_t)reach[0] + (uint64_t)reach[1]};
+  if (guard.slack) XPU_PUSH(e->lasting, e->capture->guards, guard);
+  return guard.slack;
 }
 
 bool pe_reach(evaluator *e, ir_inst *inst, int64_t *low, int64_t *high) {

@@ -140,11 +140,27 @@ static value convert_fixed_array(evaluator *e, const xpu_type *type, value from,
   return make_record(e, type, members);
 }
 
+static _Noreturn void refuse_replaced(evaluator *e, value part) {
+  pe_refuse(e, "%s was part of a struct, and that part has been assigned to since; copy it first",
+            pe_describe(e, part));
+}
+
+static bool is_store(const bc_instruction *i) { return i->op >= OP_SETTABUP && i->op <= OP_SETFIELD; }
+
+/* Whether the running instruction is a later store of a multiple assignment. */
+static bool continues_assignment(const evaluator *e) {
+  const pe_frame *frame = e->now.frame;
+  return frame && frame->pc > 0 && is_store(&frame->function->code[frame->pc]) &&
+         is_store(&frame->function->code[frame->pc - 1]);
+}
+
 value pe_convert(evaluator *e, const xpu_type *type, value from, const char *name) {
   if (e->now.dead) return pe_none;
   PE_DISTRIBUTE(e, from, pe_convert(e, type, from, name));
   if (xpu_is_scalar(type)) return convert_scalar(e, type, from, name);
   pe_check_up_to_date(e, from);
+  if (from.kind == V_OBJECT && pe_object_of(e, from)->replaced && !continues_assignment(e))
+    refuse_replaced(e, from);
   return is_struct(type) ? convert_struct(e, type, from, name) : convert_fixed_array(e, type, from, name);
 }
 
@@ -185,9 +201,7 @@ ir_inst *pe_checked_index(evaluator *e, value key, ir_inst *first, ir_inst *coun
 static value position_of(evaluator *e, value record, value key) {
   const pe_object *object = pe_object_of(e, record);
   const xpu_type *type = object->type;
-  if (object->replaced)
-    pe_refuse(e, "%s was part of a struct, and that part has been assigned to since; copy it first",
-              pe_describe(e, record));
+  if (object->replaced) refuse_replaced(e, record);
   if (!is_struct(type))
     return pe_scalar(pe_checked_index(e, key, pe_int(e, 1), pe_int(e, type->count),
                                       record.name ? record.name : type->name));

@@ -24,8 +24,7 @@ static int item_position(value key, int count) {
 
 static value get_fixed(evaluator *e, const pe_object *table, value key) {
   int item = item_position(key, table->items.count), field = item < 0 ? field_position(table, key) : -1;
-  if (item >= 0)
-    return table->local ? pe_scalar(pe_local_load(e, table->local, pe_int(e, item))) : table->items.at[item];
+  if (item >= 0) return pe_load_item(e, table, item);
   return field >= 0 ? table->fields.at[field].value : pe_nil;
 }
 
@@ -49,6 +48,7 @@ static bool move_to_memory(evaluator *e, value table, value item) {
   if (object->local && type == had) return true;
   int local = pe_new_local(e, type, object->items.count);
   pe_store_items(e, object, local);
+  pe_change(e, table)->integers = pe_integer_items(e, object);
   pe_change(e, table)->local = local;
   return true;
 }
@@ -71,6 +71,9 @@ static void set_fixed(evaluator *e, value table, value key, value item) {
   if (position >= 0 && before->local) {
     if (position < count && move_to_memory(e, table, item)) {
       pe_local_store(e, pe_object_of(e, table)->local, pe_int(e, position), item.inst);
+      bool *integers = pe_integer_items(e, pe_object_of(e, table));
+      integers[position] = pe_is_integer(item);
+      pe_change(e, table)->integers = integers;
       return;
     }
     pe_move_to_registers(e, table);
@@ -137,7 +140,7 @@ static bool may_grow(evaluator *e, value table, value key) {
   int64_t low, high;
   if (object->type) return false;
   if (object->items.count == 0 && object->fields.count == 0) return true;
-  if (!pe_reach(e, key.inst, &low, &high)) return false;
+  if (pe_stays_within(e, key.inst, object->items.count) || !pe_reach(e, key.inst, &low, &high)) return false;
   for (int64_t k = low; k <= high; k++)
     if ((k < 1 || k > object->items.count) && field_position(object, pe_integer(e, k)) < 0) return true;
   return false;
@@ -168,6 +171,7 @@ static values set_varying(evaluator *e, value table, value key, value item) {
     pe_check(e, found, PE_FORMAT(e, "key \1 would grow a table: %s", pe_growing_table), key.inst);
   }
   if (!in_memory) return (values){0};
+  if (!pe_is_integer(item)) pe_change(e, table)->integers = NULL;
   pe_label *label = pe_open(e);
   pe_branch branch =
       pe_if(e, keys.count ? is_item(e, table, key.inst, &position) : ir_bool(e->now.kernel, true));
