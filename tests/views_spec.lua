@@ -1,4 +1,4 @@
--- Kernels that reach one piece of memory through several views, and results that must fit their structs.
+-- Kernels that reach one piece of memory through several views, and values that must fit where they go.
 local xpu = require("xpu")
 local agree = require("tests.oracle").agree
 local support = require("tests.support")
@@ -90,5 +90,25 @@ describe("a long local list", function()
     assert.same({ 13, 4 }, { first_after_store(1), first_after_store(3) })
     assert.equal(before.compiles + before.cache_hits, xpu.stats().compiles + xpu.stats().cache_hits)
     assert.equal(5, first_after_store(4))
+  end)
+end)
+
+describe("the least or greatest so far #compiled", function()
+  it("is not left at a NaN that Lua would replace", function()
+    local function highest(start)
+      local h = xpu.full(start, 2)
+      xpu.parallel_for(41, function(i) h[i % 2 + 1] = math.max(i + 0.0, h[i % 2 + 1]) end)
+      return h:totable()
+    end
+    assert.same({ 40, 41 }, highest(0))
+    support.fails(function() highest(0 / 0) end, "NaN in 'h'")
+  end)
+
+  it("starts an exclusive scan of integers at what the array can hold", function()
+    for element, first in pairs({ f64 = math.huge, i8 = 127 }) do
+      local out = xpu.zeros(3, element)
+      xpu.parallel_scan({ 3, op = "min", exclusive = true }, out, function(i) return 5 - i end)
+      assert.same({ first, 4, 3 }, out:totable())
+    end
   end)
 end)

@@ -84,10 +84,12 @@ static void attempt(evaluator *e) {
   ir_site site = function ? (ir_site){.file = pe_history_of(e, function)->file, .line = function->line}
                           : (ir_site){.file = "kernel"};
   e->now.b.site = XPU_COPY(e->arena, &site, 1);
-  kernel->name =
-      request->name ? PE_FORMAT(e, "%s", request->name) : PE_FORMAT(e, "%s:%d", site.file, site.line);
-  kernel->teams = is_for_teams(request, function);
   e->compiled->from_library = function && function->history->library;
+  const char *folder_end = e->compiled->from_library ? strrchr(site.file, '/') : NULL;
+  kernel->name = request->name ? PE_FORMAT(e, "%s", request->name)
+                 : folder_end  ? PE_FORMAT(e, "xpu%s:%d", folder_end, site.line)
+                               : PE_FORMAT(e, "%s:%d", site.file, site.line);
+  kernel->teams = is_for_teams(request, function);
   make_loop(e, callee, function);
 }
 

@@ -52,8 +52,8 @@ static ir_inst *power(evaluator *e, ir_inst *x, ir_inst *y) {
   if (exponent == -0.5) return pe_op(e, IR_DIV, pe_float(e, 1), power(e, x, pe_float(e, 0.5)));
   if (exponent == 1.5) return pe_op(e, IR_MUL, pe_op1(e, IR_ABS, x), power(e, x, pe_float(e, 0.5)));
   if (exponent != 0.5) return pe_math(e, IR_MATH_pow, x, y);
-  ir_inst *root = pe_op1(e, IR_ABS, pe_op1(e, IR_SQRT, x));
-  return pe_select(e, pe_op(e, IR_EQ, x, pe_float(e, -INFINITY)), pe_float(e, INFINITY), root);
+  ir_inst *radicand = pe_select(e, pe_op(e, IR_EQ, x, pe_float(e, -INFINITY)), pe_float(e, INFINITY), x);
+  return pe_op1(e, IR_ABS, pe_op1(e, IR_SQRT, radicand));
 }
 
 /* A negative count shifts the other way, and one of 64 or more leaves nothing. */

@@ -60,7 +60,8 @@ static values run_modf(evaluator *e, const pe_builtin *self, values arguments) {
   ir_inst *x = pe_number_argument(e, self, arguments, 0), *zero = pe_float(e, 0);
   if (x->type == IR_INT) return PE_VALUES(e, pe_scalar(x), pe_scalar(zero));
   ir_inst *whole = pe_select(e, pe_op(e, IR_LT, x, zero), pe_op1(e, IR_CEIL, x), pe_op1(e, IR_FLOOR, x));
-  ir_inst *fraction = pe_select(e, pe_op(e, IR_EQ, x, whole), zero, pe_op(e, IR_SUB, x, whole));
+  ir_inst *exact = pe_op(e, IR_EQ, x, whole);
+  ir_inst *fraction = pe_op(e, IR_SUB, pe_select(e, exact, zero, x), pe_select(e, exact, zero, whole));
   /* Lua gives an integer, so never -0.0, where one can hold it, and else a float: here that is a float. */
   return PE_VALUES(e, pe_scalar(pe_op(e, IR_ADD, whole, zero)), pe_scalar(fraction));
 }

@@ -1,6 +1,8 @@
 /* Hands the results of a reduction or scan to where they are wanted. */
 #include "compiler/front/parallel.h"
 
+#include <math.h>
+
 static void store_next(evaluator *e, pe_outlet *out, value v) {
   ir_inst *first, *count;
   pe_place_bounds(e, out->into, &first, &count);
@@ -17,6 +19,19 @@ static void to_array(evaluator *e, pe_outlet *out, const pe_shape *shape, ir_ins
     for (int k = 0; k < shape->scalars; k++) store_next(e, out, pe_scalar(scalars[k]));
 }
 
+/* An exclusive `min` or `max` of integers starts with the greatest or least value that `out` can hold. */
+static value as_limit(evaluator *e, const pe_outlet *out, value array, value result) {
+  const pe_place *place = array.what;
+  if (!out->is_limit || array.kind != V_PLACE || !pe_is_integer(result) || place->type->kind >= XPU_BOOL)
+    return result;
+  bool floats = xpu_is_float(place->type);
+  ir_inst *x = floats ? pe_to_float(e, result.inst) : result.inst;
+  x = pe_select(e, pe_op(e, IR_EQ, result.inst, pe_int(e, INT64_MAX)),
+                floats ? pe_float(e, HUGE_VAL) : pe_int(e, place->type->greatest), x);
+  return pe_scalar(pe_select(e, pe_op(e, IR_EQ, result.inst, pe_int(e, INT64_MIN)),
+                             floats ? pe_float(e, -HUGE_VAL) : pe_int(e, place->type->least), x));
+}
+
 /* The indices that `minloc` gives are left out unless there are arrays for them. */
 static void to_scan(evaluator *e, pe_outlet *out, value result) {
   if (out->delivered == out->values.count) return;
@@ -24,7 +39,7 @@ static void to_scan(evaluator *e, pe_outlet *out, value result) {
   if (pe_example(e, array).kind != V_PLACE)
     pe_refuse(e, "a scan writes to an array, but `out` is %s", pe_describe(e, array));
   for (int k = 0; k < out->indices.count - 1; k++) array = pe_index(e, array, out->indices.at[k]);
-  pe_assign(e, array, out->indices.at[out->indices.count - 1], result);
+  pe_assign(e, array, out->indices.at[out->indices.count - 1], as_limit(e, out, array, result));
 }
 
 void pe_deliver(evaluator *e, pe_outlet *out, pe_shape *shape, ir_inst **scalars, ir_inst *there) {

@@ -31,6 +31,7 @@ typedef struct pe_outlet {
   values values, indices;
   ir_list slots;
   int delivered;
+  bool is_limit; /* the next result may be the identity of `min` or `max` */
 } pe_outlet;
 
 /* The result is nil unless `there` is NULL or holds. */

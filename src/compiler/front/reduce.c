@@ -237,6 +237,7 @@ void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_ou
         slots[k] = r->types[k] == IR_F64 ? pe_to_float(e, combined.at[k].inst) : combined.at[k].inst;
     }
     pe_retype(r->shape, r->types);
+    out->is_limit = r->op >= MIN && r->op <= MAXLOC && r->init.kind == V_NIL;
     pe_deliver(e, out, r->shape, slots, locates(r) ? pe_op(e, IR_LT, slots[1], pe_int(e, INT64_MAX)) : NULL);
     if (locates(r)) deliver_indices(e, p, out, slots[1]);
   }
@@ -283,7 +284,7 @@ static void make_store(evaluator *e, pe_parallel *p) {
     XPU_PUSH(e->arena, out.values,
              pe_is_table(e, p->out) ? pe_raw_index(e, p->out, pe_integer(e, k + 1)) : p->out);
   if (count < p->result_count)
-    pe_refuse(e, "the scan has %d results, so `out` must be a list of as many arrays", p->result_count);
+    pe_refuse(e, "`out` must list an array for each of the scan's results, %d in all", p->result_count);
   p->loop->store = pe_make_delivery(e, p, "store", &out);
 }
 
