@@ -66,15 +66,14 @@ static void rewrite_instruction(const rewriter *r, ir_inst *inst) {
 static ir_region refuse_nan(const rewriter *r, const ir_inst *inst) {
   ir_region check = {0};
   const ir_inst *old = inst->op == IR_MIN || inst->op == IR_MAX ? inst->args.at[1] : NULL;
-  if (!old || old->op != IR_LOAD || !ir_is_float(old->type) || !accumulation(r->verdict, old)) return check;
+  if (!old || !inst->site->id || old->op != IR_LOAD || !ir_is_float(old->type) ||
+      !accumulation(r->verdict, old))
+    return check;
   ir_builder b = {r->clone, &check, inst->site};
   ir_inst *load = ir_emit(&b, IR_LOAD, old->type, old->args.count, old->args.at);
   load->access = old->access;
   ir_inst *is_number = ir_binary(&b, IR_EQ, load, load);
-  const char *message = xpu_arena_format(
-      r->clone->arena, "cannot accumulate into the NaN in '%s'; start from math.huge or -math.huge",
-      old->access->name);
-  ir_emit(&b, IR_CHECK, IR_VOID, 1, &is_number)->site = ir_message(r->clone, inst->site, message, 0, NULL);
+  ir_emit(&b, IR_CHECK, IR_VOID, 1, &is_number);
   return check;
 }
 
