@@ -26,7 +26,7 @@ XPU_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -fPIC -fvisibility=hi
 # OpenMP's threads outlive lua_close, so the code that they run must never be unloaded.
 XPU_LDFLAGS = -shared -fopenmp -Wl,-z,nodelete -Wl,--version-script=src/exports.map
 
-SOURCES := $(sort $(shell find src -name '*.c'))
+SOURCES := $(sort $(shell find src -name '*.c' -not -path 'src/mpi/*'))
 OBJECTS := $(SOURCES:%.c=build/%.o)
 PRELUDES := $(patsubst src/%,build/%.inc,$(wildcard src/prelude/*.h))
 MODULES = $(shell cd lua && find . -name '*.lua')
@@ -44,6 +44,7 @@ unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
 all: build/xpu/core.so build/bin/xpu
 
+-include src/mpi/mpi.mk
 -include tests/standin/standin.mk
 
 build/xpu/core.so: $(OBJECTS) src/exports.map

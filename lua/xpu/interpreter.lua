@@ -4,13 +4,15 @@ local Loop = require("xpu.interpreter.loop")
 local Reduction = require("xpu.interpreter.reduction")
 local new_team = require("xpu.interpreter.team")
 
----@type table<string, fun(options: table, axes: integer[][], ...): ...>
+---@type table<string, fun(options: table, axes: table, ...): ...>
 local interpreter = {}
 
 function interpreter.parallel_for(options, axes, kernel, ...) Loop.new(options, axes, kernel):run(...) end
 
 function interpreter.parallel_reduce(options, axes, kernel, ...)
-  return Loop.new(options, axes, kernel, Reduction.new(options, #axes, kernel)):run(...)
+  local reduction = Reduction.new(options, #axes, kernel)
+  reduction.partial = axes.offset ~= nil
+  return Loop.new(options, axes, kernel, reduction):run(...)
 end
 
 function interpreter.parallel_scan(options, axes, out, kernel, ...)

@@ -36,14 +36,15 @@ local function frame(text, version)
   return start .. string.pack(LENGTHS[version], #text + padding + 1) .. text .. (" "):rep(padding) .. "\n"
 end
 
-local function save(path, array)
+local function save(path, array, shape, more)
   local description = dtype.describe((operands.measure("xpu.save", array)))
   local text = literal.format({ bracket = "{", "descr", description, "fortran_order", false,
-    "shape", { bracket = "(", table.unpack(array.shape) } })
+    "shape", { bracket = "(", table.unpack(shape or array.shape) } })
   if not utf8.len(text) then fail("the name of a field is not UTF-8") end
   if #text + ALIGNMENT > LONGEST_HEADER then fail("the struct has too many fields") end
   local version = text:find("[\128-\255]") and 3 or #text + ALIGNMENT > 0xffff and 2 or 1
-  local failure = intrinsics.write_elements(array, dtype.layout(dtype.parse(description)), path, frame(text, version))
+  local layout = dtype.layout(dtype.parse(description))
+  local failure = intrinsics.write_elements(array, layout, path, frame(text, version), more)
   if failure then fail("%s", failure) end
 end
 
@@ -106,7 +107,7 @@ local function choose_element(stored, wanted)
   return stored.scalar
 end
 
-local function load(path, wanted, options)
+local function load(path, wanted, options, choose_rows)
   if type(wanted) == "table" and options == nil then wanted, options = nil, wanted end
   local file <close>, failure = io.open(path, "rb")
   if not file then fail("%s", tostring(failure):sub(#path + 3)) end
@@ -118,12 +119,17 @@ local function load(path, wanted, options)
   local transposed, extents = header.fortran_order and #shape > 1, { 1 }
   for axis, extent in ipairs(shape) do extents[transposed and #shape + 1 - axis or axis] = extent end
   local element = choose_element(stored, wanted)
+  local rows = choose_rows and choose_rows(shape[1] or 1)
+  if rows and not transposed then
+    file:seek("cur", (rows.first - 1) * (math.floor(dtype.bytes(shape, stored.size)) // math.max(extents[1], 1)))
+    extents[1] = #rows
+  end
   local array = core.zeros(extents, element, options)
   failure = intrinsics.read_elements(array, dtype.layout(stored), file)
   if failure then fail("%s", failure) end
   if not transposed and (wanted or element) == element then return array end
   local as_stored <close> = array
-  return (transposed and as_stored:transpose() or as_stored):astype(wanted or element)
+  return (transposed and as_stored:transpose():slice(rows) or as_stored):astype(wanted or element)
 end
 
 local npy = {}
@@ -139,5 +145,20 @@ function npy.save(path, array) attempt("save", save, path, array) end
 ---@param options? { device: any }
 ---@return any array
 function npy.load(path, element, options) return attempt("load", load, path, element, options) end
+
+--- As `save`, for an array of `shape` whose rows are `first` and then what `more` returns, until that is nil.
+---@param path string
+---@param first any
+---@param shape integer[]
+---@param more fun(): any
+function npy.save_parts(path, first, shape, more) attempt("save", save, path, first, shape, more) end
+
+--- As `load`, for the range of rows that `choose` returns when it is told how many there are.
+---@param path string
+---@param element any
+---@param options? table
+---@param choose fun(count: integer): any
+---@return any array
+function npy.load_rows(path, element, options, choose) return attempt("load", load, path, element, options, choose) end
 
 return npy

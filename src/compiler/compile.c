@@ -36,8 +36,11 @@ static void make_loop(evaluator *e, value callee, const bc_function *function) {
   bool drops_results = pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS;
   p.loop->body = pe_begin_function(e, "body", NULL);
   p.heap = pe_fork(e, &e->now.heap);
-  if (e->capture->random_key)
-    pe_start_stream(e, pe_read_block(e, pe_int(e, e->capture->random_key), XPU_I64), p.iteration);
+  int64_t key = e->capture->random_key;
+  if (key) {
+    ir_inst *first = pe_read_block(e, pe_int(e, key + (int64_t)sizeof(xpu_slot)), XPU_I64);
+    pe_start_stream(e, pe_read_block(e, pe_int(e, key), XPU_I64), pe_op(e, IR_ADD, first, p.iteration));
+  }
   values results = pe_call(e, callee, kernel_arguments(e, function, &p), drops_results ? 0 : PE_ALL);
   if (drops_results || (pattern == XPU_PATTERN_ANY && results.count == 0)) {
     pe_end_function(e, p.loop->body, (ir_list){0});

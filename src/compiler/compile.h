@@ -19,7 +19,7 @@ typedef enum xpu_sort {
   XPU_IS_TABLE,
   XPU_IS_FUNCTION,   /* `detail` is a digest of its bytecode */
   XPU_IS_C_FUNCTION, /* detail[0] is its address */
-  XPU_IS_ARRAY,      /* `which` is the element type; `detail` the rank, and whether it is contiguous */
+  XPU_IS_ARRAY,      /* `which` is the element type; `detail` the rank, and flags */
   XPU_IS_RECORD, /* a struct or fixed array of the type `which`. If it lies in an array, `detail` is 1, 1, and
                   * it is captured as an array of that one element, so that the race rules see it */
   XPU_IS_STRUCT_TYPE, /* `which` */
@@ -27,6 +27,8 @@ typedef enum xpu_sort {
   XPU_IS_RANGE,
   XPU_IS_OTHER /* `which` names its Lua type */
 } xpu_sort;
+
+enum { XPU_CONTIGUOUS = 1, XPU_SPLIT = 2 }; /* the flags of an array */
 
 /* What is known of a live value. The first three members are its class, which code may depend on. */
 typedef struct xpu_sample {
@@ -108,7 +110,7 @@ typedef struct xpu_capture {
   xpu_questions roots;
   XPU_LIST(xpu_guard) guards;
   int64_t size;       /* of the block without its lists */
-  int64_t random_key; /* offset */
+  int64_t random_key; /* offset; the next slot has the number of the first iteration's stream */
   int array_count;    /* one more than the highest xpu_case.array */
   int arrays_wanted;  /* that a launch must find */
   int kept_count;
@@ -166,6 +168,7 @@ typedef struct xpu_request {
   int rank, argument_count;
   bool unit_step[XPU_MAX_RANK];
   bool exclusive;
+  bool share; /* one rank's part of a launch: it sees ghosts, and its results leave out `init` */
   int team_threads;
   ir_options options;
 } xpu_request;

@@ -158,6 +158,8 @@ typedef struct ir_array {
   int64_t offset;  /* of its descriptor in the argument block */
   bool contiguous; /* the last stride is the element's size */
   bool written;    /* by a store or an update, or handed to a C function */
+  bool split;      /* distributed over ranks: an ir_split follows its descriptor */
+  bool reaches;    /* and read at other rows than the iteration's first index */
   /* Set for an array that each team has of its own. It has no descriptor, and `offset` is in the team's
    * memory. */
   const xpu_dim *shared;
@@ -165,6 +167,17 @@ typedef struct ir_array {
   bool exclusive;  /* it overlaps no other array of the launch, or none of them is written */
   bool privatised; /* it is only ACCUMULATEd, by one kind of update, so threads may have private copies */
 } ir_array;
+
+/* The first extent of a whole distributed array, and the rows that this rank may write. */
+typedef struct ir_split {
+  xpu_int extent, first_owned, last_owned;
+} ir_split;
+
+/* How the message about an index outside a distributed array goes on. */
+static inline const char *xpu_reach_remark(bool sees_ghosts) {
+  return sees_ghosts ? ", the rows and ghosts that this rank holds,"
+                     : ", the rows of this rank (only xpu.mpi's launches see ghosts),";
+}
 
 /* An array that spans up to this many bytes counts as small, and has first call on private copies. */
 #define IR_PRIVATE_BYTES 32768

@@ -14,6 +14,7 @@ typedef struct xpu_array {
   const xpu_type *type;
   size_t offset; /* of the first element, in bytes */
   int rank;
+  bool split; /* it shows some rows of a distributed array (see lua/split.h) */
   xpu_dim dims[XPU_MAX_RANK];
 } xpu_array;
 

@@ -10,6 +10,7 @@ typedef struct xpu_memory {
   xpu_device *device;
   char *data; /* the device's address */
   size_t size;
+  size_t ghost_bytes[2]; /* at its start and its end: copies of other ranks' rows */
   bool freed;
   bool made_in_kernel;       /* by an interpreted team, for itself */
   bool on_host;              /* the host can use `data` */

@@ -2,6 +2,7 @@
 #include "core/walk.h"
 
 #include "backends/cpu/cpu.h"
+#include "base/threads.h"
 
 #include <omp.h>
 #include <stdlib.h>
@@ -63,7 +64,7 @@ bool xpu_walk_parallel(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
   bool done = (size_t)walk->count * walk->to->type->size >= PARALLEL_BYTES;
   if (done) {
     xpu_cpu_prepare_threads();
-#pragma omp parallel reduction(&& : done)
+#pragma omp parallel num_threads(xpu_max_threads()) reduction(&& : done)
     {
       int64_t share = walk->count / omp_get_num_threads() + 1, begin = share * omp_get_thread_num();
       xpu_error unused;

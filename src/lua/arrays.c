@@ -1,12 +1,9 @@
 /* The array object: indexing, properties and iteration. Its view never changes once it is made. */
 #include "lua/library.h"
+#include "lua/split.h"
 #include "lua/watch.h"
 
 const xpu_class xpu_array_class = {"xpu.array", "an array"};
-
-/* An array keeps the rows or structs that it last handed out in the user values after its owner, so that
- * `a[i][j]` in a loop over j, or in a stencil, allocates nothing. A power of two. */
-enum { KEPT_PARTS = 4 };
 
 xpu_array *xpu_to_array(lua_State *L, int index) { return xpu_to_object(L, index, &xpu_array_class); }
 
@@ -17,16 +14,25 @@ static xpu_array *check_live_array(lua_State *L, int index) {
   return array;
 }
 
-xpu_array *xpu_check_array(lua_State *L, int index) {
+xpu_array *xpu_check_any_array(lua_State *L, int index) {
   xpu_end_assignments(L);
   return check_live_array(L, index);
+}
+
+xpu_array *xpu_check_array(lua_State *L, int index) {
+  xpu_array *array = xpu_check_any_array(L, index);
+  xpu_refuse_split(L, array);
+  return array;
 }
 
 static bool has_parts(const xpu_array *array) { return array->rank > 1 || !xpu_is_number_like(array->type); }
 
 static xpu_array *push_unowned(lua_State *L, const xpu_array *view) {
-  int user_values = XPU_OWNER + (has_parts(view) ? KEPT_PARTS : 0);
-  return memcpy(xpu_new_object(L, &xpu_array_class, sizeof *view, user_values), view, sizeof *view);
+  int user_values = XPU_OWNER + (has_parts(view) ? XPU_KEPT_PARTS : 0);
+  xpu_array *array = xpu_new_object(L, &xpu_array_class, sizeof *view, user_values);
+  *array = *view;
+  array->split = false;
+  return array;
 }
 
 xpu_array *xpu_adopt_owner(lua_State *L, const xpu_array *view) {
@@ -61,7 +67,7 @@ static xpu_array row_at(const xpu_array *array, size_t offset) {
 
 /* Pushes a row or a struct of the array at position 1. */
 static void push_part(lua_State *L, const xpu_array *array, lua_Integer index, const xpu_record *place) {
-  int slot = XPU_OWNER + 1 + (int)(index & (KEPT_PARTS - 1));
+  int slot = XPU_OWNER + 1 + (int)(index & (XPU_KEPT_PARTS - 1));
   lua_getiuservalue(L, 1, slot);
   if (array->rank > 1) {
     const xpu_array *kept = xpu_to_array(L, -1);
@@ -111,11 +117,14 @@ static int array_index(lua_State *L) {
   if (!xpu_to_integer(L, 2, &index)) {
     lua_settop(L, 2);
     xpu_watch_outside(L);
+    if (xpu_push_split_member(L)) return 1;
     lua_pushvalue(L, 2);
-    if (lua_rawget(L, lua_upvalueindex(2)) == LUA_TNIL) push_property(L, xpu_check_array(L, 1));
+    if (lua_rawget(L, lua_upvalueindex(2)) == LUA_TNIL)
+      push_property(L, xpu_whole_of(xpu_check_any_array(L, 1)));
     return 1;
   }
-  const xpu_array *array = xpu_check_array(L, 1);
+  const xpu_array *array = xpu_check_any_array(L, 1);
+  if (array->split) array = xpu_reach_row(L, array, index);
   xpu_record place;
   if (!locate(array, index, &place))
     xpu_push_outside(L);
@@ -129,6 +138,7 @@ static int array_index(lua_State *L) {
 static int array_newindex(lua_State *L) {
   const xpu_array *array = check_live_array(L, 1);
   lua_Integer index = xpu_check_integer(L, 2, "the index in an assignment to an array");
+  if (array->split) array = xpu_reach_row(L, array, index);
   xpu_record place;
   if (!locate(array, index, &place)) {
     xpu_watch_outside(L);
@@ -147,7 +157,7 @@ static int array_newindex(lua_State *L) {
 /* ---- The other metamethods ---- */
 
 static int array_length(lua_State *L) {
-  const xpu_array *array = xpu_check_array(L, 1);
+  const xpu_array *array = xpu_whole_of(xpu_check_any_array(L, 1));
   if (has_parts(array)) xpu_refuse_table_sort(L);
   lua_pushinteger(L, array->dims->extent);
   return 1;
@@ -156,7 +166,7 @@ static int array_length(lua_State *L) {
 /* Views of the same elements under the same indices are equal, so `a[1] == a[1]` as for nested tables. */
 static int array_equal(lua_State *L) {
   const xpu_array *a = xpu_to_array(L, 1), *b = xpu_to_array(L, 2);
-  bool equal = a && b && a->device == b->device && xpu_same_elements(a, b);
+  bool equal = a && b && a->split == b->split && a->device == b->device && xpu_same_elements(a, b);
   for (int axis = 0; equal && axis < a->rank; axis++) equal = a->dims[axis].lower == b->dims[axis].lower;
   lua_pushboolean(L, equal);
   return 1;

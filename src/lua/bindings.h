@@ -19,6 +19,9 @@ typedef struct xpu_state {
   struct xpu_watcher *watcher;   /* set while the "lua" device runs a kernel */
   struct xpu_schedule *schedule;
   struct xpu_spoiled *spoiled; /* set while that kernel is a queue's */
+  bool shares;                 /* that kernel is this rank's share of a launch, so it sees ghosts */
+  uint64_t random_salt;        /* makes the keys of launches differ between ranks */
+  int64_t struct_count;        /* of the types that were ever made */
 } xpu_state;
 
 static inline xpu_state *xpu_state_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }

@@ -1,5 +1,6 @@
 /* The host's reads and writes of elements, on any device, and their bytes as Lua values. */
 #include "lua/queues.h"
+#include "lua/split.h"
 #include "lua/watch.h"
 
 #include <limits.h>
@@ -35,6 +36,7 @@ static inline void begin_access(lua_State *L, const xpu_record *place, size_t co
   if (place->memory && place->memory->ledger) await(L, place, count * place->type->size, written);
   xpu_state *state = xpu_state_of(L);
   if (!state->watcher) return;
+  if (written) xpu_refuse_ghost(L, place);
   xpu_watch_access(L, place, count, written);
   if (written && state->spoiled) xpu_note_write(state, place, count * place->type->size);
 }
@@ -94,6 +96,7 @@ void xpu_view_place(const xpu_record *place, xpu_array *view) {
   view->type = place->type;
   view->offset = place->offset;
   view->rank = 0;
+  view->split = false;
   xpu_array_unfold(view);
 }
 
@@ -101,7 +104,7 @@ bool xpu_to_view(lua_State *L, int index, xpu_array *view) {
   const xpu_record *record = xpu_to_record(L, index);
   const xpu_array *array = record ? NULL : xpu_to_array(L, index);
   if (record) xpu_view_place(record, view);
-  if (array) *view = *array;
+  if (array) *view = *xpu_rows_in_reach(L, array);
   return record || array;
 }
 

@@ -3,7 +3,7 @@
  *
  * Tables are read raw and nothing is allocated before an error, so no Lua code runs meanwhile. Padding and
  * the fields that a table leaves out are zero. */
-#include "lua/objects.h"
+#include "lua/split.h"
 
 /* `field` is the nearest enclosing one, for messages, or NULL. */
 static void encode_value(lua_State *L, int index, const xpu_type *type, char *bytes, const xpu_field *field);
@@ -36,6 +36,7 @@ static bool encode_object(lua_State *L, int index, const xpu_array *like, int ax
   xpu_array source;
   if (!xpu_to_view(L, index, &source)) return false;
   xpu_check_live(L, source.memory);
+  xpu_refuse_split(L, &source);
   bool fits = source.rank == like->rank - axis;
   for (int i = 0; fits && i < source.rank; i++) fits = source.dims[i].extent == like->dims[axis + i].extent;
   if (!fits) {

@@ -51,7 +51,21 @@ static int read_elements(lua_State *L) {
   return push_failure(L, xpu_stream_read(file->f, xpu_check_array(L, 1), check_layout(L, 2), &error), &error);
 }
 
-/* Takes an array, a layout, a path and a header, and replaces that file. */
+/* Writes the arrays that the function at position 5, if there is one, returns until it returns none. */
+static bool write_more(lua_State *L, int file, const xpu_stored *layout, xpu_error *error) {
+  while (lua_isfunction(L, 5)) {
+    lua_settop(L, 5);
+    lua_pushvalue(L, 5);
+    if (lua_pcall(L, 0, 1, 0) != LUA_OK)
+      return xpu_fail(error, "%s", lua_isstring(L, -1) ? lua_tostring(L, -1) : "interrupted");
+    const xpu_array *part = xpu_to_array(L, -1);
+    if (!part) break;
+    if (!xpu_stream_write(file, part, layout, error)) return false;
+  }
+  return true;
+}
+
+/* Takes an array, a layout, a path, a header and what write_more does, and replaces that file. */
 static int write_elements(lua_State *L) {
   xpu_watch_refuse(L, "save an array");
   xpu_end_assignments(L);
@@ -63,7 +77,8 @@ static int write_elements(lua_State *L) {
   xpu_replacement replacement;
   bool done = xpu_replace_begin(&replacement, path) &&
               xpu_replace_end(&replacement, xpu_file_write(replacement.file, header, header_size) &&
-                                                xpu_stream_write(replacement.file, array, layout, &error));
+                                                xpu_stream_write(replacement.file, array, layout, &error) &&
+                                                write_more(L, replacement.file, layout, &error));
   if (!done && !error.message[0]) xpu_fail(&error, "%s", strerror(errno));
   return push_failure(L, done, &error);
 }

@@ -1,6 +1,6 @@
 /* Values as text: short descriptions for error messages, and what `tostring` gives for arrays and structs.
  * Long dimensions show only their two ends, so that printing any array is quick. */
-#include "lua/objects.h"
+#include "lua/split.h"
 
 enum { SHOWN_AT_EACH_END = 3 };
 
@@ -59,10 +59,13 @@ static void to_list_text(lua_State *L, xpu_dim dim, int shown) {
 
 int xpu_array_tostring(lua_State *L) {
   const xpu_array *array = xpu_check_object(L, 1, &xpu_array_class);
-  lua_pushfstring(L, "xpu.array %s%s on %s ", array->type->name, xpu_shape_text(L, array),
+  lua_pushfstring(L, "xpu.array %s%s on %s ", array->type->name, xpu_shape_text(L, xpu_whole_of(array)),
                   array->device->spec);
   if (array->memory->freed) {
     lua_pushliteral(L, "(freed)");
+  } else if (array->split) {
+    lua_pushfstring(L, "(distributed; this rank owns rows %I..%I)", array->dims->lower,
+                    xpu_upper_bound(array->dims));
   } else {
     lua_pushvalue(L, 1);
     to_list_text(L, array->dims[0], array->rank > 2 ? 1 : SHOWN_AT_EACH_END);

@@ -1,6 +1,7 @@
 /* Puts a capture's questions to a launch's live values: checks that each answer is of a known class, and
  * copies the numbers into the argument block. This is most of the cost of a small launch. */
 #include "lua/launch.h"
+#include "lua/split.h"
 
 /* Of stack slots that one level of the walk takes, with room for what it calls. */
 enum { STACK_PER_LEVEL = 8 };
@@ -86,9 +87,15 @@ static xpu_array *view_record(const xpu_call *call, const xpu_case *c) {
 
 static void take_array(xpu_call *call, const xpu_case *c) {
   xpu_array *array = c->like.sort == XPU_IS_ARRAY ? xpu_to_array(call->L, -1) : view_record(call, c);
-  xpu_captured_arrays(call)[c->array] = array;
   lua_copy(call->L, -1, call->anchors + c->array);
   xpu_dim *dims = (xpu_dim *)(slot_at(call, 0, c->offset) + 1);
+  if (array->split) {
+    xpu_split_array *split = (xpu_split_array *)array;
+    *(ir_split *)(dims + array->rank) =
+        (ir_split){split->whole.dims->extent, array->dims->lower, xpu_upper_bound(array->dims)};
+    if (call->request.share) array = &split->held;
+  }
+  xpu_captured_arrays(call)[c->array] = array;
   for (int k = 0; k < array->rank; k++) dims[k] = array->dims[k];
   if (c->memory >= 0) slot_at(call, 0, c->memory)->i = (xpu_int)(uintptr_t)array->memory;
   call->arrays_found++;

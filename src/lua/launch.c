@@ -34,6 +34,13 @@ static int interpret(const xpu_call *call) {
     }
     lua_rawseti(L, -2, k + 1);
   }
+  xpu_state_of(L)->shares = call->request.share;
+  if (call->request.share) {
+    lua_pushinteger(L, call->random_key);
+    lua_setfield(L, -2, "key");
+    lua_pushinteger(L, call->first_iteration);
+    lua_setfield(L, -2, "offset");
+  }
   lua_rotate(L, 3, 3); /* the function, the options and the axes go before the kernel */
   lua_pop(L, 1);
   xpu_state_of(L)->launches++;
@@ -69,15 +76,21 @@ static xpu_device *choose_device(const xpu_call *call, const ir_kernel *kernel) 
   return device;
 }
 
-static void draw_random_key(const xpu_call *call, int64_t offset) {
-  lua_State *L = call->L;
+static xpu_int draw_random_key(lua_State *L) {
   lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
   lua_getfield(L, -1, "math");
   lua_getfield(L, -1, "random");
   lua_pushinteger(L, 0);
   lua_call(L, 1, 1);
-  *(xpu_int *)(call->block + offset) = lua_tointeger(L, -1);
+  uint64_t key = (uint64_t)lua_tointeger(L, -1) ^ xpu_state_of(L)->random_salt;
   lua_pop(L, 3);
+  return (xpu_int)key;
+}
+
+static void start_streams(const xpu_call *call, int64_t offset) {
+  xpu_int *slots = (xpu_int *)(call->block + offset);
+  slots[0] = call->request.share ? call->random_key : draw_random_key(call->L);
+  slots[1] = call->request.share ? call->first_iteration : 0;
 }
 
 /* No Lua code may run from here until the launch is over, since it could free an array. */
@@ -137,38 +150,44 @@ static bool asks_for_interpreter(const xpu_call *call) {
   return xpu_is_interpreter(call->device ? call->device : xpu_default_device(call->L));
 }
 
-static int launch(lua_State *L, xpu_pattern pattern) {
+int xpu_run_call(xpu_call *call) {
+  lua_State *L = call->L;
   xpu_state *state = xpu_state_of(L);
-  xpu_watch_refuse(L, "launch another");
-  xpu_end_assignments(L);
-  xpu_call call;
-  xpu_read_call(L, pattern, &call);
-  if (asks_for_interpreter(&call)) return interpret(&call);
-  if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call.iterations == 0)
-    return call.queue ? xpu_push_mark(L, call.queue) : 0;
-  xpu_plan *plan = xpu_push_plan(&call);
-  if (!plan) return interpret(&call);
+  xpu_pattern pattern = call->request.pattern;
+  if (asks_for_interpreter(call)) return interpret(call);
+  if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call->iterations == 0)
+    return call->queue ? xpu_push_mark(L, call->queue) : 0;
+  xpu_plan *plan = xpu_push_plan(call);
+  if (!plan) return interpret(call);
   const xpu_compiled *compiled = plan->compiled;
-  xpu_device *device = choose_device(&call, compiled->kernel);
-  if (xpu_is_interpreter(device)) return interpret(&call);
-  if (compiled->capture.random_key) draw_random_key(&call, compiled->capture.random_key);
-  if (call.queue) return enqueue(&call, plan);
+  xpu_device *device = choose_device(call, compiled->kernel);
+  if (xpu_is_interpreter(device)) return interpret(call);
+  if (compiled->capture.random_key) start_streams(call, compiled->capture.random_key);
+  if (call->queue) return enqueue(call, plan);
 
   xpu_slot few[FEW_RESULTS], *results = few;
   int result_count = compiled->kernel->loop.finish ? compiled->kernel->loop.finish->results.count : 0;
   if (result_count > FEW_RESULTS) results = lua_newuserdatauv(L, (size_t)result_count * sizeof *results, 0);
-  xpu_launch running = bind_arrays(&call, compiled->kernel);
+  xpu_launch running = bind_arrays(call, compiled->kernel);
   running.results = results;
-  bool exposed = claim_arrays(&call, compiled->kernel);
+  bool exposed = claim_arrays(call, compiled->kernel);
   xpu_code_source source;
   xpu_error error;
   bool done = xpu_plan_launch(plan, device, &running, &source, &error);
   xpu_count_launch(state, &running, source);
   /* Other libraries could not wait for a launch that is still under way. */
   if (!done || (exposed && !device->backend->synchronize(device, &error))) xpu_raise(L, &error);
-  if (lua_isnil(L, call.base + XPU_AT_INTO)) return xpu_push_results(&call, &compiled->results, results);
-  lua_pushvalue(L, call.base + XPU_AT_INTO);
+  if (lua_isnil(L, call->base + XPU_AT_INTO)) return xpu_push_results(call, &compiled->results, results);
+  lua_pushvalue(L, call->base + XPU_AT_INTO);
   return 1;
+}
+
+static int launch(lua_State *L, xpu_pattern pattern) {
+  xpu_watch_refuse(L, "launch another");
+  xpu_end_assignments(L);
+  xpu_call call;
+  xpu_read_call(L, pattern, &call);
+  return xpu_run_call(&call);
 }
 
 static int parallel_for(lua_State *L) { return launch(L, XPU_PATTERN_FOR); }
@@ -241,10 +260,18 @@ void xpu_open_launches(lua_State *L) {
   lua_pushvalue(L, XPU_OPEN_STATE);
   lua_createtable(L, XPU_REMEMBERED, 0);
   xpu_make_weak(L, "v");
+  lua_newtable(L);
+  lua_pushvalue(L, -3);
+  lua_pushvalue(L, -3);
+  luaL_setfuncs(L, xpu_split_functions, 2);
+  add_table(L, "intrinsics", xpu_intrinsic_functions);
+  lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
+  lua_insert(L, -2);
+  lua_setfield(L, -2, "split");
+  lua_pop(L, 1);
   luaL_setfuncs(L, functions, 2);
   add_table(L, "math", xpu_math_functions);
   add_table(L, "atomic", xpu_atomic_functions);
-  add_table(L, "intrinsics", xpu_intrinsic_functions);
   xpu_open_plans(L);
   lua_settop(L, XPU_OPEN_MODULE);
   xpu_open_cfunctions(L);

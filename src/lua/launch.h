@@ -40,7 +40,8 @@ typedef struct xpu_call {
   xpu_request request;
   xpu_axis axes[XPU_MAX_RANK];
   int64_t iterations;
-  xpu_device *device; /* NULL unless an option names one */
+  xpu_int random_key, first_iteration; /* of a share, in the whole launch */
+  xpu_device *device;                  /* NULL unless an option names one */
   xpu_queue *queue;
   const char *target;
   xpu_sample kernel;
@@ -53,6 +54,11 @@ typedef struct xpu_call {
 
 /* Reads the range and its options, and pushes the values up to XPU_AT_END (options.c). */
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call);
+
+/* Runs the call and returns as a C function does (launch.c). */
+int xpu_run_call(xpu_call *call);
+/* They take the upvalues of the launching functions (split.c). */
+extern const luaL_Reg xpu_split_functions[];
 
 static inline void xpu_count_launch(xpu_state *state, const xpu_launch *launch, xpu_code_source source) {
   state->launches += launch->program != NULL;

@@ -35,20 +35,36 @@ static entries plotting = {"xpu.plot", "plot", NULL};
 static entries imaging = {"xpu.image", "image", NULL};
 static entries progressing = {"xpu.progress", "progress", NULL};
 
-/* The function's name gives way to the function itself. */
+/* The function is nil until it is first called. */
 #define MODULE lua_upvalueindex(1)
 #define FUNCTION lua_upvalueindex(2)
+#define NAME lua_upvalueindex(3)
+
+static void push_function(lua_State *L, const char *module) {
+  lua_getglobal(L, "require");
+  lua_pushstring(L, module);
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, lua_tostring(L, NAME));
+  lua_remove(L, -2);
+}
+
+static bool has_distributed_argument(lua_State *L) {
+  for (int index = lua_gettop(L); index > 0; index--) {
+    const xpu_array *array = xpu_to_array(L, index);
+    if (array && array->split) return true;
+  }
+  return false;
+}
 
 static int enter(lua_State *L) {
-  if (lua_type(L, FUNCTION) == LUA_TSTRING) {
-    lua_getglobal(L, "require");
-    lua_pushvalue(L, MODULE);
-    lua_call(L, 1, 1);
-    lua_getfield(L, -1, lua_tostring(L, FUNCTION));
+  if (lua_isnil(L, FUNCTION)) {
+    push_function(L, lua_tostring(L, MODULE));
     lua_replace(L, FUNCTION);
-    lua_pop(L, 1);
   }
-  lua_pushvalue(L, FUNCTION);
+  if (has_distributed_argument(L))
+    push_function(L, "xpu.mpi.library");
+  else
+    lua_pushvalue(L, FUNCTION);
   lua_insert(L, 1);
   lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
   return lua_gettop(L);
@@ -57,8 +73,9 @@ static int enter(lua_State *L) {
 static void add_entries(lua_State *L, entries list) {
   for (const char *const *name = list + 1; *name; name++) {
     lua_pushstring(L, list[0]);
+    lua_pushnil(L);
     lua_pushstring(L, *name);
-    lua_pushcclosure(L, enter, 2);
+    lua_pushcclosure(L, enter, 3);
     lua_setfield(L, -2, *name);
   }
 }

@@ -45,7 +45,7 @@ static const xpu_array *check_array(lua_State *L, const native *kernel, int k, c
   if (!array || array->type != type)
     xpu_raisef(L, "argument %d of '%s' must be an array of %s, but is %s%s", k + 1, name, type->name,
                array ? "one of " : "", array ? array->type->name : xpu_describe(L, FIRST_ARGUMENT + k));
-  xpu_check_live(L, array->memory);
+  xpu_check_array(L, FIRST_ARGUMENT + k);
   if (array->memory->device != device)
     xpu_raisef(L, "argument %d of '%s' is on %s, but the launch runs on %s; move it with :to(device)", k + 1,
                name, array->device->spec, device->spec);

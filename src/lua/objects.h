@@ -95,11 +95,15 @@ _Noreturn void xpu_raise_freed(lua_State *L);
 static inline void xpu_check_live(lua_State *L, const xpu_memory *memory) {
   if (memory && memory->freed) xpu_raise_freed(L);
 }
-/* An array that was not freed. */
+/* An array that was not freed. The first refuses a distributed one. */
 xpu_array *xpu_check_array(lua_State *L, int index);
+xpu_array *xpu_check_any_array(lua_State *L, int index);
 
 /* Arrays and records that lie in another object have it as user value 1, which keeps it alive. */
 enum { XPU_OWNER = 1 };
+/* An array keeps the rows or structs that it last handed out in the user values after its owner, so that
+ * `a[i][j]` in a loop over j, or in a stencil, allocates nothing. A power of two. */
+enum { XPU_KEPT_PARTS = 4 };
 /* Pushes a view that lies where the array at the absolute `index` does. */
 xpu_array *xpu_push_view(lua_State *L, int index, const xpu_array *view);
 /* Pushes the first view of the owner on top of the stack, in its place. */

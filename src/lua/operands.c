@@ -1,13 +1,14 @@
 /* What the array library asks about its operands, and the views that it takes of them, which start at 1 and
  * have as few dimensions as will do. Errors start with the name of the operation, which is argument 1. */
 #include "lua/library.h"
+#include "lua/split.h"
 
 #include <stdlib.h>
 
 const char *xpu_describe_operand(lua_State *L, int index) {
   const xpu_array *array = xpu_to_array(L, index);
   if (!array) return xpu_describe(L, index);
-  return lua_pushfstring(L, "%s%s", array->type->name, xpu_shape_text(L, array));
+  return lua_pushfstring(L, "%s%s", array->type->name, xpu_shape_text(L, xpu_whole_of(array)));
 }
 
 static int describe(lua_State *L) {

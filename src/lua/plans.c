@@ -120,7 +120,7 @@ static xpu_plan *compile(xpu_call *call) {
 static bool same_request(const xpu_request *a, const xpu_request *b) {
   const ir_options *x = &a->options, *y = &b->options;
   return a->pattern == b->pattern && a->rank == b->rank && a->argument_count == b->argument_count &&
-         a->exclusive == b->exclusive && a->team_threads == b->team_threads &&
+         a->exclusive == b->exclusive && a->share == b->share && a->team_threads == b->team_threads &&
          memcmp(a->unit_step, b->unit_step, sizeof a->unit_step) == 0 && x->math == y->math &&
          x->single_precision == y->single_precision && x->independent == y->independent &&
          x->unchecked == y->unchecked && x->trap_nan == y->trap_nan &&

@@ -16,14 +16,12 @@ static void fill_record(const xpu_shape *shape, const xpu_type *type, char *byte
 static void push_result(const xpu_call *call, const xpu_shape *shape, const xpu_slot **slots) {
   lua_State *L = call->L;
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  bool there = !shape->optional || (*slots)++->i;
   if (shape->type) {
     fill_record(shape, shape->type, memset(xpu_new_record(L, shape->type), 0, shape->type->size), slots);
   } else if (shape->scalar) {
-    xpu_sort sort = !there                     ? XPU_IS_NIL
-                    : shape->scalar == IR_BOOL ? XPU_IS_BOOLEAN
-                    : shape->scalar == IR_INT  ? XPU_IS_INTEGER
-                                               : XPU_IS_FLOAT;
+    xpu_sort sort = shape->scalar == IR_BOOL  ? XPU_IS_BOOLEAN
+                    : shape->scalar == IR_INT ? XPU_IS_INTEGER
+                                              : XPU_IS_FLOAT;
     xpu_push_constant(L, &(xpu_sample){.sort = sort, .scalar = *(*slots)++});
   } else {
     lua_newtable(L);
@@ -39,6 +37,12 @@ static void push_result(const xpu_call *call, const xpu_shape *shape, const xpu_
 }
 
 int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots) {
-  for (int k = 0; k < results->members.count; k++) push_result(call, results->members.at[k], &slots);
+  for (int k = 0; k < results->members.count; k++) {
+    bool there = !results->members.at[k]->optional || slots++->i;
+    push_result(call, results->members.at[k], &slots);
+    if (there) continue;
+    lua_pop(call->L, 1);
+    lua_pushnil(call->L);
+  }
   return results->members.count;
 }

@@ -52,7 +52,9 @@ static void sample_userdata(lua_State *L, int index, xpu_sample *sample) {
     sample->sort = XPU_IS_ARRAY;
     sample->which = array->type;
     sample->detail[0] = (uint64_t)array->rank;
-    sample->detail[1] = array->dims[array->rank - 1].stride == (xpu_int)array->type->size;
+    sample->detail[1] =
+        array->dims[array->rank - 1].stride == (xpu_int)array->type->size ? XPU_CONTIGUOUS : 0;
+    if (array->split) sample->detail[1] |= XPU_SPLIT;
   } else if (record) {
     sample->sort = XPU_IS_RECORD;
     sample->which = record->type;

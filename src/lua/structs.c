@@ -269,6 +269,9 @@ static void push_struct_name(lua_State *L, const xpu_type *type) {
   lua_concat(L, 2);
 }
 
+/* Of `intrinsics.structs`: the live types in the order of their making, by which ranks name them. */
+static const char numbered_key = 0;
+
 static int define_struct(lua_State *L) {
   lua_settop(L, 2);
   lua_Unsigned count = lua_istable(L, 1) ? lua_rawlen(L, 1) : 0, keys = 0;
@@ -286,7 +289,10 @@ static int define_struct(lua_State *L) {
   object->own.size = round_up(object->own.size, object->own.alignment);
   push_struct_name(L, object->type);
   object->own.name = keep_string(L);
-  lua_rawgeti(L, -1, TYPE_OBJECT);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &numbered_key);
+  lua_rawgeti(L, -2, TYPE_OBJECT);
+  lua_pushvalue(L, -1);
+  lua_rawseti(L, -3, ++xpu_state_of(L)->struct_count);
   return 1;
 }
 
@@ -360,6 +366,9 @@ void xpu_open_structs(lua_State *L) {
   xpu_add_functions(L, functions);
   luaL_getsubtable(L, XPU_OPEN_MODULE, "intrinsics");
   xpu_add_functions(L, intrinsics);
+  register_weak_table(L, &numbered_key, "v");
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &numbered_key);
+  lua_setfield(L, -2, "structs");
   xpu_define_class(L, &type_class, metamethods);
   register_weak_table(L, &metatables_key, "v");
   register_weak_table(L, &types_key, "k");

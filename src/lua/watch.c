@@ -2,7 +2,7 @@
  * outside an array, into errors that use the kernel's own names. lua/xpu/interpreter.lua drives it. */
 #include "lua/watch.h"
 
-#include "lua/objects.h"
+#include "lua/split.h"
 
 #include <inttypes.h>
 
@@ -164,8 +164,9 @@ void xpu_watch_outside(lua_State *L) {
   xpu_array view;
   if (!xpu_to_view(L, 1, &view)) return;
   lua_Integer index = xpu_check_integer(L, 2, "an index");
-  xpu_raisef(L, "index %lld is outside %s (%lld..%lld)", index, push_array_name(L, view.memory),
-             view.dims->lower, xpu_upper_bound(view.dims));
+  xpu_raisef(L, "index %lld is outside %s (%lld..%lld)%s", index, push_array_name(L, view.memory),
+             view.dims->lower, xpu_upper_bound(view.dims),
+             view.split ? xpu_reach_remark(xpu_state_of(L)->shares) : "");
 }
 
 void xpu_watch_refuse(lua_State *L, const char *what) {

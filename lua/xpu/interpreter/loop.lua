@@ -16,7 +16,7 @@ local REPLAY_LIMIT = 1 << 30
 
 ---@class xpu.InterpretedLoop
 ---@field options table
----@field axes integer[][] first, step and count
+---@field axes table first, step and count of each; in one rank's share of a launch, also `key` and `offset`
 ---@field kernel function
 ---@field launch xpu.InterpretedLoop the outermost loop
 ---@field team? table what the kernel gets before its indices
@@ -48,7 +48,7 @@ function Loop:label() return self.options.name and (" of '%s'"):format(self.opti
 
 function Loop:call(iteration)
   local stream, arguments = self.stream, self:find_indices(iteration, self.arguments)
-  self.iteration, stream.iteration, stream.draws, stream.forks = iteration, iteration, 0, 0
+  self.iteration, stream.iteration, stream.draws, stream.forks = iteration, iteration + (self.axes.offset or 0), 0, 0
   if self.team then return self.kernel(self.team, table.unpack(arguments, 1, arguments.n)) end
   return self.kernel(table.unpack(arguments, 1, arguments.n))
 end
@@ -200,27 +200,27 @@ function Loop:run_watched(count)
 end
 
 -- Only a loop that uses random numbers needs a key, and takes a launch's from Lua's generator.
-local function new_stream(parent)
+local function new_stream(parent, key)
   local team = parent and parent.stream
   local forks = team and team.forks
   if team then team.forks = forks + 1 end
-  return setmetatable({ spare = 0 }, {
+  return setmetatable({ spare = 0, key = key }, {
     __index = function(stream)
       stream.key = team
-        and streams.fork({ key = team.key, iteration = team.iteration, forks = forks }) or host_random(0)
+        and streams.fork({ key = team.key, iteration = team.iteration, forks = forks }) or host_random(0) ~ intrinsics.split.salt()
       return stream.key
     end,
   })
 end
 
 --- A loop of `kernel` over `axes`: a launch, or with `parent` one of a team's.
----@param axes integer[][]
+---@param axes table
 ---@param reduction? xpu.Reduction
 ---@param parent? xpu.InterpretedLoop
 ---@return xpu.InterpretedLoop
 function Loop.new(options, axes, kernel, reduction, parent)
   local self = setmetatable({ options = options, axes = axes, kernel = kernel, reduction = reduction }, Loop)
-  self.launch, self.stream = parent or self, new_stream(parent)
+  self.launch, self.stream = parent or self, new_stream(parent, axes.key)
   for _, frame in ipairs(frames_of(coroutine.running(), 1)) do
     self.site = self.site or is_users(frame) and frame.currentline > 0 and position(frame)
   end

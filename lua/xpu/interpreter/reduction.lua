@@ -7,6 +7,7 @@ local layout = require("xpu.core").intrinsics.watch.layout
 ---@field kernel function
 ---@field count integer how many results there are
 ---@field out? any the array of a scan, or a list of them
+---@field partial? boolean whether it is one rank's share, which leaves out `init` and `into`
 ---@field totals any[]
 ---@field places integer[][] the indices that minloc and maxloc have found
 local Reduction = {}
@@ -124,9 +125,10 @@ end
 
 function Reduction:combine(position, value, indices)
   local op, total = self:op(position), self.totals[position]
-  if total == nil then total = self:init(position) end
+  if total == nil and not self.partial then total = self:init(position) end
   if not OPERATIONS[op] then
-    total = op(total, finished(value))
+    value = finished(value)
+    if total == nil then total = value else total = op(total, value) end
   elseif not OPERATIONS[op].improves then
     total = fold(op, total, value)
   elseif fold(op, total, value) and (total == nil or OPERATIONS[op].improves(total, value)) then
@@ -149,7 +151,7 @@ function Reduction:so_far(totals, places, model)
   self.count = known or listed_results(self.kernel)
   for position = 1, self.count do
     local operation, total = OPERATIONS[self:op(position)] or {}, totals[position]
-    if total == nil then
+    if total == nil and not self.partial then
       total = self:init(position)
       if total == nil then total = operation.identity end
       if model and total then total = spread(total, model(n + 1)) end
@@ -217,7 +219,7 @@ end
 --- What parallel_reduce returns.
 function Reduction:results()
   local results, n = self:so_far(self.totals, self.places)
-  if self.options.into then return store(self.options.into, results, n) end
+  if self.options.into and not self.partial then return store(self.options.into, results, n) end
   return table.unpack(results, 1, n)
 end
 

@@ -6,6 +6,7 @@
  * the lowest fault wins. */
 #include "backends/cpu/cpu.h"
 #include "base/interrupt.h"
+#include "base/threads.h"
 #include "prelude/cpu_abi.h"
 
 #include <omp.h>
@@ -205,8 +206,7 @@ static int64_t divide_work(run *r) {
   r->chunk_size = divide_up(size, width) * width;
   r->chunks = divide_up(iterations, r->chunk_size);
   if (most_threads > r->chunks) most_threads = r->chunks;
-  if (most_threads > 1)
-    r->threads = most_threads < omp_get_max_threads() ? (int)most_threads : omp_get_max_threads();
+  if (most_threads > 1) r->threads = most_threads < xpu_max_threads() ? (int)most_threads : xpu_max_threads();
   return total;
 }
 

@@ -384,7 +384,7 @@ static values run_stream(evaluator *e, const pe_builtin *self, values arguments)
   (void)self, (void)arguments;
   if (e->now.combining) pe_refuse(e, "a reduction's op cannot draw random numbers");
   if (!e->capture->random_key) {
-    e->capture->random_key = pe_reserve(e, sizeof(xpu_slot));
+    e->capture->random_key = pe_reserve(e, 2 * sizeof(xpu_slot));
     pe_start_again(e);
   }
   return PE_VALUES(e, (value){.kind = V_OBJECT, .id = 0});

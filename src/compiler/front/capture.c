@@ -86,7 +86,9 @@ static bool is_known_object(evaluator *e, xpu_case *c) {
 
 static void add_array(evaluator *e, xpu_case *c) {
   int rank = (int)c->like.detail[0];
-  c->offset = pe_reserve(e, sizeof(xpu_slot) + (size_t)rank * sizeof(xpu_dim));
+  bool split = c->like.detail[1] & XPU_SPLIT;
+  c->offset =
+      pe_reserve(e, sizeof(xpu_slot) + (size_t)rank * sizeof(xpu_dim) + (split ? sizeof(ir_split) : 0));
   c->array = e->arrays.count;
   e->capture->array_count = c->array + 1;
   e->capture->arrays_wanted++;
@@ -95,7 +97,8 @@ static void add_array(evaluator *e, xpu_case *c) {
                       .element = c->like.which,
                       .rank = rank,
                       .offset = c->offset,
-                      .contiguous = c->like.detail[1]});
+                      .contiguous = c->like.detail[1] & XPU_CONTIGUOUS,
+                      .split = split});
 }
 
 static void make_room(evaluator *e, xpu_case *c) {

@@ -489,7 +489,9 @@ value pe_assemble(evaluator *e, const xpu_type *type, ir_inst *(*next)(evaluator
 /* The field that a key names, or NULL. */
 const xpu_field *pe_field_named(const xpu_type *type, value key);
 /* A key as an index from `first` on, checked. */
-ir_inst *pe_checked_index(evaluator *e, value key, ir_inst *first, ir_inst *count, const char *name);
+/* `remark` goes on the message of a fault. */
+ir_inst *pe_checked_index(evaluator *e, value key, ir_inst *first, ir_inst *count, const char *name,
+                          const char *remark);
 static inline ir_inst *pe_last_index(evaluator *e, ir_inst *first, ir_inst *count) {
   return pe_op(e, IR_SUB, pe_op(e, IR_ADD, first, count), pe_int(e, 1));
 }
@@ -523,6 +525,9 @@ void pe_check_up_to_date(evaluator *e, value source);
 ir_inst *pe_same_indices(evaluator *e, value a, value b);
 /* A member of the xpu_dim of one of its open axes. */
 ir_inst *pe_dim_member(evaluator *e, const pe_place *place, int axis, size_t member);
+/* The extent that the user sees: that of the whole array, if it is distributed. */
+ir_inst *pe_extent(evaluator *e, const pe_place *place, int axis);
+/* For going through all of it, which a distributed array refuses. */
 void pe_place_bounds(evaluator *e, value place, ir_inst **first, ir_inst **count);
 /* Emits an instruction on a place, with its indices and then `extra` for operands. */
 ir_inst *pe_access(evaluator *e, ir_op op, ir_type type, value place, int count, ir_inst *const *extra);

@@ -46,10 +46,34 @@ ir_inst *pe_dim_member(evaluator *e, const pe_place *place, int axis, size_t mem
   return pe_read_block(e, pe_int(e, array->offset + (int64_t)offset), XPU_I64);
 }
 
-void pe_place_bounds(evaluator *e, value place, ir_inst **first, ir_inst **count) {
-  const pe_place *p = place_of(place);
+/* Whether it is all of a distributed array, and not a row or an element of one. */
+static bool is_split(const evaluator *e, const pe_place *place) {
+  return in_array(place) && !place->parent && e->arrays.at[place->access.array].split;
+}
+
+static ir_inst *split_member(evaluator *e, const pe_place *place, size_t member) {
+  return pe_dim_member(e, place, place->open_axes, member);
+}
+
+ir_inst *pe_extent(evaluator *e, const pe_place *place, int axis) {
+  return axis == 0 && is_split(e, place) ? split_member(e, place, offsetof(ir_split, extent))
+                                         : pe_dim_member(e, place, axis, offsetof(xpu_dim, extent));
+}
+
+static void refuse_if_split(evaluator *e, const pe_place *place) {
+  if (is_split(e, place))
+    pe_refuse(e, "'%s' is distributed, so a kernel cannot use all of it at once; index its rows",
+              place->access.name);
+}
+
+static void local_bounds(evaluator *e, const pe_place *p, ir_inst **first, ir_inst **count) {
   *first = p->open_axes ? pe_dim_member(e, p, 0, offsetof(xpu_dim, lower)) : pe_int(e, 1);
   *count = p->open_axes ? pe_dim_member(e, p, 0, offsetof(xpu_dim, extent)) : pe_int(e, p->type->count);
+}
+
+void pe_place_bounds(evaluator *e, value place, ir_inst **first, ir_inst **count) {
+  refuse_if_split(e, place.what);
+  local_bounds(e, place.what, first, count);
 }
 
 ir_inst *pe_same_indices(evaluator *e, value a, value b) {
@@ -75,8 +99,9 @@ static value step_to_element(evaluator *e, value place, value key) {
   pe_place next = {
       .type = from->type, .open_axes = from->open_axes - 1, .access = from->access, .parent = from};
   ir_inst *first, *count;
-  pe_place_bounds(e, place, &first, &count);
-  ir_inst *index = pe_checked_index(e, key, first, count, from->access.name);
+  local_bounds(e, from, &first, &count);
+  ir_inst *index = pe_checked_index(e, key, first, count, from->access.name,
+                                    is_split(e, from) ? xpu_reach_remark(e->request->share) : "");
   if (!from->open_axes) {
     if (next.access.fixed_count == XPU_MAX_RANK)
       pe_refuse(e, "fixed arrays are nested more than %d deep", XPU_MAX_RANK);
@@ -108,7 +133,21 @@ value pe_place_step(evaluator *e, value place, value key) {
   return e->now.dead ? pe_none : place;
 }
 
+static void check_split_access(evaluator *e, ir_op op, value place) {
+  const pe_place *to = place.what;
+  refuse_if_split(e, to);
+  ir_inst *row = pe_leaves(&place)[0];
+  if (op == IR_LOAD)
+    e->arrays.at[to->access.array].reaches |= row != ir_floating(e->now.kernel, IR_INDEX, IR_INT, 0, 0);
+  else if (!e->request->options.unchecked)
+    pe_check_range(e, row, split_member(e, to, offsetof(ir_split, first_owned)),
+                   split_member(e, to, offsetof(ir_split, last_owned)),
+                   PE_FORMAT(e, "cannot write to row \1 of '%s', which is a ghost (this rank owns \1..\1),",
+                             to->access.name));
+}
+
 ir_inst *pe_access(evaluator *e, ir_op op, ir_type type, value place, int count, ir_inst *const *extra) {
+  if (e->arrays.at[place_of(place)->access.array].split) check_split_access(e, op, place);
   ir_inst *inst = ir_emit(&e->now.b, op, type, place.leaf_count, pe_leaves(&place));
   for (int k = 0; k < count; k++) XPU_PUSH(e->arena, inst->args, extra[k]);
   inst->access = &place_of(place)->access;
@@ -206,7 +245,7 @@ static value array_property(evaluator *e, value array, value key) {
   values extents = {0};
   ir_inst *size = pe_int(e, 1);
   for (int axis = 0; axis < place->open_axes; axis++) {
-    XPU_PUSH(e->arena, extents, pe_scalar(pe_dim_member(e, place, axis, offsetof(xpu_dim, extent))));
+    XPU_PUSH(e->arena, extents, pe_scalar(pe_extent(e, place, axis)));
     size = pe_op(e, IR_MUL, size, extents.at[axis].inst);
   }
   return shape ? pe_new_object(e, V_OBJECT, (pe_object){.items = extents}) : pe_scalar(size);

@@ -228,9 +228,10 @@ static void deliver_indices(evaluator *e, const pe_parallel *p, pe_outlet *out, 
 
 void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_outlet *out) {
   e->now.combining = true;
+  bool partial = e->request->share && out->kind == PE_TO_HOST;
   for (const result *r = p->results; r < p->results + p->result_count && !e->now.dead; r++) {
     ir_inst **slots = total + r->first;
-    if (r->init.kind != V_NIL) {
+    if (r->init.kind != V_NIL && !partial) {
       values combined = combine(
           e, r, make_partial(e, r, init_scalars(e, r), ir_bool(e->now.kernel, true), pe_int(e, -1)), slots);
       for (int k = 0; k < r->slots; k++)
@@ -238,7 +239,8 @@ void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_ou
     }
     pe_retype(r->shape, r->types);
     out->is_limit = r->op >= MIN && r->op <= MAXLOC && r->init.kind == V_NIL;
-    pe_deliver(e, out, r->shape, slots, locates(r) ? pe_op(e, IR_LT, slots[1], pe_int(e, INT64_MAX)) : NULL);
+    ir_inst *there = partial && r->op == FUNCTION ? slots[r->shape->scalars] : NULL;
+    pe_deliver(e, out, r->shape, slots, locates(r) ? pe_op(e, IR_LT, slots[1], pe_int(e, INT64_MAX)) : there);
     if (locates(r)) deliver_indices(e, p, out, slots[1]);
   }
   e->now.combining = false;

@@ -185,7 +185,8 @@ value pe_construct(evaluator *e, const xpu_type *type, values arguments) {
                                             : from_positions(e, type, arguments));
 }
 
-ir_inst *pe_checked_index(evaluator *e, value key, ir_inst *first, ir_inst *count, const char *name) {
+ir_inst *pe_checked_index(evaluator *e, value key, ir_inst *first, ir_inst *count, const char *name,
+                          const char *remark) {
   if (key.kind != V_NUMBER) {
     pe_fault(e, "cannot index '%s' with %s", name, pe_describe(e, key));
     return first;
@@ -193,7 +194,7 @@ ir_inst *pe_checked_index(evaluator *e, value key, ir_inst *first, ir_inst *coun
   ir_inst *index = pe_to_integer(e, key.inst, PE_FORMAT(e, "index \1 of '%s' is not an integer", name));
   if (!e->request->options.unchecked)
     pe_check_range(e, index, first, pe_last_index(e, first, count),
-                   PE_FORMAT(e, "index \1 is outside '%s' (\1..\1)", name));
+                   PE_FORMAT(e, "index \1 is outside '%s' (\1..\1)%s", name, remark));
   return index;
 }
 
@@ -204,7 +205,7 @@ static value position_of(evaluator *e, value record, value key) {
   if (object->replaced) refuse_replaced(e, record);
   if (!is_struct(type))
     return pe_scalar(pe_checked_index(e, key, pe_int(e, 1), pe_int(e, type->count),
-                                      record.name ? record.name : type->name));
+                                      record.name ? record.name : type->name, ""));
   const xpu_field *field = pe_field_named(type, key);
   return field ? pe_integer(e, field - type->fields + 1) : pe_nil;
 }

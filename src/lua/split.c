@@ -1,0 +1,171 @@
+/* What xpu.mpi needs of the core: distributed arrays, and launches that run a share of their range. */
+#include "lua/split.h"
+
+#include "base/threads.h"
+#include "lua/launch.h"
+#include "lua/watch.h"
+
+/* The last user value of a distributed array: a table of its further methods and properties. */
+enum { MEMBERS = XPU_OWNER + XPU_KEPT_PARTS + 1 };
+
+/* ---- Arrays ---- */
+
+static bool has_row(const xpu_array *array, lua_Integer index) {
+  return (lua_Unsigned)index - (lua_Unsigned)array->dims->lower < (lua_Unsigned)array->dims->extent;
+}
+
+const xpu_array *xpu_reach_row(lua_State *L, const xpu_array *array, lua_Integer index) {
+  const xpu_array *rows = xpu_rows_in_reach(L, array);
+  if (has_row(rows, index) || !has_row(xpu_whole_of(array), index)) return rows;
+  xpu_watch_outside(L);
+  xpu_raisef(L,
+             "row %lld of a distributed array is another rank's (this one owns %lld..%lld): ask a:owns(i), "
+             "or use mpi.parallel_for or a:gather()",
+             index, array->dims->lower, xpu_upper_bound(array->dims));
+}
+
+bool xpu_push_split_member(lua_State *L) {
+  const xpu_array *array = xpu_to_array(L, 1);
+  if (!array || !array->split) return false;
+  lua_getiuservalue(L, 1, MEMBERS);
+  lua_pushvalue(L, 2);
+  return lua_gettable(L, -2) != LUA_TNIL;
+}
+
+void xpu_refuse_ghost(lua_State *L, const xpu_record *place) {
+  const xpu_memory *memory = place->memory;
+  if (memory &&
+      (place->offset < memory->ghost_bytes[0] || place->offset >= memory->size - memory->ghost_bytes[1]))
+    xpu_raisef(L, "cannot write to a row of a distributed array which is a ghost");
+}
+
+static void set_rows(lua_State *L, int index, xpu_array *view) {
+  xpu_axis rows = xpu_check_axis(L, index, "the rows");
+  view->offset += (size_t)((rows.first - view->dims->lower) * view->dims->stride);
+  view->dims->lower = rows.first;
+  view->dims->extent = rows.count;
+}
+
+/* make(held, own rows, all rows, number, members). `held` is a new array or a view of one of its fields. */
+static int make(lua_State *L) {
+  xpu_array held = *xpu_check_array(L, 1);
+  held.split = true;
+  xpu_split_array split = {held, held, held, luaL_checkinteger(L, 4)};
+  set_rows(L, 2, &split.own);
+  set_rows(L, 3, &split.whole);
+  const xpu_dim *own = split.own.dims;
+  held.memory->ghost_bytes[0] = (size_t)((own->lower - held.dims->lower) * own->stride);
+  held.memory->ghost_bytes[1] = (size_t)((xpu_upper_bound(held.dims) - xpu_upper_bound(own)) * own->stride);
+  memcpy(xpu_new_object(L, &xpu_array_class, sizeof split, MEMBERS), &split, sizeof split);
+  lua_getiuservalue(L, 1, XPU_OWNER);
+  lua_setiuservalue(L, -2, XPU_OWNER);
+  lua_pushvalue(L, 5);
+  lua_setiuservalue(L, -2, MEMBERS);
+  return 1;
+}
+
+/* parts(value): if it is a distributed array, its number and plain views without and with the ghosts. */
+static int parts(lua_State *L) {
+  const xpu_array *array = xpu_to_array(L, 1);
+  if (!array || !array->split) return 0;
+  xpu_split_array split = *(const xpu_split_array *)xpu_check_any_array(L, 1);
+  lua_pushinteger(L, split.number);
+  xpu_push_view(L, 1, &split.own);
+  xpu_push_view(L, 1, &split.held);
+  return 3;
+}
+
+static int is_array(lua_State *L) {
+  lua_pushboolean(L, xpu_to_array(L, 1) != NULL);
+  return 1;
+}
+
+/* bytes(array): its address and size if it lies packed in the host's memory. They hold until it is next used.
+ */
+static int bytes(lua_State *L) {
+  xpu_watch_refuse(L, "talk to other ranks");
+  const xpu_array *array = xpu_check_array(L, 1);
+  if (!array->memory->on_host || xpu_array_spacing(array) != (int64_t)array->type->size) return 0;
+  xpu_error error;
+  if (!xpu_array_await(array, true, &error)) xpu_raise(L, &error);
+  lua_pushlightuserdata(L, xpu_address(array->memory, array->offset));
+  lua_pushinteger(L, xpu_array_count(array) * (lua_Integer)array->type->size);
+  return 2;
+}
+
+/* ---- Launches. Each takes the number of a pattern, and then what that launch takes. ---- */
+
+static void read_share(lua_State *L, xpu_call *call) {
+  xpu_pattern pattern = (xpu_pattern)luaL_checkinteger(L, 1);
+  lua_remove(L, 1);
+  xpu_watch_refuse(L, "launch another");
+  xpu_end_assignments(L);
+  xpu_read_call(L, pattern, call);
+  if (call->queue) xpu_raisef(L, "a launch over all ranks cannot be given a queue");
+  call->request.share = true;
+  lua_pushnil(L);
+  lua_replace(L, call->base + XPU_AT_INTO);
+}
+
+/* Compiles, and returns the range's rank, the first index, step and count of its first axis, and whether the
+ * kernel draws random numbers. Then for each distributed array come its number, whether it is written, and
+ * whether it is read at other rows than the iteration's. */
+static int survey(lua_State *L) {
+  xpu_call call;
+  read_share(L, &call);
+  call.device = xpu_host_device(); /* so that there is a plan for arrays on "lua" too */
+  bool idle = call.iterations == 0 && call.request.pattern != XPU_PATTERN_REDUCE;
+  const xpu_compiled *compiled = idle ? NULL : xpu_push_plan(&call)->compiled;
+  int top = lua_gettop(L), arrays = compiled ? compiled->kernel->arrays.count : 0;
+  luaL_checkstack(L, LUA_MINSTACK + 3 * arrays, NULL);
+  lua_pushinteger(L, call.request.rank);
+  lua_pushinteger(L, call.axes->first);
+  lua_pushinteger(L, call.axes->step);
+  lua_pushinteger(L, call.axes->count);
+  lua_pushboolean(L, compiled && compiled->capture.random_key);
+  for (int k = 0; k < arrays; k++) {
+    const ir_array *use = &compiled->kernel->arrays.at[k];
+    if (!use->split) continue;
+    const char *held = (const char *)xpu_captured_arrays(&call)[k];
+    lua_pushinteger(L, ((const xpu_split_array *)(held - offsetof(xpu_split_array, held)))->number);
+    lua_pushboolean(L, use->written);
+    lua_pushboolean(L, use->reaches);
+  }
+  return lua_gettop(L) - top;
+}
+
+/* Before the pattern it takes how many indices of the first axis to skip and to run, and the random key. */
+static int launch(lua_State *L) {
+  lua_Integer skipped = luaL_checkinteger(L, 1), count = luaL_checkinteger(L, 2),
+              key = luaL_checkinteger(L, 3);
+  lua_rotate(L, 1, -3);
+  lua_pop(L, 3);
+  xpu_call call;
+  read_share(L, &call);
+  int64_t per_row = call.iterations ? call.iterations / call.axes->count : 0;
+  call.axes->first = xpu_last_index((xpu_axis){call.axes->first, call.axes->step, skipped + 1});
+  call.axes->count = count;
+  call.iterations = count * per_row;
+  call.first_iteration = skipped * per_row;
+  call.random_key = key;
+  return xpu_run_call(&call);
+}
+
+/* ---- The process ---- */
+
+/* What the key of a launch that this rank runs alone is changed by. */
+static int salt(lua_State *L) {
+  lua_pushinteger(L, (lua_Integer)xpu_state_of(L)->random_salt);
+  return 1;
+}
+
+/* join(rank [, most threads]). The odd factor gives each rank a salt of its own, and rank 0 none. */
+static int join(lua_State *L) {
+  xpu_state_of(L)->random_salt = (uint64_t)luaL_checkinteger(L, 1) * 0x9e3779b97f4a7c15U;
+  if (!lua_isnoneornil(L, 2)) xpu_limit_threads((int)luaL_checkinteger(L, 2));
+  return 0;
+}
+
+const luaL_Reg xpu_split_functions[] = {{"make", make},   {"parts", parts},   {"is_array", is_array},
+                                        {"bytes", bytes}, {"survey", survey}, {"launch", launch},
+                                        {"salt", salt},   {"join", join},     {NULL, NULL}};

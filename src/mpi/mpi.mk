@@ -1,0 +1,28 @@
+# The module xpu.mpi.core. It is built where there is an MPI, and only it is linked with that.
+MPICC ?= mpicc
+MPI_SOURCES := $(wildcard src/mpi/*.c)
+
+ifneq ($(shell command -v $(MPICC)),)
+all: build/xpu/mpi/core.so
+install-modules: install-mpi
+lint: lint-mpi
+endif
+
+.PHONY: install-mpi lint-mpi bench-mpi
+
+# It is never unloaded, because it ends the job when the process exits.
+build/xpu/mpi/core.so: $(MPI_SOURCES) src/mpi/job.h src/exports.map
+	@mkdir -p $(@D)
+	$(MPICC) $(XPU_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(XPU_LDFLAGS) $(LDFLAGS) -o $@ $(MPI_SOURCES)
+
+install-mpi: build/xpu/mpi/core.so
+	install -D -m 755 $< "$(DESTDIR)$(INST_LIBDIR)/xpu/mpi/core.so"
+
+lint-mpi:
+	clang-tidy --quiet $(MPI_SOURCES) -- $(XPU_CFLAGS) -fno-caret-diagnostics \
+	  $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(MPICC) -show)))
+
+bench-mpi: all
+	@mkdir -p build/bench
+	$(MPICC) -O3 -march=native -ffp-contract=off -o build/bench/stencil_mpi tests/bench/stencil_mpi.c
+	"$(LUA)" tests/bench/mpi.lua $(ARGS)
