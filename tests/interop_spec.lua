@@ -83,7 +83,7 @@ describe("a handle", function()
     assert.is_nil(xpu.device("cpu"):handle())
   end)
 
-  it("is one stream for each queue, and one context for the device #gpu #addresses", function()
+  it("is one stream for each queue, and one context for the device #gpu", function()
     local queue, device = xpu.queue(), xpu.device()
     assert.same({ "userdata", "userdata" }, { type(queue:handle()), type(device:handle()) })
     assert.equal(queue:handle(), queue:handle())

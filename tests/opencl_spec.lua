@@ -62,15 +62,13 @@ describe("an OpenCL device #opencl", function()
 
   it("takes as many arrays as it says it can", function()
     local function total(count)
-      local arrays = {}
-      for k = 1, count do arrays[k] = xpu.full(k, 1, "i64") end
-      return xpu.parallel_reduce(1, function(i)
-        local sum = 0
-        for _, array in ipairs(arrays) do sum = sum + array[i] end
-        return sum
-      end)
+      local arrays, terms = {}, {}
+      for k = 1, count do arrays[k], terms[k] = xpu.full(k, 1, "i64"), ("arrays[%d][i]"):format(k) end
+      local source = ("return function(i, arrays) return %s end"):format(table.concat(terms, " + "))
+      return xpu.parallel_reduce(1, load(source)(), arrays)
     end
-    local limit = tonumber(fails(function() total(300) end, "it uses 300 arrays"):match("limit on this device is (%d+)"))
+    local refusal = fails(function() total(300) end, "it uses 300 arrays")
+    local limit = tonumber(refusal:match("limit on this device is (%d+)"))
     assert.equal(limit * (limit + 1) // 2, total(limit))
   end)
 

@@ -1,12 +1,5 @@
-/* Arrays and atomic updates in OpenCL C, which has no templates: an element's type is passed as its size and
+/* Atomic updates in OpenCL C, which has no templates: an element's type is passed as its size and
  * sign, and each address space has its own functions. All but the values are constants, and fold away. */
-
-#define XPU_BUFFER_IF_AT(offset)                                                                             \
-  if (descriptor == offset) return cx->buffer_##offset;
-XPU_INLINE __global char *xpu_buffer(const xpu_context *cx, xpu_int descriptor) {
-  XPU_EACH_ARRAY(XPU_BUFFER_IF_AT)
-  return 0;
-}
 
 enum {
   xpu_by_add,

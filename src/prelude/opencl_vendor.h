@@ -45,7 +45,3 @@ XPU_INLINE bool xpu_team_ends(volatile __local xpu_team *team, bool wanted) {
   __global xpu_slot *exchange;                                                                               \
   XPU_EACH_ARRAY(XPU_BUFFER_FIELD)
 #define xpu_shared(cx) (cx)->shared
-
-#undef xpu_origin
-#define xpu_origin(descriptor, rank)                                                                         \
-  (xpu_buffer(cx, (descriptor)-block) + (xpu_int)xpu_origin_bits(descriptor, rank))

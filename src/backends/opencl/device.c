@@ -204,6 +204,12 @@ static void close_stream(xpu_device *base) {
   free(stream);
 }
 
+static bool foreign_handle(xpu_device *base, void **handle, xpu_error *error) {
+  opencl_device *device = opencl_enter(base, error);
+  if (device) *handle = base->parent ? (void *)device->queue : (void *)device->context;
+  return device && opencl_leave(device, true);
+}
+
 static bool find_target(xpu_device *base, const char *architecture, xpu_target *target, xpu_error *error) {
   if (!base)
     return xpu_fail(error, "unknown target \"opencl:%s\": OpenCL compiles only for a device that is there",
@@ -229,4 +235,5 @@ const xpu_backend xpu_opencl_backend = {.name = "opencl",
                                         .unload = opencl_unload,
                                         .launch = opencl_launch,
                                         .open_stream = open_stream,
-                                        .close_stream = close_stream};
+                                        .close_stream = close_stream,
+                                        .handle = foreign_handle};

@@ -40,15 +40,15 @@ typedef struct opencl_buffer {
 typedef struct opencl_device {
   xpu_device base;
   cl_device_id id;
-  cl_uint compute_units;
   xpu_target target;
+  cl_uint compute_units;
 
-  pthread_mutex_t lock; /* guards the rest, which is made on first use */
+  bool status_clean;
+  pthread_mutex_t lock; /* guards that and the rest, which is made on first use */
   cl_context context;
   cl_command_queue queue;
   cl_mem status;
   xpu_opencl_status *status_on_host; /* the memory under `status`, on devices that can use the host's */
-  bool status_clean;
   opencl_buffer scratch, printed;
 } opencl_device;
 

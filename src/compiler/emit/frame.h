@@ -20,7 +20,8 @@
  *      xpu_private_update(update, T, address, value)  T is xpu_int or double; yields nothing
  *
  *    Where pointers have address spaces there are no private copies, the T of a load includes its space, and
- *    a team's own arrays are updated by xpu_shared_atomic and xpu_shared_atomic_cas.
+ *    a team's own arrays are updated by xpu_shared_atomic and xpu_shared_atomic_cas. The address in the
+ * descriptor at offset N is then counted from cx->buffer_N.
  *
  *    If XPU_TEAMS, `before` defines these too. Every thread of a team runs the team's own code, alike.
  *      xpu_shared(cx)             a `char *` to the team's XPU_SHARED_BYTES, aligned to 64 bytes

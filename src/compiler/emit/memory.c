@@ -40,6 +40,12 @@ static const char *shared_origin(emitter *e, const ir_array *array) {
   return EMIT_FORMAT(e, "xpu_shared(cx) + %s", emit_integer(e, (int64_t)offset));
 }
 
+static const char *global_origin(emitter *e, const ir_access *access) {
+  if (!e->dialect->has_spaces) return EMIT_FORMAT(e, "xpu_origin(%s)", descriptor(e, access));
+  return EMIT_FORMAT(e, "cx->buffer_%lld + (xpu_int)xpu_origin_bits(%s)",
+                     (long long)e->kernel->arrays.at[access->array].offset, descriptor(e, access));
+}
+
 static emit_space space_of_array(const ir_array *array) { return array->shared ? EMIT_SHARED : EMIT_GLOBAL; }
 
 /* The type of the scalar that a load or store touches. */
@@ -60,8 +66,7 @@ static const char *origin(emitter *e, const ir_access *access) {
   bool alone = array->exclusive && !facts->updated && !e->plan->helpers.count && !e->externs.count &&
                !emit_is_team_level(e);
   emit_add_input(e, emit_in_space(e, space_of_array(array), alone ? "char *XPU_RESTRICT" : "char *"), name,
-                 array->shared ? shared_origin(e, array)
-                               : EMIT_FORMAT(e, "xpu_origin(%s)", descriptor(e, access)));
+                 array->shared ? shared_origin(e, array) : global_origin(e, access));
   for (int k = 0; k < array->rank; k++)
     if (!emit_fixed_stride(e, access, k))
       emit_add_input(e, "xpu_int", array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k)),
