@@ -3,6 +3,7 @@
 # make test       the same for the specs; SPEC=file and ON=names narrow them (see tests/run.lua)
 # make bench      compare with OpenMP C, and time a GPU if there is one; ARGS goes to the CPU part
 # make bench-library   compare array maths, sorting and matmul with NumPy and OpenBLAS
+# make bench-mpi  compare two ranks with two threads, and with C and MPI
 # make install    under DESTDIR and PREFIX
 # make reference  write docs/reference.md from lua/xpu/definitions/
 # make bundle     a folder that does all this on a machine with no Lua and no network

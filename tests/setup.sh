@@ -30,6 +30,7 @@ for job in "$@"; do
     for tool in luarocks git zip; do want $tool command -v $tool || true; done
     want libreadline-dev test -e /usr/include/readline/readline.h || true
     want libopenblas-dev has_header "$CC" openblas_config.h || true
+    want libopenmpi-dev command -v mpicc || true
     want locales test -d /usr/share/i18n/charmaps || true
     want python3-numpy sh -c 'python3 -c "import numpy" || /usr/bin/python3 -c "import numpy"' || true
     ;;
