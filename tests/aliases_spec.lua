@@ -55,6 +55,44 @@ describe("tables that a loop shuffles", function()
   end)
 end)
 
+describe("closures that meet where paths join", function()
+  it("keep the variables that they share", function()
+    local function pair()
+      local n = 0
+      return function(v) n = v end, function() return n end
+    end
+    agree(10, function(i, emit)
+      local set, get = pair()
+      if i % 5 == 0 then set = pair() end
+      set(i)
+      emit(get())
+    end)
+  end)
+
+  it("keep the variable of the pass that made them", function()
+    agree(6, function(i, emit)
+      local chosen
+      for k = 1, i do
+        local x = k
+        if k % 3 == 1 then chosen = function() x = x * 10; return x end end
+        x = x + 1
+      end
+      emit(chosen()); emit(chosen())
+    end)
+  end)
+end)
+
+describe("a captured list of objects that hold arrays", function()
+  it("can be indexed at run time", function()
+    local Field = {}
+    Field.__index = Field
+    function Field:at(i) return self.scale * self.data[i] end
+    local fields = {}
+    for k = 1, 3 do fields[k] = setmetatable({ scale = k, data = xpu.full(10 ^ k, 3) }, Field) end
+    assert.equal(3210, xpu.parallel_reduce(3, function(i) return fields[i]:at(i) end))
+  end)
+end)
+
 describe("references into arrays #compiled", function()
   it("are refused as sources once overwritten, inside a table too", function()
     local Point = xpu.struct({ { x = "f64" } })

@@ -109,12 +109,12 @@ static bool has_lists(const xpu_questions *questions) {
 xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, const xpu_request *request) {
   evaluator *const e = XPU_NEW(arena, evaluator, 1);
   e->arena = draft;
-  e->lasting = e->notes.arena = arena;
+  e->lasting = arena;
   e->host = host;
   e->request = request;
   e->compiled = XPU_NEW(arena, xpu_compiled, 1);
   e->capture = &e->compiled->capture;
-  pe_reserve(e, (size_t)request->rank * sizeof(xpu_axis));
+  pe_start_capture(e);
   setjmp(e->again);
   do attempt(e);
   while (e->learned);

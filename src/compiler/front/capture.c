@@ -54,17 +54,18 @@ static ir_inst *record_of(value v) { return v.leaf_count ? v.inst : NULL; }
 
 /* ---- Questions ---- */
 
+void pe_start_capture(evaluator *e) {
+  *e->capture = (xpu_capture){0};
+  e->captured.count = e->arrays.count = e->places.count = e->shared.count = 0;
+  e->notes = (xpu_text){.arena = e->lasting};
+  pe_reserve(e, (size_t)e->request->rank * sizeof(xpu_axis));
+}
+
 /* Arrays need descriptors that the launch can judge, so a list of them is taken element by element. */
-static _Noreturn void enumerate(evaluator *e, xpu_case *list) {
-  for (; list; list = list->notes->list) {
-    int kept = 0;
-    for (int k = 0; k < list->questions.count; k++)
-      if (list->questions.at[k]->asking != XPU_ASK_ELEMENTS)
-        list->questions.at[kept++] = list->questions.at[k];
-    list->questions.count = kept;
-    list->notes->enumerated = true;
-    list->must_be_dense = false;
-  }
+static _Noreturn void enumerate(evaluator *e, const xpu_case *list) {
+  while (list->notes->list) list = list->notes->list;
+  XPU_PUSH(e->lasting, e->enumerated, list->like.scalar.i);
+  pe_start_capture(e);
   pe_start_again(e);
 }
 
@@ -118,6 +119,8 @@ static void make_room(evaluator *e, xpu_case *c) {
       is_known_object(e, c))
     return;
   if (sort == XPU_IS_ARRAY) add_array(e, c);
+  for (int k = 0; k < e->enumerated.count; k++)
+    c->notes->enumerated |= e->enumerated.at[k] == c->like.scalar.i;
 }
 
 static void let_integers_pass(evaluator *e, xpu_case *c) {

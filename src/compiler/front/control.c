@@ -20,7 +20,7 @@ static void run_from(evaluator *e, const bc_node *node);
 static values live_registers(evaluator *e, const bc_node *node) {
   values registers = pe_values(e, e->now.frame->registers.count, e->now.frame->registers.at);
   for (int r = 0; r < registers.count; r++)
-    if (!bc_has(&node->live, r) && registers.at[r].kind != V_CELL) registers.at[r] = pe_none;
+    if (!bc_has(&node->live, r) && !pe_is_variable(registers.at[r])) registers.at[r] = pe_none;
   return registers;
 }
 

@@ -178,6 +178,7 @@ typedef struct evaluator {
   XPU_LIST(pe_loop *) loops;
   XPU_LIST(xpu_case *) captured; /* tables, functions and arrays outside lists */
   XPU_LIST(xpu_case *) functions;
+  XPU_LIST(xpu_int) enumerated; /* the addresses of lists that hold arrays */
   XPU_LIST(ir_array) arrays;
   XPU_LIST(struct pe_place *) places;
   XPU_LIST(int) shared; /* the arrays that the calls of team:shared stand for, in turn */
@@ -230,6 +231,8 @@ xpu_sample pe_sample(value constant);
 value pe_with_leaves(evaluator *e, value v, int count);
 bool pe_same(value a, value b);
 bool pe_has_object(value v);
+/* Whether it stands for a shared variable: a V_CELL, a V_OUTER, or a union of those. */
+bool pe_is_variable(value v);
 /* The choices of a union, or the value as its own only choice. */
 pe_choices pe_choices_of(evaluator *e, value v);
 value pe_union(evaluator *e, ir_inst *tag, pe_choices choices);
@@ -390,6 +393,8 @@ ir_inst *pe_read_block(evaluator *e, ir_inst *offset, xpu_kind kind);
 
 /* ---- Captured values (capture.c) ---- */
 
+/* Forgets all that was captured. */
+void pe_start_capture(evaluator *e);
 value pe_root(evaluator *e, int number, const char *name);
 value pe_methods(evaluator *e, const xpu_type *type);
 value pe_library(evaluator *e, const char *module);

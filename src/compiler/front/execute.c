@@ -14,8 +14,19 @@ void pe_locate(evaluator *e, int pc) {
   e->now.b.site = frame->site;
 }
 
-static value contents(const evaluator *e, value variable) {
-  return variable.kind == V_CELL ? pe_object_of(e, variable)->items.at[0] : variable;
+static value contents(evaluator *e, value variable) {
+  if (!pe_is_variable(variable)) return variable;
+  PE_DISTRIBUTE(e, variable, contents(e, variable));
+  return variable.kind == V_OUTER ? pe_host_upvalue(e, variable, variable.id)
+                                  : pe_object_of(e, variable)->items.at[0];
+}
+
+static values set_contents(evaluator *e, value variable, value v, const char *name) {
+  PE_DISTRIBUTE_ALL(e, variable, set_contents(e, variable, v, name));
+  if (variable.kind == V_OUTER) pe_refuse_sharing(e, name ? name : "an upvalue");
+  pe_check_own(e, variable, name);
+  pe_change(e, variable)->items.at[0] = v;
+  return (values){0};
 }
 
 static value named(value v, const char *role, const char *name) {
@@ -36,8 +47,10 @@ value pe_register(evaluator *e, int reg) {
 void pe_set_register(evaluator *e, int reg, value v) {
   value *variable = &e->now.frame->registers.at[reg];
   if (e->now.dead) return;
-  if (variable->kind == V_CELL) variable = pe_change(e, *variable)->items.at;
-  *variable = v;
+  if (pe_is_variable(*variable))
+    set_contents(e, *variable, v, NULL);
+  else
+    *variable = v;
 }
 
 static value constant(evaluator *e, int index) {
@@ -50,7 +63,6 @@ static value operand_c(evaluator *e, const bc_instruction *i) {
 
 /* ---- Closures ---- */
 
-/* A cell, or a V_OUTER. */
 static value upvalue_variable(evaluator *e, int index) {
   value closure = e->now.frame->closure;
   if (closure.kind == V_OBJECT) return pe_object_of(e, closure)->items.at[index];
@@ -64,17 +76,7 @@ static const char *upvalue_name(const evaluator *e, int index) {
 }
 
 static value get_upvalue(evaluator *e, int index) {
-  value variable = upvalue_variable(e, index);
-  return named(variable.kind == V_OUTER ? pe_host_upvalue(e, variable, variable.id) : contents(e, variable),
-               "upvalue", upvalue_name(e, index));
-}
-
-static void set_upvalue(evaluator *e, int index, value v) {
-  value variable = upvalue_variable(e, index);
-  if (variable.kind == V_OUTER)
-    pe_refuse_sharing(e, upvalue_name(e, index) ? upvalue_name(e, index) : "an upvalue");
-  pe_check_own(e, variable, upvalue_name(e, index));
-  pe_change(e, variable)->items.at[0] = v;
+  return named(contents(e, upvalue_variable(e, index)), "upvalue", upvalue_name(e, index));
 }
 
 static value make_closure(evaluator *e, const bc_function *function) {
@@ -137,7 +139,7 @@ static value get(evaluator *e, value container, value key) {
 /* Indexing nil is a fault, so afterwards the register is known not to be nil. */
 static value get_from(evaluator *e, int reg, value key) {
   value container = pe_register(e, reg), item = get(e, container, key);
-  if (container.kind == V_UNION && e->now.frame->registers.at[reg].kind != V_CELL)
+  if (container.kind == V_UNION && !pe_is_variable(e->now.frame->registers.at[reg]))
     pe_set_register(e, reg, pe_assume_nil(e, container, false));
   return item;
 }
@@ -213,7 +215,9 @@ void pe_execute(evaluator *e, const bc_instruction *i) {
   value v;
   switch (i->op) {
   case OP_LOADNIL: scatter(e, i->a, i->b + 1, (values){0}); break;
-  case OP_SETUPVAL: set_upvalue(e, i->b, pe_register(e, i->a)); break;
+  case OP_SETUPVAL:
+    set_contents(e, upvalue_variable(e, i->b), pe_register(e, i->a), upvalue_name(e, i->b));
+    break;
   case OP_SETTABUP: pe_assign(e, get_upvalue(e, i->a), constant(e, i->b), operand_c(e, i)); break;
   case OP_SETTABLE: pe_assign(e, pe_register(e, i->a), pe_register(e, i->b), operand_c(e, i)); break;
   case OP_SETI: pe_assign(e, pe_register(e, i->a), pe_integer(e, i->b), operand_c(e, i)); break;

@@ -41,7 +41,7 @@ pe_mark pe_mark_heap(evaluator *e) {
 }
 
 value pe_box(evaluator *e, value *reg) {
-  if (reg->kind != V_CELL) *reg = pe_new_object(e, V_CELL, (pe_object){.items = pe_values(e, 1, reg)});
+  if (!pe_is_variable(*reg)) *reg = pe_new_object(e, V_CELL, (pe_object){.items = pe_values(e, 1, reg)});
   return *reg;
 }
 

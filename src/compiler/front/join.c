@@ -417,8 +417,8 @@ static void box_alike(join *j) {
   evaluator *e = j->e;
   for (int k = 0; k < j->edges[0].values.count; k++) {
     bool shared = false;
-    for (int edge = 0; edge < j->count; edge++) shared |= j->edges[edge].values.at[k].kind == V_CELL;
-    j->changed |= shared && j->edges[0].values.at[k].kind != V_CELL;
+    for (int edge = 0; edge < j->count; edge++) shared |= pe_is_variable(j->edges[edge].values.at[k]);
+    j->changed |= shared && !pe_is_variable(j->edges[0].values.at[k]);
     for (pe_edge *edge = j->edges; shared && edge < j->edges + j->count; edge++) {
       e->now.heap = edge->heap;
       pe_box(e, &edge->values.at[k]);

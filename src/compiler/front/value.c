@@ -67,6 +67,11 @@ bool pe_same(value a, value b) {
 
 bool pe_has_object(value v) { return v.kind == V_OBJECT || v.kind == V_CELL || (v.kind == V_PLACE && v.id); }
 
+bool pe_is_variable(value v) {
+  if (v.kind == V_UNION) v = ((const pe_choices *)v.what)->at[0].value;
+  return v.kind == V_CELL || v.kind == V_OUTER;
+}
+
 pe_choices pe_choices_of(evaluator *e, value v) {
   if (v.kind == V_UNION) return *(const pe_choices *)v.what;
   return (pe_choices){XPU_COPY(e->arena, (&(pe_choice){.value = v}), 1), v.kind != V_NONE, 1};
