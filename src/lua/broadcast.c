@@ -104,7 +104,7 @@ static void order_dimensions(int rank, const xpu_array *guide, int *order) {
 
 static void find_loop(alignment *all, bool in_any_order) {
   const xpu_array *guide = NULL;
-  for (int k = 1; in_any_order && !guide; k++) guide = all->arrays[k];
+  for (int k = 1; in_any_order && !guide && k < all->count; k++) guide = all->arrays[k];
   int order[XPU_MAX_RANK];
   order_dimensions(all->shape.rank, guide, order);
   all->rank = 0;

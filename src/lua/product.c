@@ -1,5 +1,6 @@
 /* Hands a matrix product to the BLAS of its device. A row-major matrix is the transpose of the column-major
  * one in the same memory, so c = a b goes to BLAS as c' = b' a'. A vector is a matrix of one row. */
+#include "core/profile.h"
 #include "lua/library.h"
 
 #include <limits.h>
@@ -46,6 +47,13 @@ static bool claim(const xpu_array *array, bool written, xpu_error *error) {
   return xpu_array_await(array, written, error) && xpu_memory_before_launch(array->memory, written, error);
 }
 
+static bool run(xpu_device *device, const xpu_product *product, int64_t bytes, bool *done, xpu_error *error) {
+  int64_t start = xpu_span_start();
+  if (!device->backend->multiply(device, product, done, error)) return false;
+  if (*done) xpu_span_end(start, XPU_LAUNCHING, "matmul", device, bytes);
+  return true;
+}
+
 /* multiply(result, left, right), which have one float or complex type and one device, agree in shape, and are
  * not empty. Returns false if the device has no BLAS, or if that cannot take them. */
 static int multiply(lua_State *L) {
@@ -59,11 +67,12 @@ static int multiply(lua_State *L) {
                          .a = matrix_of(right),
                          .b = matrix_of(left),
                          .c = matrix_of(result)};
+  int64_t elements = xpu_array_count(result) + xpu_array_count(left) + xpu_array_count(right);
   bool done = false;
   xpu_error error;
   if (device->backend->multiply && product.a.leading && product.b.leading && !product.c.transposed &&
       !(claim(left, false, &error) && claim(right, false, &error) && claim(result, true, &error) &&
-        device->backend->multiply(device, &product, &done, &error) &&
+        run(device, &product, elements * (int64_t)result->type->size, &done, &error) &&
         xpu_memory_after_launch(left->memory, &error) && xpu_memory_after_launch(right->memory, &error)))
     xpu_raise(L, &error);
   lua_pushboolean(L, done);

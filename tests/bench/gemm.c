@@ -1,5 +1,5 @@
-/* A direct call of OpenBLAS, for library.lua: gemm(n) gives a function that squares an n x n matrix of ones into
- * memory that it keeps, and returns an element. */
+/* A direct call of OpenBLAS, for library.lua: gemm(n) gives a function that squares an n x n matrix of ones
+ * into memory that it keeps, and returns an element. */
 #include <cblas.h>
 #include <lauxlib.h>
 

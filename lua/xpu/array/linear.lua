@@ -107,8 +107,9 @@ local function multiply_by_teams(result, a, b)
   local element = types.accumulator(result.type)
   local tile = tile_for(element)
   result = as_matrix(result)
-  core.parallel_teams({ (#result - 1) // tile + 1, (#result[1] - 1) // tile + 1, unchecked = true }, multiply_tile,
-    result, as_matrix(as_numbers(a, a.type)), as_matrix(as_numbers(b, b.type)), element)
+  local tiles = { (#result - 1) // tile + 1, (#result[1] - 1) // tile + 1, unchecked = true, name = "matmul" }
+  core.parallel_teams(tiles, multiply_tile, result, as_matrix(as_numbers(a, a.type)), as_matrix(as_numbers(b, b.type)),
+    element)
 end
 
 local function as_factor(a, own, element)

@@ -270,7 +270,7 @@ function reduce.cumsum(a, axis)
   if size == 0 then return result end
   local into, from, outer, length, inner = lines(result, axis), lines(a, axis)
   if length < LEAST_SCANNED or outer * inner >= (loops.is_on_host(a) and ENOUGH_HOST_LINES or ENOUGH_DEVICE_LINES) then
-    parallel_for({ outer, inner, unchecked = true }, sum_line, into, from, length)
+    parallel_for({ outer, inner, unchecked = true, name = "cumsum" }, sum_line, into, from, length)
     return result
   end
   for i = 1, outer do

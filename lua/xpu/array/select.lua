@@ -32,7 +32,7 @@ function selecting.filter(a, f)
   local ok, total = pcall(core.parallel_scan, size, kept, verdict, a, f)
   if not ok then loops.pass_on("xpu.filter", total) end
   local result = empty(a, element, total)
-  parallel_for({ size, unchecked = true }, keep, result, a, kept)
+  parallel_for({ size, unchecked = true, name = "filter" }, keep, result, a, kept)
   return result
 end
 
@@ -90,7 +90,8 @@ function selecting.histogram(a, bins, low, high)
     loops.fail("xpu.histogram cannot tell %s bins apart between %s and %s", bin_count, low, high)
   end
   local counts = empty(a, "i64", bin_count):fill(0)
-  parallel_for(#a, count_element, a, counts, bin_count, low * 1.0, high * 1.0, width, bin_count / span)
+  parallel_for({ #a, name = "histogram" }, count_element, a, counts, bin_count, low * 1.0, high * 1.0, width,
+    bin_count / span)
   return counts
 end
 

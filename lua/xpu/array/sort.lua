@@ -92,7 +92,8 @@ end
 local function count_before(digit, chunk, counters) return counters[chunk][digit] end
 
 local function sort_by_digits(given, order, length)
-  local least, greatest = core.parallel_reduce({ length, op = { "min", "max" } }, order_twice, given.keys, order)
+  local least, greatest = core.parallel_reduce({ length, op = { "min", "max" }, name = "sort" }, order_twice,
+    given.keys, order)
   local on_host = loops.is_on_host(given.keys)
   local width = on_host and length >= LEAST_FOR_WIDE_DIGITS and WIDE_DIGIT or NARROW_DIGIT
   local radix = 1 << width
@@ -100,7 +101,7 @@ local function sort_by_digits(given, order, length)
     or length // (4 * radix) + 1
   local chunk_length = (length - 1) // chunks + 1
   local pass = { order = order, least = least, shift = 0, radix = radix, chunk_length = chunk_length }
-  local range = { chunks, unchecked = true }
+  local range = { chunks, unchecked = true, name = "sort" }
   local counts <close> = empty(given.keys, "i64", chunks, radix)
   local ends <close> = empty(given.keys, "i64", chunks, radix)
   local ends_by_digit = ends:transpose()
@@ -108,7 +109,7 @@ local function sort_by_digits(given, order, length)
   repeat
     local to = spare or new_buffers(given)
     parallel_for(range, count_digits, counts:fill(0), from.keys, pass)
-    core.parallel_scan({ radix, chunks }, ends_by_digit, count_before, counts)
+    core.parallel_scan({ radix, chunks, name = "sort" }, ends_by_digit, count_before, counts)
     parallel_for(range, distribute, ends, to, from, pass)
     from, spare, pass.shift = to, from ~= given and from or nil, pass.shift + width
   until (greatest - least) >> pass.shift == 0
@@ -123,7 +124,7 @@ local function sorted(given, element)
   local order, length = ORDERS[element] or integer_order, #given.keys
   if length > SHORT then return sort_by_digits(given, order, length) end
   local result = new_buffers(given)
-  parallel_for({ length, unchecked = true }, place_by_counting, result, given, order, length)
+  parallel_for({ length, unchecked = true, name = "sort" }, place_by_counting, result, given, order, length)
   return result
 end
 

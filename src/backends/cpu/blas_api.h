@@ -16,12 +16,14 @@
   X(BLAS_AS_IT_IS, CblasNoTrans, 111) \
   X(BLAS_TRANSPOSED, CblasTrans, 112)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types. */
 #define BLAS_GEMM(scalar, element) \
   (blas_order, blas_transpose, blas_transpose, blas_int, blas_int, blas_int, scalar, const element *, blas_int, \
    const element *, blas_int, scalar, element *, blas_int)
 #define BLAS_GEMV(scalar, element) \
   (blas_order, blas_transpose, blas_int, blas_int, scalar, const element *, blas_int, const element *, blas_int, \
    scalar, element *, blas_int)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /*  X(name, parameters); its symbol starts with cblas_, and it returns nothing. */
 #define BLAS_FUNCTIONS(X) \

@@ -112,9 +112,11 @@ enum { GPU_PROPERTIES_BYTES = 4096 };
   X(as_it_is, CUBLAS_OP_N, 0, HIPBLAS_OP_N, 111) \
   X(transposed, CUBLAS_OP_T, 1, HIPBLAS_OP_T, 112)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type. */
 #define GPU_GEMM(element) \
   (gpu_blas_handle, gpu_operation, gpu_operation, int, int, int, const element *, const element *, int, \
    const element *, int, const element *, element *, int)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define GPU_BLAS_FUNCTIONS(BOTH) \
   BOTH(gpu_blas_status, create, (gpu_blas_handle *), cublasCreate, _v2, hipblasCreate) \
