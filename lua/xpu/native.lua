@@ -81,7 +81,8 @@ function Native:__call(options, ...)
   local source = self.sources[device.backend]
   if not source then
     error(("the native kernel '%s' has no source for the device \"%s\"%s"):format(self.name, device,
-      LANGUAGES[device.backend] and (": give it in the field '%s'"):format(device.backend) or ": it needs a GPU of CUDA or HIP"), 2)
+      LANGUAGES[device.backend] and (": give it in the field '%s'"):format(device.backend)
+        or ": it needs a GPU of CUDA or HIP"), 2)
   end
   local event = core.intrinsics.launch_native(self.kernel, source, device, options.queue, geometry, ...)
   if event then return event end
