@@ -38,6 +38,13 @@ describe("the definitions in lua/xpu/definitions/ #once", function()
     assert.same(keys_of(xpu.stats()), documented("Stats"))
   end)
 
+  it("have exactly the names of xpu.mpi", function()
+    if not package.searchpath("xpu.mpi.core", package.cpath) then return pending("xpu was built without MPI") end
+    local names, output = {}, support.output('for name in pairs(require("xpu.mpi")) do print("name " .. name) end')
+    for name in output:gmatch("name (%S+)") do names[name] = true end
+    assert.same(names, documented("mpi"))
+  end)
+
   it("have every method of each class, and nothing that it lacks", function()
     local queue = xpu.queue()
     for _, object in ipairs({ xpu.zeros(1), xpu.range(1, 2), xpu.device(), queue, queue:record(), xpu.complex(1),

@@ -27,7 +27,7 @@ local xpu = require("xpu")
 ---@field introduction string
 ---@field topics xpu.manual.Topic[] all but the fields
 
-local FILES <const> = { "launches", "arrays", "devices", "library", "values", "interop", "people" }
+local FILES <const> = { "launches", "arrays", "devices", "library", "values", "interop", "people", "mpi" }
 local FOLDER <const> = debug.getinfo(1, "S").source:match("^@(.*)manual%.lua$") .. "definitions/"
 --- The classes of objects, by what `getmetatable` says of them.
 local CLASSES <const> = {
@@ -52,8 +52,8 @@ local function new_topic(name, text)
   return topic
 end
 
---- Classes go without their prefix, which only keeps them apart from those of other libraries.
-local function short(type) return (type:gsub("xpu%.(%u)", "%1")) end
+--- Classes and the module `mpi` go without their prefix, which only keeps them apart from those of other libraries.
+local function short(type) return (type:gsub("xpu%.(%u)", "%1"):gsub("^xpu%.mpi$", "mpi")) end
 
 local function add_field(owner, name, type, text)
   local parameters, result = type:match("^fun%((.-)%): (.*)")
@@ -115,6 +115,7 @@ for k, name in ipairs(FILES) do manual.chapters[k] = read_chapter(FOLDER .. name
 ---@return string?
 function manual.class_of(value)
   if rawequal(value, xpu) then return "xpu" end
+  if value and rawequal(value, package.loaded["xpu.mpi"]) then return "mpi" end
   return CLASSES[getmetatable(value) or false]
 end
 

@@ -45,7 +45,10 @@ end
 
 local function tools()
   local readline, gnuplot = intrinsics.terminal.load_readline(), on_path("gnuplot")
+  local mpi = package.searchpath("xpu.mpi.core", package.cpath)
   section("Other tools", {
+    finding("MPI", mpi,
+      mpi or "for xpu.mpi, install an MPI (on Debian: apt-get install libopenmpi-dev) and then build xpu again"),
     finding("readline", readline,
       readline or "for line editing in the REPL, install GNU readline (on Debian: apt-get install libreadline8)"),
     finding("gnuplot", gnuplot,

@@ -79,7 +79,7 @@ local function print_contents()
   for _, chapter in ipairs(manual.chapters) do
     local names = {}
     for _, topic in ipairs(chapter.topics) do
-      if not topic.name:find(":") and not topic.name:find("Options$") then
+      if not (topic.name:find(":") or topic.name:find("^mpi%.") or topic.name:find("Options$")) then
         table.insert(names, (topic.name:gsub("^xpu%.", "")))
       end
     end
