@@ -68,6 +68,10 @@ describe("the REPL on a pipe #once", function()
     assert.equal(1, status)
   end)
 
+  it("outlives the loss of Lua's own globals", function()
+    gives("{0.5, 2}\n", "load, type, table, print, pcall = 0.5, 2", "local both = { load, type }", "both")
+  end)
+
   it("times a line", function()
     local output = piped("%time local n = xpu.parallel_reduce(4, function(i) return i end); n", "%timeit n = n + 1",
       "n > 11")

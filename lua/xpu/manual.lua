@@ -3,6 +3,7 @@
 --
 -- A file opens with its title and an introduction. Each later paragraph is one topic: `---` lines of text, then tags,
 -- in which ` # ` starts a description, and then the declaration if there is one.
+local _ENV = require("xpu.globals")
 local xpu = require("xpu")
 
 ---@class xpu.manual.Item a parameter or a result

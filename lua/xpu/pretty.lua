@@ -1,5 +1,6 @@
 -- Values as text for people: tables with their contents, and matrices in columns. Whatever is large is abridged,
 -- so the text is short for any value. It is not meant to be read back.
+local _ENV = require("xpu.globals")
 local pretty = {}
 
 local WIDTH <const> = 80

@@ -1,5 +1,6 @@
 -- The REPL of the `xpu` command: reads entries until the input ends, runs each, and shows its value.
 -- Nothing that an entry does, short of `os.exit`, ends it or loses a variable.
+local _ENV = require("xpu.globals")
 local xpu = require("xpu")
 local Scope = require("xpu.repl.scope")
 local complete = require("xpu.repl.complete")

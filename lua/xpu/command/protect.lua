@@ -1,5 +1,6 @@
 -- Runs the user's code for the `xpu` command: Ctrl-C stops it, and a failure is reported on standard error with
 -- the user's own calls and none of xpu's.
+local _ENV = require("xpu.globals")
 local intrinsics = require("xpu.core").intrinsics
 local pretty = require("xpu.pretty")
 

@@ -1,4 +1,5 @@
 -- xpu.help: topics of the manual as plain text, filled to the width of the terminal.
+local _ENV = require("xpu.globals")
 local manual = require("xpu.manual")
 local intrinsics = require("xpu.core").intrinsics
 

@@ -1,5 +1,6 @@
 -- Completion at the prompt: the names that may finish the word before the cursor. It follows a chain such as
 -- `state.bodies[1].pos` through live values, and never calls a function that the line names.
+local _ENV = require("xpu.globals")
 local core = require("xpu.core")
 local manual = require("xpu.manual")
 

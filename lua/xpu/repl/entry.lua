@@ -1,5 +1,6 @@
 -- What the user typed, as a list of statements to run one by one, so that a failure leaves the locals that the earlier
 -- ones made. Expressions count as statements. Lua's own parser decides where each ends.
+local _ENV = require("xpu.globals")
 
 ---@class xpu.repl.Statement
 ---@field source string

@@ -1,4 +1,5 @@
 -- Where a REPL's lines come from: readline on a terminal that has it, and otherwise plain reads of standard input.
+local _ENV = require("xpu.globals")
 local intrinsics = require("xpu.core").intrinsics
 local breaks, terminal = intrinsics.breaks, intrinsics.terminal
 

@@ -1,6 +1,7 @@
 -- The locals of a REPL, which last from one statement to the next. They are real ones: each statement is compiled
 -- inside a function that declares those it mentions, and its upvalues are then joined to the variables themselves.
 -- So closures share them, a new `local` hides the old one from later lines only, and kernels capture them as in a file.
+local _ENV = require("xpu.globals")
 
 local MARK <const> = "xpu_repl_mark"
 

@@ -1,4 +1,5 @@
 -- `%time` and `%timeit`. Each takes a function, and returns a report and then what the function returned.
+local _ENV = require("xpu.globals")
 local xpu = require("xpu")
 local pretty = require("xpu.pretty")
 
