@@ -63,7 +63,7 @@ describe("the xpu command #once", function()
 
   it("lists what is there, and what to install", function()
     support.matches(run({}, "info"), "\n  cpu [^\n]*default, runs kernels\n", "C compiler +ok +/", 'For "cuda"')
-    local env = { PATH = "/nowhere", XPU_CC = false, XPU_BLAS = "none" }
+    local env = { PATH = "/nowhere", XPU_CC = false, XPU_BLAS = "none", OCL_ICD_VENDORS = "/nowhere" }
     local output = support.command({ support.installed(support.lua), XPU, "info" }, { env = env })
     support.matches(output, "\n  cpu [^\n]*fails: ", "C compiler +missing", "BLAS +missing", "gnuplot +missing")
     for line in output:gmatch(" missing [^\n]*") do support.matches(line, "install") end

@@ -190,6 +190,7 @@ describe("stock Lua #once", function()
         "i32%[1000000%] on cpu {1, 2, 3, %.%.%., 999998, 999999, 1000000}" },
       { "a.shape, a.bounds, xpu.devices()", "{1000000}\t{xpu.range%(1, 1000000%)}\t{.*cpu, .*lua}" },
       { "xpu.struct({ { x = 'f64' } })(2), xpu.complex(1, 2)", "{x = 2.0}\t1.0%+2.0i" },
+      { "e = xpu.queue():record() e:wait() return e, (xpu.progress(3))", "event %(done%)\txpu.progress: 0 of 3" },
       { "xpu.stats()", "launches = 1" },
       { "xpu.inspect(3, function(i) a[i] = 0 end)", "notes = %[%[\n.*owned.*source = .* bytes%)" },
       { "xpu.help(xpu.dot)", "xpu.dot%(x, y%)" },

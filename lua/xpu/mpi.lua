@@ -23,6 +23,7 @@ end
 split.join(job.rank, job.threads)
 choose_device()
 
+---@class xpu.mpi
 local mpi = {
   rank = job.rank,
   size = job.size,

@@ -33,6 +33,8 @@ function Progress:set(done, total)
   self.due, self.drawn = now + INTERVAL, true
 end
 
+function Progress:__tostring() return ("xpu.progress: %s%s of %s"):format(self.label, self.done, self.total) end
+
 --- Takes the bar off the screen.
 function Progress:close()
   if self.drawn then io.stderr:write("\r\27[K") end

@@ -49,6 +49,11 @@ static int event_done(lua_State *L) {
   return 1;
 }
 
+static int event_tostring(lua_State *L) {
+  lua_pushstring(L, xpu_event_done(check_event(L, 1)) ? "xpu.event (done)" : "xpu.event (pending)");
+  return 1;
+}
+
 static int event_since(lua_State *L) {
   check_event(L, 1);
   double start = xpu_event_time(wait_for_event(L, 2));
@@ -196,7 +201,8 @@ static int finalize_schedule(lua_State *L) {
 void xpu_open_queues(lua_State *L) {
   static const luaL_Reg functions[] = {{"queue", new_queue}, {NULL, NULL}};
   static const luaL_Reg schedule_metamethods[] = {{"__gc", finalize_schedule}, {NULL, NULL}};
-  static const luaL_Reg event_metamethods[] = {{"__gc", finalize_event}, {NULL, NULL}};
+  static const luaL_Reg event_metamethods[] = {
+      {"__gc", finalize_event}, {"__tostring", event_tostring}, {NULL, NULL}};
   static const luaL_Reg event_methods[] = {
       {"wait", event_wait}, {"done", event_done}, {"since", event_since}, {NULL, NULL}};
   static const luaL_Reg queue_metamethods[] = {

@@ -107,8 +107,9 @@ static void start(void) {
 static xpu_device *open_device(int index, xpu_error *error) {
   pthread_once(&started, start);
   if (index >= 0 && index < device_count) return &devices[index].base;
+  const char *cause = *shortfall.message || device_count ? shortfall.message : "install an OpenCL driver";
   xpu_fail(error, "OpenCL has %d usable device%s%s%s", device_count, device_count == 1 ? "" : "s",
-           *shortfall.message ? ": " : "", shortfall.message);
+           *cause ? ": " : "", cause);
   return NULL;
 }
 
