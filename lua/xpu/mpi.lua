@@ -23,7 +23,6 @@ end
 split.join(job.rank, job.threads)
 choose_device()
 
----@class xpu.mpi
 local mpi = {
   rank = job.rank,
   size = job.size,
@@ -123,4 +122,4 @@ function mpi.vegas(f, limits, options)
   return (xpu.vegas(f, limits, shared))
 end
 
-return mpi
+return mpi --[[@as xpu.mpi]]
