@@ -13,6 +13,7 @@ local fail, read, write = core.intrinsics.operands.raise, files.read, files.writ
 ---@return string
 function gnuplot.quote(text)
   local plain = tostring(text):gsub("[\0-\9\11-\31]", " ")
+  if not utf8.len(plain) then fail(("a picture's text must be UTF-8, but is %q"):format(plain)) end
   return '"' .. plain:gsub("[^A-Za-z ]", function(byte) return ("\\%03o"):format(byte:byte()) end) .. '"'
 end
 

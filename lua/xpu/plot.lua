@@ -16,10 +16,12 @@ local function to_series(values)
   return series
 end
 
-local function points(x, y)
+local function points(x, y, first)
   if x and #x ~= #y then fail(("x has %d values, but y has %d"):format(#x, #y)) end
   local packed = {}
-  for k = 1, #y do packed[k] = string.pack("dd", x and x[k] or k, math.abs(y[k]) < math.huge and y[k] or 0 / 0) end
+  for k = 1, #y do
+    packed[k] = string.pack("dd", x and x[k] or first + k - 1, math.abs(y[k]) < math.huge and y[k] or 0 / 0)
+  end
   return table.concat(packed)
 end
 
@@ -27,7 +29,11 @@ end
 ---@param y any
 ---@param options? string|table
 local function plot(x, y, options)
+  if type(y) == "function" or is_data(options) then
+    fail("xpu.plot takes x, y and options; for a function give xpu.map(f, x), and for several lines { y1, y2 }")
+  end
   if not is_data(y) and options == nil then x, y, options = nil, x, y end
+  local first = getmetatable(y) == "xpu.array" and y.bounds[#y.shape].first or 1
   options = gnuplot.options(options, { labels = "table", logx = "boolean", logy = "boolean" })
   x = x and gnuplot.numbers(x, 1, "x")
   local script <close> = gnuplot.script(options)
@@ -39,7 +45,7 @@ local function plot(x, y, options)
   for k, series in ipairs(to_series(y)) do
     local label = options.labels and options.labels[k]
     lines[k] = ("'%s' binary format='%%2double' using 1:2 with %s linewidth 2 %s"):format(
-      script:file(points(x, series)), #series > 1 and "lines" or "points",
+      script:file(points(x, series, first)), #series > 1 and "lines" or "points",
       label and "title " .. gnuplot.quote(label) or "notitle")
   end
   script:add("plot %s", table.concat(lines, ", "))
