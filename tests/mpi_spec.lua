@@ -31,8 +31,8 @@ describe("xpu.mpi", function()
   end)
 
   for ranks = 1, 4 do
-    -- Three ranks run on every device.
-    local tag = (" on %d ranks%s"):format(ranks, ranks == 3 and "" or " #once")
+    -- Two ranks run on every device.
+    local tag = (" on %d ranks%s"):format(ranks, ranks == 2 and "" or " #once")
 
     with_mpi("sends and combines values" .. tag, function()
       assert.equal("passed\n", output_of(ranks, { "tests/mpi/messages.lua" }))

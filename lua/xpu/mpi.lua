@@ -80,7 +80,8 @@ function mpi.receive(...)
   local into = split.is_array((...)) and ... or nil
   local from, tag = select(into and 2 or 1, ...)
   if into then operands.measure("mpi.receive", into) end
-  local value, sender = Line.direct("mpi.receive", tag):receive(from and Line.check_number(from, "the sender"), into, true)
+  from = from and Line.check_number(from, "the sender")
+  local value, sender = Line.direct("mpi.receive", tag):receive(from, into, true)
   if into and not rawequal(value, into) then
     operands.raise(("mpi.receive got %s from rank %d, which does not fit %s"):format(operands.describe(value), sender,
       operands.describe(into)))

@@ -121,7 +121,8 @@ local function load(path, wanted, options, choose_rows)
   local element = choose_element(stored, wanted)
   local rows = choose_rows and choose_rows(shape[1] or 1)
   if rows and not transposed then
-    file:seek("cur", (rows.first - 1) * (math.floor(dtype.bytes(shape, stored.size)) // math.max(extents[1], 1)))
+    local row_bytes = math.floor(dtype.bytes(shape, stored.size)) // math.max(extents[1], 1)
+    assert(file):seek("cur", (rows.first - 1) * row_bytes)
     extents[1] = #rows
   end
   local array = core.zeros(extents, element, options)

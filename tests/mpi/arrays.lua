@@ -13,7 +13,8 @@ local function draw(i, j, a) a[i][j] = xpu.random() end
 
 -- Uneven splits, ghosts that span several ranks, and more ranks than rows.
 for _, n in ipairs({ 11, 5, 3, 1, 0 }) do
-  local u, v, plain_u, plain_v = mpi.zeros(n, 3, { ghost = 2 }), mpi.zeros(n, 3, { ghost = 2 }), xpu.zeros(n, 3), xpu.zeros(n, 3)
+  local u, v = mpi.zeros(n, 3, { ghost = 2 }), mpi.zeros(n, 3, { ghost = 2 })
+  local plain_u, plain_v = xpu.zeros(n, 3), xpu.zeros(n, 3)
   same({ n, { n, 3 }, 3 * n, n }, { #u, { table.unpack(u.shape) }, u.size, mpi.allreduce(#u.rows) })
   mpi.parallel_for(u.shape, number, u)
   xpu.parallel_for(u.shape, number, plain_u)
@@ -84,6 +85,7 @@ whole({ 9.0, 16.0, 144.0 }, y)
 fails("sort cannot take a distributed array", function() xpu.sort(x) end)
 fails("cannot take a distributed array", function() return x:totable() end)
 fails("cannot take a distributed array", function() return xpu.array(x) end)
+fails("cannot take a distributed array", function() return mpi.allreduce(x) end)
 fails("not split alike", function() return x + faces end)
 fails("does not match the rows", function() return x + xpu.ones(3) end)
 
@@ -114,6 +116,15 @@ mpi.save(path, cells)
 same(mpi.broadcast(cells:gather()), xpu.load(path))
 whole(mpi.broadcast(cells:gather()), mpi.load(path, Cell))
 whole(mpi.broadcast(cells:gather()), mpi.load(path, mpi.zeros(cells.bounds, Cell)))
+if rank == 0 then -- the same elements in Fortran order are the transpose
+  xpu.save(arg[1] .. "/columns.npy", xpu.array({ { 1, 2, 3 }, { 4, 5, 6 }, { 7, 8, 9 } }, "u8"))
+  local file <close> = assert(io.open(arg[1] .. "/columns.npy", "r+b"))
+  local bytes = file:read("a"):gsub("False", "True ")
+  file:seek("set")
+  file:write(bytes)
+end
+mpi.barrier()
+whole({ { 1, 4, 7 }, { 2, 5, 8 }, { 3, 6, 9 } }, mpi.load(arg[1] .. "/columns.npy"))
 fails("cannot save .* No such file", function() xpu.save(arg[1] .. "/none/x.npy", x) end)
 fails("it has 7 rows", function() mpi.load(path, mpi.zeros(3, Cell)) end)
 check.done()

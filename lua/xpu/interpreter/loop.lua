@@ -207,7 +207,8 @@ local function new_stream(parent, key)
   return setmetatable({ spare = 0, key = key }, {
     __index = function(stream)
       stream.key = team
-        and streams.fork({ key = team.key, iteration = team.iteration, forks = forks }) or host_random(0) ~ intrinsics.split.salt()
+        and streams.fork({ key = team.key, iteration = team.iteration, forks = forks })
+        or host_random(0) ~ intrinsics.split.salt()
       return stream.key
     end,
   })

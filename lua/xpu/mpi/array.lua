@@ -138,7 +138,8 @@ function array.ghost_transfers(storage)
   if storage.transfers then return storage.transfers end
   local transfers = {}
   local function add(peer, sends, first, count)
-    table.insert(transfers, { peer = peer, sends = sends, array = storage.held:slice(xpu.range(first, first + count - 1)) })
+    local rows = storage.held:slice(xpu.range(first, first + count - 1))
+    transfers[#transfers + 1] = { peer = peer, sends = sends, array = rows }
   end
   for _, run in ipairs(storage.partition:runs(storage.ghost, storage.periodic)) do
     if run.holder == job.rank then add(run.owner, false, run.at, run.count) end

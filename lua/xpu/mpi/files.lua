@@ -33,8 +33,10 @@ end
 function files.save(path, whole)
   local line, storage, own = Line.collective("mpi.save"), array.open(whole)
   local failure
-  if job.rank == 0 then
-    if storage then failure = write_parts(line, path, whole, own) else failure = failure_of(pcall(npy.save, path, whole)) end
+  if job.rank == 0 and storage then
+    failure = write_parts(line, path, whole, own)
+  elseif job.rank == 0 then
+    failure = failure_of(pcall(npy.save, path, whole))
   elseif storage and line:receive(0) then
     line:send(0, own)
   end

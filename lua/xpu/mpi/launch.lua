@@ -47,7 +47,8 @@ end
 -- Returns the survey, and the arguments that the core's launch takes before the user's.
 local function prepare(what, pattern, ...)
   local survey = { split.survey(pattern, ...) }
-  local leader, count, skipped, own = leading_partition(survey), survey[COUNT], nil, nil
+  local leader, count = leading_partition(survey), survey[COUNT]
+  local skipped, own
   refresh_ghosts(what, survey, leader)
   if leader then
     skipped, own = leader:share(survey[FIRST], survey[STEP], count)

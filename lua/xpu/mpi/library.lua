@@ -21,6 +21,7 @@ local function localize(...)
   for k = 1, list.n do
     if not storage and array.open(list[k]) then storage, rank = array.open(list[k]), #list[k].shape end
   end
+  ---@cast storage xpu.mpi.Storage
   for k = 1, list.n do
     local operand, part = list[k], array.aligned_part(storage, list[k])
     if part and #part.shape ~= rank or not part and intrinsics.split.is_array(operand) and #operand.shape >= rank then
@@ -49,12 +50,14 @@ function library.map(f, ...)
   end
   local parts, own_options = table.pack(localize(options.into, table.unpack(list, 1, list.n - 1))), {}
   for name, value in pairs(options) do own_options[name] = value end
-  own_options.into, parts[parts.n + 1] = parts[2], own_options
+  own_options.into = parts[2]
+  parts[parts.n + 1] = own_options
   elementwise.map(f, table.unpack(parts, 3, parts.n + 1))
   return options.into
 end
 
 for _, name in ipairs({ "sum", "prod", "min", "max" }) do
+  ---@param whole any
   library[name] = function(whole, axis)
     if axis ~= nil then refuse(name .. " along an axis") end
     local part = whole:part()
@@ -69,12 +72,16 @@ function library.mean(whole, axis)
   return allreduce(part.size > 0 and part:mean() * part.size or nil) / whole.size
 end
 
-function library.dot(...) return allreduce(xpu.dot(select(2, localize(...)))) end
+function library.dot(x, y)
+  local _, own_x, own_y = localize(x, y)
+  return allreduce(xpu.dot(own_x, own_y))
+end
 
 function library.norm(...) return allreduce(xpu.norm(select(2, localize(...))), xpu.math.hypot) end
 
 function library.axpy(alpha, x, y)
-  xpu.axpy(select(2, localize(alpha, x, y)))
+  local _, own_alpha, own_x, own_y = localize(alpha, x, y)
+  xpu.axpy(own_alpha, own_x, own_y)
   return y
 end
 

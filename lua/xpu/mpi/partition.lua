@@ -37,9 +37,9 @@ function Partition.new(first, count, like)
     cuts[rank] = like and cut > like.last and first + count or math.max(first, math.min(cut, first + count))
   end
   local key = table.concat(cuts, " ", 0, job.size)
-  local self = known[key] or setmetatable({ cuts = cuts, first = first, last = first + count - 1, key = key }, Partition)
+  local self = known[key] or { cuts = cuts, first = first, last = first + count - 1, key = key }
   known[key] = self
-  return self
+  return setmetatable(self, Partition)
 end
 
 --- The first and the last row of a rank.

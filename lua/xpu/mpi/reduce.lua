@@ -4,7 +4,7 @@ local intrinsics = require("xpu.core").intrinsics
 local Line = require("xpu.mpi.line")
 local Reduction = require("xpu.interpreter.reduction")
 
-local operands = intrinsics.operands
+local operands, is_array = intrinsics.operands, intrinsics.split.is_array
 
 local reduce = {}
 
@@ -75,9 +75,10 @@ end
 
 local function allreduce_array(line, array, op)
   if locates(op) then operands.raise(("mpi.allreduce cannot combine arrays by '%s'"):format(op)) end
+  operands.measure("mpi.allreduce", array)
   if Line.job.size == 1 then return array:clone() end
   return line:combine(array, function(earlier, later)
-    if not (intrinsics.split.is_array(later) and later.type == earlier.type and operands.same_shape(earlier, later)) then
+    if not (is_array(later) and later.type == earlier.type and operands.same_shape(earlier, later)) then
       operands.raise(("mpi.allreduce got %s on one rank and %s on another"):format(operands.describe(earlier),
         operands.describe(later)))
     end
@@ -96,13 +97,15 @@ function reduce.all(value, op)
       :format(operands.describe(op)))
   end
   local line = Line.collective("mpi.allreduce")
-  if intrinsics.split.is_array(value) then return allreduce_array(line, value, op) end
+  if is_array(value) then return allreduce_array(line, value, op) end
   if type(op) == "function" then
     return line:combine(value, function(earlier, later)
       if earlier == nil then return later elseif later == nil then return earlier end
       return op(earlier, later)
     end, value)
   end
+  local ok, cause = pcall(fold, { op = op }, 1, true, { { value }, { {} }, 1 })
+  if not ok then operands.raise("mpi.allreduce: " .. tostring(cause):gsub("the kernel returned", "got")) end
   if locates(op) then return reduce.results(line, { op = op }, 1, false, value, Line.job.rank) end
   return reduce.results(line, { op = op }, 1, false, value)
 end
