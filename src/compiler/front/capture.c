@@ -191,6 +191,22 @@ static bool has_few_classes(evaluator *e, const xpu_samples *answers) {
   return count > 1;
 }
 
+/* A walk through tables that refer to one another meets several times as many of them at each step. */
+enum { MOST_NESTED_OBJECTS = 1 << 21 };
+
+/* A number that follows one of its own sort tells nothing new, so a long list of them takes no room. */
+static void add_element(evaluator *e, const xpu_case *table, xpu_samples *answers, xpu_sample answer) {
+  if (!answer.handle && answers->count && answers->at[answers->count - 1].sort == answer.sort) return;
+  if (table->notes->list && answer.handle && answers->count >= MOST_NESTED_OBJECTS) {
+    pe_stop_trying(e);
+    pe_refuse(e,
+              "'%s' leads to more than %d tables, counting each as often as it is reached; keep such data in "
+              "arrays, with indices for links",
+              table->notes->name, MOST_NESTED_OBJECTS);
+  }
+  XPU_PUSH(e->arena, *answers, answer);
+}
+
 static void ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const char *name) {
   table->notes->elements = q;
   xpu_samples answers = {0};
@@ -200,7 +216,7 @@ static void ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const c
     xpu_list_header bounds = e->host->bounds(e->host, handle);
     for (xpu_sample key = {.sort = XPU_IS_INTEGER, .scalar.i = bounds.first}; key.scalar.i <= bounds.last;
          key.scalar.i++)
-      XPU_PUSH(e->arena, answers, e->host->ask(e->host, handle, XPU_ASK_FIELD, &key));
+      add_element(e, table, &answers, e->host->ask(e->host, handle, XPU_ASK_FIELD, &key));
   }
   q->by_metatable = has_few_classes(e, &answers);
   for (int k = 0; k < answers.count; k++) add_answer(e, q, answers.at[k], table, name);

@@ -99,8 +99,7 @@ static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
   const bc_instruction *code = e->now.frame->function->code;
   e->steps += node->last - node->first + 1;
   if (e->steps > MAX_STEPS || pe_size(e) > MAX_SIZE || e->arena->total > MAX_MEMORY) {
-    e->learned = false;
-    e->now.last_switch = NULL;
+    pe_stop_trying(e);
     pe_refuse(e, "the kernel is too large to compile; split it into several launches");
   }
   if (node->heads_for) pe_for_enter(e, code[node->first].a);

@@ -288,6 +288,8 @@ void pe_local_store(evaluator *e, int local, ir_inst *position, ir_inst *item);
 
 /* What cannot be compiled. */
 _Noreturn void pe_refuse(evaluator *e, const char *format, ...) XPU_PRINTF(2);
+/* Makes the next refusal final: after running out of room, another attempt would only do so again. */
+void pe_stop_trying(evaluator *e);
 /* Refuses an assignment to something that all iterations share. */
 _Noreturn void pe_refuse_sharing(evaluator *e, const char *name);
 _Noreturn void pe_refuse_string(evaluator *e);

@@ -20,6 +20,11 @@ void xpu_describe_callers(xpu_text *text, const ir_site *site) {
   }
 }
 
+void pe_stop_trying(evaluator *e) {
+  e->learned = false;
+  e->now.last_switch = NULL;
+}
+
 void pe_refuse(evaluator *e, const char *format, ...) {
   if (e->learned) pe_start_again(e);
   if (e->now.last_switch && e->switches_fixed++ < MAX_SWITCHES) pe_need_constant(e, e->now.last_switch, NULL);
