@@ -4,6 +4,8 @@
 # make bench      compare with OpenMP C, and time a GPU if there is one; ARGS goes to the CPU part
 # make bench-library   compare array maths, sorting and matmul with NumPy and OpenBLAS
 # make bench-mpi  compare two ranks with two threads, and with C and MPI
+# make sanitize   some specs, or SPEC, under the sanitizers; make fuzz feeds the readers random bytes
+# make endurance  millions of launches, with memory, mappings and descriptors watched
 # make install    under DESTDIR and PREFIX
 # make reference  write docs/reference.md from lua/xpu/definitions/
 # make bundle     a folder that does all this on a machine with no Lua and no network
@@ -40,13 +42,14 @@ export LUA_CPATH := $(CURDIR)/build/?.so;$(or $(LUA_CPATH_5_4),$(LUA_CPATH),;)
 unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
 .PHONY: all demo test specs bench bench-library install install-modules reference bundle
-.PHONY: lint lint-format lint-c lint-lua lint-types format clean
+.PHONY: endurance lint lint-format lint-c lint-lua lint-types format clean
 .DELETE_ON_ERROR:
 
 all: build/xpu/core.so build/bin/xpu
 
 -include src/mpi/mpi.mk
 -include tests/standin/standin.mk
+-include tests/sanitize/sanitize.mk
 
 build/xpu/core.so: $(OBJECTS) src/exports.map
 	@mkdir -p $(@D)
@@ -100,6 +103,9 @@ bench-library:
 	@$(SETUP) build test
 	@$(SUBMAKE) all
 	"$(LUA)" tests/bench/library.lua $(ARGS)
+
+endurance: all
+	"$(LUA)" tests/bench/endurance.lua $(ARGS)
 
 install: install-modules
 	$(call command,$(INST_LUADIR),$(INST_LIBDIR)) | install -D -m 755 /dev/stdin "$(DESTDIR)$(INST_BINDIR)/xpu"

@@ -357,7 +357,7 @@ describe("a process with queued work", function()
     assert.equal("true", support.output(('print(require("tests.host").in_threads(%q))'):format(source)))
   end)
 
-  it("may use a queue in a coroutine, and in a finalizer that outlives xpu's own", function()
+  it("may use a queue in a coroutine, and in a finalizer that outlives xpu's own #unsanitized", function()
     assert.equal("2.0\n3.0", support.command({ support.lua, "-e", [[
       local xpu, a
       local function set(value)
