@@ -39,6 +39,7 @@ static entries progressing = {"xpu.progress", "progress", NULL};
 #define MODULE lua_upvalueindex(1)
 #define FUNCTION lua_upvalueindex(2)
 #define NAME lua_upvalueindex(3)
+#define MOST_ARGUMENTS lua_upvalueindex(4)
 
 static void push_function(lua_State *L, const char *module) {
   lua_getglobal(L, "require");
@@ -59,8 +60,14 @@ static bool has_distributed_argument(lua_State *L) {
 static int enter(lua_State *L) {
   if (lua_isnil(L, FUNCTION)) {
     push_function(L, lua_tostring(L, MODULE));
-    lua_replace(L, FUNCTION);
+    lua_Debug function;
+    lua_copy(L, -1, FUNCTION);
+    lua_getinfo(L, ">u", &function);
+    lua_pushinteger(L, function.isvararg ? INT_MAX : function.nparams);
+    lua_replace(L, MOST_ARGUMENTS);
   }
+  int most = (int)lua_tointeger(L, MOST_ARGUMENTS);
+  if (lua_gettop(L) > most) xpu_refuse_more(L, lua_tostring(L, NAME), most);
   if (has_distributed_argument(L))
     push_function(L, "xpu.mpi.library");
   else
@@ -75,7 +82,8 @@ static void add_entries(lua_State *L, entries list) {
     lua_pushstring(L, list[0]);
     lua_pushnil(L);
     lua_pushstring(L, *name);
-    lua_pushcclosure(L, enter, 3);
+    lua_pushnil(L);
+    lua_pushcclosure(L, enter, 4);
     lua_setfield(L, -2, *name);
   }
 }

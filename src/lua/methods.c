@@ -101,6 +101,7 @@ void xpu_fill(lua_State *L, const xpu_array *array, int index) {
 
 static int fill(lua_State *L) {
   xpu_watch_refuse(L, "fill an array");
+  xpu_refuse_more(L, "fill", 2);
   lua_settop(L, 2);
   xpu_fill(L, xpu_check_array(L, 1), 2);
   lua_settop(L, 1);
@@ -156,6 +157,7 @@ static int astype(lua_State *L) {
 }
 
 static int to_device(lua_State *L) {
+  xpu_refuse_more(L, "to", 2);
   const xpu_array *array = xpu_check_array(L, 1);
   xpu_device *device = xpu_check_device(L, 2);
   if (device == array->device)

@@ -51,6 +51,12 @@ lua_Integer xpu_check_integer(lua_State *L, int index, const char *what) {
              xpu_describe(L, index));
 }
 
+void xpu_refuse_more(lua_State *L, const char *function, int most) {
+  for (int index = most + 1; index <= lua_gettop(L); index++)
+    if (!lua_isnil(L, index))
+      xpu_raisef(L, "too many arguments: %s has no use for %s", function, xpu_describe(L, index));
+}
+
 bool xpu_is_name(lua_State *L, int index, const char *name) {
   return lua_type(L, index) == LUA_TSTRING && lua_rawlen(L, index) == strlen(name) &&
          strcmp(lua_tostring(L, index), name) == 0;

@@ -54,6 +54,8 @@ static inline bool xpu_to_integer(lua_State *L, int index, lua_Integer *value) {
 }
 /* The same, or an error in which `what` names the value. */
 lua_Integer xpu_check_integer(lua_State *L, int index, const char *what);
+/* An argument that would be ignored, such as an order for `sort`, is an error. */
+void xpu_refuse_more(lua_State *L, const char *function, int most);
 /* Whether the value is exactly this string. */
 bool xpu_is_name(lua_State *L, int index, const char *name);
 

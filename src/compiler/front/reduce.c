@@ -286,7 +286,7 @@ static void make_store(evaluator *e, pe_parallel *p) {
     XPU_PUSH(e->arena, out.values,
              pe_is_table(e, p->out) ? pe_raw_index(e, p->out, pe_integer(e, k + 1)) : p->out);
   if (count < p->result_count)
-    pe_refuse(e, "`out` must list an array for each of the scan's results, %d in all", p->result_count);
+    pe_refuse(e, "`out` must list an array for each of the scan's %d results", p->result_count);
   p->loop->store = pe_make_delivery(e, p, "store", &out);
 }
 
