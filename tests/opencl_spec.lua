@@ -100,6 +100,12 @@ describe("an OpenCL device #opencl", function()
     end))
   end)
 
+  it("runs teams in work-groups of many, as it would on a GPU", function()
+    local output = support.command({ support.lua, "tests/busted.lua", "--output=TAP", "tests/teams_spec.lua" },
+      { env = { XPU_OPENCL_AS_GPU = "1" }, seconds = 900 })
+    support.matches(output, "^ok 1 ")
+  end)
+
   it("divides work as it would for a GPU", function()
     assert.equal("", support.output([[
       local function follows(a, b) return a.last + 1 == b.first and { first = a.first, last = b.last } or a end

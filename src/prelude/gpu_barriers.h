@@ -16,12 +16,9 @@ XPU_INLINE void xpu_begin_team_loop(xpu_context *cx) {
   cx->in_team_loop = true;
 }
 
-/* Waits for the team, and says whether all is well. Of the loop's faults, the lowest becomes the team's. */
-XPU_INLINE bool xpu_end_team_loop(xpu_context *cx) {
-  cx->in_team_loop = false;
-  if (!__syncthreads_or(cx->failed)) return true;
+/* After a loop and a barrier: of the loop's faults, the lowest becomes the team's. */
+XPU_INLINE void xpu_report_lowest(xpu_context *cx) {
   const xpu_fault own = cx->fault;
   if (own.site && xpu_team_rank(own.iteration) == xpu_team_horizon)
     xpu_report(cx, 0, own.site, own.values[0], own.values[1], own.values[2]);
-  return false;
 }

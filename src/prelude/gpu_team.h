@@ -11,6 +11,14 @@ extern __shared__ __attribute__((aligned(64))) char xpu_team_memory[];
     memcpy(&(variable), xpu_once, sizeof(variable));                                                         \
   } while (0)
 
+/* Waits for the team, and says whether all is well. */
+XPU_INLINE bool xpu_end_team_loop(xpu_context *cx) {
+  cx->in_team_loop = false;
+  if (!__syncthreads_or(cx->failed)) return true;
+  xpu_report_lowest(cx);
+  return false;
+}
+
 /* Blocks take teams in turn. One whose team failed takes no more: the later ones are not needed. */
 template <class Iterate> XPU_INLINE void xpu_run_teams(xpu_context *cx, xpu_gpu_bits count, Iterate iterate) {
   if (threadIdx.x == 0) xpu_team_horizon = ~0ull;

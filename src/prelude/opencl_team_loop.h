@@ -57,5 +57,9 @@ XPU_INLINE xpu_bool xpu_team_loop(xpu_context *cx, const XPU_IN_BLOCK char *bloc
 #if XPU_REDUCES
   xpu_pack(&total, out);
 #endif
-  return xpu_end_team_loop(cx);
+  /* PoCL 3.1 loses what only some work-items do on their way out, so the report stands between barriers. */
+  cx->in_team_loop = false;
+  __syncthreads();
+  xpu_report_lowest(cx);
+  return !__syncthreads_or(cx->failed);
 }

@@ -72,7 +72,8 @@ static void survey(void *context, ir_inst *inst) {
 void emit_opencl_start(const emit_frame *frame) {
   const ir_kernel *kernel = frame->kernel;
   xpu_program *program = frame->program;
-  int asked = kernel->team_threads;
+  /* A processor gains nothing from barriers, and its driver can get them wrong. */
+  int asked = frame->target->warp_size > 1 ? kernel->team_threads : 0;
   program->threads = !asked ? frame->target->warp_size : asked < MOST_THREADS ? asked : MOST_THREADS;
   program->scans = kernel->loop.store != NULL;
   program->teams = kernel->teams;
