@@ -1,7 +1,7 @@
 # make            build the module, as build/xpu/core.so, and the command, as build/bin/xpu
 # make demo       install what is missing, build, and run a first example
 # make test       the same for the specs; SPEC=file and ON=names narrow them (see tests/run.lua)
-# make bench      compare with OpenMP C, and time a GPU if there is one; ARGS goes to the CPU part
+# make bench      compare with OpenMP C, Numba and Taichi, and time a GPU if there is one; ARGS goes to the CPU part
 # make bench-library   compare array maths, sorting and matmul with NumPy and OpenBLAS
 # make bench-mpi  compare two ranks with two threads, and with C and MPI
 # make sanitize   some specs, or SPEC, under the sanitizers; make fuzz feeds the readers random bytes

@@ -1,131 +1,173 @@
--- Times the loops of loops.lua on the CPU against those of peer.c, and checks that their results agree.
--- Usage: lua5.4 tests/bench/run.lua [row ...], from the top of the checkout.
--- The two sides take turns, and each keeps its best time. Only results that disagree make it fail.
+-- Times the rows of rows.lua on the CPU, in xpu and in its peers, and prints the ratios as Markdown.
+-- Usage: lua5.4 tests/bench/run.lua [loop, class, "start" or "host" ...], from the top of the checkout.
+-- PEERS narrows the peers, as in PEERS=gcc,clang. Only results that disagree, or a program that fails, make it fail.
+--
+-- Each side is a program of its own, so that no two keep threads waiting at once. It takes the seconds to spend on a
+-- row, then four words for each row: loop, n, the elements of an array, and the inputs. For each row that it knows it
+-- prints loop, n, the least seconds of one call, and a checksum of what the first call left. With OMP_NUM_THREADS=1
+-- it counts CPU time, which other load disturbs less.
 local xpu = require("xpu")
-local loops = require("tests.bench.loops")
+local classes = require("tests.bench.rows")
+local peers = require("tests.bench.peers")
 
-xpu.use("cpu")
+local SECONDS, START_ROUNDS = 0.1, 3
 
-local ROUNDS, LEAST_SECONDS = 7, 1
-local LUA = os.getenv("LUA") or "lua5.4"
-
-local ROWS = {
-  { name = "mandelbrot", n = 1024, computes = true, tolerance = 1e-4 }, -- C fuses, and the edge is chaotic
-  { name = "kepler", n = 1 << 20, computes = true },
-  { name = "black_scholes", n = 1 << 22, computes = true },
-  { name = "lorenz", n = 1 << 16, computes = true },
-  { name = "triad", n = 1 << 25, target = 0.95 },
-  { name = "dot", n = 1 << 25, target = 0.95 },
-  { name = "heat", n = 4096, target = 0.95 },
-  { name = "n_body", n = 4096, target = 0.95 },
-  { name = "histogram", n = 1 << 24, target = 0.95 },
-  { name = "matmul", n = 512, target = 0.95 },
-  { name = "transpose", n = 4000, target = 0.95 },
-  { name = "scan", n = 1 << 24, target = 0.95 },
-  { name = "serial_scan", loop = "scan", n = 1 << 24, target = 0.95 },
-}
-
-local chosen = {}
-for _, name in ipairs(arg) do
-  chosen[name] = true
-end
-
-local function is_chosen(name)
-  return #arg == 0 or chosen[name]
-end
-
-local function execute(command)
-  assert(os.execute(command), "this failed: " .. command)
-end
-
-local function build_peer()
-  local flags = "-O3 -march=native -fopenmp -fno-math-errno"
-  local machine <close> = assert(io.popen("uname -m"))
-  if machine:read() == "x86_64" then
-    flags = flags .. " -mprefer-vector-width=512"
+local function is_chosen(...)
+  local chosen = " " .. table.concat(arg, " ") .. " "
+  for _, name in ipairs({ ... }) do
+    if chosen:find(" " .. name .. " ", 1, true) then return true end
   end
-  execute(('mkdir -p build/bench && ${CC:-cc} %s -shared -fPIC -Wl,-z,nodelete -I"${LUA_INCDIR:-%s}" %s'):format(
-    flags, "/usr/include/lua5.4", "tests/bench/peer.c -o build/bench/peer.so -lm"))
-  return assert(package.loadlib("build/bench/peer.so", "luaopen_peer"))(), flags
+  return #arg == 0
 end
 
---- The least seconds that each function took.
-local function race(...)
-  local runners, best = { ... }, {}
-  local round, start = 0, xpu.clock()
-  while round < ROUNDS or xpu.clock() - start < LEAST_SECONDS do
-    for k, run in ipairs(runners) do
-      local before = xpu.clock()
-      run()
-      best[k] = math.min(best[k] or math.huge, xpu.clock() - before)
-    end
-    round = round + 1
-  end
-  return table.unpack(best)
-end
-
-local function verdict(ratio, target)
-  return target and ("  target %.2fx: %s"):format(target, ratio >= target and "met" or "MISSED") or ""
-end
-
-local function show(name, size, ours, theirs, unit, target)
-  local scale = ({ ms = 1e3, us = 1e6 })[unit]
-  print(("%-14s %9d %9.3f %s %9.3f %s %7.2fx%s"):format(name, size, ours * scale, unit, theirs * scale, unit,
-    theirs / ours, verdict(theirs / ours, target)))
-end
-
-local function assert_agreement(name, ours, theirs, tolerance)
-  assert(math.abs(ours - theirs) <= (tolerance or 1e-9) * math.abs(theirs),
-    ("%s: xpu's checksum is %.17g, but C's is %.17g"):format(name, ours, theirs))
-end
-
-local peer, flags = build_peer()
-print(("%s, against C with %s"):format(xpu.device().name, flags))
-print(("%-14s %9s %12s %12s %8s"):format("loop", "size", "xpu", "OpenMP C", "ratio"))
-
-local product, computing = 1, 0
-for _, row in ipairs(ROWS) do
-  if is_chosen(row.name) then
-    local run, checksum = loops[row.loop or row.name](row.n)
-    local run_peer, peer_checksum = peer[row.name](row.n)
-    local ours, theirs = race(run, run_peer)
-    assert_agreement(row.name, checksum(), peer_checksum(), row.tolerance)
-    show(row.name, row.n, ours, theirs, "ms", row.target)
-    if row.computes then
-      product, computing = product * theirs / ours, computing + 1
+local function cases_of(class)
+  local cases = {}
+  for _, row in ipairs(class) do
+    for _, n in ipairs(is_chosen(class.name, row[1]) and row.sizes or {}) do
+      cases[#cases + 1] = { row = row, n = n, cells = n ^ (row.rank or 1), key = row[1] .. " " .. n,
+        large = n == row.sizes[#row.sizes] }
     end
   end
-  collectgarbage()
-end
-if computing == 4 then
-  print(("%-50s %7.2fx%s"):format("geometric mean of the first four", product ^ 0.25, verdict(product ^ 0.25, 3)))
+  return cases
 end
 
-if is_chosen("launch") then
-  local n, times = 16, 10000
-  local run, checksum = loops.triad(n)
-  local run_peer, peer_checksum = peer.triad(n)
-  local ours, theirs = race(function()
-    for _ = 1, times do
-      run()
-    end
-  end, function() run_peer(times) end)
-  assert_agreement("launch", checksum(), peer_checksum())
-  show("launch", n, ours / times, theirs / times, "us", 1)
-end
-
-if is_chosen("process") then
-  local program = 'local xpu = require("xpu") local y = xpu.zeros(16) '
-    .. "xpu.parallel_for(16, function(i) y[i] = 2 * i end) assert(y[16] == 32)"
-  local function start(cache)
-    execute(("XPU_DEVICE=cpu XPU_CACHE_DIR=build/bench/cache/%s exec '%s' -e '%s'"):format(cache, LUA, program))
+--- For each case's key, a list of what the program printed.
+local function measure(command, cases)
+  local words = { command, SECONDS }
+  for _, case in ipairs(cases) do
+    local elements = math.max(1, (case.row.each or 1) * case.cells)
+    words[#words + 1] = ("%s %d %s"):format(case.key, elements, case.row.inputs or "-")
   end
-  local fresh = 0
-  execute("rm -rf build/bench/cache")
-  local cold, warm = race(function()
-    fresh = fresh + 1
-    start(fresh)
-  end, function() start(1) end)
-  print(("a whole process with one kernel: %.0f ms cold (target 130), %.1f ms warm (target 10)"):format(
-    cold * 1e3, warm * 1e3))
+  local results = {}
+  for key, seconds, checksum in peers.output_of(table.concat(words, " ")):gmatch("([%w_]+ %d+) (%S+) (%S+)\n") do
+    results[key] = results[key] or {}
+    table.insert(results[key], { seconds = tonumber(seconds), checksum = tonumber(checksum) or 0 / 0 })
+  end
+  return results
 end
+
+--- For each case's key: xpu's seconds, and the seconds and the name of the fastest peer.
+local function race(cases, rivals, mode)
+  local ours, outcomes = measure(peers.xpu[mode], cases), {}
+  for key, results in pairs(ours) do outcomes[key] = { ours = results[1].seconds, theirs = math.huge } end
+  for _, rival in ipairs(rivals) do
+    local theirs = measure(rival[mode], cases)
+    for _, case in ipairs(cases) do
+      local outcome, expected = outcomes[case.key], ours[case.key][1].checksum
+      for _, result in ipairs(theirs[case.key] or {}) do
+        assert(math.abs(result.checksum - expected) <= (case.row.tolerance or 1e-9) * math.abs(expected),
+          ("%s: xpu's checksum is %.17g, but %s's is %.17g"):format(case.key, expected, rival.name, result.checksum))
+        if result.seconds < outcome.theirs then outcome.theirs, outcome.peer = result.seconds, rival.name end
+      end
+    end
+  end
+  for _, outcome in pairs(outcomes) do outcome.ratio = outcome.peer and outcome.theirs / outcome.ours end
+  return outcomes
+end
+
+local function duration(seconds)
+  if seconds < 1e-7 then return ("%.0f ns"):format(seconds * 1e9) end
+  return seconds < 1e-3 and ("%.3g µs"):format(seconds * 1e6) or ("%.3g ms"):format(seconds * 1e3)
+end
+
+--- A ratio that misses its target is bold.
+local function judged(ratio, target)
+  return (ratio < (target or 0) and "**%.2fx**" or "%.2fx"):format(ratio)
+end
+
+local function geometric_mean(ratios)
+  local sum = 0
+  for _, ratio in ipairs(ratios) do sum = sum + math.log(ratio) end
+  return math.exp(sum / #ratios)
+end
+
+local function print_row(...) print("| " .. table.concat({ ... }, " | ") .. " |") end
+
+local function print_head(title, ...)
+  print(("\n### %s\n"):format(title))
+  print_row(...)
+  print("|---" .. ("|--:"):rep(select("#", ...) - 1) .. "|")
+end
+
+--- Returns the geometric mean of the ratios.
+local function show_class(class, rivals)
+  local cases, large = cases_of(class), {}
+  if #cases == 0 then return end
+  for _, case in ipairs(cases) do large[#large + 1] = case.large and case or nil end
+  local outcomes, ratios = race(cases, rivals, "exact"), {}
+  local fast = class.name == "compute" and race(large, rivals, "fast")
+  print_head(class.title, "Loop", "n", "xpu", "Fastest peer", "Ratio", fast and "Fast maths" or "GB/s")
+  for _, case in ipairs(cases) do
+    local row, outcome, last = case.row, outcomes[case.key], ""
+    if outcome.ratio then
+      if case.large and fast then last = judged(fast[case.key].ratio) end
+      if case.large and row.bytes then last = ("%.0f"):format(row.bytes * case.cells / outcome.ours / 1e9) end
+      print_row(row[1], case.n, duration(outcome.ours), duration(outcome.theirs) .. ", " .. outcome.peer,
+        judged(outcome.ratio, case.large and row.written and 1.25 or class.least), last)
+      ratios[#ratios + 1] = outcome.ratio
+    end
+  end
+  if #ratios == 0 then return end
+  print_row("geometric mean", "", "", "", judged(geometric_mean(ratios), class.mean), "")
+  return geometric_mean(ratios)
+end
+
+local function show_vec()
+  local row = { "lorenz" }
+  local cases = { { row = row, key = "lorenz 32768", cells = 1 }, { row = row, key = "lorenz_vec 32768", cells = 1 } }
+  local results = measure(peers.xpu.exact, cases)
+  local scalars, vecs = results[cases[1].key][1], results[cases[2].key][1]
+  assert(scalars.checksum == vecs.checksum, "lorenz_vec and lorenz disagree")
+  print(("\nLorenz with `xpu.vec` runs at %s the speed of the same loop in scalars."):format(
+    judged(scalars.seconds / vecs.seconds, 0.95)))
+end
+
+--- The least seconds of a whole process, with an empty cache and then with a warm one.
+local function start_seconds(command)
+  local cold, warm = math.huge, math.huge
+  local function seconds()
+    local before = xpu.clock()
+    peers.output_of(command:format("build/bench/cache"))
+    return xpu.clock() - before
+  end
+  for _ = 1, START_ROUNDS do
+    peers.output_of("rm -rf build/bench/cache")
+    cold, warm = math.min(cold, seconds()), math.min(warm, seconds())
+  end
+  return cold, warm
+end
+
+local function show_start(rivals)
+  local cold, warm = start_seconds(peers.xpu.start)
+  print_head("First result of a process", "System", "Cold", "Over xpu", "Warm cache", "Over xpu")
+  print_row("xpu", duration(cold), "", duration(warm), "")
+  for _, rival in ipairs(rivals) do
+    if rival.start then
+      local its_cold, its_warm = start_seconds(rival.start)
+      print_row(rival.name, ("%.0f ms"):format(its_cold * 1e3), judged(its_cold / cold, 3),
+        ("%.0f ms"):format(its_warm * 1e3), judged(its_warm / warm, 20))
+    end
+  end
+end
+
+local function show_host()
+  print_head("On the host", "Work", "Time")
+  for name, seconds in peers.output_of(peers.xpu.host):gmatch("([^\n]+)\t(%S+)") do
+    print_row(name, duration(tonumber(seconds)))
+  end
+end
+
+local rivals, names, means = peers.prepare(os.getenv("PEERS")), {}, {}
+for k, rival in ipairs(rivals) do names[k] = rival.version end
+print(("%s, against %s. A ratio is the peer's time over xpu's; bold ones miss their target."):format(
+  xpu.device("cpu").name, table.concat(names, ", ")))
+for _, class in ipairs(classes) do
+  local mean = show_class(class, rivals)
+  if not class.apart then means[#means + 1] = mean end
+end
+if #arg == 0 then
+  print(("\nCompute, memory and small, with the same weight: %s."):format(judged(geometric_mean(means), 2)))
+end
+if is_chosen("lorenz_vec") then show_vec() end
+if is_chosen("start") then show_start(rivals) end
+if is_chosen("host") then show_host() end
