@@ -20,7 +20,7 @@ local function in_lanes(launch)
   return function(range, f, ...)
     if has_lanes then
       local notes = xpu.inspect(range, f, ...).notes
-      support.matches(type(notes) == "table" and table.concat(notes, "\n") or notes, "runs in %d lanes")
+      support.matches(type(notes) == "table" and table.concat(notes, "\n") or notes, "runs in %d+ lanes")
     end
     return launch(range, f, ...)
   end
@@ -161,6 +161,54 @@ describe("lanes", function()
     end
   end)
 
+  it("find the neighbours on periodic and clamped grids, and indices that are far outside", function()
+    local types = { "f64", "u8" }
+    local function neighbours(i, from, n, far)
+      return from[i % n + 1] + 2 * from[(i - 2) % n + 1] + 4 * from[math.max(i - 1, 1)] + 8 * from[i < n and i + 1 or 1]
+        + 16 * from[(i + far) % n + 1] + (i - 3) % -n
+    end
+    for _, type in ipairs(types) do
+      for _, n in ipairs({ 1, 7, 40, 131 }) do
+        local values = tabulate(n, function(i) return i * 7 % 251 end)
+        local from, to, far = xpu.array(values, type), xpu.zeros(n), n == 40 and -1000 or n
+        parallel_for(n, function(i) to[i] = neighbours(i, from, n, far) + ballast(i) end)
+        assert.same(tabulate(n, function(i) return neighbours(i, values, n, far) end), to:totable())
+      end
+    end
+  end)
+
+  it("update short rows in place, and report a fault in one", function()
+    for _, width in ipairs({ 3, 5, 6 }) do
+      local rows, shifts = xpu.ones(5000, width), xpu.linspace(1, 4999, 4999)
+      local function shift(i, k) rows[i][k] = rows[i][k] + shifts[i] * k end
+      parallel_for({ 4999, width }, shift)
+      assert.same(tabulate(5000, function(i)
+        return tabulate(width, function(k) return i < 5000 and 1 + shifts[i] * k or 1 end)
+      end), rows:totable())
+      support.fails(function() xpu.parallel_for({ 5000, width }, shift) end, "iteration %(5000, 1%)")
+    end
+  end)
+
+  it("are twice as many for floats, beside which other types still work #compiled", function()
+    local n = 77
+    local floats, counts = xpu.array(tabulate(n, function(i) return i end), "f32"), xpu.zeros(n, "i16")
+    local doubles, range = xpu.zeros(n), { n, precision = "f32" }
+    local function halve(i)
+      local x = floats[n + 1 - i]
+      for _ = 1, 200 do
+        x = (x + 1.5) * 2 * 0.5 - 1.5
+      end
+      if i % 3 ~= 0 then doubles[i], counts[i] = x / 2, x > 40 and i // 5 or -i end
+    end
+    local lanes = tonumber(xpu.inspect(range, halve).notes:match("runs in (%d+) lanes"))
+    if lanes and lanes > 2 then
+      assert.equal(2 * xpu.inspect(n, halve).notes:match("runs in (%d+) lanes"), lanes)
+    end
+    parallel_for(range, halve)
+    assert.same(tabulate(n, function(i) return i % 3 ~= 0 and (n + 1 - i) / 2 or 0 end), doubles:totable())
+    assert.same(tabulate(n, function(i) return i % 3 ~= 0 and (i < 38 and i // 5 or -i) or 0 end), counts:totable())
+  end)
+
   it("run rows as one only where they adjoin in every array", function()
     local function add(i, j, to, from) to[i][j] = to[i][j] + from[i][j] end
     for _, width in ipairs({ 3, 5 }) do
@@ -211,6 +259,18 @@ describe("lanes", function()
     end
   end)
 
+  it("update booleans", function()
+    local any, taken = xpu.zeros(4, "bool"), xpu.zeros(2, 4, "bool")
+    local firsts = parallel_reduce(40, function(i)
+      local k = i % 4 + 1
+      any[k] = any[k] or i == 7
+      local swapped, set = xpu.atomic.exchange(taken[1], k, i > 0), xpu.atomic.cas(taken[2], k, false, i > 0)
+      return (swapped and 0 or 1) + (set and 0 or 1) + ballast(i)
+    end)
+    assert.same({ false, false, false, true }, any:totable())
+    assert.equal(8, firsts)
+  end)
+
   it("stream a large output that starts anywhere #compiled", function()
     local n = (1 << 21) + 5
     local whole = xpu.zeros(n + 6)
@@ -230,6 +290,19 @@ describe("the CPU's threads #once", function()
         xpu.parallel_scan(#sums, sums, function(i) return 1 / i end), sums[77777]))]]
     local function sum(threads) return support.output(program, { env = { OMP_NUM_THREADS = threads } }) end
     assert.same({ sum("1"), sum("1") }, { sum("2"), sum("7") })
+  end)
+
+  it("merge every share of their private copies", function()
+    local program = [[
+      local bins = xpu.zeros(70001, xpu.struct({ { hits = "i16" }, { weight = "f64" } }))
+      xpu.parallel_for(70001 * 20, function(i)
+        local bin = bins[i * 11 % #bins + 1]
+        bin.hits, bin.weight = bin.hits + 1, bin.weight + 0.5
+      end)
+      print(xpu.parallel_reduce(#bins, function(i) return bins[i].hits == 20 and bins[i].weight == 10 and 1 or 0 end))]]
+    for _, threads in ipairs({ "1", "3" }) do
+      assert.equal(70001, tonumber(support.output(program, { env = { OMP_NUM_THREADS = threads } })))
+    end
   end)
 
   it("stop an endless loop on Ctrl-C, and leave the interpreter's handler in place", function()

@@ -100,6 +100,11 @@ describe("parallel_scan", function()
     local out = xpu.zeros(100, "u8")
     support.fails(function() scan(101, out, function() return 1 end) end, "index 101 is outside", "iteration 101")
     support.fails(function() scan(100, out, function() return 3 end) end, "258", "iteration 86")
+    for _, faulting in ipairs({ 87, 89, 100 }) do
+      support.fails(function()
+        scan(100, out, function(i) return i == faulting and error("late") or 3 end)
+      end, "258", "iteration 86")
+    end
     out:fill(0)
     support.fails(function() scan(100, out, function(i) return out[101 - i] end) end, "race")
   end)

@@ -25,11 +25,12 @@ typedef struct xpu_cpu_entry {
   void (*combine_slots)(xpu_context *cx, xpu_slot *total, const xpu_slot *next);
   void (*finish_slots)(xpu_context *cx, const xpu_slot *total, xpu_slot *results);
   /* In a scan, this follows `run_stretch` on the same stretch, of XPU_LONGEST_SCAN at most, with the total
-   * before it. */
+   * before it. After a fault in an iteration, the stretch may end there. */
   void (*store_stretch)(xpu_context *cx, xpu_int begin, xpu_int end, const xpu_slot *before);
   xpu_int (*private_slots)(const char *block);
   void (*clear_private)(xpu_context *cx);
-  void (*merge_private)(xpu_context *cx);
+  /* Merges one of some even shares of each array. No other thread may touch that share meanwhile. */
+  void (*merge_private)(xpu_context *cx, const char *block, int share, int shares);
   xpu_int width;        /* iterations that run together */
   xpu_int streams_from; /* iterations of a launch whose outputs are too large for the cache */
   xpu_int shared_bytes, scratch_bytes;

@@ -55,8 +55,28 @@ static void xpu_finish_slots(xpu_context *cx, const xpu_slot *slots, xpu_slot *r
 #endif
 
 #if XPU_PRIVATES
-static void xpu_clear_copies(xpu_context *cx) { xpu_clear_private(cx, cx->block, 0, 1); }
-static void xpu_merge_copies(xpu_context *cx) { xpu_merge_private(cx, cx->block, 0, 1); }
+/* The copy of the context shows the compiler that storing a slot changes nothing in it. */
+static void xpu_clear_copies(xpu_context *cx) {
+  xpu_context fixed = *cx;
+  xpu_clear_private(&fixed, fixed.block, 0, 1);
+}
+
+#define XPU_UPDATE_ALONE(update, T, address, value)                                                          \
+  ({                                                                                                         \
+    const T xpu_old = XPU_AT(T, address);                                                                    \
+    XPU_AT(T, address) = (T)xpu_update_##update(xpu_old, value);                                             \
+    xpu_old;                                                                                                 \
+  })
+#define XPU_MERGE_SHARE(number, ...)                                                                         \
+  for (xpu_int start = xpu_slots_of_first(block, number),                                                    \
+               slots = xpu_slots_of_first(block, number + 1) - start, k = start + slots * share / shares,    \
+               end = start + slots * (share + 1) / shares;                                                   \
+       k < end; k++)                                                                                         \
+  XPU_MERGE_SLOT(XPU_UPDATE_ALONE, __VA_ARGS__)
+static void xpu_merge_copies(xpu_context *XPU_RESTRICT cx, const char *XPU_RESTRICT block, int share,
+                             int shares) {
+  XPU_EACH_PRIVATE(XPU_MERGE_SHARE)
+}
 #endif
 
 const xpu_cpu_entry xpu_entry = {

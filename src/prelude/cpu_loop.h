@@ -86,12 +86,28 @@ XPU_INLINE xpu_bool xpu_prefix(xpu_context *cx, const char *block, xpu_int count
 #define XPU_USE(count) 1
 #endif
 
+/* An iteration before the one that faulted may have a fault in its store, so a scan gives those their
+ * prefixes. */
+#define XPU_USE_BEFORE_FAULT                                                                                 \
+  if (XPU_SCANS && XPU_IN_LANES && XPU_CAN_FAULT && XPU_RARELY(cx->fault.site) &&                            \
+      cx->fault.iteration > begin) {                                                                         \
+    const xpu_fault later = cx->fault;                                                                       \
+    const xpu_int sound = later.iteration - begin;                                                           \
+    cx->fault.site = 0;                                                                                      \
+    XPU_OPEN(sound)                                                                                          \
+    (void)(XPU_USE(sound));                                                                                  \
+    if (!cx->fault.site) cx->fault = later;                                                                  \
+    return 0;                                                                                                \
+  }
+
 #define XPU_TAKE(count)                                                                                      \
   {                                                                                                          \
     xpu_partials own[XPU_PARTS];                                                                             \
     XPU_OPEN(count)                                                                                          \
     if (XPU_TEAMS && !XPU_LOOP) cx->team = begin;                                                            \
-    XPU_OR_END(xpu_body(cx, block, XPU_MASK begin, index, own XPU_INPUTS));                                  \
+    const xpu_bool ran = xpu_body(cx, block, XPU_MASK begin, index, own XPU_INPUTS);                         \
+    if (ran) XPU_USE_BEFORE_FAULT                                                                            \
+    XPU_OR_END(ran);                                                                                         \
     XPU_OR_END(XPU_USE(count));                                                                              \
   }
 
@@ -105,7 +121,23 @@ XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *
   xpu_partials totals[XPU_PARTS];
   XPU_EACH_PART(totals[part] = xpu_spread(total))
 #endif
-  XPU_EACH_STEP(XPU_TAKE)
+#if XPU_HAS_SCALAR_COPY
+  xpu_int counts[XPU_RANK];
+  XPU_EACH_AXIS counts[axis] = axes[axis].count;
+  if (begin < end && counts[XPU_LAST] <= XPU_SHORT_ROW && !XPU_ROWS_JOIN) {
+    xpu_int index[XPU_RANK], position[XPU_RANK], rest = begin;
+    XPU_EACH_AXIS position[axis] = rest % counts[axis], rest /= counts[axis];
+    for (; begin < end; begin++) {
+      if (begin % XPU_LONGEST_RUN == 0 && xpu_stopped(cx)) return 0;
+      XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);
+      if (XPU_RARELY(!xpu_scalar_body(cx, block, begin, index, 0 XPU_INPUTS))) return 0;
+      position[XPU_LAST]++;
+      XPU_CARRY;
+    }
+    return 1;
+  }
+#endif
+  {XPU_EACH_STEP(XPU_TAKE)}
 #if XPU_REDUCES
 #if !XPU_IN_LANES
   total = totals[0];

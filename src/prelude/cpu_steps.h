@@ -4,6 +4,9 @@
 /* Between two looks at whether the user interrupted. */
 enum { XPU_LONGEST_RUN = 1 << 14 };
 
+/* Rows up to this long run in the scalar copy of a body, if it has one. */
+enum { XPU_SHORT_ROW = 5 };
+
 #define xpu_partials XPU_OF_LOOP(xpu_partials)
 #define xpu_combine_lanes XPU_OF_LOOP(xpu_combine_lanes)
 #define xpu_spread XPU_OF_LOOP(xpu_spread)
@@ -25,8 +28,9 @@ enum { XPU_LONGEST_RUN = 1 << 14 };
 
 /* How many iterations bring the leading store to a boundary between vectors. A short row is not worth it. */
 #define XPU_LEAD                                                                                             \
-  (XPU_REDUCES || stop - begin < 8 * XPU_WIDTH ? 0                                                           \
-                                               : (xpu_int)(-(xpu_uint)XPU_LEADING_ADDRESS / 8 % XPU_LANES))
+  (XPU_REDUCES || stop - begin < 8 * XPU_WIDTH                                                               \
+       ? 0                                                                                                   \
+       : (xpu_int)(-(xpu_uint)XPU_LEADING_ADDRESS / XPU_LEADING_SIZE % XPU_LANES))
 
 /* Runs take(count) for each step from `begin` up to `end`, with `index` at the step's first iteration. A
  * small loop has a second copy of it in which the count is a constant, and so are the masks. */
@@ -48,17 +52,19 @@ enum { XPU_LONGEST_RUN = 1 << 14 };
       length = row; /* the same, in a form that the compiler can see */                                      \
     const xpu_int stop = begin + length;                                                                     \
     XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);                          \
-    for (xpu_int left = length, count = XPU_LEAD; left > 0; count = 0) {                                     \
-      for (; XPU_SMALL && !count && left >= XPU_WIDTH; XPU_ADVANCE(XPU_WIDTH)) take(XPU_WIDTH);              \
-      if (!left) break;                                                                                      \
-      if (!count) count = XPU_WIDTH == 1 || left > XPU_WIDTH ? XPU_WIDTH : left;                             \
+    for (xpu_int count = XPU_LEAD; begin < stop; count = 0) {                                                \
+      for (; XPU_SMALL && !count && begin < stop - (XPU_WIDTH - 1); XPU_ADVANCE(XPU_WIDTH)) take(XPU_WIDTH); \
+      if (begin == stop) break;                                                                              \
+      if (!count) count = XPU_WIDTH == 1 || stop - begin > XPU_WIDTH ? XPU_WIDTH : stop - begin;             \
       take(count);                                                                                           \
       XPU_ADVANCE(count);                                                                                    \
     }                                                                                                        \
     position[XPU_LAST] += length;                                                                            \
-    XPU_EACH_AXIS if (axis && position[axis] == counts[axis]) position[axis] = 0, position[axis - 1]++;      \
+    XPU_CARRY;                                                                                               \
   }
-#define XPU_ADVANCE(count) (left -= count, begin += count, index[XPU_LAST] += count * step)
+#define XPU_CARRY                                                                                            \
+  XPU_EACH_AXIS if (axis && position[axis] == counts[axis]) position[axis] = 0, position[axis - 1]++
+#define XPU_ADVANCE(count) (begin += count, index[XPU_LAST] += count * step)
 
 #define XPU_OR_END(succeeds)                                                                                 \
   if (XPU_RARELY(!(succeeds) || (XPU_IN_LANES && XPU_CAN_FAULT && cx->fault.site))) return 0

@@ -22,7 +22,6 @@ XPU_INLINE xpu_vi xpu_ramp(xpu_int first, xpu_int stride, int part) {
 
 #define xpu_vb_of_vi(x) ((xpu_vb)~xpu_eq_vi(x, xpu_splat_vi(0)))
 #define xpu_vi_of_vb(x) xpu_select_vi(x, xpu_splat_vi(1), xpu_splat_vi(0))
-#define xpu_vi_of_vd(x) __builtin_convertvector(x, xpu_vi)
 #define xpu_vi_of_vf(x) __builtin_convertvector(x, xpu_vi)
 #define xpu_vd_of_vf(x) __builtin_convertvector(x, xpu_vd)
 #define xpu_vf_of_vi(x) __builtin_convertvector(x, xpu_vf)
@@ -61,14 +60,20 @@ XPU_SIGN_FUNCTIONS(vf, xpu_v32, 0x7fffffff)
 /* libmvec takes a slow path if any lane is special, so the idle ones get a `tame` value. */
 #define XPU_TAMED(t, x, tame) xpu_select_##t(mask, x, xpu_splat_##t(tame))
 #define XPU_VECTOR_MATH_1(name, t, symbol, tame)                                                             \
-  __attribute__((const)) xpu_##t symbol(xpu_##t);                                                            \
+  __attribute__((const)) xpu_piece_##t symbol(xpu_piece_##t);                                                \
   XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a) {                                              \
-    return xpu_any(mask) ? symbol(XPU_TAMED(t, a, tame)) : a;                                                \
+    if (!xpu_any(mask)) return a;                                                                            \
+    a = XPU_TAMED(t, a, tame);                                                                               \
+    XPU_EACH_PIECE(t, XPU_PIECE(t, a) = symbol(XPU_PIECE(t, a)))                                             \
+    return a;                                                                                                \
   }
 #define XPU_VECTOR_MATH_2(name, t, symbol, tame)                                                             \
-  __attribute__((const)) xpu_##t symbol(xpu_##t, xpu_##t);                                                   \
+  __attribute__((const)) xpu_piece_##t symbol(xpu_piece_##t, xpu_piece_##t);                                 \
   XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a, xpu_##t b) {                                   \
-    return xpu_any(mask) ? symbol(XPU_TAMED(t, a, tame), XPU_TAMED(t, b, tame)) : a;                         \
+    if (!xpu_any(mask)) return a;                                                                            \
+    a = XPU_TAMED(t, a, tame), b = XPU_TAMED(t, b, tame);                                                    \
+    XPU_EACH_PIECE(t, XPU_PIECE(t, a) = symbol(XPU_PIECE(t, a), XPU_PIECE(t, b)))                            \
+    return a;                                                                                                \
   }
 
 XPU_LANE_MATH_2(slow_rem, vd, xpu_rem_d)
@@ -80,7 +85,9 @@ XPU_INSTRUCTION(sqrt, vf, "vsqrtps")
 
 XPU_INLINE xpu_vi xpu_mul32_vi(xpu_vi a, xpu_vi b) {
   xpu_vi product;
-  __asm__("vpmuludq %2, %1, %0" : "=v"(product) : "v"(a), "v"(b));
+  XPU_EACH_PIECE(vi, __asm__("vpmuludq %2, %1, %0"
+                             : "=v"(XPU_PIECE(vi, product))
+                             : "v"(XPU_PIECE(vi, a)), "v"(XPU_PIECE(vi, b))))
   return product;
 }
 
@@ -88,7 +95,9 @@ XPU_INLINE xpu_vi xpu_mul32_vi(xpu_vi a, xpu_vi b) {
  * quotient that was rounded up to a whole number shows in its sign. */
 #define XPU_FUSED_FUNCTIONS(t, instruction, whole_numbers)                                                   \
   XPU_INLINE xpu_##t xpu_fma_##t(xpu_vb mask, xpu_##t a, xpu_##t b, xpu_##t c) {                             \
-    __asm__(instruction " %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));                                           \
+    XPU_EACH_PIECE(t, __asm__(instruction " %2, %1, %0"                                                      \
+                              : "+v"(XPU_PIECE(t, c))                                                        \
+                              : "v"(XPU_PIECE(t, a)), "v"(XPU_PIECE(t, b))))                                 \
     return c;                                                                                                \
   }                                                                                                          \
   XPU_INLINE xpu_##t xpu_rem_##t(xpu_vb mask, xpu_##t a, xpu_##t b) {                                        \
@@ -135,6 +144,15 @@ XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
 #endif
 
 XPU_INLINE xpu_vi xpu_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) { return a - xpu_idiv_vi(mask, a, b) * b; }
+
+XPU_OUT_OF_LINE __attribute__((const)) xpu_vi xpu_far_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  return xpu_mod_vi(mask, a, b);
+}
+XPU_INLINE xpu_vi xpu_near_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  const xpu_vi zero = {0};
+  const xpu_vi near = xpu_select_vi(xpu_lt_vi(a, zero), a + b, xpu_select_vi(xpu_lt_vi(a, b), a, a - b));
+  return xpu_any(mask & ~(xpu_le_vi(zero, near) & xpu_lt_vi(near, b))) ? xpu_far_mod_vi(mask, a, b) : near;
+}
 
 XPU_INLINE xpu_vi xpu_rem_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
   const xpu_vi rest = xpu_mod_vi(mask, a, b), zero = {0};
@@ -220,8 +238,21 @@ XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report_lanes(xpu_vb mask, xpu_con
     XPU_LANE_LIST(XPU_FOLD_LANE, update);                                                                    \
   })
 
-#define XPU_READ_STRIDED(lane, T) XPU_AT(const T, first + lane * stride)
-#define XPU_WRITE_STRIDED(lane, T) XPU_AT(T, first + lane * stride) = (T)x[lane]
+/* Whether there are live lanes, and they are where a contiguous vector from the first lane would have them. */
+XPU_INLINE xpu_bool xpu_adjoin(xpu_vb mask, xpu_vi offsets, xpu_int size) {
+  return xpu_any(mask) && !xpu_any(mask & ~xpu_eq_vi(offsets, xpu_ramp(offsets[0], size, 0)));
+}
+
+/* If GCC saw that these are multiples of one stride, it would get each address from the one before, in a
+ * chain. */
+XPU_INLINE xpu_int xpu_multiple(xpu_int stride, int times) {
+  xpu_int product = stride * times;
+  if (times > 1 && !__builtin_constant_p(stride)) __asm__("" : "+r"(product));
+  return product;
+}
+#define XPU_STRIDED(lane) (first + xpu_multiple(stride, lane / 4 * 4) + xpu_multiple(stride, lane % 4))
+#define XPU_READ_STRIDED(lane, T) XPU_AT(const T, XPU_STRIDED(lane))
+#define XPU_WRITE_STRIDED(lane, T) XPU_AT(T, XPU_STRIDED(lane)) = (T)x[lane]
 #define XPU_SCATTERED_MEMORY(kind, T, t)                                                                     \
   XPU_INLINE xpu_v##t xpu_gather_##kind(xpu_vb mask, const char *base, xpu_vi offsets) {                     \
     static const T spare;                                                                                    \
@@ -234,44 +265,60 @@ XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report_lanes(xpu_vb mask, xpu_con
     XPU_LANE_LIST(XPU_WRITE_AT, T);                                                                          \
   }                                                                                                          \
   XPU_OUT_OF_LINE __attribute__((pure))                                                                      \
-  xpu_v##t xpu_load_some_##kind(xpu_vb mask, const char *first, xpu_int stride) {                            \
-    return xpu_gather_##kind(mask, first, XPU_IOTA * stride);                                                \
+  xpu_v##t xpu_load_some_##kind(xpu_vb mask, const char *base, xpu_vi offsets) {                             \
+    return xpu_gather_##kind(mask, base, offsets);                                                           \
   }                                                                                                          \
-  XPU_OUT_OF_LINE void xpu_store_some_##kind(xpu_vb mask, char *first, xpu_int stride, xpu_v##t x) {         \
-    xpu_scatter_##kind(mask, first, XPU_IOTA *stride, x);                                                    \
+  XPU_OUT_OF_LINE void xpu_store_some_##kind(xpu_vb mask, char *base, xpu_vi offsets, xpu_v##t x) {          \
+    xpu_scatter_##kind(mask, base, offsets, x);                                                              \
+  }                                                                                                          \
+  XPU_INLINE xpu_v##t xpu_load_near_##kind(xpu_vb mask, const char *base, xpu_vi offsets) {                  \
+    if (XPU_RARELY(!xpu_adjoin(mask, offsets, sizeof(T)))) return xpu_load_some_##kind(mask, base, offsets); \
+    return xpu_load_##kind(mask, base + offsets[0], 0);                                                      \
+  }                                                                                                          \
+  XPU_INLINE void xpu_store_near_##kind(xpu_vb mask, char *base, xpu_vi offsets, xpu_v##t x) {               \
+    if (XPU_RARELY(!xpu_adjoin(mask, offsets, sizeof(T))))                                                   \
+      xpu_store_some_##kind(mask, base, offsets, x);                                                         \
+    else                                                                                                     \
+      xpu_store_##kind(mask, base + offsets[0], 0, x);                                                       \
   }                                                                                                          \
   XPU_INLINE xpu_v##t xpu_load_strided_##kind(xpu_vb mask, const char *first, xpu_int stride, int part) {    \
     first += part * XPU_LANES * stride;                                                                      \
-    if (XPU_RARELY(!xpu_all(mask))) return xpu_load_some_##kind(mask, first, stride);                        \
+    if (XPU_RARELY(!xpu_all(mask))) return xpu_load_some_##kind(mask, first, XPU_IOTA * stride);             \
     return (xpu_v##t){XPU_LANE_LIST(XPU_READ_STRIDED, T)};                                                   \
   }                                                                                                          \
   XPU_INLINE void xpu_store_strided_##kind(xpu_vb mask, char *first, xpu_int stride, int part, xpu_v##t x) { \
     first += part * XPU_LANES * stride;                                                                      \
     if (XPU_RARELY(!xpu_all(mask)))                                                                          \
-      xpu_store_some_##kind(mask, first, stride, x);                                                         \
+      xpu_store_some_##kind(mask, first, XPU_IOTA *stride, x);                                               \
     else                                                                                                     \
       XPU_LANE_LIST(XPU_WRITE_STRIDED, T);                                                                   \
   }
 XPU_EACH_KIND(XPU_SCATTERED_MEMORY)
 
 /* Memory arrives late when the processor alone guesses at several rows, or at reads between long sums. */
-#define xpu_look_ahead(streaming, address, part)                                                             \
-  if (streaming) __builtin_prefetch((address) + (part) * sizeof(xpu_vd) + 4096)
+#define xpu_look_ahead(streaming, first, part)                                                               \
+  if (streaming) __builtin_prefetch((const char *)((first) + (part)*XPU_LANES) + 4096)
 
 /* A streaming store goes round the cache, and so saves reading the line that it replaces. */
 #if XPU_HAS_FMA
 #define XPU_STREAM(kind, t)                                                                                  \
-  XPU_INLINE void xpu_stream_##kind(xpu_bool streaming, xpu_vb mask, char *first, int part, xpu_##t x) {     \
-    if (streaming && xpu_all(mask) && (xpu_uint)first % sizeof x == 0)                                       \
-      __asm__("vmovntpd %1, %0" : "=m"(((xpu_##t *)first)[part]) : "v"(x));                                  \
-    else                                                                                                     \
+  XPU_INLINE void xpu_stream_##kind(xpu_bool streaming, xpu_vb mask, char *first, int part, xpu_v##t x) {    \
+    if (streaming && xpu_all(mask) && (xpu_uint)first % sizeof(xpu_piece_v##t) == 0) {                       \
+      xpu_piece_v##t *to = (xpu_piece_v##t *)(first + part * sizeof x);                                      \
+      XPU_EACH_PIECE(v##t, __asm__("vmovntps %1, %0" : "=m"(to[piece]) : "v"(XPU_PIECE(v##t, x))))           \
+    } else {                                                                                                 \
+      xpu_look_ahead(streaming, (xpu_##t *)first, part);                                                     \
       xpu_store_##kind(mask, first, part, x);                                                                \
+    }                                                                                                        \
   }
-XPU_STREAM(f64, vd)
-XPU_STREAM(i64, vi)
 #define xpu_end_streaming() __asm__ volatile("sfence" ::: "memory")
 #else
-#define xpu_stream_f64(streaming, ...) xpu_store_f64(__VA_ARGS__)
-#define xpu_stream_i64(streaming, ...) xpu_store_i64(__VA_ARGS__)
+#define XPU_STREAM(kind, t)                                                                                  \
+  XPU_INLINE void xpu_stream_##kind(xpu_bool streaming, xpu_vb mask, char *first, int part, xpu_v##t x) {    \
+    xpu_store_##kind(mask, first, part, x);                                                                  \
+  }
 #define xpu_end_streaming() ((void)0)
 #endif
+XPU_STREAM(f64, d)
+XPU_STREAM(f32, f)
+XPU_STREAM(i64, i)

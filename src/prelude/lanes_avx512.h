@@ -1,23 +1,34 @@
-/* Masks, comparisons and masked memory for AVX-512: eight lanes, and a mask is a bit for each. */
+/* Masks, comparisons and masked memory for AVX-512: 8 or 16 lanes, and a mask is a bit for each. */
 
+#if XPU_LANES == 8
 typedef unsigned char xpu_vb;
-#define XPU_ALL ((xpu_vb)0xff)
+#define XPU_COMPARE_FLOATS(a, b, how) __builtin_ia32_cmpps256_mask(a, b, how, XPU_ALL)
+#define XPU_BLEND_FLOATS(...) XPU_BLEND(ps, 256, __VA_ARGS__)
+#else
+typedef unsigned short xpu_vb;
+#define XPU_COMPARE_FLOATS(a, b, how) __builtin_ia32_cmpps512_mask(a, b, how, XPU_ALL, 4)
+#define XPU_BLEND_FLOATS(...) XPU_BLEND(ps, 512, __VA_ARGS__)
+#endif
+#define XPU_ALL ((xpu_vb)-1)
 #define XPU_NONE ((xpu_vb)0)
+#define XPU_PIECE_MASK ((xpu_vb)(mask >> 8 * piece))
 #define XPU_HAS_FMA 1
 
 XPU_INLINE unsigned xpu_bits(xpu_vb mask) { return mask; }
 XPU_INLINE xpu_vb xpu_mask_of(unsigned bits) { return (xpu_vb)bits; }
 
+#define XPU_COMPARE_PIECES(t, builtin, ...)                                                                  \
+  xpu_vb holds = 0;                                                                                          \
+  XPU_EACH_PIECE(t, holds |= builtin(XPU_PIECE(t, a), XPU_PIECE(t, b), __VA_ARGS__) << 8 * piece)            \
+  return holds
 #define XPU_COMPARISON(name, of_integers, of_floats)                                                         \
   XPU_INLINE xpu_vb xpu_##name##_vi(xpu_vi a, xpu_vi b) {                                                    \
-    return __builtin_ia32_cmpq512_mask(a, b, of_integers, XPU_ALL);                                          \
+    XPU_COMPARE_PIECES(vi, __builtin_ia32_cmpq512_mask, of_integers, 0xff);                                  \
   }                                                                                                          \
   XPU_INLINE xpu_vb xpu_##name##_vd(xpu_vd a, xpu_vd b) {                                                    \
-    return __builtin_ia32_cmppd512_mask(a, b, of_floats, XPU_ALL, 4);                                        \
+    XPU_COMPARE_PIECES(vd, __builtin_ia32_cmppd512_mask, of_floats, 0xff, 4);                                \
   }                                                                                                          \
-  XPU_INLINE xpu_vb xpu_##name##_vf(xpu_vf a, xpu_vf b) {                                                    \
-    return __builtin_ia32_cmpps256_mask(a, b, of_floats, XPU_ALL);                                           \
-  }
+  XPU_INLINE xpu_vb xpu_##name##_vf(xpu_vf a, xpu_vf b) { return XPU_COMPARE_FLOATS(a, b, of_floats); }
 XPU_COMPARISON(eq, 0, 0)
 XPU_COMPARISON(lt, 1, 17)
 XPU_COMPARISON(le, 2, 18)
@@ -25,19 +36,18 @@ XPU_COMPARISON(le, 2, 18)
 #ifdef __clang__
 #define XPU_BLEND(lanes, bits, mask, yes, no) __builtin_ia32_select##lanes##_##bits(mask, yes, no)
 #else
-#define XPU_BLEND(lanes, bits, mask, yes, no)                                                                \
-  (XPU_KNOWN_ALL(mask) ? yes : __builtin_ia32_blendm##lanes##_##bits##_mask(no, yes, mask))
+#define XPU_BLEND(lanes, bits, mask, yes, no) __builtin_ia32_blendm##lanes##_##bits##_mask(no, yes, mask)
 #endif
 #define XPU_KNOWN_ALL(mask) (__builtin_constant_p(mask) && mask == XPU_ALL)
-XPU_INLINE xpu_vi xpu_select_vi(xpu_vb mask, xpu_vi yes, xpu_vi no) {
-  return XPU_BLEND(q, 512, mask, yes, no);
-}
-XPU_INLINE xpu_vd xpu_select_vd(xpu_vb mask, xpu_vd yes, xpu_vd no) {
-  return XPU_BLEND(pd, 512, mask, yes, no);
-}
-XPU_INLINE xpu_vf xpu_select_vf(xpu_vb mask, xpu_vf yes, xpu_vf no) {
-  return XPU_BLEND(ps, 256, mask, yes, no);
-}
+#define XPU_SELECT(t, blend, ...)                                                                            \
+  XPU_INLINE xpu_##t xpu_select_##t(xpu_vb mask, xpu_##t yes, xpu_##t no) {                                  \
+    if (XPU_KNOWN_ALL(mask)) return yes;                                                                     \
+    XPU_EACH_PIECE(t, XPU_PIECE(t, no) = blend(__VA_ARGS__, XPU_PIECE(t, yes), XPU_PIECE(t, no)))            \
+    return no;                                                                                               \
+  }
+XPU_SELECT(vi, XPU_BLEND, q, 512, XPU_PIECE_MASK)
+XPU_SELECT(vd, XPU_BLEND, pd, 512, XPU_PIECE_MASK)
+XPU_SELECT(vf, XPU_BLEND_FLOATS, mask)
 
 XPU_INSTRUCTION(floor, vd, "vrndscalepd $9,")
 XPU_INSTRUCTION(floor, vf, "vrndscaleps $9,")
@@ -45,22 +55,27 @@ XPU_INSTRUCTION(ceil, vd, "vrndscalepd $10,")
 XPU_INSTRUCTION(ceil, vf, "vrndscaleps $10,")
 
 #define xpu_vd_of_vi(x) __builtin_convertvector(x, xpu_vd)
+#define xpu_vi_of_vd(x) __builtin_convertvector(x, xpu_vi)
 
 /* The processor touches no memory for a lane that is masked off. */
 #define XPU_MASKED_MEMORY(kind, T, t, load, store)                                                           \
   XPU_INLINE xpu_v##t xpu_load_##kind(xpu_vb mask, const char *first, int part) {                            \
-    const T(*at)[8] = (const T(*)[8])first + part;                                                           \
+    const T(*at)[XPU_LANES / XPU_PIECES_OF(v##t)] = (const void *)(first + part * XPU_LANES * sizeof(T));    \
     xpu_v##t x;                                                                                              \
     if (sizeof *at == sizeof x && XPU_KNOWN_ALL(mask)) return XPU_IN_MEMORY(xpu_##t, at);                    \
-    __asm__(load " %1, %0%{%2%}%{z%}" : "=v"(x) : "m"(*at), "Yk"(mask));                                     \
+    XPU_EACH_PIECE(v##t, __asm__(load " %1, %0%{%2%}%{z%}"                                                   \
+                                 : "=v"(XPU_PIECE(v##t, x))                                                  \
+                                 : "m"(at[piece]), "Yk"(XPU_PIECE_MASK)))                                    \
     return x;                                                                                                \
   }                                                                                                          \
   XPU_INLINE void xpu_store_##kind(xpu_vb mask, char *first, int part, xpu_v##t x) {                         \
-    T(*at)[8] = (T(*)[8])first + part;                                                                       \
+    T(*at)[XPU_LANES / XPU_PIECES_OF(v##t)] = (void *)(first + part * XPU_LANES * sizeof(T));                \
     if (sizeof *at == sizeof x && XPU_KNOWN_ALL(mask))                                                       \
       XPU_IN_MEMORY(xpu_##t, at) = x;                                                                        \
     else                                                                                                     \
-      __asm__(store " %1, %0%{%2%}" : "+m"(*at) : "v"(x), "Yk"(mask));                                       \
+      XPU_EACH_PIECE(v##t, __asm__(store " %1, %0%{%2%}"                                                     \
+                                   : "+m"(at[piece])                                                         \
+                                   : "v"(XPU_PIECE(v##t, x)), "Yk"(XPU_PIECE_MASK)))                         \
   }
 XPU_MASKED_MEMORY(f64, double, d, "vmovupd", "vmovupd")
 XPU_MASKED_MEMORY(f32, float, f, "vmovups", "vmovups")
@@ -82,7 +97,7 @@ XPU_INLINE xpu_bool xpu_can_divide(xpu_vb mask, xpu_vi b) {
 
 XPU_INLINE xpu_vi xpu_truncate(xpu_vd x) {
   xpu_vi whole;
-  __asm__("vcvttpd2qq %1, %0" : "=v"(whole) : "v"(x));
+  XPU_EACH_PIECE(vi, __asm__("vcvttpd2qq %1, %0" : "=v"(XPU_PIECE(vi, whole)) : "v"(XPU_PIECE(vd, x))))
   return whole;
 }
 
@@ -90,6 +105,7 @@ XPU_INLINE xpu_vi xpu_divide(xpu_vi a, xpu_vi b) {
   const xpu_vd divisor = xpu_vd_of_vi(b);
   const xpu_vi rough = xpu_truncate(xpu_vd_of_vi(a) * (1.0 / divisor));
   xpu_vd exact = xpu_vd_of_vi(a - rough * b);
-  __asm__("vdivpd %1, %0, %0" : "+v"(exact) : "v"(divisor)); /* "fast" would multiply by the reciprocal */
+  /* "fast" would multiply by the reciprocal. */
+  XPU_EACH_PIECE(vd, __asm__("vdivpd %1, %0, %0" : "+v"(XPU_PIECE(vd, exact)) : "v"(XPU_PIECE(vd, divisor))))
   return rough + xpu_truncate(xpu_floor_vd(exact));
 }

@@ -1,34 +1,44 @@
-/* Masks, comparisons and masked memory for AVX2, with four lanes, and for any processor, with two. A mask is
- * a vector of integers with all bits set in the lanes that are on. */
+/* Masks, comparisons and masked memory for AVX2, with four or eight lanes, and for any processor, with two. A
+ * mask is a register of integers with all bits set in the lanes that are on. */
 
+#define XPU_AVX2 (XPU_LANES > 2)
+#if XPU_PIECES == 1
 typedef xpu_vi xpu_vb;
-#define XPU_ALL xpu_splat_vi(-1)
-#define XPU_NONE xpu_splat_vi(0)
-#define XPU_HAS_FMA (XPU_LANES == 4)
+#else
+typedef xpu_v32 xpu_vb;
+#endif
+#define XPU_ALL (~XPU_NONE)
+#define XPU_NONE ((xpu_vb){0})
+#define XPU_HAS_FMA XPU_AVX2
 #define XPU_HAS_DIVISION 0
 
+#define XPU_BIT_OF_LANE(lane, mask) bits |= mask[lane] & 1 << lane
 XPU_INLINE unsigned xpu_bits(xpu_vb mask) {
-#if XPU_LANES == 4
-  if (!__builtin_constant_p(mask[0] + mask[1] + mask[2] + mask[3]))
-    return __builtin_ia32_movmskpd256((xpu_vd)mask);
-  return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
-#else
-#ifdef __SSE2__
-  if (!__builtin_constant_p(mask[0] + mask[1])) return __builtin_ia32_movmskpd((xpu_vd)mask);
+  unsigned bits = 0;
+  XPU_LANE_LIST(XPU_BIT_OF_LANE, mask);
+#if XPU_PIECES == 2
+  if (!__builtin_constant_p(bits)) return __builtin_ia32_movmskps256((xpu_vf)mask);
+#elif XPU_AVX2
+  if (!__builtin_constant_p(bits)) return __builtin_ia32_movmskpd256((xpu_vd)mask);
+#elif defined(__SSE2__)
+  if (!__builtin_constant_p(bits)) return __builtin_ia32_movmskpd((xpu_vd)mask);
 #endif
-  return (mask[0] & 1) | (mask[1] & 2);
-#endif
+  return bits;
 }
 
 #define XPU_LANE_BIT(lane, ...) 1 << lane
 XPU_INLINE xpu_vb xpu_mask_of(unsigned bits) {
-  const xpu_vi own = {XPU_LANE_LIST(XPU_LANE_BIT, )};
-  return (xpu_vb)((xpu_splat_vi(bits) & own) == own);
+  const xpu_vb own = {XPU_LANE_LIST(XPU_LANE_BIT, )};
+  return (xpu_vb)((own & (int)bits) == own);
 }
 
+#define XPU_COMPARE_PIECES(t, operator)                                                                      \
+  xpu_vi holds;                                                                                              \
+  XPU_EACH_PIECE(t, XPU_PIECE(vi, holds) = (xpu_piece_vi)(XPU_PIECE(t, a) operator XPU_PIECE(t, b)))         \
+  return __builtin_convertvector(holds, xpu_vb)
 #define XPU_COMPARISON(name, operator)                                                                       \
-  XPU_INLINE xpu_vb xpu_##name##_vi(xpu_vi a, xpu_vi b) { return (xpu_vb)(a operator b); }                   \
-  XPU_INLINE xpu_vb xpu_##name##_vd(xpu_vd a, xpu_vd b) { return (xpu_vb)(a operator b); }                   \
+  XPU_INLINE xpu_vb xpu_##name##_vi(xpu_vi a, xpu_vi b) { XPU_COMPARE_PIECES(vi, operator); }                \
+  XPU_INLINE xpu_vb xpu_##name##_vd(xpu_vd a, xpu_vd b) { XPU_COMPARE_PIECES(vd, operator); }                \
   XPU_INLINE xpu_vb xpu_##name##_vf(xpu_vf a, xpu_vf b) {                                                    \
     return __builtin_convertvector(a operator b, xpu_vb);                                                    \
   }
@@ -37,8 +47,11 @@ XPU_COMPARISON(lt, <)
 XPU_COMPARISON(le, <=)
 
 XPU_INLINE xpu_vd xpu_select_vd(xpu_vb mask, xpu_vd yes, xpu_vd no) {
-#if XPU_LANES == 4
-  return __builtin_ia32_blendvpd256(no, yes, (xpu_vd)mask);
+#if XPU_AVX2
+  const xpu_vd on = (xpu_vd) __builtin_convertvector(mask, xpu_vi);
+  XPU_EACH_PIECE(vd, XPU_PIECE(vd, no) =
+                         __builtin_ia32_blendvpd256(XPU_PIECE(vd, no), XPU_PIECE(vd, yes), XPU_PIECE(vd, on)))
+  return no;
 #else
   return (xpu_vd)((mask & (xpu_vi)yes) | (~mask & (xpu_vi)no));
 #endif
@@ -51,7 +64,7 @@ XPU_INLINE xpu_vf xpu_select_vf(xpu_vb mask, xpu_vf yes, xpu_vf no) {
   return (xpu_vf)((narrow & (xpu_v32)yes) | (~narrow & (xpu_v32)no));
 }
 
-#if XPU_LANES == 4
+#if XPU_AVX2
 XPU_INSTRUCTION(floor, vd, "vroundpd $9,")
 XPU_INSTRUCTION(floor, vf, "vroundps $9,")
 XPU_INSTRUCTION(ceil, vd, "vroundpd $10,")
@@ -63,6 +76,13 @@ XPU_INLINE xpu_vd xpu_vd_of_vi(xpu_vi x) {
   const xpu_vd low = (xpu_vd)((x & 0xffffffff) | 0x4330000000000000);
   xpu_vd high = (xpu_vd)(((xpu_vu)x >> 32) ^ 0x4530000080000000);
   return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+}
+
+/* Likewise the other way: a whole number below 2^51, added to 1.5 * 2^52, is in the low bits of the sum. */
+XPU_INSTRUCTION(truncate, vd, "vroundpd $11,")
+XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) {
+  const xpu_vd high = xpu_truncate_vd(x * 0x1p-32), low = xpu_truncate_vd(x - high * 0x1p32);
+  return ((xpu_vi)(high + 0x1.8p52) << 32) + ((xpu_vi)(low + 0x1.8p52) - 0x4338000000000000);
 }
 #else
 #define XPU_LANE_BY_LANE(name, t)                                                                            \
@@ -76,6 +96,7 @@ XPU_LANE_BY_LANE(ceil, f)
 XPU_LANE_BY_LANE(sqrt, d)
 XPU_LANE_BY_LANE(sqrt, f)
 #define xpu_vd_of_vi(x) __builtin_convertvector(x, xpu_vd)
+#define xpu_vi_of_vd(x) __builtin_convertvector(x, xpu_vi)
 #endif
 
 /* A lane that is masked off reads and writes a spare place instead of branching round its own. */

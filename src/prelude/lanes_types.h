@@ -1,5 +1,8 @@
 /* The vector types, of XPU_LANES elements each. A vector's suffix is "v" and that of its scalar. The header
- * of the instruction set comes next, and adds the mask type, xpu_vb. */
+ * of the instruction set comes next, and adds the mask type, xpu_vb.
+ *
+ * A kernel that works mostly in single precision fills a register with floats. Its vectors of 8-byte elements
+ * then have XPU_PIECES of 2, each a register. */
 
 #define XPU_VECTOR_OF(T, count) T __attribute__((vector_size((count) * sizeof(T))))
 #define XPU_VECTOR(T) XPU_VECTOR_OF(T, XPU_LANES)
@@ -9,11 +12,32 @@ typedef XPU_VECTOR(double) xpu_vd;
 typedef XPU_VECTOR(float) xpu_vf;
 typedef XPU_VECTOR(int) xpu_v32;
 
+typedef XPU_VECTOR_OF(xpu_int, XPU_LANES / XPU_PIECES) xpu_piece_vi;
+typedef XPU_VECTOR_OF(double, XPU_LANES / XPU_PIECES) xpu_piece_vd;
+typedef xpu_vf xpu_piece_vf;
+#define XPU_PIECES_OF(t) (int)(sizeof(xpu_##t) / sizeof(xpu_piece_##t))
+/* Runs a statement for each `piece` of the type, in which XPU_PIECE is that of a variable. */
+#if XPU_PIECES == 1
+#define XPU_EACH_PIECE(t, ...)                                                                               \
+  {                                                                                                          \
+    enum { piece };                                                                                          \
+    __VA_ARGS__;                                                                                             \
+  }
+#define XPU_PIECE(t, x) x
+#else
+#define XPU_EACH_PIECE(t, ...)                                                                               \
+  _Pragma("GCC unroll 2") for (int piece = 0; piece < XPU_PIECES_OF(t); piece++) { __VA_ARGS__; }
+#define XPU_PIECE(t, x) ((xpu_piece_##t *)&x)[piece]
+#endif
+
 /* f(lane, ...) for each lane, between commas. */
 #define XPU_LIST_2(f, ...) f(0, __VA_ARGS__), f(1, __VA_ARGS__)
 #define XPU_LIST_4(f, ...) XPU_LIST_2(f, __VA_ARGS__), f(2, __VA_ARGS__), f(3, __VA_ARGS__)
 #define XPU_LIST_8(f, ...)                                                                                   \
   XPU_LIST_4(f, __VA_ARGS__), f(4, __VA_ARGS__), f(5, __VA_ARGS__), f(6, __VA_ARGS__), f(7, __VA_ARGS__)
+#define XPU_LIST_16(f, ...)                                                                                  \
+  XPU_LIST_8(f, __VA_ARGS__), f(8, __VA_ARGS__), f(9, __VA_ARGS__), f(10, __VA_ARGS__), f(11, __VA_ARGS__),  \
+      f(12, __VA_ARGS__), f(13, __VA_ARGS__), f(14, __VA_ARGS__), f(15, __VA_ARGS__)
 #define XPU_LIST_OF(lanes) XPU_LIST_##lanes
 #define XPU_LIST_FOR(lanes) XPU_LIST_OF(lanes)
 #define XPU_LANE_LIST XPU_LIST_FOR(XPU_LANES)
@@ -44,7 +68,7 @@ XPU_VECTOR_BASICS(f)
 #define XPU_INSTRUCTION(name, t, text)                                                                       \
   XPU_INLINE xpu_##t xpu_##name##_##t(xpu_##t x) {                                                           \
     xpu_##t result;                                                                                          \
-    __asm__(text " %1, %0" : "=v"(result) : "v"(x));                                                         \
+    XPU_EACH_PIECE(t, __asm__(text " %1, %0" : "=v"(XPU_PIECE(t, result)) : "v"(XPU_PIECE(t, x))))           \
     return result;                                                                                           \
   }
 
@@ -58,6 +82,8 @@ XPU_VECTOR_BASICS(f)
 #define xpu_store_bool xpu_store_u8
 #define xpu_load_strided_bool xpu_load_strided_u8
 #define xpu_store_strided_bool xpu_store_strided_u8
+#define xpu_load_near_bool xpu_load_near_u8
+#define xpu_store_near_bool xpu_store_near_u8
 #define xpu_gather_bool xpu_gather_u8
 #define xpu_scatter_bool xpu_scatter_u8
 

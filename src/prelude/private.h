@@ -51,13 +51,16 @@ XPU_INLINE char *xpu_private_origin(xpu_context *cx, const char *block, int numb
 XPU_INLINE void xpu_clear_private(xpu_context *cx, const char *block, xpu_int first,
                                   xpu_int step){XPU_EACH_PRIVATE(XPU_CLEAR)}
 
-#define XPU_MERGE(number, descriptor, rank, size, T, t, update, identity, site, least, greatest)             \
-  XPU_EACH_SLOT(number) {                                                                                    \
-    if (xpu_private(cx)[k].i == xpu_slot_##t(identity).i) continue;                                          \
+/* Applies slot `k` to its place by `apply`, which is called as xpu_atomic is. */
+#define XPU_MERGE_SLOT(apply, descriptor, rank, size, T, t, update, identity, site, least, greatest)         \
+  if (xpu_private(cx)[k].i != xpu_slot_##t(identity).i) {                                                    \
     char *address = xpu_origin(descriptor, rank) + xpu_lowest(descriptor, rank) + (k - start) * sizeof(T);   \
-    xpu_##t value = xpu_unslot_##t(xpu_private(cx)[k]), old = xpu_atomic(update, T, address, value);         \
+    xpu_##t value = xpu_unslot_##t(xpu_private(cx)[k]), old = apply(update, T, address, value);              \
     if (site) xpu_fits(cx, -1, site, (xpu_int)xpu_update_##update(old, value), least, greatest);             \
   }
+#define XPU_MERGE(number, descriptor, rank, size, T, t, update, identity, site, least, greatest)             \
+  XPU_EACH_SLOT(number)                                                                                      \
+  XPU_MERGE_SLOT(xpu_atomic, descriptor, rank, size, T, t, update, identity, site, least, greatest)
 XPU_INLINE void xpu_merge_private(xpu_context *cx, const char *block, xpu_int first, xpu_int step) {
   XPU_EACH_PRIVATE(XPU_MERGE)
 }

@@ -43,6 +43,12 @@ XPU_INLINE xpu_int xpu_mod_i(xpu_int a, xpu_int b) {
   return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
 }
 
+/* The same, and much sooner where `a` is less than a period outside 0..b-1. */
+XPU_INLINE xpu_int xpu_near_mod_i(xpu_int a, xpu_int b) {
+  xpu_int near = a < 0 ? XPU_WRAP(a, +, b) : a < b ? a : XPU_WRAP(a, -, b);
+  return 0 <= near && near < b ? near : xpu_mod_i(a, b);
+}
+
 XPU_INLINE xpu_int xpu_idiv_i(xpu_int a, xpu_int b) {
   if ((xpu_uint)b + 1 <= 1) return XPU_WRAP(0, -, a);
   return a / b - (a % b != 0 && (a ^ b) < 0);

@@ -32,7 +32,7 @@ static const char *const math_flags[] = {
     [XPU_MATH_FUSED] = "-ffp-contract=fast",
     [XPU_MATH_FAST] = "-ffp-contract=fast -freciprocal-math -fno-signed-zeros",
 };
-#define AVX2_FLAGS "-mtune=native -mavx2 -mfma -mbmi -mbmi2"
+#define AVX2_FLAGS "-mavx2 -mfma -mbmi -mbmi2"
 static const char *const simd_flags[] = {
     [XPU_SIMD_NONE] = NO_VECTORISER,
     [XPU_SIMD_PORTABLE] = "",

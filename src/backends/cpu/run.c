@@ -5,6 +5,7 @@
  * passes its total from each chunk to the next instead. After a fault only chunks before it still start, and
  * the lowest fault wins. */
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/parts.h"
 #include "base/interrupt.h"
 #include "base/threads.h"
 #include "prelude/cpu_abi.h"
@@ -24,7 +25,7 @@ enum {
   MOST_CHUNKS = 1024,
   STACK_SLOTS = 256,
   MOST_SHARED_BYTES = 64 << 20, /* of one team */
-  MOST_PRIVATE_SLOTS = 1 << 20,
+  MOST_PRIVATE_SLOTS = 1 << 26, /* of all threads */
   FEW_PRIVATE_SLOTS = 1 << 15,
   SPINS_BEFORE_YIELD = 2000,
   MOST_PRINTED = 1 << 16
@@ -36,6 +37,8 @@ typedef struct run {
   int64_t chunk_size, chunks;
   xpu_slot *partials;      /* for each chunk; in a scan, the total so far and then two for each thread */
   _Atomic int64_t horizon; /* the lowest iteration that has faulted */
+  xpu_slot *copies;        /* of accumulated arrays, `copy_stride` slots for each thread; or NULL */
+  int64_t copy_stride;
   size_t printed_capacity;
   int threads;
   atomic_bool out_of_memory;
@@ -120,16 +123,26 @@ static void scan_chunks(run *r, xpu_context *cx, int thread) {
   size_t slots = (size_t)r->launch->program->accumulators;
   xpu_slot *total = r->partials, *own = total + (1 + 2 * (size_t)thread) * slots, *before = own + slots;
   for (int64_t chunk; (chunk = r->next_chunk++) < r->chunks && is_wanted(r, cx, chunk);) {
-    entry->run_stretch(cx, chunk * r->chunk_size, chunk_end(r, chunk), own);
+    int64_t begin = chunk * r->chunk_size, end = chunk_end(r, chunk);
+    entry->run_stretch(cx, begin, end, own);
+    /* The iterations before a fault are still stored, since a store may have a lower one. */
+    bool cut_short = cx->fault.site && cx->fault.iteration > begin;
+    if (cut_short) {
+      end = cx->fault.iteration;
+      record_fault(r, cx);
+      cx->fault.site = 0;
+    }
     for (int64_t spins = 0; r->chunks_added != chunk && is_wanted(r, cx, chunk); spins++)
       if (spins > SPINS_BEFORE_YIELD) sched_yield();
     if (!is_wanted(r, cx, chunk)) return;
     if (chunk == 0) entry->run_stretch(cx, 0, 0, total); /* the identity */
     memcpy(before, total, slots * sizeof *total);
-    entry->combine_slots(cx, total, own);
-    if (cx->fault.site) return;
-    r->chunks_added = chunk + 1;
-    entry->store_stretch(cx, chunk * r->chunk_size, chunk_end(r, chunk), before);
+    if (!cut_short) {
+      entry->combine_slots(cx, total, own);
+      if (cx->fault.site) return;
+      r->chunks_added = chunk + 1;
+    }
+    entry->store_stretch(cx, begin, end, before);
   }
 }
 
@@ -150,28 +163,51 @@ static bool take_scratch(run *r, xpu_context *cx) {
   return false;
 }
 
-static void work(run *r, int thread, int threads) {
-  const xpu_cpu_entry *entry = r->entry;
-  xpu_context cx = r->context;
-  if (!take_scratch(r, &cx)) return;
-  /* A private copy pays only if the thread has more work than the copy has slots to clear and merge. */
-  int64_t slots = entry->private_slots ? entry->private_slots(cx.block) : 0;
-  bool may_be_long = r->launch->program->uneven || r->launch->program->cost > slots;
-  bool pays = slots && slots <= MOST_PRIVATE_SLOTS &&
-              (slots <= r->launch->iterations / threads || (may_be_long && slots <= FEW_PRIVATE_SLOTS));
-  xpu_slot *copies = pays ? aligned_alloc(64, (size_t)divide_up(slots + 1, 8) * 64) : NULL;
-  if (copies) {
-    copies[0].i = 0;
-    cx.copies = copies + 1;
-    entry->clear_private(&cx);
+/* A copy pays only if a thread has enough work to make up for clearing and merging it. Without memory for the
+ * copies, threads update the arrays themselves. Returns their size. */
+static size_t take_copies(run *r, xpu_device *device) {
+  const xpu_program *program = r->launch->program;
+  int64_t slots = r->entry->private_slots ? r->entry->private_slots(r->launch->block) : 0;
+  bool may_be_long = program->uneven || program->cost > slots;
+  if (!slots || slots > MOST_PRIVATE_SLOTS / r->threads ||
+      !(slots / 2 <= r->launch->iterations / r->threads || (may_be_long && slots <= FEW_PRIVATE_SLOTS)))
+    return 0;
+  r->copy_stride = divide_up(slots + 1, 16) * 16;
+  size_t bytes = (size_t)(r->copy_stride * r->threads) * sizeof(xpu_slot);
+  xpu_error ignored;
+  r->copies = xpu_cpu_allocate(device, bytes, &ignored);
+  return bytes;
+}
+
+static xpu_slot *copy_of(const run *r, int thread) { return r->copies + thread * r->copy_stride + 1; }
+
+/* Each thread merges one share of all the copies, so none needs an atomic operation. */
+static void merge_copies(run *r, xpu_context *cx, int thread, int threads) {
+  if (threads > 1) {
+#pragma omp barrier
   }
-  if (entry->store_stretch)
-    scan_chunks(r, &cx, thread);
-  else
-    take_chunks(r, &cx, thread, threads);
-  if (cx.copies && !cx.fault.site && r->horizon == INT64_MAX) entry->merge_private(&cx);
+  for (int owner = 0; owner < threads && !r->out_of_memory && r->horizon == INT64_MAX; owner++) {
+    cx->copies = copy_of(r, owner);
+    r->entry->merge_private(cx, cx->block, thread, threads);
+    record_fault(r, cx);
+  }
+}
+
+static void work(run *r, int thread, int threads) {
+  xpu_context cx = r->context;
+  if (r->copies) {
+    cx.copies = copy_of(r, thread);
+    cx.copies[-1].i = 0;
+    r->entry->clear_private(&cx);
+  }
+  if (take_scratch(r, &cx)) {
+    if (r->entry->store_stretch)
+      scan_chunks(r, &cx, thread);
+    else
+      take_chunks(r, &cx, thread, threads);
+  }
   record_fault(r, &cx);
-  free(copies);
+  if (r->copies) merge_copies(r, &cx, thread, threads);
   free(cx.scratch);
 }
 
@@ -211,7 +247,6 @@ static int64_t divide_work(run *r) {
 }
 
 bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error) {
-  (void)device;
   if (module->entry->shared_bytes > MOST_SHARED_BYTES)
     return xpu_fail(error, "a team needs %lld bytes of shared memory, but the limit on the CPU is %d",
                     module->entry->shared_bytes, MOST_SHARED_BYTES);
@@ -230,6 +265,7 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
   r.partials = slots <= STACK_SLOTS ? on_stack : malloc(slots * sizeof(xpu_slot));
   if (!r.partials) return xpu_fail_memory(error, "out of memory for the partial results of a reduction");
 
+  size_t copy_bytes = take_copies(&r, device);
   xpu_watch watch = {0};
   if (watched) {
     watch = xpu_watch_start();
@@ -243,6 +279,7 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
 #pragma omp parallel num_threads(r.threads)
     work(&r, omp_get_thread_num(), omp_get_num_threads());
   }
+  if (r.copies) xpu_cpu_release(device, r.copies, copy_bytes);
   if (r.entry->finish_slots) finish_reduction(&r);
   if (r.partials != on_stack) free(r.partials);
 

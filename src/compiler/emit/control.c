@@ -165,6 +165,16 @@ static void emit_fault(emitter *e, const ir_inst *inst, int first_shown) {
   emit_line(e, "%s", emit_leave(e, inst));
 }
 
+/* The extent, if a range check is against an array's bounds: from `first` to `first` + extent - 1. */
+static const ir_inst *extent_of(const ir_inst *check) {
+  const ir_inst *first = check->args.at[1], *last = check->args.at[2];
+  if (first->op != IR_PARAM || last->op != IR_ADD) return NULL;
+  const ir_inst *end = last->args.at[0], *less = last->args.at[1];
+  if (less->op != IR_CONST || less->integer != -1 || end->op != IR_ADD || end->args.at[0] != first)
+    return NULL;
+  return end->args.at[1]->op == IR_PARAM ? end->args.at[1] : NULL;
+}
+
 static void emit_check(emitter *e, const ir_inst *inst) {
   bool is_range = inst->op == IR_CHECK_RANGE, vector = false;
   int tested = is_range ? 3 : 1;
@@ -173,7 +183,12 @@ static void emit_check(emitter *e, const ir_inst *inst) {
   for (int k = 0; k < tested; k++) operands[k] = (vector ? emit_vector : emit_value)(e, inst->args.at[k]);
   const char *spelling = !is_range ? "$0"
                          : vector  ? "(xpu_le_$s($1, $0) & xpu_le_$s($0, $2))"
-                                   : "($1 <= $0 && $0 <= $2)";
+
+                                  : "($1 <= $0 && $0 <= $2)";
+  if (is_range && !vector && extent_of(inst)) {
+    spelling = "((xpu_uint)$0 - $1 < (xpu_uint)$2)";
+    operands[2] = emit_value(e, extent_of(inst));
+  }
   const char *holds = emit_spell(e, spelling, operands, "", emit_suffix(inst->args.at[0]->type, true));
   if (vector) {
     const char *failing = EMIT_FORMAT(e, "failing_%d" PART, inst->id);
@@ -210,6 +225,19 @@ static void emit_print(emitter *e, const ir_inst *inst) {
                           inst->args.count));
 }
 
+/* An index modulo an extent is the neighbour on a periodic grid, which seldom needs a division. */
+static void emit_mod(emitter *e, const ir_inst *inst) {
+  if (!emit_wraps_index(e, inst)) {
+    emit_pure(e, inst);
+    return;
+  }
+  bool vector = emit_spread_of(e, inst) == EMIT_VARYING;
+  emit_assign(e, inst,
+              EMIT_FORMAT(e, "xpu_near_mod_%s%s, %s)", vector ? "vi(" LIVE ", " : "i(",
+                          emit_value_like(e, inst->args.at[0], inst),
+                          emit_value_like(e, inst->args.at[1], inst)));
+}
+
 static void mention_site(emitter *e, const ir_site *site) {
   if (!site || !site->line || (e->site && e->site->line == site->line && e->site->file == site->file)) return;
   e->site = site;
@@ -229,6 +257,7 @@ void emit_region(emitter *e, ir_region region) {
     case IR_FAULT: emit_fault(e, inst, 0); break;
     case IR_CHECK:
     case IR_CHECK_RANGE: emit_check(e, inst); break;
+    case IR_MOD: emit_mod(e, inst); break;
     case IR_PRINT: emit_print(e, inst); break;
     case IR_CALL: emit_call(e, inst); break;
     case IR_TEAM_LOOP: emit_team_loop(e, inst); break;

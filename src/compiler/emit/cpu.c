@@ -29,18 +29,16 @@ static const char lanes[] = {
 #include "prelude/lanes.h.inc"
 };
 
-/* An output of 8 bytes for each of these, with an input as large, is more than most caches hold. */
-enum { STREAMED_ITERATIONS = 1 << 21 };
-
 /* The name that the x86-64 vector ABI gives a function of libmvec, up to the name of the scalar one. */
 static const char *vector_prefix(emitter *e, const ir_inst *math) {
-  int bytes = e->lanes * (math->type == IR_F32 ? 4 : 8);
+  int count = math->type == IR_F32 ? e->lanes : e->lanes / e->pieces,
+      bytes = count * (math->type == IR_F32 ? 4 : 8);
   if (!e->target->vector_math || math->integer >= IR_MATH_tgamma || bytes < 16) return NULL;
   return EMIT_FORMAT(e, "_ZGV%cN%d%.*s_",
                      bytes == 64   ? 'e'
                      : bytes == 32 ? 'd'
                                    : 'b',
-                     e->lanes, math->args.count, "vv");
+                     count, math->args.count, "vv");
 }
 
 static void define_math(emitter *e, const ir_inst *math) {
@@ -62,7 +60,7 @@ void emit_cpu_before(emitter *e) {
   xpu_text_printf(&e->team_loop, "%s", loop);
   xpu_text_printf(&e->source, "#define XPU_LANES %d\n%s%s%s", in_lanes ? e->lanes : 1, abi, support, steps);
   if (!in_lanes) return;
-  xpu_text_printf(&e->source, "%s%s%s", lanes_types,
+  xpu_text_printf(&e->source, "#define XPU_PIECES %d\n%s%s%s", e->pieces, lanes_types,
                   e->target->simd == XPU_SIMD_AVX512 ? lanes_avx512 : lanes_narrow, lanes);
   for (int k = 0; k < e->maths.count; k++) define_math(e, e->maths.at[k]);
 }
@@ -73,6 +71,7 @@ void emit_cpu_before_loop(emitter *e) {
   emit_redefine(e, "XPU_PARTS", "%d", plan->parts);
   emit_redefine(e, "XPU_FLAT", "%d", plan->flat);
   emit_redefine(e, "XPU_SMALL", "%d", plan->small);
+  emit_redefine(e, "XPU_HAS_SCALAR_COPY", "%d", plan->has_scalar_copy);
   emit_redefine(e, "XPU_EACH_PART(...)", "%s",
                 emit_parts(e, "{ enum { part = " PART_NUMBER " }; __VA_ARGS__; }", " "));
   xpu_text_printf(&e->source, "typedef %s xpu_partials;\n",
@@ -80,8 +79,6 @@ void emit_cpu_before_loop(emitter *e) {
 }
 
 void emit_cpu_after(emitter *e) {
-  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n#define XPU_STREAMS_FROM %d\n%s%s",
-                  (long long)e->scratch_bytes,
-                  (int)(STREAMED_ITERATIONS / (e->team_iterations > 1 ? e->team_iterations : 1)), loop,
-                  entry);
+  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n#define XPU_STREAMS_FROM %lld\n%s%s",
+                  (long long)e->scratch_bytes, (long long)emit_streaming_iterations(e), loop, entry);
 }

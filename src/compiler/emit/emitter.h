@@ -33,6 +33,7 @@ typedef struct emit_facts {
   ir_list exits;          /* phis that carry this value out of loops */
   bool leaks;             /* lanes may leave this construct other than by its end */
   bool is_function;       /* this BLOCK is a whole function, and its jumps were RETURNs */
+  bool is_divided; /* some IDIV has it as its dividend */
   int64_t passes;         /* of this LOOP at most, or 0 if that is not known */
   /* In lanes (shapes.c). */
   emit_shape shape;
@@ -93,9 +94,11 @@ typedef struct emit_plan {
   int lanes, parts;                /* 1 and 1 in scalar code */
   bool flat;                       /* a vector may span rows, so every index varies */
   bool small;                      /* the body is worth a second copy for vectors whose lanes are all live */
+  bool has_scalar_copy;            /* of the body, for rows that are too short for lanes */
   const ir_inst *leading;          /* the STORE to whose addresses vectors are aligned, or NULL */
   bool rows_may_join;              /* rows that adjoin in memory may run as one */
   XPU_LIST(const ir_access *) by_rows; /* the accesses that this depends on */
+  XPU_LIST(const ir_inst *) streams;   /* an access for each stretch of memory that the loop moves through */
   double cost;                         /* of one iteration */
 } emit_plan;
 
@@ -119,6 +122,7 @@ typedef struct emitter {
   emit_plan *plans;       /* for each of those, then for the launch's own loop */
   emit_plan *plan;        /* of the loop at hand */
   int lanes;              /* of the target */
+  int pieces;             /* registers in a vector of 8-byte elements: 2 where floats fill one */
   bool locals_in_scratch; /* they are too large for a thread's stack */
   int64_t scratch_bytes;
   double team_iterations; /* of the longest loop that a team runs, at a guess */
@@ -150,9 +154,6 @@ static inline bool emit_is_divergent(emitter *e, const ir_inst *construct) {
 static inline bool emit_takes_inputs(const emitter *e) {
   return e->role == EMIT_BODY || e->role == EMIT_STORE;
 }
-static inline bool emit_may_stream(const emitter *e) {
-  return e->in_lanes && (e->plan->leading || e->plan->call);
-}
 /* Whether all the threads of a team run the code at hand alike. */
 static inline bool emit_is_team_level(const emitter *e) { return e->kernel->teams && !e->plan->call; }
 #define EMIT_FORMAT(e, ...) xpu_arena_format((e)->arena, __VA_ARGS__)
@@ -172,6 +173,10 @@ static inline emit_spread emit_spread_of(emitter *e, const ir_inst *inst) {
 /* Where the lanes of an access to memory point. */
 typedef enum emit_pattern { EMIT_ONE_PLACE, EMIT_CONTIGUOUS, EMIT_STRIDED, EMIT_SCATTERED } emit_pattern;
 emit_pattern emit_pattern_of(emitter *e, const ir_inst *inst);
+/* Whether this is a loop's index, or one near it, modulo a number that only the launch knows. */
+bool emit_wraps_index(emitter *e, const ir_inst *inst);
+/* Whether the lanes of a scattered access are likely to be neighbours nearly always. */
+bool emit_is_nearly_contiguous(emitter *e, const ir_inst *inst);
 /* The bytes between neighbours along index `k` of an access, or 0 if only the launch knows. */
 int64_t emit_fixed_stride(const emitter *e, const ir_access *access, int k);
 
@@ -184,6 +189,12 @@ static inline bool emit_combines_lanes(const ir_loop *loop) {
 
 /* layout.c */
 void emit_plan_layout(emitter *e);
+/* Whether stores of this kind can go round the cache. */
+static inline bool emit_can_stream(xpu_kind kind) {
+  return kind == XPU_F64 || kind == XPU_F32 || kind == XPU_I64;
+}
+/* The iterations from which a launch moves through more memory than most caches hold. */
+int64_t emit_streaming_iterations(const emitter *e);
 void emit_define_layout(emitter *e);
 
 /* text.c */

@@ -147,8 +147,10 @@ static void write_head(emitter *e, const ir_function *function, emit_role role) 
   case EMIT_BODY:
   case EMIT_STORE:
     xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_%s(%s, xpu_int iteration, const xpu_int *index, %s%s *%s",
-                    role == EMIT_BODY ? "body" : "store", common, role == EMIT_BODY ? "" : "const ", partial,
-                    role == EMIT_BODY ? "out" : "total");
+                    role == EMIT_STORE                    ? "store"
+                    : e->in_lanes == (e->plan->lanes > 1) ? "body"
+                                                          : "scalar_body",
+                    common, role == EMIT_BODY ? "" : "const ", partial, role == EMIT_BODY ? "out" : "total");
     for (int k = 0; k < e->inputs.count; k++)
       xpu_text_printf(out, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
     break;
@@ -214,10 +216,16 @@ static void write_body_and_store(emitter *e) {
   const emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
   start_inputs(e);
-  if (emit_may_stream(e)) emit_add_input(e, "xpu_bool", "streaming", "cx->streaming");
+  if (e->in_lanes) emit_add_input(e, "xpu_bool", "streaming", "cx->streaming");
   if (plan->call && e->in_lanes) emit_add_input(e, "xpu_int", "last_step", "axes[XPU_LAST].step");
   const char *body = function_text(e, loop->body, EMIT_BODY);
   const char *store = loop->store ? function_text(e, loop->store, EMIT_STORE) : NULL;
+  const char *scalar_copy = NULL;
+  if (plan->has_scalar_copy) {
+    e->in_lanes = false;
+    scalar_copy = function_text(e, loop->body, EMIT_BODY);
+    e->in_lanes = true;
+  }
   xpu_text names = {.arena = e->arena};
   for (int k = 0; k < e->inputs.count; k++) xpu_text_printf(&names, ", %s", e->inputs.at[k].name);
   xpu_text_printf(&e->source, "\n");
@@ -226,9 +234,15 @@ static void write_body_and_store(emitter *e) {
   if (e->target->dialect == XPU_DIALECT_C) emit_define_layout(e);
   write_head(e, loop->body, EMIT_BODY);
   xpu_text_printf(&e->source, "%s", body);
-  if (!store) return;
-  write_head(e, loop->store, EMIT_STORE);
-  xpu_text_printf(&e->source, "%s", store);
+  if (store) {
+    write_head(e, loop->store, EMIT_STORE);
+    xpu_text_printf(&e->source, "%s", store);
+  }
+  if (scalar_copy) {
+    e->in_lanes = false;
+    write_head(e, loop->body, EMIT_BODY);
+    xpu_text_printf(&e->source, "%s", scalar_copy);
+  }
 }
 
 static void reach(void *context, ir_inst *inst) {

@@ -2,11 +2,41 @@
  * range can be run as one. Both are written as macros for cpu_steps.h, which tests them at each launch. */
 #include "compiler/emit/emitter.h"
 
+enum { CACHE_BYTES = 32 << 20, USUAL_BYTES = 16 /* of an iteration: one input and one output */ };
+
+/* Accesses that differ only in computed indices are taken for neighbours, as in a stencil. */
+static bool share_stream(const ir_inst *a, const ir_inst *b) {
+  if (a->access != b->access) return false;
+  for (int k = 0; k < ir_index_count(a); k++)
+    if (a->args.at[k] != b->args.at[k] && (a->args.at[k]->op == IR_CONST || b->args.at[k]->op == IR_CONST))
+      return false;
+  return true;
+}
+
+static void find_stream(void *context, ir_inst *inst) {
+  enum { MOST_STREAMS = 64 };
+  emitter *e = context;
+  if ((inst->op != IR_LOAD && inst->op != IR_STORE) || e->plan->streams.count == MOST_STREAMS) return;
+  emit_pattern pattern = emit_pattern_of(e, inst);
+  if (pattern != EMIT_CONTIGUOUS && pattern != EMIT_STRIDED) return;
+  for (int k = 0; k < e->plan->streams.count; k++)
+    if (share_stream(e->plan->streams.at[k], inst)) return;
+  XPU_PUSH(e->arena, e->plan->streams, inst);
+}
+
+int64_t emit_streaming_iterations(const emitter *e) {
+  double bytes = 0;
+  for (int k = 0; k < e->plan->streams.count; k++)
+    bytes += (double)xpu_scalars[e->plan->streams.at[k]->access->kind].size;
+  if (bytes < USUAL_BYTES) bytes = USUAL_BYTES;
+  return (int64_t)(CACHE_BYTES / bytes / (e->team_iterations > 1 ? e->team_iterations : 1));
+}
+
 /* Vectors are aligned to the first array that the body writes at its own indices. */
 static void find_leading_store(void *context, ir_inst *inst) {
   emitter *e = context;
   if (e->plan->leading || inst->op != IR_STORE || emit_facts_of(e, inst)->loop ||
-      emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || xpu_scalars[inst->access->kind].size != sizeof(xpu_slot))
+      emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || !emit_can_stream(inst->access->kind))
     return;
   for (int k = 0; k < ir_index_count(inst); k++)
     if (!ir_is(inst->args.at[k], IR_FLOATING) || inst->args.at[k]->op == IR_ITERATION) return;
@@ -36,6 +66,7 @@ void emit_plan_layout(emitter *e) {
   const ir_loop *loop = plan->loop;
   if (plan->lanes > 1 && !plan->call)
     ir_walk((loop->store ? loop->store : loop->body)->body, find_leading_store, e);
+  ir_walk(loop->body->body, find_stream, e);
   plan->rows_may_join =
       loop->rank > 1 && !loop->store && loop->unit_step[loop->rank - 1] && loop->unit_step[loop->rank - 2];
   if (plan->rows_may_join) ir_walk(loop->body->body, check_use_of_rows, e);
@@ -54,6 +85,8 @@ static const char *leading_address(emitter *e, const ir_inst *store) {
 void emit_define_layout(emitter *e) {
   const emit_plan *plan = e->plan;
   emit_redefine(e, "XPU_LEADING_ADDRESS", "(%s)", plan->leading ? leading_address(e, plan->leading) : "0");
+  emit_redefine(e, "XPU_LEADING_SIZE", "%zu",
+                plan->leading ? xpu_scalars[plan->leading->access->kind].size : 1);
   xpu_text adjoin = {.arena = e->arena};
   xpu_text_printf(&adjoin, "%d", plan->rows_may_join);
   for (int k = 0; plan->rows_may_join && k < plan->by_rows.count; k++) {

@@ -12,7 +12,7 @@ typedef struct place {
   emit_pattern pattern;
   xpu_kind kind;
   const char *base, *stride, *offsets;
-  bool constant, streamed;
+  bool constant, streamed, nearly_contiguous;
 } place;
 
 static const char *array_input(emitter *e, int array, const char *what) {
@@ -117,8 +117,9 @@ static place array_place(emitter *e, const ir_inst *inst) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   place at = {.pattern = emit_pattern_of(e, inst), .kind = access->kind};
   at.constant = array->exclusive && !array->written;
-  at.streamed = inst->op == IR_STORE && emit_may_stream(e) && !array->shared && array->exclusive &&
+  at.streamed = inst->op == IR_STORE && emit_can_stream(access->kind) && !array->shared && array->exclusive &&
                 !e->arrays[access->array].loaded && emit_takes_inputs(e) && !emit_facts_of(e, inst)->loop;
+  at.nearly_contiguous = at.pattern == EMIT_SCATTERED && emit_is_nearly_contiguous(e, inst);
   const char *scalars[2 * XPU_MAX_RANK] = {0};
   xpu_text strides = {.arena = e->arena}, offsets = {.arena = e->arena};
   for (int k = 0, count = ir_index_count(inst); k < count; k++) {
@@ -186,14 +187,16 @@ static place place_of(emitter *e, const ir_inst *inst) {
 /* The start of a call of the lanes prelude, up to the value that a store adds. */
 static const char *vector_access(emitter *e, place at, bool store) {
   const char *kind = xpu_scalars[at.kind].name;
+  const char *verb = store ? "store" : "load";
+  if (at.nearly_contiguous)
+    return EMIT_FORMAT(e, "xpu_%s_near_%s(" LIVE ", %s, %s", verb, kind, at.base, at.offsets);
   if (at.pattern == EMIT_SCATTERED)
     return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, %s", store ? "scatter" : "gather", kind, at.base,
                        at.offsets);
-  const char *verb = store ? "store" : "load";
   if (at.pattern != EMIT_CONTIGUOUS)
     return EMIT_FORMAT(e, "xpu_%s_strided_%s(" LIVE ", %s, %s, " PART_NUMBER, verb, kind, at.base,
                        at.stride ? at.stride : "0");
-  if (at.streamed && xpu_scalars[at.kind].size == sizeof(xpu_slot))
+  if (at.streamed)
     return EMIT_FORMAT(e, "xpu_stream_%s(streaming, " LIVE ", %s, " PART_NUMBER, kind, at.base);
   return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, " PART_NUMBER, verb, kind, at.base);
 }
@@ -209,9 +212,11 @@ static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT 
 static void emit_load(emitter *e, const ir_inst *inst) {
   place at = place_of(e, inst);
   const char *value;
-  if (e->plan->leading && emit_takes_inputs(e) && (e->plan->loop->rank > 1 || !e->plan->small) &&
-      inst->op == IR_LOAD && at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
-    emit_line(e, "xpu_look_ahead(streaming, %s, " PART_NUMBER ");", at.base);
+  if (!e->plan->call && emit_takes_inputs(e) &&
+      (e->plan->loop->rank > 1 || !e->plan->small || e->plan->loop->store) && inst->op == IR_LOAD &&
+      at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
+    emit_line(e, "xpu_look_ahead(streaming, (const %s *)(%s), " PART_NUMBER ");", emit_kind_type(at.kind),
+              at.base);
   if (at.pattern != EMIT_ONE_PLACE) {
     value =
         converted(e, EMIT_FORMAT(e, "%s)", vector_access(e, at, false)), vector_type_of(at.kind), inst->type);
@@ -322,8 +327,10 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
   int scale = private_scale(inst->access);
   origin(e, inst->access);
   if (emit_pattern_of(e, inst) != EMIT_ONE_PLACE) {
-    emit_line(e, "xpu_private_update_lanes(" LIVE ", %s, (%s) * %d, %s);", how,
-              offset_as(e, inst, emit_vector), scale, emit_vector(e, value));
+    emit_line(
+        e, "xpu_private_update_lanes(" LIVE ", %s, (%s) * %d, %s);", how, offset_as(e, inst, emit_vector),
+        scale,
+        converted(e, emit_vector(e, value), value->type, value->type == IR_BOOL ? IR_INT : value->type));
     return;
   }
   const char *total = emit_value(e, value);

@@ -8,6 +8,7 @@ enum {
   MATH_COST = 50,
   DIVISION_COST = 20,
   CALL_COST = 20,
+  SPILL_COST = 12,
   STACK_BYTES = 32 << 10,      /* of local arrays; more go to the heap */
   LANES_LOCAL_BYTES = 1 << 20, /* more would push the copies of local arrays out of the cache */
   MOST_PARTS = 4,
@@ -20,9 +21,11 @@ typedef struct estimate {
   int instructions;
   int carried; /* the most varying values that a loop carries */
   bool has_math;
-  bool strides;      /* a loop walks along a row of its own in each lane */
-  bool spins;        /* a loop has an atomic, and so may wait for another iteration */
-  double worst_cost; /* of the instruction that lanes help least */
+  bool strides;           /* a loop walks along a row of its own in each lane */
+  bool updates;           /* an array is both read and written */
+  bool spins;             /* a loop has an atomic, and so may wait for another iteration */
+  double singles, others; /* the cost of varying values: those with floats alone, and the rest */
+  double worst_cost;      /* of the instruction that lanes help least */
   const ir_inst *worst;
 } estimate;
 
@@ -48,18 +51,33 @@ static cost memory_cost(emitter *e, const ir_inst *inst) {
               : per_lane                                          ? EMIT_CONTIGUOUS
                                                                   : EMIT_ONE_PLACE;
   }
-  double each = ir_is(inst, IR_EFFECT) ? 2 : 1.5;
-  return (cost){1.5, pattern == EMIT_STRIDED     ? each * lanes
-                     : pattern == EMIT_SCATTERED ? (each + 2) * lanes
-                                                 : 2};
+  bool stores = ir_is(inst, IR_EFFECT);
+  /* A plan that spans rows is meant for short ones, where few vectors are contiguous. */
+  if (pattern == EMIT_SCATTERED && inst->access && !e->plan->flat && emit_is_nearly_contiguous(e, inst))
+    return (cost){1.5, 6 + lanes};
+  if (pattern == EMIT_STRIDED) return (cost){1.5, (stores ? 3.5 : 2) * lanes};
+  if (pattern == EMIT_SCATTERED) return (cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : 3.5) * lanes};
+  return (cost){1.5, 2};
+}
+
+/* Whether the C compiler will work it out once for the whole launch. */
+static bool is_invariant(const ir_inst *inst, int depth) {
+  if (inst->op == IR_CONST || inst->op == IR_PARAM) return true;
+  if (!depth || !ir_is(inst, IR_PURE)) return false;
+  for (int k = 0; k < inst->args.count; k++)
+    if (!is_invariant(inst->args.at[k], depth - 1)) return false;
+  return true;
 }
 
 static cost pure_cost(emitter *e, const ir_inst *inst) {
+  if (is_invariant(inst, 2)) return (cost){0, 0};
   bool wide = e->target->simd == XPU_SIMD_AVX512, is_int = inst->type == IR_INT;
   double lanes = e->plan->lanes, scalar = 1, vector = 1;
   if (inst->op == IR_MATH && inst->integer < IR_MATH_copysign) {
     scalar = MATH_COST;
     vector = e->target->vector_math && inst->integer < IR_MATH_tgamma ? MATH_COST : (MATH_COST + 4) * lanes;
+  } else if (emit_wraps_index(e, inst)) {
+    scalar = 6, vector = 12;
   } else if (is_division(inst)) {
     scalar = is_int && inst->args.at[1]->op == IR_CONST ? 6 : DIVISION_COST;
     vector = wide ? 1.5 * DIVISION_COST : (scalar + 3) * lanes;
@@ -104,7 +122,10 @@ static cost own_cost(estimate *s, const ir_inst *inst) {
   case IR_ATOMIC: s->spins |= emit_facts_of(e, inst)->loop != NULL; /* fall through */
   case IR_PRINT:
   case IR_EXTERN: return (cost){CALL_COST, (CALL_COST + 6) * lanes};
-  case IR_ACCUMULATE: return (cost){3, (emit_pattern_of(e, inst) == EMIT_ONE_PLACE ? 2 : 4) * lanes};
+  case IR_ACCUMULATE:
+    if (emit_pattern_of(e, inst) == EMIT_ONE_PLACE) return (cost){3, 2 * lanes};
+    /* Float additions that wait for memory hold up the vector unit, and with it the next addresses. */
+    return (cost){3, (xpu_is_float(&xpu_scalars[inst->access->kind]) ? 11 : 4) * lanes};
   case IR_TEAM_LOOP: return (cost){team_loop_cost(e, inst), 0};
   case IR_CALL: {
     const emit_function_facts *callee = emit_function_facts_of(e, inst->callee);
@@ -133,6 +154,25 @@ static bool is_ragged(emitter *e, const ir_inst *loop) {
   return false;
 }
 
+static bool is_wide(ir_type type) { return type == IR_INT || type == IR_F64; }
+
+static void weigh_precision(estimate *s, const ir_inst *inst, cost own, double times) {
+  /* GCC keeps a vector of two registers in memory wherever paths meet. */
+  for (int k = 0; inst->op == IR_JUMP && k < inst->args.count; k++) {
+    const ir_inst *phi = inst->target->phis.at[k];
+    if (is_wide(phi->type) && emit_spread_of(s->e, phi) == EMIT_VARYING) s->others += SPILL_COST * times;
+  }
+  double weight = own.lanes * times;
+  bool moves = inst->op == IR_LOAD || inst->op == IR_STORE;
+  if (moves && emit_pattern_of(s->e, inst) == EMIT_CONTIGUOUS) {
+    *(inst->access->kind == XPU_F32 ? &s->singles : &s->others) += weight;
+  } else if (emit_spread_of(s->e, inst) == EMIT_VARYING ||
+             (inst->access && emit_pattern_of(s->e, inst) != EMIT_ONE_PLACE)) {
+    bool narrow = ir_is(inst, IR_PURE) && !is_wide(inst->type) && !is_wide(inst->args.at[0]->type);
+    *(!narrow ? &s->others : &s->singles) += narrow && inst->args.at[0]->type == IR_BOOL ? 0 : weight;
+  }
+}
+
 static cost region_cost(estimate *s, ir_region region, double times) {
   emitter *e = s->e;
   cost total = {0};
@@ -140,6 +180,7 @@ static cost region_cost(estimate *s, ir_region region, double times) {
     s->instructions++;
     cost own = own_cost(s, inst);
     s->has_math |= inst->op == IR_MATH && emit_spread_of(e, inst) == EMIT_VARYING;
+    s->updates |= inst->op == IR_STORE && e->arrays[inst->access->array].loaded;
     s->strides |= inst->access && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_STRIDED;
     double loss = (own.lanes - own.scalar * e->plan->lanes) * times;
     if (loss > s->worst_cost && inst->op != IR_CALL) s->worst_cost = loss, s->worst = inst;
@@ -148,6 +189,7 @@ static cost region_cost(estimate *s, ir_region region, double times) {
       passes = emit_facts_of(e, inst)->passes ? (double)emit_facts_of(e, inst)->passes : GUESSED_PASSES;
       note_loop(s, inst);
     }
+    weigh_precision(s, inst, own, times);
     cost inner = region_cost(s, inst->body, times * passes);
     total.scalar += own.scalar + passes * inner.scalar;
     total.lanes += own.lanes + passes * inner.lanes * (inst->op == IR_LOOP && is_ragged(e, inst) ? 1.5 : 1);
@@ -215,6 +257,14 @@ static int choose_parts(const emitter *e, const estimate *s) {
   return parts;
 }
 
+/* Floats may fill a register, at the price of two for each vector of 8-byte elements. */
+static bool favours_singles(emitter *e) {
+  if (e->lanes < 4 || e->kernel->teams || e->plan->loop->store) return false;
+  estimate s = {.e = e};
+  loop_cost(&s);
+  return s.singles > 2 * s.others;
+}
+
 /* Returns why lanes are not used, or NULL. */
 static const char *try_lanes(emitter *e) {
   emit_plan *plan = e->plan;
@@ -238,6 +288,9 @@ static const char *try_lanes(emitter *e) {
   plan->parts = choose_parts(e, spans ? &flat : &rows);
   plan->small = rows.instructions <= SMALL_KERNEL && !rows.has_math &&
                 (plan->call || !(rows.carried || e->program.uneven));
+  /* A masked store holds up the load of the next short row, which overlaps it. */
+  plan->has_scalar_copy = plan->small && rows.updates && may_span && !spans && !plan->loop->combine &&
+                          !plan->helpers.count && !e->local_bytes;
   return NULL;
 }
 
@@ -262,6 +315,10 @@ static void plan_loop(emitter *e) {
   emit_find_helpers(e);
   plan->lanes = emit_is_team_level(e) ? 1 : e->lanes;
   plan->parts = 1;
+  if (favours_singles(e)) {
+    e->pieces = 2;
+    plan->lanes = e->lanes *= 2;
+  }
   const char *obstacle = try_lanes(e);
   if (obstacle) plan->lanes = 1;
   if (e->target->dialect != XPU_DIALECT_C) return;
@@ -274,6 +331,7 @@ void emit_plan_loops(emitter *e) {
   static const int widths[] = {
       [XPU_SIMD_NONE] = 1, [XPU_SIMD_PORTABLE] = 2, [XPU_SIMD_AVX2] = 4, [XPU_SIMD_AVX512] = 8};
   e->lanes = e->target->dialect == XPU_DIALECT_C ? widths[e->target->simd] : 1;
+  e->pieces = 1;
   e->plans = XPU_NEW(e->arena, emit_plan, e->team_loops.count + 1);
   for (int k = 0; k < e->team_loops.count; k++) {
     const ir_inst *call = e->team_loops.at[k];

@@ -124,6 +124,7 @@ static void note(survey *s, ir_inst *inst) {
   case IR_LOAD:
   case IR_ADDRESS: e->arrays[inst->access->array].loaded = true; break;
   case IR_INDUCTION: note_passes(e, inst); break;
+  case IR_IDIV: emit_facts_of(e, inst->args.at[0])->is_divided = true; break;
   case IR_MATH: note_math(e, inst); break;
   case IR_EXTERN: note_extern(s, inst); break;
   case IR_TEAM_LOOP: XPU_PUSH(e->arena, e->team_loops, inst); break;

@@ -219,3 +219,44 @@ emit_pattern emit_pattern_of(emitter *e, const ir_inst *inst) {
   if (!moves) return EMIT_ONE_PLACE;
   return fixed && bytes == xpu_scalars[inst->access->kind].size ? EMIT_CONTIGUOUS : EMIT_STRIDED;
 }
+
+enum { INDEX_DEPTH = 6 };
+
+/* Whether an integer is a loop's index but for a shift, a clamp or a wrap, as at the edges of a grid. */
+static bool follows_index(emitter *e, const ir_inst *inst, int depth) {
+  if (inst->op == IR_INDEX) return true;
+  if (depth == 0) return false;
+  ir_list sources = inst->args;
+  switch (inst->op) {
+  case IR_PHI:
+    sources = inst->target->op == IR_BLOCK ? emit_facts_of(e, inst->target)->jumps : (ir_list){0};
+    for (int k = 0; k < sources.count && k < 4; k++)
+      if (follows_index(e, sources.at[k]->args.at[inst->integer], depth / 2)) return true;
+    return false;
+  case IR_IDIV:
+  case IR_MOD: return follows_index(e, sources.at[0], depth - 1);
+  case IR_SELECT:
+    return follows_index(e, sources.at[1], depth - 1) || follows_index(e, sources.at[2], depth - 1);
+  case IR_ADD:
+  case IR_SUB:
+  case IR_MIN:
+  case IR_MAX:
+    return follows_index(e, sources.at[0], depth - 1) || follows_index(e, sources.at[1], depth - 1);
+  default: return false;
+  }
+}
+
+bool emit_wraps_index(emitter *e, const ir_inst *inst) {
+  /* A quotient beside the remainder shows a flat index that is being split. */
+  return inst->op == IR_MOD && inst->type == IR_INT && inst->args.at[1]->op != IR_CONST && !emit_facts_of(e, inst->args.at[0])->is_divided &&
+         follows_index(e, inst, INDEX_DEPTH);
+}
+
+bool emit_is_nearly_contiguous(emitter *e, const ir_inst *inst) {
+  int last = ir_index_count(inst) - 1;
+  if (last < 0 || (inst->op != IR_LOAD && inst->op != IR_STORE)) return false;
+  const ir_inst *index = inst->args.at[last];
+  return emit_fixed_stride(e, inst->access, last) == (int64_t)xpu_scalars[inst->access->kind].size &&
+         emit_spread_of(e, index) == EMIT_VARYING && index->op != IR_IDIV &&
+         follows_index(e, index, INDEX_DEPTH);
+}
