@@ -1,4 +1,5 @@
 -- xpu.sort, argsort, filter and histogram, against plain Lua.
+local support = require("tests.support")
 local xpu = require("xpu")
 local samples = require("tests.samples")
 local array, range, refuses, tabulate = xpu.array, xpu.range, samples.refuses, samples.tabulate

@@ -374,7 +374,7 @@ int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling *unr
         (v.kind != V_OBJECT || (pe_object_of(e, v)->items.count == 0 && pe_metatable(e, v).kind != V_NIL)))
       return -1;
     int passes = by_keys ? pe_keys(e, v).count : pe_object_of(e, v)->items.count;
-    if (iterator.id == NEXT) *unrolling = PE_UNROLL;
+    if (by_keys) *unrolling = PE_UNROLL;
     if (passes > most) most = passes;
   }
   return most;
