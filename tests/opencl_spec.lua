@@ -100,6 +100,17 @@ describe("an OpenCL device #opencl", function()
     end))
   end)
 
+  it("runs a team's loop after a check, and in a loop whose length differs by team", function()
+    local sums, counts = xpu.zeros(2), xpu.zeros(2, "i64")
+    xpu.parallel_teams(2, function(team, r)
+      sums[r] = team:parallel_reduce(xpu.range(6, 1, -r), function(i) return i end)
+      for _ = 1, r % 3 + 1 do
+        team:parallel_for(5, function() counts[r] = counts[r] + 1 end)
+      end
+    end)
+    assert.same({ { 21, 12 }, { 10, 15 } }, { sums:totable(), counts:totable() })
+  end)
+
   it("runs teams in work-groups of many, as it would on a GPU", function()
     local output = support.command({ support.lua, "tests/busted.lua", "--output=TAP", "tests/teams_spec.lua" },
       { env = { XPU_OPENCL_AS_GPU = "1" }, seconds = 900 })

@@ -19,7 +19,12 @@
 #define atomicMin atom_min
 #define atomicExch atomic_xchg
 #define threadIdx ((uint2)get_local_id(0))
+/* One work-item needs no barrier, and PoCL 3.1 aborts on some that stand in loops and branches. */
+#if XPU_THREADS == 1
+#define __syncthreads() (void)0
+#else
 #define __syncthreads() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#endif
 #define __syncthreads_or(condition) xpu_team_ends(cx->team, condition)
 
 /* What the threads of a work-group share, beside the team's own arrays. */
