@@ -177,6 +177,14 @@ describe("lanes", function()
     end
   end)
 
+  it("read every other element, and nothing after the last", function()
+    for _, type in ipairs({ "f64", "f32" }) do
+      local from, to = xpu.array(tabulate(127, function(i) return i * i end), type), xpu.zeros(64)
+      parallel_for(64, function(i) to[i] = from[2 * i - 1] + ballast(i) end)
+      assert.same(tabulate(64, function(i) return (2 * i - 1) ^ 2 end), to:totable())
+    end
+  end)
+
   it("update short rows in place, and report a fault in one", function()
     for _, width in ipairs({ 3, 5, 6 }) do
       local rows, shifts = xpu.ones(5000, width), xpu.linspace(1, 4999, 4999)

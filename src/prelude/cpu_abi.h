@@ -2,7 +2,7 @@
 #ifndef XPU_PRELUDE_CPU_ABI_H
 #define XPU_PRELUDE_CPU_ABI_H
 
-enum { XPU_LONGEST_SCAN = 2048 };
+enum { XPU_LONGEST_SCAN = 16384 };
 
 /* One thread's part in one launch. */
 typedef struct xpu_context {

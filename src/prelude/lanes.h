@@ -167,15 +167,16 @@ XPU_INLINE xpu_vi xpu_indices(const xpu_axis *axes, int rank, int axis, xpu_bool
   return axes[axis].first + (unit_step ? position : position * axes[axis].step);
 }
 
+/* Each lane takes element f(lane, ...) of `a` followed by `b`. */
+#ifdef __clang__
+#define XPU_SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, XPU_LANE_LIST(__VA_ARGS__))
+#else
+#define XPU_SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){XPU_LANE_LIST(__VA_ARGS__)})
+#endif
+
 /* Moves every lane up by a constant `distance`, and takes the first ones from `fill`. */
 #define XPU_SHIFTED_LANE(lane, distance) (lane < distance ? XPU_LANES + lane : lane - distance)
-#ifdef __clang__
-#define XPU_SHIFT(indices, x, fill, distance)                                                                \
-  __builtin_shufflevector(x, fill, XPU_LANE_LIST(XPU_SHIFTED_LANE, distance))
-#else
-#define XPU_SHIFT(indices, x, fill, distance)                                                                \
-  __builtin_shuffle(x, fill, (indices){XPU_LANE_LIST(XPU_SHIFTED_LANE, distance)})
-#endif
+#define XPU_SHIFT(indices, x, fill, distance) XPU_SHUFFLE(indices, x, fill, XPU_SHIFTED_LANE, distance)
 #define xpu_shift_vi(...) XPU_SHIFT(xpu_vi, __VA_ARGS__)
 #define xpu_shift_vd(...) XPU_SHIFT(xpu_vi, __VA_ARGS__)
 #define xpu_shift_vf(...) XPU_SHIFT(xpu_v32, __VA_ARGS__)
@@ -238,7 +239,8 @@ XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report_lanes(xpu_vb mask, xpu_con
     XPU_LANE_LIST(XPU_FOLD_LANE, update);                                                                    \
   })
 
-/* Whether there are live lanes, and they are where a contiguous vector from the first lane would have them. */
+/* Whether there are live lanes, and they are where a contiguous vector from the first lane would have them.
+ */
 XPU_INLINE xpu_bool xpu_adjoin(xpu_vb mask, xpu_vi offsets, xpu_int size) {
   return xpu_any(mask) && !xpu_any(mask & ~xpu_eq_vi(offsets, xpu_ramp(offsets[0], size, 0)));
 }
@@ -294,6 +296,19 @@ XPU_INLINE xpu_int xpu_multiple(xpu_int stride, int times) {
       XPU_LANE_LIST(XPU_WRITE_STRIDED, T);                                                                   \
   }
 XPU_EACH_KIND(XPU_SCATTERED_MEMORY)
+
+/* Every other element lies in two vectors, of which the second ends at the last lane's element. */
+#define XPU_EVEN_LANE(lane, ...) (2 * lane + (2 * lane >= XPU_LANES))
+#define XPU_SPACED_MEMORY(kind, t, indices)                                                                  \
+  XPU_INLINE xpu_v##t xpu_load_spaced_##kind(xpu_vb mask, const char *first, xpu_int stride, int part) {     \
+    if (XPU_PIECES_OF(v##t) > 1 || stride != 2 * sizeof(xpu_##t) || !xpu_all(mask))                          \
+      return xpu_load_strided_##kind(mask, first, stride, part);                                             \
+    const xpu_##t *at = (const xpu_##t *)first + 2 * XPU_LANES * part;                                       \
+    return XPU_SHUFFLE(indices, XPU_IN_MEMORY(xpu_##t, at), XPU_IN_MEMORY(xpu_##t, at + XPU_LANES - 1),      \
+                       XPU_EVEN_LANE, );                                                                     \
+  }
+XPU_SPACED_MEMORY(f64, d, xpu_vi)
+XPU_SPACED_MEMORY(f32, f, xpu_v32)
 
 /* Memory arrives late when the processor alone guesses at several rows, or at reads between long sums. */
 #define xpu_look_ahead(streaming, first, part)                                                               \

@@ -17,8 +17,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Work is counted in the units of xpu_program.cost: roughly a fifth of a nanosecond. */
+/* Work is counted in the units of xpu_program.cost. */
 enum {
+  WORK_PER_NANOSECOND = 5,
   CHUNK_WORK = 8192,      /* outweighs the cost of starting a chunk */
   THREAD_WORK = 12288,    /* outweighs the cost of waking a thread */
   WATCHED_WORK = 1 << 21, /* outweighs the system calls that watch for Ctrl-C */
@@ -257,7 +258,9 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
                             .streaming = launch->iterations >= module->entry->streams_from,
                             .print = record_print,
                             .launch = &r};
-  bool watched = divide_work(&r) >= WATCHED_WORK;
+  int64_t total = divide_work(&r), started = 0;
+  bool watched = total >= WATCHED_WORK, judged = r.threads > 1 && !watched;
+  if (judged && !xpu_cpu_try_threads(&started)) r.threads = 1;
 
   xpu_slot on_stack[STACK_SLOTS];
   size_t records = r.entry->store_stretch ? 1 + 2 * (size_t)r.threads : (size_t)r.chunks;
@@ -278,6 +281,7 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
     xpu_cpu_prepare_threads();
 #pragma omp parallel num_threads(r.threads)
     work(&r, omp_get_thread_num(), omp_get_num_threads());
+    if (judged) xpu_cpu_judge_threads(started, total / WORK_PER_NANOSECOND);
   }
   if (r.copies) xpu_cpu_release(device, r.copies, copy_bytes);
   if (r.entry->finish_slots) finish_reduction(&r);

@@ -33,7 +33,7 @@ typedef struct emit_facts {
   ir_list exits;          /* phis that carry this value out of loops */
   bool leaks;             /* lanes may leave this construct other than by its end */
   bool is_function;       /* this BLOCK is a whole function, and its jumps were RETURNs */
-  bool is_divided; /* some IDIV has it as its dividend */
+  bool is_divided;        /* some IDIV has it as its dividend */
   int64_t passes;         /* of this LOOP at most, or 0 if that is not known */
   /* In lanes (shapes.c). */
   emit_shape shape;

@@ -193,6 +193,9 @@ static const char *vector_access(emitter *e, place at, bool store) {
   if (at.pattern == EMIT_SCATTERED)
     return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, %s", store ? "scatter" : "gather", kind, at.base,
                        at.offsets);
+  /* A whole vector that is read where single elements were just written has to wait for them. */
+  if (at.pattern == EMIT_STRIDED && at.constant && at.stride && (at.kind == XPU_F64 || at.kind == XPU_F32))
+    return EMIT_FORMAT(e, "xpu_load_spaced_%s(" LIVE ", %s, %s, " PART_NUMBER, kind, at.base, at.stride);
   if (at.pattern != EMIT_CONTIGUOUS)
     return EMIT_FORMAT(e, "xpu_%s_strided_%s(" LIVE ", %s, %s, " PART_NUMBER, verb, kind, at.base,
                        at.stride ? at.stride : "0");
