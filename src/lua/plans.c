@@ -1,5 +1,5 @@
 /* The plans of one Lua state, found by the kernel's bytecode and then by trying their captures. Their number
- * is bounded: the one that was used longest ago goes first. */
+ * and size are bounded: the one that was used longest ago goes first. */
 #include "lua/launch.h"
 
 #include <stdio.h>
@@ -7,7 +7,8 @@
 enum {
   MAX_PLANS = 1024,
   MAX_PLANS_OF_FUNCTION = 64,
-  SUSPICIOUS_PLANS = 20, /* of one function */
+  SUSPICIOUS_PLANS = 20,      /* of one function */
+  MAX_PLAN_BYTES = 256 << 20, /* once there are more plans than one function may have */
   HUGE_BLOCK = 256 << 10
 };
 
@@ -16,6 +17,7 @@ typedef struct xpu_stored_plan {
   xpu_sample kernel;
   xpu_request request;
   int64_t last_used;
+  size_t size; /* when it was compiled */
   bool warned;
   xpu_launcher *launcher; /* while it is in a bucket */
   struct xpu_stored_plan *next;
@@ -34,6 +36,7 @@ static void link_plan(xpu_launcher *launcher, stored_plan *stored) {
   stored->next = *bucket;
   *bucket = stored;
   launcher->plan_count++;
+  launcher->plan_bytes += stored->size;
 }
 
 static void unlink_plan(stored_plan *stored) {
@@ -42,6 +45,7 @@ static void unlink_plan(stored_plan *stored) {
   while (*at != stored) at = &(*at)->next;
   *at = stored->next;
   stored->launcher->plan_count--;
+  stored->launcher->plan_bytes -= stored->size;
   stored->launcher = NULL;
 }
 
@@ -64,6 +68,10 @@ static stored_plan *oldest_plan(const xpu_launcher *launcher) {
     for (stored_plan *stored = launcher->buckets[k]; stored; stored = stored->next)
       if (!oldest || stored->last_used < oldest->last_used) oldest = stored;
   return oldest;
+}
+
+static bool is_full(const xpu_launcher *launcher) {
+  return launcher->plan_count >= (launcher->plan_bytes > MAX_PLAN_BYTES ? MAX_PLANS_OF_FUNCTION : MAX_PLANS);
 }
 
 /* `index` is where the plan lies on the stack. */
@@ -94,7 +102,7 @@ static void store(const xpu_call *call, stored_plan *fresh, int index) {
             kernel->name, call->size >> 10);
   }
   if (siblings >= MAX_PLANS_OF_FUNCTION) evict(L, last);
-  if (call->launcher->plan_count >= MAX_PLANS) evict(L, oldest_plan(call->launcher));
+  while (is_full(call->launcher)) evict(L, oldest_plan(call->launcher));
   lua_pushvalue(L, index);
   lua_rawsetp(L, LUA_REGISTRYINDEX, fresh);
   link_plan(call->launcher, fresh);
@@ -108,9 +116,10 @@ static xpu_plan *compile(xpu_call *call) {
       (stored_plan){.kernel = call->kernel, .request = call->request, .last_used = xpu_state_of(L)->launches};
   if (!xpu_compile_call(call, &fresh->plan)) return NULL;
   if (fresh->request.name) fresh->request.name = fresh->plan.compiled->kernel->name;
+  fresh->size = fresh->plan.arena.total + fresh->plan.draft.total;
   /* The collector cannot see the plan's own memory. */
   if (lua_gc(L, LUA_GCISRUNNING) == 1 && call->launcher->plan_count >= MAX_PLANS_OF_FUNCTION)
-    lua_gc(L, LUA_GCSTEP, (int)(fresh->plan.draft.total >> 10));
+    lua_gc(L, LUA_GCSTEP, (int)(fresh->size >> 10));
   if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture))
     xpu_raisef(L, "what the kernel captures changed while it was being compiled");
   if (call->request.pattern != XPU_PATTERN_ANY) store(call, fresh, index);

@@ -97,7 +97,9 @@ static void record_fault(run *r, const xpu_context *cx) {
 
 static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 
-static bool is_interrupted(const xpu_context *cx) { return *cx->signals != cx->signals_before; }
+static bool is_interrupted(const xpu_context *cx) {
+  return __atomic_load_n(cx->signals, __ATOMIC_RELAXED) != cx->signals_before;
+}
 
 static int64_t chunk_end(const run *r, int64_t chunk) {
   return chunk == r->chunks - 1 ? r->launch->iterations : (chunk + 1) * r->chunk_size;
