@@ -4,7 +4,8 @@
 # make bench      compare with OpenMP C, Numba and Taichi, and time a GPU if there is one; ARGS goes to the CPU part
 # make bench-library   compare array maths, sorting and matmul with NumPy and OpenBLAS
 # make bench-mpi  compare two ranks with two threads, and with C and MPI
-# make sanitize   some specs, or SPEC, under the sanitizers; make fuzz feeds the readers random bytes
+# make sanitize, make sanitize-threads   some specs, or SPEC, under the sanitizers
+# make fuzz       feed the readers of bytecode and .npy files random bytes
 # make endurance  millions of launches, with memory, mappings and descriptors watched
 # make install    under DESTDIR and PREFIX
 # make reference  write docs/reference.md from lua/xpu/definitions/

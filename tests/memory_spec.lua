@@ -202,7 +202,7 @@ describe("running out of memory", function()
     assert.equal(1, xpu.ones(1)[1])
   end)
 
-  it("collects garbage, empties the pool and tries again #once #unsanitized", function()
+  it("collects garbage, empties the pool and tries again #once #no_asan", function()
     local program = [[
       local xpu = require("xpu")
       collectgarbage("stop")

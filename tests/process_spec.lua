@@ -17,14 +17,14 @@ describe("a process #once", function()
     end
   end)
 
-  it("may launch, fork, and launch on both sides", function()
+  it("may launch, fork, and launch on both sides #no_tsan", function()
     assert.equal("true", support.output(SUM .. [[
       sum()
       print(require("tests.host").in_child(sum))
       sum()]], THREADED))
   end)
 
-  it("may fork after a fill, and compile in the child", function()
+  it("may fork after a fill, and compile in the child #no_tsan", function()
     local cache <close> = support.temp_dir()
     assert.equal("true", support.output(SUM .. [[
       xpu.ones(1e6)

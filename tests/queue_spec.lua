@@ -337,7 +337,7 @@ describe("a process with queued work", function()
       print(a[1])]]):match("[^\n]*$"))
   end)
 
-  it("may fork, and use its queues on both sides #once", function()
+  it("may fork, and use its queues on both sides #once #no_tsan", function()
     assert.equal("true\t100.0", support.output(BUSY .. [[
       busy()
       local child = require("tests.host").in_child(function() assert(a[1] == 50) busy() busy() assert(a[1] == 150) end)
@@ -357,7 +357,7 @@ describe("a process with queued work", function()
     assert.equal("true", support.output(('print(require("tests.host").in_threads(%q))'):format(source)))
   end)
 
-  it("may use a queue in a coroutine, and in a finalizer that outlives xpu's own #unsanitized", function()
+  it("may use a queue in a coroutine, and in a finalizer that outlives xpu's own #no_asan", function()
     assert.equal("2.0\n3.0", support.command({ support.lua, "-e", [[
       local xpu, a
       local function set(value)

@@ -1,4 +1,4 @@
-/* Preloaded beside the address sanitizer, so that the shells and compilers that a test starts run without it.
+/* Preloaded beside a sanitizer, so that the shells and compilers that a test starts run without it.
  */
 #include <stdlib.h>
 

@@ -1,34 +1,52 @@
-# A second build of the module, under the address and undefined-behaviour sanitizers, and a run of specs on it.
-# The scripts beside this file put the interpreter and the generated kernels under them too.
+# Further builds of the module, under the sanitizers, and runs of specs on them. The scripts beside this file put
+# the interpreter and the generated kernels under them too.
 
-SANITIZERS = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer
-SANITIZED := $(patsubst %.c,build/sanitize/%.o,$(SOURCES) tests/sanitize/scarcity.c)
-ALLOCATORS = malloc calloc realloc reallocarray aligned_alloc strdup asprintf
-SANITIZED_SPECS = tests/sanitize/scarcity.lua $(patsubst %,tests/%_spec.lua,misuse array struct errors checks \
-  capture tables lists races queue teams npy interop)
+ADDRESS = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer
+THREAD = -fsanitize=thread
+ADDRESS_OBJECTS := $(patsubst %.c,build/asan/%.o,$(SOURCES) tests/sanitize/scarcity.c)
+THREAD_OBJECTS := $(SOURCES:%.c=build/tsan/%.o)
+ADDRESS_SPECS = tests/sanitize/scarcity.lua $(patsubst %,tests/%_spec.lua,misuse array struct errors checks \
+  capture tables lists aliases races kernel lanes atomic reduce scan teams options queue memory npy interop)
+THREAD_SPECS = tests/queue_spec.lua tests/process_spec.lua
+MADE_TO_FAIL = malloc calloc realloc reallocarray aligned_alloc strdup asprintf dlsym
 
-.PHONY: sanitize
-sanitize: build/sanitize/xpu/core.so build/sanitize/preload.so build/tests/host.so
-	SANITIZERS="$(SANITIZERS)" INTERPRETER="$$(command -v "$(LUA)")" LUA="$(CURDIR)/tests/sanitize/lua" \
-	  SANITIZER_PRELOAD="$$(gcc -print-file-name=libasan.so):$(CURDIR)/build/sanitize/preload.so" \
-	  XPU_CC="$(CURDIR)/tests/sanitize/cc" XPU_CACHE_DIR="$(CURDIR)/build/sanitize/cache" XPU_DEVICE=cpu \
-	  LUA_CPATH="$(CURDIR)/build/sanitize/?.so;$$LUA_CPATH" OMP_WAIT_POLICY=passive \
-	  "$(CURDIR)/tests/sanitize/lua" tests/busted.lua --exclude-tags=gpu,cuda,hip,opencl,standin,unsanitized \
-	  $(or $(SPEC),$(SANITIZED_SPECS))
+# The command that runs specs under asan or tsan.
+under = env INTERPRETER="$$(command -v "$(LUA)")" LUA="$(CURDIR)/tests/sanitize/lua" OMP_WAIT_POLICY=passive \
+  SANITIZER_PRELOAD="$$(gcc -print-file-name=lib$(1).so):$(CURDIR)/build/tests/preload.so" \
+  LUA_CPATH="$(CURDIR)/build/$(1)/?.so;$$LUA_CPATH" XPU_CACHE_DIR="$(CURDIR)/build/cache" \
+  tests/sanitize/lua tests/busted.lua --exclude-tags=gpu,cuda,hip,opencl,standin,no_$(1)
 
-build/sanitize/xpu/core.so: $(SANITIZED)
+.PHONY: sanitize sanitize-threads
+sanitize: build/asan/xpu/core.so build/tests/preload.so build/tests/host.so $(if $(NVRTC),standin)
+	@XPU_DEVICE=cpu XPU_CC="$(CURDIR)/tests/sanitize/cc" SANITIZERS="$(ADDRESS)" \
+	  $(call under,asan) $(or $(SPEC),$(ADDRESS_SPECS))
+	@$(if $(SPEC),,$(if $(NVRTC),XPU_DEVICE=cuda LD_LIBRARY_PATH="$(CURDIR)/$(STANDIN):$$LD_LIBRARY_PATH" \
+	  $(call under,asan) tests/sanitize/scarcity.lua))
+
+# The thread sanitizer cannot see how OpenMP's threads wait for one another, so kernels run on one.
+sanitize-threads: build/tsan/xpu/core.so build/tests/preload.so build/tests/host.so
+	@XPU_DEVICE=cpu OMP_THREAD_LIMIT=1 $(call under,tsan) $(or $(SPEC),$(THREAD_SPECS))
+
+build/asan/%: SANITIZERS = $(ADDRESS)
+build/tsan/%: SANITIZERS = $(THREAD)
+build/asan/xpu/core.so: WRAP = $(MADE_TO_FAIL:%=-Wl,--wrap=%)
+build/asan/xpu/core.so: $(ADDRESS_OBJECTS)
+build/tsan/xpu/core.so: $(THREAD_OBJECTS)
+build/asan/xpu/core.so build/tsan/xpu/core.so:
 	@mkdir -p $(@D)
-	@gcc -shared -fopenmp -Wl,-z,nodelete $(ALLOCATORS:%=-Wl,--wrap=%) $(SANITIZERS) -o $@ $(SANITIZED) -lm -ldl
+	@gcc -shared -fopenmp -Wl,-z,nodelete $(WRAP) $(SANITIZERS) -o $@ $^ -lm -ldl
 
-build/sanitize/preload.so: tests/sanitize/preload.c
+compile_sanitized = mkdir -p $(@D) && gcc $(XPU_CFLAGS) $(SANITIZERS) -g1 -MMD -MP -c -o $@ $<
+build/asan/%.o: %.c | $(PRELUDES)
+	@$(compile_sanitized)
+build/tsan/%.o: %.c | $(PRELUDES)
+	@$(compile_sanitized)
+
+build/tests/preload.so: tests/sanitize/preload.c
 	@mkdir -p $(@D)
 	@gcc -shared -fPIC -o $@ $<
 
-build/sanitize/%.o: %.c | $(PRELUDES)
-	@mkdir -p $(@D)
-	@gcc $(XPU_CFLAGS) $(SANITIZERS) -g1 -MMD -MP -c -o $@ $<
-
--include $(SANITIZED:.o=.d)
+-include $(ADDRESS_OBJECTS:.o=.d) $(THREAD_OBJECTS:.o=.d)
 
 # ---- libFuzzer. What it finds is left in build/fuzz/. ----
 
@@ -45,9 +63,9 @@ fuzz: all build/fuzz/fuzz_bytecode build/fuzz/fuzz_npy
 
 build/fuzz/fuzz_bytecode: tests/sanitize/fuzz_bytecode.c src/compiler/front/bytecode.c src/base/arena.c src/base/error.c
 	@mkdir -p $(@D)
-	clang -D_GNU_SOURCE -D__SANITIZE_ADDRESS__ -Isrc -O1 -g -fsanitize=fuzzer $(SANITIZERS) -o $@ $^
+	clang -D_GNU_SOURCE -D__SANITIZE_ADDRESS__ -Isrc -O1 -g -fsanitize=fuzzer $(ADDRESS) -o $@ $^
 
-build/fuzz/fuzz_npy: tests/sanitize/fuzz_npy.c $(SOURCES:%.c=build/sanitize/%.o)
+build/fuzz/fuzz_npy: tests/sanitize/fuzz_npy.c $(SOURCES:%.c=build/asan/%.o)
 	@mkdir -p $(@D)
-	@gcc $(XPU_CFLAGS) $(SANITIZERS) -g -o $@ $^ "$$(clang -print-file-name=libclang_rt.fuzzer-$$(uname -m).a)" \
+	@gcc $(XPU_CFLAGS) $(ADDRESS) -g -o $@ $^ "$$(clang -print-file-name=libclang_rt.fuzzer-$$(uname -m).a)" \
 	  -llua5.4 -lstdc++ -lm -ldl

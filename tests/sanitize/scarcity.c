@@ -1,11 +1,13 @@
 /* Makes memory run out on demand. It is linked into the sanitized module, whose allocators it wraps, and
  * scarcity.lua loads it from there. */
+#include <ctype.h>
 #include <errno.h>
 #include <lauxlib.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Allocations are numbered from 1 while a call lasts. */
 static atomic_llong made, first_refused, last_refused;
@@ -33,6 +35,35 @@ int __wrap_asprintf(char **text, const char *format, ...) {
   int length = refuses() ? -1 : vasprintf(text, format, arguments);
   va_end(arguments);
   return length;
+}
+
+/* CUDA's driver runs out of memory too. Its functions take at most eleven integers or pointers, so each gets
+ * a proxy that passes on that many. */
+#define PARAMETERS long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k
+#define EIGHT(X, high) X(high##0) X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7)
+#define EACH_NUMBER(X) EIGHT(X, 00) EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) EIGHT(X, 04) EIGHT(X, 05)
+enum { CUDA_OUT_OF_MEMORY = 2, MOST_FUNCTIONS = 48 };
+typedef int driver_function(PARAMETERS);
+static driver_function *driver[MOST_FUNCTIONS];
+
+#define DEFINE(n)                                                                                            \
+  static int call_##n(PARAMETERS) {                                                                          \
+    return refuses() ? CUDA_OUT_OF_MEMORY : driver[n](a, b, c, d, e, f, g, h, i, j, k);                      \
+  }
+#define NAME(n) call_##n,
+EACH_NUMBER(DEFINE)
+static driver_function *const proxies[] = {EACH_NUMBER(NAME)};
+
+void *__real_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name) {
+  static atomic_int count;
+  void *function = __real_dlsym(library, name);
+  bool can_fail =
+      strncmp(name, "cu", 2) == 0 && isupper(name[2]) && !strstr(name, "Error") && !strstr(name, "Pop");
+  if (!function || !can_fail) return function;
+  int number = count++;
+  driver[number] = function;
+  return proxies[number];
 }
 
 static lua_Alloc usual_allocator;
