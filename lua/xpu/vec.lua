@@ -6,7 +6,11 @@
 local Vec = {}
 
 local meta = {}
-local POSITION = { x = 1, y = 2, z = 3, w = 4 }
+
+-- Not a table, because a kernel reads a table's numbers at each launch and would pick components at run time.
+local function position_of(key)
+  return key == "x" and 1 or key == "y" and 2 or key == "z" and 3 or key == "w" and 4
+end
 
 --- A vector of the given components.
 ---@param ... number
@@ -18,13 +22,13 @@ end
 
 function meta.__index(v, key)
   if type(key) ~= "string" then return nil end
-  local position = POSITION[key]
+  local position = position_of(key)
   if position then return v[position] end
   return Vec[key]
 end
 
 function meta.__newindex(v, key, value)
-  local position = type(key) == "string" and POSITION[key]
+  local position = type(key) == "string" and position_of(key)
   assert(position and position <= #v, "the vector has no such component")
   v[position] = value
 end

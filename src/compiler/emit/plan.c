@@ -286,8 +286,7 @@ static const char *try_lanes(emitter *e) {
   plan->flat = spans;
   plan->cost = total.lanes / plan->lanes;
   plan->parts = choose_parts(e, spans ? &flat : &rows);
-  plan->small = rows.instructions <= SMALL_KERNEL && !rows.has_math &&
-                (plan->call || !(rows.carried || e->program.uneven));
+  plan->small = rows.instructions <= SMALL_KERNEL && !rows.has_math && (plan->call || !e->program.uneven);
   /* A masked store holds up the load of the next short row, which overlaps it. */
   plan->has_scalar_copy = plan->small && rows.updates && may_span && !spans && !plan->loop->combine &&
                           !plan->helpers.count && !e->local_bytes;
