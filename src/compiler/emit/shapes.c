@@ -220,7 +220,7 @@ emit_pattern emit_pattern_of(emitter *e, const ir_inst *inst) {
   return fixed && bytes == xpu_scalars[inst->access->kind].size ? EMIT_CONTIGUOUS : EMIT_STRIDED;
 }
 
-enum { INDEX_DEPTH = 6 };
+enum { INDEX_DEPTH = 6, SHORTEST_PERIOD = 32 };
 
 /* Whether an integer is a loop's index but for a shift, a clamp or a wrap, as at the edges of a grid. */
 static bool follows_index(emitter *e, const ir_inst *inst, int depth) {
@@ -233,8 +233,9 @@ static bool follows_index(emitter *e, const ir_inst *inst, int depth) {
     for (int k = 0; k < sources.count && k < 4; k++)
       if (follows_index(e, sources.at[k]->args.at[inst->integer], depth / 2)) return true;
     return false;
-  case IR_IDIV:
-  case IR_MOD: return follows_index(e, sources.at[0], depth - 1);
+  case IR_MOD:
+    return (sources.at[1]->op != IR_CONST || sources.at[1]->integer >= SHORTEST_PERIOD) &&
+           follows_index(e, sources.at[0], depth - 1);
   case IR_SELECT:
     return follows_index(e, sources.at[1], depth - 1) || follows_index(e, sources.at[2], depth - 1);
   case IR_ADD:
@@ -257,6 +258,5 @@ bool emit_is_nearly_contiguous(emitter *e, const ir_inst *inst) {
   if (last < 0 || (inst->op != IR_LOAD && inst->op != IR_STORE)) return false;
   const ir_inst *index = inst->args.at[last];
   return emit_fixed_stride(e, inst->access, last) == (int64_t)xpu_scalars[inst->access->kind].size &&
-         emit_spread_of(e, index) == EMIT_VARYING && index->op != IR_IDIV &&
-         follows_index(e, index, INDEX_DEPTH);
+         emit_spread_of(e, index) == EMIT_VARYING && follows_index(e, index, INDEX_DEPTH);
 }
