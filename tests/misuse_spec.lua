@@ -13,6 +13,21 @@ describe("a program that misuses xpu #once", function()
       "'node%.near%[%]%.near%[%]%.near' leads to more than 2097152 tables")
   end)
 
+  it("may compile ever new functions beside a large heap, which the collector seldom passes over #no_asan", function()
+    local growth = support.output([[
+      local function megabytes() return io.open("/proc/self/status"):read("a"):match("VmRSS:%s*(%d+)") // 1024 end
+      local ballast = ("x"):rep(1 << 28)
+      collectgarbage("generational")
+      local function launch(from, to)
+        for k = from, to do xpu.parallel_reduce(1, load("local _ = " .. k .. " return 1", "=kernel")) end
+      end
+      launch(1, 2000)
+      local before = megabytes()
+      launch(2001, 5000)
+      print(megabytes() - before, #ballast)]])
+    assert.is_true(tonumber(growth:match("%S+")) < 40, growth)
+  end)
+
   it("may drop a launch's arrays and options while it is under way", function()
     assert.equal("true", support.output([[
       local held, options = { a = xpu.zeros(4) }, { 4, name = ("n"):rep(100) }

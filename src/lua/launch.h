@@ -16,7 +16,7 @@ typedef struct xpu_launcher {
   uint64_t digests[XPU_REMEMBERED][2];
   struct xpu_stored_plan *buckets[XPU_BUCKETS];
   int plan_count;
-  size_t plan_bytes;
+  size_t plan_bytes, evicted_bytes; /* the second since the last collection */
   bool warned_of_size;
 } xpu_launcher;
 

@@ -9,6 +9,7 @@ enum {
   MAX_PLANS_OF_FUNCTION = 64,
   SUSPICIOUS_PLANS = 20,      /* of one function */
   MAX_PLAN_BYTES = 256 << 20, /* once there are more plans than one function may have */
+  MAX_EVICTED_BYTES = 32 << 20,
   HUGE_BLOCK = 256 << 10
 };
 
@@ -56,7 +57,9 @@ static int finalize(lua_State *L) {
   return 0;
 }
 
+/* A launch further up the stack may be using the plan, so it is the collector that frees it. */
 static void evict(lua_State *L, stored_plan *stored) {
+  stored->launcher->evicted_bytes += stored->size;
   unlink_plan(stored);
   lua_pushnil(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, stored);
@@ -108,8 +111,16 @@ static void store(const xpu_call *call, stored_plan *fresh, int index) {
   link_plan(call->launcher, fresh);
 }
 
+/* The collector cannot see the memory and mappings of plans, and its generational steps never reach them. */
+static void collect_evicted(lua_State *L, xpu_launcher *launcher) {
+  if (launcher->evicted_bytes < MAX_EVICTED_BYTES || lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  launcher->evicted_bytes = 0;
+  lua_gc(L, LUA_GCCOLLECT);
+}
+
 static xpu_plan *compile(xpu_call *call) {
   lua_State *L = call->L;
+  collect_evicted(L, call->launcher);
   stored_plan *fresh = xpu_new_object(L, &plan_class, sizeof *fresh, 1);
   int index = lua_gettop(L);
   *fresh =
@@ -117,9 +128,6 @@ static xpu_plan *compile(xpu_call *call) {
   if (!xpu_compile_call(call, &fresh->plan)) return NULL;
   if (fresh->request.name) fresh->request.name = fresh->plan.compiled->kernel->name;
   fresh->size = fresh->plan.arena.total + fresh->plan.draft.total;
-  /* The collector cannot see the plan's own memory. */
-  if (lua_gc(L, LUA_GCISRUNNING) == 1 && call->launcher->plan_count >= MAX_PLANS_OF_FUNCTION)
-    lua_gc(L, LUA_GCSTEP, (int)(fresh->size >> 10));
   if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture))
     xpu_raisef(L, "what the kernel captures changed while it was being compiled");
   if (call->request.pattern != XPU_PATTERN_ANY) store(call, fresh, index);

@@ -4,10 +4,10 @@ local lfs = require("lfs")
 local xpu = require("xpu")
 
 local scale = tonumber(arg[1]) or 1
---- What the second half of a trial may add to the first.
-local SLACK = { megabytes = 16, mappings = 32, descriptors = 0 }
---- More steps than a Lua state keeps plans.
-local SETTLED = 1200
+--- What the second half of a trial may add to the first: what plans hold between two collections.
+local SLACK = { megabytes = 64, mappings = 3000, descriptors = 0 }
+--- More steps than a Lua state keeps plans, with those that await collection.
+local SETTLED = 2000
 
 local function count(...)
   local total = 0
