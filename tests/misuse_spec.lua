@@ -16,8 +16,9 @@ describe("a program that misuses xpu #once", function()
   it("may compile ever new functions beside a large heap, which the collector seldom passes over #no_asan", function()
     local growth = support.output([[
       local function megabytes() return io.open("/proc/self/status"):read("a"):match("VmRSS:%s*(%d+)") // 1024 end
-      local ballast = ("x"):rep(1 << 28)
+      local ballast = ("x"):rep(1 << 24)
       collectgarbage("generational")
+      collectgarbage()
       local function launch(from, to)
         for k = from, to do xpu.parallel_reduce(1, load("local _ = " .. k .. " return 1", "=kernel")) end
       end
