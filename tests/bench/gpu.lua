@@ -123,7 +123,7 @@ local ours = {
   teams = { time(function() xpu.parallel_teams({ side // TILE, side // TILE }, square) end), product[side][side] },
 }
 
-local peer = device.backend == "cuda"
+local peer = device.backend == "cuda" and os.execute("nvidia-smi >/dev/null 2>&1")
   and os.execute("nvcc -O3 -arch=native --fmad=false -o build/peer tests/bench/peer.cu")
 if not peer then return print("The comparison with CUB and CUDA C is skipped: it needs an NVIDIA GPU and nvcc.") end
 local output = assert(io.popen(("build/peer %d %d"):format(n, side)))
