@@ -36,6 +36,8 @@ for job in "$@"; do
     ;;
   bench)
     want libgsl-dev has_header "$CC" gsl/gsl_monte_vegas.h || true
+    want "clang libomp-dev" has_header clang omp.h || true
+    want python3-venv python3 -c "import ensurepip" || true
     ;;
   ci)
     for tool in make g++ clang clang-format clang-tidy; do need $tool command -v $tool; done
