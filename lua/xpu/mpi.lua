@@ -20,7 +20,7 @@ local function choose_device()
   xpu.use(("%s:%d"):format(backend, job.node_rank % count))
 end
 
-split.join(job.rank, job.threads, job.node_size)
+split.join(job.rank, job.threads)
 choose_device()
 
 local mpi = {

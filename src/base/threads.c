@@ -13,9 +13,3 @@ int xpu_max_threads(void) {
 }
 
 void xpu_limit_threads(int limit) { most_threads = limit; }
-
-static _Atomic int sharers = 1;
-
-int xpu_cache_sharers(void) { return sharers; }
-
-void xpu_share_caches(int processes) { sharers = processes > 1 ? processes : 1; }

@@ -163,7 +163,6 @@ static int salt(lua_State *L) {
 static int join(lua_State *L) {
   xpu_state_of(L)->random_salt = (uint64_t)luaL_checkinteger(L, 1) * 0x9e3779b97f4a7c15U;
   if (!lua_isnoneornil(L, 2)) xpu_limit_threads((int)luaL_checkinteger(L, 2));
-  xpu_share_caches((int)luaL_optinteger(L, 3, 1));
   return 0;
 }
 

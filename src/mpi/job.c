@@ -109,7 +109,6 @@ static void share_node(void) {
   MPI_Comm node;
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, job.rank, MPI_INFO_NULL, &node);
   MPI_Comm_rank(node, &job.node_rank);
-  MPI_Comm_size(node, &job.node_size);
   int threads = share_cores(node);
   MPI_Comm_free(&node);
   if (getenv("OMP_NUM_THREADS")) return;

@@ -13,7 +13,6 @@ enum { XPU_USER_CHANNEL, XPU_OWN_CHANNEL, XPU_CHANNELS };
 typedef struct xpu_job {
   int rank, size;
   int node_rank; /* among the ranks that share memory */
-  int node_size;
   int threads;   /* this rank's share of the cores, or 0 if OMP_NUM_THREADS decides */
   MPI_Comm channels[XPU_CHANNELS];
 } xpu_job;

@@ -192,7 +192,6 @@ __attribute__((visibility("default"))) int luaopen_xpu_mpi_core(lua_State *L) {
   set_integer(L, "rank", job->rank);
   set_integer(L, "size", job->size);
   set_integer(L, "node_rank", job->node_rank);
-  set_integer(L, "node_size", job->node_size);
   if (job->threads) set_integer(L, "threads", job->threads);
   lua_pushvalue(L, -1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &in_use);
