@@ -1,14 +1,14 @@
 /* Orders and merges the axes of two views, then steps through any part of them like an odometer. */
 #include "core/walk.h"
 
-#include "backends/cpu/cpu.h"
+#include "base/crew.h"
 #include "base/threads.h"
 
-#include <omp.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
-/* Below this, waking the threads costs more than they save. */
-enum { PARALLEL_BYTES = 256 << 10 };
+/* Less is not worth handing to a thread. */
+enum { SHARE_BYTES = 32 << 10 };
 
 xpu_walk xpu_walk_plan(const xpu_array *to, const xpu_array *from, const xpu_array *leader) {
   int order[XPU_MAX_RANK], used = 0;
@@ -60,17 +60,27 @@ bool xpu_walk_serial(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
   return walk_part(walk, 0, walk->count, run, error);
 }
 
+typedef struct shared_walk {
+  const xpu_walk *walk;
+  xpu_run *run;
+  int64_t share; /* elements */
+  atomic_bool failed;
+} shared_walk;
+
+static void walk_share(void *context, int number) {
+  shared_walk *s = context;
+  int64_t begin = s->share * number, end = begin + s->share;
+  xpu_error unused;
+  if (!walk_part(s->walk, begin, end < s->walk->count ? end : s->walk->count, s->run, &unused))
+    s->failed = true;
+}
+
 bool xpu_walk_parallel(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
-  bool done = (size_t)walk->count * walk->to->type->size >= PARALLEL_BYTES;
-  if (done) {
-    xpu_cpu_prepare_threads();
-#pragma omp parallel num_threads(xpu_max_threads()) reduction(&& : done)
-    {
-      int64_t share = walk->count / omp_get_num_threads() + 1, begin = share * omp_get_thread_num();
-      xpu_error unused;
-      done = walk_part(walk, begin, begin + share < walk->count ? begin + share : walk->count, run, &unused);
-    }
-  }
+  size_t worth = (size_t)walk->count * walk->to->type->size / SHARE_BYTES;
+  int shares = worth < 2 ? 1 : worth < (size_t)xpu_max_threads() ? (int)worth : xpu_max_threads();
+  if (shares == 1) return xpu_walk_serial(walk, run, error);
+  shared_walk s = {walk, run, walk->count / shares + 1, false};
+  xpu_run_shares(&(xpu_job){walk_share, &s, walk, sizeof s, sizeof *walk}, shares);
   /* A failed walk is repeated on one thread, so that the error does not depend on their number. */
-  return done || xpu_walk_serial(walk, run, error);
+  return !s.failed || xpu_walk_serial(walk, run, error);
 }

@@ -3,12 +3,11 @@
  * A thread ends when it has been idle for a while, since OpenMP slows every region while it has more threads
  * than cores. Threads block all signals, so handlers run in the program's own. A fork first waits for all
  * work, so that the child sees whole results; the child starts threads of its own. */
-#include "backends/cpu/cpu.h"
 #include "base/clock.h"
+#include "base/threads.h"
 #include "core/queue_parts.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,15 +107,8 @@ static void *serve(void *argument) {
 /* ---- The schedule's side ---- */
 
 static bool start_thread(xpu_worker *worker) {
-  sigset_t all, usual;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &usual);
   pthread_cond_init(&worker->arrival, NULL);
-  pthread_t thread;
-  int failure = pthread_create(&thread, NULL, serve, worker);
-  pthread_sigmask(SIG_SETMASK, &usual, NULL);
-  if (failure) return false;
-  pthread_detach(thread);
+  if (!xpu_start_thread(serve, worker)) return false;
   worker->process = process;
   return true;
 }
@@ -236,10 +228,8 @@ static void close_own_schedules(void) {
 
 static void watch_exit(void) { atexit(close_own_schedules); }
 
-/* Handlers run in reverse order, and work must finish before the CPU's handler takes its lock. */
 static void watch_process(void) {
   process = getpid();
-  xpu_cpu_prepare_threads();
   pthread_atfork(before_fork, in_parent, in_child);
   watch_exit();
 }

@@ -15,7 +15,4 @@ struct xpu_module {
 /* The back end's `launch`. */
 bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error);
 
-/* Call before opening any OpenMP region: without it, a forked child hangs in its next one. */
-void xpu_cpu_prepare_threads(void);
-
 #endif

@@ -8,12 +8,6 @@
 void *xpu_cpu_allocate(xpu_device *device, size_t size, xpu_error *error);
 void xpu_cpu_release(xpu_device *device, void *memory, size_t size);
 
-/* crowding.c */
-/* Whether a short launch should use several threads. If it does, it reports back with the nanoseconds that
- * one thread was expected to need. */
-bool xpu_cpu_try_threads(int64_t *started);
-void xpu_cpu_judge_threads(int64_t started, int64_t expected);
-
 /* processor.c */
 void xpu_cpu_name(char *name, size_t size);
 bool xpu_cpu_target(xpu_device *device, const char *architecture, xpu_target *target, xpu_error *error);

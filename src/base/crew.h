@@ -1,0 +1,18 @@
+/* Runs the shares of a job on the caller and on OpenMP's threads. */
+#ifndef XPU_BASE_CREW_H
+#define XPU_BASE_CREW_H
+
+#include <stddef.h>
+
+typedef struct xpu_job {
+  void (*run)(void *context, int share);
+  void *context;
+  const void *input;                 /* more that every share reads at once, or NULL */
+  unsigned context_size, input_size; /* so that a thread can fetch both ahead */
+} xpu_job;
+
+/* Returns when each share, from 0, has run once. There are at most XPU_MOST_THREADS. A share goes to the same
+ * thread each time if that is free, and else to the caller, so none may wait for another to start. */
+void xpu_run_shares(const xpu_job *job, int shares);
+
+#endif
