@@ -90,6 +90,27 @@ describe("operators of arrays", function()
     refuses(function() return m + 1 end, "freed")
   end)
 
+  it("see new numbers, shapes, strides and elements each time", function()
+    local a = array({ 1, 2, 3, 4, 5, 6 })
+    for round = 1, 2 do
+      a[1] = round
+      assert.same({ round + 0.5, 2.5 }, (a:slice(2) + 0.5):totable())
+      assert.same({ round + 7, 10, 12 }, (a:slice(range(1, 6, 2)) + 7):totable())
+      assert.same({ 6.25, 5.25 }, (a:slice(range(6, 5, -1)) + 0.25):totable())
+      assert.same({ 2 * round, 4 }, (a + a):slice(2):totable())
+      assert.same({ round + 3, 6 }, (a:slice(2) + a:slice(range(3, 4))):totable())
+      refuses(function() return array({ 250 + round }, "u8") + 5 end, "the operator %+: cannot store " .. 255 + round)
+    end
+  end)
+
+  it("wait for queued work on their operands", function()
+    local a, queue = xpu.zeros(1000), xpu.queue()
+    for round = 1, 3 do
+      xpu.parallel_for({ #a, queue = queue }, function(i) a[i] = round end)
+      assert.equal(2000 * round, (2 * a):sum())
+    end
+  end)
+
   it("refuse arrays on two devices #cuda", function()
     local here, there = xpu.zeros(2), xpu.zeros(2, { device = "cpu" })
     for _, f in ipairs({ xpu.dot, xpu.matmul, xpu.sort, function(a, b) return a + b end }) do

@@ -138,6 +138,17 @@ describe("dropped arrays", function()
     end)
   end
 
+  it("that were temporaries are reused before they leave the cache #once", function()
+    assert.is_true(tonumber(support.output([[
+      collectgarbage("generational")
+      local peak = 0
+      for _ = 1, 200 do
+        xpu.zeros(1e5, "u8")
+        peak = math.max(peak, xpu.stats().bytes_in_use)
+      end
+      print(peak)]])) < 1e6)
+  end)
+
   it("of 100 MB keep the process small, 1,000 times over #once", function()
     local in_use, resident = peaks("generational", 1000, 100e6)
     assert.is_true(in_use <= 200e6 and resident < 500e6, ("%d in use, %d resident"):format(in_use, resident))

@@ -42,6 +42,7 @@ typedef struct xpu_launch {
   const char *block; /* the argument block, which the caller may reuse once `launch` returns */
   size_t block_size;
   int64_t iterations; /* 0 only in a reduction, which still finishes */
+  int64_t cost;       /* of each, where the caller knows better than the program; else 0 */
   xpu_slot *results;  /* receives program->results slots */
   xpu_fault fault;    /* zeroed by the caller */
   /* Receives what the kernel printed, from malloc, in order within each iteration. */

@@ -1,14 +1,18 @@
 /* Gives arrays their memory, and makes Lua's collector answer for it.
  *
  * An allocation belongs to one hidden owner object, which its views keep alive. Lua sees only the owner's few
- * bytes, so we run a full collection whenever enough array memory may have become garbage. Steps would not
- * do: in generational mode they never reach an array that has grown old. */
+ * bytes, so we run the collector whenever enough array memory may have become garbage. A minor collection is
+ * cheap, and frees temporaries for reuse while they are still in the cache. Only a full one reaches an array
+ * that has grown old. */
 #include "lua/queues.h"
 #include "lua/watch.h"
 
 /* Garbage may grow to the larger of this and a multiple of Lua's heap, which is what a collection must
  * traverse. That keeps its cost in proportion to the cost of filling the arrays. */
 enum { LEAST_ALLOWANCE = 16 << 20, ALLOWANCE_PER_HEAP_BYTE = 4 };
+/* Between minor collections, which traverse the whole heap at worst, it may grow by the larger of this and
+ * the heap. */
+enum { LEAST_MINOR_ALLOWANCE = 128 << 10 };
 
 static const xpu_class owner_class = {"xpu.memory", "an array's memory"};
 
@@ -28,9 +32,17 @@ static int finalize(lua_State *L) {
   return 0;
 }
 
+static size_t heap_size(lua_State *L) { return (size_t)lua_gc(L, LUA_GCCOUNT) * 1024; }
+
+static void schedule_minor_collection(lua_State *L, xpu_state *state) {
+  size_t heap = heap_size(L);
+  state->minor_due = state->uncollected + (heap > LEAST_MINOR_ALLOWANCE ? heap : LEAST_MINOR_ALLOWANCE);
+}
+
 static void collect(lua_State *L) {
   lua_gc(L, LUA_GCCOLLECT);
   xpu_state_of(L)->uncollected = 0;
+  schedule_minor_collection(L, xpu_state_of(L));
 }
 
 /* Queued work may be all that holds on to freed arrays. */
@@ -39,11 +51,20 @@ static void reclaim(lua_State *L) {
   xpu_schedule_drain(xpu_state_of(L)->schedule);
 }
 
-static bool collection_is_due(lua_State *L, size_t size) {
-  size_t pending = xpu_state_of(L)->uncollected + size;
-  /* In a finalizer, lua_gc does nothing and returns -1. */
-  return pending > LEAST_ALLOWANCE && lua_gc(L, LUA_GCISRUNNING) == 1 &&
-         pending / 1024 > ALLOWANCE_PER_HEAP_BYTE * (size_t)lua_gc(L, LUA_GCCOUNT);
+/* Call before allocating. In a finalizer, lua_gc does nothing and returns -1. */
+static void collect_if_due(lua_State *L, xpu_state *state, size_t size) {
+  size_t pending = state->uncollected + size;
+  if ((pending <= state->minor_due && pending <= LEAST_ALLOWANCE) || lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  size_t heap = heap_size(L);
+  if (pending > LEAST_ALLOWANCE && pending > ALLOWANCE_PER_HEAP_BYTE * heap) {
+    collect(L);
+  } else if (pending > state->minor_due) {
+    /* A step that ends a cycle was no minor collection, and cost as much as a full one. */
+    if (lua_gc(L, LUA_GCSTEP, (int)(heap / 1024)))
+      state->minor_due = SIZE_MAX;
+    else
+      schedule_minor_collection(L, state);
+  }
 }
 
 /* An owner's user values keep alive the element type, and whatever lends it its memory. */
@@ -73,14 +94,14 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
   xpu_array array = *like;
   size_t size = push_owner(L, &array);
   xpu_memory *memory = array.memory;
-  if (collection_is_due(L, size)) collect(L);
+  xpu_state *state = xpu_state_of(L);
+  collect_if_due(L, state, size);
   xpu_error error;
   if (!xpu_memory_allocate(memory, array.device, size, &error)) {
     if (error.out_of_memory) reclaim(L);
     if (!error.out_of_memory || !xpu_memory_allocate(memory, array.device, size, &error))
       xpu_raise(L, &error);
   }
-  xpu_state *state = xpu_state_of(L);
   memory->made_in_kernel = state->watcher != NULL;
   state->bytes_in_use += (int64_t)size;
   state->uncollected += size;

@@ -14,6 +14,7 @@ typedef struct xpu_state {
   int64_t launches, compiles, cache_hits, bytes_in_use;
   struct xpu_launcher *launcher;
   size_t uncollected;            /* bytes of arrays made since the last full collection, and not freed */
+  size_t minor_due;              /* how many of those call for a minor collection */
   struct xpu_assigner *assigner; /* see assign.c */
   bool assigning;                /* the assigner holds overwritten values */
   struct xpu_watcher *watcher;   /* set while the "lua" device runs a kernel */

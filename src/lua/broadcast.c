@@ -1,24 +1,17 @@
-/* Broadcasts the operands of a loop of the array library (see lua/xpu/array/loops.lua), and runs it. This is
- * in C because it is most of what an operation on a small array costs.
+/* Broadcasts the operands of a loop of the array library, makes its result, and runs it.
  *
  * Dimensions are counted back from the last, which is 0. A broadcast view repeats elements by a stride of 0;
  * it is only read, and never reaches the user. */
-#include "lua/library.h"
+#include "lua/loops.h"
 
 #include <stdlib.h>
 
-enum { MOST_OPERANDS = 64 };
-enum { OPERATION = 1, RESULT, FIRST_OPERAND };
-
+/* The arguments of a job are the result, if its loop stores, and then the operands. */
 typedef struct alignment {
-  int count;
-  const xpu_array *arrays[1 + MOST_OPERANDS]; /* the result, then the operands; NULL for a scalar */
-  xpu_array shape;                            /* with the bounds and the device of the result */
-  int rank;                                   /* of the loop */
-  struct {
-    int back; /* the last of the dimensions that it joins */
-    xpu_int extent;
-  } loop[XPU_MAX_RANK];
+  xpu_job *job;
+  xpu_argument *operands, *end;
+  xpu_array shape;         /* with the bounds and the device of the result */
+  int backs[XPU_MAX_RANK]; /* for each axis of the range, the last of the dimensions that it joins */
 } alignment;
 
 static xpu_dim dim_at(const xpu_array *array, int back) {
@@ -30,248 +23,170 @@ static xpu_int stride_at(const xpu_array *array, int back) {
   return dim.extent == 1 ? 0 : dim.stride;
 }
 
-/* Each dimension has the bounds of the first operand that is not stretched along it. */
-static void find_shape(lua_State *L, alignment *all) {
-  int first = 0;
+/* ---- The result ---- */
+
+/* The first operand that is not stretched along a dimension. */
+static const xpu_array *source_of(lua_State *L, const alignment *all, int back) {
+  const xpu_argument *source = NULL;
+  for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
+    if (!operand->array || back >= operand->array->rank) continue;
+    xpu_int extent = dim_at(operand->array, back).extent;
+    xpu_int so_far = source ? dim_at(source->array, back).extent : 1;
+    if (!source || (so_far == 1 && extent != 1))
+      source = operand;
+    else if (extent != 1 && extent != so_far)
+      xpu_raisef(L, "%s cannot broadcast %s with %s: the extents %lld and %lld differ, and neither is 1",
+                 all->job->loop->operation, xpu_describe_operand(L, source->index),
+                 xpu_describe_operand(L, operand->index), so_far, extent);
+  }
+  return source ? source->array : NULL;
+}
+
+/* Returns the first operand that is an array. */
+static const xpu_argument *find_shape(lua_State *L, alignment *all) {
+  const xpu_argument *first = NULL;
   all->shape.rank = 0;
-  for (int k = 1; k < all->count; k++) {
-    const xpu_array *array = all->arrays[k] = xpu_to_array(L, RESULT + k);
-    if (!array) continue;
-    xpu_check_live(L, array->memory);
-    if (!first) first = k;
-    xpu_check_same_device(L, RESULT + first, RESULT + k);
-    if (array->rank > all->shape.rank) all->shape.rank = array->rank;
+  for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
+    if (!operand->array) continue;
+    xpu_check_live(L, operand->array->memory);
+    if (!first) first = operand;
+    if (operand->array->device != first->array->device)
+      xpu_check_same_device(L, all->job->loop->operation, first->index, operand->index);
+    if (operand->array->rank > all->shape.rank) all->shape.rank = operand->array->rank;
   }
-  if (!first) xpu_raisef(L, "%s needs at least one array", luaL_checkstring(L, OPERATION));
-  all->shape.device = all->arrays[first]->device;
-  for (int back = 0; back < all->shape.rank; back++) {
-    int source = 0;
-    for (int k = first; k < all->count; k++) {
-      if (!all->arrays[k] || back >= all->arrays[k]->rank) continue;
-      xpu_int extent = dim_at(all->arrays[k], back).extent;
-      xpu_int so_far = source ? dim_at(all->arrays[source], back).extent : 1;
-      if (!source || (so_far == 1 && extent != 1))
-        source = k;
-      else if (extent != 1 && extent != so_far)
-        xpu_raisef(L, "%s cannot broadcast %s with %s: the extents %lld and %lld differ, and neither is 1",
-                   luaL_checkstring(L, OPERATION), xpu_describe_operand(L, RESULT + source),
-                   xpu_describe_operand(L, RESULT + k), so_far, extent);
-    }
-    all->shape.dims[all->shape.rank - 1 - back] = dim_at(all->arrays[source], back);
-  }
+  if (!first) xpu_raisef(L, "%s needs at least one array", all->job->loop->operation);
+  all->shape.device = first->array->device;
+  for (int back = 0; back < all->shape.rank; back++)
+    all->shape.dims[all->shape.rank - 1 - back] = dim_at(source_of(L, all, back), back);
+  return first;
 }
 
 /* An operand that the result overlaps is copied first, unless each element lies on its own result. */
-static void take_given_result(lua_State *L, alignment *all) {
-  const xpu_array *result = all->arrays[0] = xpu_check_array(L, RESULT);
+static void take_given_result(lua_State *L, alignment *all, int index) {
+  const xpu_array *result = xpu_check_array(L, index);
+  const char *operation = all->job->loop->operation;
   bool fits = result->rank >= all->shape.rank;
   for (int back = 0; fits && back < all->shape.rank; back++)
     fits = dim_at(&all->shape, back).extent == 1 ||
            dim_at(&all->shape, back).extent == dim_at(result, back).extent;
   if (!fits)
-    xpu_raisef(L, "%s cannot put a result of shape %s into %s", luaL_checkstring(L, OPERATION),
-               xpu_shape_text(L, &all->shape), xpu_describe_operand(L, RESULT));
+    xpu_raisef(L, "%s cannot put a result of shape %s into %s", operation, xpu_shape_text(L, &all->shape),
+               xpu_describe_operand(L, index));
   all->shape = *result;
-  for (int k = 1; k < all->count; k++) {
-    const xpu_array *array = all->arrays[k];
+  all->job->arguments->index = index;
+  all->job->arguments->array = result;
+  for (xpu_argument *operand = all->operands; operand < all->end; operand++) {
+    const xpu_array *array = operand->array;
     if (!array) continue;
-    xpu_check_same_device(L, RESULT + k, RESULT);
+    xpu_check_same_device(L, operation, operand->index, index);
     if (!xpu_may_overlap(array, result) || xpu_same_elements(array, result)) continue;
-    all->arrays[k] = xpu_push_converted(L, array, array->type, array->device);
-    lua_replace(L, RESULT + k);
+    operand->array = xpu_push_converted(L, array, array->type, array->device);
+    lua_replace(L, operand->index);
   }
 }
 
-static bool continues_loop(const alignment *all, int back) {
-  if (all->rank == 0) return false;
-  for (int k = 0; k < all->count; k++)
-    if (all->arrays[k] &&
-        stride_at(all->arrays[k], back) !=
-            stride_at(all->arrays[k], all->loop[all->rank - 1].back) * all->loop[all->rank - 1].extent)
+static void make_result(lua_State *L, alignment *all, const xpu_type *type) {
+  all->shape.type = type;
+  all->job->arguments->array = xpu_new_array(L, &all->shape);
+  all->job->arguments->index = lua_gettop(L);
+}
+
+/* ---- The range and the views ---- */
+
+/* Whether a dimension can join the axis before it. */
+static bool continues(const alignment *all, int axis, int back) {
+  xpu_int extent = dim_at(&all->shape, back).extent;
+  for (const xpu_argument *argument = all->job->arguments; argument < all->end; argument++)
+    if (argument->array &&
+        stride_at(argument->array, all->backs[axis]) != stride_at(argument->array, back) * extent)
       return false;
   return true;
 }
 
-/* Lists the dimensions from the innermost loop outwards: in row-major order, or by the strides of `guide`. */
+/* Lists the dimensions from the outermost loop inwards: in row-major order, or by the strides of `guide`. */
 static void order_dimensions(int rank, const xpu_array *guide, int *order) {
-  for (int back = 0; back < rank; back++) {
-    int at = back;
-    for (; guide && at > 0 && llabs(stride_at(guide, order[at - 1])) > llabs(stride_at(guide, back)); at--)
+  for (int k = 0; k < rank; k++) {
+    int back = rank - 1 - k, at = k;
+    for (; guide && at > 0 && llabs(stride_at(guide, order[at - 1])) < llabs(stride_at(guide, back)); at--)
       order[at] = order[at - 1];
     order[at] = back;
   }
 }
 
-static void find_loop(alignment *all, bool in_any_order) {
-  const xpu_array *guide = NULL;
-  for (int k = 1; in_any_order && !guide && k < all->count; k++) guide = all->arrays[k];
+static void find_range(alignment *all, const xpu_array *guide) {
+  xpu_job *job = all->job;
   int order[XPU_MAX_RANK];
   order_dimensions(all->shape.rank, guide, order);
-  all->rank = 0;
+  job->rank = 0;
   for (int k = 0; k < all->shape.rank; k++) {
-    int back = order[k];
-    xpu_int extent = dim_at(&all->shape, back).extent;
+    xpu_int extent = dim_at(&all->shape, order[k]).extent;
     if (extent == 1) continue;
-    if (!continues_loop(all, back)) {
-      all->loop[all->rank].back = back;
-      all->loop[all->rank++].extent = 1;
-    }
-    all->loop[all->rank - 1].extent *= extent;
+    if (job->rank == 0 || !continues(all, job->rank - 1, order[k])) job->extents[job->rank++] = 1;
+    job->extents[job->rank - 1] *= extent;
+    all->backs[job->rank - 1] = order[k];
   }
-  if (all->rank > 0) return;
-  all->loop[0].back = 0;
-  all->loop[all->rank++].extent = 1;
+  if (job->rank > 0) return;
+  job->extents[job->rank++] = 1;
+  all->backs[0] = 0;
 }
 
-/* Replaces an array by its view for the loop, and returns its letter in the signature. */
-static char take_view(lua_State *L, const alignment *all, int k) {
-  const xpu_array *array = all->arrays[k];
-  if (all->rank == 1 && array->rank == 1 && array->dims->lower == 1 &&
-      array->dims->extent == all->loop->extent)
-    return 'a';
-  bool column = all->rank > 1 && stride_at(array, all->loop->back) == 0 && k > 0;
-  xpu_array view = *array;
-  view.rank = all->rank - column;
-  for (int axis = 0; axis < view.rank; axis++) {
-    int number = all->rank - 1 - axis;
-    view.dims[axis] = (xpu_dim){1, all->loop[number].extent, stride_at(array, all->loop[number].back)};
-  }
-  if (view.rank == 1 && view.dims->extent == 1) view.dims->stride = (xpu_int)view.type->size;
-  xpu_push_view(L, RESULT + k, &view);
-  lua_replace(L, RESULT + k);
-  return column ? 'c' : 'a';
+/* An operand that is stretched along the last axis does not take that index, so lanes share its element. */
+static void take_view(const alignment *all, xpu_argument *argument) {
+  const xpu_job *job = all->job;
+  bool column = job->rank > 1 && argument >= all->operands &&
+                stride_at(argument->array, all->backs[job->rank - 1]) == 0;
+  argument->rank = job->rank - column;
+  for (int axis = 0; axis < argument->rank; axis++)
+    argument->dims[axis] = (xpu_dim){1, job->extents[axis], stride_at(argument->array, all->backs[axis])};
+  if (argument->rank == 1 && job->extents[0] == 1)
+    argument->dims->stride = (xpu_int)argument->array->type->size;
 }
 
-static void push_range(lua_State *L, const alignment *all) {
-  if (all->rank > 1) lua_createtable(L, all->rank, 0);
-  for (int axis = 0; axis < all->rank; axis++) {
-    lua_pushinteger(L, all->loop[all->rank - 1 - axis].extent);
-    if (all->rank > 1) lua_rawseti(L, -2, axis + 1);
+/* The indices in the range are on top of the stack. Pushes those in the shape, and says how many they are. */
+static int push_indices(lua_State *L, const alignment *all) {
+  const xpu_job *job = all->job;
+  lua_Integer position = 0, indices[XPU_MAX_RANK];
+  for (int axis = 0; axis < job->rank; axis++)
+    position = position * job->extents[axis] + lua_tointeger(L, axis - job->rank) - 1;
+  for (int axis = all->shape.rank - 1; axis > 0; axis--) {
+    indices[axis] = position % all->shape.dims[axis].extent;
+    position /= all->shape.dims[axis].extent;
   }
+  indices[0] = position;
+  for (int axis = 0; axis < all->shape.rank; axis++)
+    lua_pushinteger(L, all->shape.dims[axis].lower + indices[axis]);
+  return all->shape.rank;
 }
 
-/* As `align`, but for the last values on the stack, which stay the last. */
-static void align_below(lua_State *L, int others) {
+int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
+  const xpu_loop *loop = job->loop;
+  bool stores = loop->pattern == XPU_PATTERN_FOR;
+  int given = stores && !loop->type ? first++ : 0;
+  if (end - first > XPU_MOST_OPERANDS)
+    xpu_raisef(L, "%s takes at most %d operands", loop->operation, XPU_MOST_OPERANDS);
+  xpu_end_assignments(L);
   alignment all;
-  all.count = lua_gettop(L) - others - OPERATION;
-  if (all.count > 1 + MOST_OPERANDS)
-    xpu_raisef(L, "%s takes at most %d operands", luaL_checkstring(L, OPERATION), MOST_OPERANDS);
-  find_shape(L, &all);
-  all.arrays[0] = NULL;
-  if (xpu_to_array(L, RESULT)) {
-    take_given_result(L, &all);
-  } else if (lua_toboolean(L, RESULT)) {
-    all.shape.type = xpu_check_type(L, RESULT);
-    all.arrays[0] = xpu_new_array(L, &all.shape);
-    lua_replace(L, RESULT);
+  all.job = job;
+  all.end = all.operands = job->arguments + stores;
+  for (int index = first; index < end; index++, all.end++) {
+    all.end->index = index;
+    all.end->array = xpu_to_array(L, index);
   }
-  lua_copy(L, RESULT, OPERATION);
-  find_loop(&all, lua_isnil(L, RESULT));
-  char signature[2 + MOST_OPERANDS];
-  signature[0] = (char)('0' + all.rank);
-  for (int k = 0; k < all.count; k++) signature[1 + k] = (char)(all.arrays[k] ? take_view(L, &all, k) : 's');
-  lua_pushlstring(L, signature, 1 + (size_t)all.count);
-  push_range(L, &all);
-  lua_rotate(L, RESULT, 2);
+  job->cost = 0;
+  job->count = (int)(all.end - job->arguments);
+  const xpu_argument *leader = find_shape(L, &all);
+  if (given && xpu_to_array(L, given))
+    take_given_result(L, &all, given);
+  else if (stores)
+    make_result(L, &all, given ? xpu_check_type(L, given) : loop->type);
+  else if (loop->needs_element && xpu_array_count(&all.shape) == 0)
+    xpu_raisef(L, "%s needs at least one element, but got %s", loop->operation,
+               xpu_describe_operand(L, leader->index));
+  find_range(&all, stores || loop->locates ? NULL : leader->array);
+  for (xpu_argument *argument = job->arguments; argument < all.end; argument++)
+    if (argument->array) take_view(&all, argument);
+  int results = xpu_run_job(L, job);
+  if (loop->locates) return push_indices(L, &all);
+  if (stores) lua_pushvalue(L, job->arguments->index);
+  return stores ? 1 : results;
 }
-
-/* align(operation, result, ...): broadcasts the arrays among the operands. `result` is an array, the type of
- * a new one, or false for none; nil also lets the loop follow memory and not row-major order. Returns the
- * result, a signature, the loop's range, and views of the result and the operands. The signature is the
- * loop's rank and then a letter for each of those: 'a' for an array that takes all indices, 'c' for a column,
- * which does not take the last, and 's' for a scalar. */
-static int align(lua_State *L) {
-  align_below(L, 0);
-  return lua_gettop(L);
-}
-
-/* ---- Running loops ---- */
-
-/* The upvalues, after the state, of the functions below. */
-#define LAUNCH lua_upvalueindex(2)
-#define PASS_ON lua_upvalueindex(3)
-#define DEFINE lua_upvalueindex(4)
-#define DEFINED lua_upvalueindex(5)
-
-/* Takes the arguments of `align`, and then the loop. Returns the result. */
-static int run_last(lua_State *L) {
-  lua_pushvalue(L, OPERATION);
-  align_below(L, 2);
-  /* The result, the signature, the range, the views, the loop and the operation. */
-  lua_rotate(L, 1, 2);
-  enum { LOOP = 1, NAME, KEPT, SIGNATURE, RANGE };
-  lua_pushvalue(L, SIGNATURE);
-  lua_gettable(L, LOOP);
-  lua_insert(L, RANGE + 1);
-  lua_copy(L, LAUNCH, SIGNATURE);
-  if (lua_pcall(L, lua_gettop(L) - SIGNATURE, 0, 0) == LUA_OK) return 1;
-  lua_copy(L, PASS_ON, LOOP);
-  lua_remove(L, KEPT);
-  lua_call(L, 2, 0);
-  return 0;
-}
-
-static int run(lua_State *L) {
-  luaL_checktype(L, 2, LUA_TTABLE);
-  luaL_checkany(L, 3);
-  lua_rotate(L, 2, -1);
-  return run_last(L);
-}
-
-/* The names of kinds are constants, so their addresses serve as keys. */
-static int operate(lua_State *L) {
-  lua_settop(L, 2);
-  const char *left = xpu_kind_of(L, 1), *right = xpu_kind_of(L, 2);
-  enum { ROW = 3, DEFINITION };
-  if (lua_rawgetp(L, DEFINED, left) == LUA_TNIL) {
-    lua_newtable(L);
-    lua_copy(L, -1, ROW);
-    lua_rawsetp(L, DEFINED, left);
-  }
-  if (lua_rawgetp(L, ROW, right) == LUA_TNIL) {
-    lua_copy(L, DEFINE, DEFINITION);
-    lua_pushstring(L, left);
-    lua_pushstring(L, right);
-    lua_call(L, 2, 1);
-    lua_pushvalue(L, DEFINITION);
-    lua_rawsetp(L, ROW, right);
-  }
-  if (!lua_istable(L, DEFINITION)) {
-    lua_pushvalue(L, 1);
-    lua_pushvalue(L, 2);
-    lua_call(L, 2, 1);
-    return 1;
-  }
-  lua_rawgeti(L, DEFINITION, 1);
-  lua_rawgeti(L, DEFINITION, 2);
-  lua_rotate(L, 1, 2);
-  lua_rawgeti(L, -1, 3);
-  lua_replace(L, -3);
-  lua_pop(L, 1);
-  return run_last(L);
-}
-
-static int push_with_upvalues(lua_State *L, lua_CFunction function) {
-  lua_pushvalue(L, lua_upvalueindex(1));
-  lua_insert(L, 1);
-  lua_pushcclosure(L, function, lua_gettop(L));
-  return 1;
-}
-
-/* new_runner(launch, pass_on) makes run(operation, loop, result, ...), which launches the loop's kernel for
- * the signature and returns the result. It gives pass_on the operation and any error of the launch. */
-static int new_runner(lua_State *L) {
-  lua_settop(L, 2);
-  return push_with_upvalues(L, run);
-}
-
-/* new_operator(launch, pass_on, define) makes a metamethod. For each pair of kinds of operand, define(left,
- * right) gives either a function or the list { operation, result, loop } to run. */
-static int new_operator(lua_State *L) {
-  lua_settop(L, 3);
-  lua_newtable(L);
-  return push_with_upvalues(L, operate);
-}
-
-const luaL_Reg xpu_broadcast_functions[] = {
-    {"align", align}, {"new_operator", new_operator}, {"new_runner", new_runner}, {NULL, NULL}};

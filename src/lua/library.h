@@ -1,4 +1,5 @@
-/* The C side of the array library in lua/xpu/array/. */
+/* The C side of the array library in lua/xpu/array/. Its algorithms are kernels there; what is here prepares
+ * their launches, which is most of what an operation on a small array costs. */
 #ifndef XPU_LUA_LIBRARY_H
 #define XPU_LUA_LIBRARY_H
 
@@ -9,15 +10,21 @@ void xpu_add_array_operators(lua_State *L);
 void xpu_add_array_reductions(lua_State *L);
 void xpu_open_library(lua_State *L);
 
-/* What the library calls: `intrinsics.operands` (operands.c, broadcast.c, product.c). */
-extern const luaL_Reg xpu_operand_functions[], xpu_broadcast_functions[], xpu_product_functions[];
+/* What the library calls: `intrinsics.operands`. Each list is in the file of its name. */
+extern const luaL_Reg xpu_operand_functions[], xpu_line_functions[], xpu_product_functions[];
+
+/* ---- Operands (operands.c) ---- */
 
 /* Pushes "f64[3][0..9]" for an array, and the usual description of any other value. */
 const char *xpu_describe_operand(lua_State *L, int index);
 /* An array's element type, "integer", "float", "complex", "struct" (for their arrays too), or a type of
- * Lua's. */
+ * Lua's. Each name has one address. */
 const char *xpu_kind_of(lua_State *L, int index);
-/* For two arrays. Argument 1 names the operation. */
-void xpu_check_same_device(lua_State *L, int first, int second);
+/* For two arrays. */
+void xpu_check_same_device(lua_State *L, const char *operation, int first, int second);
+/* Call before an unqueued launch or product uses the array. */
+bool xpu_claim_operand(const xpu_array *array, bool written, xpu_error *error);
+/* The dimensions from `first` up to `end` as one. False if their elements are not evenly spaced. */
+bool xpu_join_dimensions(const xpu_array *array, int first, int end, xpu_dim *joined);
 
 #endif

@@ -1,9 +1,7 @@
-/* What the array library asks about its operands, and the views that it takes of them, which start at 1 and
- * have as few dimensions as will do. Errors start with the name of the operation, which is argument 1. */
+/* What the array library asks about its operands, and the simple views that it takes of them. Errors start
+ * with the name of the operation. */
 #include "lua/library.h"
 #include "lua/split.h"
-
-#include <stdlib.h>
 
 const char *xpu_describe_operand(lua_State *L, int index) {
   const xpu_array *array = xpu_to_array(L, index);
@@ -73,10 +71,10 @@ static int same_shape(lua_State *L) {
   return 1;
 }
 
-void xpu_check_same_device(lua_State *L, int first, int second) {
+void xpu_check_same_device(lua_State *L, const char *operation, int first, int second) {
   const xpu_array *a = xpu_to_array(L, first), *b = xpu_to_array(L, second);
   if (a->memory->device != b->memory->device)
-    xpu_raisef(L, "%s got %s on %s and %s on %s; move one with :to(device)", luaL_checkstring(L, 1),
+    xpu_raisef(L, "%s got %s on %s and %s on %s; move one with :to(device)", operation,
                xpu_describe_operand(L, first), a->device->spec, xpu_describe_operand(L, second),
                b->device->spec);
 }
@@ -85,81 +83,25 @@ void xpu_check_same_device(lua_State *L, int first, int second) {
 static int together(lua_State *L) {
   xpu_check_array(L, 2);
   xpu_check_array(L, 3);
-  xpu_check_same_device(L, 2, 3);
+  xpu_check_same_device(L, luaL_checkstring(L, 1), 2, 3);
   return 0;
 }
 
-/* The dimensions from `first` up to `end` as one. False if their elements are not evenly spaced. */
-static bool join(const xpu_array *array, int first, int end, xpu_dim *joined) {
-  xpu_array part = {.type = array->type, .rank = end - first};
-  memcpy(part.dims, array->dims + first, (size_t)part.rank * sizeof(xpu_dim));
-  *joined = (xpu_dim){1, xpu_array_count(&part), xpu_array_spacing(&part)};
-  return joined->stride != 0;
+bool xpu_claim_operand(const xpu_array *array, bool written, xpu_error *error) {
+  return xpu_array_await(array, written, error) && xpu_memory_before_launch(array->memory, written, error);
 }
 
-static int check_axis(lua_State *L, const xpu_array *array) {
-  lua_Integer axis = luaL_checkinteger(L, 2);
-  luaL_argcheck(L, axis >= 1 && axis <= array->rank, 2, "no such axis");
-  return (int)axis - 1;
-}
-
-static bool find_lines(const xpu_array *array, int axis, xpu_array *view) {
-  xpu_dim outer, along, inner;
-  if (!join(array, 0, axis, &outer) || !join(array, axis, axis + 1, &along) ||
-      !join(array, axis + 1, array->rank, &inner))
-    return false;
-  *view = *array;
-  view->rank = 3;
-  view->dims[0] = inner.extent == 1 ? inner : outer;
-  view->dims[1] = along;
-  view->dims[2] = inner.extent == 1 ? outer : inner;
-  return true;
-}
-
-/* lines(array, axis): a view [outer][axis][inner], or nothing if there is none. Where `inner` would be 1 it
- * changes places with `outer`, so that the last index is worth running in lanes. Then come its three extents,
- * and whether `outer` is 1 and the axis runs along memory. */
-static int lines(lua_State *L) {
-  const xpu_array *array = xpu_check_array(L, 1);
-  xpu_array view;
-  if (!find_lines(array, check_axis(L, array), &view)) return 0;
-  xpu_push_view(L, 1, &view);
-  const xpu_dim *dims = view.dims;
-  for (int k = 0; k < 3; k++) lua_pushinteger(L, dims[k].extent);
-  lua_pushboolean(L, dims[0].extent == 1 &&
-                         (dims[2].extent == 1 || llabs(dims[1].stride) < llabs(dims[2].stride)));
-  return 5;
-}
-
-/* without_axis(array, axis, type): a new array that lacks one dimension, and its view as lines of length 1.
- */
-static int without_axis(lua_State *L) {
-  xpu_array like = *xpu_check_array(L, 1), view;
-  int axis = check_axis(L, &like);
-  luaL_argcheck(L, like.rank > 1, 1, "a vector");
-  like.type = xpu_check_type(L, 3);
-  xpu_dim *gone = &like.dims[axis];
-  size_t later = (size_t)(--like.rank - axis) * sizeof *gone;
-  memmove(gone, gone + 1, later);
-  like = *xpu_new_array(L, &like);
-  memmove(gone + 1, gone, later);
-  *gone = (xpu_dim){1, 1, 0};
-  like.rank++;
-  find_lines(&like, axis, &view);
-  xpu_push_view(L, lua_gettop(L), &view);
-  return 2;
-}
-
-/* indices(array, position): those of the element with this number in row-major order, from 0. */
-static int indices(lua_State *L) {
-  const xpu_array *array = xpu_check_array(L, 1);
-  lua_Integer position = luaL_checkinteger(L, 2), later = xpu_array_count(array);
-  luaL_argcheck(L, position >= 0 && position < later, 2, "no such element");
-  for (const xpu_dim *dim = array->dims; dim < array->dims + array->rank; dim++) {
-    later /= dim->extent;
-    lua_pushinteger(L, dim->lower + position / later % dim->extent);
+bool xpu_join_dimensions(const xpu_array *array, int first, int end, xpu_dim *joined) {
+  *joined = (xpu_dim){1, 1, (xpu_int)array->type->size};
+  bool even = true;
+  for (int axis = end - 1; axis >= first; axis--) {
+    const xpu_dim *dim = &array->dims[axis];
+    if (dim->extent == 1) continue;
+    if (joined->extent == 1) joined->stride = dim->stride;
+    even &= dim->stride == joined->stride * joined->extent;
+    joined->extent *= dim->extent;
   }
-  return array->rank;
+  return even || joined->extent == 0;
 }
 
 /* as_vector(array): its elements as a vector that starts at 1, or nothing if they are not evenly spaced. */
@@ -168,22 +110,12 @@ static int as_vector(lua_State *L) {
   if (array->rank == 1 && array->dims->lower == 1) return 1;
   xpu_array view = *array;
   view.rank = 1;
-  if (!join(array, 0, array->rank, view.dims)) return 0;
+  if (!xpu_join_dimensions(array, 0, array->rank, view.dims)) return 0;
   xpu_push_view(L, 1, &view);
   return 1;
 }
 
-const luaL_Reg xpu_operand_functions[] = {{"as_vector", as_vector},
-                                          {"bits", bits},
-                                          {"describe", describe},
-                                          {"empty", empty},
-
-                                          {"indices", indices},
-                                          {"kinds", kinds},
-                                          {"lines", lines},
-                                          {"measure", measure},
-                                          {"same_shape", same_shape},
-                                          {"raise", raise_message},
-                                          {"together", together},
-                                          {"without_axis", without_axis},
-                                          {NULL, NULL}};
+const luaL_Reg xpu_operand_functions[] = {
+    {"as_vector", as_vector}, {"bits", bits},       {"describe", describe},   {"empty", empty},
+    {"kinds", kinds},         {"measure", measure}, {"raise", raise_message}, {"same_shape", same_shape},
+    {"together", together},   {NULL, NULL}};

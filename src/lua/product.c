@@ -43,10 +43,6 @@ static xpu_blas_type blas_type_of(const xpu_type *type) {
   return type->kind == XPU_F32 ? XPU_BLAS_F32 : XPU_BLAS_F64;
 }
 
-static bool claim(const xpu_array *array, bool written, xpu_error *error) {
-  return xpu_array_await(array, written, error) && xpu_memory_before_launch(array->memory, written, error);
-}
-
 static bool run(xpu_device *device, const xpu_product *product, int64_t bytes, bool *done, xpu_error *error) {
   int64_t start = xpu_span_start();
   if (!device->backend->multiply(device, product, done, error)) return false;
@@ -71,7 +67,8 @@ static int multiply(lua_State *L) {
   bool done = false;
   xpu_error error;
   if (device->backend->multiply && product.a.leading && product.b.leading && !product.c.transposed &&
-      !(claim(left, false, &error) && claim(right, false, &error) && claim(result, true, &error) &&
+      !(xpu_claim_operand(left, false, &error) && xpu_claim_operand(right, false, &error) &&
+        xpu_claim_operand(result, true, &error) &&
         run(device, &product, elements * (int64_t)result->type->size, &done, &error) &&
         xpu_memory_after_launch(left->memory, &error) && xpu_memory_after_launch(right->memory, &error)))
     xpu_raise(L, &error);

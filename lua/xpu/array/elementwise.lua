@@ -1,39 +1,17 @@
 -- The operators of arrays, and xpu.map. Each is one kernel, in which an element means what it means in Lua.
-local core = require("xpu.core")
+local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
-local operands = core.intrinsics.operands
-local kinds_of, kinds, run = operands.kinds, types.kinds, loops.run
+local operands = require("xpu.core").intrinsics.operands
+local kinds_of, kinds = operands.kinds, types.kinds
 
 local elementwise = {}
 
 -- ---- xpu.map ----
 
-local function call_of(first, count)
-  local arguments = {}
-  for k = 1, count do arguments[k] = "$" .. first + k end
-  return ("($%d(%s))"):format(first, table.concat(arguments, ", "))
-end
-
---- For each number of operands, a loop that stores what a function returns, and one that shows its type.
-local mappers = setmetatable({}, {
-  __index = function(known, count)
-    known[count] = {
-      store = loops.new("map", "$0 = " .. call_of(1, count)),
-      probe = loops.new("map", ("return $1(%s)"):format(call_of(2, count))),
-    }
-    return known[count]
-  end,
-})
-
 -- A sum cannot take a boolean, so that shows as two results.
-local function summable(value)
-  if type(value) == "boolean" then return 0, 0 end
-  return value
-end
-
-local function probe(loop, _, signature, range, ...) return pcall(core.result_types, range, loop[signature], ...) end
+local PROBE = "local value = $1(%s) if type(value) == 'boolean' then return 0, 0 end return value"
 
 -- Whether the numeric arrays among these kinds promote to single precision.
 local function are_single(so_far, kind, ...)
@@ -44,34 +22,45 @@ end
 
 local SINGLE = { f64 = "f32", c128 = "c64" }
 
--- The compiler knows the type without calling the function, and for all elements at once.
-local function returned_type(operation, f, ...)
-  local ok, element, is_boolean = probe(mappers[select("#", ...)].probe,
-    operands.align(operation, nil, summable, f, ...))
-  if not ok and not tostring(element):find('op "sum"') then loops.pass_on(operation, element) end
-  if not (ok and element) then
-    loops.fail("%s cannot tell the element type of tables, or of structs with booleans; give xpu.map { type = ... }",
-      operation)
+-- A function that maps `count` operands. It takes an array to fill, a type or nil, and then `f` and the operands.
+local function new_mapper(operation, count)
+  local arguments = {}
+  for k = 1, count do arguments[k] = "$" .. 1 + k end
+  arguments = table.concat(arguments, ", ")
+  local store = loops.storing(operation, "map", ("$0 = ($1(%s))"):format(arguments))
+  local probe = loops.probing(operation, "map", PROBE:format(arguments))
+  return function(result, f, ...)
+    if result then return store(result, f, ...) end
+    -- The compiler knows the type without calling the function, and for all elements at once.
+    local ok, element, is_boolean = pcall(probe, f, ...)
+    if not ok and not tostring(element):find('op "sum"') then error(element, 0) end
+    if not (ok and element) then
+      checks.fail("%s cannot tell the element type of tables, or of structs with booleans; give xpu.map { type = ... }",
+        operation)
+    end
+    if is_boolean then return store("bool", f, ...) end
+    return store(SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element, f, ...)
   end
-  if is_boolean then return "bool" end
-  return SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element
 end
 
-local function map(operation, result, f, ...)
-  return run(operation, mappers[select("#", ...)].store, result or returned_type(operation, f, ...), f, ...)
-end
+local mappers = setmetatable({}, {
+  __index = function(known, count)
+    known[count] = new_mapper("xpu.map", count)
+    return known[count]
+  end,
+})
 
 local function result_in(options)
   for key in pairs(options) do
     if key ~= "type" and key ~= "into" then
-      loops.fail("unknown option %s: a table that ends the arguments of xpu.map takes type or into",
+      checks.fail("unknown option %s: a table that ends the arguments of xpu.map takes type or into",
         operands.describe(key))
     end
   end
   if options.into == nil then return options.type end
   local element = operands.measure("the option 'into' of xpu.map", options.into)
   if options.type and options.type ~= element then
-    loops.fail("xpu.map cannot put a result of type %s into %s", tostring(options.type), options.into)
+    checks.fail("xpu.map cannot put a result of type %s into %s", tostring(options.type), options.into)
   end
   return options.into
 end
@@ -82,11 +71,11 @@ end
 ---@param ... any
 ---@return xpu.Array
 function elementwise.map(f, ...)
-  loops.check_function("xpu.map", f)
+  checks.callable("xpu.map", f)
   local count = select("#", ...)
   local last = count > 0 and select(count, ...)
-  if type(last) ~= "table" or getmetatable(last) then return map("xpu.map", nil, f, ...) end
-  return map("xpu.map", result_in(last), f, table.unpack({ ... }, 1, count - 1))
+  if type(last) ~= "table" or getmetatable(last) then return mappers[count](nil, f, ...) end
+  return mappers[count - 1](result_in(last), f, table.unpack({ ... }, 1, count - 1))
 end
 
 -- ---- Operators ----
@@ -146,27 +135,26 @@ local function define(operator, left, right)
   return element, expression
 end
 
--- What applies an operator to these kinds of operand: a loop to run, or else a function.
+-- What applies an operator to these kinds of operand: a loop or a function.
 local function specialise(name, operator, left, right)
   local operation = ("the operator %s"):format(operator.symbol)
   if left == "struct" or right == "struct" then
     local f = loops.compile(name, ("return function(a, b) return %s end"):format(apply(operator, "a", "b")))
-    return function(a, b) return map(operation, nil, f, a, b) end
+    local map = new_mapper(operation, 2)
+    return function(a, b) return map(nil, f, a, b) end
   end
   local element, expression = define(operator, left, right)
   if not element then
     return function(a, b)
-      if operator.unary then loops.fail("%s does not apply to %s", operation, a) end
-      loops.fail("%s does not apply to %s and %s", operation, operands.describe(a), operands.describe(b))
+      if operator.unary then checks.fail("%s does not apply to %s", operation, a) end
+      checks.fail("%s does not apply to %s and %s", operation, operands.describe(a), operands.describe(b))
     end
   end
-  return { operation, element, loops.new(name, "$0 = " .. expression) }
+  return loops.storing(operation, name, "$0 = " .. expression, element)
 end
 
 for name, operator in pairs(OPERATORS) do
-  elementwise["__" .. name] = operands.new_operator(core.parallel_for, loops.pass_on, function(left, right)
-    return specialise(name, operator, left, right)
-  end)
+  elementwise["__" .. name] = operands.new_overload(function(...) return specialise(name, operator, ...) end)
 end
 
 return elementwise

@@ -1,11 +1,12 @@
 -- Linear algebra. xpu.dot, norm and axpy take an array of any shape as one vector; xpu.matmul goes to the device's
 -- BLAS where it has one.
 local core = require("xpu.core")
+local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands = core.intrinsics.operands
-local as_numbers, check_numbers, kinds = loops.as_numbers, loops.check_numbers, types.kinds
+local as_numbers, check_numbers, kinds = loops.as_numbers, checks.numbers, types.kinds
 local huge, min, sqrt = math.huge, math.min, math.sqrt
 
 local linear = {}
@@ -13,14 +14,15 @@ local linear = {}
 local function check_pair(operation, x, y)
   local first, second = check_numbers(operation, x), check_numbers(operation, y)
   if not operands.same_shape(x, y) then
-    loops.fail("%s needs arrays of one shape, but got %s and %s", operation, x, y)
+    checks.fail("%s needs arrays of one shape, but got %s and %s", operation, x, y)
   end
   return first, second
 end
 
 -- ---- Vectors ----
 
-local PRODUCTS, CONJUGATE_PRODUCTS = loops.new("dot", "return $1 * $2"), loops.new("dot", "return $1:conj() * $2")
+local sum_products = loops.reducing("xpu.dot", "dot", "return $1 * $2")
+local sum_conjugate_products = loops.reducing("xpu.dot", "dot", "return $1:conj() * $2")
 
 --- The sum of the products of the elements, in which those of a complex `x` are conjugated.
 ---@param x xpu.Array
@@ -28,12 +30,12 @@ local PRODUCTS, CONJUGATE_PRODUCTS = loops.new("dot", "return $1 * $2"), loops.n
 ---@return any
 function linear.dot(x, y)
   local first, second = check_pair("xpu.dot", x, y)
-  local loop = kinds[first].level == types.COMPLEX and CONJUGATE_PRODUCTS or PRODUCTS
-  return loops.reduce("xpu.dot", loop, nil, as_numbers(x, first), as_numbers(y, second))
+  local loop = kinds[first].level == types.COMPLEX and sum_conjugate_products or sum_products
+  return loop(as_numbers(x, first), as_numbers(y, second))
 end
 
-local SQUARES = loops.new("norm", "local x = $1 * $2 return x * x")
-local COMPLEX_SQUARES = loops.new("norm", "return ($1 * $2):abs2()")
+local sum_squares = loops.reducing("xpu.norm", "norm", "local x = $1 * $2 return x * x")
+local sum_complex_squares = loops.reducing("xpu.norm", "norm", "return ($1 * $2):abs2()")
 
 -- A sum this large has lost nothing that matters to underflow. Scaling by a power of two is exact, and these bring
 -- every square of the other sums into range.
@@ -44,16 +46,16 @@ local LEAST_SAFE_SUM, UP, DOWN = 2.0 ^ -900, 2.0 ^ 600, 2.0 ^ -600
 ---@return number
 function linear.norm(x, ...)
   local element = check_numbers("xpu.norm", x)
-  if ... ~= nil then loops.fail("xpu.norm is the Euclidean norm, and takes one argument") end
-  local loop = kinds[element].level == types.COMPLEX and COMPLEX_SQUARES or SQUARES
+  if ... ~= nil then checks.fail("xpu.norm is the Euclidean norm, and takes one argument") end
+  local loop = kinds[element].level == types.COMPLEX and sum_complex_squares or sum_squares
   x = as_numbers(x, element)
-  local sum = loops.reduce("xpu.norm", loop, nil, x, 1.0)
+  local sum = loop(x, 1.0)
   local scale = sum == huge and DOWN or sum < LEAST_SAFE_SUM and UP
   if not scale then return sqrt(sum) end
-  return sqrt(loops.reduce("xpu.norm", loop, nil, x, scale)) / scale
+  return sqrt(loop(x, scale)) / scale
 end
 
-local AXPY = loops.new("axpy", "$0 = $1 * $2 + $0")
+local add_scaled = loops.storing("xpu.axpy", "axpy", "$0 = $1 * $2 + $0")
 
 --- Adds `alpha * x` to `y`, and returns `y`.
 ---@param alpha number|xpu.Complex
@@ -63,13 +65,13 @@ local AXPY = loops.new("axpy", "$0 = $1 * $2 + $0")
 function linear.axpy(alpha, x, y)
   local factor = operands.kinds(alpha)
   if factor ~= "float" and factor ~= "integer" and factor ~= "complex" then
-    loops.fail("xpu.axpy needs a number first, but got %s", operands.describe(alpha))
+    checks.fail("xpu.axpy needs a number first, but got %s", operands.describe(alpha))
   end
   local first, second = check_pair("xpu.axpy", x, y)
   if math.max(kinds[factor].level, kinds[first].level) > kinds[second].level then
-    loops.fail("xpu.axpy cannot add %s times %s to %s: the types differ, and astype converts", tostring(alpha), x, y)
+    checks.fail("xpu.axpy cannot add %s times %s to %s: the types differ, and astype converts", tostring(alpha), x, y)
   end
-  return loops.run("xpu.axpy", AXPY, y, alpha, as_numbers(x, first))
+  return add_scaled(y, alpha, as_numbers(x, first))
 end
 
 -- ---- Matrices ----
@@ -127,10 +129,10 @@ local function check_factors(a, b)
   local a_type, a_rank, a_size = check_numbers("xpu.matmul", a)
   local b_type, b_rank, b_size = check_numbers("xpu.matmul", b)
   operands.together("xpu.matmul", a, b)
-  if a_rank > 2 or b_rank > 2 then loops.fail("xpu.matmul needs matrices or vectors, but got %s and %s", a, b) end
+  if a_rank > 2 or b_rank > 2 then checks.fail("xpu.matmul needs matrices or vectors, but got %s and %s", a, b) end
   local depth = a.shape[a_rank]
   if depth ~= #b then
-    loops.fail("xpu.matmul cannot multiply %s by %s: the inner extents %s and %s differ", a, b, depth, #b)
+    checks.fail("xpu.matmul cannot multiply %s by %s: the inner extents %s and %s differ", a, b, depth, #b)
   end
   return a_type, a_rank, b_type, b_rank, a_size == 0 or b_size == 0
 end
@@ -141,9 +143,9 @@ end
 ---@return any
 function linear.matmul(a, b, ...)
   local a_type, a_rank, b_type, b_rank, is_empty = check_factors(a, b)
-  if ... ~= nil then loops.fail("xpu.matmul takes two arrays, and returns a new one") end
+  if ... ~= nil then checks.fail("xpu.matmul takes two arrays, and returns a new one") end
   if a_rank == 1 and b_rank == 1 then
-    return loops.reduce("xpu.matmul", PRODUCTS, nil, as_numbers(a, a_type), as_numbers(b, b_type))
+    return sum_products(as_numbers(a, a_type), as_numbers(b, b_type))
   end
   local element = types.total(types.promote(a_type, b_type))
   local result = new_product(a, b, element, a_rank, b_rank)

@@ -1,5 +1,6 @@
 -- xpu.filter and xpu.histogram, which take an array of any shape as its elements in row-major order.
 local core = require("xpu.core")
+local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
@@ -10,7 +11,7 @@ local selecting = {}
 
 -- ---- xpu.filter ----
 
--- Compiled under a name of the library's, so that `loops.pass_on` knows its line.
+-- Compiled under a name of the library's, so that `checks.pass_on` knows its line.
 local verdict = loops.compile("filter", "return function(i, a, f) return f(a[i]) and 1 or 0 end")
 
 local function keep(i, result, a, kept)
@@ -24,13 +25,13 @@ end
 ---@return xpu.Array
 function selecting.filter(a, f)
   local element, _, size = operands.measure("xpu.filter", a)
-  loops.check_function("xpu.filter", f)
+  checks.callable("xpu.filter", f)
   if size == 0 then return empty(a, element, 0) end
   a = loops.flatten(a)
   -- How many of the elements up to each are kept.
   local kept <close> = empty(a, size < 1 << 32 and "u32" or "i64", size)
   local ok, total = pcall(core.parallel_scan, size, kept, verdict, a, f)
-  if not ok then loops.pass_on("xpu.filter", total) end
+  if not ok then checks.pass_on("xpu.filter", total) end
   local result = empty(a, element, total)
   parallel_for({ size, unchecked = true, name = "filter" }, keep, result, a, kept)
   return result
@@ -73,21 +74,21 @@ end
 ---@param high? number
 ---@return xpu.Array
 function selecting.histogram(a, bins, low, high)
-  local element = loops.check_numbers("xpu.histogram", a, types.FLOAT)
+  local element = checks.numbers("xpu.histogram", a, types.FLOAT)
   local bin_count = type(bins) == "number" and math.tointeger(bins)
   if not bin_count or bin_count < 1 then
-    loops.fail("xpu.histogram needs a whole number of bins from 1 up, but got %s", operands.describe(bins))
+    checks.fail("xpu.histogram needs a whole number of bins from 1 up, but got %s", operands.describe(bins))
   end
   a = loops.flatten(loops.as_numbers(a, element))
   if low == nil and high == nil then low, high = default_range(a) end
   local span = type(low) == "number" and type(high) == "number" and high * 1.0 - low
   if not (span and span > 0 and span < math.huge) then
-    loops.fail("xpu.histogram needs a low and a higher end that are a finite way apart, but got %s and %s",
+    checks.fail("xpu.histogram needs a low and a higher end that are a finite way apart, but got %s and %s",
       operands.describe(low), operands.describe(high))
   end
   local width = span / bin_count
   if low + width == low or high - width == high or 1 / width == math.huge then
-    loops.fail("xpu.histogram cannot tell %s bins apart between %s and %s", bin_count, low, high)
+    checks.fail("xpu.histogram cannot tell %s bins apart between %s and %s", bin_count, low, high)
   end
   local counts = empty(a, "i64", bin_count):fill(0)
   parallel_for({ #a, name = "histogram" }, count_element, a, counts, bin_count, low * 1.0, high * 1.0, width,

@@ -2,6 +2,7 @@
 -- are equal. Long vectors are sorted by one digit of that at a time, from the lowest; short ones by counting the
 -- keys that come before each. The user's arrays change only at the very end.
 local core = require("xpu.core")
+local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
@@ -129,8 +130,8 @@ local function sorted(given, element)
 end
 
 local function check_keys(operation, keys)
-  local element, rank = loops.check_numbers(operation, keys, types.FLOAT)
-  if rank > 1 then loops.fail("%s needs a vector of keys, but got %s; take a row, or reshape it", operation, keys) end
+  local element, rank = checks.numbers(operation, keys, types.FLOAT)
+  if rank > 1 then checks.fail("%s needs a vector of keys, but got %s; take a row, or reshape it", operation, keys) end
   return element, loops.flatten(operands.bits(keys))
 end
 
@@ -143,12 +144,12 @@ function sort.sort(keys, values)
   local given = { keys = bits }
   if values ~= nil then
     if type(values) == "function" then
-      loops.fail("xpu.sort takes no comparison; work out keys with xpu.map, and sort the values by those")
+      checks.fail("xpu.sort takes no comparison; work out keys with xpu.map, and sort the values by those")
     end
     operands.measure("xpu.sort", values)
     operands.together("xpu.sort", keys, values)
     if #values ~= #keys then
-      loops.fail("xpu.sort needs a value for each key, but got the keys %s and the values %s", keys, values)
+      checks.fail("xpu.sort needs a value for each key, but got the keys %s and the values %s", keys, values)
     end
     given.values = values:slice()
   end

@@ -249,10 +249,12 @@ static int64_t count_chunks(const run *r, int64_t vectors, int64_t work) {
 static bool divide_work(run *r) {
   const xpu_program *program = r->launch->program;
   int64_t width = r->entry->width, work;
-  if (__builtin_mul_overflow(r->iterations, program->cost, &work)) work = INT64_MAX;
+  bool uneven = program->uneven && !r->launch->cost;
+  if (__builtin_mul_overflow(r->iterations, r->launch->cost ? r->launch->cost : program->cost, &work))
+    work = INT64_MAX;
   /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
-  bool may_be_long = program->uneven || work >= WATCHED_WORK;
-  int64_t worth = program->uneven ? INT64_MAX : work / THREAD_WORK;
+  bool may_be_long = uneven || work >= WATCHED_WORK;
+  int64_t worth = uneven ? INT64_MAX : work / THREAD_WORK;
   r->chunks = r->shares = 1;
   if (r->iterations <= width || (worth < 2 && !(r->entry->store_stretch && r->iterations > XPU_LONGEST_SCAN)))
     return may_be_long;

@@ -1,0 +1,73 @@
+-- The checks of arguments that all parts of the library share, and errors that name the user's line.
+local types = require("xpu.array.types")
+
+local operands = require("xpu.core").intrinsics.operands
+local measure, kinds = operands.measure, types.kinds
+
+local checks = {}
+
+--- Raises an error at the user's line. Values that are not strings are described.
+---@param format string
+---@param ... any
+function checks.fail(format, ...)
+  local values = table.pack(...)
+  for k = 1, values.n do
+    if type(values[k]) ~= "string" then values[k] = operands.describe(values[k]) end
+  end
+  operands.raise(format:format(table.unpack(values, 1, values.n)))
+end
+
+-- Lua shortens the start of a long file name, so only the end tells that a place is in the library.
+local function is_own(file) return file:find("xpu/array/[%w_.]+$") or file:find("xpu/vegas[%w_/]*%.lua$") end
+
+--- Raises a launch's error again, without the library's lines, and at the user's if it named none of theirs.
+---@param operation string
+---@param message any
+function checks.pass_on(operation, message)
+  if type(message) ~= "string" then error(message, 0) end
+  message = message:gsub("\n\tin '[^\n]*', called at ([^\n]*):%d+", function(file) return is_own(file) and "" end)
+  local file, cause = message:match("^([^\n]-):%d+: (.*)")
+  if file and is_own(file) then checks.fail("%s: %s", operation, cause) end
+  error(message, 0)
+end
+
+--- Checks for an array of numbers or booleans.
+---@param operation string
+---@param a any
+---@param highest? integer the highest level of element that will do
+---@return string type, integer rank, integer size
+function checks.numbers(operation, a, highest)
+  local element, rank, size = measure(operation, a)
+  local kind = kinds[element]
+  if not kind then checks.fail("%s needs numbers, but got %s; pick a field with :field(name)", operation, a) end
+  if highest and kind.level > highest then
+    checks.fail("%s needs real numbers, but got %s; use xpu.map or :field(\"re\") first", operation, a)
+  end
+  return element, rank, size
+end
+
+--- The number of an axis, which may count back from -1.
+---@param operation string
+---@param a xpu.Array
+---@param rank integer
+---@param axis any
+---@return integer
+function checks.axis(operation, a, rank, axis)
+  local number = type(axis) == "number" and math.tointeger(axis) or 0
+  if number == 0 or number > rank or number < -rank then
+    checks.fail("%s: %s has the axes 1 to %s, but got the axis %s", operation, a, rank, operands.describe(axis))
+  end
+  return number < 0 and rank + 1 + number or number
+end
+
+---@param operation string
+---@param f any
+function checks.callable(operation, f)
+  if type(f) == "function" then return end
+  local kind = operands.kinds(f)
+  if kind ~= "table" and kind ~= "userdata" then
+    checks.fail("%s needs a function, but got %s", operation, operands.describe(f))
+  end
+end
+
+return checks

@@ -1,0 +1,98 @@
+/* Views of an array as lines along one of its axes, for the reductions in lua/xpu/array/axis.lua. */
+#include "lua/loops.h"
+
+#include <stdlib.h>
+
+enum { OUTER, ALONG, INNER, DIMENSIONS };
+
+static int check_axis(lua_State *L, int index, const xpu_array *array) {
+  lua_Integer axis = luaL_checkinteger(L, index);
+  luaL_argcheck(L, axis >= 1 && axis <= array->rank, index, "no such axis");
+  return (int)axis - 1;
+}
+
+static void swap(xpu_dim *dims, int first, int second) {
+  xpu_dim kept = dims[first];
+  dims[first] = dims[second];
+  dims[second] = kept;
+}
+
+/* Joins the dimensions before `axis`, and those from `after` on. False if their elements are not evenly
+ * spaced. Where INNER would be 1 it changes places with OUTER, so that the last index is worth running in
+ * lanes. */
+static bool find_lines(const xpu_array *array, int axis, int after, xpu_dim *dims) {
+  if (!xpu_join_dimensions(array, 0, axis, &dims[OUTER]) ||
+      !xpu_join_dimensions(array, axis, after, &dims[ALONG]) ||
+      !xpu_join_dimensions(array, after, array->rank, &dims[INNER]))
+    return false;
+  if (dims[INNER].extent == 1) swap(dims, OUTER, INNER);
+  return true;
+}
+
+/* lines(array, axis): a view [outer][position][inner] and its three extents, or nothing if there is none. */
+static int lines(lua_State *L) {
+  const xpu_array *array = xpu_check_array(L, 1);
+  int axis = check_axis(L, 2, array);
+  xpu_array view = *array;
+  view.rank = DIMENSIONS;
+  if (!find_lines(array, axis, axis + 1, view.dims)) return 0;
+  xpu_push_view(L, 1, &view);
+  for (int k = 0; k < DIMENSIONS; k++) lua_pushinteger(L, view.dims[k].extent);
+  return 1 + DIMENSIONS;
+}
+
+/* line(array, axis): if there is that view, the length of its lines and whether they run along memory. */
+static int line(lua_State *L) {
+  const xpu_array *array = xpu_check_array(L, 1);
+  int axis = check_axis(L, 2, array);
+  xpu_dim dims[DIMENSIONS];
+  if (!find_lines(array, axis, axis + 1, dims)) return 0;
+  lua_pushinteger(L, dims[ALONG].extent);
+  lua_pushboolean(L, dims[INNER].extent == 1 || llabs(dims[ALONG].stride) < llabs(dims[INNER].stride));
+  return 2;
+}
+
+/* The value is an array that has `axis` unless `after` is the same, or is no array. */
+static void take_lines(lua_State *L, int index, int axis, int after, xpu_argument *argument) {
+  argument->index = index;
+  argument->array = xpu_to_array(L, index);
+  argument->rank = DIMENSIONS;
+  luaL_argcheck(L, !argument->array || find_lines(argument->array, axis, after, argument->dims), index,
+                "no view as lines");
+}
+
+/* shrink(loop, array, axis, parts, type, others, parameter): a new array with `parts` elements along the
+ * axis, or without the axis if that is 1. The loop runs over { outer, parts, inner }. It takes lines of the
+ * result, the array and `others`, which lacks the axis or is nil, and then the parameter. Teams get the
+ * array's lines as [outer][inner][position]. */
+static int shrink(lua_State *L) {
+  enum { LOOP = 1, ARRAY, AXIS, PARTS, TYPE, OTHERS, PARAMETER, RESULT };
+  lua_settop(L, PARAMETER);
+  xpu_job job;
+  xpu_start_job(L, LOOP, &job);
+  xpu_argument *into = &job.arguments[0], *from = &job.arguments[1];
+  int axis = check_axis(L, AXIS, xpu_check_array(L, ARRAY));
+  take_lines(L, ARRAY, axis, axis + 1, from);
+  if (job.loop->pattern == XPU_PATTERN_TEAMS) swap(from->dims, ALONG, INNER);
+
+  xpu_array like = *from->array;
+  like.type = xpu_check_type(L, TYPE);
+  xpu_dim *along = &like.dims[axis];
+  along->extent = luaL_checkinteger(L, PARTS);
+  luaL_argcheck(L, along->extent > 0 && like.rank > 1, PARTS, "no result of that shape");
+  bool keeps_axis = along->extent > 1;
+  if (!keeps_axis) memmove(along, along + 1, (size_t)(--like.rank - axis) * sizeof *along);
+  xpu_new_array(L, &like);
+  take_lines(L, RESULT, axis, axis + keeps_axis, into);
+  take_lines(L, OTHERS, axis, axis, &job.arguments[2]);
+  take_lines(L, PARAMETER, axis, axis, &job.arguments[3]);
+  job.count = 4;
+  job.rank = DIMENSIONS;
+  for (int k = 0; k < DIMENSIONS; k++) job.extents[k] = into->dims[k].extent;
+  job.cost = (from->array->dims[axis].extent + job.extents[ALONG] - 1) / job.extents[ALONG];
+  if (job.cost > 0) xpu_run_job(L, &job);
+  lua_pushvalue(L, RESULT);
+  return 1;
+}
+
+const luaL_Reg xpu_line_functions[] = {{"line", line}, {"lines", lines}, {"shrink", shrink}, {NULL, NULL}};

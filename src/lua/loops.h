@@ -1,0 +1,68 @@
+/* The loops of the array library (see lua/xpu/array/loops.lua), and their launches. The arguments of a launch
+ * are views that only C holds; they become Lua objects only if it cannot take a shortcut. */
+#ifndef XPU_LUA_LOOPS_H
+#define XPU_LUA_LOOPS_H
+
+#include "compiler/compile.h"
+#include "lua/library.h"
+
+enum { XPU_MOST_OPERANDS = 64 };
+
+typedef struct xpu_loop {
+  const char *operation; /* names it in errors */
+  xpu_pattern pattern;
+  const xpu_type *type; /* of its results, or NULL if each call says */
+  bool needs_element;   /* it is a reduction with no identity */
+  bool locates;         /* it gives the indices of an element */
+} xpu_loop;
+
+/* The user values of a loop. Those before XPU_LOOP_SHORTCUTS come from its description. */
+enum { XPU_LOOP_OPERATION = 1, XPU_LOOP_LAUNCH, XPU_LOOP_KERNELS, XPU_LOOP_OPTIONS, XPU_LOOP_SHORTCUTS };
+
+/* A view of the array at a stack position, or any other value there. */
+typedef struct xpu_argument {
+  int index;
+  const xpu_array *array; /* or NULL */
+  int rank;
+  xpu_dim dims[XPU_MAX_RANK];
+} xpu_argument;
+
+/* One launch of a loop. Its arrays are on one device. */
+typedef struct xpu_job {
+  const xpu_loop *loop;
+  int index; /* of the loop */
+  int rank;
+  xpu_int extents[XPU_MAX_RANK];
+  int64_t cost; /* see xpu_launch */
+  int count;
+  xpu_argument arguments[1 + XPU_MOST_OPERANDS];
+} xpu_job;
+
+/* ---- loops.c ---- */
+
+/* Adds their constructors to the table on top of the stack. */
+void xpu_open_loops(lua_State *L);
+/* Starts a job for the loop at an absolute index. */
+void xpu_start_job(lua_State *L, int index, xpu_job *job);
+/* Both push what the launch returns, and say how many values that is. The second pushes nothing else, and
+ * calls the function on top of the stack, which it pops, in place of the loop's launch. */
+int xpu_run_job(lua_State *L, const xpu_job *job);
+int xpu_launch_job(lua_State *L, const xpu_job *job);
+/* Raises the error of a launch, which is on top of the stack. */
+_Noreturn void xpu_pass_on(lua_State *L, const xpu_job *job);
+
+/* Whether the value is an overload. If so, calls it with the whole stack and sets how many values it gave. */
+bool xpu_try_overload(lua_State *L, int index, int *results);
+
+/* ---- broadcast.c ---- */
+
+/* Calls a job's loop with the values from `first` up to `end`, and returns as a C function does. */
+int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end);
+
+/* ---- shortcut.c ---- */
+
+void xpu_open_shortcuts(lua_State *L);
+/* As xpu_run_job, or -1 if the job must go the long way. */
+int xpu_take_shortcut(lua_State *L, const xpu_job *job);
+
+#endif

@@ -1,0 +1,185 @@
+/* Launches a loop of the array library without finding its plan or gathering its arguments again.
+ *
+ * A loop's kernels capture only constants, so launches whose arguments are of the same classes differ only in
+ * the range and in those arguments. A shortcut keeps their plan and an argument block, and overwrites these.
+ * It lasts as long as the Lua state keeps the plan. */
+#include "lua/launch.h"
+#include "lua/loops.h"
+
+/* A key has some bits for the class of each argument. */
+enum { MOST_ARGUMENTS = 6, MOST_RESULTS = 32 };
+
+typedef struct shortcut {
+  xpu_plan *plan;
+  struct {
+    int64_t offset; /* in the block, or -1 if the kernel has no use for it */
+    bool written;
+  } places[MOST_ARGUMENTS];
+  size_t size;
+  xpu_slot block[];
+} shortcut;
+
+/* The registry has `make` under this address. */
+static const char maker_key = 0;
+
+/* ---- Making one ---- */
+
+/* False if the kernel depends on more than the class and the value of an argument. */
+static bool find_places(const xpu_compiled *compiled, shortcut *way) {
+  for (int k = 0; k < compiled->capture.guards.count; k++)
+    if (!compiled->capture.guards.at[k].other) return false;
+  for (int k = 0; k < MOST_ARGUMENTS; k++) way->places[k].offset = -1;
+  for (int k = 0; k < compiled->capture.roots.count; k++) {
+    const xpu_question *question = compiled->capture.roots.at[k];
+    int64_t number = question->key.scalar.i - XPU_ROOT_ARGUMENTS;
+    if (question->asking != XPU_ASK_ROOT || number < 0) continue;
+    const xpu_case *c = question->cases.at[0];
+    if (c->identity >= 0 || c->memory >= 0) return false;
+    way->places[number].offset = c->offset;
+    way->places[number].written = c->array >= 0 && compiled->kernel->arrays.at[c->array].written;
+  }
+  return !compiled->kernel->loop.finish || compiled->kernel->loop.finish->results.count <= MOST_RESULTS;
+}
+
+/* Takes the arguments of a launch, and has the upvalues of one, then a pattern. Gives a shortcut or false. */
+static int make(lua_State *L) {
+  xpu_call call;
+  xpu_read_call(L, (xpu_pattern)lua_tointeger(L, lua_upvalueindex(3)), &call);
+  int stored = lua_gettop(L) + 1;
+  xpu_plan *plan = xpu_push_plan(&call);
+  shortcut *way = lua_newuserdatauv(L, sizeof *way + call.size, 1);
+  *way = (shortcut){.plan = plan, .size = call.size};
+  memcpy(way->block, call.block, call.size);
+  if (!find_places(plan->compiled, way)) {
+    lua_pushboolean(L, false);
+    return 1;
+  }
+  lua_pushvalue(L, stored);
+  lua_setiuservalue(L, -2, 1);
+  lua_getiuservalue(L, stored, 1); /* the set of what the plan keeps alive */
+  lua_pushvalue(L, -2);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+  return 1;
+}
+
+static void push_new_shortcut(lua_State *L, const xpu_job *job) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &maker_key);
+  lua_rawgeti(L, -1, job->loop->pattern);
+  lua_remove(L, -2);
+  xpu_launch_job(L, job);
+}
+
+void xpu_open_shortcuts(lua_State *L) {
+  lua_getfield(L, XPU_OPEN_MODULE, "parallel_for");
+  lua_newtable(L);
+  for (int pattern = XPU_PATTERN_FOR; pattern < XPU_PATTERN_ANY; pattern++) {
+    lua_getupvalue(L, -2, 1);
+    lua_getupvalue(L, -3, 2);
+    lua_pushinteger(L, pattern);
+    lua_pushcclosure(L, make, 3);
+    lua_rawseti(L, -2, pattern);
+  }
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &maker_key);
+  lua_pop(L, 1);
+}
+
+/* ---- Taking one ---- */
+
+/* A number from 1 to 511, or 0 for what has no shortcut. Sets the value of a number or a boolean. */
+static int classify(lua_State *L, const xpu_argument *argument, xpu_slot *value) {
+  const xpu_array *array = argument->array;
+  if (array) {
+    bool contiguous = argument->dims[argument->rank - 1].stride == (xpu_int)array->type->size;
+    bool plain = xpu_is_scalar(array->type) && !xpu_is_interpreter(array->device);
+    return plain ? argument->rank << 5 | (int)array->type->kind << 1 | contiguous : 0;
+  }
+  switch (lua_type(L, argument->index)) {
+  case LUA_TNIL: return 1 + XPU_IS_NIL;
+  case LUA_TBOOLEAN: value->i = lua_toboolean(L, argument->index); return 1 + XPU_IS_BOOLEAN;
+  case LUA_TNUMBER: break;
+  default: return 0;
+  }
+  if (lua_isinteger(L, argument->index)) {
+    value->i = lua_tointeger(L, argument->index);
+    return 1 + XPU_IS_INTEGER;
+  }
+  value->f = lua_tonumber(L, argument->index);
+  return 1 + XPU_IS_FLOAT;
+}
+
+/* Fills the block, and readies the arrays. No Lua code may run from here until the launch is over. */
+static bool bind(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slot *values, xpu_error *error) {
+  for (int axis = 0; axis < job->rank; axis++) ((xpu_axis *)way->block)[axis].count = job->extents[axis];
+  for (int k = 0; k < job->count; k++) {
+    if (way->places[k].offset < 0) continue;
+    const xpu_argument *argument = &job->arguments[k];
+    const xpu_array *array = argument->array;
+    xpu_slot *slot = way->block + way->places[k].offset / (int64_t)sizeof *slot;
+    if (!array) {
+      *slot = values[k];
+      continue;
+    }
+    xpu_check_live(L, array->memory);
+    if ((array->memory->ledger || array->memory->mirror) &&
+        !xpu_claim_operand(array, way->places[k].written, error))
+      return false;
+    slot->i = (xpu_int)(uintptr_t)(array->memory->data + array->offset);
+    for (int axis = 0; axis < argument->rank; axis++) ((xpu_dim *)(slot + 1))[axis] = argument->dims[axis];
+  }
+  return true;
+}
+
+static int follow(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slot *values,
+                  int64_t iterations) {
+  xpu_slot results[MOST_RESULTS];
+  xpu_launch launch = {.block = (const char *)way->block,
+                       .block_size = way->size,
+                       .iterations = iterations,
+                       .cost = job->cost,
+                       .results = results};
+  xpu_code_source source = XPU_FROM_PLAN;
+  xpu_error error;
+  bool done = bind(L, way, job, values, &error) &&
+              xpu_plan_launch(way->plan, job->arguments->array->device, &launch, &source, &error);
+  xpu_count_launch(xpu_state_of(L), &launch, source);
+  for (int k = 0; done && k < job->count; k++)
+    if (job->arguments[k].array && job->arguments[k].array->memory->exposed)
+      done = xpu_memory_after_launch(job->arguments[k].array->memory, &error);
+  if (!done) {
+    if (!error.located) xpu_raise(L, &error);
+    lua_pushstring(L, error.message);
+    xpu_pass_on(L, job);
+  }
+  if (job->loop->pattern != XPU_PATTERN_REDUCE) return 0;
+  xpu_call call;
+  call.L = L;
+  return xpu_push_results(&call, &way->plan->compiled->results, results);
+}
+
+int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
+  const xpu_state *state = xpu_state_of(L);
+  if (job->count > MOST_ARGUMENTS || !job->arguments->array || state->watcher || !state->device ||
+      xpu_is_interpreter(state->device))
+    return -1;
+  xpu_slot values[MOST_ARGUMENTS];
+  lua_Integer key = job->rank;
+  for (int k = 0; k < job->count; k++) {
+    int class = classify(L, &job->arguments[k], &values[k]);
+    if (!class) return -1;
+    key = key << 9 | class;
+  }
+  int64_t iterations = 1;
+  for (int axis = 0; axis < job->rank; axis++) iterations *= job->extents[axis];
+  if (iterations == 0) return -1;
+  lua_getiuservalue(L, job->index, XPU_LOOP_SHORTCUTS);
+  if (lua_rawgeti(L, -1, key) == LUA_TNIL) {
+    push_new_shortcut(L, job);
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, -4, key);
+  }
+  shortcut *way = lua_touserdata(L, -1);
+  /* While a Lua state closes, a finalizer may come after that of the plan. */
+  return way && way->plan->compiled ? follow(L, way, job, values, iterations) : -1;
+}
