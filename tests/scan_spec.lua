@@ -21,6 +21,15 @@ describe("parallel_scan", function()
     assert.same({ {}, 10 }, over({}, { init = 10 }))
   end)
 
+  it("can be inspected, which neither runs it nor disturbs its plan #compiled", function()
+    local out, ones = xpu.zeros(3), xpu.ones(3)
+    for _, last in ipairs({ 0, 3 }) do
+      support.matches(xpu.inspect(3, out, element, ones).source, "XPU_SCANS 1")
+      assert.equal(last, out[3])
+      assert.equal(3, scan(3, out, element, ones))
+    end
+  end)
+
   it("has the operations of a reduction, with their identities", function()
     assert.same({ { 1, 2, 6 }, 24 }, over({ 2, 3, 4 }, { op = "prod", exclusive = true }))
     assert.same({ { -3, -2, -2 }, -2 }, over({ -3, -2, -5 }, { op = "max" }))

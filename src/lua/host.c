@@ -184,8 +184,7 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan) {
   xpu_error error;
   bool compiled = xpu_plan_compile(plan, &live.host, &call->request, &error);
   if (!compiled) xpu_plan_free(plan); /* the collector cannot see its size, and would be in no hurry */
-  if (!compiled && (!live.met_interpreter || call->device || call->request.pattern == XPU_PATTERN_ANY))
-    xpu_raise(L, &error);
+  if (!compiled && (!live.met_interpreter || call->device || call->inspects)) xpu_raise(L, &error);
   lua_pop(L, 1);
   lua_setiuservalue(L, top, 1);
   return compiled;

@@ -110,7 +110,7 @@ static void read_option(xpu_call *call, const char *name) {
     call->request.exclusive = check_flag(L, name);
   else if (strcmp(name, "threads") == 0 && call->request.pattern >= XPU_PATTERN_TEAMS)
     call->request.team_threads = check_threads(L);
-  else if (strcmp(name, "target") == 0 && call->request.pattern == XPU_PATTERN_ANY)
+  else if (strcmp(name, "target") == 0 && call->inspects)
     call->target = keep_text(call, name, XPU_AT_TARGET);
   else
     xpu_raisef(
@@ -149,6 +149,8 @@ static int64_t count_iterations(const xpu_call *call) {
 }
 
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
+  call->inspects = pattern == XPU_PATTERN_ANY;
+  if (call->inspects && xpu_to_array(L, 2)) pattern = XPU_PATTERN_SCAN;
   bool scans = pattern == XPU_PATTERN_SCAN;
   if (scans && !xpu_to_array(L, 2) && !lua_istable(L, 2))
     xpu_raisef(L,

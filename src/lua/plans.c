@@ -130,7 +130,7 @@ static xpu_plan *compile(xpu_call *call) {
   fresh->size = fresh->plan.arena.total + fresh->plan.draft.total;
   if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture))
     xpu_raisef(L, "what the kernel captures changed while it was being compiled");
-  if (call->request.pattern != XPU_PATTERN_ANY) store(call, fresh, index);
+  if (!call->inspects) store(call, fresh, index);
   return &fresh->plan;
 }
 
@@ -147,6 +147,7 @@ static bool same_request(const xpu_request *a, const xpu_request *b) {
 xpu_plan *xpu_push_plan(xpu_call *call) {
   lua_State *L = call->L;
   xpu_sample_value(call, 2, lua_type(L, 2), &call->kernel);
+  if (call->inspects) return compile(call);
   stored_plan **bucket = bucket_of(call->launcher, &call->kernel);
   /* Gathering may run a finalizer, and that may launch: the stack keeps the plan at hand alive. */
   for (stored_plan *stored = *bucket; stored; stored = stored->launcher ? stored->next : NULL) {
