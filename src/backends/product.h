@@ -22,12 +22,12 @@ typedef struct xpu_product {
   xpu_matrix a, b, c;
 } xpu_product;
 
-/* 1 and 0, each as a real or as a complex number. */
+/* 1 and 0, each as a real or as a complex number. The makers of GPUs align a complex number to its size. */
 static inline const void *xpu_blas_constant(xpu_blas_type type, bool one) {
-  static const float singles[] = {1, 0, 0};
-  static const double doubles[] = {1, 0, 0};
-  if (type == XPU_BLAS_F32 || type == XPU_BLAS_C64) return singles + !one;
-  return doubles + !one;
+  static _Alignas(8) const float singles[][2] = {{0, 0}, {1, 0}};
+  static _Alignas(16) const double doubles[][2] = {{0, 0}, {1, 0}};
+  if (type == XPU_BLAS_F32 || type == XPU_BLAS_C64) return singles[one];
+  return doubles[one];
 }
 
 #endif

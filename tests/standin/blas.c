@@ -1,5 +1,6 @@
 /* A stand-in for cuBLAS, or with STANDIN_HIP for hipBLAS. It reaches the matrices through the stand-in driver
- * and the handle's stream, so it fails on any other memory, and sees stale values in the wrong stream. */
+ * and the handle's stream, so it fails on any other memory, and sees stale values in the wrong stream. As in
+ * the makers' headers, a complex number is aligned to its size. */
 #include <complex.h>
 #include <cuda.h>
 #include <stdbool.h>
@@ -57,8 +58,9 @@ static bool fetch(matrix *m, size_t element, CUstream stream) {
                       const T *left, int lda, const T *right, int ldb, const T *beta, T *result, int ldc) {  \
     matrix a = {left, first, m, k, lda, 0, NULL}, b = {right, second, k, n, ldb, 0, NULL};                   \
     matrix c = {result, AS_IT_IS, m, n, ldc, 0, NULL};                                                       \
-    bool fine =                                                                                              \
-        fetch(&a, sizeof(T), *handle) && fetch(&b, sizeof(T), *handle) && fetch(&c, sizeof(T), *handle);     \
+    size_t addresses = (size_t)alpha | (size_t)beta | (size_t)left | (size_t)right | (size_t)result;         \
+    bool fine = addresses % sizeof(T) == 0 && fetch(&a, sizeof(T), *handle) &&                               \
+                fetch(&b, sizeof(T), *handle) && fetch(&c, sizeof(T), *handle);                              \
     for (int i = 0; fine && i < m; i++)                                                                      \
       for (int j = 0; j < n; j++) {                                                                          \
         T sum = 0, *entry = (T *)c.copy + place(&c, i, j);                                                   \

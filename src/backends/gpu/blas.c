@@ -33,8 +33,15 @@ static bool multiply(gpu_device *device, const xpu_product *p, xpu_error *error)
   return check(device, status, "multiply the matrices", error);
 }
 
+/* The library loads a complex number whole, where xpu aligns it only as its parts. A stray load would be the
+ * end of the context. */
+static bool is_aligned(const xpu_product *p) {
+  const uintptr_t bits = (uintptr_t)p->a.data | (uintptr_t)p->b.data | (uintptr_t)p->c.data;
+  return bits % (p->type == XPU_BLAS_C128 ? 16 : p->type == XPU_BLAS_C64 ? 8 : 1) == 0;
+}
+
 bool gpu_multiply(xpu_device *base, const xpu_product *product, bool *done, xpu_error *error) {
-  *done = gpu_load_blas(((gpu_device *)base)->vendor, error);
+  *done = is_aligned(product) && gpu_load_blas(((gpu_device *)base)->vendor, error);
   if (!*done) return true;
   gpu_device *device = gpu_enter(base, error);
   return device && gpu_leave(device, multiply(device, product, error));
