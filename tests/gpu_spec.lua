@@ -219,7 +219,8 @@ describe("a GPU launch #gpu", function()
         return flat[i] == i and 0 or 1
       end)
     end
-    for _, shape in ipairs({ { 1, 1, 1 }, { 1021, 1, 3 }, { 3, 257, 641 }, { 5, 64, 1024 }, { 1, 1025, 1 } }) do
+    for _, shape in ipairs({ { 1, 1, 1 }, { 1021, 1, 3 }, { 3, 257, 641 }, { 5, 64, 1024 }, { 1, 1025, 1 },
+      { 3, 43, 510 } }) do
       assert.equal(0, misplaced(table.unpack(shape)))
     end
   end)
@@ -239,6 +240,31 @@ describe("a GPU launch #gpu", function()
         end
       end)
     end, "far enough", "%(1, 100, 5%)")
+  end)
+
+  it("reduces patches of rows, each block several, and finds their lowest fault", function()
+    local n, m = 1203, 1021
+    local function term(i, j, bad)
+      if i > bad and j >= (i == bad + 1 and 900 or 1) then error("too far") end
+      return i * j
+    end
+    assert.equal(n * (n + 1) // 2 * (m * (m + 1) // 2), xpu.parallel_reduce({ n, m }, term, n))
+    support.fails(function() xpu.parallel_reduce({ n, m }, term, 801) end, "too far", "%(802, 900%)")
+  end)
+
+  it("reads zeros from a shared array that nothing writes", function()
+    local sums = xpu.ones(2)
+    xpu.parallel_teams(2, function(team, t)
+      local zeros = team:shared(300)
+      sums[t] = team:parallel_reduce(300, function(i) return zeros[i] end) + zeros[t]
+    end)
+    assert.same({ 0, 0 }, sums:totable())
+  end)
+
+  it("multiplies complex matrices that are not aligned as the maker's BLAS wants", function()
+    local Row = xpu.struct({ { before = "f64" }, { z = "c128" }, { after = "f64" } })
+    local column = xpu.full(Row({ z = xpu.complex(0, 2) }), 3, 1, Row):field("z")
+    assert.is_true(xpu.matmul(column:transpose(), column)[1][1] == xpu.complex(-12, 0))
   end)
 
   it("combines in index order across threads, warps and blocks", function()

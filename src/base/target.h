@@ -38,6 +38,8 @@ typedef struct xpu_program {
   /* For GPUs. */
   bool scans, teams;
   int threads, per_thread; /* in a block, and the iterations that each takes at a time */
+  int warp_size;           /* the target's */
+  int blocks_per_unit;     /* the most that a launch has for each multiprocessor */
   size_t shared_bytes;     /* of a team's own arrays */
   /* For OpenCL. */
   const int64_t *descriptors; /* where each array's is in the block; to be read until the kernel is loaded */

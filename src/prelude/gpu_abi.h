@@ -45,10 +45,12 @@ typedef struct xpu_gpu_launch {
   xpu_gpu_state *state;
   xpu_gpu_report *report;
   /* In a reduction, slot k of block b is at k * blocks + b. In a scan they start as zeros: a counter, and
-   * then for each node of a tree over the tiles a flag and a partial result. */
+   * then for each node of a tree over the tiles two words for each slot of its partial result. */
   xpu_slot *partials;
   xpu_printed *printed;
-  xpu_gpu_bits share;                         /* the most iterations that one block runs: whole tiles */
+  xpu_gpu_bits share;          /* the most iterations that one block runs: whole tiles */
+  xpu_gpu_bits strips_per_row; /* if a tile is a patch of several rows, else 0 */
+  xpu_gpu_divisor by_strips;
   xpu_gpu_divisor divisors[XPU_GPU_AXES - 1]; /* by the count of each axis but the first */
 } xpu_gpu_launch;
 

@@ -16,25 +16,6 @@ XPU_INLINE typename M::partial xpu_shuffle(const typename M::partial &own, unsig
   return M::unpack(slots);
 }
 
-/* Slot k is at k * stride. They are volatile because another block wrote them. */
-template <class M>
-XPU_INLINE typename M::partial xpu_read_partial(const volatile xpu_slot *from, unsigned stride) {
-  xpu_slot slots[M::slots];
-#pragma unroll
-  for (int k = 0; k < M::slots; k++) slots[k].i = from[k * stride].i;
-  return M::unpack(slots);
-}
-
-/* Other blocks can read it before they can read anything that this thread writes later. */
-template <class M>
-XPU_INLINE void xpu_publish(const typename M::partial &own, xpu_slot *to, unsigned stride) {
-  xpu_slot slots[M::slots];
-  M::pack(own, slots);
-#pragma unroll
-  for (int k = 0; k < M::slots; k++) to[k * stride] = slots[k];
-  __threadfence();
-}
-
 /* The warp's total, in its first lane. */
 template <class M>
 XPU_INLINE typename M::partial xpu_reduce_warp(const M &monoid, typename M::partial total) {

@@ -8,9 +8,8 @@ struct xpu_arguments {
 #endif
 };
 
-extern "C" __global__ void __launch_bounds__(XPU_THREADS)
-    XPU_SYMBOL(const XPU_GRID_CONSTANT xpu_gpu_launch launch,
-               const XPU_GRID_CONSTANT xpu_arguments arguments) {
+extern "C" __global__ void XPU_LAUNCH_BOUNDS XPU_SYMBOL(const XPU_GRID_CONSTANT xpu_gpu_launch launch,
+                                                        const XPU_GRID_CONSTANT xpu_arguments arguments) {
   const char *block = (const char *)arguments.words;
   xpu_context context = {launch.state, launch.report, launch.printed}, *cx = &context;
 
@@ -40,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(XPU_THREADS)
 #endif
 
 #if XPU_TEAMS
-  xpu_run_teams(cx, launch.iterations, [&](xpu_gpu_bits team) XPU_INLINED {
+  xpu_run_teams(cx, launch, [&](xpu_gpu_bits team) XPU_INLINED {
     return evaluate(xpu_locate(launch, block, team), &own);
   });
 #elif XPU_SCANS

@@ -11,8 +11,9 @@ XPU_INLINE void xpu_run_in_order(const M &monoid, const xpu_gpu_launch &launch, 
   const xpu_gpu_bits end = first + stretch < launch.iterations ? first + stretch : launch.iterations;
   xpu_partial earlier = M::identity();
 #pragma unroll 1
-  for (unsigned rounds = 1; first < end; first += XPU_STRIP, rounds++) {
-    if (rounds % XPU_TILES_PER_POLL == 0 && XPU_SHUFFLE((int)xpu_beyond_horizon(monoid.cx, first), 0)) break;
+  for (unsigned taken = 0; first < end; first += XPU_STRIP, taken++) {
+    if (xpu_polls(launch, XPU_TILE, taken) && XPU_SHUFFLE((int)xpu_beyond_horizon(monoid.cx, first), 0))
+      break;
     xpu_gpu_bits own = first + threadIdx.x % XPU_WARP * XPU_PER_THREAD;
 #pragma unroll 1
     for (int k = 0; k < XPU_PER_THREAD && own + k < end; k++)
@@ -24,11 +25,24 @@ XPU_INLINE void xpu_run_in_order(const M &monoid, const xpu_gpu_launch &launch, 
   total = earlier;
 }
 
+/* The slots are volatile because another block wrote them. */
+template <class M>
+XPU_INLINE xpu_partial xpu_total_of_block(const volatile xpu_slot *partials, unsigned block) {
+  xpu_slot slots[M::slots];
+#pragma unroll
+  for (int k = 0; k < M::slots; k++) slots[k].i = partials[k * gridDim.x + block].i;
+  return M::unpack(slots);
+}
+
 /* Publishes the block's total, and tells all its threads whether every other block has done so already. */
 template <class M> XPU_INLINE bool xpu_deliver(const xpu_gpu_launch &launch, const xpu_partial &total) {
   bool is_last = false;
   if (threadIdx.x == 0) {
-    xpu_publish<M>(total, launch.partials + blockIdx.x, gridDim.x);
+    xpu_slot slots[M::slots];
+    M::pack(total, slots);
+#pragma unroll
+    for (int k = 0; k < M::slots; k++) launch.partials[k * gridDim.x + blockIdx.x] = slots[k];
+    __threadfence();
     is_last = atomicAdd(&launch.state->last_block, 1u) + 2 == gridDim.x;
   }
   if (is_last) {
@@ -45,7 +59,7 @@ template <class M> XPU_INLINE xpu_partial xpu_gather(const M &monoid, const xpu_
   xpu_partial total = M::identity();
 #pragma unroll XPU_UNROLL
   for (unsigned from = first; from < end; from++)
-    total = monoid.join(total, xpu_read_partial<M>(partials + from, gridDim.x));
+    total = monoid.join(total, xpu_total_of_block<M>(partials, from));
   return total;
 }
 

@@ -38,6 +38,15 @@ XPU_INLINE bool xpu_beyond_horizon(const xpu_context *cx, xpu_gpu_bits iteration
   return iteration >= *(volatile XPU_GLOBAL xpu_gpu_bits *)&cx->state->horizon;
 }
 
+/* Whether a fault of an earlier iteration, or Ctrl-C, has made this one needless. */
+XPU_INLINE bool xpu_is_needless(const xpu_context *cx) {
+  bool needless = xpu_beyond_horizon(cx, cx->iteration);
+#if XPU_TEAMS
+  needless |= xpu_team_rank(cx->inner_iteration) > *(volatile XPU_SHARED xpu_gpu_bits *)&xpu_team_horizon;
+#endif
+  return needless;
+}
+
 XPU_INLINE bool xpu_stopped(xpu_context *cx) {
 #if XPU_TEAMS
   if (!cx->in_team_loop)
@@ -45,13 +54,18 @@ XPU_INLINE bool xpu_stopped(xpu_context *cx) {
            __syncthreads_or(xpu_beyond_horizon(cx, cx->iteration));
 #endif
   if (__builtin_expect(++cx->passes % XPU_PASSES_PER_POLL != 0, 1)) return false;
-  bool stopped = xpu_beyond_horizon(cx, cx->iteration);
-#if XPU_TEAMS
-  stopped |= xpu_team_rank(cx->inner_iteration) > *(volatile XPU_SHARED xpu_gpu_bits *)&xpu_team_horizon;
-#endif
+  const bool stopped = xpu_is_needless(cx);
   if (stopped) cx->passes--; /* so that the thread's next loop asks at once */
   return stopped;
 }
+
+/* Asking xpu_stopped takes a dozen instructions, as many as a tight loop has. Counting rounds takes two. */
+#define XPU_INNERMOST_LOOP                                                                                   \
+  for (bool xpu_again = false;; xpu_again = true)                                                            \
+    if (xpu_again && xpu_is_needless(cx))                                                                    \
+      return 0;                                                                                              \
+    else                                                                                                     \
+      for (int xpu_pass = 0; xpu_pass < XPU_PASSES_PER_POLL; xpu_pass++)
 
 static __device__ XPU_NOINLINE void xpu_offer_fault(XPU_GLOBAL xpu_gpu_state *state,
                                                     XPU_GLOBAL xpu_gpu_report *report, xpu_int iteration,

@@ -11,18 +11,22 @@ extern __shared__ __attribute__((aligned(64))) char xpu_team_memory[];
     memcpy(&(variable), xpu_once, sizeof(variable));                                                         \
   } while (0)
 
-/* Waits for the team, and says whether all is well. */
-XPU_INLINE bool xpu_end_team_loop(xpu_context *cx) {
-  cx->in_team_loop = false;
-  if (!__syncthreads_or(cx->failed)) return true;
-  xpu_report_lowest(cx);
-  return false;
+__shared__ bool xpu_team_failed;
+
+XPU_INLINE void xpu_begin_teams() {
+  if (threadIdx.x > 0) return;
+  xpu_team_horizon = ~0ull;
+  xpu_team_failed = false;
 }
 
-/* Blocks take teams in turn. One whose team failed takes no more: the later ones are not needed. */
-template <class Iterate> XPU_INLINE void xpu_run_teams(xpu_context *cx, xpu_gpu_bits count, Iterate iterate) {
-  if (threadIdx.x == 0) xpu_team_horizon = ~0ull;
-#pragma unroll 1
-  for (xpu_gpu_bits team = blockIdx.x, taken = 1; team < count; team += gridDim.x, taken++)
-    if ((taken % 16 == 0 && __syncthreads_or(xpu_beyond_horizon(cx, team))) || !iterate(team)) return;
+/* Waits for the team, and says whether all is well. HIP's __syncthreads_or would not order the loop's writes
+ * to global memory. All have read the flag before the next loop can raise it, since that starts with a
+ * barrier. */
+XPU_INLINE bool xpu_end_team_loop(xpu_context *cx) {
+  cx->in_team_loop = false;
+  if (cx->failed) xpu_team_failed = true;
+  __syncthreads();
+  if (!xpu_team_failed) return true;
+  xpu_report_lowest(cx);
+  return false;
 }

@@ -39,8 +39,10 @@ XPU_INLINE xpu_bool xpu_team_loop(xpu_context *cx, const char *block, const xpu_
 #endif
   }
 #else
-  for (xpu_gpu_bits iteration = threadIdx.x; iteration < count && evaluate(iteration);
-       iteration += XPU_THREADS) {
+  /* Written so that a constant count leaves no test in whole rounds, whose loads can then overlap. */
+  for (xpu_gpu_bits first = 0; first < count; first += XPU_THREADS) {
+    if (count - first < XPU_THREADS && threadIdx.x >= count - first) break;
+    if (!evaluate(first + threadIdx.x)) break;
 #if XPU_REDUCES
     total = monoid.join(total, own);
 #endif

@@ -75,7 +75,11 @@ static inline unsigned standin_lane_at(int distance) {
 #define __shfl_down_sync(mask, value, distance) __shfl_sync(mask, value, standin_lane_at(distance))
 #define __shfl_up_sync(mask, value, distance) __shfl_sync(mask, value, standin_lane_at(-(int)(distance)))
 #endif
-template <class T> static inline T __ldg(const T *from) { return *from; }
+/* It reads only global memory, which starts at protocol.h's DEVICE_BASE. */
+template <class T> static inline T __ldg(const T *from) {
+  if ((__UINTPTR_TYPE__)from >> 45 != 1) __builtin_trap();
+  return *from;
+}
 
 #define STANDIN_ATOMIC(name, updated)                                                                        \
   template <class T, class V> static inline T name(T *at, V operand) {                                       \

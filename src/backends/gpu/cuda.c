@@ -16,8 +16,7 @@ enum { GPU_CUDA_CONSTANTS(OWN_CONSTANT) };
 enum {
   LEAST_ARCHITECTURE = 70, /* for __grid_constant__ */
   MAX_ARCHITECTURES = 64,
-  UNASKED_SHARED_BYTES = 32 << 10, /* fit in the default 48 KiB beside a kernel's static ones */
-  MOST_SHARED_BYTES = 227 << 10,   /* of any GPU so far */
+  MOST_SHARED_BYTES = 227 << 10, /* of any GPU so far */
   PARAMETER_BYTES = 4096,
   MORE_PARAMETER_BYTES = 32764,
   MORE_PARAMETERS_SINCE = 12010
@@ -58,9 +57,7 @@ static void pop_context(gpu_device *device) {
 }
 
 static gpu_status allow_shared(const gpu_device *device, gpu_function function, unsigned bytes) {
-  return bytes > UNASKED_SHARED_BYTES
-             ? device->driver->set_function_attribute(function, GPU_DYNAMIC_SHARED_LIMIT, (int)bytes)
-             : 0;
+  return device->driver->set_function_attribute(function, GPU_DYNAMIC_SHARED_LIMIT, (int)bytes);
 }
 
 /* A cubin is for one architecture; the driver translates PTX for any later one. */

@@ -125,14 +125,17 @@ bool gpu_synchronize(xpu_device *base, xpu_error *error) {
 }
 
 xpu_device *gpu_open_stream(xpu_device *base, xpu_error *error) {
-  const gpu_device *parent = (const gpu_device *)base;
+  gpu_device *parent = gpu_enter(base, error);
+  if (!parent) return NULL;
+  gpu_leave(parent, true);
   gpu_device *stream = malloc(sizeof *stream);
   if (!stream) return xpu_fail_memory(error, "out of memory for a queue"), NULL;
   *stream = (gpu_device){.base = *base,
                          .vendor = parent->vendor,
                          .driver = parent->driver,
                          .handle = parent->handle,
-                         .multiprocessors = parent->multiprocessors};
+                         .multiprocessors = parent->multiprocessors,
+                         .interrupt_stream = parent->interrupt_stream};
   stream->base.parent = base;
   pthread_mutex_init(&stream->lock, NULL);
   return &stream->base;
@@ -150,7 +153,6 @@ void gpu_close_stream(xpu_device *base) {
                                    NULL};
     for (const gpu_buffer **buffer = buffers; *buffer; buffer++) gpu_discard(device, *buffer);
     device->driver->destroy_stream(device->stream);
-    if (device->interrupt_stream) device->driver->destroy_stream(device->interrupt_stream);
     device->vendor->deselect(device);
   }
   pthread_mutex_destroy(&device->lock);

@@ -28,7 +28,8 @@ struct gpu_device {
   bool ready;
   gpu_context context; /* these two serve the maker's `select` */
   int displaced;
-  gpu_stream stream, interrupt_stream;
+  gpu_stream stream;
+  gpu_stream interrupt_stream; /* one for a GPU: streams beyond its few hardware queues hold each other up */
   gpu_blas_handle blas;
   bool state_dirty; /* the xpu_gpu_state must be reset before the next launch */
   gpu_buffer state, arguments, partials, printed;

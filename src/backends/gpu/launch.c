@@ -7,25 +7,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Several times what fits at once, so that the hardware evens out the load; few enough that one block
- * combines their partial results in a moment. */
-enum { BLOCKS_PER_MULTIPROCESSOR = 32 };
-
 _Static_assert(XPU_GPU_AXES == XPU_MAX_RANK, "every axis but the first has a divisor");
 
 struct xpu_module {
   gpu_module handle;
   gpu_function function;
+  unsigned shared_allowed; /* under the vendor's lock */
+  _Alignas(
+      max_align_t) char image[]; /* HIP points its profilers and debuggers at the bytes that it was given */
 };
 
-static gpu_status allow_shared(const gpu_device *device, const xpu_module *module, unsigned bytes) {
-  return device->vendor->allow_shared ? device->vendor->allow_shared(device, module->function, bytes) : 0;
+/* The limit only grows, since another stream may be about to launch with more. */
+static gpu_status allow_shared(const gpu_device *device, xpu_module *module, unsigned bytes) {
+  gpu_vendor *vendor = device->vendor;
+  if (bytes == 0 || !vendor->allow_shared) return 0;
+  gpu_status status = 0;
+  pthread_mutex_lock(&vendor->lock);
+  if (bytes > module->shared_allowed && !(status = vendor->allow_shared(device, module->function, bytes)))
+    module->shared_allowed = bytes;
+  pthread_mutex_unlock(&vendor->lock);
+  return status;
 }
 
-static bool load(gpu_device *device, xpu_module *module, const xpu_program *program, const void *image,
-                 xpu_error *error) {
+static bool load(gpu_device *device, xpu_module *module, const xpu_program *program, xpu_error *error) {
   const gpu_driver *driver = device->driver;
-  gpu_status status = driver->load_module(&module->handle, image);
+  gpu_status status = driver->load_module(&module->handle, module->image);
   if (!gpu_check(device->vendor, status, "load the kernel", error)) return false;
   status = driver->find_function(&module->function, module->handle, program->symbol);
   if (!status) status = allow_shared(device, module, (unsigned)program->shared_bytes);
@@ -35,10 +41,11 @@ static bool load(gpu_device *device, xpu_module *module, const xpu_program *prog
 
 xpu_module *gpu_load(xpu_device *base, const xpu_program *program, const xpu_binary *binary,
                      xpu_error *error) {
-  xpu_module *module = malloc(sizeof *module);
+  xpu_module *module = calloc(1, sizeof *module + binary->size);
   if (!module) return xpu_fail_memory(error, "out of memory for the kernel"), NULL;
+  memcpy(module->image, binary->data, binary->size);
   gpu_device *device = gpu_enter(base, error);
-  if (device && gpu_leave(device, load(device, module, program, binary->data, error))) return module;
+  if (device && gpu_leave(device, load(device, module, program, error))) return module;
   free(module);
   return NULL;
 }
@@ -71,7 +78,24 @@ static size_t partials_of(const xpu_launch *launch, unsigned blocks) {
   const xpu_program *program = launch->program;
   if (!program->scans) return sizeof(xpu_slot) * (size_t)program->accumulators * blocks;
   uint64_t tiles = xpu_divide_up((uint64_t)launch->iterations, tile_of(program));
-  return sizeof(xpu_slot) * (1 + (tiles + tiles / 31 + 16) * (1 + (size_t)program->accumulators));
+  return sizeof(xpu_slot) * (1 + (tiles + tiles / 31 + 16) * 2 * (size_t)program->accumulators);
+}
+
+/* Makes tiles patches of rows, if few threads would idle at the ends of those. Returns how many tiles there
+ * are. */
+static uint64_t lay_tiles(const xpu_launch *launch, xpu_gpu_launch *header) {
+  const xpu_program *program = launch->program;
+  const uint64_t tiles = xpu_divide_up(header->iterations, tile_of(program));
+  if (program->rank == 1 || program->teams || program->scans || program->ordered) return tiles;
+  const uint64_t warp = (uint64_t)program->warp_size, warps = (uint64_t)program->threads / warp;
+  const uint64_t length = (uint64_t)((const xpu_axis *)launch->block)[program->rank - 1].count;
+  const uint64_t strips = xpu_divide_up(length, warp * (uint64_t)program->per_thread);
+  const uint64_t rows = header->iterations / length, patches = xpu_divide_up(rows, warps) * strips;
+  /* The kernel finds a patch in 32 bits. */
+  if (patches > tiles + tiles / 16 || (length | rows | patches) >> 30) return tiles;
+  header->strips_per_row = strips;
+  header->by_strips = divisor_of(strips);
+  return patches;
 }
 
 /* Splits the range among blocks, and returns how many there are. */
@@ -80,10 +104,10 @@ static unsigned divide_range(const gpu_device *device, const xpu_launch *launch,
   const xpu_axis *axes = (const xpu_axis *)launch->block;
   for (int axis = 1; axis < launch->program->rank; axis++)
     header->divisors[axis - 1] = divisor_of((uint64_t)axes[axis].count);
-  uint64_t tile = tile_of(launch->program);
-  uint64_t tiles = xpu_divide_up(header->iterations, tile);
-  uint64_t tiles_each = xpu_divide_up(tiles, (uint64_t)device->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
-  header->share = tiles_each * tile;
+  uint64_t tiles = lay_tiles(launch, header);
+  uint64_t most = (uint64_t)device->multiprocessors * (uint64_t)launch->program->blocks_per_unit;
+  uint64_t tiles_each = xpu_divide_up(tiles, most);
+  header->share = tiles_each * tile_of(launch->program);
   return (unsigned)xpu_divide_up(tiles, tiles_each);
 }
 
@@ -155,7 +179,7 @@ static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch
   return !eventful || collect(device, launch, error);
 }
 
-static bool run_native(gpu_device *device, const xpu_module *module, xpu_launch *launch, xpu_error *error) {
+static bool run_native(gpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error) {
   const xpu_native_launch *native = launch->native;
   const unsigned *grid = native->grid, *block = native->block;
   void **parameters = calloc((size_t)native->parameter_count + 1, sizeof *parameters);
@@ -173,5 +197,6 @@ static bool run_native(gpu_device *device, const xpu_module *module, xpu_launch 
 
 bool gpu_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu_error *error) {
   gpu_device *device = gpu_enter(base, error);
-  return device && gpu_leave(device, (launch->native ? run_native : run)(device, module, launch, error));
+  return device && gpu_leave(device, launch->native ? run_native(device, module, launch, error)
+                                                    : run(device, module, launch, error));
 }

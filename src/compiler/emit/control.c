@@ -127,15 +127,27 @@ static void emit_block(emitter *e, const ir_inst *block) {
   if (divergent) resume(e, block, leaks);
 }
 
+static void find_nested_work(void *context, ir_inst *inst) {
+  *(bool *)context |= inst->op == IR_LOOP || inst->op == IR_CALL;
+}
+
+static void open_loop(emitter *e, const ir_inst *loop) {
+  bool polls = emit_loop_polls(e, loop), nests = false;
+  bool on_gpu_thread = e->target->dialect == XPU_DIALECT_CUDA && !emit_is_team_level(e);
+  if (polls && on_gpu_thread) ir_walk(loop->body, find_nested_work, &nests);
+  bool counts_rounds = polls && on_gpu_thread && !nests;
+  emit_line(e, counts_rounds ? "XPU_INNERMOST_LOOP {" : "for (;;) {");
+  if (polls && !counts_rounds)
+    emit_line(e, "if (XPU_RARELY(xpu_%sstopped(cx))) return 0;", emit_is_team_level(e) ? "team_" : "");
+}
+
 /* Jumps set a second variable for each phi, which makes their assignments simultaneous. */
 static void emit_loop(emitter *e, const ir_inst *loop) {
   bool divergent = emit_is_divergent(e, loop);
   for (int k = 0; k < loop->phis.count; k++)
     emit_line(e, "%s = %s;", emit_variable(e, loop->phis.at[k], "_next"),
               emit_value_like(e, loop->args.at[k], loop->phis.at[k]));
-  emit_line(e, "for (;;) {");
-  if (emit_loop_polls(e, loop))
-    emit_line(e, "if (XPU_RARELY(xpu_%sstopped(cx))) return 0;", emit_is_team_level(e) ? "team_" : "");
+  open_loop(e, loop);
   for (int k = 0; k < loop->phis.count; k++)
     emit_assign(e, loop->phis.at[k], phi_variable(e, loop->phis.at[k]));
   if (divergent) start_waiting(e, loop, "XPU_NONE");

@@ -45,7 +45,7 @@ static const char entry_text[] = {
 #include "prelude/gpu_entry.h.inc"
 };
 
-enum { USUAL_THREADS = 256, MOST_THREADS = 1024, CHEAP_COST = 64 };
+enum { USUAL_THREADS = 256, MOST_THREADS = 1024, CHEAP_COST = 64, SLOW_COST = 1024 };
 
 static int threads_of(const emit_frame *frame) {
   int asked = frame->kernel->team_threads, warp = frame->target->warp_size;
@@ -59,6 +59,16 @@ static int iterations_per_thread(const emit_frame *frame) {
   const xpu_program *program = frame->program;
   if (frame->kernel->teams || program->cost > CHEAP_COST || program->uneven || program->prints) return 1;
   return program->scans && program->accumulators == 1 ? 8 : 4;
+}
+
+/* Blocks that only run iterations are best many and short: the hardware evens out the load, and memory is
+ * visited in order. Fewer keep down what each must merge at its end. Those of a scan draw tiles until none is
+ * left. */
+static int blocks_per_unit(const ir_kernel *kernel) {
+  if (kernel->loop.store) return 8;
+  bool merges = kernel->loop.combine;
+  for (int k = 0; k < kernel->arrays.count && !kernel->teams; k++) merges |= kernel->arrays.at[k].privatised;
+  return merges ? 32 : 1024;
 }
 
 static void describe(const emit_frame *frame) {
@@ -78,15 +88,18 @@ void emit_gpu_before(const emit_frame *frame) {
   program->scans = kernel->loop.store != NULL;
   program->teams = kernel->teams;
   program->shared_bytes = (size_t)kernel->shared_bytes;
+  program->warp_size = frame->target->warp_size;
   program->threads = threads_of(frame);
   program->per_thread = iterations_per_thread(frame);
+  program->blocks_per_unit = blocks_per_unit(kernel);
   describe(frame);
 
   long long words = program->by_value ? (kernel->block_size + 7) / 8 : 0;
   xpu_text_printf(frame->out,
                   "#define XPU_WARP %d\n#define XPU_THREADS %d\n#define XPU_PER_THREAD %d\n"
-                  "#define XPU_BLOCK_WORDS %lld\n",
-                  frame->target->warp_size, program->threads, program->per_thread, words);
+                  "#define XPU_BLOCK_WORDS %lld\n#define XPU_TILES_PER_POLL %d\n",
+                  frame->target->warp_size, program->threads, program->per_thread, words,
+                  program->uneven || program->cost > SLOW_COST ? 1 : 16);
   xpu_text_printf(frame->out, "%s%s%s%s%s%s%sXPU_BEGIN_UNMARKED\n", emit_gpu_abi, vendor_text,
                   emit_gpu_support, atomic_text, kernel->teams || kernel->loop.combine ? collective_text : "",
                   kernel->teams ? emit_gpu_barriers : "", kernel->teams ? team_text : "");
