@@ -1,10 +1,10 @@
 -- Times the loops of loops.lua in xpu. The first argument is "exact" or "fast"; run.lua describes the rest and the
--- output.
+-- output. BENCH_GPU names a device other than the CPU.
 local xpu = require("xpu")
 local loops = require("tests.bench.loops")
 
-xpu.use("cpu")
-local now = os.getenv("OMP_NUM_THREADS") == "1" and os.clock or xpu.clock
+xpu.use(os.getenv("BENCH_GPU") or "cpu")
+local now = os.getenv("OMP_NUM_THREADS") == "1" and not os.getenv("BENCH_GPU") and os.clock or xpu.clock
 
 if arg[1] == "fast" then
   for _, name in ipairs({ "parallel_for", "parallel_reduce" }) do

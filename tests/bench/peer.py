@@ -420,8 +420,7 @@ def arrays_for(name, n, count, inputs):
     return [to_system(array.reshape(shape)) for array in arrays]
 
 
-def least_seconds(run, arguments, duration):
-    now = time.process_time if THREADS == 1 else time.perf_counter
+def least_seconds(run, arguments, duration, now=time.process_time if THREADS == 1 else time.perf_counter):
     best, rounds, calls, start = float("inf"), 0, 1, now()
     while rounds < 3 or now() - start < duration:
         before = now()
@@ -435,11 +434,15 @@ def least_seconds(run, arguments, duration):
     return best
 
 
+def checksum_of(values):
+    flat = np.abs(values).ravel()
+    return sum((1 + k) * flat[k::7].sum() for k in range(7))
+
+
 def measure(name, n, count, inputs):
     run, arguments = globals()[name], [n] + arrays_for(name, n, count, inputs)
     run(*arguments)
-    out = np.abs(to_numpy(arguments[1])).ravel()
-    checksum = sum((1 + k) * out[k::7].sum() for k in range(7))
+    checksum = checksum_of(to_numpy(arguments[1]))
     print(name, n, least_seconds(run, arguments, float(sys.argv[3])), checksum, flush=True)
 
 

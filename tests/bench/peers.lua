@@ -4,6 +4,7 @@ local peers = {}
 
 local LUA = os.getenv("LUA") or "lua5.4"
 local PYTHON = "build/peers/bin/python"
+local SECONDS = 0.1 -- for each row
 
 --- What a command printed; or nil and that, if it failed.
 local function attempt(command)
@@ -13,8 +14,25 @@ local function attempt(command)
   return nil, output
 end
 
+peers.attempt, peers.python = attempt, PYTHON
+
 function peers.output_of(command)
   return assert(attempt(command) or nil, "this failed: " .. command)
+end
+
+--- For each case's key, a list of what the program printed.
+function peers.measure(command, cases)
+  local words = { command, SECONDS }
+  for _, case in ipairs(cases) do
+    local elements = math.max(1, (case.row.each or 1) * case.cells)
+    words[#words + 1] = ("%s %d %s"):format(case.key, elements, case.row.inputs or "-")
+  end
+  local results = {}
+  for key, seconds, checksum in peers.output_of(table.concat(words, " ")):gmatch("([%w_]+ %d+) (%S+) (%S+)\n") do
+    results[key] = results[key] or {}
+    table.insert(results[key], { seconds = tonumber(seconds), checksum = tonumber(checksum) or 0 / 0 })
+  end
+  return results
 end
 
 local FIRST_RESULT = 'local xpu = require("xpu") local a, out = xpu.ones(16), xpu.zeros(16) '
@@ -36,7 +54,8 @@ local function build_c(compiler)
   return peer
 end
 
-local function install(package)
+--- The version of a Python package in the peers' own environment, where it is installed first; or nil and why not.
+function peers.python_package(package)
   local ask = ("%s -c 'from importlib.metadata import version; print(version(\"%s\"))' 2>&1"):format(PYTHON, package)
   local version, why = attempt(ask)
   if not version then
@@ -44,9 +63,14 @@ local function install(package)
     version, why = attempt(("(python3 -m venv build/peers && %s -m pip install -q --retries 1 %s) 2>&1 && %s"):format(
       PYTHON, package, ask))
   end
+  return version and version:match("(%S+)%s*$"), why
+end
+
+local function install(package)
+  local version, why = peers.python_package(package)
   if not version then return nil, why end
   local command = ("%s tests/bench/peer.py %s "):format(PYTHON, package)
-  return { name = package, version = package .. " " .. version:match("(%S+)%s*$"), exact = command .. "exact",
+  return { name = package, version = package .. " " .. version, exact = command .. "exact",
     fast = command .. "fast",
     start = "NUMBA_CACHE_DIR=%s TI_OFFLINE_CACHE_FILE_PATH=build/bench/cache " .. command .. "exact" }
 end

@@ -9,8 +9,12 @@
 local xpu = require("xpu")
 local classes = require("tests.bench.rows")
 local peers = require("tests.bench.peers")
+local report = require("tests.bench.report")
 
-local SECONDS, START_ROUNDS = 0.1, 3
+local measure, duration, judged, geometric_mean = peers.measure, report.duration, report.judged, report.geometric_mean
+local print_head, print_row = report.print_head, report.print_row
+
+local START_ROUNDS = 3
 
 local function is_chosen(...)
   local chosen = " " .. table.concat(arg, " ") .. " "
@@ -31,21 +35,6 @@ local function cases_of(class)
   return cases
 end
 
---- For each case's key, a list of what the program printed.
-local function measure(command, cases)
-  local words = { command, SECONDS }
-  for _, case in ipairs(cases) do
-    local elements = math.max(1, (case.row.each or 1) * case.cells)
-    words[#words + 1] = ("%s %d %s"):format(case.key, elements, case.row.inputs or "-")
-  end
-  local results = {}
-  for key, seconds, checksum in peers.output_of(table.concat(words, " ")):gmatch("([%w_]+ %d+) (%S+) (%S+)\n") do
-    results[key] = results[key] or {}
-    table.insert(results[key], { seconds = tonumber(seconds), checksum = tonumber(checksum) or 0 / 0 })
-  end
-  return results
-end
-
 --- For each case's key: xpu's seconds, and the seconds and the name of the fastest peer.
 local function race(cases, rivals, mode)
   local ours, outcomes = measure(peers.xpu[mode], cases), {}
@@ -63,30 +52,6 @@ local function race(cases, rivals, mode)
   end
   for _, outcome in pairs(outcomes) do outcome.ratio = outcome.peer and outcome.theirs / outcome.ours end
   return outcomes
-end
-
-local function duration(seconds)
-  if seconds < 1e-7 then return ("%.0f ns"):format(seconds * 1e9) end
-  return seconds < 1e-3 and ("%.3g µs"):format(seconds * 1e6) or ("%.3g ms"):format(seconds * 1e3)
-end
-
---- A ratio that misses its target is bold.
-local function judged(ratio, target)
-  return (ratio < (target or 0) and "**%.2fx**" or "%.2fx"):format(ratio)
-end
-
-local function geometric_mean(ratios)
-  local sum = 0
-  for _, ratio in ipairs(ratios) do sum = sum + math.log(ratio) end
-  return math.exp(sum / #ratios)
-end
-
-local function print_row(...) print("| " .. table.concat({ ... }, " | ") .. " |") end
-
-local function print_head(title, ...)
-  print(("\n### %s\n"):format(title))
-  print_row(...)
-  print("|---" .. ("|--:"):rep(select("#", ...) - 1) .. "|")
 end
 
 --- Returns the geometric mean of the ratios.
