@@ -100,6 +100,14 @@ describe("references into arrays #compiled", function()
     support.fails(function()
       xpu.parallel_for(1, function() bodies[1], bodies[2] = { pos = bodies[2].pos }, { pos = bodies[1].pos } end)
     end, "overwritten")
+    support.fails(function()
+      xpu.parallel_for(1, function()
+        local held = bodies[1]
+        bodies[1] = bodies[2]
+        bodies[2].pos.x = 1
+        bodies[2] = held
+      end)
+    end, "overwritten")
   end)
 end)
 
@@ -133,6 +141,6 @@ describe("code that a launch does not run", function()
       end)
     end
     assert.equal(10, total(false))
-    if xpu.device().backend ~= "lua" then support.fails(function() total(true) end, "string") end
+    if xpu.device().backend ~= "lua" then support.fails(function() total(true) end, "io.write") end
   end)
 end)

@@ -111,6 +111,22 @@ describe("capture", function()
     end)
   end)
 
+  it("notices when a list gains a far key", function()
+    local mass = { 1.0, 4.0 }
+    local function weigh(i, element) return mass[element] * i end
+    assert.equal(4, xpu.parallel_reduce(1, weigh, 2))
+    mass[26] = 55.8
+    assert.equal(55.8, xpu.parallel_reduce(1, weigh, 26))
+  end)
+
+  it("takes long lists of arrays and of strings #once", function()
+    local blocks, names = {}, {}
+    for k = 1, 520 do blocks[k], names[k] = { cells = xpu.full(k, 1, "i64") }, "block " .. k end
+    assert.same({ 260 * 521, 517 }, { xpu.parallel_reduce(520, function(k)
+      return blocks[k].cells[1], names[k] == "block 517" and k or 0
+    end) })
+  end)
+
   it("passes lists and structs of any size", function()
     local function weigh(i, list) return list[i] * i end
     local function weigh_struct(i, value) return weigh(i, value.list) end

@@ -36,6 +36,10 @@ describe("a fault in a kernel", function()
     { "for _ = 1, 2, i - 5 do end", 5, "step is zero" },
     { "if i % 17 == 0 then error('100% \"wrong\"') end", 17, '100%% "wrong"' },
     { "assert(i < 64, 'too far')", 64, "too far" },
+    { "assert(i < 6, ('%-4d|%6.2f|%#x|%s'):format(i, i / 7, 255, i > 0))", 6, "6   |  0%.86|0xff|true in" },
+    { "local function need(ok, text) assert(ok, text) end; need(i < 8, 'at ' .. tostring(i / 2))", 8, "at 4%.0 in" },
+    { "if i > 8 then error(table.concat({ i, -i, i / 2, 2 * i, i * i }, ' ')) end", 9, "9 %-9 4%.5 18 81 in" },
+    { "print(('%d'):format(i + 0.5))", 1, "integer" },
     { "assert(i ~= 3 and i)", 3, "assertion failed" },
     { "local x = i < 9 and i or nil; u[i] = x + 1", 9, "arithmetic on a nil value" },
     { "local t = i < 9 and record or nil; u[i] = t.x", 9, "index a nil value" },
@@ -66,6 +70,7 @@ describe("a fault in a kernel", function()
   it("is raised where Lua would go on with nil or a float #compiled", function()
     fails(kernel("if list[i] then u[i] = 1 end"), "^kernel.lua:4: index 4 is outside 'list' %(1..3%)")
     fails(kernel("u[i] = math.floor(1e18 * i)"), "^kernel.lua:4: ", "integer", "iteration 10%f[%D]")
+    fails(kernel("u[i] = math.modf(1e18 * i) % 7"), "^kernel.lua:4: math.modf", "iteration 10%f[%D]")
     fails(kernel("u[i] = (i > 50 and (1 << 53) + i or 0.5) - (1 << 53)"), "^kernel.lua:4: ", "iteration 51%f[%D]")
   end)
 end)
@@ -93,7 +98,11 @@ describe("a mistake in a kernel", function()
 
   for _, case in ipairs({
     { "local function f(n) return n < 2 and 1 or n * f(n - 1) end; k[i] = f(i)", "recurs" },
-    { "print('at ' .. i)", "string" },
+    { "u[i] = #('at ' .. i)", "string" },
+    { "u[i] = record['x' .. i]", "string" },
+    { "u[i] = tostring(i) == '7' and 1 or 0", "string" },
+    { "local s = ''; for j = 1, i do s = s .. j end; print(s)", "string" },
+    { "print(('%q'):format(i))", "%%q" },
     { "local t = {}; while #t < k[i] + i do t[#t + 1] = 1 end; u[i] = #t", "table" },
     { "u[i] = os.time()", "time" },
     { "u[i] = xpu.zeros(3)[1]", "zeros" },

@@ -105,9 +105,17 @@ describe("the lua device #once", function()
         seen[#seen + 1] = select(2, debug.getlocal(2, 2))
       end
     end, "l")
-    xpu.parallel_for(3, kernel)
+    xpu.parallel_for({ 3, trap_nan = true }, kernel)
+    xpu.parallel_for(2, kernel)
     debug.sethook()
-    assert.same({ 1, 4, 9 }, seen)
+    assert.same({ 1, 4, 9, 1, 4 }, seen)
+  end)
+
+  it("says once that it has no single precision", function()
+    local output = support.output([[for _ = 1, 2 do
+      xpu.parallel_for({ 1, device = "lua", precision = "f32" }, function() end)
+    end]])
+    assert.equal(1, select(2, output:gsub(':2: the "lua" device computes in double precision', "")))
   end)
 
   it("leaves math.random and the host's indexing as they were, after an error too", function()

@@ -41,7 +41,7 @@ describe("arithmetic in kernels", function()
       emit(math.sqrt(a)); emit(math.abs(a)); emit(math.min(a, b)); emit(math.max(a, b)); emit(math.fmod(a, b))
       emit(math.tointeger(a)); emit(select(2, math.modf(a)) + 0.0); emit(math.modf(a) + 0.0)
       compare(a, b, emit)
-      if math.abs(a) < 2.0 ^ 63 then emit(math.floor(a)); emit(math.ceil(a)) end
+      if math.abs(a) < 2.0 ^ 63 then emit(math.floor(a)); emit(math.ceil(a)); emit((math.modf(a))) end
     end)
   end)
 
@@ -273,6 +273,23 @@ describe("calls in kernels", function()
   it("print as Lua does", function()
     assert.equal("at\t2\t1.0\t0.1\ttrue\tnil\t100%s", support.output([[
       xpu.parallel_for(3, function(i) if i == 2 then print("at", i, i / 2, 0.1, i > 1, nil, "100%s") end end)]]))
+  end)
+
+  it("print what they format, and values with __tostring, as Lua does", function()
+    local body = [[function(i)
+      local label = (i == 1 and "first" or "later") .. ("-"):rep(2) .. i
+      print(label, string.format("%5s|%-6s|%+.1e|%3d%%", i, i > 1, i / 3, 2.0 * i), xpu.vec(i, 0.5), xpu.dual(i, 1),
+        xpu.complex(0.5, 3 - 2 * i))
+    end]]
+    assert.equal(support.output("for i = 1, 2 do (" .. body .. ")(i) end"),
+      support.output("xpu.parallel_for(2, " .. body .. ")"))
+  end)
+
+  it("use strings that are built from what the launch knows", function()
+    local rates, last = { k1 = 0.5, k2 = 4, k3 = 10 }, 3
+    agree(2, function(i, emit)
+      for j = 1, last do emit(i * rates["k" .. j]) end
+    end)
   end)
 end)
 

@@ -106,7 +106,7 @@ describe("unchecked #compiled", function()
   end)
 end)
 
-describe("trap_nan #compiled", function()
+describe("trap_nan", function()
   local function line_of(f, offset)
     return "options_spec.lua:" .. debug.getinfo(f, "S").linedefined + offset .. ":"
   end
@@ -137,7 +137,18 @@ describe("trap_nan #compiled", function()
     assert.is_true(y[4] ~= y[4])
   end)
 
-  it("sees a NaN made of constants, and one that only singles make", function()
+  it("finds the line of an operator, after an older NaN was compared", function()
+    local x, y = xpu.array({ 0 / 0, 1, math.huge }), xpu.zeros(3)
+    local function kernel(i)
+      local v = x[i] > 0 and x[i] or -x[i]
+      local difference = v - x[i]
+      y[i] = difference
+    end
+    support.fails(function() xpu.parallel_for({ 3, trap_nan = true }, kernel) end,
+      line_of(kernel, 2), "made a NaN in iteration 3")
+  end)
+
+  it("sees a NaN made of constants, and one that only singles make #compiled", function()
     local x = xpu.full(1e30, 1)
     support.fails(function()
       xpu.parallel_for({ 1, trap_nan = true }, function(i) x[i] = math.huge * 0 end)

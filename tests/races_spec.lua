@@ -27,6 +27,8 @@ describe("the proof of ownership #once #compiled", function()
   local odd, even = y:slice(range(1, 2 * n, 2)), y:slice(range(2, 2 * n, 2))
   local ahead, inner = x:slice(range(2, n)), a:slice(range(2, n - 1), range(2, m - 1))
   local xs, ys = bodies:field("pos"):field("x"), bodies:field("pos"):field("y")
+  local flags, pairs_of, blocks = xpu.zeros(n, "bool"), xpu.zeros(n, 2), {}
+  for b = 1, 150 do blocks[b] = { sums = xpu.zeros(2) } end
   local interior = { range(2, n - 1), range(2, m - 1) }
 
   local function halve(container, key)
@@ -172,6 +174,13 @@ describe("the proof of ownership #once #compiled", function()
       local p, q = index[i], index[n + 1 - i]
       x[p], x[q] = x[p] + 1, x[q] + 1
     end },
+    { "a sum that moves to another array", n, function(i)
+      (y[i] > 0 and x or flat)[1] = (y[i] > 1 and x or flat)[1] + 1
+    end },
+    { "a sum that moves along a list", n, function(i) blocks[index[i]].sums[1] = blocks[index[i] + 1].sums[1] + 1 end },
+    { "a product by fma", n, function(i) x[1] = xpu.math.fma(x[1], y[i], 1) end },
+    { "`and` mixed with `or`", n, function(i) flags[1] = flags[1] and y[i] > 0 or y[i + 1] > 0 end },
+    { "a flag that is taken once", n, function(i) if flags[1] then flags[1], x[i] = false, 1 end end },
     { "a read of what is updated atomically", n, function(i) xpu.atomic.add(x, 1, 1); y[i] = x[1] end },
   }
   for _, case in ipairs(refused) do
@@ -212,6 +221,9 @@ describe("the proof of ownership #once #compiled", function()
     end },
     { "by math.max of an integer", function(i) x[1] = math.max(x[1], index[i]) end },
     { "by math.min of three", function(i) x[1] = math.min(y[i], x[1], y[i + 1]) end },
+    { "by fma", function(i) x[index[i]] = xpu.math.fma(y[i], y[i], x[index[i]]) end },
+    { "in a whole row", function(i) pairs_of[1] = { pairs_of[1][1] + y[i], pairs_of[1][2] + 1 } end },
+    { "in one of a list of arrays", function(i) blocks[index[i]].sums[1] = blocks[index[i]].sums[1] + y[i] end },
     { "beside an atomic", function(i) x[1] = x[1] + 1; xpu.atomic.add(x, index[i], 1) end },
   }
   for _, case in ipairs(accumulated) do
@@ -428,6 +440,32 @@ describe("updates that collide", function()
         parity[i % 2 + 1] = parity[i % 2 + 1] ~ i * 2654435761
         mask[1] = mask[1] & ~(1 << i % 5)
         seen[1] = seen[1] or i == 4321
+      end)
+  end)
+
+  it("give the true booleans, however the test is cut short", function()
+    local function make()
+      return xpu.full(true, 3, 3, "bool"), xpu.zeros(3, 3, "bool"), xpu.zeros(3, "bool"), xpu.linspace(1, n, n)
+    end
+    agrees(make,
+      function(i, all, any, parity, x)
+        local k = i % 3 + 1
+        all[1][k] = all[1][k] and x[i] ~= 700 and x[n + 1 - i] ~= 702
+        all[2][k] = x[i] ~= 31 and all[2][k]
+        if all[3][k] and x[i] == 32 then all[3][k] = false end
+        any[1][k] = any[1][k] or x[i] > 900 and x[n + 1 - i] == 5
+        any[2][k] = x[i] == 31 or any[2][k]
+        if not any[3][k] then any[3][k] = x[i] == 33 end
+        parity[k] = parity[k] ~= (x[i] < 101)
+      end)
+  end)
+
+  it("go to the array or field that each iteration picks", function()
+    agrees(function() return xpu.zeros(3), xpu.zeros(3), xpu.zeros(1, Vec), xpu.linspace(-1, 2, n) end,
+      function(i, below, above, totals, x)
+        local side, field = x[i] < 0 and below or above, x[i] < 1 and "x" or "y"
+        side[i % 3 + 1] = side[i % 3 + 1] + i
+        totals[1][field] = xpu.math.fma(i, 0.5, totals[1][field])
       end)
   end)
 

@@ -95,6 +95,24 @@ describe("parallel_reduce", function()
     assert.equal(xpu.complex(-4), reduce({ 4, op = function(a, b) return a * b end, init = xpu.complex(1) }, factor))
   end)
 
+  it("multiplies and orders values by their own operators", function()
+    local dual = xpu.dual
+    local product, lowest, highest = reduce({ 40, op = { "prod", "min", "max" } }, function(i)
+      local factor = i % 10 == 0 and dual(2, i) or dual(1)
+      return { factor = factor, plain = factor.value }, dual(math.abs(i - 20.5), i), dual(i % 7, -i)
+    end)
+    assert.same({ { factor = dual(16, 800), plain = 16 }, dual(0.5, 20), dual(6, -6) }, { product, lowest, highest })
+    local broken = reduce({ 3, op = "max" }, function(i) return dual((i - 2) / (i - 2), i) end)
+    assert.is_true(broken.value ~= broken.value and broken.slope == 2)
+    assert.equal(xpu.vec(6, 8), reduce({ 3, op = "prod" }, function(i) return xpu.vec(i, 2) end))
+  end)
+
+  it("knows no identity for such an operator, unless it works field by field #compiled", function()
+    assert.equal(xpu.vec(1, 1), reduce({ 0, op = "prod" }, function(i) return xpu.vec(i, 2) end))
+    support.fails(function() reduce({ 0, op = "prod" }, function(i) return xpu.dual(i, 1) end) end, "needs `init`")
+    assert.equal(xpu.dual(3), reduce({ 0, op = "prod", init = xpu.dual(3) }, function(i) return xpu.dual(i, 1) end))
+  end)
+
   it("applies a function in index order", function()
     local function compose(f, g) return { a = g.a * f.a, b = g.a * f.b + g.b } end
     local function affine(i, j) return { a = 2 * j + 1, b = i } end

@@ -187,14 +187,29 @@ describe("structs in kernels", function()
     assert.same({ 4, 0, 3 }, rows[4]:totable())
   end)
 
-  it("are swapped or refused, never duplicated", function()
-    local list = xpu.array({ { weight = 1 }, { weight = 2 } }, Pair)
-    local swapped, message = pcall(xpu.parallel_for, 1, function() list[1], list[2] = list[2], list[1] end)
-    if swapped then
-      assert.same({ 2, 1 }, { list[1].weight, list[2].weight })
-    else
-      assert.matches("tables_spec.lua:%d+:", message)
+  it("are swapped and rotated as tables would be", function()
+    local Motion = xpu.struct({ { now = Pair }, { before = Pair } })
+    local function after(launch)
+      local list, rows = xpu.zeros(10, Motion), xpu.linspace(1, 90, 90):reshape(15, 2, 3)
+      for k = 1, 10 do list[k].now.weight = k end
+      launch(5, function(i)
+        list[i], list[i + 5] = list[i + 5], list[i]
+        local own = list[i]
+        own.before, own.now = own.now, { weight = -i }
+        rows[i], rows[i + 5], rows[i + 10] = rows[i + 5], rows[i + 10], rows[i]
+        local row = rows[i + 5]
+        row[1], row[2] = row[2], row[1]
+      end)
+      return { list:totable(), rows:totable() }
     end
+    assert.same(after(function(n, f) for i = 1, n do f(i) end end), after(xpu.parallel_for))
+    local m = xpu.array({ { 1, 2 }, { 3, 4 } })
+    xpu.parallel_for(1, function(i)
+      local held = m[i]
+      m[i] = m[i + 1]
+      m[i + 1] = held
+    end)
+    assert.same({ { 3, 4 }, { 1, 2 } }, m:totable())
   end)
 end)
 

@@ -1,6 +1,7 @@
 -- xpu.complex, xpu.vec and xpu.dual: right on the host, and the same in kernels.
 local xpu = require("xpu")
 local agree = require("tests.oracle").agree
+local chunk = require("tests.oracle").chunk
 local support = require("tests.support")
 local complex, vec, dual = xpu.complex, xpu.vec, xpu.dual
 
@@ -145,4 +146,19 @@ describe("xpu.dual", function()
       emit(y.value); emit(y.slope); emit(x < 0.35); emit(length.slope)
     end, 1e-11)
   end)
+end)
+
+describe("a misused value #once", function()
+  for _, mistake in ipairs({
+    "vec(1, 2) + vec(1, 2, 3)", "vec(1, 2) * missing", "vec(1, 2):dot(3)", "vec(1, 2):cross(vec(1, 2))",
+    "vec(1, missing)", "vec()", "dual(1) + missing", "dual(1) - missing", "missing * dual(1)", "dual(1) < missing",
+    "dual(true)", "complex(1) / missing", "complex(1) ^ missing", "complex(missing)", "complex.polar(1)",
+  }) do
+    it("is reported at the user's line in `" .. mistake .. "`", function()
+      local f = chunk("return function()\nlocal _ = " .. mistake .. " end",
+        { vec = vec, dual = dual, complex = complex })()
+      local message = support.fails(f, "^kernel.lua:2: ")
+      assert.equal(message .. " in iteration 1", support.fails(function() xpu.parallel_for(1, f) end))
+    end)
+  end
 end)

@@ -4,6 +4,7 @@ local core = require("xpu.core")
 
 local abs, atan, cos, exp, log, sin, sqrt = math.abs, math.atan, math.cos, math.exp, math.log, math.sin, math.sqrt
 local copysign, cosh, hypot, sinh = core.math.copysign, core.math.cosh, core.math.hypot, core.math.sinh
+local fail = core.intrinsics.fail
 
 ---@class xpu.Complex
 local Complex = {}
@@ -13,7 +14,15 @@ local c128
 ---@return xpu.Complex
 local function new(re, im) return c128({ re = re, im = im }) end
 
-local function is_real(z) return type(z) == "number" end
+-- Whether an operand is a real number and not a complex one, which are all that it may be.
+local function is_real(z)
+  local kind = type(z)
+  if kind == "number" then return true end
+  if kind ~= "userdata" and not (kind == "table" and z.re and z.im) then
+    fail(("cannot combine a complex number with a %s value"):format(kind))
+  end
+  return false
+end
 
 -- A real operand has no imaginary part to compute with: 0 * inf would be NaN, and 0 + -0 loses a sign.
 
@@ -79,10 +88,7 @@ end
 -- Lua asks only when both sides are objects: `z == 1` is always false.
 function Complex.__eq(a, b) return a.re == b.re and a.im == b.im end
 
-function Complex.__tostring(z)
-  local imaginary = tostring(z.im)
-  return ("%s%s%si"):format(z.re, imaginary:find("^%-") and "" or "+", imaginary)
-end
+function Complex.__tostring(z) return ("%s%s%si"):format(z.re, copysign(1, z.im) < 0 and "" or "+", z.im) end
 
 --- The modulus, free of overflow and underflow on the way.
 ---@return number
@@ -138,11 +144,16 @@ local complex = { i = new(0.0, 1.0) }
 ---@param modulus number
 ---@param angle number
 ---@return xpu.Complex
-function complex.polar(modulus, angle) return new(modulus * cos(angle), modulus * sin(angle)) end
+function complex.polar(modulus, angle)
+  if type(modulus) ~= "number" or type(angle) ~= "number" then fail("xpu.complex.polar takes two real numbers") end
+  return new(modulus * cos(angle), modulus * sin(angle))
+end
 
 return setmetatable(complex --[[@as table]], {
   __call = function(_, re, im)
-    assert(is_real(re) and (im == nil or is_real(im)), "xpu.complex takes one or two real numbers")
+    if type(re) ~= "number" or im ~= nil and type(im) ~= "number" then
+      fail("xpu.complex takes one or two real numbers")
+    end
     return new(re, im or 0.0)
   end,
 })

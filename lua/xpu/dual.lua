@@ -1,7 +1,9 @@
 -- Dual numbers, for the host and for kernels: `f(xpu.dual(x, 1)).slope` is the derivative of f at x.
 -- Either operand of an operator may be a plain number. `<` and `<=` compare values alone, so that
 -- code which branches on its argument, `math.min` and `math.max` included, is differentiated piecewise.
-local special = require("xpu.core").math
+local core = require("xpu.core")
+
+local special, fail = core.math, core.intrinsics.fail
 
 ---@class xpu.Dual
 local Dual = {}
@@ -10,7 +12,12 @@ Dual.__index = Dual
 ---@return xpu.Dual
 local function new(value, slope) return setmetatable({ value = value, slope = slope }, Dual) end
 
-local function is_constant(x) return type(x) == "number" end
+-- Whether an operand is a number and not a dual one, which are all that it may be.
+local function is_constant(x)
+  if type(x) == "number" then return true end
+  if type(x) ~= "table" or not x.slope then fail(("cannot combine a dual number with a %s value"):format(type(x))) end
+  return false
+end
 
 local function value_of(x) return is_constant(x) and x or x.value end
 
@@ -20,14 +27,14 @@ function Dual.__add(a, b)
   return new(a.value + b.value, a.slope + b.slope)
 end
 
-function Dual.__sub(a, b) return a + -b end
+function Dual.__sub(a, b) return a + (is_constant(b) and -b or new(-b.value, -b.slope)) end
 
 function Dual.__unm(x) return new(-x.value, -x.slope) end
 
 function Dual.__mul(a, b)
   if is_constant(a) then return new(a * b.value, a * b.slope) end
+  if type(b) == "table" and (getmetatable(b) or Dual) ~= Dual then return b * a end -- a vector, which scales itself
   if is_constant(b) then return new(a.value * b, a.slope * b) end
-  if getmetatable(b) ~= Dual then return b * a end -- a vector, which scales itself
   return new(a.value * b.value, a.slope * b.value + a.value * b.slope)
 end
 
@@ -84,6 +91,8 @@ Dual.erf = chain(special.erf, function(x) return 2 / math.sqrt(math.pi) * math.e
 ---@param slope? number
 ---@return xpu.Dual
 return function(value, slope)
-  assert(is_constant(value) and (slope == nil or is_constant(slope)), "xpu.dual takes one or two numbers")
+  if type(value) ~= "number" or slope ~= nil and type(slope) ~= "number" then
+    fail("xpu.dual takes one or two numbers")
+  end
   return new(value + 0.0, (slope or 0) + 0.0)
 end

@@ -1,6 +1,7 @@
 -- Small vectors of any dimension, for the host and for kernels. A vector is a list with a metatable, so
 -- `v[k]`, `#v` and `ipairs` work, and `x`, `y`, `z` and `w` name the first four components.
 -- Operators work component by component and give new vectors; a scalar on either side is repeated.
+local fail = require("xpu.core").intrinsics.fail
 
 ---@class xpu.Vec
 local Vec = {}
@@ -12,11 +13,20 @@ local function position_of(key)
   return key == "x" and 1 or key == "y" and 2 or key == "z" and 3 or key == "w" and 4
 end
 
+-- Numbers, and objects that may behave like them.
+local function check_scalar(value, role)
+  local kind = type(value)
+  if kind ~= "number" and kind ~= "userdata" and not (kind == "table" and getmetatable(value)) then
+    fail(("a %s value cannot %s a vector"):format(kind, role))
+  end
+end
+
 --- A vector of the given components.
 ---@param ... number
 ---@return xpu.Vec
 local function vec(...)
-  assert(select("#", ...) > 0, "a vector needs at least one component")
+  if select("#", ...) == 0 then fail("a vector needs at least one component") end
+  for k = 1, select("#", ...) do check_scalar((select(k, ...)), "be a component of") end
   return setmetatable({ ... }, meta)
 end
 
@@ -29,20 +39,25 @@ end
 
 function meta.__newindex(v, key, value)
   local position = type(key) == "string" and position_of(key)
-  assert(position and position <= #v, "the vector has no such component")
+  if not position or position > #v then fail("the vector has no such component") end
   v[position] = value
 end
 
 local function is_vec(value) return type(value) == "table" and getmetatable(value) == meta end
 
-local function check_dimensions(a, b) assert(#a == #b, "the vectors have different dimensions") end
+local function is_list(value) return type(value) == "table" or type(value) == "userdata" end
+
+local function check_dimensions(a, b)
+  if not is_list(a) or not is_list(b) then fail(("expected vectors, got a %s and a %s"):format(type(a), type(b))) end
+  if #a ~= #b then fail(("the vectors have different dimensions, %d and %d"):format(#a, #b)) end
+end
 
 --- The components, as separate values.
 ---@return number ...
 function Vec:unpack() return table.unpack(self) end
 
 ---@return xpu.Vec
-function Vec:clone() return vec(table.unpack(self)) end
+function Vec:clone() return setmetatable({ table.unpack(self) }, meta) end
 
 --- The vector of `f(component)`.
 ---@param f fun(component: number): number
@@ -55,6 +70,8 @@ end
 
 local function operator(f)
   return function(a, b)
+    check_scalar(a, "be combined with")
+    check_scalar(b, "be combined with")
     if not is_vec(b) then return a:map(function(component) return f(component, b) end) end
     if not is_vec(a) then return b:map(function(component) return f(a, component) end) end
     check_dimensions(a, b)
@@ -106,7 +123,9 @@ end
 ---@param other xpu.Vec
 ---@return xpu.Vec
 function Vec:cross(other)
-  assert(#self == 3 and #other == 3, "a cross product needs two vectors of three dimensions")
+  if not is_list(other) or #self ~= 3 or #other ~= 3 then
+    fail("a cross product needs two vectors of three dimensions")
+  end
   return vec(
     self[2] * other[3] - self[3] * other[2],
     self[3] * other[1] - self[1] * other[3],

@@ -103,8 +103,8 @@ ir_inst *ir_add_phi(ir_kernel *kernel, ir_inst *construct, ir_type type) {
   return phi;
 }
 
-const ir_site *ir_message(ir_kernel *kernel, const ir_site *where, const char *message, int count,
-                          ir_inst *const *values) {
+ir_site *ir_message(ir_kernel *kernel, const ir_site *where, const char *message, int count,
+                    ir_inst *const *values) {
   ir_site *site = XPU_COPY(kernel->arena, where, 1);
   site->value_count = count;
   site->text = XPU_NEW(kernel->arena, const char *, count + 1);

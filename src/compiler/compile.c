@@ -122,6 +122,7 @@ xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, co
   ir_kernel *kernel = e->now.kernel;
   pe_lay_out_shared(e);
   ir_list_team_loops(kernel);
+  pe_check_used_integers(e);
   kernel->block_size = e->capture->size;
   kernel->has_lists = has_lists(&e->capture->roots);
   for (int k = 0; k < e->arrays.count; k++) XPU_PUSH(arena, kernel->arrays, e->arrays.at[k]);

@@ -187,5 +187,8 @@ xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, co
 /* Writes "file:line: ", or the chain of helper calls that led to a site, each on a line of its own. */
 void xpu_describe_place(xpu_text *text, const ir_site *site);
 void xpu_describe_callers(xpu_text *text, const ir_site *site);
+void xpu_describe_message(xpu_text *text, const ir_site *site, const xpu_slot *values);
+/* Writes a value by one conversion of printf, or for "" and "%s" as Lua's `tostring` does. */
+void xpu_describe_value(xpu_text *text, const char *format, ir_type type, xpu_slot value);
 
 #endif

@@ -148,6 +148,10 @@ typedef struct ir_site {
   int id, value_count;
   const char **text;
   ir_type *types;
+  const char **formats; /* for xpu_describe_value, or NULL */
+  /* A fault has room for few values. A longer message is printed first, at a site that is `hidden`. */
+  const struct ir_site *in_full;
+  bool hidden;
 } ir_site;
 
 /* An array that the kernel captured. Two may be the same memory: that is known only at launch. */
@@ -325,8 +329,8 @@ void ir_append(ir_region *region, ir_inst *inst);
 ir_inst *ir_emit(ir_builder *b, ir_op op, ir_type type, int count, ir_inst *const *args);
 ir_inst *ir_add_phi(ir_kernel *kernel, ir_inst *construct, ir_type type);
 /* A copy of `where` with a message, in which each "\1" stands for the next of `values`. */
-const ir_site *ir_message(ir_kernel *kernel, const ir_site *where, const char *message, int count,
-                          ir_inst *const *values);
+ir_site *ir_message(ir_kernel *kernel, const ir_site *where, const char *message, int count,
+                    ir_inst *const *values);
 
 /* The value of a pure operation: a constant or an existing value if one is exactly equal, else a new
  * instruction. `integer` names the function of a MATH. */

@@ -101,7 +101,8 @@ static bool record(xpu_detector *detector, xpu_cell *cell, xpu_use use, xpu_kind
     cell->plain_read = true;
   } else {
     if (!cell->writers.first) cell->original = xpu_scalar_load(kind, address);
-    if (cell->readers.last != detector->iteration) cell->blind_write = true;
+    /* `c and flags[k]` updates a boolean without always reading it. */
+    if (cell->readers.last != detector->iteration && kind != XPU_BOOL) cell->blind_write = true;
     join(&cell->writers, detector->iteration);
   }
   detector->contested |= is_contested(cell);

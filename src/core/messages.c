@@ -4,24 +4,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* As Lua's `tostring` writes it. */
-static void add_value(xpu_text *text, ir_type type, xpu_slot value) {
-  size_t start = text->length;
-  if (type == IR_BOOL)
-    xpu_text_printf(text, value.i ? "true" : "false");
-  else if (type == IR_INT)
-    xpu_text_printf(text, "%lld", value.i);
-  else
-    xpu_text_printf(text, "%.14g", value.f);
-  if (ir_is_float(type) && !text->data[start + strspn(text->data + start, "-0123456789")])
-    xpu_text_printf(text, ".0");
-}
-
-static void add_message(xpu_text *text, const ir_site *site, const xpu_slot *values) {
-  for (int k = 0; k <= site->value_count; k++) {
-    xpu_text_printf(text, "%s", site->text[k]);
-    if (k < site->value_count) add_value(text, site->types[k], values[k]);
+static void add_fault_message(xpu_text *text, const ir_site *site, const xpu_launch *launch) {
+  const xpu_fault *fault = &launch->fault;
+  for (size_t k = 0; site->in_full && k < launch->printed_count; k++) {
+    const xpu_printed *line = &launch->printed[k];
+    if (line->site != site->in_full->id || line->iteration != fault->iteration ||
+        memcmp((const char *)line->values, (const char *)fault->values, sizeof fault->values) != 0)
+      continue;
+    xpu_describe_message(text, site->in_full, line->values);
+    return;
   }
+  xpu_describe_message(text, site, fault->values);
 }
 
 static void add_iteration(xpu_text *text, const xpu_axis *axes, int rank, xpu_int iteration) {
@@ -36,7 +29,7 @@ void xpu_explain_fault(xpu_arena *arena, const ir_kernel *kernel, const xpu_laun
   const ir_site *site = kernel->sites.at[launch->fault.site - 1];
   xpu_text text = {.arena = arena};
   xpu_describe_place(&text, site);
-  add_message(&text, site, launch->fault.values);
+  add_fault_message(&text, site, launch);
   if (launch->fault.iteration < 0) {
     xpu_text_printf(&text, " while combining results");
   } else {
@@ -64,11 +57,13 @@ void xpu_show_printed(xpu_arena *arena, const ir_kernel *kernel, const xpu_launc
   for (size_t k = 0; k < launch->printed_count; k++) {
     if (launch->fault.site && launch->fault.iteration >= 0 && lines[k]->iteration > launch->fault.iteration)
       break;
+    const ir_site *site = kernel->sites.at[lines[k]->site - 1];
+    if (site->hidden) continue;
     text.length = 0;
-    add_message(&text, kernel->sites.at[lines[k]->site - 1], lines[k]->values);
+    xpu_describe_message(&text, site, lines[k]->values);
     puts(text.data);
   }
-  if (launch->printed_lost)
+  if (launch->printed_lost && text.data)
     printf("(xpu: %zu more lines did not fit in the device's buffer)\n", launch->printed_lost);
   fflush(stdout);
 }

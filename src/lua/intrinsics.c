@@ -1,5 +1,5 @@
-/* The host's side of the functions that the compiler knows by their address: xpu.math, xpu.atomic, and the
- * random stream of an interpreted iteration. So each must be a C function of its own. */
+/* The host's side of the functions that the compiler knows by their address: xpu.math, xpu.atomic, the
+ * random stream of an interpreted iteration, and `fail`. So each must be a C function of its own. */
 #include "lua/launch.h"
 #include "lua/watch.h"
 
@@ -86,4 +86,7 @@ static int stream(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg xpu_intrinsic_functions[] = {{"stream", stream}, {NULL, NULL}};
+/* As `error`, but at the user's line, however deep in xpu's own Lua it is called. */
+static int fail(lua_State *L) { xpu_raisef(L, "%s", luaL_checkstring(L, 1)); }
+
+const luaL_Reg xpu_intrinsic_functions[] = {{"stream", stream}, {"fail", fail}, {NULL, NULL}};

@@ -299,8 +299,12 @@ static int layout(lua_State *L) {
 }
 
 void xpu_open_watch(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"start", start}, {"unseen", unseen}, {"methods", methods}, {"layout", layout}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"start", start},
+                                       {"unseen", unseen},
+                                       {"methods", methods},
+                                       {"layout", layout},
+                                       {"trap_nan", xpu_call_trapping_nan},
+                                       {NULL, NULL}};
   static const luaL_Reg members[] = {
       {"enter", enter}, {"roll_back", roll_back}, {"contested", contested}, {"judge", judge},
       {"stop", stop},   {"__close", stop},        {"__gc", stop},           {NULL, NULL}};

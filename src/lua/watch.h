@@ -33,4 +33,8 @@ void xpu_watch_refuse(lua_State *L, const char *what);
 /* Call before freeing memory. */
 void xpu_watch_free(lua_State *L, const xpu_memory *memory);
 
+/* watch.trap_nan(report, f, ...) calls f. If that makes a NaN, `report` gets the line that ran last and the
+ * name of the C function at fault, if any, and must raise an error (nan_trap.c). */
+int xpu_call_trapping_nan(lua_State *L);
+
 #endif

@@ -11,6 +11,9 @@ local CAPTURED = "cannot assign to '%s', which all iterations share: combine val
   .. "or store them in an array"
 local RACE = "race on %s%s: iteration %s %s it and iteration %s %s it. Write to a second array, or use "
   .. "xpu.atomic; independent = true does not make this right"
+local PRECISION = 'xpu: warning: %s: the "lua" device computes in double precision, so launches with precision = "f32" '
+  .. "round and overflow differently on it\n"
+local warned_of_precision = false
 -- A planted value may keep a loop from ending. This many instructions take seconds.
 local REPLAY_LIMIT = 1 << 30
 
@@ -73,6 +76,11 @@ local function is_users(frame) return frame.source:sub(1, #LIBRARY) ~= LIBRARY e
 
 -- The class of errors that a team's loop has already put into words.
 local Explained = {}
+
+-- The class of errors from `trap_nan`, which come when the interpreter has moved on from the line at fault.
+local MadeNan = {}
+
+local function made_nan(line, by) error(setmetatable({ line = line, by = by }, MadeNan)) end
 
 function Loop:raise(message)
   if self.launch ~= self and type(message) == "string" then message = setmetatable({ text = message }, Explained) end
@@ -185,7 +193,13 @@ function Loop:fail(message)
 end
 
 function Loop:run_watched(count)
-  local function explain(message) return self:explain(message, frames_of(coroutine.running(), 2, Loop.run_watched)) end
+  local function explain(message)
+    local frames = frames_of(coroutine.running(), 2, Loop.run_watched)
+    if getmetatable(message) ~= MadeNan then return self:explain(message, frames) end
+    table.remove(frames, 1) -- made_nan itself
+    if frames[1] and not message.by then frames[1].currentline = message.line end
+    return self:explain(("%s made a NaN"):format(message.by and ("'%s'"):format(message.by) or "an operation"), frames)
+  end
   -- Looking for assignments costs as much as there is to assign to, so it is spread over as many iterations.
   local batch = #self.captured.slots
   for first = 0, count - 1, batch + 1 do
@@ -225,6 +239,10 @@ function Loop.new(options, axes, kernel, reduction, parent)
   for _, frame in ipairs(frames_of(coroutine.running(), 1)) do
     self.site = self.site or is_users(frame) and frame.currentline > 0 and position(frame)
   end
+  if options.precision == "f32" and not warned_of_precision then
+    warned_of_precision = true
+    io.stderr:write(PRECISION:format(self.site or "?"))
+  end
   return self
 end
 
@@ -244,7 +262,11 @@ function Loop:run(...)
       local watcher <close> = intrinsics.watch.start(captured.objects, function(...) return self:word_conflict(...) end)
       self.captured, self.watcher = captured, watcher
       captured:replace(host_random, streams.random)
-      self:run_watched(count)
+      if launch == self and self.options.trap_nan then
+        intrinsics.watch.trap_nan(made_nan, self.run_watched, self, count)
+      else
+        self:run_watched(count)
+      end
     end
   end
   if not self.reduction then return end

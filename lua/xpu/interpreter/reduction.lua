@@ -1,5 +1,6 @@
 -- Combines the results of interpreted iterations, in their order, as parallel_reduce's options ask.
-local layout = require("xpu.core").intrinsics.watch.layout
+local watch = require("xpu.core").intrinsics.watch
+local layout = watch.layout
 
 ---@class xpu.Reduction
 ---@field options table
@@ -44,11 +45,13 @@ end
 -- Totals of structs are kept in plain tables, so that narrow fields add in 64 bits; this holds their types.
 local struct_types = setmetatable({}, { __mode = "k" })
 
+local function struct_type(value) return struct_types[value] or select(2, layout(value)) end
+
 -- A new table of `f(key)` for each key of `model`, which will become a value like `model`.
 local function map_fields(model, f)
   local result = {}
   for _, key in ipairs(keys_of(model)) do result[key] = f(key) end
-  struct_types[result] = struct_types[model] or select(2, layout(model))
+  struct_types[result] = struct_type(model)
   return setmetatable(result, type(model) == "table" and getmetatable(model) or nil)
 end
 
@@ -59,14 +62,32 @@ local function finished(value)
   return struct_types[fields] and struct_types[fields](fields) or fields
 end
 
-local function is_complex(value) return tostring((select(2, layout(value)))) == "c128" end
+local function is_complex(value) return tostring((struct_type(value))) == "c128" end
+
+local OWN = { prod = "__mul", min = "__lt", max = "__lt" }
+
+-- The metamethod that gives op a meaning of its own for this table or struct.
+local function own_operator(value, metamethod)
+  local struct = struct_type(value)
+  local metatable = struct and watch.methods(struct)[1] or type(value) == "table" and debug.getmetatable(value)
+  return metatable and rawget(metatable, metamethod)
+end
+
+local function fold_whole(name, total, value)
+  if total == nil then return value end
+  if name == "prod" then return total * value end
+  if own_operator(value, "__le") and not (total <= total and value <= value) then -- one stands for NaN
+    return total <= total and value or total
+  end
+  return (name == "min" and value < total or name == "max" and total < value) and value or total
+end
 
 local function fold(name, total, value)
   local operation = OPERATIONS[name]
-  if is_complex(value) and name == "prod" then
-    return total == nil and value or finished(total) * value
-  elseif is_complex(value) and name ~= "sum" then
+  if is_complex(value) and name ~= "sum" and name ~= "prod" then
     error(('op "%s" needs a real number; give a function as op to combine such results'):format(name), 0)
+  elseif OWN[name] and (is_complex(value) or own_operator(value, OWN[name])) then
+    return fold_whole(name, finished(total), finished(value))
   elseif is_composite(value) and not operation.improves then
     return map_fields(value, function(key)
       if is_composite(total) then return fold(name, total[key], value[key]) end
@@ -138,9 +159,12 @@ function Reduction:combine(position, value, indices)
 end
 
 -- A value like `model` with `start` in every field. An integer's extremes stand for the infinities.
-local function spread(start, model)
-  if is_composite(start) or model == nil then return start end
-  if is_composite(model) then return map_fields(model, function(key) return spread(start, model[key]) end) end
+local function spread(start, model, op)
+  if is_composite(start) or model == nil or is_complex(model) then return start end
+  if OWN[op] and own_operator(model, OWN[op]) then
+    error(('op "%s" needs `init` here: there is no value yet, and these have an operator of their own'):format(op), 0)
+  end
+  if is_composite(model) then return map_fields(model, function(key) return spread(start, model[key], op) end) end
   if math.type(model) ~= "integer" or math.abs(start) ~= math.huge then return start end
   return start > 0 and math.maxinteger or math.mininteger
 end
@@ -154,7 +178,7 @@ function Reduction:so_far(totals, places, model)
     if total == nil and not self.partial then
       total = self:init(position)
       if total == nil then total = operation.identity end
-      if model and total then total = spread(total, model(n + 1)) end
+      if model and total then total = spread(total, model(n + 1), self:op(position)) end
     end
     results[n + 1], n = finished(total), n + 1
     if operation.improves then

@@ -1,14 +1,20 @@
 /* Lua's arithmetic and bitwise operators, with its conversions between integers and floats. */
 #include "compiler/front/evaluator.h"
+#include "compiler/passes/flow.h"
 
 #include <math.h>
 
-ir_inst *pe_to_float(evaluator *e, ir_inst *number) { return pe_op1(e, IR_TO_FLOAT, number); }
+ir_inst *pe_to_float(evaluator *e, ir_inst *number) {
+  if (!pe_fact_of(e, number)->fits) return pe_op1(e, IR_TO_FLOAT, number);
+  return pe_op(e, IR_ADD, number->args.at[0], pe_float(e, 0)); /* no integer is -0.0 */
+}
 
 ir_inst *pe_widen(evaluator *e, ir_inst *number, ir_inst *matters) {
   const int64_t exact = (int64_t)1 << 53;
   ir_inst *wide = pe_to_float(e, number);
-  if (wide == number || (pe_is_constant(number) && pe_op1(e, IR_TO_INT, wide) == number)) return wide;
+  if (wide == number || pe_fact_of(e, number)->fits ||
+      (pe_is_constant(number) && pe_op1(e, IR_TO_INT, wide) == number))
+    return wide;
   pe_check_range(e, matters ? pe_select(e, matters, number, pe_int(e, 0)) : number, pe_int(e, -exact),
                  pe_int(e, exact),
                  "the integer \1 shares a variable with floats, but only those in \1..\1 convert exactly; "
@@ -33,6 +39,28 @@ ir_inst *pe_to_integer(evaluator *e, ir_inst *number, const char *message) {
   if (number->type == IR_INT) return number;
   pe_check(e, pe_is_whole(e, number), message, number);
   return pe_op1(e, IR_TO_INT, number);
+}
+
+ir_inst *pe_integer_if_it_fits(evaluator *e, ir_inst *whole, const char *message) {
+  ir_inst *fits = pe_fits_integer(e, whole), *integer = pe_op1(e, IR_TO_INT, whole);
+  if (pe_is_constant(fits) && !fits->integer) return whole;
+  if (e->now.dead || integer->op != IR_TO_INT || integer->args.at[0] != whole) return integer;
+  pe_check(e, fits, message, whole);
+  ir_inst *check = e->now.b.region->last;
+  check->args.at[0] = ir_bool(e->now.kernel, true);
+  *pe_fact_of(e, integer) = (pe_fact){.fits = fits, .check = check};
+  return integer;
+}
+
+static void check_if_used(void *context, ir_inst *inst) {
+  for (int k = 0; k < inst->args.count; k++) {
+    const pe_fact *fact = pe_fact_of(context, inst->args.at[k]);
+    if (fact->fits) fact->check->args.at[0] = fact->fits;
+  }
+}
+
+void pe_check_used_integers(evaluator *e) {
+  IR_EACH_FUNCTION (function, e->now.kernel) ir_walk(function->body, check_if_used, e);
 }
 
 ir_inst *pe_math(evaluator *e, ir_math function, ir_inst *x, ir_inst *y) {
@@ -112,29 +140,18 @@ static ir_inst *on_numbers(evaluator *e, bc_event event, ir_inst *x, ir_inst *y)
 static value call_handler(evaluator *e, bc_event event, value handler, value a, value b) {
   PE_DISTRIBUTE(e, handler, call_handler(e, event, handler, a, b));
   if (handler.kind != V_NIL) return pe_first(e, pe_call(e, handler, PE_VALUES(e, a, b), 1));
-  if (event == EVENT_CONCAT && !e->now.dead) pe_refuse_string(e);
+  if (event == EVENT_CONCAT)
+    return pe_fault(e, "attempt to concatenate %s",
+                    pe_describe(e, a.kind == V_NUMBER || pe_is_string(a) ? b : a));
   return pe_fault(e, "attempt to perform %s on %s", is_bitwise(event) ? "bitwise operation" : "arithmetic",
                   pe_describe(e, a.kind == V_NUMBER ? b : a));
 }
 
 /* An operand that is one of several tables of a class stays whole, so that their handler is compiled once. */
 value pe_arithmetic(evaluator *e, bc_event event, value a, value b) {
-  if (a.kind == V_NUMBER && b.kind == V_NUMBER && event != EVENT_CONCAT)
-    return pe_scalar(on_numbers(e, event, a.inst, b.inst));
+  if (a.kind == V_NUMBER && b.kind == V_NUMBER) return pe_scalar(on_numbers(e, event, a.inst, b.inst));
   bool unary = event == EVENT_UNM || event == EVENT_BNOT;
   if (pe_mixes_classes(e, a)) PE_DISTRIBUTE(e, a, pe_arithmetic(e, event, a, unary ? a : b));
   if (pe_mixes_classes(e, b)) PE_DISTRIBUTE(e, b, pe_arithmetic(e, event, a, b));
   return call_handler(e, event, pe_either_metamethod(e, a, b, operators[event].metamethod), a, b);
-}
-
-value pe_concatenate(evaluator *e, value a, value b) {
-  PE_DISTRIBUTE(e, a, pe_concatenate(e, a, b));
-  PE_DISTRIBUTE(e, b, pe_concatenate(e, a, b));
-  if (a.kind != V_STRING || b.kind != V_STRING) return pe_arithmetic(e, EVENT_CONCAT, a, b);
-  const pe_text *left = a.what, *right = b.what;
-  if (left->length + right->length > PE_MAX_UNROLL) pe_refuse_string(e);
-  xpu_text text = {.arena = e->arena};
-  xpu_text_add(&text, left->bytes, left->length);
-  xpu_text_add(&text, right->bytes, right->length);
-  return pe_string(e, text.data, text.length);
 }

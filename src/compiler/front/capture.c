@@ -386,7 +386,10 @@ values pe_host_keys(evaluator *e, value table) {
     xpu_samples keys = {0};
     e->host->keys(e->host, c->notes->handles.at[k], e->lasting, &keys);
     if (keys.count > PE_MAX_UNROLL)
-      pe_refuse(e, "'%s' has more than %d keys to go through; use ipairs or an array", name, PE_MAX_UNROLL);
+      pe_refuse(e,
+                "'%s' has more than %d keys, too many for pairs, or for a list with gaps or arrays in it; "
+                "keep the data in one array, with a row or a stretch for each key",
+                name, PE_MAX_UNROLL);
     bool alike = k == 0 || keys.count == c->keys.count;
     for (int j = 0; j < keys.count; j++) {
       if (keys.at[j].sort > XPU_IS_STRING)
@@ -413,7 +416,7 @@ static bool is_sparse(evaluator *e, const xpu_case *table) {
 
 static value list_element(evaluator *e, value table, ir_inst *key, pe_outside outside) {
   bool strict = outside == PE_OUTSIDE_FAULTS;
-  case_of(table)->must_be_dense |= outside == PE_OUTSIDE_IS_NIL;
+  case_of(table)->must_be_dense |= outside != PE_OUTSIDE_ENDS;
   const char *name = case_of(table)->notes->name;
   const xpu_question *q = ask(e, case_of(table), XPU_ASK_ELEMENTS, numbered(0), PE_FORMAT(e, "%s[]", name));
   ir_inst *header[3];
@@ -439,6 +442,22 @@ static value list_element(evaluator *e, value table, ir_inst *key, pe_outside ou
   return pe_first(e, pe_close(e, label));
 }
 
+/* An element of a list of arrays or tables has its key for a tag, so that the prover can tell when two reads
+ * pick the same. V_NONE for other lists. */
+static value tagged_by_key(evaluator *e, value table, ir_inst *key, values keys) {
+  pe_choices choices = {0};
+  XPU_PUSH(e->arena, choices, (pe_choice){0, pe_nil});
+  for (const value *known = keys.at; known < keys.at + keys.count; known++) {
+    if (known->kind != V_NUMBER) continue;
+    value item = pe_raw_index(e, table, *known);
+    if (key->type != IR_INT || known->inst != pe_int(e, choices.count) || !pe_is_fixed_object(item))
+      return pe_none;
+    XPU_PUSH(e->arena, choices, (pe_choice){choices.count, item});
+  }
+  ir_inst *inside = pe_unsigned_less(e, key, pe_int(e, choices.count));
+  return pe_union(e, pe_select(e, inside, key, pe_int(e, 0)), choices);
+}
+
 value pe_host_get(evaluator *e, value table, value key, pe_outside outside) {
   xpu_case *c = case_of(table);
   if (key.kind == V_OBJECT) return pe_nil;
@@ -455,6 +474,8 @@ value pe_host_get(evaluator *e, value table, value key, pe_outside outside) {
     return pe_lookup(e, table, key, PE_VALUES(e, pe_boolean(e, false), pe_boolean(e, true)), pe_nil);
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_CONSTANT);
   if (!c->notes->elements && !c->notes->enumerated) c->notes->enumerated = is_sparse(e, c);
-  return c->notes->enumerated ? pe_lookup(e, table, key, pe_host_keys(e, table), pe_nil)
-                              : list_element(e, table, key.inst, outside);
+  if (!c->notes->enumerated) return list_element(e, table, key.inst, outside);
+  values keys = pe_host_keys(e, table);
+  value item = tagged_by_key(e, table, key.inst, keys);
+  return item.kind != V_NONE ? item : pe_lookup(e, table, key, keys, pe_nil);
 }

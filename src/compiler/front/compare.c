@@ -29,6 +29,8 @@ static ir_inst *as_floats(evaluator *e, ir_op op, bool integer_first, ir_inst *n
 }
 
 ir_inst *pe_compare_numbers(evaluator *e, ir_op op, ir_inst *a, ir_inst *b) {
+  if (pe_fact_of(e, a)->fits) a = pe_to_float(e, a);
+  if (pe_fact_of(e, b)->fits) b = pe_to_float(e, b);
   if (a->type == b->type) return pe_op(e, op, a, b);
   bool integer_first = a->type == IR_INT;
   ir_inst *n = integer_first ? a : b, *x = integer_first ? b : a;
@@ -52,7 +54,9 @@ value pe_order(evaluator *e, bc_event event, value a, value b) {
   PE_DISTRIBUTE(e, b, pe_order(e, event, a, b));
   if (a.kind == V_NUMBER && b.kind == V_NUMBER)
     return pe_scalar(pe_compare_numbers(e, event == EVENT_LT ? IR_LT : IR_LE, a.inst, b.inst));
-  if (a.kind == V_STRING && b.kind == V_STRING) {
+  if (pe_is_string(a) && pe_is_string(b)) {
+    pe_need_text(e, a);
+    pe_need_text(e, b);
     const pe_text *left = a.what, *right = b.what;
     if (strlen(left->bytes) != left->length || strlen(right->bytes) != right->length)
       pe_refuse(e, "a kernel cannot order strings that hold a zero byte");
@@ -69,6 +73,10 @@ value pe_order(evaluator *e, bc_event event, value a, value b) {
 /* NULL if that cannot be told. */
 static ir_inst *is_identical(evaluator *e, value a, value b) {
   if (a.kind == V_NUMBER && b.kind == V_NUMBER) return pe_compare_numbers(e, IR_EQ, a.inst, b.inst);
+  if (pe_is_string(a) && pe_is_string(b)) {
+    pe_need_text(e, a);
+    pe_need_text(e, b);
+  }
   if (a.kind != b.kind) return ir_bool(e->now.kernel, false);
   if (a.kind == V_BOOLEAN) return pe_op(e, IR_EQ, a.inst, b.inst);
   if (a.kind == V_PLACE) {

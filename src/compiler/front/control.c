@@ -88,7 +88,7 @@ static const bc_node *branch(evaluator *e, const bc_node *node, ir_inst *jumps) 
 static void collect_if_due(evaluator *e, const bc_instruction *done) {
   pe_frame *frame = e->now.frame;
   bool results_open = (done->op == OP_CALL || done->op == OP_VARARG) && done->c == 0;
-  if (e->now.dead || results_open ||
+  if (e->now.dead || results_open || e->now.waiting.count ||
       e->now.heap.objects.count - frame->mark.objects < 2 * frame->survivors + 16)
     return;
   frame->registers = pe_collect(e, frame->registers, frame->mark);
@@ -107,6 +107,8 @@ static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
     pe_locate(e, pc);
     if (pc < node->last || !node->jump) {
       pe_execute(e, &code[pc]);
+      if (e->now.waiting.count && (pc == node->last || e->now.dead || !pe_only_moves(e, &code[pc + 1])))
+        pe_finish_stores(e);
       collect_if_due(e, &code[pc]);
       continue;
     }

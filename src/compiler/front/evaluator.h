@@ -14,7 +14,7 @@
 enum {
   PE_MAX_UNROLL = 4096, /* passes of a loop that builds a table, hence the longest local table */
   PE_SMALL_UNROLL = 32, /* passes of a loop that is unrolled only to keep tables in registers */
-  PE_MAX_CHOICES = 512  /* in one union */
+  PE_MAX_CHOICES = 4096 /* in one union, besides nil */
 };
 
 /* ---- Values (value.c) ---- */
@@ -31,7 +31,7 @@ typedef enum value_kind {
   V_HOST,    /* a captured value: `what` is its xpu_case; inside a list, its leaf locates its record */
   V_PLACE,   /* an array, or a row or struct in memory: `what` is a pe_place, its leaves the indices */
   V_BUILTIN, /* number `id` */
-  V_MESSAGE, /* on its way to `error` or `assert`: `what` is its text, where each "\1" shows a leaf */
+  V_MESSAGE, /* a string that shows its leaves, which are not all known: see message.c */
   V_TEAM,
   V_METHOD, /* the member that the pe_text `what` names in the first argument of the coming call */
   V_UNION   /* `what` is its pe_choices, its leaf the tag */
@@ -137,8 +137,9 @@ typedef enum pe_unrolling {
 
 /* What is known of an instruction besides its operands. */
 typedef struct pe_fact {
-  ir_inst *only;       /* a phi has this value, or one that nothing looks at */
-  xpu_case *length_of; /* it is the length of this captured table */
+  ir_inst *only;         /* a phi has this value, or one that nothing looks at */
+  xpu_case *length_of;   /* it is the length of this captured table */
+  ir_inst *fits, *check; /* it is from pe_integer_if_it_fits: its condition, and the CHECK for that */
 } pe_fact;
 
 /* A loop of the program, in one chain of calls. */
@@ -201,14 +202,21 @@ typedef struct evaluator {
     int discarded;           /* instructions of loop passes that were evaluated again */
     XPU_LIST(pe_fact) facts; /* by instruction */
     XPU_LIST(struct pe_outline *) outlines;
-    pe_history *outlined; /* the function that is being compiled for a CALL */
+    XPU_LIST(struct pe_store) waiting; /* see pe_assign_soon */
+    pe_history *outlined;              /* the function that is being compiled for a CALL */
   } now;
 } evaluator;
 
 static const value pe_none = {.kind = V_NONE}, pe_nil = {.kind = V_NIL};
+static const values pe_nothing = {0};
 
 static inline ir_inst **pe_leaves(value *v) { return v->leaf_count == 1 ? &v->inst : v->leaves; }
 static inline bool pe_is_integer(value v) { return v.kind == V_NUMBER && v.inst->type == IR_INT; }
+static inline bool pe_is_string(value v) { return v.kind == V_STRING || v.kind == V_MESSAGE; }
+/* A captured table, function or array that is the same for a whole launch. */
+static inline bool pe_is_fixed_object(value v) {
+  return (v.kind == V_HOST || v.kind == V_PLACE) && !v.leaf_count;
+}
 static inline bool pe_is_constant(const ir_inst *inst) { return inst->op == IR_CONST; }
 static inline value pe_at(values list, int k) { return k < list.count ? list.at[k] : pe_nil; }
 static inline values pe_from(values list, int k) {
@@ -292,7 +300,6 @@ _Noreturn void pe_refuse(evaluator *e, const char *format, ...) XPU_PRINTF(2);
 void pe_stop_trying(evaluator *e);
 /* Refuses an assignment to something that all iterations share. */
 _Noreturn void pe_refuse_sharing(evaluator *e, const char *name);
-_Noreturn void pe_refuse_string(evaluator *e);
 /* What is an error in Lua too, if the iteration gets here. Each "\1" shows one of `shown`. */
 value pe_fault(evaluator *e, const char *format, ...) XPU_PRINTF(2);
 void pe_fault_showing(evaluator *e, const char *message, int count, ir_inst *const *shown);
@@ -301,6 +308,18 @@ void pe_check(evaluator *e, ir_inst *condition, const char *message, ir_inst *sh
 /* The message shows the value and both limits. */
 void pe_check_range(evaluator *e, ir_inst *x, ir_inst *low, ir_inst *high, const char *message);
 #define PE_FORMAT(e, ...) xpu_arena_format((e)->arena, __VA_ARGS__)
+
+/* ---- Strings that are put together (message.c) ---- */
+
+value pe_concatenate(evaluator *e, value a, value b);
+/* A number or boolean as a string, by a conversion of C's printf or, for "", as `tostring` writes it. */
+value pe_show_scalar(evaluator *e, ir_inst *scalar, const char *format);
+/* Stands for the address that `tostring` gives of a table or a function. */
+value pe_show_object(evaluator *e, value v);
+/* For looking into a value: starts again or refuses if it is a V_MESSAGE. */
+void pe_need_text(evaluator *e, value v);
+/* Emits a PRINT or a FAULT that shows a string. */
+void pe_report(evaluator *e, ir_op op, value string);
 
 /* ---- Paths that part and meet (paths.c, join.c) ---- */
 
@@ -433,7 +452,6 @@ int pe_host_keep(evaluator *e, value v);
 
 /* `b` repeats `a` for the unary ones. */
 value pe_arithmetic(evaluator *e, bc_event event, value a, value b);
-value pe_concatenate(evaluator *e, value a, value b);
 /* EVENT_LT or EVENT_LE. */
 value pe_order(evaluator *e, bc_event event, value a, value b);
 value pe_equal(evaluator *e, value a, value b, bool raw);
@@ -446,6 +464,11 @@ ir_inst *pe_fits_integer(evaluator *e, ir_inst *number);
 ir_inst *pe_is_whole(evaluator *e, ir_inst *number);
 /* A whole float as an integer; the message shows the float. */
 ir_inst *pe_to_integer(evaluator *e, ir_inst *number, const char *message);
+/* What Lua makes of a whole float: an integer, unless none can hold it. This is an integer, which turns back
+ * into any such float and faults only if it is used as it is. The second, when all code is made, sees to
+ * that. */
+ir_inst *pe_integer_if_it_fits(evaluator *e, ir_inst *whole, const char *message);
+void pe_check_used_integers(evaluator *e);
 ir_inst *pe_math(evaluator *e, ir_math function, ir_inst *x, ir_inst *y);
 
 /* ---- Indexing (index.c, table.c, struct.c, place.c) ---- */
@@ -520,12 +543,28 @@ typedef struct pe_place {
   bool overwritten, copied; /* as a whole. If both, references to it are tracked by a cell, their `id` */
 } pe_place;
 
+static inline pe_place *pe_place_of(value v) { return (pe_place *)v.what; }
+static inline bool pe_in_array(const pe_place *place) { return place->access.array >= 0; }
+static inline bool pe_is_scalar(const pe_place *place) {
+  return !place->open_axes && xpu_is_scalar(place->type);
+}
+
 value pe_array(evaluator *e, int array);
 value pe_block_record(evaluator *e, const xpu_type *type, const char *name, ir_inst *offset);
 value pe_place_get(evaluator *e, value place, value key);
 void pe_place_set(evaluator *e, value place, value key, value item);
+/* As pe_assign, but a store of a row or struct may wait for the second, which must come before any read. */
+void pe_assign_soon(evaluator *e, value container, value key, value item);
+void pe_finish_stores(evaluator *e);
 /* Steps into a place without reading it. V_NONE after a fault. */
 value pe_place_step(evaluator *e, value place, value key);
+/* Whether a place is the other or a part of it, for some indices; whether they are different views of one
+ * memory. */
+bool pe_is_within(const pe_place *place, const pe_place *whole);
+bool pe_is_other_view(evaluator *e, const pe_place *a, const pe_place *b);
+/* A reference that has just been taken, and an assignment to a whole row or struct. */
+value pe_track(evaluator *e, value place);
+void pe_outdate_references(evaluator *e, value target, value source);
 /* Faults if the value is a reference to something that was overwritten after it was taken. */
 void pe_check_up_to_date(evaluator *e, value source);
 /* Whether two places of one kind have the same indices. */
@@ -567,6 +606,8 @@ void pe_locate(evaluator *e, int pc);
 value pe_register(evaluator *e, int reg);
 void pe_set_register(evaluator *e, int reg, value v);
 void pe_execute(evaluator *e, const bc_instruction *i);
+/* Whether an instruction stores, copies or adds up numbers, and reads no table or array. */
+bool pe_only_moves(evaluator *e, const bc_instruction *i);
 /* Runs an instruction that ends in a branch, and returns the condition for taking the jump. */
 ir_inst *pe_test(evaluator *e, const bc_instruction *i);
 /* Applies what taking or not taking that jump means. */
@@ -583,11 +624,18 @@ typedef struct pe_builtin {
   int variant;
 } pe_builtin;
 /* Each list ends in an entry with no `run`. */
-extern const pe_builtin pe_base_builtins[], pe_math_builtins[], pe_atomic_builtins[], pe_team_builtins[];
+extern const pe_builtin pe_iterator_builtins[], pe_base_builtins[], pe_string_builtins[], pe_math_builtins[],
+    pe_atomic_builtins[], pe_team_builtins[];
 const pe_builtin *pe_builtin_at(int number);
-/* Which argument of this function is an error's message, from 1, or 0. Such a one may be concatenated. */
-int pe_message_position(value callee);
-value pe_message(evaluator *e, values parts);
+/* In a builtin's `run`: declares `v` as argument k, which is one thing at a time. */
+#define PE_ONE_CHOICE(k, v)                                                                                  \
+  value v = pe_at(arguments, k);                                                                             \
+  PE_DISTRIBUTE_ALL(e, v, self->run(e, self, pe_replacing(e, arguments, k, v)))
+values pe_bad_argument(evaluator *e, const pe_builtin *self, int k, const char *expected, value got);
+/* The items of a list between the limits that arguments k and k + 1 give, or all of them. */
+values pe_list_items(evaluator *e, const pe_builtin *self, value list, values arguments, int k);
+/* What a string has under this key. */
+value pe_string_member(evaluator *e, value key);
 /* For those that xpu has written in Lua. */
 values pe_run_in_lua(evaluator *e, const pe_builtin *self, values arguments);
 /* Argument k as a number; after a fault, any number. */

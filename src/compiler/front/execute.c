@@ -168,15 +168,8 @@ static value unary(evaluator *e, bc_event event, int reg) {
   return pe_arithmetic(e, event, pe_register(e, reg), pe_register(e, reg));
 }
 
-static bool makes_message(evaluator *e, const bc_instruction *i) {
-  const bc_instruction *next = i[1].op == OP_LOADI ? i + 2 : i + 1; /* past a level for `error` */
-  bool calls = (next->op == OP_CALL || next->op == OP_TAILCALL) && next->a < i->a;
-  return calls && pe_message_position(pe_register(e, next->a)) == i->a - next->a;
-}
-
 static value concatenate(evaluator *e, const bc_instruction *i) {
   int first = i->a, count = i->b;
-  if (makes_message(e, i)) return pe_message(e, gather(e, i, first, count));
   value text = pe_register(e, first + count - 1);
   for (int r = first + count - 2; r >= first && !e->now.dead; r--)
     text = pe_concatenate(e, pe_register(e, r), text);
@@ -218,10 +211,10 @@ void pe_execute(evaluator *e, const bc_instruction *i) {
   case OP_SETUPVAL:
     set_contents(e, upvalue_variable(e, i->b), pe_register(e, i->a), upvalue_name(e, i->b));
     break;
-  case OP_SETTABUP: pe_assign(e, get_upvalue(e, i->a), constant(e, i->b), operand_c(e, i)); break;
-  case OP_SETTABLE: pe_assign(e, pe_register(e, i->a), pe_register(e, i->b), operand_c(e, i)); break;
-  case OP_SETI: pe_assign(e, pe_register(e, i->a), pe_integer(e, i->b), operand_c(e, i)); break;
-  case OP_SETFIELD: pe_assign(e, pe_register(e, i->a), constant(e, i->b), operand_c(e, i)); break;
+  case OP_SETTABUP: pe_assign_soon(e, get_upvalue(e, i->a), constant(e, i->b), operand_c(e, i)); break;
+  case OP_SETTABLE: pe_assign_soon(e, pe_register(e, i->a), pe_register(e, i->b), operand_c(e, i)); break;
+  case OP_SETI: pe_assign_soon(e, pe_register(e, i->a), pe_integer(e, i->b), operand_c(e, i)); break;
+  case OP_SETFIELD: pe_assign_soon(e, pe_register(e, i->a), constant(e, i->b), operand_c(e, i)); break;
   case OP_SELF: scatter(e, i->a, 2, find_method(e, pe_register(e, i->b), operand_c(e, i))); break;
   case OP_MMBIN:
   case OP_MMBINI:
@@ -243,6 +236,14 @@ void pe_execute(evaluator *e, const bc_instruction *i) {
     v = evaluate(e, i);
     if (v.kind != V_NONE) pe_set_register(e, i->a, v);
   }
+}
+
+bool pe_only_moves(evaluator *e, const bc_instruction *i) {
+  if (i->op >= OP_MMBIN && i->op <= OP_MMBINK)
+    return pe_register(e, i->a).kind == V_NUMBER &&
+           (i->op != OP_MMBIN || pe_register(e, i->b).kind == V_NUMBER);
+  return i->op <= OP_SETUPVAL || (i->op >= OP_SETTABUP && i->op <= OP_SETFIELD) ||
+         (i->op >= OP_ADDI && i->op <= OP_SHR);
 }
 
 /* ---- Branches ---- */

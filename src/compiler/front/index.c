@@ -17,6 +17,7 @@ const xpu_type *pe_record_type(evaluator *e, value v) {
 }
 
 bool pe_is_fixed_key(evaluator *e, value *key) {
+  pe_need_text(e, *key);
   if (key->kind == V_NIL || key->kind == V_STRING) return true;
   if (key->kind != V_NUMBER && key->kind != V_BOOLEAN)
     pe_refuse(e, "%s cannot be a key in a kernel; use a string or a number", pe_describe(e, *key));
@@ -37,12 +38,15 @@ const char *pe_member_name(evaluator *e, const char *container, value key) {
 }
 
 value pe_lookup(evaluator *e, value table, value key, values keys, value otherwise) {
-  for (int k = keys.count - 1; k >= 0; k--)
-    if (keys.at[k].kind == key.kind) {
-      value item = pe_raw_index(e, table, keys.at[k]);
-      otherwise = pe_choose(e, pe_equal(e, key, keys.at[k], true).inst, item, otherwise);
-    }
-  return otherwise;
+  pe_label *label = pe_open(e);
+  for (const value *known = keys.at; known < keys.at + keys.count; known++) {
+    if (known->kind != key.kind) continue;
+    pe_branch branch = pe_if(e, pe_equal(e, key, *known, true).inst);
+    if (!e->now.dead) pe_leave(e, label, PE_VALUES(e, pe_raw_index(e, table, *known)));
+    pe_else(e, &branch);
+  }
+  pe_leave(e, label, PE_VALUES(e, otherwise));
+  return pe_first(e, pe_close(e, label));
 }
 
 value pe_metatable(evaluator *e, value v) {
@@ -126,16 +130,37 @@ static value index_struct_type(evaluator *e, const xpu_type *type, value key) {
 }
 
 static value cannot_index(evaluator *e, value v) {
-  if (v.kind == V_STRING) pe_refuse(e, "a kernel cannot use string methods; do that before the launch");
   if (v.kind == V_HOST && !pe_is_function(e, v))
     pe_refuse(e, "a kernel cannot look into %s; read what it needs before the launch", pe_describe(e, v));
   return pe_fault(e, "attempt to index %s", pe_describe(e, v));
 }
 
+/* A field that is an array or a table in each of several captured tables keeps their tag. Otherwise V_NONE.
+ */
+static value field_of_each(evaluator *e, value tables, value key) {
+  pe_choices fields = {0}, all = pe_choices_of(e, pe_assume_nil(e, tables, false));
+  for (const pe_choice *choice = all.at; choice < all.at + all.count; choice++) {
+    if (!pe_is_fixed_object(choice->value) || !pe_is_table(e, choice->value)) return pe_none;
+    value field = pe_raw_index(e, choice->value, key);
+    if (!pe_is_fixed_object(field)) return pe_none;
+    XPU_PUSH(e->arena, fields, (pe_choice){choice->code, field});
+  }
+  if (fields.count < 2) return pe_none;
+  value missing = {.kind = V_NIL, .name = tables.name, .role = tables.role};
+  pe_check(e, pe_op1(e, IR_NOT, pe_is_nil(e, tables)),
+           PE_FORMAT(e, "attempt to index %s", pe_describe(e, missing)), NULL);
+  return pe_union(e, tables.inst, fields);
+}
+
 value pe_index(evaluator *e, value container, value key) {
   if (e->now.dead) return pe_none;
+  value field =
+      container.kind == V_UNION && key.kind == V_STRING ? field_of_each(e, container, key) : pe_none;
+  if (field.kind != V_NONE) return field;
   PE_DISTRIBUTE(e, container, pe_index(e, container, key));
   PE_DISTRIBUTE(e, key, pe_index(e, container, key));
+  pe_need_text(e, key);
+  if (pe_is_string(container)) return pe_string_member(e, key);
   const xpu_sample *type = pe_host(container, XPU_IS_STRUCT_TYPE);
   if (type) return index_struct_type(e, type->which, key);
   if (container.kind == V_TEAM) return pe_team_member(e, key);
@@ -175,6 +200,7 @@ values pe_assign(evaluator *e, value container, value key, value item) {
   if (e->now.dead) return (values){0};
   PE_DISTRIBUTE_ALL(e, container, pe_assign(e, container, key, item));
   PE_DISTRIBUTE_ALL(e, key, pe_assign(e, container, key, item));
+  pe_need_text(e, key);
   const xpu_type *type = pe_record_type(e, container);
   if (type && (type->read_as || type == &pe_range_type))
     pe_fault(e, "a %s cannot be changed; make a new one", type->read_as ? "complex number" : "range");
@@ -195,6 +221,7 @@ values pe_assign(evaluator *e, value container, value key, value item) {
 value pe_raw_length(evaluator *e, value table) {
   PE_DISTRIBUTE(e, table, pe_raw_length(e, table));
   const xpu_type *type = pe_record_type(e, table);
+  pe_need_text(e, table);
   if (table.kind == V_STRING) return pe_integer(e, (int64_t)((const pe_text *)table.what)->length);
   if (type && type->kind == XPU_FIXED_ARRAY) return pe_integer(e, type->count);
   if (table.kind == V_PLACE && !type) return pe_scalar(pe_extent(e, table.what, 0));

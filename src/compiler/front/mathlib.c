@@ -62,8 +62,11 @@ static values run_modf(evaluator *e, const pe_builtin *self, values arguments) {
   ir_inst *whole = pe_select(e, pe_op(e, IR_LT, x, zero), pe_op1(e, IR_CEIL, x), pe_op1(e, IR_FLOOR, x));
   ir_inst *exact = pe_op(e, IR_EQ, x, whole);
   ir_inst *fraction = pe_op(e, IR_SUB, pe_select(e, exact, zero, x), pe_select(e, exact, zero, whole));
-  /* Lua gives an integer, so never -0.0, where one can hold it, and else a float: here that is a float. */
-  return PE_VALUES(e, pe_scalar(pe_op(e, IR_ADD, whole, zero)), pe_scalar(fraction));
+  return PE_VALUES(
+      e,
+      pe_scalar(pe_integer_if_it_fits(
+          e, whole, "math.modf of \1 has no integer part to compute with; `x // 1` rounds down to a float")),
+      pe_scalar(fraction));
 }
 
 static values run_fmod(evaluator *e, const pe_builtin *self, values arguments) {
@@ -106,7 +109,7 @@ static values run_ult(evaluator *e, const pe_builtin *self, values arguments) {
 
 static value classify(evaluator *e, value v, bool convert) {
   PE_DISTRIBUTE(e, v, classify(e, v, convert));
-  if (v.kind == V_STRING && convert)
+  if (pe_is_string(v) && convert)
     pe_refuse(e, "a kernel cannot read numbers from strings; do that before the launch");
   if (v.kind != V_NUMBER) return pe_nil;
   if (!convert) return pe_name(e, pe_is_integer(v) ? "integer" : "float");

@@ -4,10 +4,6 @@
 
 #include <stddef.h>
 
-static pe_place *place_of(value v) { return (pe_place *)v.what; }
-
-static bool in_array(const pe_place *place) { return place->access.array >= 0; }
-
 static const pe_place *intern(evaluator *e, pe_place like) {
   for (int k = 0; k < e->places.count; k++) {
     const pe_place *known = e->places.at[k];
@@ -48,7 +44,7 @@ ir_inst *pe_dim_member(evaluator *e, const pe_place *place, int axis, size_t mem
 
 /* Whether it is all of a distributed array, and not a row or an element of one. */
 static bool is_split(const evaluator *e, const pe_place *place) {
-  return in_array(place) && !place->parent && e->arrays.at[place->access.array].split;
+  return pe_in_array(place) && !place->parent && e->arrays.at[place->access.array].split;
 }
 
 static ir_inst *split_member(evaluator *e, const pe_place *place, size_t member) {
@@ -85,11 +81,11 @@ ir_inst *pe_same_indices(evaluator *e, value a, value b) {
 
 static value step_to_field(evaluator *e, value place, const xpu_field *field) {
   pe_place next = {
-      .type = field->type, .access = place_of(place)->access, .parent = place.what, .step = field};
+      .type = field->type, .access = pe_place_of(place)->access, .parent = place.what, .step = field};
   next.access.name = PE_FORMAT(e, "%s.%s", next.access.name, field->name);
   next.access.kind = field->type->kind;
   next.access.offset += (int64_t)field->offset;
-  if (!in_array(&next)) place.inst = pe_op(e, IR_ADD, place.inst, pe_int(e, (int64_t)field->offset));
+  if (!pe_in_array(&next)) place.inst = pe_op(e, IR_ADD, place.inst, pe_int(e, (int64_t)field->offset));
   place.what = intern(e, next);
   return place;
 }
@@ -111,7 +107,7 @@ static value step_to_element(evaluator *e, value place, value key) {
     next.access.fixed[next.access.fixed_count].extent = from->type->count;
     next.access.fixed[next.access.fixed_count++].stride = (int64_t)next.type->size;
   }
-  if (in_array(from)) {
+  if (pe_in_array(from)) {
     place = pe_with_leaves(e, place, place.leaf_count + 1);
     pe_leaves(&place)[place.leaf_count - 1] = index;
   } else {
@@ -147,93 +143,14 @@ static void check_split_access(evaluator *e, ir_op op, value place) {
 }
 
 ir_inst *pe_access(evaluator *e, ir_op op, ir_type type, value place, int count, ir_inst *const *extra) {
-  if (e->arrays.at[place_of(place)->access.array].split) check_split_access(e, op, place);
+  if (e->arrays.at[pe_place_of(place)->access.array].split) check_split_access(e, op, place);
   ir_inst *inst = ir_emit(&e->now.b, op, type, place.leaf_count, pe_leaves(&place));
   for (int k = 0; k < count; k++) XPU_PUSH(e->arena, inst->args, extra[k]);
-  inst->access = &place_of(place)->access;
+  inst->access = &pe_place_of(place)->access;
   e->arrays.at[inst->access->array].written |= op != IR_LOAD;
   e->now.accesses++;
   return inst;
 }
-
-static bool is_scalar(const pe_place *place) { return !place->open_axes && xpu_is_scalar(place->type); }
-
-/* ---- References that a whole-element assignment may outdate ----
- * `a[i], a[j] = a[j], a[i]` would copy one element over the other and then back. Where a place is both
- * overwritten and copied from, each reference to it has a cell: the reference, and whether it is outdated. */
-
-static const xpu_type tracker = {.kind = XPU_STRUCT};
-
-static bool is_within(const pe_place *place, const pe_place *whole) {
-  while (place && place != whole) place = place->parent;
-  return place;
-}
-
-static bool is_other_view(evaluator *e, const pe_place *a, const pe_place *b) {
-  return a->access.array != b->access.array && pe_share_memory(e, a->access.array, b->access.array);
-}
-
-static bool is_tracked(evaluator *e, const pe_place *place) {
-  for (int k = 0; k < e->places.count && place->copied; k++) {
-    const pe_place *whole = e->places.at[k];
-    if (whole->overwritten && (is_within(place, whole) || is_other_view(e, place, whole))) return true;
-  }
-  return false;
-}
-
-static int count_tracked(evaluator *e) {
-  int count = 0;
-  for (int k = 0; k < e->places.count; k++) count += is_tracked(e, e->places.at[k]);
-  return count;
-}
-
-static void note_use(evaluator *e, bool *use) {
-  if (*use) return;
-  int before = count_tracked(e);
-  *use = true;
-  e->learned |= count_tracked(e) != before;
-}
-
-static value track(evaluator *e, value place) {
-  if (is_tracked(e, place.what))
-    place.id =
-        pe_new_object(e, V_OBJECT,
-                      (pe_object){.type = &tracker, .items = PE_VALUES(e, place, pe_boolean(e, false))})
-            .id;
-  return place;
-}
-
-static void outdate_references(evaluator *e, value target, value source) {
-  note_use(e, &place_of(target)->overwritten);
-  ir_inst *changes = source.what == target.what ? pe_op1(e, IR_NOT, pe_same_indices(e, source, target))
-                                                : ir_bool(e->now.kernel, true);
-  for (value cell = {.kind = V_OBJECT}; cell.id < e->now.heap.objects.count; cell.id++) {
-    const pe_object *object = pe_object_of(e, cell);
-    if (object->type != &tracker) continue;
-    value reference = object->items.at[0];
-    ir_inst *hit = is_within(reference.what, target.what)
-                       ? pe_op(e, IR_AND, changes, pe_same_indices(e, target, reference))
-                       : ir_bool(e->now.kernel, is_other_view(e, reference.what, target.what));
-    pe_change(e, cell)->items.at[1].inst = pe_op(e, IR_OR, object->items.at[1].inst, hit);
-  }
-}
-
-void pe_check_up_to_date(evaluator *e, value source) {
-  if (source.kind != V_PLACE || !in_array(source.what) ||
-      (!place_of(source)->open_axes && place_of(source)->type->read_as))
-    return;
-  note_use(e, &place_of(source)->copied);
-  if (source.id)
-    pe_check(e, pe_op1(e, IR_NOT, pe_object_of(e, source)->items.at[1].inst),
-             PE_FORMAT(
-                 e,
-                 "this part of '%s' was overwritten after it was picked; to swap, copy one side first, as in "
-                 "`local t = Body(a[i])`, or swap element by element",
-                 place_of(source)->access.name),
-             NULL);
-}
-
-/* ---- Reading ---- */
 
 static value array_property(evaluator *e, value array, value key) {
   const pe_place *place = array.what;
@@ -259,81 +176,9 @@ value pe_place_get(evaluator *e, value place, value key) {
   place = pe_place_step(e, place, key);
   if (e->now.dead) return pe_none;
   const pe_place *to = place.what;
-  if (!is_scalar(to)) return !to->open_axes && to->type->read_as ? pe_as_read(e, place) : track(e, place);
+  if (!pe_is_scalar(to))
+    return !to->open_axes && to->type->read_as ? pe_as_read(e, place) : pe_track(e, place);
   xpu_kind kind = to->type->kind;
-  return pe_scalar(in_array(to) ? pe_access(e, IR_LOAD, ir_type_of(kind), place, 0, NULL)
-                                : pe_read_block(e, place.inst, kind));
-}
-
-/* ---- Writing ---- */
-
-static void store_converted(evaluator *e, value place, value converted) {
-  if (e->now.dead) return;
-  if (is_scalar(place.what)) {
-    ir_inst *scalar = converted.inst;
-    bool rounds_anyway = scalar->op == IR_ROUND_F32 && place_of(place)->type->kind == XPU_F32;
-    pe_access(e, IR_STORE, IR_VOID, place, 1, rounds_anyway ? scalar->args.at : &scalar);
-    return;
-  }
-  values keys = pe_keys(e, converted), members = pe_load_items(e, pe_object_of(e, converted));
-  for (int k = 0; k < keys.count; k++) store_converted(e, pe_place_step(e, place, keys.at[k]), members.at[k]);
-}
-
-static void copy_element(evaluator *e, value row, ir_inst *first, value list, ir_inst *list_first,
-                         ir_inst *position) {
-  value item = pe_index(e, list, pe_scalar(pe_op(e, IR_ADD, list_first, position)));
-  if (!e->now.dead) pe_place_set(e, row, pe_scalar(pe_op(e, IR_ADD, first, position)), item);
-}
-
-/* Reads a row into local tables, so that it can be stored over itself. */
-static value read_whole(evaluator *e, value v) {
-  static const char reason[] = "this row is assigned from another view of the same memory, and is too long "
-                               "to copy first; use a second array";
-  if (v.kind != V_PLACE) return v;
-  if (!place_of(v)->open_axes) return pe_convert(e, place_of(v)->type, v, place_of(v)->access.name);
-  ir_inst *first, *count;
-  pe_place_bounds(e, v, &first, &count);
-  pe_need_constant(e, count, reason);
-  if (!pe_is_constant(count) || count->integer > PE_MAX_CHOICES) pe_refuse(e, "%s", reason);
-  values items = {0};
-  for (int k = 0; k < count->integer; k++)
-    XPU_PUSH(e->arena, items,
-             read_whole(e, pe_index(e, v, pe_scalar(pe_op(e, IR_ADD, first, pe_int(e, k))))));
-  return pe_new_object(e, V_OBJECT, (pe_object){.items = items});
-}
-
-static void store_row(evaluator *e, value row, value list) {
-  pe_check_up_to_date(e, list);
-  if (list.kind == V_PLACE && is_other_view(e, list.what, row.what)) list = read_whole(e, list);
-  ir_inst *first, *count;
-  pe_place_bounds(e, row, &first, &count);
-  ir_inst *list_first = pe_check_list(e, list, count, place_of(row)->access.name);
-  if (e->now.dead) return;
-  if (list.kind == V_OBJECT && !pe_object_of(e, list)->local) {
-    ir_inst *length = pe_table_length(e, list);
-    for (int k = 0; pe_is_constant(length) && k < length->integer; k++)
-      copy_element(e, row, first, list, list_first, pe_int(e, k));
-    if (pe_is_constant(length)) return;
-    pe_refuse(e, "the length of this list differs between iterations; store its elements one by one");
-  }
-  pe_counting each = pe_begin_count(e, count);
-  copy_element(e, row, first, list, list_first, each.index);
-  pe_end_count(e, &each);
-}
-
-static values store(evaluator *e, value place, value item) {
-  const pe_place *to = place.what;
-  if (!is_scalar(to)) PE_DISTRIBUTE_ALL(e, item, store(e, place, item));
-  if (to->open_axes)
-    store_row(e, place, item);
-  else
-    store_converted(e, place, pe_convert(e, to->type, item, to->access.name));
-  if (!is_scalar(to)) outdate_references(e, place, item);
-  return (values){0};
-}
-
-void pe_place_set(evaluator *e, value place, value key, value item) {
-  if (!in_array(place.what)) pe_refuse_sharing(e, pe_member_name(e, place_of(place)->access.name, key));
-  place = pe_place_step(e, place, key);
-  if (!e->now.dead) store(e, place, item);
+  return pe_scalar(pe_in_array(to) ? pe_access(e, IR_LOAD, ir_type_of(kind), place, 0, NULL)
+                                   : pe_read_block(e, place.inst, kind));
 }

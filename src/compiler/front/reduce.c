@@ -1,6 +1,6 @@
 /* Turns a kernel's results and the options `op`, `init` and `into` into one monoid, so that back ends need
  * know no operator. Each result has its scalars in the partial result; `minloc` and `maxloc` add the
- * iteration, and a function adds a flag that says whether there is a value yet. */
+ * iteration, and Lua code, which has no identity, adds a flag that says whether there is a value yet. */
 #include "compiler/front/parallel.h"
 #include "compiler/front/shape.h"
 
@@ -15,15 +15,75 @@ typedef struct pe_reduced {
   pe_shape *shape;
   values scalars; /* of this iteration; V_NONE where it returns nothing */
   ir_inst *present;
+  bool by_code; /* op is a function, or some part has its own meaning of it */
   ir_type *types;
   int first, slots; /* in the partial result */
 } result;
 
 static bool locates(const result *r) { return r->op == MINLOC || r->op == MAXLOC; }
 
+static bool orders(const result *r) { return r->op == MIN || r->op == MAX; }
+
 static bool multiplies_complex(const result *r) {
   return r->op == PROD && r->shape->shape.type && r->shape->shape.type->read_as;
 }
+
+static values as_values(evaluator *e, ir_inst *const *slots, int count) {
+  values list = {0};
+  for (int k = 0; k < count; k++) XPU_PUSH(e->arena, list, pe_scalar(slots[k]));
+  return list;
+}
+
+/* ---- Values with operators of their own ---- */
+
+static bool has_operator(evaluator *e, const pe_shape *shape, const char *name) {
+  value metatable = shape->shape.type ? pe_methods(e, shape->shape.type) : shape->metatable;
+  return metatable.kind == V_HOST && pe_raw_index(e, metatable, pe_name(e, name)).kind != V_NIL;
+}
+
+static values multiply(evaluator *e, const pe_shape *shape, ir_inst **a, ir_inst **b) {
+  value product = pe_arithmetic(e, EVENT_MUL, pe_put_together(e, shape, a), pe_put_together(e, shape, b));
+  return pe_take_apart(e, shape, product, "the product");
+}
+
+static void scalar_types(const xpu_shape *shape, ir_type **types) {
+  if (shape->scalar) *(*types)++ = shape->scalar;
+  for (int k = 0; k < shape->members.count; k++) scalar_types(shape->members.at[k], types);
+}
+
+/* Tries `__mul` on unknown operands, in code that is dropped. */
+static bool multiplies_by_fields(evaluator *e, const pe_shape *shape) {
+  pe_branch real = {pe_fork(e, &e->now.heap), e->now.b, e->now.dead};
+  ir_function *trial = pe_begin_function(e, "trial", &real.heap);
+  int count = shape->scalars;
+  ir_type *types = XPU_NEW(e->arena, ir_type, count), *end = types;
+  scalar_types(&shape->shape, &end);
+  for (int k = 0; k < 2 * count; k++) pe_add_argument(e, trial, types[k % count]);
+  ir_inst **a = trial->arguments.at, **b = a + count;
+  values product = multiply(e, shape, a, b);
+  bool plain = !e->now.dead;
+  for (int k = 0; k < count && plain; k++) {
+    const ir_inst *x = product.at[k].inst;
+    plain = x->op == IR_MUL && x->args.at[0] == a[k] && x->args.at[1] == b[k];
+  }
+  pe_else(e, &real);
+  return plain;
+}
+
+/* Whether op means something else for values of this shape than for their fields. */
+static bool is_own(evaluator *e, const result *r, const pe_shape *shape) {
+  return orders(r) ? has_operator(e, shape, "__lt")
+                   : r->op == PROD && has_operator(e, shape, "__mul") && !multiplies_by_fields(e, shape);
+}
+
+static bool has_own_part(evaluator *e, const result *r, const pe_shape *shape) {
+  bool found = is_own(e, r, shape);
+  for (int k = 0; k < shape->shape.members.count && !found; k++)
+    found = has_own_part(e, r, pe_member_shape(shape, k));
+  return found;
+}
+
+/* ---- Describing the results ---- */
 
 static bool is_list(evaluator *e, value v) {
   return pe_is_table(e, v) && pe_metamethod(e, v, "__call").kind == V_NIL;
@@ -49,9 +109,10 @@ static reducer parse_op(evaluator *e, value op) {
             op.kind == V_STRING ? pe_member_name(e, NULL, op) : pe_type_name(e, op));
 }
 
-static void check_op(evaluator *e, const result *r, const xpu_shape *shape) {
+static void check_op(evaluator *e, const result *r, const pe_shape *part) {
+  const xpu_shape *shape = &part->shape;
   bool logical = r->op == AND || r->op == OR;
-  if (r->op == FUNCTION || multiplies_complex(r)) return;
+  if (r->op == FUNCTION || is_own(e, r, part)) return;
   if (shape->scalar && (shape->scalar == IR_BOOL) != logical)
     pe_refuse(
         e, "op \"%s\" combines %s", names[r->op],
@@ -61,7 +122,7 @@ static void check_op(evaluator *e, const result *r, const xpu_shape *shape) {
   if (!shape->scalar && (locates(r) || (shape->type && shape->type->read_as && r->op != SUM)))
     pe_refuse(e, "op \"%s\" needs a real number; give a function as op to combine such results",
               names[r->op]);
-  for (int k = 0; k < shape->members.count; k++) check_op(e, r, shape->members.at[k]);
+  for (int k = 0; k < shape->members.count; k++) check_op(e, r, pe_member_shape(part, k));
 }
 
 static values take_apart_if_any(evaluator *e, const result *r, value v) {
@@ -82,11 +143,6 @@ static bool widen_types(result *r, values scalars) {
   return changed;
 }
 
-static void scalar_types(const xpu_shape *shape, ir_type **types) {
-  if (shape->scalar) *(*types)++ = shape->scalar;
-  for (int k = 0; k < shape->members.count; k++) scalar_types(shape->members.at[k], types);
-}
-
 static void describe_result(evaluator *e, result *r, value op, value returned) {
   r->op = parse_op(e, op);
   r->function = op;
@@ -98,8 +154,9 @@ static void describe_result(evaluator *e, result *r, value op, value returned) {
               : r->op >= MIN ? pe_scalar(pe_float(e, 0))
                              : pe_integer(e, 0);
   r->shape = pe_shape_of(e, example);
-  check_op(e, r, &r->shape->shape);
-  r->slots = r->shape->scalars + (locates(r) || r->op == FUNCTION);
+  check_op(e, r, r->shape);
+  r->by_code = r->op == FUNCTION || (!multiplies_complex(r) && has_own_part(e, r, r->shape));
+  r->slots = r->shape->scalars + (locates(r) || r->by_code);
   ir_type *types = r->types = XPU_NEW(e->arena, ir_type, r->slots + 1);
   scalar_types(&r->shape->shape, &types);
   *types = locates(r) ? IR_INT : IR_BOOL;
@@ -107,6 +164,8 @@ static void describe_result(evaluator *e, result *r, value op, value returned) {
   r->scalars = take_apart_if_any(e, r, returned);
   widen_types(r, r->scalars);
 }
+
+/* ---- Combining ---- */
 
 static ir_inst *identity(evaluator *e, const result *r, int k) {
   ir_type type = r->types[k];
@@ -141,13 +200,45 @@ static ir_inst *beats(evaluator *e, const result *r, ir_inst *b, ir_inst *a) {
   return pe_op1(e, IR_NOT, pe_op(e, IR_OR, no_better, is_nan(e, a)));
 }
 
-static values as_values(evaluator *e, ir_inst *const *slots, int count) {
-  values list = {0};
-  for (int k = 0; k < count; k++) XPU_PUSH(e->arena, list, pe_scalar(slots[k]));
-  return list;
+/* Likewise by `__lt`. A value that is not `<=` itself stands for NaN. */
+static ir_inst *beats_whole(evaluator *e, const result *r, const pe_shape *shape, value b, value a) {
+  ir_inst *better = pe_is_true(e, r->op == MIN ? pe_order(e, EVENT_LT, b, a) : pe_order(e, EVENT_LT, a, b));
+  if (!has_operator(e, shape, "__le")) return better;
+  better = pe_op(e, IR_OR, better, pe_op1(e, IR_NOT, pe_is_true(e, pe_order(e, EVENT_LE, b, b))));
+  return pe_op(e, IR_AND, better, pe_is_true(e, pe_order(e, EVENT_LE, a, a)));
 }
 
-static values combine_by_function(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
+static values choose_scalars(evaluator *e, ir_inst *second, ir_inst **a, ir_inst **b, int count) {
+  values chosen = {0};
+  for (int k = 0; k < count; k++) XPU_PUSH(e->arena, chosen, pe_scalar(pe_select(e, second, b[k], a[k])));
+  return chosen;
+}
+
+static values combine_parts(evaluator *e, const result *r, const pe_shape *shape, ir_inst **a, ir_inst **b) {
+  static const ir_op plain[] = {[SUM] = IR_ADD, [PROD] = IR_MUL, [AND] = IR_AND, [OR] = IR_OR};
+  if (shape->shape.scalar)
+    return orders(r) ? choose_scalars(e, beats(e, r, *b, *a), a, b, 1)
+                     : PE_VALUES(e, pe_scalar(pe_op(e, plain[r->op], *a, *b)));
+  if (is_own(e, r, shape))
+    return r->op == PROD
+               ? multiply(e, shape, a, b)
+               : choose_scalars(
+                     e, beats_whole(e, r, shape, pe_put_together(e, shape, b), pe_put_together(e, shape, a)),
+                     a, b, shape->scalars);
+  values combined = {0};
+  for (int k = 0; k < shape->shape.members.count; k++) {
+    values part = combine_parts(e, r, pe_member_shape(shape, k), a + combined.count, b + combined.count);
+    for (int j = 0; j < part.count; j++) XPU_PUSH(e->arena, combined, part.at[j]);
+  }
+  return combined;
+}
+
+static values apply_function(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
+  values operands = PE_VALUES(e, pe_put_together(e, r->shape, a), pe_put_together(e, r->shape, b));
+  return pe_take_apart(e, r->shape, pe_first(e, pe_call(e, r->function, operands, 1)), "what op returns");
+}
+
+static values combine_by_code(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
   int flag = r->shape->scalars;
   pe_label *label = pe_open(e);
   for (int side = 0; side < 2; side++) {
@@ -155,35 +246,18 @@ static values combine_by_function(evaluator *e, const result *r, ir_inst **a, ir
     pe_leave(e, label, as_values(e, side ? a : b, r->slots));
     pe_else(e, &branch);
   }
-  values operands = PE_VALUES(e, pe_put_together(e, r->shape, a), pe_put_together(e, r->shape, b));
-  values combined =
-      pe_take_apart(e, r->shape, pe_first(e, pe_call(e, r->function, operands, 1)), "what op returns");
+  values combined = r->op == FUNCTION ? apply_function(e, r, a, b) : combine_parts(e, r, r->shape, a, b);
   XPU_PUSH(e->arena, combined, pe_boolean(e, true));
   pe_leave(e, label, combined);
   return pe_close(e, label);
 }
 
 static values combine(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
-  static const ir_op plain[] = {[SUM] = IR_ADD, [PROD] = IR_MUL, [AND] = IR_AND, [OR] = IR_OR};
-  if (r->op == FUNCTION) return combine_by_function(e, r, a, b);
-  if (multiplies_complex(r))
-    return pe_take_apart(
-        e, r->shape,
-        pe_arithmetic(e, EVENT_MUL, pe_put_together(e, r->shape, a), pe_put_together(e, r->shape, b)),
-        "the product");
-  ir_inst *second = NULL;
-  if (locates(r)) {
-    ir_inst *earlier =
-        pe_op(e, IR_AND, pe_op(e, IR_LT, b[1], a[1]), pe_op1(e, IR_NOT, beats(e, r, a[0], b[0])));
-    second = pe_op(e, IR_OR, beats(e, r, b[0], a[0]), earlier);
-  }
-  values combined = {0};
-  for (int k = 0; k < r->slots; k++) {
-    if (r->op == MIN || r->op == MAX) second = beats(e, r, b[k], a[k]);
-    XPU_PUSH(e->arena, combined,
-             pe_scalar(second ? pe_select(e, second, b[k], a[k]) : pe_op(e, plain[r->op], a[k], b[k])));
-  }
-  return combined;
+  if (r->by_code) return combine_by_code(e, r, a, b);
+  if (!locates(r)) return combine_parts(e, r, r->shape, a, b);
+  ir_inst *earlier =
+      pe_op(e, IR_AND, pe_op(e, IR_LT, b[1], a[1]), pe_op1(e, IR_NOT, beats(e, r, a[0], b[0])));
+  return choose_scalars(e, pe_op(e, IR_OR, beats(e, r, b[0], a[0]), earlier), a, b, r->slots);
 }
 
 static ir_inst **add_arguments(evaluator *e, ir_function *function, const pe_parallel *p) {
@@ -213,6 +287,8 @@ static values init_scalars(evaluator *e, const result *r) {
   return scalars;
 }
 
+/* ---- Delivering ---- */
+
 /* `init` counts as iteration -1, and has no indices. */
 static void deliver_indices(evaluator *e, const pe_parallel *p, pe_outlet *out, ir_inst *iteration) {
   ir_inst *found = pe_unsigned_less(e, iteration, pe_int(e, INT64_MAX)), *indices[XPU_MAX_RANK];
@@ -239,7 +315,15 @@ void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_ou
     }
     pe_retype(r->shape, r->types);
     out->is_limit = r->op >= MIN && r->op <= MAXLOC && r->init.kind == V_NIL;
-    ir_inst *there = partial && r->op == FUNCTION ? slots[r->shape->scalars] : NULL;
+    ir_inst *there = partial && r->by_code ? slots[r->shape->scalars] : NULL;
+    if (r->by_code && !partial && r->init.kind == V_NIL)
+      pe_check(
+          e, slots[r->shape->scalars],
+          PE_FORMAT(
+              e,
+              "op \"%s\" needs `init` here: there is no value yet, and these have an operator of their own",
+              names[r->op]),
+          NULL);
     pe_deliver(e, out, r->shape, slots, locates(r) ? pe_op(e, IR_LT, slots[1], pe_int(e, INT64_MAX)) : there);
     if (locates(r)) deliver_indices(e, p, out, slots[1]);
   }
@@ -274,7 +358,7 @@ static void describe_results(evaluator *e, pe_parallel *p, values returned) {
     all[k].init = listed ? pe_raw_index(e, p->init, pe_integer(e, k + 1)) : p->init;
     describe_result(e, &all[k], is_list(e, p->op) ? pe_raw_index(e, p->op, pe_integer(e, k + 1)) : p->op,
                     pe_at(returned, k));
-    p->loop->ordered |= all[k].op == FUNCTION;
+    p->loop->ordered |= all[k].by_code;
   }
 }
 

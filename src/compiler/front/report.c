@@ -4,22 +4,6 @@
 /* What is refused may lie behind `if verbose then`. So many such conditions are tried at their values. */
 enum { MAX_SWITCHES = 6 };
 
-void xpu_describe_place(xpu_text *text, const ir_site *site) {
-  if (site->line)
-    xpu_text_printf(text, "%s:%d: ", site->file, site->line);
-  else
-    xpu_text_printf(text, "%s:?: ", site->file);
-}
-
-void xpu_describe_callers(xpu_text *text, const ir_site *site) {
-  for (; site->caller; site = site->caller) {
-    xpu_text_printf(text, "\n\tin '%s', called at ", site->function);
-    xpu_describe_place(text, site->caller);
-    text->length -= 2;
-    text->data[text->length] = '\0';
-  }
-}
-
 void pe_stop_trying(evaluator *e) {
   e->learned = false;
   e->now.last_switch = NULL;
@@ -47,11 +31,6 @@ void pe_refuse_sharing(evaluator *e, const char *name) {
       "cannot assign to '%s', which all iterations share: declare it `local` in the kernel, store into an "
       "array, or return the value and use xpu.parallel_reduce",
       name);
-}
-
-void pe_refuse_string(evaluator *e) {
-  pe_refuse(e, "a kernel cannot build strings; give print several values, or join a message with .. right in "
-               "the call of error or assert");
 }
 
 /* Emits an instruction whose last `shown` operands appear in its message. */

@@ -4,8 +4,6 @@
 
 enum { MAX_DEPTH = 16 };
 
-static pe_shape *member_of(const pe_shape *shape, int k) { return (pe_shape *)shape->shape.members.at[k]; }
-
 value pe_example(evaluator *e, value v) {
   pe_choices choices = pe_choices_of(e, pe_assume_nil(e, v, false));
   for (int k = 0; k < choices.count; k++)
@@ -57,7 +55,7 @@ static void check_no_other_keys(evaluator *e, const pe_shape *shape, value table
   for (int k = 0; k < keys.count; k++) {
     bool known = false;
     for (int j = 0; j < shape->shape.members.count; j++)
-      known |= pe_same(keys.at[k], pe_constant(e, &member_of(shape, j)->shape.key));
+      known |= pe_same(keys.at[k], pe_constant(e, &pe_member_shape(shape, j)->shape.key));
     if (!known)
       pe_check(e, pe_is_nil(e, pe_raw_index(e, table, keys.at[k])),
                PE_FORMAT(e, "%s has the key '%s', which other results lack", what,
@@ -84,10 +82,10 @@ values pe_take_apart(evaluator *e, const pe_shape *shape, value v, const char *w
   }
   if (table) check_no_other_keys(e, shape, v, what);
   for (int k = 0; k < shape->shape.members.count && !e->now.dead; k++) {
-    value key = pe_constant(e, &member_of(shape, k)->shape.key),
+    value key = pe_constant(e, &pe_member_shape(shape, k)->shape.key),
           item = table ? pe_raw_index(e, v, key) : pe_index(e, v, key);
     item.name = pe_member_name(e, "_ENV", key);
-    values part = pe_take_apart(e, member_of(shape, k), item, PE_FORMAT(e, "a field of %s", what));
+    values part = pe_take_apart(e, pe_member_shape(shape, k), item, PE_FORMAT(e, "a field of %s", what));
     for (int j = 0; j < part.count; j++) XPU_PUSH(e->arena, scalars, part.at[j]);
   }
   return scalars;
@@ -96,14 +94,14 @@ values pe_take_apart(evaluator *e, const pe_shape *shape, value v, const char *w
 value pe_put_together(evaluator *e, const pe_shape *shape, ir_inst *const *scalars) {
   if (shape->shape.scalar) return pe_scalar(scalars[0]);
   value table = pe_new_object(e, V_OBJECT, (pe_object){.metatable = shape->metatable});
-  for (int k = 0; k < shape->shape.members.count; scalars += member_of(shape, k++)->scalars)
-    pe_table_set(e, table, pe_constant(e, &member_of(shape, k)->shape.key),
-                 pe_put_together(e, member_of(shape, k), scalars));
+  for (int k = 0; k < shape->shape.members.count; scalars += pe_member_shape(shape, k++)->scalars)
+    pe_table_set(e, table, pe_constant(e, &pe_member_shape(shape, k)->shape.key),
+                 pe_put_together(e, pe_member_shape(shape, k), scalars));
   return shape->shape.type ? pe_convert(e, shape->shape.type, table, "the result") : table;
 }
 
 void pe_retype(pe_shape *shape, const ir_type *types) {
   if (shape->shape.scalar) shape->shape.scalar = types[0];
-  for (int k = 0; k < shape->shape.members.count; types += member_of(shape, k++)->scalars)
-    pe_retype(member_of(shape, k), types);
+  for (int k = 0; k < shape->shape.members.count; types += pe_member_shape(shape, k++)->scalars)
+    pe_retype(pe_member_shape(shape, k), types);
 }

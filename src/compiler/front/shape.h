@@ -10,6 +10,10 @@ typedef struct pe_shape {
   int scalars;
 } pe_shape;
 
+static inline pe_shape *pe_member_shape(const pe_shape *shape, int k) {
+  return (pe_shape *)shape->shape.members.at[k];
+}
+
 /* One of the things other than nil that `v` may be, or nil. */
 value pe_example(evaluator *e, value v);
 pe_shape *pe_shape_of(evaluator *e, value v);

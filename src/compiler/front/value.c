@@ -78,7 +78,7 @@ pe_choices pe_choices_of(evaluator *e, value v) {
 }
 
 value pe_union(evaluator *e, ir_inst *tag, pe_choices choices) {
-  if (choices.count > PE_MAX_CHOICES)
+  if (choices.count > PE_MAX_CHOICES + 1)
     pe_refuse(
         e, "a value here can be any of more than %d tables, functions or strings; keep such data in an array",
         PE_MAX_CHOICES);
@@ -142,7 +142,8 @@ const char *pe_type_name(evaluator *e, value v) {
   switch (v.kind) {
   case V_BOOLEAN: return "boolean";
   case V_NUMBER: return "number";
-  case V_STRING: return "string";
+  case V_STRING:
+  case V_MESSAGE: return "string";
   case V_BUILTIN: return "function";
   case V_TEAM:
   case V_PLACE: return "userdata";

@@ -172,7 +172,40 @@ static bool may_meet(prove_launch *launch, const ir_inst *a, const ir_inst *b, l
   return !reached || !lin_impossible(lin_both(arena, meet, reached));
 }
 
+static bool is_same_test(const ir_inst *a, const ir_inst *b) {
+  return a == b || (a->op == IR_EQ && b->op == IR_EQ && a->args.at[0] == b->args.at[0] &&
+                    a->args.at[1] == b->args.at[1]);
+}
+
+/* Whether the test that led straight to `a` had the opposite outcome on the way to `b`. */
+static bool contradicts(const prove_launch *launch, const ir_inst *a, const ir_inst *b) {
+  const prove_guard *test = prove_place_of(launch->study, a)->guard;
+  while (test && test->inst->type != IR_BOOL) test = prove_previous(test);
+  for (const prove_guard *other = prove_place_of(launch->study, b)->guard; test && other;
+       other = prove_previous(other))
+    if (is_same_test(other->inst, test->inst) && other->holds != test->holds) return true;
+  return false;
+}
+
+/* The solver knows nothing of tests of floats, and gives up on long chains of tests. */
+static bool exclude_each_other(prove_launch *launch, const ir_inst *a, const ir_inst *b) {
+  if (contradicts(launch, a, b) || contradicts(launch, b, a)) return true;
+  const lin_fact *both = lin_both(launch->arena, prove_reached(launch, a), prove_reached(launch, b));
+  return both && lin_impossible(both);
+}
+
+/* Whether each store goes to the array and field that its value was loaded from. */
+static bool stores_where_it_loads(prove_launch *launch, const prove_update *update) {
+  for (int k = 0; k < update->stores.count; k++)
+    for (int n = 0; n < update->loads.count; n++)
+      if (update->loads.at[n]->access != update->stores.at[k]->access &&
+          !exclude_each_other(launch, update->loads.at[n], update->stores.at[k]))
+        return false;
+  return true;
+}
+
 bool prove_can_accumulate(prove_launch *launch, const prove_update *update) {
+  if (!stores_where_it_loads(launch, update)) return false;
   const prove_place *first = prove_place_of(launch->study, update->loads.at[0]);
   for (int k = 0; k < update->between.count; k++) {
     const ir_inst *write = update->between.at[k];

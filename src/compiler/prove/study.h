@@ -54,7 +54,7 @@ typedef struct prove_check {
 typedef struct prove_update {
   int number;
   ir_update kind;
-  ir_list loads; /* of one place; several if it is read in several branches */
+  ir_list loads; /* several if it is read in several branches, which may pick different arrays or fields */
   ir_list stores, between;
   ir_list overflow_checks;
 } prove_update;

@@ -24,10 +24,12 @@ typedef struct tracer {
   ir_list carriers;
   prove_update update;
   bool has_kind;
+  bool toggles; /* a negated boolean is a carrier, and no condition */
 } tracer;
 
 /* A condition that compares a carrier with a rival. The rival is the greater if the condition is
- * `greater_when`. In a conjunction with something else, only one outcome tells. */
+ * `greater_when`. In a conjunction with something else, only one outcome tells. A boolean carrier is its own
+ * condition, and any value is its rival: `b and x` is the lesser of the two. */
 typedef struct contest {
   const ir_inst *carrier, *rival;
   bool greater_when, tells[2];
@@ -43,22 +45,28 @@ static bool agree_on(tracer *t, ir_update kind) {
   return t->has_kind = true;
 }
 
-/* Whether an access that no update has claimed is to the load's place, in the same pass of the same loop. */
-static bool is_same_place(const tracer *t, const ir_inst *inst) {
-  return inst->access == t->load->access && inst->args.count >= t->load->args.count &&
-         !memcmp(inst->args.at, t->load->args.at, (size_t)t->load->args.count * sizeof(ir_inst *)) &&
-         !place_of(t, inst)->update && place_of(t, inst)->team_loop == place_of(t, t->load)->team_loop &&
+/* Each branch converts a float index for itself. */
+static const ir_inst *as_written(const ir_inst *index) {
+  return index->op == IR_TO_INT ? index->args.at[0] : index;
+}
+
+static bool has_same_indices(const tracer *t, const ir_inst *inst) {
+  for (int k = 0; k < t->load->args.count; k++)
+    if (k == inst->args.count || as_written(inst->args.at[k]) != as_written(t->load->args.at[k]))
+      return false;
+  return !place_of(t, inst)->update && place_of(t, inst)->team_loop == place_of(t, t->load)->team_loop &&
          place_of(t, inst)->loop == place_of(t, t->load)->loop;
+}
+
+/* Whether an access that no update has claimed is to a load's place, in the same pass of the same loop. */
+static bool is_same_place(const tracer *t, const ir_inst *inst) {
+  for (int k = 0; k < t->update.loads.count; k++)
+    if (inst->access == t->update.loads.at[k]->access) return has_same_indices(t, inst);
+  return false;
 }
 
 static bool stores_back(const tracer *t, const ir_inst *inst) {
   return inst->op == IR_STORE && is_same_place(t, inst);
-}
-
-static void add_carrier(tracer *t, ir_inst *inst) {
-  if (carries(t, inst)) return;
-  t->marks[inst->id].carries = t->attempt;
-  XPU_PUSH(t->arena, t->carriers, inst);
 }
 
 static bool passes_on(const tracer *t, const ir_inst *user) {
@@ -74,33 +82,45 @@ static bool passes_on(const tracer *t, const ir_inst *user) {
   case IR_ROUND_F32:
   case IR_TO_FLOAT: return true;
   case IR_TO_INT: return t->load->type == IR_INT;
+  case IR_MATH: return user->integer == IR_MATH_fma;
+  case IR_NOT:
+  case IR_EQ: return t->toggles;
   default: return false;
   }
 }
 
-static void gather_carriers(tracer *t) {
-  for (int k = 0; k < t->update.loads.count; k++) add_carrier(t, t->update.loads.at[k]);
-  for (int c = 0; c < t->carriers.count; c++) {
+static void note_carrier(tracer *t, ir_inst *inst) {
+  if (carries(t, inst)) return;
+  t->marks[inst->id].carries = t->attempt;
+  XPU_PUSH(t->arena, t->carriers, inst);
+}
+
+/* Adds a carrier and all that are made from it. */
+static void add_carrier(tracer *t, ir_inst *inst) {
+  int c = t->carriers.count;
+  for (note_carrier(t, inst); c < t->carriers.count; c++) {
     const ir_inst *carrier = t->carriers.at[c];
     ir_list users = place_of(t, carrier)->users;
     for (int u = 0; u < users.count; u++) {
       ir_inst *user = users.at[u];
-      if (passes_on(t, user)) add_carrier(t, user);
+      if (passes_on(t, user)) note_carrier(t, user);
       if (user->op != IR_JUMP && user->op != IR_LOOP) continue;
       ir_list phis = user->op == IR_JUMP ? user->target->phis : user->phis;
       for (int k = 0; k < phis.count; k++)
-        if (user->args.at[k] == carrier) add_carrier(t, phis.at[k]);
+        if (user->args.at[k] == carrier) note_carrier(t, phis.at[k]);
     }
   }
 }
 
 /* Conversions to floats keep the order of numbers, so a contest may ignore them. */
-static const ir_inst *unconverted(const ir_inst *value) {
+static ir_inst *unconverted(const ir_inst *value) {
   while (value->op == IR_TO_FLOAT || value->op == IR_ROUND_F32) value = value->args.at[0];
-  return value;
+  return (ir_inst *)value;
 }
 
 static bool is_pick(contest c, const ir_inst *taken, const ir_inst *kept) {
+  if (!c.rival)
+    return kept == c.carrier || (kept->op == IR_CONST && kept->type == IR_BOOL && c.tells[0] && c.tells[1]);
   return unconverted(taken) == unconverted(c.rival) && unconverted(kept) == unconverted(c.carrier);
 }
 
@@ -109,41 +129,47 @@ static bool leaves_like(tracer *t, const ir_inst *inst, const ir_inst *exit, con
   if (inst->op != exit->op || inst->target != exit->target) return false;
   for (int k = 0; k < exit->args.count; k++) {
     if (inst->args.at[k] == exit->args.at[k]) continue;
-    if (!is_pick(c, inst->args.at[k], exit->args.at[k])) return false;
+    if (exit->op != IR_JUMP || !is_pick(c, inst->args.at[k], exit->args.at[k])) return false;
     t->marks[inst->id].picks = t->attempt;
+    add_carrier(t, exit->target->phis.at[k]);
   }
   return true;
 }
 
-/* Whether the code from `inst` on does no more than store or send the rival, perhaps under further
- * conditions. */
-static bool only_takes(tracer *t, ir_inst *inst, const ir_inst *exit, contest c) {
-  for (; !ir_is(inst, IR_ENDS); inst = inst->next) {
-    if (inst->op == IR_IF) {
-      if (!only_takes(t, inst->body.first, exit, c)) return false;
+/* Whether the code from `inst` on does no more than work out the rival and store or send it, perhaps under
+ * further conditions. */
+static bool only_takes(tracer *t, ir_inst *inst, const ir_inst *branch, const ir_inst *exit, contest c) {
+  for (; inst && !ir_is(inst, IR_ENDS); inst = inst->next) {
+    if (inst->op == IR_IF || inst->op == IR_BLOCK) {
+      if (!only_takes(t, inst->body.first, branch, exit, c)) return false;
     } else if (stores_back(t, inst) && is_pick(c, inst->args.at[inst->args.count - 1], c.carrier)) {
       XPU_PUSH(t->arena, t->update.stores, inst);
-    } else if (inst->op == IR_CHECK_RANGE ? !is_pick(c, inst->args.at[0], c.carrier)
-                                          : !ir_is(inst, IR_PURE | IR_READS)) {
+    } else if (inst->op == IR_CHECK_RANGE || inst->op == IR_CHECK ? !is_pick(c, inst->args.at[0], c.carrier)
+                                                                  : !ir_is(inst, IR_PURE | IR_READS)) {
       return false;
     }
   }
-  return leaves_like(t, inst, exit, c);
+  bool stays =
+      !inst || (inst->op == IR_JUMP && place_of(t, inst->target)->position > place_of(t, branch)->position);
+  return stays || leaves_like(t, inst, exit, c);
 }
 
 /* Whether a SELECT or an IF takes the rival when its condition is `outcome`, and else keeps the carrier. */
 static bool takes_rival(tracer *t, ir_inst *user, contest c, bool outcome) {
+  ir_update kind = outcome == c.greater_when ? (c.rival ? IR_UPDATE_MAX : IR_UPDATE_OR)
+                                             : (c.rival ? IR_UPDATE_MIN : IR_UPDATE_AND);
   if (!c.tells[outcome]) return false;
   if (user->op == IR_SELECT) {
-    if (!is_pick(c, user->args.at[2 - outcome], user->args.at[1 + outcome])) return false;
+    const ir_inst *kept = user->args.at[1 + outcome];
+    if (kept->op == IR_CONST || !is_pick(c, user->args.at[2 - outcome], kept)) return false;
     t->marks[user->id].picks = t->attempt;
   } else {
     ir_inst *sides[] = {user->next, user->body.first}, *exit = sides[!outcome];
     while (ir_is(exit, IR_PURE)) exit = exit->next;
-    if ((exit->op != IR_JUMP && exit->op != IR_RETURN) || !only_takes(t, sides[outcome], exit, c))
+    if ((exit->op != IR_JUMP && exit->op != IR_RETURN) || !only_takes(t, sides[outcome], user, exit, c))
       return false;
   }
-  return agree_on(t, outcome == c.greater_when ? IR_UPDATE_MAX : IR_UPDATE_MIN);
+  return agree_on(t, kind);
 }
 
 /* Whether a SELECT serves only to check that the rival, if it wins, converts exactly. */
@@ -157,26 +183,25 @@ static bool checks_rival(const tracer *t, const ir_inst *user, contest c) {
          (is_pick(c, args[2], c.carrier) && args[1]->op == IR_CONST);
 }
 
+static bool only_picks_extreme(tracer *t, const ir_inst *condition, contest c);
+
+static bool picks_extreme(tracer *t, const ir_inst *condition, ir_inst *user, contest c) {
+  if (user->op == IR_SELECT || user->op == IR_IF)
+    return user->args.at[0] == condition && ((c.rival && checks_rival(t, user, c)) ||
+                                             takes_rival(t, user, c, true) || takes_rival(t, user, c, false));
+  if (user->op == IR_NOT)
+    c = (contest){c.carrier, c.rival, !c.greater_when, {c.tells[1], c.tells[0]}};
+  else if (user->op == IR_AND || user->op == IR_OR)
+    c.tells[user->op == IR_OR] = false;
+  else
+    return false;
+  return only_picks_extreme(t, user, c);
+}
+
 static bool only_picks_extreme(tracer *t, const ir_inst *condition, contest c) {
   ir_list users = place_of(t, condition)->users;
-  for (int u = 0; u < users.count; u++) {
-    ir_inst *user = users.at[u];
-    contest next = c;
-    if (user->op == IR_SELECT || user->op == IR_IF) {
-      if (user->args.at[0] != condition) return false;
-      if (!checks_rival(t, user, c) && !takes_rival(t, user, c, true) && !takes_rival(t, user, c, false))
-        return false;
-      continue;
-    }
-    if (user->op == IR_NOT) {
-      next = (contest){c.carrier, c.rival, !c.greater_when, {c.tells[1], c.tells[0]}};
-    } else if (user->op == IR_AND || user->op == IR_OR) {
-      next.tells[user->op == IR_OR] = false;
-    } else {
-      return false;
-    }
-    if (!only_picks_extreme(t, user, next)) return false;
-  }
+  for (int u = 0; u < users.count; u++)
+    if (!picks_extreme(t, condition, users.at[u], c)) return false;
   return true;
 }
 
@@ -262,17 +287,27 @@ static bool is_fair_use(tracer *t, const ir_inst *carrier, ir_inst *user) {
   case IR_SELECT: return user->args.at[0] != carrier;
   case IR_JUMP:
   case IR_LOOP: return true;
+  case IR_MATH: return passes_on(t, user) && user->args.at[0] != carrier && user->args.at[1] != carrier;
   default:
+    if (carrier->type == IR_BOOL && !passes_on(t, user))
+      return picks_extreme(t, carrier, user, (contest){carrier, NULL, false, {true, true}});
     return passes_on(t, user) || checks_amount(t, carrier, user) ||
            only_contests(t, user, carrier, CONTEST_STEPS);
   }
 }
 
-static bool all_senders_carry(const tracer *t, const ir_inst *phi) {
+/* Whatever a boolean was, `false` is it `and` false, and `true` is it `or` true. */
+static bool stands_for_carrier(tracer *t, const ir_inst *inst) {
+  return carries(t, inst) || (inst->op == IR_CONST && inst->type == IR_BOOL &&
+                              agree_on(t, inst->integer ? IR_UPDATE_OR : IR_UPDATE_AND));
+}
+
+static bool all_senders_carry(tracer *t, const ir_inst *phi) {
   const ir_inst *construct = phi->target;
   ir_list jumps = place_of(t, construct)->jumps;
   for (int k = 0; k < jumps.count; k++)
-    if (!carries(t, jumps.at[k]->args.at[phi->integer]) && t->marks[jumps.at[k]->id].picks != t->attempt)
+    if (t->marks[jumps.at[k]->id].picks != t->attempt &&
+        !stands_for_carrier(t, jumps.at[k]->args.at[phi->integer]))
       return false;
   return construct->op == IR_BLOCK || carries(t, construct->args.at[phi->integer]);
 }
@@ -281,8 +316,10 @@ static bool all_senders_carry(const tracer *t, const ir_inst *phi) {
 static bool is_well_made(tracer *t, const ir_inst *carrier) {
   static const ir_update kinds[IR_OP_COUNT] = {
       [IR_ADD] = IR_UPDATE_ADD, [IR_SUB] = IR_UPDATE_ADD, [IR_MIN] = IR_UPDATE_MIN, [IR_MAX] = IR_UPDATE_MAX,
-      [IR_AND] = IR_UPDATE_AND, [IR_OR] = IR_UPDATE_OR,   [IR_XOR] = IR_UPDATE_XOR};
+      [IR_AND] = IR_UPDATE_AND, [IR_OR] = IR_UPDATE_OR,   [IR_XOR] = IR_UPDATE_XOR, [IR_EQ] = IR_UPDATE_XOR};
   ir_inst *const *args = carrier->args.at;
+  if (carrier->op == IR_NOT || carrier->op == IR_MATH)
+    return agree_on(t, carrier->op == IR_NOT ? IR_UPDATE_XOR : IR_UPDATE_ADD);
   if (carrier->op == IR_LOAD || carrier->args.count == 1) return true;
   if (carrier->op == IR_PHI) return all_senders_carry(t, carrier);
   if (carrier->op == IR_SELECT)
@@ -292,12 +329,13 @@ static bool is_well_made(tracer *t, const ir_inst *carrier) {
          agree_on(t, kinds[carrier->op]);
 }
 
-static bool is_update(tracer *t, ir_list loads) {
+static bool follow(tracer *t, ir_list loads, bool toggles) {
   t->attempt++;
+  t->toggles = toggles;
   t->update = (prove_update){.loads = loads};
   t->carriers.count = 0;
   t->has_kind = false;
-  gather_carriers(t);
+  for (int k = 0; k < loads.count; k++) add_carrier(t, loads.at[k]);
   for (int c = 0; c < t->carriers.count; c++) {
     ir_list users = place_of(t, t->carriers.at[c])->users;
     for (int u = 0; u < users.count; u++)
@@ -308,6 +346,10 @@ static bool is_update(tracer *t, ir_list loads) {
   /* Storing a value back as it was adds nothing to it. */
   if (!t->has_kind) t->update.kind = t->load->type == IR_BOOL ? IR_UPDATE_OR : IR_UPDATE_ADD;
   return t->update.stores.count > 0;
+}
+
+static bool is_update(tracer *t, ir_list loads) {
+  return follow(t, loads, false) || (t->load->type == IR_BOOL && follow(t, loads, true));
 }
 
 /* Whether a jump out of `branch`, in `region`, goes on after the load and not after the store. */
@@ -369,16 +411,38 @@ static void record_update(tracer *t) {
   for (int k = 0; k < update->stores.count; k++) place_of(t, update->stores.at[k])->update = update;
 }
 
-/* Tries a load alone, and then with those that read its place before it is stored, as branches may. */
+/* The loads that meet this one in a phi, as those of `(c and a or b)[k]` do, or none. */
+static ir_list find_alternatives(const tracer *t) {
+  ir_list users = place_of(t, t->load)->users, loads = {0};
+  if (users.count == 1 && users.at[0]->op == IR_TO_FLOAT) users = place_of(t, users.at[0])->users;
+  if (users.count != 1 || users.at[0]->op != IR_JUMP) return loads;
+  int position = 0;
+  while (unconverted(users.at[0]->args.at[position]) != t->load) position++;
+  ir_list jumps = place_of(t, users.at[0]->target)->jumps;
+  for (int k = 0; k < jumps.count; k++) {
+    ir_inst *other = unconverted(jumps.at[k]->args.at[position]);
+    if (other->op != IR_LOAD || other->access->kind != t->load->access->kind ||
+        other->args.count != t->load->args.count || !has_same_indices(t, other) ||
+        place_of(t, other)->position < place_of(t, t->load)->position)
+      return (ir_list){0};
+    XPU_PUSH(t->arena, loads, other);
+  }
+  return loads;
+}
+
+/* Tries a load alone, then with those that read its place before it is stored, as branches may, and then with
+ * its alternatives. */
 static void trace(tracer *t, ir_list touches, int first) {
   t->load = touches.at[first];
-  ir_list loads = {0};
+  ir_list alone = t->update.loads = (ir_list){&touches.at[first], 1, 1}, loads = {0};
   int k = first;
   for (; k < touches.count && !stores_back(t, touches.at[k]); k++)
     if (touches.at[k]->op == IR_LOAD && is_same_place(t, touches.at[k]))
       XPU_PUSH(t->arena, loads, touches.at[k]);
   if (k == touches.count) return;
-  if (is_update(t, (ir_list){loads.at, 1, 1}) || (loads.count > 1 && is_update(t, loads))) record_update(t);
+  bool found = is_update(t, alone) || (loads.count > 1 && is_update(t, loads));
+  if (!found) loads = find_alternatives(t);
+  if (found || (loads.count > 1 && is_update(t, loads))) record_update(t);
 }
 
 void prove_find_updates(prove_study *study) {
