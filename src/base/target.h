@@ -35,6 +35,7 @@ typedef struct xpu_program {
   bool can_fault, prints;
   bool uneven;  /* iterations may differ widely in cost, or never end */
   int64_t cost; /* a guess at the operations in one iteration */
+  int length;   /* in instructions */
   /* For GPUs. */
   bool scans, teams;
   int threads, per_thread; /* in a block, and the iterations that each takes at a time */

@@ -22,9 +22,13 @@ static const char *const compilers[] = {"gcc", "clang", "cc"};
 
 /* Even "fast" keeps NaN and infinity, on which the checks rely. -Bsymbolic keeps a user's C function from
  * being replaced by one of the same name in the host. */
-static const char common_flags[] = "-O2 -w -pipe -fPIC -shared -fwrapv -fno-strict-aliasing -fno-math-errno "
+static const char common_flags[] = "-w -pipe -fPIC -shared -fwrapv -fno-strict-aliasing -fno-math-errno "
                                    "-fno-trapping-math -fno-stack-protector -fno-semantic-interposition "
                                    "-fno-use-linker-plugin -Wl,-Bsymbolic -Wl,--as-needed";
+/* At -O2, GCC lifts every constant out of the loop, and then takes quadratic time to find them registers. A
+ * long kernel has none to spare, and runs as fast without that. The second flag keeps fused multiply-adds. */
+enum { LONG_KERNEL = 1500 };
+static const char usual_effort[] = "-O2", linear_effort[] = "-O1 -fexpensive-optimizations";
 #define NO_VECTORISER "-fno-tree-vectorize -fno-tree-slp-vectorize"
 static const char *const math_flags[] = {
     /* GCC 12.2's vectoriser fuses a*b + c beside a*b - c into one instruction, even when told not to fuse. */
@@ -86,6 +90,7 @@ static bool add_compiler(command *c, xpu_error *error) {
 
 static bool compose(command *c, const xpu_target *target, const xpu_program *program, xpu_error *error) {
   if (!add_compiler(c, error)) return false;
+  add_flags(c, program->length > LONG_KERNEL ? linear_effort : usual_effort);
   add_flags(c, common_flags);
   add_flags(c, math_flags[program->math]);
   add_flags(c, simd_flags[target->simd]);

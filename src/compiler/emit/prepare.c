@@ -187,4 +187,5 @@ void emit_prepare(emitter *e) {
   }
   XPU_PUSH(e->arena, s.libraries, NULL);
   e->program.link = s.libraries.at;
+  e->program.length = s.position;
 }
