@@ -4,9 +4,9 @@
  * kernel, the second to finish drops its own. */
 #include "core/cache.h"
 
+#include "base/lock.h"
 #include "core/disk_cache.h"
 
-#include <pthread.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,14 +21,7 @@ typedef struct xpu_cache_entry {
   char *key; /* all that decides the binary */
 } entry;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static void *entries; /* a tree of tsearch's */
-
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
-
-/* A child would otherwise inherit the lock from a thread that it does not have. */
-__attribute__((constructor)) static void hold_lock_across_fork(void) { pthread_atfork(lock, unlock, unlock); }
 
 static int compare(const void *left, const void *right) {
   const entry *a = left, *b = right;
@@ -44,11 +37,11 @@ static void destroy(entry *e) {
 
 /* Takes a hold on the entry that equals `wanted`. If there is none, a loaded `wanted` becomes it. */
 static entry *hold(entry *wanted) {
-  lock();
+  xpu_lock();
   entry **node = wanted->module ? tsearch(wanted, &entries, compare) : tfind(wanted, &entries, compare);
   entry *held = node ? *node : NULL;
   if (held) held->holders++;
-  unlock();
+  xpu_unlock();
   return held;
 }
 
@@ -116,9 +109,9 @@ void xpu_cache_release(xpu_cached *cached) {
   entry *held = cached->entry;
   *cached = (xpu_cached){0};
   if (!held) return;
-  lock();
+  xpu_lock();
   bool last = --held->holders == 0;
   if (last) tdelete(held, &entries, compare);
-  unlock();
+  xpu_unlock();
   if (last) destroy(held);
 }

@@ -4,7 +4,8 @@
  * back end is never called under the lock. */
 #include "core/pool.h"
 
-#include <pthread.h>
+#include "base/lock.h"
+
 #include <stdlib.h>
 
 /* Each doubling of the size has 2^CLASS_BITS classes, so at most an eighth of a block is unused. */
@@ -24,7 +25,6 @@ typedef struct pool {
   spare *spares[CLASSES];
 } pool;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pool *pools;
 
 static size_t store_limit(const xpu_device *device) {
@@ -55,7 +55,7 @@ static pool *pool_of(xpu_device *device) {
 /* Hands all spare blocks back to the back end. */
 static void drain(pool *from) {
   spare *all = NULL;
-  pthread_mutex_lock(&lock);
+  xpu_lock();
   for (spare **list = from->spares; list < from->spares + CLASSES; list++)
     while (*list) {
       spare *block = *list;
@@ -64,7 +64,7 @@ static void drain(pool *from) {
       all = block;
     }
   from->stored = 0;
-  pthread_mutex_unlock(&lock);
+  xpu_unlock();
   while (all) {
     spare *block = all;
     all = block->next;
@@ -81,9 +81,9 @@ static void *allocate(pool *from, size_t size, xpu_error *error) {
     memory = device->backend->allocate(device, size, error);
   }
   if (!memory) {
-    pthread_mutex_lock(&lock);
+    xpu_lock();
     from->taken -= size;
-    pthread_mutex_unlock(&lock);
+    xpu_unlock();
   }
   return memory;
 }
@@ -93,7 +93,7 @@ void *xpu_pool_take(xpu_device *device, size_t size, xpu_error *error) {
   int class = classify(device, &size);
   spare *block = NULL;
 
-  pthread_mutex_lock(&lock);
+  xpu_lock();
   pool *from = pool_of(device);
   size_t taken = from ? from->taken : 0;
   /* Linux promises memory that it does not have, and kills the process that touches it. */
@@ -104,7 +104,7 @@ void *xpu_pool_take(xpu_device *device, size_t size, xpu_error *error) {
     from->spares[class] = block->next;
     from->stored -= size;
   }
-  pthread_mutex_unlock(&lock);
+  xpu_unlock();
 
   if (!fits) {
     xpu_fail_memory(error, "out of memory: cannot allocate %zu bytes on %s, which has %llu with %zu in use",
@@ -124,12 +124,12 @@ void xpu_pool_give(xpu_device *device, void *memory, size_t size) {
   int class = classify(device, &size);
   spare *block = size <= store_limit(device) ? malloc(sizeof *block) : NULL;
 
-  pthread_mutex_lock(&lock);
+  xpu_lock();
   pool *to = pool_of(device);
   while (block && to->stored + size > store_limit(device)) {
-    pthread_mutex_unlock(&lock);
+    xpu_unlock();
     drain(to);
-    pthread_mutex_lock(&lock);
+    xpu_lock();
   }
   to->taken -= size;
   if (block) {
@@ -137,7 +137,7 @@ void xpu_pool_give(xpu_device *device, void *memory, size_t size) {
     to->spares[class] = block;
     to->stored += size;
   }
-  pthread_mutex_unlock(&lock);
+  xpu_unlock();
 
   if (!block) device->backend->release(device, memory, size);
 }

@@ -1,33 +1,33 @@
 #include "core/profile.h"
 
-#include <pthread.h>
+#include "base/lock.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 atomic_bool xpu_profiling;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static xpu_recording current;
 
 bool xpu_profile_start(xpu_error *error) {
   /* Untouched pages cost nothing, so there is no need to grow. */
   xpu_profile_span *spans = malloc(XPU_MOST_SPANS * sizeof *spans);
   if (!spans) return xpu_fail_memory(error, "not enough memory for a profile");
-  pthread_mutex_lock(&lock);
+  xpu_lock();
   bool busy = atomic_exchange(&xpu_profiling, true);
   if (!busy) current = (xpu_recording){.spans = spans, .start = xpu_now()};
-  pthread_mutex_unlock(&lock);
+  xpu_unlock();
   if (busy) free(spans);
   return !busy || xpu_fail(error, "a profile is being taken already");
 }
 
 bool xpu_profile_stop(xpu_recording *recording, xpu_error *error) {
-  pthread_mutex_lock(&lock);
+  xpu_lock();
   bool started = atomic_exchange(&xpu_profiling, false);
   *recording = current;
   recording->end = xpu_now();
   current = (xpu_recording){0};
-  pthread_mutex_unlock(&lock);
+  xpu_unlock();
   return started || xpu_fail(error, "no profile is being taken");
 }
 
@@ -56,7 +56,7 @@ void xpu_span_end(int64_t start, xpu_activity activity, const char *name, xpu_de
   /* A device that has failed says so again to whoever uses it next. */
   if (activity != XPU_COMPILING) device->backend->synchronize(device, &(xpu_error){0});
   xpu_profile_span span = {.thread = gettid(), .start = start, .end = xpu_now()};
-  pthread_mutex_lock(&lock);
+  xpu_lock();
   xpu_profile_row *row = current.spans && start >= current.start
                              ? find_row(activity, name, device && device->parent ? device->parent : device)
                              : NULL;
@@ -70,5 +70,5 @@ void xpu_span_end(int64_t start, xpu_activity activity, const char *name, xpu_de
     else
       current.spans_lost++;
   }
-  pthread_mutex_unlock(&lock);
+  xpu_unlock();
 }
