@@ -29,6 +29,55 @@ describe("a program that misuses xpu #once", function()
     assert.is_true(tonumber(growth:match("%S+")) < 40, growth)
   end)
 
+  it("may bring back a queue whose own finalizer then runs in the middle of a call", function()
+    assert.equal("", support.output([[
+      local a, b = xpu.zeros(4), xpu.zeros(4)
+      local function store(i) a[i] = i end
+      local uses = {
+        function(queue) queue:record() end,
+        function(queue) b:copy_from(a, queue) end,
+        function(queue, range) range.queue = queue xpu.parallel_for(range, store) end,
+      }
+      for _, use in ipairs(uses) do
+        use(xpu.queue(), { 4 })
+        collectgarbage("incremental", 100, 100, 1)
+        local range, queue = { 4, queue = false }, nil
+        local holder = { xpu.queue() }
+        for _ = 1, 500 do holder[#holder + 1] = setmetatable({}, { __gc = type }) end -- these come between
+        holder = not setmetatable(holder, { __gc = function(self) queue = self[1] end })
+        repeat collectgarbage("step") until queue
+        local done, message
+        repeat done, message = pcall(use, queue, range) xpu.sync() until not done
+        assert(message:find("expected a queue, but got one that was collected"), message)
+      end]]))
+  end)
+
+  it("may let an interpreted launch end a coroutine with an error", function()
+    assert.equal("false\ttrue\t1.0", support.output([[
+      local a, random = xpu.zeros(4), math.random
+      local function launch() xpu.parallel_for({ 5, device = "lua" }, function(i) a[i] = math.random() end) end
+      print(coroutine.resume(coroutine.create(launch)), math.random == random, xpu.ones(1)[1])]]))
+  end)
+
+  it("may leave one queued error unraised, and raise many more #no_asan", function()
+    local growth = support.output([[
+      local a, queue = xpu.zeros(4), xpu.queue()
+      local function overrun(i, to) to[i] = 1 end
+      local function kilobytes() return io.open("/proc/self/status"):read("a"):match("VmRSS:%s*(%d+)") end
+      local function fail(times)
+        for _ = 1, times do
+          xpu.parallel_for({ 5, queue = queue, name = ("n"):rep(1000) }, overrun, a)
+          assert(not pcall(queue.wait, queue))
+        end
+      end
+      xpu.parallel_for({ 5, queue = xpu.queue() }, overrun, xpu.zeros(4))
+      fail(1000)
+      local before = kilobytes()
+      fail(5000)
+      print(kilobytes() - before, pcall(xpu.sync))]])
+    assert.is_true(tonumber(growth:match("%S+")) < 2000, growth)
+  end)
+
   it("may drop a launch's arrays and options while it is under way", function()
     assert.equal("true", support.output([[
       local held, options = { a = xpu.zeros(4) }, { 4, name = ("n"):rep(100) }

@@ -41,10 +41,15 @@ static int dismiss_failures(xpu_schedule *schedule, const xpu_queue *queue) {
 }
 
 static void drop_raised_failures(xpu_schedule *schedule) {
-  while (schedule->failures && schedule->failures->raised) {
-    xpu_event *first = schedule->failures;
-    schedule->failures = first->next;
-    xpu_event_release(first);
+  for (xpu_event **at = &schedule->failures; *at;) {
+    xpu_event *failed = *at;
+    if (failed->raised) {
+      *at = failed->next;
+      xpu_event_release(failed);
+    } else {
+      schedule->last_failure = failed;
+      at = &failed->next;
+    }
   }
 }
 

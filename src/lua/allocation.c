@@ -14,10 +14,11 @@ enum { LEAST_ALLOWANCE = 16 << 20, ALLOWANCE_PER_HEAP_BYTE = 4 };
  * the heap. */
 enum { LEAST_MINOR_ALLOWANCE = 128 << 10 };
 
-static const xpu_class owner_class = {"xpu.memory", "an array's memory"};
+const xpu_class xpu_owner_class = {"xpu.memory", "an array's memory"};
 
 void xpu_free(lua_State *L, xpu_memory *memory) {
   if (memory->freed) return;
+  while (memory->borrowers) xpu_free(L, memory->borrowers);
   xpu_watch_free(L, memory);
   xpu_state *state = xpu_state_of(L);
   if (state->spoiled) xpu_note_free(state, memory);
@@ -28,7 +29,7 @@ void xpu_free(lua_State *L, xpu_memory *memory) {
 }
 
 static int finalize(lua_State *L) {
-  xpu_free(L, xpu_check_object(L, 1, &owner_class));
+  xpu_free(L, xpu_check_object(L, 1, &xpu_owner_class));
   return 0;
 }
 
@@ -79,7 +80,7 @@ static size_t push_owner(lua_State *L, xpu_array *array) {
     xpu_raisef(L, "out of memory: an array of %s%s is too large for %s, which has %.1f GB", array->type->name,
                xpu_shape_text(L, array), array->device->spec, (double)array->device->memory / 1e9);
 
-  xpu_memory *memory = xpu_new_object(L, &owner_class, sizeof *memory, LENDER);
+  xpu_memory *memory = xpu_new_object(L, &xpu_owner_class, sizeof *memory, LENDER);
   *memory = (xpu_memory){.freed = true};
   if (!xpu_is_number_like(array->type)) {
     xpu_push_struct_type(L, array->type);
@@ -143,5 +144,5 @@ xpu_array *xpu_push_converted(lua_State *L, const xpu_array *from, const xpu_typ
 
 void xpu_open_allocation(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
-  xpu_define_class(L, &owner_class, metamethods);
+  xpu_define_class(L, &xpu_owner_class, metamethods);
 }

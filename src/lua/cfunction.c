@@ -108,9 +108,7 @@ static int call(lua_State *L) {
   const cfunction *f = xpu_check_object(L, 1, &cfunction_class);
   int top = lua_gettop(L);
   xpu_watch_mode mode = xpu_watch_as(L, XPU_WATCH_NOTHING);
-  lua_getglobal(L, "require");
-  lua_pushliteral(L, "xpu.cfunction");
-  lua_call(L, 1, 1);
+  xpu_require(L, "xpu.cfunction");
   lua_pushboolean(L, f->external.returns != NULL);
   lua_newtable(L);
   for (int k = 1; k < top && k <= f->external.argument_count; k++) {

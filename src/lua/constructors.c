@@ -1,5 +1,5 @@
 /* xpu.zeros, ones, full, array, linspace and wrap. Each ends with an optional type and optional options. */
-#include "lua/objects.h"
+#include "lua/queues.h"
 
 #include <math.h>
 
@@ -210,6 +210,7 @@ static int wrap(lua_State *L) {
     xpu_raisef(L, "cannot wrap the pointer as %s, which must be aligned to %zu bytes", like.type->name,
                like.type->alignment);
   xpu_wrap_array(L, &like, data, 1);
+  xpu_tie_to_lender(L, 1);
   return 1;
 }
 

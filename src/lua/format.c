@@ -98,9 +98,7 @@ int xpu_record_tostring(lua_State *L) {
 }
 
 static int table_tostring(lua_State *L) {
-  lua_getglobal(L, "require");
-  lua_pushliteral(L, "xpu.pretty");
-  lua_call(L, 1, 1);
+  xpu_require(L, "xpu.pretty");
   lua_getfield(L, -1, "contents");
   lua_pushvalue(L, 1);
   lua_call(L, 1, 1);

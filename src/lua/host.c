@@ -45,9 +45,8 @@ static xpu_sample take_sample(live_host *live) {
 /* Parts of xpu load when they are first used, and that may be in a kernel. */
 static void load_if_missing(lua_State *L, int index, xpu_asking asking, const xpu_sample *key) {
   if (asking == XPU_ASK_LIBRARY) {
-    lua_getglobal(L, "require");
-    lua_pushstring(L, key->which);
-    lua_call(L, 1, 0);
+    xpu_require(L, key->which);
+    lua_pop(L, 1);
   } else if (asking == XPU_ASK_FIELD && key->sort == XPU_IS_STRING) {
     lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_getfield(L, -1, "xpu");

@@ -16,9 +16,7 @@ static int interpret(const xpu_call *call) {
   lua_insert(L, 1); /* the queue, which stays alive there, and then the range */
   if (scans) lua_insert(L, 3);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  lua_getglobal(L, "require");
-  lua_pushliteral(L, "xpu.interpreter");
-  lua_call(L, 1, 1);
+  xpu_require(L, "xpu.interpreter");
   lua_getfield(L, -1, names[call->request.pattern]);
   if (lua_istable(L, 2))
     lua_pushvalue(L, 2);
@@ -44,10 +42,12 @@ static int interpret(const xpu_call *call) {
   lua_rotate(L, 3, 3); /* the function, the options and the axes go before the kernel */
   lua_pop(L, 1);
   xpu_state_of(L)->launches++;
-  if (call->queue)
-    xpu_call_as_queued(L, call->queue, lua_gettop(L) - 3);
-  else
-    lua_call(L, lua_gettop(L) - 3, LUA_MULTRET);
+  /* An error that ended a coroutine would leave the interpreter's variables unclosed, and the kernel watched.
+   */
+  if (call->queued)
+    xpu_call_as_queued(L, 1, lua_gettop(L) - 3);
+  else if (lua_pcall(L, lua_gettop(L) - 3, LUA_MULTRET, 0) != LUA_OK)
+    lua_error(L);
   return lua_gettop(L) - 2;
 }
 
@@ -128,7 +128,7 @@ static int enqueue(const xpu_call *call, xpu_plan *plan) {
   xpu_claims claims = {few, 0};
   if (kernel->arrays.count > FEW_ARRAYS)
     claims.at = lua_newuserdatauv(L, (size_t)kernel->arrays.count * sizeof *few, 0);
-  xpu_event **event = xpu_new_event(L);
+  xpu_ticket ticket = xpu_new_event(L, call->base + XPU_AT_QUEUE);
   xpu_launch queued = bind_arrays(call, kernel);
   for (int k = 0; k < kernel->arrays.count; k++) {
     if (kernel->arrays.at[k].shared) continue;
@@ -140,8 +140,9 @@ static int enqueue(const xpu_call *call, xpu_plan *plan) {
   xpu_error error;
   xpu_module *module = xpu_plan_prepare(plan, call->device, NULL, &queued, &source, &error);
   xpu_count_launch(xpu_state_of(L), &queued, source);
-  xpu_set_event(L, event,
-                module ? xpu_queue_launch(call->queue, plan, module, &queued, claims, &error) : NULL, &error);
+  xpu_set_event(L, ticket,
+                module ? xpu_queue_launch(ticket.queue, plan, module, &queued, claims, &error) : NULL,
+                &error);
   return 1;
 }
 
@@ -156,14 +157,14 @@ int xpu_run_call(xpu_call *call) {
   xpu_pattern pattern = call->request.pattern;
   if (asks_for_interpreter(call)) return interpret(call);
   if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call->iterations == 0)
-    return call->queue ? xpu_push_mark(L, call->queue) : 0;
+    return call->queued ? xpu_push_mark(L, call->base + XPU_AT_QUEUE) : 0;
   xpu_plan *plan = xpu_push_plan(call);
   if (!plan) return interpret(call);
   const xpu_compiled *compiled = plan->compiled;
   xpu_device *device = choose_device(call, compiled->kernel);
   if (xpu_is_interpreter(device)) return interpret(call);
   if (compiled->capture.random_key) start_streams(call, compiled->capture.random_key);
-  if (call->queue) return enqueue(call, plan);
+  if (call->queued) return enqueue(call, plan);
 
   xpu_slot few[FEW_RESULTS], *results = few;
   int result_count = compiled->kernel->loop.finish ? compiled->kernel->loop.finish->results.count : 0;

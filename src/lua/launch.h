@@ -43,8 +43,8 @@ typedef struct xpu_call {
   int64_t iterations;
   xpu_int random_key, first_iteration; /* of a share, in the whole launch */
   xpu_device *device;                  /* NULL unless an option names one */
-  xpu_queue *queue;
   bool inspects; /* so its plan is not kept */
+  bool queued;
   const char *target;
   xpu_sample kernel;
   /* A buffer holds a pointer to each captured array, then the argument block. */

@@ -108,30 +108,32 @@ static int fill(lua_State *L) {
   return 1;
 }
 
+enum { COPY_QUEUE = 3 };
+
 /* Pushes what copy_from returns. */
-static void copy_elements(lua_State *L, const xpu_array *to, const xpu_array *from, xpu_queue *queue) {
-  if (!queue) {
+static void copy_elements(lua_State *L, const xpu_array *to, const xpu_array *from) {
+  if (lua_isnil(L, COPY_QUEUE)) {
     xpu_convert(L, to, from);
     lua_pushvalue(L, 1);
     return;
   }
-  xpu_event **event = xpu_new_event(L);
+  xpu_ticket ticket = xpu_new_event(L, COPY_QUEUE);
   xpu_check_live(L, to->memory);
   xpu_check_live(L, from->memory);
   xpu_error error;
-  xpu_set_event(L, event, xpu_queue_copy(queue, to, from, &error), &error);
+  xpu_set_event(L, ticket, xpu_queue_copy(ticket.queue, to, from, &error), &error);
 }
 
 static int copy_from(lua_State *L) {
   xpu_watch_refuse(L, "call copy_from");
   const xpu_array *to = xpu_check_array(L, 1);
-  xpu_queue *queue = lua_isnoneornil(L, 3) ? NULL : xpu_check_queue(L, 3);
+  lua_settop(L, COPY_QUEUE);
   if (lua_istable(L, 2)) {
     xpu_array like = *to;
     like.device = xpu_host_device();
     const xpu_array *values = xpu_new_array(L, &like);
     xpu_encode_view(L, 2, values, values->memory->data);
-    copy_elements(L, to, values, queue);
+    copy_elements(L, to, values);
     xpu_free(L, values->memory);
   } else {
     const xpu_array *from = xpu_check_array(L, 2);
@@ -139,7 +141,7 @@ static int copy_from(lua_State *L) {
       xpu_raisef(L, "cannot copy an array of %s%s into one of %s%s: %s", from->type->name,
                  xpu_shape_text(L, from), to->type->name, xpu_shape_text(L, to),
                  to->type == from->type ? "the shapes differ" : "the types differ, and astype converts");
-    copy_elements(L, to, from, queue);
+    copy_elements(L, to, from);
   }
   return 1;
 }

@@ -13,6 +13,7 @@ typedef struct native {
   const ir_extern *signature;
   struct xpu_parameter parameters[MAX_PARAMETERS];
   size_t block_size;
+  bool collected; /* and perhaps brought back by a finalizer, though nothing would free its plan again */
 } native;
 
 static const xpu_class native_class = {"xpu.native", "a native kernel"};
@@ -34,7 +35,9 @@ static int new_native(lua_State *L) {
 }
 
 static int finalize(lua_State *L) {
-  xpu_plan_free(&((native *)xpu_check_object(L, 1, &native_class))->plan);
+  native *kernel = xpu_check_object(L, 1, &native_class);
+  xpu_plan_free(&kernel->plan);
+  kernel->collected = true;
   return 0;
 }
 
@@ -93,7 +96,7 @@ static int launch_native(lua_State *L) {
   native *kernel = xpu_check_object(L, KERNEL, &native_class);
   const char *source = luaL_checkstring(L, SOURCE);
   xpu_device *device = xpu_check_device(L, DEVICE);
-  xpu_queue *queue = lua_isnil(L, QUEUE) ? NULL : xpu_check_queue(L, QUEUE);
+  bool queued = !lua_isnil(L, QUEUE);
   int given = lua_gettop(L) - FIRST_ARGUMENT + 1, wanted = kernel->signature->argument_count;
   if (given != wanted)
     xpu_raisef(L, "'%s' takes %d argument%s, but got %d", kernel->signature->name, wanted,
@@ -108,11 +111,12 @@ static int launch_native(lua_State *L) {
     empty |= geometry.grid[axis] == 0;
   }
   char *block = memset(lua_newuserdatauv(L, kernel->block_size, 0), 0, kernel->block_size);
-  xpu_event **event = queue ? xpu_new_event(L) : NULL;
+  xpu_ticket ticket = queued ? xpu_new_event(L, QUEUE) : (xpu_ticket){0};
+  if (kernel->collected) xpu_raisef(L, "the native kernel '%s' was collected", kernel->signature->name);
   xpu_claim each_claim[MAX_PARAMETERS];
   xpu_claims claims = {each_claim, 0};
   pack(L, kernel, device, block, &claims);
-  if (empty) return queue ? xpu_push_mark(L, queue) : 0;
+  if (empty) return queued ? xpu_push_mark(L, QUEUE) : 0;
 
   xpu_launch launch = {.native = &geometry, .block = block, .block_size = kernel->block_size};
   xpu_program program = {.source = source, .symbol = kernel->signature->name};
@@ -120,11 +124,12 @@ static int launch_native(lua_State *L) {
   xpu_error error;
   xpu_module *module = xpu_plan_prepare(&kernel->plan, device, &program, &launch, &origin, &error);
   xpu_count_launch(xpu_state_of(L), &launch, origin);
-  if (!module || (!queue && !run_unqueued(&kernel->plan, device, module, &launch, claims, &error)))
+  if (!module || (!queued && !run_unqueued(&kernel->plan, device, module, &launch, claims, &error)))
     xpu_raise(L, &error);
-  if (queue)
-    xpu_set_event(L, event, xpu_queue_launch(queue, &kernel->plan, module, &launch, claims, &error), &error);
-  return queue != NULL;
+  if (queued)
+    xpu_set_event(L, ticket, xpu_queue_launch(ticket.queue, &kernel->plan, module, &launch, claims, &error),
+                  &error);
+  return queued;
 }
 
 void xpu_open_native(lua_State *L) {

@@ -36,11 +36,23 @@ void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *meta
   lua_rawsetp(L, LUA_REGISTRYINDEX, class);
 }
 
+void xpu_require(lua_State *L, const char *module) {
+  lua_getglobal(L, "require");
+  lua_pushstring(L, module);
+  lua_call(L, 1, 1);
+}
+
 void xpu_make_weak(lua_State *L, const char *mode) {
   lua_newtable(L);
   lua_pushstring(L, mode);
   lua_setfield(L, -2, "__mode");
   lua_setmetatable(L, -2);
+}
+
+void xpu_register_weak_table(lua_State *L, const void *key, const char *mode) {
+  lua_newtable(L);
+  xpu_make_weak(L, mode);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, key);
 }
 
 lua_Integer xpu_check_integer(lua_State *L, int index, const char *what) {

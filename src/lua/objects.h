@@ -32,8 +32,12 @@ void xpu_add_functions(lua_State *L, const luaL_Reg *functions);
 /* Makes the metatable of a class, which `getmetatable` does not reveal, and pushes it. */
 void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *metamethods);
 
+/* Pushes one of xpu's Lua modules, which this loads if need be. */
+void xpu_require(lua_State *L, const char *module);
+
 /* Gives the table on top of the stack weak keys or values. */
 void xpu_make_weak(lua_State *L, const char *mode);
+void xpu_register_weak_table(lua_State *L, const void *key, const char *mode);
 
 void xpu_open_devices(lua_State *L);
 void xpu_open_ranges(lua_State *L);
@@ -90,7 +94,7 @@ xpu_axis xpu_check_axis(lua_State *L, int index, const char *what);
 
 /* ---- Arrays (arrays.c, allocation.c, constructors.c, methods.c) ---- */
 
-extern const xpu_class xpu_array_class;
+extern const xpu_class xpu_array_class, xpu_owner_class;
 extern const luaL_Reg xpu_array_methods[];
 
 _Noreturn void xpu_raise_freed(lua_State *L);

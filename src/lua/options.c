@@ -56,12 +56,12 @@ static void keep_for_reduction(xpu_call *call, const char *option, int at) {
 }
 
 static void keep_queue(xpu_call *call) {
-  call->queue = xpu_check_queue(call->L, lua_gettop(call->L));
+  call->queued = true;
   lua_copy(call->L, -1, call->base + XPU_AT_QUEUE);
 }
 
 static void check_queued(xpu_call *call) {
-  xpu_device *device = xpu_queue_device(call->queue);
+  xpu_device *device = xpu_queue_device(xpu_check_queue(call->L, call->base + XPU_AT_QUEUE));
   if (call->device && call->device != device)
     xpu_raisef(call->L, "the queue is on %s, but the option 'device' is %s", device->spec,
                call->device->spec);
@@ -165,7 +165,7 @@ void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   call->base = top + 1;
   call->request = (xpu_request){.pattern = pattern, .argument_count = top - 2};
   call->device = NULL;
-  call->queue = NULL;
+  call->queued = false;
   call->target = NULL;
   call->buffer = (char *)call->small;
   call->capacity = sizeof call->small;
@@ -173,7 +173,7 @@ void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   lua_settop(L, top + XPU_AT_END);
   if (scans) lua_rotate(L, call->base, XPU_AT_OUT);
   if (lua_istable(L, RANGE)) read_options(call);
-  if (call->queue) check_queued(call);
+  if (call->queued) check_queued(call);
   add_axes(call, RANGE, 0);
   if (call->request.rank == 0) xpu_raisef(L, "the range has no dimension");
   call->iterations = count_iterations(call);

@@ -24,11 +24,14 @@ static void *new_holder(lua_State *L, const xpu_class *class) {
 
 static xpu_event *check_event(lua_State *L, int index) { return check_held(L, index, &event_class); }
 
-xpu_event **xpu_new_event(lua_State *L) { return (xpu_event **)new_holder(L, &event_class); }
+xpu_ticket xpu_new_event(lua_State *L, int queue) {
+  xpu_event **event = (xpu_event **)new_holder(L, &event_class);
+  return (xpu_ticket){xpu_check_queue(L, queue), event};
+}
 
-void xpu_set_event(lua_State *L, xpu_event **empty, xpu_event *event, const xpu_error *error) {
+void xpu_set_event(lua_State *L, xpu_ticket ticket, xpu_event *event, const xpu_error *error) {
   if (!event) xpu_raise(L, error);
-  *empty = event;
+  *ticket.event = event;
 }
 
 static xpu_event *wait_for_event(lua_State *L, int index) {
@@ -84,21 +87,26 @@ static int new_queue(lua_State *L) {
   return 1;
 }
 
-static int push_mark_after(lua_State *L, xpu_queue *queue, xpu_event *after) {
+/* `after` is the index of an event, or 0. */
+static int push_mark_after(lua_State *L, int queue, int after) {
   xpu_watch_refuse(L, "use a queue");
-  xpu_event **event = xpu_new_event(L);
+  xpu_ticket ticket = xpu_new_event(L, queue);
   xpu_error error;
-  xpu_set_event(L, event, xpu_queue_mark(queue, after, &error), &error);
+  xpu_set_event(L, ticket, xpu_queue_mark(ticket.queue, after ? check_event(L, after) : NULL, &error),
+                &error);
   return 1;
 }
 
-int xpu_push_mark(lua_State *L, xpu_queue *queue) { return push_mark_after(L, queue, NULL); }
+int xpu_push_mark(lua_State *L, int queue) { return push_mark_after(L, queue, 0); }
 
-static int queue_record(lua_State *L) { return xpu_push_mark(L, xpu_check_queue(L, 1)); }
+static int queue_record(lua_State *L) {
+  lua_settop(L, 1);
+  return xpu_push_mark(L, 1);
+}
 
 static int queue_wait_for(lua_State *L) {
-  xpu_queue *queue = xpu_check_queue(L, 1);
-  return push_mark_after(L, queue, check_event(L, 2));
+  lua_settop(L, 2);
+  return push_mark_after(L, 1, 2);
 }
 
 static int queue_wait(lua_State *L) {
@@ -171,23 +179,24 @@ void xpu_note_free(xpu_state *state, const xpu_memory *memory) {
 }
 
 /* An error waits for its turn, as on other devices, unless it is not the kernel's own. */
-void xpu_call_as_queued(lua_State *L, xpu_queue *queue, int argument_count) {
+void xpu_call_as_queued(lua_State *L, int queue, int argument_count) {
   xpu_state *state = xpu_state_of(L);
-  xpu_event **event = xpu_new_event(L);
+  xpu_ticket ticket = xpu_new_event(L, queue);
   lua_insert(L, -2 - argument_count);
   spoiled written = {0}, *outer = state->spoiled;
   state->spoiled = &written;
   int status = lua_pcall(L, argument_count, 0, 0);
   state->spoiled = outer;
+  ticket.queue = xpu_check_queue(L, queue);
   xpu_error error;
   if (status == LUA_OK) {
-    xpu_set_event(L, event, xpu_queue_mark(queue, NULL, &error), &error);
+    xpu_set_event(L, ticket, xpu_queue_mark(ticket.queue, NULL, &error), &error);
     return;
   }
   if (status != LUA_ERRRUN || lua_type(L, -1) != LUA_TSTRING || strstr(lua_tostring(L, -1), "interrupted!"))
     lua_error(L);
   xpu_claims claims = {written.claims, written.count};
-  xpu_set_event(L, event, xpu_queue_failure(queue, lua_tostring(L, -1), claims, &error), &error);
+  xpu_set_event(L, ticket, xpu_queue_failure(ticket.queue, lua_tostring(L, -1), claims, &error), &error);
   lua_pop(L, 1);
 }
 

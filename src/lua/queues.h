@@ -7,18 +7,26 @@
 
 /* Opens before anything else that has a finalizer, so that its own runs after theirs. */
 void xpu_open_queues(lua_State *L);
-/* The queue lasts as long as the value does. */
+/* The queue lasts until the next Lua allocation: if a finalizer has brought the value back, its own may be
+ * still to come. */
 xpu_queue *xpu_check_queue(lua_State *L, int index);
 
+/* Below, `queue` is the absolute index of one. */
+
+/* Work that is about to be issued. Nothing may be allocated from Lua until it is. */
+typedef struct xpu_ticket {
+  xpu_queue *queue;
+  xpu_event **event;
+} xpu_ticket;
 /* Pushes an event that is still empty. Fill it with xpu_set_event, which raises `error` if `event` is NULL.
  */
-xpu_event **xpu_new_event(lua_State *L);
-void xpu_set_event(lua_State *L, xpu_event **empty, xpu_event *event, const xpu_error *error);
+xpu_ticket xpu_new_event(lua_State *L, int queue);
+void xpu_set_event(lua_State *L, xpu_ticket ticket, xpu_event *event, const xpu_error *error);
 /* Pushes an event that marks the queue's work so far. */
-int xpu_push_mark(lua_State *L, xpu_queue *queue);
+int xpu_push_mark(lua_State *L, int queue);
 
 /* Calls a function as lua_call does, as work of a queue on the "lua" device, and pushes its event. */
-void xpu_call_as_queued(lua_State *L, xpu_queue *queue, int argument_count);
+void xpu_call_as_queued(lua_State *L, int queue, int argument_count);
 /* Call these while `state->spoiled` is set. */
 void xpu_note_write(xpu_state *state, const xpu_record *place, size_t size);
 void xpu_note_free(xpu_state *state, const xpu_memory *memory);
@@ -26,9 +34,13 @@ void xpu_note_free(xpu_state *state, const xpu_memory *memory);
 /* ---- Other libraries (interop.c, native.c) ---- */
 
 int xpu_array_pointer(lua_State *L);
+/* For the new wrapped array on top of the stack, whose option "owner" is at the absolute `owner`. If it lies
+ * in an array of xpu's, it keeps that alive and is freed with it. */
+void xpu_tie_to_lender(lua_State *L, int owner);
 int xpu_device_handle(lua_State *L);
 /* Pushes nil if the device has no handles. One may be NULL: HIP's is the number of the device. */
 void xpu_push_handle(lua_State *L, const xpu_device *device, void *handle);
+void xpu_open_interop(lua_State *L);
 void xpu_open_native(lua_State *L);
 
 #endif

@@ -101,7 +101,7 @@ static void read_share(lua_State *L, xpu_call *call) {
   xpu_watch_refuse(L, "launch another");
   xpu_end_assignments(L);
   xpu_read_call(L, pattern, call);
-  if (call->queue) xpu_raisef(L, "a launch over all ranks cannot be given a queue");
+  if (call->queued) xpu_raisef(L, "a launch over all ranks cannot be given a queue");
   call->request.share = true;
   lua_pushnil(L);
   lua_replace(L, call->base + XPU_AT_INTO);

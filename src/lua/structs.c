@@ -86,9 +86,8 @@ const xpu_type *xpu_to_struct_type(lua_State *L, int index) {
 /* The methods of complex numbers are written in Lua, and that file calls define_complex. */
 static const xpu_type *load_complex(lua_State *L, const xpu_type *type) {
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, type) == LUA_TNIL) {
-    lua_getglobal(L, "require");
-    lua_pushliteral(L, "xpu.complex");
-    lua_call(L, 1, 0);
+    xpu_require(L, "xpu.complex");
+    lua_pop(L, 1);
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, type) == LUA_TNIL)
       xpu_raisef(L, "the module xpu.complex did not define \"%s\"", type->name);
     lua_pop(L, 1);
@@ -352,12 +351,6 @@ static int type_tostring(lua_State *L) {
   return 1;
 }
 
-static void register_weak_table(lua_State *L, const void *key, const char *mode) {
-  lua_newtable(L);
-  xpu_make_weak(L, mode);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, key);
-}
-
 void xpu_open_structs(lua_State *L) {
   static const luaL_Reg functions[] = {{"struct", define_struct}, {NULL, NULL}};
   static const luaL_Reg intrinsics[] = {{"complex", define_complex}, {NULL, NULL}};
@@ -366,10 +359,10 @@ void xpu_open_structs(lua_State *L) {
   xpu_add_functions(L, functions);
   luaL_getsubtable(L, XPU_OPEN_MODULE, "intrinsics");
   xpu_add_functions(L, intrinsics);
-  register_weak_table(L, &numbered_key, "v");
+  xpu_register_weak_table(L, &numbered_key, "v");
   lua_rawgetp(L, LUA_REGISTRYINDEX, &numbered_key);
   lua_setfield(L, -2, "structs");
   xpu_define_class(L, &type_class, metamethods);
-  register_weak_table(L, &metatables_key, "v");
-  register_weak_table(L, &types_key, "k");
+  xpu_register_weak_table(L, &metatables_key, "v");
+  xpu_register_weak_table(L, &types_key, "k");
 }
