@@ -33,7 +33,7 @@ enum { XPU_SHORT_ROW = 5 };
        : (xpu_int)(-(xpu_uint)XPU_LEADING_ADDRESS / XPU_LEADING_SIZE % XPU_LANES))
 
 /* Runs take(count) for each step from `begin` up to `end`, with `index` at the step's first iteration. A
- * small loop has a second copy of it in which the count is a constant, and so are the masks. */
+ * small loop has copies of it in which the count is a constant, and so are the masks and `streaming`. */
 #define XPU_EACH_STEP(take)                                                                                  \
   xpu_int counts[XPU_RANK], position[XPU_RANK] = {0}, index[XPU_RANK], rest = begin;                         \
   XPU_EACH_AXIS counts[axis] = axes[axis].count;                                                             \
@@ -43,6 +43,7 @@ enum { XPU_SHORT_ROW = 5 };
     position[axis] = axis ? rest % counts[axis] : rest;                                                      \
     if (axis) rest /= counts[axis];                                                                          \
   }                                                                                                          \
+  const xpu_bool streaming_launch = cx->streaming;                                                           \
   const xpu_int step = XPU_STEP(XPU_LAST), row = counts[XPU_LAST];                                           \
   while (begin < end) {                                                                                      \
     if (XPU_RARELY(xpu_stopped(cx))) return 0;                                                               \
@@ -53,15 +54,24 @@ enum { XPU_SHORT_ROW = 5 };
     const xpu_int stop = begin + length;                                                                     \
     XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);                          \
     for (xpu_int count = XPU_LEAD; begin < stop; count = 0) {                                                \
-      for (; XPU_SMALL && !count && begin < stop - (XPU_WIDTH - 1); XPU_ADVANCE(XPU_WIDTH)) take(XPU_WIDTH); \
+      if (XPU_SMALL && !count) {                                                                             \
+        if (XPU_RARELY(XPU_IS_STREAMING)) XPU_WHOLE_STEPS(take, 1) else XPU_WHOLE_STEPS(take, 0)             \
+      }                                                                                                      \
       if (begin == stop) break;                                                                              \
       if (!count) count = XPU_WIDTH == 1 || stop - begin > XPU_WIDTH ? XPU_WIDTH : stop - begin;             \
-      take(count);                                                                                           \
+      {                                                                                                      \
+        const xpu_bool streaming = !XPU_SMALL && XPU_IS_STREAMING;                                           \
+        take(count);                                                                                         \
+      }                                                                                                      \
       XPU_ADVANCE(count);                                                                                    \
     }                                                                                                        \
     position[XPU_LAST] += length;                                                                            \
     XPU_CARRY;                                                                                               \
   }
+#define XPU_WHOLE_STEPS(take, streams)                                                                       \
+  for (const xpu_bool streaming = streams; begin < stop - (XPU_WIDTH - 1); XPU_ADVANCE(XPU_WIDTH))           \
+  take(XPU_WIDTH)
+#define XPU_IS_STREAMING (XPU_MAY_STREAM && streaming_launch)
 #define XPU_CARRY                                                                                            \
   XPU_EACH_AXIS if (axis && position[axis] == counts[axis]) position[axis] = 0, position[axis - 1]++
 #define XPU_ADVANCE(count) (begin += count, index[XPU_LAST] += count * step)

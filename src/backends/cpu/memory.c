@@ -8,18 +8,25 @@
 
 enum {
   CACHE_LINE = 64,
+  PAGE = 4 << 10,
+  STAGGERED_FROM = 4 * PAGE,
   HUGE_PAGE = 2 << 20,
-  /* Arrays that all began on a huge page would compete for the same cache sets, so their starts differ. */
-  STAGGER = 5 << 10,
+  STAGGER = PAGE + 25 * CACHE_LINE,
   STAGGER_STEPS = 16,
 };
+
+/* Arrays that began at one place in a page would compete for the same cache sets, and a load from one would
+ * wait for stores to another. */
+static size_t next_offset(void) {
+  static atomic_uint blocks;
+  return (size_t)(atomic_fetch_add(&blocks, 1) % STAGGER_STEPS) * STAGGER;
+}
 
 /* Mappings are whole huge pages, which is a whole number of pages of any size. */
 static size_t whole_huge_pages(size_t size) { return (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE; }
 
 static void *map_large(size_t size) {
-  static atomic_uint mapped;
-  size_t offset = (size_t)(atomic_fetch_add(&mapped, 1) % STAGGER_STEPS) * STAGGER;
+  size_t offset = next_offset();
   size_t length = whole_huge_pages(offset + size);
   char *area = mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (area == MAP_FAILED) return NULL;
@@ -32,11 +39,18 @@ static void *map_large(size_t size) {
   return start + offset;
 }
 
+static size_t alignment_of(size_t size) { return size < STAGGERED_FROM ? CACHE_LINE : PAGE; }
+
+static void *take_from_heap(size_t size) {
+  size_t alignment = alignment_of(size), offset = next_offset() % alignment;
+  char *start = aligned_alloc(alignment, ((offset + size) | (alignment - 1)) + 1);
+  return start ? start + offset : NULL;
+}
+
 void *xpu_cpu_allocate(xpu_device *device, size_t size, xpu_error *error) {
   void *memory = NULL;
   /* The system may promise more than it has, and then kill the process that uses it. */
-  if (size <= device->memory)
-    memory = size >= HUGE_PAGE ? map_large(size) : aligned_alloc(CACHE_LINE, (size | (CACHE_LINE - 1)) + 1);
+  if (size <= device->memory) memory = size >= HUGE_PAGE ? map_large(size) : take_from_heap(size);
   if (!memory)
     xpu_fail_memory(error, "out of memory: cannot allocate %zu bytes on %s, which has %llu", size,
                     device->spec, (unsigned long long)device->memory);
@@ -49,5 +63,5 @@ void xpu_cpu_release(xpu_device *device, void *memory, size_t size) {
   if (size >= HUGE_PAGE)
     munmap((char *)memory - offset, whole_huge_pages(offset + size));
   else
-    free(memory);
+    free((char *)memory - offset % alignment_of(size));
 }

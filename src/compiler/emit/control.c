@@ -127,18 +127,8 @@ static void emit_block(emitter *e, const ir_inst *block) {
   if (divergent) resume(e, block, leaks);
 }
 
-static void find_nested_work(void *context, ir_inst *inst) {
-  *(bool *)context |= inst->op == IR_LOOP || inst->op == IR_CALL;
-}
-
-static void open_loop(emitter *e, const ir_inst *loop) {
-  bool polls = emit_loop_polls(e, loop), nests = false;
-  bool on_gpu_thread = e->target->dialect == XPU_DIALECT_CUDA && !emit_is_team_level(e);
-  if (polls && on_gpu_thread) ir_walk(loop->body, find_nested_work, &nests);
-  bool counts_rounds = polls && on_gpu_thread && !nests;
-  emit_line(e, counts_rounds ? "XPU_INNERMOST_LOOP {" : "for (;;) {");
-  if (polls && !counts_rounds)
-    emit_line(e, "if (XPU_RARELY(xpu_%sstopped(cx))) return 0;", emit_is_team_level(e) ? "team_" : "");
+static void emit_poll(emitter *e) {
+  emit_line(e, "if (XPU_RARELY(xpu_%sstopped(cx))) return 0;", emit_is_team_level(e) ? "team_" : "");
 }
 
 /* Jumps set a second variable for each phi, which makes their assignments simultaneous. */
@@ -147,7 +137,10 @@ static void emit_loop(emitter *e, const ir_inst *loop) {
   for (int k = 0; k < loop->phis.count; k++)
     emit_line(e, "%s = %s;", emit_variable(e, loop->phis.at[k], "_next"),
               emit_value_like(e, loop->args.at[k], loop->phis.at[k]));
-  open_loop(e, loop);
+  emit_polling polling = emit_polling_of(e, loop);
+  if (polling == EMIT_POLLS_AT_START) emit_poll(e);
+  emit_line(e, polling == EMIT_POLLS_NOW_AND_THEN ? "XPU_INNERMOST_LOOP {" : "for (;;) {");
+  if (polling == EMIT_POLLS_EACH_PASS) emit_poll(e);
   for (int k = 0; k < loop->phis.count; k++)
     emit_assign(e, loop->phis.at[k], phi_variable(e, loop->phis.at[k]));
   if (divergent) start_waiting(e, loop, "XPU_NONE");

@@ -130,6 +130,7 @@ typedef struct emitter {
 
   /* The function being written. */
   bool in_lanes;
+  bool streams; /* the body or the store has asked whether the launch is `streaming` */
   emit_role role;
   int serial, inputs_serial, search, depth; /* the body and the store share their inputs */
   xpu_text declarations, statements;
@@ -160,8 +161,14 @@ static inline bool emit_is_team_level(const emitter *e) { return e->kernel->team
 
 /* prepare.c */
 void emit_prepare(emitter *e);
-/* Whether the loop could run for so long that it must ask whether to stop. */
-bool emit_loop_polls(emitter *e, const ir_inst *loop);
+/* When a loop asks whether to stop. */
+typedef enum emit_polling {
+  EMIT_NEVER_POLLS,
+  EMIT_POLLS_AT_START,
+  EMIT_POLLS_NOW_AND_THEN,
+  EMIT_POLLS_EACH_PASS
+} emit_polling;
+emit_polling emit_polling_of(emitter *e, const ir_inst *loop);
 
 /* shapes.c */
 void emit_find_shapes(emitter *e);

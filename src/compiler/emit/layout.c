@@ -84,6 +84,7 @@ static const char *leading_address(emitter *e, const ir_inst *store) {
 
 void emit_define_layout(emitter *e) {
   const emit_plan *plan = e->plan;
+  emit_redefine(e, "XPU_MAY_STREAM", "%d", e->streams);
   emit_redefine(e, "XPU_LEADING_ADDRESS", "(%s)", plan->leading ? leading_address(e, plan->leading) : "0");
   emit_redefine(e, "XPU_LEADING_SIZE", "%zu",
                 plan->leading ? xpu_scalars[plan->leading->access->kind].size : 1);

@@ -184,6 +184,11 @@ static place place_of(emitter *e, const ir_inst *inst) {
   return indexed_place(e, start, inst->args.at[0], kind, xpu_scalars[kind].size, copies);
 }
 
+static const char *streaming(emitter *e) {
+  e->streams = true;
+  return "streaming";
+}
+
 /* The start of a call of the lanes prelude, up to the value that a store adds. */
 static const char *vector_access(emitter *e, place at, bool store) {
   const char *kind = xpu_scalars[at.kind].name;
@@ -200,7 +205,7 @@ static const char *vector_access(emitter *e, place at, bool store) {
     return EMIT_FORMAT(e, "xpu_%s_strided_%s(" LIVE ", %s, %s, " PART_NUMBER, verb, kind, at.base,
                        at.stride ? at.stride : "0");
   if (at.streamed)
-    return EMIT_FORMAT(e, "xpu_stream_%s(streaming, " LIVE ", %s, " PART_NUMBER, kind, at.base);
+    return EMIT_FORMAT(e, "xpu_stream_%s(%s, " LIVE ", %s, " PART_NUMBER, kind, streaming(e), at.base);
   return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, " PART_NUMBER, verb, kind, at.base);
 }
 
@@ -218,8 +223,8 @@ static void emit_load(emitter *e, const ir_inst *inst) {
   if (!e->plan->call && emit_takes_inputs(e) &&
       (e->plan->loop->rank > 1 || !e->plan->small || e->plan->loop->store) && inst->op == IR_LOAD &&
       at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
-    emit_line(e, "xpu_look_ahead(streaming, (const %s *)(%s), " PART_NUMBER ");", emit_kind_type(at.kind),
-              at.base);
+    emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER ");", streaming(e),
+              emit_kind_type(at.kind), at.base);
   if (at.pattern != EMIT_ONE_PLACE) {
     value =
         converted(e, EMIT_FORMAT(e, "%s)", vector_access(e, at, false)), vector_type_of(at.kind), inst->type);

@@ -64,7 +64,7 @@ static void note_passes(emitter *e, const ir_inst *induction) {
     emit_facts_of(e, args[0]->target)->passes = (int64_t)passes;
 }
 
-bool emit_loop_polls(emitter *e, const ir_inst *loop) {
+static bool may_be_long(emitter *e, const ir_inst *loop) {
   int64_t passes = emit_facts_of(e, loop)->passes;
   /* The outer loops of a nest poll too seldom if they are short, so a long nest polls further in. */
   for (const ir_inst *outer = emit_facts_of(e, loop)->loop; outer && passes && passes <= UNWATCHED_PASSES;
@@ -73,6 +73,36 @@ bool emit_loop_polls(emitter *e, const ir_inst *loop) {
     passes *= emit_facts_of(e, outer)->passes;
   }
   return passes == 0 || passes > UNWATCHED_PASSES;
+}
+
+static bool follows_counter(const ir_inst *index, const ir_inst *loop) {
+  if (index->op == IR_INDUCTION) return index->args.at[0]->target == loop;
+  if (index->op != IR_ADD && index->op != IR_SUB) return false;
+  ir_inst *const *args = index->args.at;
+  return (ir_is(args[1], IR_FLOATING) && follows_counter(args[0], loop)) ||
+         (ir_is(args[0], IR_FLOATING) && follows_counter(args[1], loop));
+}
+
+static void find_inner_work(void *context, ir_inst *inst) {
+  *(bool *)context |= inst->op == IR_LOOP || ir_calls(inst);
+}
+
+/* Whether a loop reaches a new element in every pass, and so ends with the array at the latest. */
+static bool walks_array(const ir_inst *loop) {
+  for (const ir_inst *inst = loop->body.first; inst && !inst->body.first; inst = inst->next)
+    for (int k = 0; inst->access && k < ir_index_count(inst); k++)
+      if (follows_counter(inst->args.at[k], loop)) return true;
+  return false;
+}
+
+emit_polling emit_polling_of(emitter *e, const ir_inst *loop) {
+  if (!may_be_long(e, loop)) return EMIT_NEVER_POLLS;
+  bool has_inner_work = emit_is_team_level(e);
+  ir_walk(loop->body, find_inner_work, &has_inner_work);
+  if (has_inner_work) return EMIT_POLLS_EACH_PASS;
+  if (e->target->dialect == XPU_DIALECT_CUDA) return EMIT_POLLS_NOW_AND_THEN;
+  return e->target->dialect == XPU_DIALECT_C && walks_array(loop) ? EMIT_POLLS_AT_START
+                                                                  : EMIT_POLLS_EACH_PASS;
 }
 
 static void note_update(emitter *e, ir_inst *inst) {
@@ -144,7 +174,7 @@ static void place(survey *s, ir_region region, ir_inst *parent, ir_inst *loop) {
     for (int k = 0; k < inst->phis.count; k++) emit_facts_of(s->e, inst->phis.at[k])->loop = inner_loop;
     place(s, inst->body, inst, inner_loop);
     facts->last = s->position;
-    if (inst->op == IR_LOOP && emit_loop_polls(s->e, inst)) s->function->can_stop = true;
+    if (inst->op == IR_LOOP && may_be_long(s->e, inst)) s->function->can_stop = true;
   }
 }
 
