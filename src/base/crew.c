@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/threads.h"
 
-#include <limits.h>
 #include <linux/futex.h>
 #include <omp.h>
 #include <pthread.h>
@@ -20,14 +19,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { IDLE, POSTED, TAKEN };
-enum { CACHE_LINE = 64, MOST_FETCHED = 1024, SPINS = 1000, AWAKE_NANOSECONDS = 2000000 };
+enum { CACHE_LINE = 64, MOST_FETCHED = 1024, AWAKE_NANOSECONDS = 2000000 };
+/* Spins before a thread yields its core, and before the caller asks whether a share has begun. */
+enum { SPINS = 1000, PATIENCE = 40 };
 
-/* Processors fetch cache lines in pairs. */
-typedef struct seat {
-  _Alignas(2 * CACHE_LINE) atomic_int state;
+/* The number of a job, which a thread can wait on. Processors fetch cache lines in pairs. */
+typedef struct counter {
+  _Alignas(2 * CACHE_LINE) atomic_uint number;
   atomic_int sleepers;
-  xpu_job job;
+  xpu_job job; /* in `posted`, with which it travels */
+} counter;
+
+/* Whoever moves `taken` on runs the share, and then moves `done` on. */
+typedef struct seat {
+  counter posted, taken, done;
 } seat;
 
 static seat seats[XPU_MOST_THREADS];
@@ -35,46 +40,47 @@ static atomic_flag in_use = ATOMIC_FLAG_INIT;
 static atomic_int members; /* seats that have or will have a thread, the caller's included; 0 at first */
 static atomic_bool passive;
 
-static void relax(void) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
+static bool spin(const counter *c, unsigned from, int spins) {
+  for (; c->number == from; spins--) {
+    if (!spins) return false;
+#ifdef __x86_64__
+    __builtin_ia32_pause();
 #endif
-}
-
-/* Returns when the state is no longer this one, or after a sleep. */
-static void await_change(seat *s, int state) {
-  for (int spins = 0; spins < SPINS; spins++, relax())
-    if (s->state != state) return;
-  for (int64_t end = xpu_now() + AWAKE_NANOSECONDS; !passive && xpu_now() < end; sched_yield())
-    if (s->state != state) return;
-  s->sleepers++;
-  syscall(SYS_futex, &s->state, FUTEX_WAIT_PRIVATE, state, NULL, NULL, 0);
-  s->sleepers--;
-}
-
-static void wake(seat *s) {
-  if (s->sleepers) syscall(SYS_futex, &s->state, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-}
-
-static bool take(seat *s, int next) {
-  return atomic_compare_exchange_strong(&s->state, &(int){POSTED}, next);
-}
-
-static void fetch(const char *start, unsigned size) {
-  for (unsigned at = 0; at < size && at < MOST_FETCHED; at += CACHE_LINE) __builtin_prefetch(start + at);
-  if (size) __builtin_prefetch(start + size - 1);
-}
-
-static void serve(int number) {
-  for (seat *s = &seats[number];;) {
-    await_change(s, IDLE);
-    if (!take(s, TAKEN)) continue;
-    fetch(s->job.context, s->job.context_size);
-    fetch(s->job.input, s->job.input_size);
-    s->job.run(s->job.context, number);
-    s->state = IDLE;
-    wake(s);
   }
+  return true;
+}
+
+/* Returns when the number has moved on, or after a sleep. */
+static void await(counter *c, unsigned from) {
+  if (spin(c, from, SPINS)) return;
+  for (int64_t end = xpu_now() + AWAKE_NANOSECONDS; !passive && xpu_now() < end; sched_yield())
+    if (c->number != from) return;
+  c->sleepers++;
+  syscall(SYS_futex, &c->number, FUTEX_WAIT_PRIVATE, from, NULL, NULL, 0);
+  c->sleepers--;
+}
+
+static void wake(counter *c) {
+  if (c->sleepers) syscall(SYS_futex, &c->number, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+static void fetch(const char *start, size_t size) {
+  for (size_t at = 0; at < size && at < MOST_FETCHED; at += CACHE_LINE) __builtin_prefetch(start + at);
+}
+
+static void try_share(int share, unsigned number) {
+  seat *s = &seats[share];
+  if (!atomic_compare_exchange_strong(&s->taken.number, &(unsigned){number - 1}, number)) return;
+  const xpu_job *job = &s->posted.job;
+  fetch(job->context, job->size);
+  job->run(job->context, share);
+  s->done.number = number;
+  wake(&s->done);
+}
+
+static void serve(int share) {
+  counter *posted = &seats[share].posted;
+  for (unsigned seen = 0;; try_share(share, seen = posted->number)) await(posted, seen);
 }
 
 static void *hold_region(void *unused) {
@@ -116,15 +122,17 @@ void xpu_run_shares(const xpu_job *job, int shares) {
   }
   int seated = shares < members ? shares : members;
   /* No fence: a thread that falls asleep just now only leaves its share to the caller. */
-  for (seat *s = seats + 1; s < seats + seated; s++) {
-    s->job = *job;
-    atomic_store_explicit(&s->state, POSTED, memory_order_release);
-    wake(s);
+  for (int k = 1; k < seated; k++) {
+    counter *posted = &seats[k].posted;
+    posted->job = *job;
+    atomic_store_explicit(&posted->number, posted->number + 1, memory_order_release);
+    wake(posted);
   }
   job->run(job->context, 0);
-  for (int k = 1; k < shares; k++)
-    if (k >= seated || (seats[k].state == POSTED && take(&seats[k], IDLE))) job->run(job->context, k);
+  for (int k = seated; k < shares; k++) job->run(job->context, k);
+  for (int k = 1; k < seated; k++)
+    if (!spin(&seats[k].done, seats[k].posted.number - 1, PATIENCE)) try_share(k, seats[k].posted.number);
   for (seat *s = seats + 1; s < seats + seated; s++)
-    while (s->state == TAKEN) await_change(s, TAKEN);
+    while (s->done.number != s->posted.number) await(&s->done, s->posted.number - 1);
   atomic_flag_clear_explicit(&in_use, memory_order_release);
 }

@@ -7,8 +7,7 @@
 typedef struct xpu_job {
   void (*run)(void *context, int share);
   void *context;
-  const void *input;                 /* more that every share reads at once, or NULL */
-  unsigned context_size, input_size; /* so that a thread can fetch both ahead */
+  size_t size; /* of the context, so that a thread can fetch all of it at once */
 } xpu_job;
 
 /* Returns when each share, from 0, has run once. There are at most XPU_MOST_THREADS. A share goes to the same

@@ -80,7 +80,7 @@ bool xpu_walk_parallel(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
   int shares = worth < 2 ? 1 : worth < (size_t)xpu_max_threads() ? (int)worth : xpu_max_threads();
   if (shares == 1) return xpu_walk_serial(walk, run, error);
   shared_walk s = {walk, run, walk->count / shares + 1, false};
-  xpu_run_shares(&(xpu_job){walk_share, &s, walk, sizeof s, sizeof *walk}, shares);
+  xpu_run_shares(&(xpu_job){walk_share, &s, sizeof s}, shares);
   /* A failed walk is repeated on one thread, so that the error does not depend on their number. */
   return !s.failed || xpu_walk_serial(walk, run, error);
 }

@@ -24,7 +24,7 @@ enum { XPU_SHORT_ROW = 5 };
 #define XPU_FIELD_SPREAD(k, t, identity) lanes.v##k = xpu_splat_v##t(partial.v##k);
 
 #define XPU_FIELD_SHIFT(k, t, identity) earlier.v##k = xpu_shift_v##t(own->v##k, fill.v##k, distance);
-#define XPU_FIELD_LAST(k, t, identity) running->v##k = xpu_splat_v##t(xpu_lane_v##t(own->v##k, count - 1));
+#define XPU_FIELD_LAST(k, t, identity) last.v##k = xpu_splat_v##t(xpu_lane_v##t(own->v##k, count - 1));
 
 /* How many iterations bring the leading store to a boundary between vectors. A short row is not worth it. */
 #define XPU_LEAD                                                                                             \

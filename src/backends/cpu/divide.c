@@ -1,0 +1,73 @@
+/* Decides how a launch is cut up, and whether more threads and private copies would pay. Work is counted in
+ * the units of xpu_program.cost. */
+#include "backends/cpu/run.h"
+#include "base/threads.h"
+
+enum {
+  CHUNK_WORK = 8192,         /* outweighs the cost of starting a chunk */
+  SCAN_CHUNK_WORK = 1 << 17, /* and that of handing on a total */
+  THREAD_WORK = 12288,       /* outweighs the cost of handing a share to a thread */
+  WATCHED_WORK = 1 << 21,    /* outweighs the system calls that watch for Ctrl-C */
+  MOST_CHUNKS = 1024,
+  FEWEST_UNEVEN_CHUNKS = 16,
+  MOST_PRIVATE_SLOTS = 1 << 26, /* of all shares */
+  FEW_PRIVATE_SLOTS = 1 << 15,
+  MERGED_ALONE = 1 << 13 /* slots */
+};
+
+static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+static int64_t least_of(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* Shares of one range nearly coincide whatever the kernel, so data stay in the cache of one core. */
+int64_t cpu_chunk_start(const cpu_run *r, int64_t chunk) {
+  if (chunk == r->chunks) return r->iterations;
+  int64_t spare = r->spare ? (int64_t)(__extension__(__int128) chunk * r->spare / r->chunks) : 0;
+  return (chunk * r->vectors + spare) * r->entry->width;
+}
+
+/* But for a scan, this is a power of two, which most numbers of threads divide, unless vectors are too few.
+ */
+static int64_t count_chunks(const cpu_run *r, int64_t vectors, int64_t work, bool uneven) {
+  if (r->entry->store_stretch) {
+    int64_t size = least_of(SCAN_CHUNK_WORK / (work / r->iterations), XPU_LONGEST_SCAN) / r->entry->width;
+    return divide_up(vectors, size ? size : 1);
+  }
+  int64_t worth = least_of(work / CHUNK_WORK, MOST_CHUNKS);
+  if (uneven && worth < FEWEST_UNEVEN_CHUNKS) worth = FEWEST_UNEVEN_CHUNKS;
+  return least_of(INT64_C(1) << (63 - __builtin_clzll((uint64_t)worth | 1)), vectors);
+}
+
+bool cpu_divide(cpu_run *r, const xpu_launch *launch) {
+  int64_t width = r->entry->width, cost = launch->cost ? launch->cost : launch->program->cost, work;
+  bool uneven = launch->program->uneven && !launch->cost;
+  if (__builtin_mul_overflow(r->iterations, cost, &work)) work = INT64_MAX;
+  /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
+  bool may_be_long = uneven || work >= WATCHED_WORK;
+  int64_t worth = uneven ? INT64_MAX : work / THREAD_WORK;
+  r->chunks = r->shares = 1;
+  if (r->iterations <= width || (worth < 2 && !(r->entry->store_stretch && r->iterations > XPU_LONGEST_SCAN)))
+    return may_be_long;
+
+  int64_t vectors = divide_up(r->iterations, width), chunks = count_chunks(r, vectors, work, uneven);
+  if (worth > 1) r->shares = (int)least_of(least_of(worth, vectors), xpu_max_threads());
+  if (r->accumulators)
+    r->shares = (int)least_of(r->shares, chunks);
+  else if (!may_be_long || chunks < r->shares)
+    chunks = r->shares;
+  r->chunks = chunks;
+  r->vectors = vectors / chunks;
+  r->spare = vectors % chunks;
+  return may_be_long;
+}
+
+/* A copy pays only if a share has enough work to make up for clearing and merging it. */
+size_t cpu_size_copies(cpu_run *r, const xpu_program *program) {
+  int64_t slots = r->entry->private_slots ? r->entry->private_slots(r->context.block) : 0;
+  bool may_be_long = program->uneven || program->cost > slots;
+  if (!slots || slots > MOST_PRIVATE_SLOTS / r->shares ||
+      !(slots / 2 <= r->iterations / r->shares || (may_be_long && slots <= FEW_PRIVATE_SLOTS)))
+    return 0;
+  r->copy_stride = divide_up(slots + 1, 16) * 16;
+  r->merges = r->copy_stride * r->shares <= MERGED_ALONE ? 1 : r->shares;
+  return (size_t)(r->copy_stride * r->shares) * sizeof(xpu_slot);
+}

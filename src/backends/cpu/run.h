@@ -1,0 +1,60 @@
+/* One launch on the CPU, as the threads that share it see it.
+ *
+ * A reduction's iterations are cut into chunks by their count and the kernel alone. It keeps one partial
+ * result for each chunk and combines them in a fixed tree, so its bits do not depend on the threads. A scan
+ * passes its total from each chunk to the next instead. After a fault only chunks before it still start, and
+ * the lowest fault wins. */
+#ifndef XPU_BACKENDS_CPU_RUN_H
+#define XPU_BACKENDS_CPU_RUN_H
+
+#include "backends/cpu/cpu.h"
+#include "prelude/cpu_abi.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* The next chunk of a share, plus one; 0 until the share has begun. */
+typedef struct cpu_cursor {
+  _Alignas(64) _Atomic int64_t next;
+} cpu_cursor;
+
+/* What threads write to while they run. */
+typedef struct cpu_outcome {
+  xpu_launch *launch;
+  pthread_mutex_t lock; /* for the launch's fault and printed records */
+  size_t printed_capacity;
+  atomic_bool out_of_memory;
+  _Atomic int64_t next_chunk, chunks_added; /* of a scan; to its total */
+} cpu_outcome;
+
+typedef struct cpu_run {
+  const xpu_cpu_entry *entry;
+  xpu_context context; /* what each share starts from */
+  int64_t iterations, chunks;
+  int64_t vectors, spare;  /* of each chunk; and those left over, which are spread over the chunks */
+  _Atomic int64_t horizon; /* the lowest iteration that has faulted */
+  xpu_slot *partials;      /* for each chunk; in a scan, the total so far and then two for each share */
+  xpu_slot *copies;        /* of accumulated arrays, `copy_stride` slots for each share; or NULL */
+  int64_t copy_stride;
+  cpu_cursor *cursors; /* if those who finish help the others */
+  cpu_outcome *outcome;
+  int shares, merges, accumulators;
+} cpu_run;
+
+/* ---- divide.c ---- */
+
+/* Sets the chunks and the shares. Returns whether the launch may be long. */
+bool cpu_divide(cpu_run *r, const xpu_launch *launch);
+int64_t cpu_chunk_start(const cpu_run *r, int64_t chunk);
+/* Sets `copy_stride` and `merges`. Returns the size of the private copies, or 0 if they would not pay. */
+size_t cpu_size_copies(cpu_run *r, const xpu_program *program);
+
+/* ---- share.c: `run` is a cpu_run ---- */
+
+void cpu_run_share(void *run, int share);
+/* Merges one part of all the copies, so it needs no atomic operation. */
+void cpu_merge_copies(void *run, int part);
+void cpu_finish_reduction(cpu_run *r);
+void cpu_record_print(xpu_context *cx, xpu_int iteration, xpu_int site, int count, const xpu_slot *values);
+
+#endif
