@@ -111,6 +111,7 @@ XPU_INLINE xpu_bool xpu_prefix(xpu_context *cx, const char *block, xpu_int count
     XPU_OPEN(count)                                                                                          \
     if (XPU_TEAMS && !XPU_LOOP) cx->team = begin;                                                            \
     const xpu_bool ran = xpu_body(cx, block, XPU_MASK begin, index, own XPU_INPUTS);                         \
+    if (hasty && XPU_RARELY(!ran) && !cx->fault.site) break;                                                 \
     if (ran) XPU_USE_BEFORE_FAULT                                                                            \
     XPU_OR_END(ran);                                                                                         \
     XPU_OR_END(XPU_USE(count));                                                                              \

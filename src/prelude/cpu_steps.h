@@ -33,7 +33,8 @@ enum { XPU_SHORT_ROW = 5 };
        : (xpu_int)(-(xpu_uint)XPU_LEADING_ADDRESS / XPU_LEADING_SIZE % XPU_LANES))
 
 /* Runs take(count) for each step from `begin` up to `end`, with `index` at the step's first iteration. A
- * small loop has copies of it in which the count is a constant, and so are the masks and `streaming`. */
+ * small loop has copies of it in which the count is a constant, and so are the masks and `streaming`. Those
+ * are `hasty`: they may break off a step that has had no effect yet, which the general copy then takes. */
 #define XPU_EACH_STEP(take)                                                                                  \
   xpu_int counts[XPU_RANK], position[XPU_RANK] = {0}, index[XPU_RANK], rest = begin;                         \
   XPU_EACH_AXIS counts[axis] = axes[axis].count;                                                             \
@@ -60,7 +61,7 @@ enum { XPU_SHORT_ROW = 5 };
       if (begin == stop) break;                                                                              \
       if (!count) count = XPU_WIDTH == 1 || stop - begin > XPU_WIDTH ? XPU_WIDTH : stop - begin;             \
       {                                                                                                      \
-        const xpu_bool streaming = !XPU_SMALL && XPU_IS_STREAMING;                                           \
+        const xpu_bool streaming = !XPU_SMALL && XPU_IS_STREAMING, hasty = 0;                                \
         take(count);                                                                                         \
       }                                                                                                      \
       XPU_ADVANCE(count);                                                                                    \
@@ -69,7 +70,8 @@ enum { XPU_SHORT_ROW = 5 };
     XPU_CARRY;                                                                                               \
   }
 #define XPU_WHOLE_STEPS(take, streams)                                                                       \
-  for (const xpu_bool streaming = streams; begin < stop - (XPU_WIDTH - 1); XPU_ADVANCE(XPU_WIDTH))           \
+  for (const xpu_bool streaming = streams, hasty = 1; begin < stop - (XPU_WIDTH - 1);                        \
+       XPU_ADVANCE(XPU_WIDTH))                                                                               \
   take(XPU_WIDTH)
 #define XPU_IS_STREAMING (XPU_MAY_STREAM && streaming_launch)
 #define XPU_CARRY                                                                                            \

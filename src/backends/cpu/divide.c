@@ -29,7 +29,9 @@ int64_t cpu_chunk_start(const cpu_run *r, int64_t chunk) {
  */
 static int64_t count_chunks(const cpu_run *r, int64_t vectors, int64_t work, bool uneven) {
   if (r->entry->store_stretch) {
-    int64_t size = least_of(SCAN_CHUNK_WORK / (work / r->iterations), XPU_LONGEST_SCAN) / r->entry->width;
+    /* Short chunks mix reading and writing, which memory prefers. */
+    int64_t most = r->context.streaming ? XPU_LONGEST_SCAN / 4 : XPU_LONGEST_SCAN;
+    int64_t size = least_of(SCAN_CHUNK_WORK / (work / r->iterations), most) / r->entry->width;
     return divide_up(vectors, size ? size : 1);
   }
   int64_t worth = least_of(work / CHUNK_WORK, MOST_CHUNKS);

@@ -45,6 +45,11 @@ void emit_leave_if_empty(emitter *e, const ir_inst *inst) {
   emit_line(e, "if (!%s) %s", any(e, LIVE), emit_leave(e, inst));
 }
 
+void emit_leave_if_hasty(emitter *e, const ir_inst *inst) {
+  if (e->in_lanes && e->role == EMIT_BODY && e->plan->small && !emit_facts_of(e, inst)->follows_effect)
+    emit_line(e, "if (hasty) return 0;");
+}
+
 /* Whether the code from `inst` to the end of its region is short, and does nothing under an empty mask. */
 static bool is_light(emitter *e, const ir_inst *inst) {
   for (int count = 0; inst && count < LIGHT_INSTRUCTIONS; count++, inst = inst->next) {
@@ -200,6 +205,7 @@ static void emit_check(emitter *e, const ir_inst *inst) {
     emit_declare(e, "xpu_vb", failing);
     emit_line(e, "%s = " LIVE " & ~%s;", failing, holds);
     emit_line(e, "if (XPU_RARELY(%s)) {", any(e, failing));
+    emit_leave_if_hasty(e, inst);
     report(e, inst, failing, !is_range);
     emit_line(e, LIVE " &= ~%s;", failing);
     emit_leave_if_empty(e, inst);

@@ -32,6 +32,7 @@ typedef struct emit_facts {
   ir_list jumps;          /* to this construct */
   ir_list exits;          /* phis that carry this value out of loops */
   bool leaks;             /* lanes may leave this construct other than by its end */
+  bool follows_effect;    /* the function may have changed an array, printed or called by then */
   bool is_function;       /* this BLOCK is a whole function, and its jumps were RETURNs */
   bool is_divided;        /* some IDIV has it as its dividend */
   int64_t passes;         /* of this LOOP at most, or 0 if that is not known */
@@ -252,6 +253,8 @@ void emit_effect(emitter *e, const char *variable, const char *statement);
 void emit_region(emitter *e, ir_region region);
 /* Goes on with the lanes that wait nearest outside `inst`, if `live` is empty. */
 void emit_leave_if_empty(emitter *e, const ir_inst *inst);
+/* Leaves a rare case at `inst` to the general copy of the body, if that can still start the step afresh. */
+void emit_leave_if_hasty(emitter *e, const ir_inst *inst);
 /* The statement that gives up all live lanes at `inst`. */
 const char *emit_leave(emitter *e, const ir_inst *inst);
 

@@ -221,8 +221,8 @@ static void emit_load(emitter *e, const ir_inst *inst) {
   place at = place_of(e, inst);
   const char *value;
   if (!e->plan->call && emit_takes_inputs(e) &&
-      (e->plan->loop->rank > 1 || !e->plan->small || e->plan->loop->store) && inst->op == IR_LOAD &&
-      at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
+      (e->plan->loop->rank > 1 || !e->plan->small || e->plan->loop->store || e->privates.count) &&
+      inst->op == IR_LOAD && at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
     emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER ");", streaming(e),
               emit_kind_type(at.kind), at.base);
   if (at.pattern != EMIT_ONE_PLACE) {
@@ -357,7 +357,10 @@ static void emit_accumulate(emitter *e, const ir_inst *inst) {
   int number = 0;
   while (number < e->privates.count && e->privates.at[number]->access != inst->access) number++;
   bool privatised = number < e->privates.count;
-  if (privatised) emit_line(e, "if (XPU_RARELY(!private_copies)) {");
+  if (privatised) {
+    emit_line(e, "if (XPU_RARELY(!private_copies)) {");
+    emit_leave_if_hasty(e, inst);
+  }
   (may_overflow(inst) ? emit_checked_update : emit_atomic)(e, inst);
   if (!privatised) return;
   emit_line(e, "} else {");

@@ -124,8 +124,8 @@ static cost own_cost(estimate *s, const ir_inst *inst) {
   case IR_EXTERN: return (cost){CALL_COST, (CALL_COST + 6) * lanes};
   case IR_ACCUMULATE:
     if (emit_pattern_of(e, inst) == EMIT_ONE_PLACE) return (cost){3, 2 * lanes};
-    /* Float additions that wait for memory hold up the vector unit, and with it the next addresses. */
-    return (cost){3, (xpu_is_float(&xpu_scalars[inst->access->kind]) ? 11 : 4) * lanes};
+
+    return (cost){4, 4 * lanes};
   case IR_TEAM_LOOP: return (cost){team_loop_cost(e, inst), 0};
   case IR_CALL: {
     const emit_function_facts *callee = emit_function_facts_of(e, inst->callee);

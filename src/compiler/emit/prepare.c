@@ -15,6 +15,7 @@ typedef struct survey {
   emit_function_facts *function;
   ir_list returns;
   int position;
+  bool has_acted; /* the function, so far */
   XPU_LIST(const char *) libraries;
 } survey;
 
@@ -163,12 +164,20 @@ static void note(survey *s, ir_inst *inst) {
   }
 }
 
+static void note_effect(void *context, ir_inst *inst) {
+  survey *s = context;
+  s->has_acted |= (inst->access && ir_is(inst, IR_EFFECT)) || inst->op == IR_PRINT || ir_calls(inst);
+}
+
 static void place(survey *s, ir_region region, ir_inst *parent, ir_inst *loop) {
   XPU_EACH_INST (inst, region) {
     emit_facts *facts = emit_facts_of(s->e, inst);
     facts->parent = parent;
     facts->loop = loop;
     facts->first = ++s->position;
+    if (inst->op == IR_LOOP && !loop) ir_walk(inst->body, note_effect, s);
+    facts->follows_effect = s->has_acted;
+    note_effect(s, inst);
     note(s, inst);
     ir_inst *inner_loop = inst->op == IR_LOOP ? inst : loop;
     for (int k = 0; k < inst->phis.count; k++) emit_facts_of(s->e, inst->phis.at[k])->loop = inner_loop;
@@ -210,6 +219,7 @@ void emit_prepare(emitter *e) {
   survey s = {.e = e};
   IR_EACH_FUNCTION (function, kernel) {
     join_returns(&s, function);
+    s.has_acted = false;
     s.function = emit_function_facts_of(e, function);
     place(&s, function->body, NULL, NULL);
     ir_walk(function->body, close_loops, e);
