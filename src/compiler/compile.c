@@ -129,7 +129,7 @@ xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, co
   e->compiled->notes = e->notes.data ? e->notes.data : "";
 
   ir_trace(kernel, "the front end");
-  ir_simplify(kernel);
+  ir_simplify(kernel, false);
   ir_lower_precision(kernel);
   ir_trap_nan(kernel);
   ir_trace(kernel, "simplifying");

@@ -9,7 +9,7 @@
 ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena);
 
 /* Removes what the front end's simple ways leave behind, with no change to any result or fault. */
-void ir_simplify(ir_kernel *kernel);
+void ir_simplify(ir_kernel *kernel, bool proved);
 
 void ir_list_team_loops(ir_kernel *kernel);
 

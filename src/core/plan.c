@@ -53,7 +53,7 @@ static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xp
   xpu_text_printf(notes, "%s", plan->compiled->notes);
   ir_kernel *kernel = ir_clone(plan->compiled->kernel, &plan->scratch);
   if (verdict) xpu_apply_verdict(verdict, kernel, notes);
-  ir_simplify(kernel);
+  ir_simplify(kernel, true);
   ir_trace(kernel, "the verdict");
   return xpu_emit(kernel, target, notes);
 }

@@ -167,12 +167,21 @@ XPU_INLINE xpu_vi xpu_indices(const xpu_axis *axes, int rank, int axis, xpu_bool
   return axes[axis].first + (unit_step ? position : position * axes[axis].step);
 }
 
-/* Each lane takes element f(lane, ...) of `a` followed by `b`. */
+/* The lanes with these numbers of `a` followed by `b`; or with the numbers f(lane, ...). */
 #ifdef __clang__
-#define XPU_SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, XPU_LANE_LIST(__VA_ARGS__))
+#define XPU_PICK(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#elif defined(__AVX512F__)
+/* GCC 12 takes some constant shuffles, such as {0, 1, 2, 6, 4, 5, 6, 7}, for ones within pairs of lanes. */
+#define XPU_PICK(indices, a, b, ...)                                                                         \
+  __builtin_shuffle(a, b, ({                                                                                 \
+                      indices xpu_hidden = {__VA_ARGS__};                                                    \
+                      __asm__("" : "+v"(xpu_hidden));                                                        \
+                      xpu_hidden;                                                                            \
+                    }))
 #else
-#define XPU_SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){XPU_LANE_LIST(__VA_ARGS__)})
+#define XPU_PICK(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})
 #endif
+#define XPU_SHUFFLE(indices, a, b, ...) XPU_PICK(indices, a, b, XPU_LANE_LIST(__VA_ARGS__))
 
 /* Moves every lane up by a constant `distance`, and takes the first ones from `fill`. */
 #define XPU_SHIFTED_LANE(lane, distance) (lane < distance ? XPU_LANES + lane : lane - distance)
@@ -297,18 +306,11 @@ XPU_INLINE xpu_int xpu_multiple(xpu_int stride, int times) {
   }
 XPU_EACH_KIND(XPU_SCATTERED_MEMORY)
 
-/* Every other element lies in two vectors, of which the second ends at the last lane's element. */
-#define XPU_EVEN_LANE(lane, ...) (2 * lane + (2 * lane >= XPU_LANES))
-#define XPU_SPACED_MEMORY(kind, t, indices)                                                                  \
-  XPU_INLINE xpu_v##t xpu_load_spaced_##kind(xpu_vb mask, const char *first, xpu_int stride, int part) {     \
-    if (XPU_PIECES_OF(v##t) > 1 || stride != 2 * sizeof(xpu_##t) || !xpu_all(mask))                          \
-      return xpu_load_strided_##kind(mask, first, stride, part);                                             \
-    const xpu_##t *at = (const xpu_##t *)first + 2 * XPU_LANES * part;                                       \
-    return XPU_SHUFFLE(indices, XPU_IN_MEMORY(xpu_##t, at), XPU_IN_MEMORY(xpu_##t, at + XPU_LANES - 1),      \
-                       XPU_EVEN_LANE, );                                                                     \
-  }
-XPU_SPACED_MEMORY(f64, d, xpu_vi)
-XPU_SPACED_MEMORY(f32, f, xpu_v32)
+/* Whether an array's rows adjoin, and have just these columns. */
+XPU_INLINE xpu_bool xpu_has_rows(const char *descriptor, int rank, xpu_int first, int columns) {
+  const xpu_dim *row = xpu_dims(descriptor) + rank - 1;
+  return row->lower == first && row->extent == columns && row[-1].stride == columns * row->stride;
+}
 
 /* Memory arrives late when the processor alone guesses at several rows, or at reads between long sums. */
 #define xpu_look_ahead(streaming, first, part)                                                               \

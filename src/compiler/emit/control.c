@@ -275,7 +275,7 @@ void emit_region(emitter *e, ir_region region) {
     case IR_EXTERN: emit_extern_call(e, inst); break;
     case IR_RESULT: emit_result(e, inst); break;
     case IR_INDUCTION: emit_assign(e, inst, emit_value_like(e, inst->args.at[0], inst)); break;
-    default: (ir_is(inst, IR_PURE) ? emit_pure : emit_memory)(e, inst);
+    default: ir_is(inst, IR_PURE) ? emit_pure(e, inst) : emit_memory(e, inst);
     }
   }
 }

@@ -43,6 +43,7 @@ typedef struct emit_facts {
   /* While writing. */
   const char *name;
   int declared_in, label_used_in;
+  ir_list together; /* the STOREs to one record, this one among them, which the last writes */
 } emit_facts;
 
 typedef struct emit_function_facts {
@@ -53,7 +54,9 @@ typedef struct emit_function_facts {
 
 typedef struct emit_array_facts {
   bool loaded, updated; /* `updated` by atomics */
-  int declared_in;
+  bool has_columns;     /* constant last indices, which are from `first_column` to `last_column` */
+  int64_t first_column, last_column;
+  int declared_in, flagged_in;
 } emit_array_facts;
 
 typedef struct emit_local_facts {
@@ -259,10 +262,37 @@ void emit_leave_if_hasty(emitter *e, const ir_inst *inst);
 const char *emit_leave(emitter *e, const ir_inst *inst);
 
 /* memory.c */
-void emit_memory(emitter *e, const ir_inst *inst);
+/* Where the lanes point: lane k at `base` + k * `stride`, or at `base` + `offsets`[k]. */
+typedef struct emit_place {
+  emit_pattern pattern;
+  xpu_kind kind;
+  const char *base, *stride, *offsets;
+  bool constant, streamed, nearly_contiguous;
+} emit_place;
+/* A truth about an array that is worked out once for the launch. Each array has one at most. */
+const char *emit_array_flag(emitter *e, int array, const char *name, const char *value);
+const char *emit_streaming(emitter *e);
+/* A STORE in lanes: its value as memory holds it, and the whole of it as an expression. */
+const char *emit_stored_vector(emitter *e, const ir_inst *store);
+const char *emit_vector_store(emitter *e, const ir_inst *store);
+void emit_memory(emitter *e, ir_inst *inst);
 const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char *const *indices);
 const char *emit_array_stride(emitter *e, const ir_access *access, int k);
 void emit_define_privates(emitter *e);
+
+/* records.c */
+typedef struct emit_record {
+  int fields, field; /* the scalars from one lane to the next, or 0 if this is no record; the one accessed */
+  enum { EMIT_STRUCT, EMIT_ROW, EMIT_STEP } sort;
+} emit_record;
+emit_record emit_record_of(emitter *e, const ir_inst *inst);
+/* `otherwise` loads the elements one at a time. */
+const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
+                             const char *otherwise);
+/* This store and the next ones to the same record, which may all wait for the last. */
+ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record);
+/* `at` is the place of the last. */
+void emit_record_stores(emitter *e, ir_list stores, const emit_place *at);
 
 /* functions.c */
 void emit_find_helpers(emitter *e);

@@ -7,14 +7,6 @@ static const char *const updates[IR_UPDATE_CAS + 1] = {
     [IR_UPDATE_AND] = "band",          [IR_UPDATE_OR] = "bor",  [IR_UPDATE_XOR] = "bxor",
     [IR_UPDATE_EXCHANGE] = "exchange", [IR_UPDATE_CAS] = "cas"};
 
-/* Where the lanes point: lane k at `base` + k * `stride`, or at `base` + `offsets`[k]. */
-typedef struct place {
-  emit_pattern pattern;
-  xpu_kind kind;
-  const char *base, *stride, *offsets;
-  bool constant, streamed, nearly_contiguous;
-} place;
-
 static const char *array_input(emitter *e, int array, const char *what) {
   return EMIT_FORMAT(e, "%s_%d_%s", emit_identifier(e, e->kernel->arrays.at[array].name, "array"), array,
                      what);
@@ -79,6 +71,13 @@ static const char *origin(emitter *e, const ir_access *access) {
   return name;
 }
 
+const char *emit_array_flag(emitter *e, int array, const char *name, const char *value) {
+  name = array_input(e, array, name);
+  if (e->arrays[array].flagged_in != e->inputs_serial) emit_add_input(e, "xpu_bool", name, value);
+  e->arrays[array].flagged_in = e->inputs_serial;
+  return name;
+}
+
 const char *emit_array_stride(emitter *e, const ir_access *access, int k) {
   int64_t fixed = emit_fixed_stride(e, access, k);
   return fixed ? emit_integer(e, fixed) : array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k));
@@ -112,10 +111,10 @@ const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char 
                      offset(e, inst->access, indices, ir_index_count(inst)));
 }
 
-static place array_place(emitter *e, const ir_inst *inst) {
+static emit_place array_place(emitter *e, const ir_inst *inst) {
   const ir_access *access = inst->access;
   const ir_array *array = &e->kernel->arrays.at[access->array];
-  place at = {.pattern = emit_pattern_of(e, inst), .kind = access->kind};
+  emit_place at = {.pattern = emit_pattern_of(e, inst), .kind = access->kind};
   at.constant = array->exclusive && !array->written;
   at.streamed = inst->op == IR_STORE && emit_can_stream(access->kind) && !array->shared && array->exclusive &&
                 !e->arrays[access->array].loaded && emit_takes_inputs(e) && !emit_facts_of(e, inst)->loop;
@@ -159,9 +158,9 @@ static const char *local_array(emitter *e, int number, xpu_kind kind) {
 }
 
 /* One index into bytes at `start`. With several `copies`, those of one element lie side by side. */
-static place indexed_place(emitter *e, const char *start, const ir_inst *index, xpu_kind kind, size_t scale,
-                           int copies) {
-  place at = {.pattern = copies > 1 ? EMIT_CONTIGUOUS : EMIT_ONE_PLACE, .kind = kind, .base = start};
+static emit_place indexed_place(emitter *e, const char *start, const ir_inst *index, xpu_kind kind,
+                                size_t scale, int copies) {
+  emit_place at = {.pattern = copies > 1 ? EMIT_CONTIGUOUS : EMIT_ONE_PLACE, .kind = kind, .base = start};
   const char *own = copies > 1 ? EMIT_FORMAT(e, " + xpu_ramp(0, %zu, " PART_NUMBER ")", scale) : "";
   if (emit_spread_of(e, index) == EMIT_UNIFORM) {
     at.base = EMIT_FORMAT(e, "%s + %s * %zu", start, emit_value(e, index), scale * (size_t)copies);
@@ -172,7 +171,7 @@ static place indexed_place(emitter *e, const char *start, const ir_inst *index, 
   return at;
 }
 
-static place place_of(emitter *e, const ir_inst *inst) {
+static emit_place place_of(emitter *e, const ir_inst *inst) {
   if (inst->op == IR_BLOCK_LOAD) return indexed_place(e, "block", inst->args.at[0], inst->kind, 1, 1);
   if (inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE) return array_place(e, inst);
   static const xpu_kind kinds[] = {
@@ -184,13 +183,13 @@ static place place_of(emitter *e, const ir_inst *inst) {
   return indexed_place(e, start, inst->args.at[0], kind, xpu_scalars[kind].size, copies);
 }
 
-static const char *streaming(emitter *e) {
+const char *emit_streaming(emitter *e) {
   e->streams = true;
   return "streaming";
 }
 
 /* The start of a call of the lanes prelude, up to the value that a store adds. */
-static const char *vector_access(emitter *e, place at, bool store) {
+static const char *vector_access(emitter *e, emit_place at, bool store) {
   const char *kind = xpu_scalars[at.kind].name;
   const char *verb = store ? "store" : "load";
   if (at.nearly_contiguous)
@@ -198,14 +197,11 @@ static const char *vector_access(emitter *e, place at, bool store) {
   if (at.pattern == EMIT_SCATTERED)
     return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, %s", store ? "scatter" : "gather", kind, at.base,
                        at.offsets);
-  /* A whole vector that is read where single elements were just written has to wait for them. */
-  if (at.pattern == EMIT_STRIDED && at.constant && at.stride && (at.kind == XPU_F64 || at.kind == XPU_F32))
-    return EMIT_FORMAT(e, "xpu_load_spaced_%s(" LIVE ", %s, %s, " PART_NUMBER, kind, at.base, at.stride);
   if (at.pattern != EMIT_CONTIGUOUS)
     return EMIT_FORMAT(e, "xpu_%s_strided_%s(" LIVE ", %s, %s, " PART_NUMBER, verb, kind, at.base,
                        at.stride ? at.stride : "0");
   if (at.streamed)
-    return EMIT_FORMAT(e, "xpu_stream_%s(%s, " LIVE ", %s, " PART_NUMBER, kind, streaming(e), at.base);
+    return EMIT_FORMAT(e, "xpu_stream_%s(%s, " LIVE ", %s, " PART_NUMBER, kind, emit_streaming(e), at.base);
   return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, " PART_NUMBER, verb, kind, at.base);
 }
 
@@ -218,16 +214,18 @@ static const char *converted(emitter *e, const char *vector, ir_type from, ir_ty
 static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind); }
 
 static void emit_load(emitter *e, const ir_inst *inst) {
-  place at = place_of(e, inst);
+  emit_place at = place_of(e, inst);
   const char *value;
   if (!e->plan->call && emit_takes_inputs(e) &&
       (e->plan->loop->rank > 1 || !e->plan->small || e->plan->loop->store || e->privates.count) &&
       inst->op == IR_LOAD && at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
-    emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER ");", streaming(e),
+    emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER ");", emit_streaming(e),
               emit_kind_type(at.kind), at.base);
   if (at.pattern != EMIT_ONE_PLACE) {
-    value =
-        converted(e, EMIT_FORMAT(e, "%s)", vector_access(e, at, false)), vector_type_of(at.kind), inst->type);
+    emit_record record = emit_record_of(e, inst);
+    value = EMIT_FORMAT(e, "%s)", vector_access(e, at, false));
+    if (record.fields) value = emit_record_load(e, inst, record, &at, value);
+    value = converted(e, value, vector_type_of(at.kind), inst->type);
   } else {
     value = EMIT_FORMAT(e, "%s(%s, %s)", at.constant ? "XPU_LOAD_CONSTANT" : "XPU_AT",
                         accessed_type(e, inst, at.kind), at.base);
@@ -237,12 +235,28 @@ static void emit_load(emitter *e, const ir_inst *inst) {
   emit_assign(e, inst, value);
 }
 
-static void emit_store(emitter *e, const ir_inst *inst) {
-  place at = place_of(e, inst);
+const char *emit_stored_vector(emitter *e, const ir_inst *store) {
+  const ir_inst *value = store->args.at[store->args.count - 1];
+  return converted(e, emit_vector(e, value), value->type, vector_type_of(place_of(e, store).kind));
+}
+
+const char *emit_vector_store(emitter *e, const ir_inst *store) {
+  return EMIT_FORMAT(e, "%s, %s)", vector_access(e, place_of(e, store), true), emit_stored_vector(e, store));
+}
+
+static void emit_store(emitter *e, ir_inst *inst) {
+  emit_place at = place_of(e, inst);
   const ir_inst *value = inst->args.at[inst->args.count - 1];
+  emit_record record = emit_record_of(e, inst);
+  if (record.fields) {
+    ir_list stores = emit_facts_of(e, inst)->together;
+    if (!stores.count) stores = emit_stores_to_record(e, inst, record);
+    for (int k = 0; k < stores.count; k++) emit_facts_of(e, stores.at[k])->together = stores;
+    if (stores.at[stores.count - 1] == inst) emit_record_stores(e, stores, &at);
+    return;
+  }
   if (at.pattern != EMIT_ONE_PLACE || emit_spread_of(e, value) != EMIT_UNIFORM) {
-    emit_line(e, "%s, %s);", vector_access(e, at, true),
-              converted(e, emit_vector(e, value), value->type, vector_type_of(at.kind)));
+    emit_line(e, "%s;", emit_vector_store(e, inst));
     return;
   }
   const char *store =
@@ -368,7 +382,7 @@ static void emit_accumulate(emitter *e, const ir_inst *inst) {
   emit_line(e, "}");
 }
 
-void emit_memory(emitter *e, const ir_inst *inst) {
+void emit_memory(emitter *e, ir_inst *inst) {
   switch (inst->op) {
   case IR_STORE:
   case IR_LOCAL_STORE: emit_store(e, inst); break;

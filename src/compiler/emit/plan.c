@@ -55,6 +55,8 @@ static cost memory_cost(emitter *e, const ir_inst *inst) {
   /* A plan that spans rows is meant for short ones, where few vectors are contiguous. */
   if (pattern == EMIT_SCATTERED && inst->access && !e->plan->flat && emit_is_nearly_contiguous(e, inst))
     return (cost){1.5, 6 + lanes};
+  int fields = emit_record_of(e, inst).fields;
+  if (fields) return (cost){1.5, fields * (e->target->simd == XPU_SIMD_AVX512 ? 1.5 : stores ? 4 : 2.5)};
   if (pattern == EMIT_STRIDED) return (cost){1.5, (stores ? 3.5 : 2) * lanes};
   if (pattern == EMIT_SCATTERED) return (cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : 3.5) * lanes};
   return (cost){1.5, 2};

@@ -136,8 +136,18 @@ static void note_call(survey *s, const ir_inst *call) {
   s->function->can_stop |= callee->can_stop;
 }
 
+static void note_column(emitter *e, const ir_inst *inst) {
+  emit_array_facts *array = &e->arrays[inst->access->array];
+  const ir_inst *column = inst->args.at[e->kernel->arrays.at[inst->access->array].rank - 1];
+  if (column->op != IR_CONST) return;
+  if (!array->has_columns || column->integer < array->first_column) array->first_column = column->integer;
+  if (!array->has_columns || column->integer > array->last_column) array->last_column = column->integer;
+  array->has_columns = true;
+}
+
 static void note(survey *s, ir_inst *inst) {
   emitter *e = s->e;
+  if (inst->op == IR_LOAD || inst->op == IR_STORE) note_column(e, inst);
   switch (inst->op) {
   case IR_JUMP:
     XPU_PUSH(e->arena, emit_facts_of(e, inst->target)->jumps, inst);

@@ -160,6 +160,7 @@ static void forget_values(emitter *e, ir_list values) {
     emit_facts *facts = emit_facts_of(e, values.at[k]);
     facts->shape = (emit_shape){0};
     facts->divergent = facts->blended = false;
+    facts->together = (ir_list){0};
   }
 }
 

@@ -7,8 +7,11 @@
 enum { MOST_ROUNDS = 16 };
 
 /* Restructuring judges branches by their size, so dead code goes just before it. */
-static bool (*const steps[])(ir_kernel *, xpu_arena *) = {
-    ir_rewrite, ir_sweep, ir_restructure, ir_merge_phis, ir_thread_jumps, ir_promote, ir_sink_stores};
+static bool (*const steps[])(ir_kernel *, xpu_arena *) = {ir_rewrite,     ir_sweep,        ir_restructure,
+                                                          ir_merge_phis,  ir_thread_jumps, ir_promote,
+                                                          ir_sink_stores, ir_unroll,       ir_join_twins};
+/* The last steps would give the proof more accesses, and indices that it cannot follow. */
+enum { AFTER_THE_PROOF = 2 };
 
 /* Gives a step an arena of its own, which is freed even when memory runs out. */
 static bool run(bool (*step)(ir_kernel *, xpu_arena *), ir_kernel *kernel, xpu_arena *scratch) {
@@ -27,9 +30,9 @@ static bool run(bool (*step)(ir_kernel *, xpu_arena *), ir_kernel *kernel, xpu_a
   return changed;
 }
 
-void ir_simplify(ir_kernel *kernel) {
+void ir_simplify(ir_kernel *kernel, bool proved) {
   xpu_arena *scratch = XPU_NEW(kernel->arena, xpu_arena, 1);
-  int count = XPU_COUNT(steps), idle = 0;
+  int count = XPU_COUNT(steps) - (proved ? 0 : AFTER_THE_PROOF), idle = 0;
   /* The last round stops after its sweep. */
   for (int turn = 0; idle < count && turn < MOST_ROUNDS * count + 2; turn++)
     idle = run(steps[turn % count], kernel, scratch) ? 0 : idle + 1;

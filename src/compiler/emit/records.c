@@ -1,0 +1,190 @@
+/* Lanes that each have a short record: a struct, a complex number, a row of three, or every other element.
+ * Their records adjoin, so whole vectors are moved, and shuffled to or from one vector for each field. That
+ * needs all lanes to be live; otherwise, or if a guess at the layout is wrong, elements move one at a time.
+ */
+#include "compiler/emit/emitter.h"
+
+enum { MOST_FIELDS = 8, MOST_LANES = 16, FARTHEST_STORE = 256 /* instructions */ };
+
+static int scalar_size(const ir_inst *inst) { return (int)xpu_scalars[inst->access->kind].size; }
+
+/* The one index that differs between the lanes, or -1. */
+static int moving_index(emitter *e, const ir_inst *inst) {
+  int moving = -1;
+  for (int k = 0; k < ir_index_count(inst); k++) {
+    if (emit_spread_of(e, inst->args.at[k]) == EMIT_UNIFORM) continue;
+    if (moving >= 0) return -1;
+    moving = k;
+  }
+  return moving;
+}
+
+static emit_record of_struct(emitter *e, const ir_inst *inst, const ir_array *array) {
+  int64_t offset = inst->access->offset;
+  for (int k = array->rank; k < ir_index_count(inst); k++) {
+    if (inst->args.at[k]->op != IR_CONST) return (emit_record){0};
+    offset += (inst->args.at[k]->integer - 1) * emit_fixed_stride(e, inst->access, k);
+  }
+  int64_t size = (int64_t)array->element->size, scalar = scalar_size(inst);
+  if (offset % scalar || size % scalar || size > MOST_FIELDS * scalar) return (emit_record){0};
+  return (emit_record){(int)(size / scalar), (int)(offset / scalar), EMIT_STRUCT};
+}
+
+/* Rows are guessed to have just the columns that the kernel names. */
+static emit_record of_row(emitter *e, const ir_inst *inst, const ir_inst *column) {
+  const emit_array_facts *facts = &e->arrays[inst->access->array];
+  uint64_t span = (uint64_t)facts->last_column - (uint64_t)facts->first_column;
+  if (column->op != IR_CONST || span >= MOST_FIELDS) return (emit_record){0};
+  return (emit_record){(int)span + 1, (int)(column->integer - facts->first_column), EMIT_ROW};
+}
+
+/* A step that only the launch knows is guessed to be 2. Only an array that is read or written, and not both,
+ * qualifies: a vector that is read where another was just written has to wait for it. */
+static emit_record of_steps(emitter *e, const ir_inst *inst, const ir_array *array, emit_shape shape) {
+  int64_t step = shape.factor ? 2 : shape.stride;
+  if (!array->exclusive || (array->written && e->arrays[inst->access->array].loaded) || step < 0 ||
+      step > MOST_FIELDS / 2)
+    return (emit_record){0};
+  return (emit_record){(int)step, 0, EMIT_STEP};
+}
+
+emit_record emit_record_of(emitter *e, const ir_inst *inst) {
+  emit_record record = {0};
+  if ((inst->op != IR_LOAD && inst->op != IR_STORE) || emit_pattern_of(e, inst) != EMIT_STRIDED ||
+      !emit_can_stream(inst->access->kind) || (e->pieces > 1 && inst->access->kind != XPU_F32))
+    return record;
+  const ir_array *array = &e->kernel->arrays.at[inst->access->array];
+  int moving = moving_index(e, inst), last = array->rank - 1;
+  if (moving < 0 || !array->contiguous || array->shared) return record;
+  emit_shape shape = emit_shape_of(e, inst->args.at[moving]);
+  bool by_one = shape.stride == 1 && !shape.factor, plain = (int)array->element->size == scalar_size(inst);
+  if (moving == last && by_one) record = of_struct(e, inst, array);
+  if (moving == last && plain) record = of_steps(e, inst, array, shape);
+  if (moving == last - 1 && by_one && plain) record = of_row(e, inst, inst->args.at[last]);
+  return record.fields > 1 && record.fields <= e->plan->lanes && e->plan->lanes >= 4 ? record
+                                                                                     : (emit_record){0};
+}
+
+/* Whether the vectors of this record may be moved whole. */
+static const char *condition(emitter *e, const ir_inst *inst, emit_record record, const char *stride) {
+  const char *layout = EMIT_FORMAT(e, "%s == %d", stride, record.fields * scalar_size(inst));
+  if (record.sort == EMIT_ROW) {
+    int array = inst->access->array;
+    layout = emit_array_flag(e, array, "has_short_rows",
+                             EMIT_FORMAT(e, "xpu_has_rows(block + %lld, %d, %s, %d)",
+                                         (long long)e->kernel->arrays.at[array].offset,
+                                         e->kernel->arrays.at[array].rank,
+                                         emit_integer(e, e->arrays[array].first_column), record.fields));
+  }
+  return EMIT_FORMAT(e, "!XPU_RARELY(!(%s && xpu_all(" LIVE ")))", layout);
+}
+
+/* The address of a scalar, counted from the record of the part's first lane. */
+static const char *address(emitter *e, const ir_inst *inst, emit_record record, const char *base,
+                           int scalar) {
+  return EMIT_FORMAT(e, "%s + (" PART_NUMBER " * %d + %d) * %d", base, record.fields * e->plan->lanes,
+                     scalar - record.field, scalar_size(inst));
+}
+
+/* Lane k of a new vector is lane `from[k].lane` of `from[k].vector`, or anything if that is NULL. */
+typedef struct source {
+  const char *vector;
+  int lane;
+} source;
+
+static const char *shuffle(emitter *e, const ir_inst *inst, source *from) {
+  int lanes = e->plan->lanes;
+  for (;;) {
+    const char *pair[2] = {NULL, NULL};
+    xpu_text list = {.arena = e->arena};
+    bool more = false;
+    for (int k = 0; k < lanes; k++) {
+      const char *vector = from[k].vector;
+      int side = pair[0] && vector != pair[0];
+      if (vector && !pair[side]) pair[side] = vector;
+      more |= vector && vector != pair[side];
+      xpu_text_printf(&list, ", %d", vector && vector == pair[side] ? side * lanes + from[k].lane : k);
+    }
+    const char *picked =
+        EMIT_FORMAT(e, "XPU_PICK(%s, %s, %s%s)", scalar_size(inst) == 8 ? "xpu_vi" : "xpu_v32", pair[0],
+                    pair[1] ? pair[1] : pair[0], list.data);
+    if (!more) return picked;
+    for (int k = 0; k < lanes; k++)
+      if (from[k].vector == pair[0] || from[k].vector == pair[1]) from[k] = (source){picked, k};
+  }
+}
+
+const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
+                             const char *otherwise) {
+  int lanes = e->plan->lanes;
+  /* The array may end with the last lane's own element, unless it is made of whole records. */
+  int last_start =
+      (record.sort == EMIT_STEP ? (lanes - 1) * record.fields + 1 : lanes * record.fields) - lanes;
+  const char *vectors[MOST_FIELDS] = {0};
+  source from[MOST_LANES];
+  for (int lane = 0; lane < lanes; lane++) {
+    int scalar = lane * record.fields + record.field, number = scalar / lanes;
+    int start = number * lanes < last_start ? number * lanes : last_start;
+    if (!vectors[number])
+      vectors[number] = EMIT_FORMAT(e, "XPU_IN_MEMORY(%s, %s)", emit_kind_type(at->kind),
+                                    address(e, inst, record, at->base, start));
+    from[lane] = (source){vectors[number], scalar - start};
+  }
+  return EMIT_FORMAT(e, "(%s ? %s : %s)", condition(e, inst, record, at->stride), shuffle(e, inst, from),
+                     otherwise);
+}
+
+/* The field of `store`'s record that `inst` names, or -1. */
+static int field_beside(emitter *e, const ir_inst *store, emit_record record, const ir_inst *inst) {
+  emit_record other = emit_record_of(e, inst);
+  if (other.sort != record.sort || other.fields != record.fields || record.sort == EMIT_STEP ||
+      inst->access->kind != store->access->kind)
+    return -1;
+  int shared = e->kernel->arrays.at[store->access->array].rank - (record.sort == EMIT_ROW);
+  for (int k = 0; k < shared; k++)
+    if (inst->args.at[k] != store->args.at[k]) return -1;
+  return other.field;
+}
+
+ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record) {
+  ir_list stores = {0};
+  XPU_PUSH(e->arena, stores, store);
+  unsigned stored = 1U << record.field;
+  ir_inst *inst = e->kernel->arrays.at[store->access->array].exclusive ? store->next : NULL;
+  for (int distance = 0; inst && distance < FARTHEST_STORE; inst = inst->next, distance++) {
+    if (ir_is(inst, IR_PURE) || inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE) continue;
+    if (inst->op != IR_LOAD && inst->op != IR_STORE) break;
+    if (inst->access->array != store->access->array) continue;
+    int field = field_beside(e, store, record, inst);
+    if (field < 0 || stored >> field & 1) break;
+    if (inst->op == IR_LOAD) continue;
+    stored |= 1U << field;
+    XPU_PUSH(e->arena, stores, inst);
+  }
+  return stores;
+}
+
+void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
+  const ir_inst *last = stores.at[stores.count - 1];
+  emit_record record = emit_record_of(e, last);
+  int lanes = e->plan->lanes;
+  const char *values[MOST_FIELDS] = {0}, *kind = xpu_scalars[at->kind].name;
+  for (int k = 0; k < stores.count; k++)
+    values[emit_record_of(e, stores.at[k]).field] = emit_stored_vector(e, stores.at[k]);
+  xpu_text whole = {.arena = e->arena}, apart = {.arena = e->arena};
+  for (int number = 0; number < record.fields; number++) {
+    source from[MOST_LANES];
+    unsigned bits = 0;
+    for (int lane = 0, scalar = number * lanes; lane < lanes; lane++, scalar++) {
+      from[lane] = (source){values[scalar % record.fields], scalar / record.fields};
+      bits |= (unsigned)(from[lane].vector != NULL) << lane;
+    }
+    bool streamed = at->streamed && stores.count == record.fields;
+    if (bits)
+      xpu_text_printf(&whole, "xpu_%s_%s(%s%sxpu_mask_of(%#x), %s, 0, %s); ", streamed ? "stream" : "store",
+                      kind, streamed ? emit_streaming(e) : "", streamed ? ", " : "", bits,
+                      address(e, last, record, at->base, number * lanes), shuffle(e, last, from));
+  }
+  for (int k = 0; k < stores.count; k++) xpu_text_printf(&apart, "%s; ", emit_vector_store(e, stores.at[k]));
+  emit_line(e, "if (%s) { %s} else { %s}", condition(e, last, record, at->stride), whole.data, apart.data);
+}

@@ -1,0 +1,107 @@
+/* Writes out the passes of a short `for` with constant bounds, as over the components of a vector. Its
+ * accesses then have constant indices, which shows that they are neighbours.
+ *
+ * The loop stays as the last pass, so what is used after it still has its definition. */
+#include "compiler/passes/steps.h"
+
+enum { MOST_PASSES = 9, MOST_INSTRUCTIONS = 128 /* of all passes */ };
+
+typedef struct unroller {
+  ir_kernel *kernel;
+  ir_table copies;         /* of the latest pass; a construct that is open in a search stands for itself */
+  ir_inst *counter, *test; /* the INDUCTION, and the IF that ends the loop */
+  bool changed;
+} unroller;
+
+static ir_inst **copy_of(unroller *u, const ir_inst *inst) { return ir_record(&u->copies, inst); }
+
+static ir_inst *latest(unroller *u, ir_inst *inst) { return *copy_of(u, inst) ? *copy_of(u, inst) : inst; }
+
+/* Returns the number of passes, or 0 unless an IF tests the counter against its constant limit. */
+static int count_passes(unroller *u, const ir_inst *loop) {
+  u->counter = loop->body.first;
+  while (u->counter && u->counter->op != IR_INDUCTION) u->counter = u->counter->next;
+  if (!u->counter || u->counter->args.at[0]->target != loop) return 0;
+  ir_inst *const *facts = u->counter->args.at;
+  if (facts[1]->op != IR_CONST || facts[2]->op != IR_CONST || facts[3]->op != IR_CONST) return 0;
+  int64_t step = facts[3]->integer;
+  uint64_t steps = ((uint64_t)facts[2]->integer - (uint64_t)facts[1]->integer) * (uint64_t)step;
+  if ((step != 1 && step != -1) || steps >= MOST_PASSES) return 0;
+  for (u->test = u->counter; u->test; u->test = u->test->next) {
+    const ir_inst *condition = u->test->op == IR_IF ? u->test->args.at[0] : NULL;
+    if (condition && condition->op == IR_LE && condition->args.at[step > 0] == u->counter &&
+        condition->args.at[step < 0] == facts[2])
+      return (int)steps + 1;
+  }
+  return 0;
+}
+
+/* The instructions of a pass up to `end`; too many if it loops, calls, or has another way out or round. */
+static int measure(unroller *u, ir_region region, const ir_inst *end) {
+  int size = 0;
+  for (ir_inst *inst = region.first; inst != end && size <= MOST_INSTRUCTIONS; inst = inst->next) {
+    if (inst->op == IR_LOOP || ir_calls(inst) || (inst->op == IR_JUMP && !*copy_of(u, inst->target)))
+      return MOST_INSTRUCTIONS + 1;
+    if (inst == u->test) continue;
+    *copy_of(u, inst) = inst;
+    size += 1 + measure(u, inst->body, NULL);
+    *copy_of(u, inst) = NULL;
+  }
+  return size;
+}
+
+static void copy_into(unroller *u, ir_region *out, ir_region region, const ir_inst *end) {
+  for (const ir_inst *inst = region.first; inst != end; inst = inst->next) {
+    if (inst == u->test || inst == u->counter) continue;
+    ir_inst *copy = *copy_of(u, inst) =
+        ir_new(u->kernel, inst->op, inst->type, inst->args.count, inst->args.at);
+    ir_inst blank = *copy;
+    *copy = *inst;
+    copy->id = blank.id, copy->args = blank.args, copy->phis = blank.phis, copy->body = blank.body;
+    for (int k = 0; k < inst->args.count; k++) copy->args.at[k] = latest(u, inst->args.at[k]);
+    for (int k = 0; k < inst->phis.count; k++)
+      *copy_of(u, inst->phis.at[k]) = ir_add_phi(u->kernel, copy, inst->phis.at[k]->type);
+    if (inst->op == IR_JUMP) copy->target = latest(u, inst->target);
+    copy_into(u, &copy->body, inst->body, NULL);
+    ir_append(out, copy);
+  }
+}
+
+static void forget(void *context, ir_inst *inst) {
+  *copy_of(context, inst) = NULL;
+  for (int k = 0; k < inst->phis.count; k++) *copy_of(context, inst->phis.at[k]) = NULL;
+}
+
+static void unroll(unroller *u, ir_region *before, ir_inst *loop) {
+  const ir_inst *repeat = loop->body.last;
+  int passes = repeat->op == IR_JUMP && repeat->target == loop ? count_passes(u, loop) : 0;
+  if (passes < 2 || measure(u, loop->body, repeat) * passes > MOST_INSTRUCTIONS) return;
+  ir_inst **facts = u->counter->args.at;
+  while (--passes) {
+    for (int k = 0; k < loop->phis.count; k++) *copy_of(u, loop->phis.at[k]) = loop->args.at[k];
+    *copy_of(u, u->counter) = facts[1];
+    copy_into(u, before, loop->body, repeat);
+    for (int k = 0; k < loop->phis.count; k++) loop->args.at[k] = latest(u, repeat->args.at[k]);
+    loop->args.at[facts[0]->integer] = facts[1] = ir_int(u->kernel, facts[1]->integer + facts[3]->integer);
+  }
+  u->test->args.at[0] = ir_bool(u->kernel, true);
+  forget(u, loop);
+  ir_walk(loop->body, forget, u);
+  u->changed = true;
+}
+
+static void unroll_region(unroller *u, ir_region *region) {
+  ir_region out = {0};
+  IR_EACH_TAKEN (inst, *region) {
+    if (inst->body.first) unroll_region(u, &inst->body);
+    if (inst->op == IR_LOOP) unroll(u, &out, inst);
+    ir_append(&out, inst);
+  }
+  *region = out;
+}
+
+bool ir_unroll(ir_kernel *kernel, xpu_arena *scratch) {
+  unroller u = {.kernel = kernel, .copies = IR_TABLE(scratch, ir_inst *)};
+  IR_EACH_FUNCTION (function, kernel) unroll_region(&u, &function->body);
+  return u.changed;
+}
