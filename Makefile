@@ -25,7 +25,7 @@ INST_BINDIR ?= $(PREFIX)/bin
 INST_LUADIR ?= $(PREFIX)/share/lua/5.4
 INST_LIBDIR ?= $(PREFIX)/lib/lua/5.4
 
-XPU_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -fPIC -fvisibility=hidden -fopenmp \
+XPU_CFLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -fPIC -fvisibility=hidden -fno-plt -fopenmp \
   -ffp-contract=off -Isrc -Ibuild -isystem "$(LUA_INCDIR)"
 # OpenMP's threads outlive lua_close, so the code that they run must never be unloaded.
 XPU_LDFLAGS = -shared -fopenmp -Wl,-z,nodelete -Wl,--version-script=src/exports.map

@@ -7,7 +7,7 @@ const xpu_class xpu_array_class = {"xpu.array", "an array"};
 
 xpu_array *xpu_to_array(lua_State *L, int index) { return xpu_to_object(L, index, &xpu_array_class); }
 
-static xpu_array *check_live_array(lua_State *L, int index) {
+static inline xpu_array *check_live_array(lua_State *L, int index) {
   xpu_array *array = xpu_to_array(L, index);
   if (!array) array = xpu_check_object(L, index, &xpu_array_class);
   xpu_check_live(L, array->memory);
@@ -58,11 +58,12 @@ static bool locate(const xpu_array *array, lua_Integer index, xpu_record *place)
   return position < (lua_Unsigned)array->dims->extent;
 }
 
-static xpu_array row_at(const xpu_array *array, size_t offset) {
-  xpu_array row = *array;
-  row.offset = offset;
-  memmove(row.dims, row.dims + 1, (size_t)--row.rank * sizeof(xpu_dim));
-  return row;
+static void take_row(xpu_array *row, const xpu_array *array, size_t offset) {
+  memcpy(row, array, offsetof(xpu_array, dims));
+  row->offset = offset;
+  row->rank--;
+  row->split = false;
+  for (int axis = 0; axis < row->rank; axis++) row->dims[axis] = array->dims[axis + 1];
 }
 
 /* Pushes a row or a struct of the array at position 1. */
@@ -72,7 +73,8 @@ static void push_part(lua_State *L, const xpu_array *array, lua_Integer index, c
   if (array->rank > 1) {
     const xpu_array *kept = xpu_to_array(L, -1);
     if (kept && kept->offset == place->offset) return;
-    xpu_array row = row_at(array, place->offset);
+    xpu_array row;
+    take_row(&row, array, place->offset);
     xpu_push_view(L, 1, &row);
   } else {
     const xpu_record *kept = xpu_to_record(L, -1);
@@ -123,15 +125,19 @@ static int array_index(lua_State *L) {
       push_property(L, xpu_whole_of(xpu_check_any_array(L, 1)));
     return 1;
   }
-  const xpu_array *array = xpu_check_any_array(L, 1);
+  const xpu_array *array = check_live_array(L, 1);
   if (array->split) array = xpu_reach_row(L, array, index);
   xpu_record place;
-  if (!locate(array, index, &place))
-    xpu_push_outside(L);
-  else if (has_parts(array))
+  bool inside = locate(array, index, &place);
+  if (inside && !has_parts(array)) {
+    xpu_push_place(L, 1, &place);
+    return 1;
+  }
+  xpu_end_assignments(L);
+  if (inside)
     push_part(L, array, index, &place);
   else
-    xpu_push_place(L, 1, &place);
+    xpu_push_outside(L);
   return 1;
 }
 
@@ -148,7 +154,8 @@ static int array_newindex(lua_State *L) {
   if (array->rank == 1) {
     xpu_assign(L, 3, &place);
   } else {
-    xpu_array row = row_at(array, place.offset);
+    xpu_array row;
+    take_row(&row, array, place.offset);
     xpu_assign_view(L, 3, &row);
   }
   return 0;

@@ -123,6 +123,8 @@ void xpu_assign_view(lua_State *L, int index, const xpu_array *view) {
 }
 
 void xpu_assign(lua_State *L, int index, const xpu_record *place) {
+  char *address = xpu_plain_scalar(L, place);
+  if (address && xpu_encode_scalar(L, index, lua_type(L, index), place->type->kind, address)) return;
   xpu_array view;
   if (!xpu_is_number_like(place->type)) {
     xpu_view_place(place, &view);
@@ -131,7 +133,7 @@ void xpu_assign(lua_State *L, int index, const xpu_record *place) {
   }
   xpu_number_bytes bytes;
   xpu_encode(L, index, place->type, bytes);
-  xpu_host_write(L, place, 1, bytes);
+  xpu_host_write(L, place, bytes);
   xpu_state *state = xpu_state_of(L);
   if (!state->assigning) return;
   xpu_view_place(place, &view);

@@ -59,8 +59,6 @@ const xpu_type *xpu_to_struct_type(lua_State *L, int index); /* what xpu.struct 
 const xpu_type *xpu_check_type(lua_State *L, int index);
 /* Copies the bytes of the record at `index`. */
 void xpu_record_read(lua_State *L, int index, void *bytes);
-/* Pushes what reading an element with these bytes gives, as a copy. */
-void xpu_push_element(lua_State *L, const xpu_type *type, const void *bytes);
 /* Push the value that xpu.struct returned for a live type, and its table of methods or nil. */
 void xpu_push_struct_type(lua_State *L, const xpu_type *type);
 void xpu_push_methods(lua_State *L, const xpu_type *type);

@@ -41,7 +41,7 @@ static inline void begin_access(lua_State *L, const xpu_record *place, size_t co
   if (written && state->spoiled) xpu_note_write(state, place, count * place->type->size);
 }
 
-void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *bytes) {
+static void read_run(lua_State *L, const xpu_record *place, size_t count, void *bytes) {
   begin_access(L, place, count, false);
   if (xpu_is_on_host(place->memory))
     copy_bytes(bytes, xpu_address(place->memory, place->offset), count * place->type->size);
@@ -49,12 +49,16 @@ void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *by
     transfer(L, place, bytes, NULL, count * place->type->size);
 }
 
-void xpu_host_write(lua_State *L, const xpu_record *place, size_t count, const void *bytes) {
+static void write_run(lua_State *L, const xpu_record *place, size_t count, const void *bytes) {
   begin_access(L, place, count, true);
   if (xpu_is_on_host(place->memory))
     copy_bytes(xpu_address(place->memory, place->offset), bytes, count * place->type->size);
   else
     transfer(L, place, NULL, bytes, count * place->type->size);
+}
+
+void xpu_host_write(lua_State *L, const xpu_record *place, const void *bytes) {
+  write_run(L, place, 1, bytes);
 }
 
 /* Moves the part of a view from `axis` on that starts at `offset`. Returns the end of its packed bytes. */
@@ -72,9 +76,9 @@ static char *move_part(lua_State *L, const xpu_array *view, int axis, size_t off
   }
   xpu_record place = {view->type, view->memory, offset};
   if (write)
-    xpu_host_write(L, &place, count, bytes);
+    write_run(L, &place, count, bytes);
   else
-    xpu_host_read(L, &place, count, bytes);
+    read_run(L, &place, count, bytes);
   return bytes + count * view->type->size;
 }
 
@@ -86,9 +90,7 @@ void xpu_scatter(lua_State *L, const xpu_array *view, const void *bytes) {
   if (xpu_array_count(view)) move_part(L, view, 0, view->offset, (char *)bytes, true);
 }
 
-void xpu_record_read(lua_State *L, int index, void *bytes) {
-  xpu_host_read(L, xpu_to_record(L, index), 1, bytes);
-}
+void xpu_record_read(lua_State *L, int index, void *bytes) { read_run(L, xpu_to_record(L, index), 1, bytes); }
 
 void xpu_view_place(const xpu_record *place, xpu_array *view) {
   view->memory = place->memory;
@@ -120,31 +122,31 @@ static inline void push_scalar(lua_State *L, xpu_kind kind, const void *bytes) {
     lua_pushinteger(L, value.i);
 }
 
-void xpu_push_element(lua_State *L, const xpu_type *type, const void *bytes) {
-  if (xpu_is_scalar(type)) {
-    push_scalar(L, type->kind, bytes);
-  } else if (type->read_as) {
-    char *copy = xpu_new_record(L, type->read_as);
-    for (int64_t i = 0; i < type->count; i++) {
-      const xpu_field *from = &type->fields[i], *to = &type->read_as->fields[i];
-      xpu_slot part = xpu_scalar_load(from->type->kind, (const char *)bytes + from->offset);
-      xpu_scalar_store(to->type->kind, copy + to->offset, part, xpu_is_float(from->type));
-    }
-  } else {
-    memcpy(xpu_new_record(L, type), bytes, type->size);
+static void push_complex(lua_State *L, const xpu_type *type, const void *bytes) {
+  char *copy = xpu_new_record(L, type->read_as);
+  for (int64_t i = 0; i < type->count; i++) {
+    const xpu_field *from = &type->fields[i], *to = &type->read_as->fields[i];
+    xpu_slot part = xpu_scalar_load(from->type->kind, (const char *)bytes + from->offset);
+    xpu_scalar_store(to->type->kind, copy + to->offset, part, xpu_is_float(from->type));
   }
 }
 
 static inline void push_number(lua_State *L, const xpu_record *place) {
   xpu_number_bytes bytes;
-  xpu_host_read(L, place, 1, bytes);
+  read_run(L, place, 1, bytes);
   if (xpu_is_scalar(place->type))
     push_scalar(L, place->type->kind, bytes);
   else
-    xpu_push_element(L, place->type, bytes);
+    push_complex(L, place->type, bytes);
 }
 
 void xpu_push_place(lua_State *L, int index, const xpu_record *place) {
+  const char *address = xpu_plain_scalar(L, place);
+  if (address) {
+    push_scalar(L, place->type->kind, address);
+    return;
+  }
+  xpu_end_assignments(L);
   if (xpu_is_number_like(place->type))
     push_number(L, place);
   else

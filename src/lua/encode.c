@@ -21,15 +21,6 @@ static _Noreturn void refuse(lua_State *L, int index, const xpu_type *type, cons
   xpu_raisef(L, "cannot store %s in \"%s\"%s%s", value, type->name, where(L, field), reason);
 }
 
-/* `lua_type` is that of the value at `index`. */
-static inline bool encode_scalar(lua_State *L, int index, int lua_type, xpu_kind kind, char *bytes) {
-  if (lua_type != (kind == XPU_BOOL ? LUA_TBOOLEAN : LUA_TNUMBER)) return false;
-  if (kind <= XPU_F32) return xpu_scalar_store(kind, bytes, (xpu_slot){.f = lua_tonumber(L, index)}, true);
-  int is_integer = true;
-  xpu_int value = kind == XPU_BOOL ? lua_toboolean(L, index) : lua_tointegerx(L, index, &is_integer);
-  return is_integer && xpu_scalar_store(kind, bytes, (xpu_slot){.i = value}, false);
-}
-
 /* Encodes an array or a record as the part of `like` from `axis` on. False if the value is neither. */
 static bool encode_object(lua_State *L, int index, const xpu_array *like, int axis, char *bytes,
                           const xpu_field *field) {
@@ -85,7 +76,7 @@ static void encode_part(lua_State *L, int index, const xpu_array *like, int axis
     int found = lua_rawgeti(L, index, i);
     if (axis + 1 < like->rank)
       encode_part(L, item, like, axis + 1, bytes, step, field);
-    else if (kind >= XPU_STRUCT || !encode_scalar(L, item, found, kind, bytes))
+    else if (kind >= XPU_STRUCT || !xpu_encode_scalar(L, item, found, kind, bytes))
       encode_value(L, item, like->type, bytes, field);
     lua_pop(L, 1);
   }
@@ -115,7 +106,7 @@ static void encode_fields(lua_State *L, int table, const xpu_type *type, char *b
 static void encode_value(lua_State *L, int index, const xpu_type *type, char *bytes, const xpu_field *field) {
   int found = lua_type(L, index);
   if (xpu_is_scalar(type)) {
-    if (!encode_scalar(L, index, found, type->kind, bytes)) refuse(L, index, type, field);
+    if (!xpu_encode_scalar(L, index, found, type->kind, bytes)) refuse(L, index, type, field);
     return;
   }
   xpu_array like;
@@ -126,7 +117,7 @@ static void encode_value(lua_State *L, int index, const xpu_type *type, char *by
     memset(bytes, 0, type->size);
     if (found == LUA_TTABLE)
       encode_fields(L, index, type, bytes);
-    else if (!type->read_as || !encode_scalar(L, index, found, type->fields->type->kind, bytes))
+    else if (!type->read_as || !xpu_encode_scalar(L, index, found, type->fields->type->kind, bytes))
       refuse(L, index, type, field);
   }
 }

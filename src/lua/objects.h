@@ -148,10 +148,19 @@ void xpu_push_reference(lua_State *L, int index, const xpu_record *place);
 
 /* ---- Elements (elements.c, encode.c, assign.c) ---- */
 
-/* Every read and write of elements by Lua code ends in one of these, for `count` adjacent ones. */
-void xpu_host_read(lua_State *L, const xpu_record *place, size_t count, void *bytes);
-void xpu_host_write(lua_State *L, const xpu_record *place, size_t count, const void *bytes);
-/* The same, between a whole view and packed bytes. */
+/* The address of a scalar that Lua code may use with no waiting, watching, remembering or transfer; else
+ * NULL. */
+static inline char *xpu_plain_scalar(lua_State *L, const xpu_record *place) {
+  const xpu_memory *memory = place->memory;
+  if (!xpu_is_scalar(place->type) || (memory && (!memory->on_host || memory->ledger || memory->freed)))
+    return NULL;
+  const xpu_state *state = xpu_state_of(L);
+  return state->watcher || state->assigning ? NULL : xpu_address(memory, place->offset);
+}
+
+/* Every other read and write of elements by Lua code ends in one of these: for one element, or between a
+ * whole view and packed bytes. */
+void xpu_host_write(lua_State *L, const xpu_record *place, const void *bytes);
 void xpu_gather(lua_State *L, const xpu_array *view, void *bytes);
 void xpu_scatter(lua_State *L, const xpu_array *view, const void *bytes);
 
@@ -159,7 +168,7 @@ void xpu_scatter(lua_State *L, const xpu_array *view, const void *bytes);
 static inline bool xpu_is_number_like(const xpu_type *type) { return xpu_is_scalar(type) || type->read_as; }
 /* Room for one of those. */
 typedef xpu_slot xpu_number_bytes[2];
-/* Pushes what reading a place in the array or record at the absolute `index` gives. */
+/* Pushes what reading a place in the array or record at the absolute `index` gives, and ends assignments. */
 void xpu_push_place(lua_State *L, int index, const xpu_record *place);
 /* Pushes nested plain tables. */
 void xpu_push_table(lua_State *L, const xpu_array *view);
@@ -168,7 +177,15 @@ void xpu_view_place(const xpu_record *place, xpu_array *view);
 /* An array or a record as such a view. False for any other value. */
 bool xpu_to_view(lua_State *L, int index, xpu_array *view);
 
-/* Both write the Lua value at the absolute `index` to `bytes`, or raise. They run no Lua code. */
+/* `type` is the Lua type of the value at `index`. False, with nothing stored, if that does not fit. */
+static inline bool xpu_encode_scalar(lua_State *L, int index, int type, xpu_kind kind, char *bytes) {
+  if (type != (kind == XPU_BOOL ? LUA_TBOOLEAN : LUA_TNUMBER)) return false;
+  if (kind <= XPU_F32) return xpu_scalar_store(kind, bytes, (xpu_slot){.f = lua_tonumber(L, index)}, true);
+  int is_integer = true;
+  xpu_int value = kind == XPU_BOOL ? lua_toboolean(L, index) : lua_tointegerx(L, index, &is_integer);
+  return is_integer && xpu_scalar_store(kind, bytes, (xpu_slot){.i = value}, false);
+}
+/* These write the Lua value at the absolute `index` to `bytes`, or raise. They run no Lua code. */
 void xpu_encode(lua_State *L, int index, const xpu_type *type, void *bytes);
 void xpu_encode_view(lua_State *L, int index, const xpu_array *like, void *bytes);
 void xpu_encode_field(lua_State *L, int index, const xpu_field *field, void *struct_bytes);

@@ -111,14 +111,14 @@ static int index_methods(lua_State *L, const xpu_type *type) {
 
 static int record_index(lua_State *L) {
   const xpu_record *record = check_record(L);
-  xpu_end_assignments(L);
   xpu_record place;
-  if (locate(L, record, &place))
+  if (locate(L, record, &place)) {
     xpu_push_place(L, 1, &place);
-  else if (record->type->kind == XPU_STRUCT)
-    return index_methods(L, record->type);
-  else
-    xpu_push_outside(L);
+    return 1;
+  }
+  xpu_end_assignments(L);
+  if (record->type->kind == XPU_STRUCT) return index_methods(L, record->type);
+  xpu_push_outside(L);
   return 1;
 }
 

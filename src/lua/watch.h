@@ -8,11 +8,8 @@
 
 void xpu_open_watch(lua_State *L);
 
+/* Call before reading or writing `count` adjacent values, while there is a watcher. */
 void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool write);
-/* Call before reading or writing `count` adjacent values. */
-static inline void xpu_watch(lua_State *L, const xpu_record *place, size_t count, bool write) {
-  if (xpu_state_of(L)->watcher) xpu_watch_access(L, place, count, write);
-}
 
 typedef enum xpu_watch_mode { XPU_WATCH_PLAIN, XPU_WATCH_ATOMIC, XPU_WATCH_NOTHING } xpu_watch_mode;
 /* Says how the accesses from now on count, until the iteration ends. Returns how they counted so far. */
