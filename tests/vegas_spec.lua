@@ -154,12 +154,38 @@ describe("xpu.vegas", function()
       assert_agrees(2 / 3, { value = result.value[2], error = result.error[2] }, 5e-3)
     end)
 
+    local function bells(first, second)
+      return function(x)
+        local near, far = 0.0, 0.0
+        for axis = 1, #x do near, far = near + (x[axis] - first) ^ 2, far + (x[axis] - second) ^ 2 end
+        return (100 / math.pi) ^ (#x / 2) * (math.exp(-100 * near) + math.exp(-100 * far)) / 2
+      end
+    end
+
+    it("has errors that mean what they say for a narrow peak in 32 dimensions", function()
+      local seeds, sum, squares = 30, 0, 0
+      for _ = 1, seeds do
+        local result = xpu.vegas(bells(0.5, 0.5), cube(32, 0, 1), { calls = 4000, iterations = 5 })
+        assert_good(1, result, 0.02)
+        sum, squares = sum + (result.value - 1) / result.error, squares + ((result.value - 1) / result.error) ^ 2
+      end
+      assert.near(0, sum / seeds, 0.6)
+      assert.near(1, math.sqrt(squares / seeds), 0.4)
+    end)
+
+    it("says so if it settles on one of two peaks, or sees nothing of one", function()
+      support.matches(xpu.vegas(bells(0.3, 0.7), cube(32, 0, 1), { calls = 1e4 }).warning, "miss a peak")
+      local blind = xpu.vegas(bells(0.0, 0.0), cube(32, -9, 9), { calls = 1000 })
+      assert.are.same({ 0, false }, { blind.value, blind.converged })
+    end)
+
     it("refuses an integrand that returns more at some points", function()
       local function uneven(x)
         if x[1] < 0.99 then return 0 end
         return 1, 2
       end
-      support.fails(function() xpu.vegas(uneven, { { 0, 1 } }) end, "same number of values at every point")
+      support.fails(function() xpu.vegas(uneven, { { 0, 1 } }) end,
+        "^[^:]*vegas_spec.lua:%d+: [^\n]*same number of values at every point[^\n]*$")
     end)
 
     it("takes a C function", function()
@@ -208,6 +234,8 @@ describe("xpu.vegas", function()
         ["must be a function, but is 3"] = { 3, UNIT },
         ["value 1 is nil"] = { function() end, UNIT },
         ["value 2 is true"] = { function() return 1, true end, UNIT },
+        ["number expected, got table"] = { math.sin, UNIT },
+        ["'group' must be"] = { gaussian, UNIT, { group = { rank = 2, size = 2, allreduce = print } } },
         ["list of limits"] = { gaussian, {} },
         ["axis 1 must be { low, high }"] = { gaussian, { 0, 1 } },
         ["axis 2 must be finite"] = { gaussian, { { 0, 1 }, { 0, math.huge } } },

@@ -4,6 +4,7 @@ local xpu = require("xpu")
 local arguments = require("xpu.vegas.arguments")
 local map = require("xpu.vegas.map")
 local result = require("xpu.vegas.result")
+local scouts = require("xpu.vegas.scouts")
 local Strata = require("xpu.vegas.strata")
 local Sweep = require("xpu.vegas.sweep")
 local raise = require("xpu.core").intrinsics.operands.raise
@@ -32,6 +33,7 @@ local ALONE = { rank = 0, size = 1, allreduce = function(value) return value end
 ---@field several boolean
 ---@field bins integer
 ---@field calls integer so far
+---@field groped? boolean whether any iteration saw the integrand unclearly
 ---@field planned integer calls in all, as far as is known
 local Run = {}
 Run.__index = Run
@@ -47,6 +49,7 @@ local function start(f, region, given)
     edges = trained and trained.edges:to(device) or map.uniform(#axes, bins, device),
     strata = trained and trained.strata:to(device) or Strata.single(#axes, device),
     key = group.allreduce(group.rank == 0 and key or 0),
+    arithmetic = options.math,
     iteration = 0,
     scales = {},
   }, Sweep)
@@ -75,7 +78,7 @@ function Run:sum()
   local first, stop = each * group.rank, math.min(each * (group.rank + 1), count)
   for from = first, stop - 1, PAIRS_PER_LAUNCH do
     local to = math.min(from + PAIRS_PER_LAUNCH, stop)
-    local sums, failed = sweep:run(from, to, self.options.math)
+    local sums, failed = sweep:run(from, to)
     if failed then self:refuse(failed) end
     for name, list in pairs(total) do
       for k in ipairs(list) do list[k] = list[k] + sums[name][k] end
@@ -101,11 +104,12 @@ function Run:rescale(sums)
   return changed
 end
 
+local function is_clear(estimate) return estimate.error[1] < CLEAR_ERROR * estimate.magnitude[1] end
+
 -- A new map has far to go, and can go faster once the samples show the integrand clearly.
 function Run:alpha(estimate)
   local is_new = not self.options.map and self.sweep.iteration <= BOLD_ITERATIONS
-  local is_clear = estimate.error[1] < CLEAR_ERROR * estimate.magnitude[1]
-  return is_new and is_clear and math.min(2 * self.options.alpha, 2.0) or self.options.alpha
+  return is_new and is_clear(estimate) and math.min(2 * self.options.alpha, 2.0) or self.options.alpha
 end
 
 -- Samples until the scales suit, which takes a second try only for extreme integrands. Then adapts.
@@ -123,10 +127,16 @@ function Run:iterate(calls)
   end
   local estimate = result.estimate(sums, sweep.scales, self.volume, calls)
   if math.max(table.unpack(estimate.magnitude)) == math.huge then raise("the integral is too large for a float") end
+  self.groped = self.groped or not is_clear(estimate)
   if tally then sweep.edges = map.refine(sweep.edges, self.group.allreduce(tally), self:alpha(estimate)) end
   if spread then sweep.strata = sweep.strata:refined(self.group.allreduce(spread), options.beta) end
   if options.progress then options.progress(self.calls, self.planned) end
   return estimate
+end
+
+-- `estimate` is the last of the iterations that were averaged, which took `spent` calls.
+function Run:has_lost_peak(estimate, spent)
+  return self.groped and scouts.find_lost_peak(self.sweep, self.calls // 4, estimate.magnitude[1] / self.volume * spent)
 end
 
 -- The calls for the next iteration, if the error is `excess` times too large after `spent` calls.
@@ -156,6 +166,7 @@ local function vegas(f, region, options)
     if #estimates == next_review then
       local outcome, excess = result.combine(estimates, run.several, options.rtol, options.atol)
       if excess <= 1 or #estimates == options.iterations then
+        if outcome.converged and run:has_lost_peak(estimate, spent) then result.doubt(outcome, "lost") end
         outcome.calls, outcome.map = run.calls, { edges = run.sweep.edges, strata = run.sweep.strata }
         return outcome
       end

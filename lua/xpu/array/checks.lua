@@ -17,19 +17,39 @@ function checks.fail(format, ...)
   operands.raise(format:format(table.unpack(values, 1, values.n)))
 end
 
--- Lua shortens the start of a long file name, so only the end tells that a place is in the library.
-local function is_own(file) return file:find("xpu/array/[%w_.]+$") or file:find("xpu/vegas[%w_/]*%.lua$") end
+local ROOT = debug.getinfo(1, "S").source:match("^@?(.-)array/checks%.lua$") or ""
+
+-- Whether a file that a message names is the library's. Lua puts dots for the start of a long name.
+local function is_own(file)
+  local within, shown = file:match("/(array/[%w_.]+)$") or file:match("/(vegas[%w_/]*%.lua)$"), file:gsub("^%.%.%.", "")
+  return within and (ROOT .. within):sub(-#shown) == shown
+end
+
+local function drop_if_own(file) return is_own(file) and "" end
 
 --- Raises a launch's error again, without the library's lines, and at the user's if it named none of theirs.
 ---@param operation string
 ---@param message any
 function checks.pass_on(operation, message)
   if type(message) ~= "string" then error(message, 0) end
-  message = message:gsub("\n\tin '[^\n]*', called at ([^\n]*):%d+", function(file) return is_own(file) and "" end)
+  message = message:gsub("\n\tin '[^\n]*', called at ([^\n]*):%d+", drop_if_own)
+    :gsub(", called from ([^\n]-):%d+", drop_if_own)
   local file, cause = message:match("^([^\n]-):%d+: (.*)")
   if file and is_own(file) then checks.fail("%s: %s", operation, cause) end
   error(message, 0)
 end
+
+local function results_of(operation, ok, ...)
+  if not ok then checks.pass_on(operation, ...) end
+  return ...
+end
+
+--- Calls a function that runs the user's code, and passes any error on.
+---@param operation string
+---@param f any
+---@param ... any
+---@return any ...
+function checks.call(operation, f, ...) return results_of(operation, pcall(f, ...)) end
 
 --- Checks for an array of numbers or booleans.
 ---@param operation string

@@ -11,8 +11,7 @@ local selecting = {}
 
 -- ---- xpu.filter ----
 
--- Compiled under a name of the library's, so that `checks.pass_on` knows its line.
-local verdict = loops.compile("filter", "return function(i, a, f) return f(a[i]) and 1 or 0 end")
+local function verdict(i, a, f) return f(a[i]) and 1 or 0 end
 
 local function keep(i, result, a, kept)
   local position = kept[i]
@@ -30,8 +29,7 @@ function selecting.filter(a, f)
   a = loops.flatten(a)
   -- How many of the elements up to each are kept.
   local kept <close> = empty(a, size < 1 << 32 and "u32" or "i64", size)
-  local ok, total = pcall(core.parallel_scan, size, kept, verdict, a, f)
-  if not ok then checks.pass_on("xpu.filter", total) end
+  local total = checks.call("xpu.filter", core.parallel_scan, size, kept, verdict, a, f)
   local result = empty(a, element, total)
   parallel_for({ size, unchecked = true, name = "filter" }, keep, result, a, kept)
   return result

@@ -1,5 +1,7 @@
 -- Checks the arguments of xpu.vegas, and fills in the defaults.
 local xpu = require("xpu")
+local checks = require("xpu.array.checks")
+local Strata = require("xpu.vegas.strata")
 local operands = require("xpu.core").intrinsics.operands
 
 local describe, raise = operands.describe, operands.raise
@@ -52,14 +54,15 @@ end
 
 local function positive(value) return is_finite(value) and value > 0 and value, "a positive number" end
 
-local function having(what, ...)
-  local fields = { ... }
-  return function(value)
-    for _, field in ipairs(fields) do
-      if type(value) ~= "table" or not value[field] then return false, what end
-    end
-    return value
-  end
+local function as_group(value)
+  local fits = type(value) == "table" and type(value.allreduce) == "function"
+    and math.type(value.rank) == "integer" and math.type(value.size) == "integer"
+  return fits and value.rank >= 0 and value.rank < value.size and value,
+    "a table with a size, a rank from 0 to below that, and a function allreduce"
+end
+
+local function as_map(value)
+  return type(value) == "table" and getmetatable(value.strata) == Strata and value, "the map of an earlier result"
 end
 
 -- Each gives the value to use, or false and what it wants.
@@ -69,9 +72,9 @@ local OPTIONS = {
   beta = between(0, 1),
   calls = whole(2),
   device = function(value) return xpu.device(value) end,
-  group = having("a table with rank, size and allreduce", "rank", "size", "allreduce"),
+  group = as_group,
   iterations = whole(1),
-  map = having("the map of an earlier result", "edges", "strata"),
+  map = as_map,
   math = function(value) return value end,
   progress = function(value) return type(value) == "function" and value, "a function" end,
   rtol = positive,
@@ -118,9 +121,9 @@ end
 ---@param x number[]
 ---@return function, integer, boolean
 function arguments.integrand(f, x)
-  local is_callable = type(f) == "function" or type(f) == "userdata" or (getmetatable(f) or {}).__call
+  local is_callable = type(f) == "function" or (debug.getmetatable(f) or {}).__call
   if not is_callable then raise("the integrand must be a function, but is " .. describe(f)) end
-  local values = table.pack(f(x))
+  local values = table.pack(checks.call("xpu.vegas", function() return f(x) end))
   local is_list = values.n == 1 and type(values[1]) == "table" and #values[1] > 0
   local count = is_list and #values[1] or math.max(values.n, 1)
   for k = 1, count do

@@ -1,11 +1,9 @@
 -- The adaptive map of VEGAS. Each axis of the unit cube is cut into bins that get equal shares of the samples,
 -- so bins that are narrow where the integrand is large flatten it. Edges are never changed in place.
 local xpu = require("xpu")
+local tallies = require("xpu.vegas.tally")
 
 local map = {}
-
---- What a tally holds for each bin of each axis: the sums of weight * (Jacobian * f)^2 and of the weights.
-map.POWER, map.WEIGHT = 1, 2
 
 -- No bin counts as less than this part of its axis, so that every region keeps some samples.
 local FAINTEST <const> = 1e-30
@@ -36,19 +34,26 @@ function map.apply(edges, y)
   return below + 1, lower + width * (y * bins - below), width * bins
 end
 
-local function smoothed(tally, bin, column)
-  return tally[math.max(bin - 1, 1)][column] + 6 * tally[bin][column] + tally[math.min(bin + 1, #tally)][column]
+--- The map's slope at the `y` that it takes to `unit`.
+---@param edges any one axis
+---@param unit number
+---@return number
+function map.slope_at(edges, unit)
+  local bins = #edges - 1
+  local below, above = 0, bins
+  while above - below > 1 do
+    local middle = (below + above) // 2
+    if edges[middle] <= unit then below = middle else above = middle end
+  end
+  return (edges[above] - edges[below]) * bins
 end
 
--- Smooths and damps the tally of one axis into `demand`, and returns the sum. Rounding to whole numbers hides
--- the last bits of the tally, which depend on the order in which threads added to it.
-local function damp(tally, demand, alpha)
-  local bins, power, weight, sum = #tally, 0.0, 0.0, 0.0
-  for bin = 1, bins do power, weight = power + tally[bin][map.POWER], weight + tally[bin][map.WEIGHT] end
+-- Damps the relative powers into demands, and returns their sum. Rounding to whole numbers hides the last bits of
+-- the tally, which depend on the order in which threads added to it.
+local function damp(demand, bins, alpha)
+  local sum = 0.0
   for bin = 1, bins do
-    local own_weight, relative = smoothed(tally, bin, map.WEIGHT), 1.0 -- which a bin without samples keeps
-    if own_weight > 0 and power > 0 then relative = smoothed(tally, bin, map.POWER) / power * (weight / own_weight) end
-    local part = math.max(FAINTEST, math.min(relative / bins, 0.99))
+    local part = math.max(FAINTEST, math.min(demand[bin] / bins, 0.99))
     demand[bin] = (((part - 1) / math.log(part)) ^ alpha * 0x1p26) // 1 + 1
     sum = sum + demand[bin]
   end
@@ -82,7 +87,7 @@ end
 
 --- New edges that suit the integrand better.
 ---@param edges any
----@param tally any indexed by axis, bin and POWER or WEIGHT
+---@param tally any for each axis, as in tally.lua
 ---@param alpha number how far to move: 0 is not at all
 ---@return any edges
 function map.refine(edges, tally, alpha)
@@ -90,7 +95,8 @@ function map.refine(edges, tally, alpha)
   local demand <close> = xpu.zeros(edges.bounds, { device = edges.device })
   xpu.parallel_for({ #edges, device = edges.device }, function(axis)
     local bins = #tally[axis]
-    local mean = damp(tally[axis], demand[axis], alpha) / bins
+    tallies.read(tally[axis], demand[axis], #edges)
+    local mean = damp(demand[axis], bins, alpha) / bins
     taper(edges[axis], demand[axis], mean, 1, bins, 1)
     taper(edges[axis], demand[axis], mean, bins, 1, -1)
     rebin(edges[axis], demand[axis], refined[axis])

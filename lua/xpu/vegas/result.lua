@@ -8,8 +8,17 @@ local xpu = require("xpu")
 local LEAST_Q <const> = 1e-3
 -- With a larger error, relative to the integral of |f|, a few samples decide both the value and its error.
 local LARGEST_ERROR <const> = 0.1
+-- The limit is lower where a sample's relative variance is above this, since rarer and larger ones may be unseen.
+local UNEVEN <const>, LARGEST_UNEVEN_ERROR <const> = 10, 0.03
 -- No error is smaller than this part of the integral of |f|.
 local ROUNDING <const> = 0x1p-46
+
+local WARNINGS = {
+  disagree = "the iterations disagree, so the error shows their scatter; raise warmup or calls",
+  few = "a few samples decide the result, so its error is unreliable; raise calls or warmup",
+  tolerance = "the error is above the tolerance; raise calls or iterations",
+  lost = "the samples miss a peak of the integrand; give each peak a smaller region of its own",
+}
 
 ---@class xpu.vegas.Estimate one iteration's, with an item in each list for each integrand
 ---@field value number[]
@@ -124,15 +133,22 @@ local function column(list, key)
   return values
 end
 
-local function find_warning(means, tolerance_missed)
+local function find_doubt(means, calls, tolerance_missed)
   for _, mean in ipairs(means) do
-    if mean.disagrees then
-      return "the iterations disagree, so the error shows their scatter; raise warmup or calls"
-    elseif mean.error > LARGEST_ERROR * mean.magnitude then
-      return "a few samples decide the result, so its error is unreliable; raise calls or warmup"
-    end
+    if mean.disagrees then return "disagree" end
+    local relative = mean.error / mean.magnitude
+    if relative > (relative ^ 2 * calls > UNEVEN and LARGEST_UNEVEN_ERROR or LARGEST_ERROR) then return "few" end
   end
-  return tolerance_missed and "the error is above the tolerance; raise calls or iterations" or nil
+  return tolerance_missed and "tolerance" or nil
+end
+
+--- Marks a result as not to be trusted for one of the reasons in WARNINGS, or as sound if there is none.
+---@param outcome xpu.vegas.Result
+---@param reason? string
+---@return xpu.vegas.Result
+function result.doubt(outcome, reason)
+  outcome.converged, outcome.warning = not reason, WARNINGS[reason]
+  return outcome
 end
 
 --- The result so far, without `calls` and `map`, and how many times too large the statistical error still is.
@@ -143,8 +159,8 @@ end
 ---@return xpu.vegas.Result, number
 function result.combine(estimates, several, rtol, atol)
   local function shown(list) return several and list or list[1] end
-  local total, parts, iterations = 0.0, {}, {}
-  for _, estimate in ipairs(estimates) do total = total + estimate.weight end
+  local total, calls, parts, iterations = 0.0, 0, {}, {}
+  for _, estimate in ipairs(estimates) do total, calls = total + estimate.weight, calls + estimate.calls end
   for i, estimate in ipairs(estimates) do
     parts[i] = estimate.weight / total
     iterations[i] = { value = shown(estimate.value), error = shown(estimate.error), calls = estimate.calls }
@@ -157,17 +173,15 @@ function result.combine(estimates, several, rtol, atol)
       excess = math.max(excess, mean.statistical / math.max((rtol or 0) * math.abs(mean.value), atol or 0))
     end
   end
-  local warning = find_warning(means, excess > 1)
-  return setmetatable({
+  local outcome = setmetatable({
     value = shown(column(means, "value")),
     error = shown(column(means, "error")),
     covariance = several and covariance(estimates, parts, means) or nil,
     chi2_dof = worst.chi2 / math.max(#estimates - 1, 1),
     q = worst.q,
-    converged = not warning,
-    warning = warning,
     iterations = iterations,
-  }, Result), excess
+  }, Result)
+  return result.doubt(outcome, find_doubt(means, calls, excess > 1)), excess
 end
 
 -- A value down to the second digit of its error.

@@ -2,8 +2,10 @@
 -- nothing for each sample. A sample depends only on the key and the numbers of its iteration and pair, so any
 -- device, and any split of the pairs between launches or processes, draws the same points.
 local xpu = require("xpu")
+local checks = require("xpu.array.checks")
 local map = require("xpu.vegas.map")
 local Strata = require("xpu.vegas.strata")
+local tallies = require("xpu.vegas.tally")
 local philox = require("xpu.random").philox
 
 -- A loop body takes a run of adjacent pairs, to search for a hypercube only once.
@@ -20,6 +22,7 @@ local NO_SAMPLE <const> = math.maxinteger
 ---@field axes { low: number, width: number, least: number, most: number }[]
 ---@field edges any
 ---@field strata xpu.vegas.Strata
+---@field arithmetic? string the `math` of its launches
 ---@field key integer
 ---@field iteration integer
 ---@field scales number[] for each integrand, a factor that keeps its squares from overflowing or vanishing
@@ -38,6 +41,19 @@ local function filled(count, value)
   return list
 end
 
+--- A list with a zero for each axis.
+---@return number[]
+function Sweep:new_point() return filled(#self.axes, 0.0) end
+
+--- The coordinate that lies this part of the way along an axis.
+---@param axis integer
+---@param unit number
+---@return number
+function Sweep:place(axis, unit)
+  local limits = self.axes[axis]
+  return math.max(math.min(limits.low + limits.width * unit, limits.most), limits.least)
+end
+
 --- The point of sample 2 * pair or 2 * pair + 1, the Jacobian there, and its bin on each axis.
 ---@param sample integer
 ---@param cube integer
@@ -51,12 +67,11 @@ function Sweep:point(sample, cube)
     if axis % 4 == 1 then
       bits, second, third, fourth = philox(sample, sample >> 32, axis, self.iteration, self.key, self.key >> 32)
     end
-    local slices, limits = self.strata.slices[axis], self.axes[axis]
+    local slices = self.strata.slices[axis]
     local position
     position, rest = Strata.split(rest, slices)
     local bin, unit, slope = map.apply(self.edges[axis], (position + (bits + 0.5) * 0x1p-32) * (1 / slices))
-    x[axis] = math.max(math.min(limits.low + limits.width * unit, limits.most), limits.least)
-    bins[axis], jacobian = bin, jacobian * slope
+    x[axis], bins[axis], jacobian = self:place(axis, unit), bin, jacobian * slope
     axis, bits, second, third = axis + 1, second, third, fourth
   end
   return x, jacobian, bins
@@ -90,8 +105,8 @@ function Sweep:evaluate(sample, cube, weight, is_tallied)
     local power = weight * (weighted[1] * self.scales[1]) ^ 2
     for axis = 1, #bins do
       local tally = self.tallies[axis][bins[axis]]
-      xpu.atomic.add(tally, map.POWER, power)
-      xpu.atomic.add(tally, map.WEIGHT, weight)
+      xpu.atomic.add(tally, tallies.POWER, power)
+      xpu.atomic.add(tally, tallies.WEIGHT, weight)
     end
   end
   return weighted
@@ -140,18 +155,24 @@ local function add_run(first, self, length, stop)
   return sums, failed
 end
 
+--- xpu.parallel_reduce for a kernel that calls the integrand.
+---@param range table
+---@param ... any the kernel and its arguments
+---@return any ...
+function Sweep:reduce(range, ...)
+  range.device, range.math, range.name = self.edges.device, self.arithmetic, "vegas"
+  return checks.call("xpu.vegas", xpu.parallel_reduce, range, ...)
+end
+
 --- The sums over the pairs from `first` up to `stop`, and the lowest sample, if any, that is not finite.
 ---@param first integer
 ---@param stop integer
----@param arithmetic? string the launch's `math`
 ---@return xpu.vegas.Sums, integer?
-function Sweep:run(first, stop, arithmetic)
-  local device = self.edges.device
-  local runs = device.backend == "cpu" and RUNS_ON_CPU or RUNS_ON_GPU
+function Sweep:run(first, stop)
+  local runs = self.edges.device.backend == "cpu" and RUNS_ON_CPU or RUNS_ON_GPU
   local length = math.max(1, math.min((stop - first) // runs, LONGEST_RUN))
-  local range = { xpu.range(first, stop - 1, length), op = { "sum", "min" }, device = device, math = arithmetic }
-  range.name = "vegas"
-  local sums, failed = xpu.parallel_reduce(range, add_run, self, length, stop)
+  local range = { xpu.range(first, stop - 1, length), op = { "sum", "min" } }
+  local sums, failed = self:reduce(range, add_run, self, length, stop)
   return sums, failed ~= NO_SAMPLE and failed or nil
 end
 
