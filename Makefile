@@ -6,6 +6,7 @@
 # make bench-mpi  compare two ranks with two threads, and with C and MPI
 # make sanitize, make sanitize-threads   some specs, or SPEC, under the sanitizers
 # make fuzz       feed the readers of bytecode and .npy files random bytes
+# make fuzz-kernels   compare KERNELS random kernels with the interpreter, at every lane width and as CUDA
 # make endurance  millions of launches, with memory, mappings and descriptors watched
 # make install    under DESTDIR and PREFIX
 # make reference  write docs/reference.md from lua/xpu/definitions/
@@ -43,7 +44,7 @@ export LUA_CPATH := $(CURDIR)/build/?.so;$(or $(LUA_CPATH_5_4),$(LUA_CPATH),;)
 unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
 .PHONY: all demo test specs bench bench-library install install-modules reference bundle
-.PHONY: endurance lint lint-format lint-c lint-lua lint-types format clean
+.PHONY: fuzz-kernels endurance lint lint-format lint-c lint-lua lint-types format clean
 .DELETE_ON_ERROR:
 
 all: build/xpu/core.so build/bin/xpu
@@ -104,6 +105,10 @@ bench-library:
 	@$(SETUP) build test
 	@$(SUBMAKE) all
 	"$(LUA)" tests/bench/library.lua $(ARGS)
+
+fuzz-kernels: all $(if $(NVRTC),standin)
+	@mkdir -p build/tests
+	@NVRTC="$(NVRTC)" ON="$(ON)" "$(LUA)" tests/fuzz/spread.lua $(or $(KERNELS),2000) $(SEED)
 
 endurance: all
 	"$(LUA)" tests/bench/endurance.lua $(ARGS)

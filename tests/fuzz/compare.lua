@@ -25,39 +25,60 @@ local function filled(count, value)
   return list
 end
 
-local Cell = xpu.struct({ { a = "i64" }, { short = "i16" }, { b = "i64" }, { x = "f64" } })
+local CellMethods = { total = function(cell) return cell.a * 3 + cell.b - cell.short end }
+CellMethods.__index = CellMethods
+local Cell = xpu.struct({ { a = "i64" }, { short = "i16" }, { b = "i64" }, { x = "f64" } }, CellMethods)
 local OUTPUTS = {
-  out_ints = "i64", out_floats = "f64", bytes = "u8", counts = "i64", peaks = "i64", work = "i64", cells = Cell,
+  out_ints = "i64", out_floats = "f64", bytes = "u8", counts = "i64", others = "i64", peaks = "i64", flags = "bool",
+  work = "i64", flat = "i64", squares = "i64", cells = Cell, twins = Cell,
 }
+local OUTPUT_NAMES = {}
+for name in pairs(OUTPUTS) do table.insert(OUTPUT_NAMES, name) end
+table.sort(OUTPUT_NAMES)
 local SINGLES = xpu.array(FLOATS, "f32"):totable()
 
 local function fresh_outputs()
   local function row() return filled(generate.FLOAT_OUTPUTS, 0.0) end
+  local function cell(k) return setmetatable({ a = k, short = -k, b = INTS[k], x = FLOATS[k] }, CellMethods) end
   return {
     out_ints = filled(N, 0), out_floats = filled(N, row), bytes = filled(N, 0), counts = filled(8, 0),
-    peaks = filled(4, 0), work = filled(N, function(k) return { k, -1, INTS[k] } end),
-    cells = filled(N, function(k) return { a = k, short = -k, b = INTS[k], x = FLOATS[k] } end),
+    others = filled(2, 0), peaks = filled(4, 0), flags = filled(8, false), flat = filled(3 * N, 5),
+    work = filled(N, function(k) return { k, -1, INTS[k] } end), cells = filled(N, cell),
+    squares = filled(N, function(k) return { { k, 2 }, { 3, -k } } end),
+    twins = filled(N, function(k) return { cell(k), cell(N + 1 - k) } end),
   }
 end
 
-local compare = {}
+--- `in_lanes` says whether the kernels that agreed last ran in lanes.
+local compare = { in_lanes = false }
+
+-- The arithmetic on `ballast` changes nothing, but makes lanes pay whatever else a kernel does.
+local KERNEL = [[
+return function(i, which, skip)
+  if skip[i] then return end
+  local ballast = i + 0.0
+  for _ = 1, 1000 do ballast = ((ballast + 1.5) * 2 * 0.5 - 1.5) * 4 * 0.25 end
+  local result = chosen(i, which)
+  if result and ballast == i then return result, { low = result & 255, last = { i } } end
+end
+]]
 
 --- A chunk that takes the data and returns the kernel. A launch leaves out the iterations marked in `skip`.
 function compare.source(trees)
   local lines = {
-    "local ints, floats, singles, p, out_ints, out_floats, bytes, counts, peaks, work, cells = ...\n",
+    ("local xpu, Cell, ints, floats, singles, p, %s = ...\n"):format(table.concat(OUTPUT_NAMES, ", ")),
     grammar.prelude,
+    "local function chosen(i, which)\n",
   }
-  lines[#lines + 1] = "return function(i, which, skip)\nif skip[i] then return end\n"
   for k, tree in ipairs(trees) do
     lines[#lines + 1] = ("if which == %d then return ((function()\n%send)()) end\n"):format(k, generate.text(tree))
   end
-  return table.concat(lines) .. "end\n"
+  return table.concat(lines) .. "end\n" .. KERNEL
 end
 
 local function instantiate(chunk, ints, floats, singles, out)
-  return chunk(ints, floats, singles, PARAMETERS,
-    out.out_ints, out.out_floats, out.bytes, out.counts, out.peaks, out.work, out.cells)
+  return chunk(xpu, Cell, ints, floats, singles, PARAMETERS,
+    table.unpack(filled(#OUTPUT_NAMES, function(k) return out[OUTPUT_NAMES[k]] end)))
 end
 
 local function line_of_fault(message)
@@ -72,20 +93,24 @@ local checked_ints = setmetatable({}, {
   __len = function() return N end,
 })
 
--- The outputs, the sum of the results, and the faults by iteration.
+-- The outputs, the sum and the maxima of the results, and the faults by iteration.
 local function interpret(chunk, which, skip)
-  local out, sum, faults = fresh_outputs(), 0, {}
+  local out, totals, faults = fresh_outputs(), { 0, { low = -1, last = { 0 } } }, {}
   local bytes = out.bytes
   out.bytes = setmetatable({}, { __newindex = function(_, k, v) bytes[k] = v < 256 and v or error("too large") end })
   local kernel = instantiate(chunk, checked_ints, FLOATS, SINGLES, out)
   debug.sethook(function() end, "", 1 << 30) -- without a hook, Lua 5.4.4 gives a division by zero an earlier line
   for i = 1, N do
-    local ok, result = xpcall(kernel, line_of_fault, i, which, skip)
-    if ok then sum = sum + (result or 0) else faults[i] = result end
+    local ok, result, record = xpcall(kernel, line_of_fault, i, which, skip)
+    if not ok then
+      faults[i] = result
+    elseif result then
+      totals = { totals[1] + result, { low = math.max(totals[2].low, record.low), last = record.last } }
+    end
   end
   debug.sethook()
   out.bytes = bytes
-  return out, sum, faults
+  return out, totals, faults
 end
 
 -- NaNs are alike, since Lua's own depend on the processor.
@@ -102,17 +127,18 @@ end
 
 local function check(chunk, which)
   local arrays = {}
-  local function launch(skip)
+  local function launch(skip, how)
     for name, values in pairs(fresh_outputs()) do arrays[name] = xpu.array(values, OUTPUTS[name]) end
     local kernel = instantiate(chunk, xpu.array(INTS, "i64"), xpu.array(FLOATS), xpu.array(SINGLES, "f32"), arrays)
-    return pcall(xpu.parallel_reduce, N, kernel, which, xpu.array(skip, "bool"))
+    local range = { N, op = { "sum", "max" }, init = { 0, { low = -1, last = { 0 } } } }
+    return pcall(function() return { (how or xpu.parallel_reduce)(range, kernel, which, xpu.array(skip, "bool")) } end)
   end
   local function failure(message)
     return tostring(message):find("in iteration") and "fault" or "refusal", tostring(message)
   end
 
   local skip = filled(N, false)
-  local expected, sum, faults = interpret(chunk, which, skip)
+  local expected, totals, faults = interpret(chunk, which, skip)
   if next(faults) then
     local first
     for i = N, 1, -1 do
@@ -121,16 +147,21 @@ local function check(chunk, which)
     local ok, message = launch(filled(N, false))
     local lua_says = ("Lua fails at line %d for %d: %s"):format(faults[first].line, first, faults[first].message)
     if ok then return "missed fault", lua_says end
-    if not message:find(("^fuzz:%d:.* in iteration %d%%f[%%D]"):format(faults[first].line, first)) then
+    local own_words = faults[first].message:match("stop.*") or ""
+    if not message:find(("^fuzz:%d:.* in iteration %d%%f[%%D]"):format(faults[first].line, first))
+      or not message:find(own_words .. " in iteration", 1, true) then
       return failure(message), ("%s, but %s"):format(message, lua_says)
     end
-    expected, sum = interpret(chunk, which, skip)
+    expected, totals = interpret(chunk, which, skip)
   end
   local ok, result = launch(skip)
   if not ok then return failure(result) end
-  local found = result ~= sum and ("the sum is %s, but Lua gives %s"):format(result, sum)
+  local found = difference("results", totals, result)
   for name, array in pairs(arrays) do found = found or difference(name, expected[name], array:totable()) end
   if found then return "wrong value", found end
+  if which == 1 and xpu.device().backend == "cpu" then
+    compare.in_lanes = select(2, launch(skip, xpu.inspect))[1].notes:find("runs in %d+ lanes") ~= nil
+  end
 end
 
 --- Returns nothing if every kernel agrees with Lua; else the kind of difference, its details and the kernel's position.

@@ -20,6 +20,23 @@ function Point.__unm(r) return point(r.b, -r.a, -r.x) end
 function Point.__lt(l, r) return l.a < r.a end
 function Point.__call(r, k) return r.a * k + r.b end
 function Point:bump(k) self.a = self.a + k return self end
+local Heavy = setmetatable({}, Point)
+for _, event in ipairs({ "__add", "__unm", "__lt", "__call" }) do Heavy[event] = Point[event] end
+Heavy.__index = Heavy
+local function heavy(a, b, x) return setmetatable({ a = a, b = b, x = x }, Heavy) end
+function Point:weight() return self.b end
+function Heavy:weight() return 3 * Point.weight(self) + 1 end
+local Window = { __len = function() return 3 end }
+function Window.__index(window, k) return window.list[k] * 2 end
+function Window.__newindex(window, k, value) window.list[k] = value // 2 end
+local function window(list) return setmetatable({ list = list }, Window) end
+local function dot(row, list)
+  local sum = 0
+  for k = 1, #row do sum = sum + row[k] * list[k] end
+  return sum
+end
+local rules = { add = function(a, b) return a + b end, mix = function(a, b) return a ~ b << 1 end, max = math.max }
+local species = { { name = "add", charge = 1 }, { name = "mix", charge = -2, spin = 1 }, { name = "max", charge = 0 } }
 local function swap(r) r.a, r.b = r.b, r.a end
 local function pass(...) return ... end
 local function total(...)
@@ -57,6 +74,10 @@ rules.int = {
   2, "work[i][$int % 3 + 1]", 3, "@list[$int % 3 + 1]", 2, "@record[$key]", "$record.b", "$point.b", "@point($int)",
   3, "(@func($int, $float))", "(twice(@func, $int, $float))", "total($int, $int)", "total(table.unpack(@list))",
   0.5, "(select(-1, pass($int, $int)))", 0.5, "(select($small % 2 + 1, $int, $int))",
+  "$point:weight()", "rules[$rule]($int, $int)", 0.5, "species[$int % 3 + 1].charge", 0.5, "#$rule",
+  0.5, "dot(work[i], @list)", 0.5, "dot(window(@list), work[i])", 0.5, "cells[i]:total()",
+  0.5, "Cell({ a = $int, b = $int }):total()", 0.5, "(math.modf($int / 4096))", 0.5, "squares[i][2][$int % 2 + 1]",
+  0.5, "(xpu.vec($int, $int) * $int):dot(xpu.vec(1, $int))", 0.5, "flat[(i - 1) * 3 + $small % 3 + 1]",
 }
 leaves.small = { "1", "2", "4", "(i % 5)", "(ints[i] & 3)", "(@int % 6)", "p.n" }
 
@@ -73,10 +94,14 @@ rules.float = {
   0.5, "select(2, math.modf($float)) * 1.0",
   3, "($bool and $float or $float)", 0.5, "(($bool and $small or $float) + 0.5)",
   "floats[$int % #floats + 1]", "$point.x", 2, "(select(2, @func($int, $float)))",
+  0.5, "(xpu.complex($float, $float) * xpu.complex($float, 2) + $float).im",
+  0.5, "(xpu.dual($float, 1) * xpu.dual($float, $float) / $float).slope",
+  0.5, "(xpu.vec($float, $float) - $float):norm()", 0.3, "xpu.math.fma($float, $float, $float)",
 }
 
 leaves.bool = { 4, "@bool", 2, "(i % 3 == 0)", 2, "(ints[i] & 1 == 0)", 2, "(floats[i] > 0)", "(i > 20)", "p.on",
   "p.off" }
+leaves.simple = { "@bool", "(ints[i] > 3)", "(floats[i] < 0 or ints[i] == 2)" }
 leaves.compare = { "<", "<=", ">", ">=", "==", "~=" }
 rules.bool = {
   5, "($int $compare $int)", 4, "($float $compare $float)", 2, "($int $compare $float)", "($float $compare $int)",
@@ -90,18 +115,21 @@ rules.bool = {
 leaves.maybe = { 4, "@maybe", "(i % 2 == 0 and i)", "(ints[i] > 0 and ints[i] or nil)" }
 rules.maybe = {
   2, "($bool and $int)", 2, "($bool and $int or nil)", "($maybe or $maybe)", "($maybe and $maybe)",
-  "math.tointeger($float)", "@list[$small + $digit]",
+  "math.tointeger($float)", "@list[$small + $digit]", "species[$int % 3 + 1].spin",
 }
 
 leaves.key = { 3, "@key", '"a"', '"b"' }
 rules.key = { "($bool and $key or $key)" }
+
+leaves.rule = { '"add"', '"mix"', 2, "species[i % 3 + 1].name" }
+rules.rule = { "($bool and $rule or $rule)", "species[$int % 3 + 1].name" }
 
 leaves.record = { 4, "@record", 0.5, "cells[i]", "({ a = i, b = 2, x = 0.5 })" }
 rules.record = { 3, "({ a = $int, b = $int, x = $float })", "($bool and $record or $record)" }
 
 leaves.point = { 4, "@point", "point(1, i, floats[i])" }
 rules.point = {
-  3, "point($int, $int, $float)", "($point + $point)", "(- $point)", "$point:bump($int)",
+  3, "point($int, $int, $float)", "heavy($int, $int, $float)", "($point + $point)", "(- $point)", "$point:bump($int)",
   "($bool and $point or $point)",
 }
 
@@ -121,6 +149,13 @@ leaves.statement = {
   0.5, "table.sort(@list)", 0.3, "table.sort(@list, function(a, b) return a > b end)",
   0.3, "do local list = @list; table.insert(list, 2, table.remove(list)) end",
   0.5, "cells[i].short = $int % 65536 - 32768",
+  0.5, "squares[i][1], squares[i][2] = squares[i][2], squares[i][1]", 0.5, "squares[i][$int % 2 + 1][1] = $int",
+  0.3, "twins[i][1], twins[i][2] = twins[i][2], twins[i][1]", 0.3, "twins[i][$int % 2 + 1].a = $int",
+  0.5, "flat[(i - 1) * 3 + $small % 3 + 1] = $int", 0.5, "window(@list)[$int % 3 + 1] = $int",
+  0.5, "do local bin, hit = $int % #flags + 1, $bool; flags[bin] = flags[bin] or hit and $simple end",
+  0.5, "do local side, amount = $bool and counts or others, $int; side[2] = side[2] + amount end",
+  0.3, "xpu.atomic.add(counts, $int % #counts + 1, $int)",
+  0.2, 'if $bool and $bool then error(("stop %5d %s %.2f"):format($int, $maybe, i / 7) .. $rule .. $int) end',
   5, "if $bool then @exit end", 4, "if $bool then goto @label end", "if $bool then return $int, $float end",
   0.2, 'if $bool and $bool then error("stop") end', 0.2, 'assert($bool or $bool, "stop")',
 }

@@ -12,13 +12,16 @@ local function argument(position, default)
 end
 
 local first, count, group, to_shrink = argument(1, 1), argument(2, 1000), argument(3, 6), argument(4, 3)
-local last, failures = first + count - 1, 0
+local last, failures, in_lanes = first + count - 1, 0, 0
 
 local function check(from, to)
   local trees = {}
   for seed = from, to do trees[#trees + 1] = generate.kernel(seed) end
   local kind, details = compare.kernels(trees)
-  if not kind then return end
+  if not kind then
+    in_lanes = in_lanes + (compare.in_lanes and #trees or 0)
+    return
+  end
   local before = failures
   if from < to then
     for seed = from, to do check(seed, seed) end
@@ -34,5 +37,5 @@ end
 
 io.stdout:setvbuf("line")
 for from = first, last, group do check(from, math.min(from + group - 1, last)) end
-print(("%d kernels, %d differences"):format(count, failures))
+print(("%d kernels, %d differences, %d in lanes"):format(count, failures, in_lanes))
 os.exit(failures == 0, true)
