@@ -30,6 +30,32 @@ XPU_INLINE xpu_bool xpu_fold_lanes(xpu_context *cx, const char *block, xpu_vb ma
   }
   return 1;
 }
+
+#if XPU_SCANS || !XPU_ORDERED
+/* Combines each lane with all those before it, in a tree. */
+XPU_INLINE xpu_bool xpu_sweep_lanes(xpu_context *cx, const char *block, xpu_vb *mask, xpu_partials *own) {
+  const xpu_partials fill = xpu_spread(xpu_identity());
+  xpu_partials earlier, before[XPU_PARTS];
+  XPU_DOUBLE_REACH(1)
+  XPU_DOUBLE_REACH(2)
+  XPU_DOUBLE_REACH(4)
+  XPU_DOUBLE_REACH(8)
+  return 1;
+}
+
+/* Leaves the total of all parts in the last lane of the first. */
+XPU_INLINE xpu_bool xpu_fold_parts(xpu_context *cx, const char *block, xpu_partials *totals) {
+  xpu_partials later[XPU_PARTS];
+  XPU_OPEN(XPU_WIDTH)
+#pragma GCC unroll 4
+  for (int distance = XPU_PARTS / 2; distance; distance /= 2) {
+    XPU_EACH_PART(later[part] = totals[part < distance ? part + distance : part],
+                  mask[part] = part < distance ? XPU_ALL : XPU_NONE)
+    XPU_OR_END(XPU_COMBINE(totals, later));
+  }
+  return xpu_sweep_lanes(cx, block, mask, totals);
+}
+#endif
 #elif XPU_REDUCES
 XPU_INLINE xpu_partial xpu_spread(xpu_partial partial) { return partial; }
 #endif
@@ -41,17 +67,7 @@ XPU_INLINE xpu_bool xpu_prefix(xpu_context *cx, const char *block, xpu_int count
   xpu_partials fill, earlier;
   XPU_OPEN(count)
 #if XPU_IN_LANES
-  fill = xpu_spread(xpu_identity());
-#define XPU_DOUBLE_REACH(lanes)                                                                              \
-  if (lanes < XPU_LANES) {                                                                                   \
-    enum { distance = lanes < XPU_LANES ? lanes : 0 };                                                       \
-    XPU_EACH_ACCUMULATOR(XPU_FIELD_SHIFT)                                                                    \
-    XPU_OR_END(XPU_COMBINE(&earlier, own));                                                                  \
-    *own = earlier;                                                                                          \
-  }
-  XPU_DOUBLE_REACH(1)
-  XPU_DOUBLE_REACH(2)
-  XPU_DOUBLE_REACH(4)
+  XPU_OR_END(xpu_sweep_lanes(cx, block, mask, own));
 #endif
   earlier = fill = *running;
   XPU_OR_END(XPU_COMBINE(&earlier, own));
@@ -147,14 +163,14 @@ XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *
 #if XPU_REDUCES
 #if !XPU_IN_LANES
   total = totals[0];
-#elif XPU_SCANS
+#elif XPU_SCANS || !XPU_ORDERED
+  if (!XPU_SCANS)
+    XPU_OR_END(xpu_fold_parts(cx, block, totals));
   xpu_partials lanes = totals[0];
   xpu_partial next;
-  enum { lane = 0 };
+  enum { lane = XPU_LANES - 1 };
   XPU_EACH_ACCUMULATOR(XPU_FIELD_OF_LANE)
   total = next;
-#elif !XPU_ORDERED
-  XPU_EACH_PART(XPU_OR_END(xpu_fold_lanes(cx, block, XPU_ALL, &total, totals[part])))
 #endif
   xpu_pack(&total, partial);
 #endif

@@ -11,6 +11,8 @@ enum { XPU_SHORT_ROW = 5 };
 #define xpu_combine_lanes XPU_OF_LOOP(xpu_combine_lanes)
 #define xpu_spread XPU_OF_LOOP(xpu_spread)
 #define xpu_fold_lanes XPU_OF_LOOP(xpu_fold_lanes)
+#define xpu_sweep_lanes XPU_OF_LOOP(xpu_sweep_lanes)
+#define xpu_fold_parts XPU_OF_LOOP(xpu_fold_parts)
 #define xpu_prefix XPU_OF_LOOP(xpu_prefix)
 #define xpu_run XPU_OF_LOOP(xpu_run)
 
@@ -25,6 +27,16 @@ enum { XPU_SHORT_ROW = 5 };
 
 #define XPU_FIELD_SHIFT(k, t, identity) earlier.v##k = xpu_shift_v##t(own->v##k, fill.v##k, distance);
 #define XPU_FIELD_LAST(k, t, identity) last.v##k = xpu_splat_v##t(xpu_lane_v##t(own->v##k, count - 1));
+
+/* Combines each lane of the first part with the one so far before it. The other parts are masked off. */
+#define XPU_DOUBLE_REACH(lanes)                                                                              \
+  if (lanes < XPU_LANES) {                                                                                   \
+    enum { distance = lanes < XPU_LANES ? lanes : 0 };                                                       \
+    XPU_EACH_ACCUMULATOR(XPU_FIELD_SHIFT)                                                                    \
+    XPU_EACH_PART(before[part] = earlier)                                                                    \
+    XPU_OR_END(xpu_combine_lanes(cx, block, mask, before, own));                                             \
+    *own = *before;                                                                                          \
+  }
 
 /* How many iterations bring the leading store to a boundary between vectors. A short row is not worth it. */
 #define XPU_LEAD                                                                                             \

@@ -11,16 +11,16 @@ enum {
   SPILL_COST = 12,
   STACK_BYTES = 32 << 10,      /* of local arrays; more go to the heap */
   LANES_LOCAL_BYTES = 1 << 20, /* more would push the copies of local arrays out of the cache */
-  MOST_PARTS = 4,
-  SMALL_KERNEL = 64,     /* instructions */
-  MOST_INTERLEAVED = 512 /* instructions, over all parts */
+  MOST_PARTS = 4,              /* or twice that for a lone recurrence in which all lanes keep step */
+  SMALL_KERNEL = 64,           /* instructions */
+  MOST_INTERLEAVED = 512       /* instructions, over all parts */
 };
 
 typedef struct estimate {
   emitter *e;
   int instructions;
   int carried; /* the most varying values that a loop carries */
-  bool has_math;
+  bool has_math, is_ragged;
   bool strides;           /* a loop walks along a row of its own in each lane */
   bool updates;           /* an array is both read and written */
   bool spins;             /* a loop has an atomic, and so may wait for another iteration */
@@ -190,6 +190,7 @@ static cost region_cost(estimate *s, ir_region region, double times) {
     if (inst->op == IR_LOOP) {
       passes = emit_facts_of(e, inst)->passes ? (double)emit_facts_of(e, inst)->passes : GUESSED_PASSES;
       note_loop(s, inst);
+      s->is_ragged |= is_ragged(e, inst);
     }
     weigh_precision(s, inst, own, times);
     cost inner = region_cost(s, inst->body, times * passes);
@@ -251,7 +252,8 @@ static int choose_parts(const emitter *e, const estimate *s) {
       s->has_math || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
   if (!(s->carried || (has_chain && !may_be_short)) || s->strides || loop->store) return 1;
   /* A pass needs about as many registers for what it works out as for what it carries. */
-  int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16, parts = MOST_PARTS;
+  int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16,
+      parts = s->carried == 1 && !s->is_ragged && !s->has_math ? 2 * MOST_PARTS : MOST_PARTS;
   while (parts > 1 &&
          (parts * s->instructions > MOST_INTERLEAVED || parts * (2 * s->carried + 1) > registers ||
           e->local_bytes * plan->lanes * parts > STACK_BYTES || (row && (int64_t)parts * plan->lanes > row)))
