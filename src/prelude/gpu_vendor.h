@@ -17,8 +17,7 @@
 #define XPU_END_UNMARKED _Pragma("clang force_cuda_host_device end")
 #else
 #define XPU_GRID_CONSTANT __grid_constant__
-/* Unless one block is enough, ptxas saves registers by spilling, and by making loads wait for each other. */
-#define XPU_LAUNCH_BOUNDS __launch_bounds__(XPU_THREADS, 1)
+#define XPU_LAUNCH_BOUNDS __launch_bounds__(XPU_THREADS, XPU_RESIDENT)
 #define XPU_NOINLINE __noinline__
 #define XPU_SHUFFLE(value, lane) __shfl_sync(~0u, value, lane)
 #define XPU_SHUFFLE_UP(value, distance) __shfl_up_sync(~0u, value, distance)

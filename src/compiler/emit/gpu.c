@@ -47,17 +47,35 @@ static const char entry_text[] = {
 
 enum { USUAL_THREADS = 256, MOST_THREADS = 1024, CHEAP_COST = 64, SLOW_COST = 1024 };
 
+/* Whether an iteration mostly waits for memory. */
+static bool is_cheap(const emit_frame *frame) {
+  const xpu_program *program = frame->program;
+  return !frame->kernel->teams && program->cost <= CHEAP_COST && !program->uneven && !program->prints;
+}
+
+static bool has_private_copies(const ir_kernel *kernel) {
+  for (int k = 0; k < kernel->arrays.count && !kernel->teams; k++)
+    if (kernel->arrays.at[k].privatised) return true;
+  return false;
+}
+
+static bool is_cheap_tally(const emit_frame *frame) {
+  return is_cheap(frame) && has_private_copies(frame->kernel);
+}
+
+/* Private copies take so much shared memory that only larger blocks fill a multiprocessor. */
 static int threads_of(const emit_frame *frame) {
   int asked = frame->kernel->team_threads, warp = frame->target->warp_size;
-  if (asked == 0) return USUAL_THREADS;
+  if (asked == 0) return is_cheap_tally(frame) ? 2 * USUAL_THREADS : USUAL_THREADS;
   return asked < MOST_THREADS ? (asked + warp - 1) / warp * warp : MOST_THREADS;
 }
 
-/* A cheap iteration waits for memory, so a thread takes several and has all their loads in flight at once.
- * For a dear one that would only cost registers and compile time. A scan also waits for other tiles. */
+/* A thread takes several cheap iterations, to have all their loads in flight at once. For dear ones that
+ * would only cost registers and compile time, and so it would where checks stand between the loads. Keeping
+ * the order of partial results is dear enough to share in any case. */
 static int iterations_per_thread(const emit_frame *frame) {
   const xpu_program *program = frame->program;
-  if (frame->kernel->teams || program->cost > CHEAP_COST || program->uneven || program->prints) return 1;
+  if (!is_cheap(frame) || (program->can_fault && !program->scans && !program->ordered)) return 1;
   return program->scans && program->accumulators == 1 ? 8 : 4;
 }
 
@@ -65,11 +83,13 @@ static int iterations_per_thread(const emit_frame *frame) {
  * visited in order. Fewer keep down what each must merge at its end. Those of a scan draw tiles until none is
  * left. */
 static int blocks_per_unit(const ir_kernel *kernel) {
-  if (kernel->loop.store) return 8;
-  bool merges = kernel->loop.combine;
-  for (int k = 0; k < kernel->arrays.count && !kernel->teams; k++) merges |= kernel->arrays.at[k].privatised;
-  return merges ? 32 : 1024;
+  return kernel->loop.store ? 8 : has_private_copies(kernel) ? 12 : kernel->loop.combine ? 32 : 1024;
 }
+
+/* The blocks that must fit a multiprocessor at once. Unless it is told that one is enough, ptxas saves
+ * registers by spilling, and by making a thread's loads wait for each other. Clearing and merging private
+ * copies would take more registers than a cheap iteration can afford. */
+static int least_resident(const emit_frame *frame) { return is_cheap_tally(frame) ? 3 : 1; }
 
 static void describe(const emit_frame *frame) {
   const xpu_program *program = frame->program;
@@ -97,9 +117,9 @@ void emit_gpu_before(const emit_frame *frame) {
   long long words = program->by_value ? (kernel->block_size + 7) / 8 : 0;
   xpu_text_printf(frame->out,
                   "#define XPU_WARP %d\n#define XPU_THREADS %d\n#define XPU_PER_THREAD %d\n"
-                  "#define XPU_BLOCK_WORDS %lld\n#define XPU_TILES_PER_POLL %d\n",
+                  "#define XPU_BLOCK_WORDS %lld\n#define XPU_TILES_PER_POLL %d\n#define XPU_RESIDENT %d\n",
                   frame->target->warp_size, program->threads, program->per_thread, words,
-                  program->uneven || program->cost > SLOW_COST ? 1 : 16);
+                  program->uneven || program->cost > SLOW_COST ? 1 : 16, least_resident(frame));
   xpu_text_printf(frame->out, "%s%s%s%s%s%s%sXPU_BEGIN_UNMARKED\n", emit_gpu_abi, vendor_text,
                   emit_gpu_support, atomic_text, kernel->teams || kernel->loop.combine ? collective_text : "",
                   kernel->teams ? emit_gpu_barriers : "", kernel->teams ? team_text : "");
