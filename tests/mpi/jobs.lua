@@ -3,11 +3,12 @@ local support = require("tests.support")
 
 local jobs = {}
 
--- Open MPI's settings; others ignore them.
+-- Open MPI's settings, and then MPICH's. Each ignores the other's.
 local LOCAL = {
   OMPI_ALLOW_RUN_AS_ROOT = "1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM = "1", OMPI_MCA_rmaps_base_oversubscribe = "1",
   OMPI_MCA_hwloc_base_binding_policy = "none", OMPI_MCA_pml = "ob1", OMPI_MCA_btl = "self,vader",
   OMPI_MCA_oob_tcp_if_include = "lo", OMPI_MCA_ess_singleton_isolated = "1",
+  HYDRA_IFACE = "lo", UCX_TLS = "self,sm", FI_PROVIDER = "tcp", FI_TCP_IFACE = "lo",
 }
 
 --- Runs a command on that many ranks, or with none without mpirun. Returns its output and its status.
