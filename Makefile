@@ -2,6 +2,7 @@
 # make demo       install what is missing, build, and run a first example
 # make test       the same for the specs; SPEC=file and ON=names narrow them (see tests/run.lua)
 # make bench      compare with OpenMP C, Numba and Taichi, and time a GPU if there is one; ARGS goes to the CPU part
+# make bench-gpu  compare a GPU with CUDA C, CuPy and Numba-CUDA; make gpu-resources needs none
 # make bench-library   compare array maths, sorting and matmul with NumPy and OpenBLAS
 # make bench-mpi  compare two ranks with two threads, and with C and MPI
 # make sanitize, make sanitize-threads   some specs, or SPEC, under the sanitizers
@@ -44,7 +45,7 @@ export LUA_CPATH := $(CURDIR)/build/?.so;$(or $(LUA_CPATH_5_4),$(LUA_CPATH),;)
 unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
 .PHONY: all demo test specs bench bench-library install install-modules reference bundle
-.PHONY: fuzz-kernels endurance lint lint-format lint-c lint-lua lint-types format clean
+.PHONY: bench-gpu gpu-resources fuzz-kernels endurance lint lint-format lint-c lint-lua lint-types format clean
 .DELETE_ON_ERROR:
 
 all: build/xpu/core.so build/bin/xpu
@@ -100,6 +101,14 @@ bench:
 	"$(LUA)" tests/bench/queues.lua
 	"$(LUA)" tests/bench/vegas.lua
 	"$(LUA)" tests/bench/gpu.lua
+
+bench-gpu:
+	@$(SETUP) build bench
+	@$(SUBMAKE) all
+	"$(LUA)" tests/bench/gpu.lua $(ARGS)
+
+gpu-resources: all
+	"$(LUA)" tests/bench/gpu/resources.lua $(ARGS)
 
 bench-library:
 	@$(SETUP) build test

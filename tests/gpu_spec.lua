@@ -40,20 +40,10 @@ describe("a GPU that is not there #once", function()
     end
   end)
 
-  with_nvrtc("gets typical kernels that need no local memory", function()
-    local x, u, bins = xpu.ones(8), xpu.ones(8, 8), xpu.zeros(8, "i32")
-    local target = "cuda:compute_90"
-    for _, report in ipairs({
-      xpu.inspect({ 8, target = target }, function(i)
-        bins[math.floor(x[i])] = bins[math.floor(x[i])] + 1
-      end),
-      xpu.inspect({ 8, 8, target = target, op = "maxloc" }, function(i, j)
-        return u[i][j] * x[j]
-      end),
-    }) do
-      support.matches(report.binary, "%.entry")
-      assert.is_nil(report.binary:find("%.local"))
-    end
+  with_nvrtc("gets the benchmarks' kernels without spills or local memory", function()
+    if not support.installed("ptxas") then return pending("ptxas is not installed") end
+    support.matches(support.command({ support.lua, "tests/bench/gpu/resources.lua" }, { seconds = 600 }),
+      "| triad | %d+ | 0 | 0 | 0 |", "| scan |", "| team_matmul |")
   end)
 end)
 
@@ -446,8 +436,15 @@ describe("a GPU's memory #gpu", function()
 end)
 
 describe("the GPU benchmark #gpu #addresses", function()
-  it("checks its results and reports both loops", function()
-    support.matches(support.command({ support.lua, "tests/bench/gpu.lua", 1001 }), "\ntriad .* of the copy", "\ndot ")
+  it("reports the rows that it is asked for", function()
+    support.matches(support.command({ support.lua, "tests/bench/gpu.lua", "tiny", "triad", "dot", "overlap" },
+      { env = { GPU_PEERS = "," } }), "\n| triad | 257 | .*%%", "\n| dot ", "both at once")
+  end)
+
+  it("has a peer in CUDA C that compiles #standin", function()
+    if not support.installed("nvcc") then return pending("nvcc is not installed") end
+    support.command({ "nvcc", "-std=c++17", "--extended-lambda", "-ptx", "-o", "/dev/null", "tests/bench/gpu/peer.cu" },
+      { seconds = 600 })
   end)
 
   it("says why it is skipped without a GPU", function()

@@ -1,134 +1,99 @@
--- Times triad and dot on a GPU, against the bandwidth of a copy measured in the same run; whether a copy
--- overlaps a kernel; and, where nvcc is there, a reduction, a scan and teams against peer.cu.
--- Usage: lua5.4 tests/bench/gpu.lua [elements]
+-- Times the loops of loops.lua on a GPU, in xpu and in its peers, and prints the ratios as Markdown.
+-- Usage: lua5.4 tests/bench/gpu.lua [tiny] [loop, class or "overlap" ...], from the top of the checkout.
+-- GPU_PEERS narrows the peers, as in GPU_PEERS=cuda,cupy. Only results that disagree make it fail.
 local xpu = require("xpu")
+local peers = require("tests.bench.peers")
+local report = require("tests.bench.report")
 
-local TARGET, SAMPLES, CALLS = 0.9, 15, 10
+local duration, judged = report.duration, report.judged
 
 local device, missing = nil, {}
 for _, spec in ipairs({ "cuda", "hip" }) do
   local found, result = pcall(xpu.device, spec)
-  if found then
-    device = result
-    break
-  end
+  device = device or found and result
   missing[#missing + 1] = tostring(result):gsub("^.-:%d+: ", "  ")
 end
-if not device then
-  print("The GPU benchmarks are skipped:\n" .. table.concat(missing, "\n"))
-  return
-end
+if not device then return print("The GPU benchmarks are skipped:\n" .. table.concat(missing, "\n")) end
 xpu.use(device)
 
--- Far beyond the cache by default, and three arrays take under half of the memory.
-local n = math.tointeger(arg[1] or math.min(1 << 27, device.memory // 64))
-assert(n and n > 0, "the number of elements must be a positive integer")
+local words = " " .. table.concat(arg, " ") .. " "
+local tiny = words:find(" tiny ")
+local elements = tiny and 1000 or 1 << 26
 
--- The median seconds of one call.
-local function time(work)
-  work()
-  local samples = {}
-  for k = 1, SAMPLES do
+local function least_seconds(work)
+  local best = math.huge
+  for _ = 1, 6 do
     local start = xpu.clock()
-    for _ = 1, CALLS do
-      work()
-    end
-    samples[k] = (xpu.clock() - start) / CALLS
+    for _ = 1, 4 do work() end
+    best = math.min(best, (xpu.clock() - start) / 4)
   end
-  table.sort(samples)
-  return samples[(SAMPLES + 1) // 2]
+  return best
 end
 
--- Small whole numbers keep every sum exact, whatever its order.
-local a, b, c = xpu.zeros(n), xpu.zeros(n), xpu.zeros(n)
-xpu.parallel_for(n, function(i)
-  b[i], c[i] = i % 7 + 1, i % 11 + 1
-end)
-
-local function expected_sum(f)
-  local sum = 0
-  for i = 1, math.min(n, 77) do
-    sum = sum + ((n - i) // 77 + 1) * f(i % 7 + 1, i % 11 + 1)
-  end
-  return sum
-end
-
-local function copy()
-  a:copy_from(b)
-end
-
-local function triad()
-  xpu.parallel_for(n, function(i)
-    a[i] = b[i] + 3.0 * c[i]
-  end)
-end
-
-local function dot(x, y)
-  return xpu.parallel_reduce(n, function(i)
-    return x[i] * y[i]
-  end)
-end
-
-local copy_bandwidth = 16 * n / time(copy)
-local rows = {
-  { name = "triad", bytes = 24 * n, seconds = time(triad) },
-  { name = "dot", bytes = 16 * n, seconds = time(function() dot(a, c) end) },
-}
-assert(dot(a, c) == expected_sum(function(x, y) return (x + 3 * y) * y end), "triad or dot is wrong")
-
-print(("%s, %d doubles: a copy moves %.1f GB/s"):format(device.name, n, copy_bandwidth / 1e9))
-for _, row in ipairs(rows) do
-  local bandwidth = row.bytes / row.seconds
-  print(("%-6s %9.3f ms %9.1f GB/s %4.0f%% of the copy (target %.0f%%)"):format(row.name, row.seconds * 1e3,
-    bandwidth / 1e9, 100 * bandwidth / copy_bandwidth, 100 * TARGET))
+--- The bytes that the driver's own copy reads and writes in a second.
+local function copy_bandwidth()
+  local from <close>, to = xpu.ones(elements), xpu.zeros(elements)
+  local seconds = least_seconds(function() to:copy_from(from) end)
+  to:free()
+  return 16 * elements / seconds
 end
 
 -- A copy to the host and a kernel that leaves memory alone, on two queues.
-local on_host, copying, computing = xpu.zeros(n, { device = "cpu" }), xpu.queue(), xpu.queue()
-local function download() on_host:copy_from(b, copying) end
-local function compute()
-  xpu.parallel_for({ n, queue = computing }, function(i)
-    local x = i
-    for _ = 1, 1000 do x = 0.5 * x + 1 end
-    a[i] = x
-  end)
-end
-local alone, both = { time(download), time(compute) }, time(function() download(); compute() end)
-print(("A copy takes %.1f ms, a kernel %.1f ms, and both at once %.1f ms"):format(alone[1] * 1e3, alone[2] * 1e3,
-  both * 1e3))
-
-local TILE <const> = 16
-local side = math.min(2048, math.floor(math.sqrt(n))) // TILE * TILE
-local matrix, product = b:slice(side * side):reshape(side, side), a:slice(side * side):reshape(side, side)
-local total = xpu.zeros(1)
-
-local function square(team, row, column)
-  local left, right, sum = team:shared(TILE, TILE), team:shared(TILE, TILE), team:shared(TILE, TILE)
-  local i0, j0 = (row - 1) * TILE, (column - 1) * TILE
-  for k0 = 0, side - TILE, TILE do
-    team:parallel_for({ TILE, TILE }, function(i, j)
-      left[i][j], right[i][j] = matrix[i0 + i][k0 + j], matrix[k0 + i][j0 + j]
-    end)
-    team:parallel_for({ TILE, TILE }, function(i, j)
-      for k = 1, TILE do sum[i][j] = sum[i][j] + left[i][k] * right[k][j] end
+local function show_overlap()
+  local from, on_host, out = xpu.ones(elements), xpu.zeros(elements, { device = "cpu" }), xpu.zeros(elements)
+  local copying, computing = xpu.queue(), xpu.queue()
+  local function download() on_host:copy_from(from, copying) end
+  local function compute()
+    xpu.parallel_for({ elements, queue = computing }, function(i)
+      local x = i
+      for _ = 1, 4000 do x = 0.5 * x + 1 end
+      out[i] = x
     end)
   end
-  team:parallel_for({ TILE, TILE }, function(i, j) product[i0 + i][j0 + j] = sum[i][j] end)
+  print(("\nA copy takes %s, a kernel %s, and both at once %s."):format(duration(least_seconds(download)),
+    duration(least_seconds(compute)), duration(least_seconds(function() download() compute() end))))
 end
 
-local function element(i) return b[i] end
-local ours = {
-  reduce = { time(function() xpu.parallel_reduce({ n, into = total }, element) end), total[1] },
-  scan = { time(function() xpu.parallel_scan({ n, into = total }, a, element) end), a[n] },
-  teams = { time(function() xpu.parallel_teams({ side // TILE, side // TILE }, square) end), product[side][side] },
-}
-
-local peer = device.backend == "cuda" and os.execute("nvidia-smi >/dev/null 2>&1")
-  and os.execute("nvcc -O3 -arch=native --fmad=false -o build/peer tests/bench/peer.cu")
-if not peer then return print("The comparison with CUB and CUDA C is skipped: it needs an NVIDIA GPU and nvcc.") end
-local output = assert(io.popen(("build/peer %d %d"):format(n, side)))
-for name, seconds, result in output:read("a"):gmatch("(%a+) (%S+) (%S+)") do
-  assert(ours[name][2] == tonumber(result), name .. " differs from its peer")
-  print(("%-6s %9.3f ms %5.2fx its peer (target 0.95x)"):format(name, ours[name][1] * 1e3, seconds / ours[name][1]))
+--- What a peer printed for the cases. One that fails should not cost the others their figures.
+local function results_of(rival, cases)
+  local ran, results = pcall(peers.measure, rival.command, cases)
+  if not ran then print(("\n%s failed, and is left out."):format(rival.name)) end
+  return ran and results or {}
 end
-assert(output:close(), "the peer failed")
+
+local disagreements = {}
+
+local function compared(case, ours, rival, theirs, target)
+  if not theirs then return "" end
+  local near = math.abs(theirs.checksum - ours.checksum) <= (case.row.tolerance or 1e-9) * math.abs(ours.checksum)
+  if near then return judged(theirs.seconds / ours.seconds, target) end
+  disagreements[#disagreements + 1] = ("%s: xpu's checksum is %.17g, but %s's is %.17g"):format(case.key, ours.checksum,
+    rival.name, theirs.checksum)
+  return "differs"
+end
+
+local function show_class(cases, rivals, bandwidth)
+  local all_ours, all_theirs, names = peers.measure(("BENCH_GPU=%s %s"):format(device, peers.xpu.exact), cases), {}, {}
+  for k, rival in ipairs(rivals) do all_theirs[k], names[k] = results_of(rival, cases), rival.name end
+  report.print_head(cases.title, "Loop", "n", "xpu", "Of the copy", table.unpack(names))
+  for _, case in ipairs(cases) do
+    local ours, cells = all_ours[case.key][1], {}
+    local share = cases.name == "memory" and case.row.bytes * case.cells / ours.seconds / bandwidth
+    for k, rival in ipairs(rivals) do
+      local target = rival.name == cases.against and not (share and share >= cases.target) and cases.target
+      cells[k] = compared(case, ours, rival, (all_theirs[k][case.key] or {})[1], target or nil)
+    end
+    report.print_row(case.row[1], case.n, duration(ours.seconds), share and ("%.0f%%"):format(100 * share) or "",
+      table.unpack(cells))
+  end
+end
+
+local classes = require("tests.bench.gpu.rows")(arg)
+local with_peers = classes[1] and device.backend == "cuda"
+local rivals = with_peers and require("tests.bench.gpu.peers")(os.getenv("GPU_PEERS")) or {}
+local bandwidth = copy_bandwidth()
+print(("%s copies %.0f GB/s. A ratio is the peer's time over xpu's; bold ones miss their target."):format(device.name,
+  bandwidth / 1e9))
+for _, cases in ipairs(classes) do show_class(cases, rivals, bandwidth) end
+if #arg == (tiny and 1 or 0) or words:find(" overlap ") then show_overlap() end
+assert(#disagreements == 0, table.concat(disagreements, "\n"))
