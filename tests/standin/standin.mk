@@ -11,12 +11,16 @@ NVRTC := $(if $(wildcard $(CUDA_INCLUDE)/cuda.h),$(call first_below,$(CUDA_ROOTS
   in_lib,libnvrtc.so.13 libnvrtc.so.12)))
 
 HIP_ROOTS := $(ROCM_PATH) $(CONDA_PREFIX) /opt/rocm /usr
-HIP_INCLUDE := $(patsubst %/hip/hiprtc.h,%,$(call first_below,$(HIP_ROOTS),include/hip/hiprtc.h))
 HIPRTC := $(if $(NVRTC),$(call first_below,$(HIP_ROOTS),$(call \
   in_lib,libhiprtc.so.7 libhiprtc.so.6 libhiprtc.so.5 libamdhip64.so.5)))
 ROCM_MAJOR := $(lastword $(subst ., ,$(HIPRTC)))
 HIPBLAS_MAJOR := $(patsubst 5,1,$(patsubst 6,2,$(patsubst 7,3,$(ROCM_MAJOR))))
 export HIPRTC
+
+# For tests/gpu_headers_spec.lua. .ci/run unpacks the headers of several releases of ROCm.
+export CUDA_INCLUDE
+export HIP_INCLUDES := $(patsubst %/hip/hiprtc.h,%,$(call first_below,$(HIP_ROOTS),include/hip/hiprtc.h) \
+  $(wildcard build/rocm-headers/*/usr/include/hip/hiprtc.h))
 
 STANDIN := build/standin
 STANDIN_DRIVER := $(addprefix tests/standin/,context.c memory.c module.c stream.c)
@@ -25,10 +29,9 @@ STANDIN_CC = $(CC) -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -O2 -g -fPIC -p
 STANDIN_FOLDERS := $(STANDIN) $(if $(HIPRTC),$(STANDIN)/hip)
 
 .PHONY: standin
-standin: $(addprefix $(STANDIN)/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 caller.so cuda_declarations.o) \
+standin: $(addprefix $(STANDIN)/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 caller.so) \
   $(if $(HIPRTC),$(STANDIN)/hip/libamdhip64.so.$(ROCM_MAJOR) $(STANDIN)/hip/libhiprtc.so.$(ROCM_MAJOR)) \
   $(if $(HIPRTC),$(STANDIN)/hip/libhipblas.so.$(HIPBLAS_MAJOR)) \
-  $(if $(HIP_INCLUDE),$(STANDIN)/hip_declarations.o) \
   $(STANDIN_FOLDERS:=/device) $(STANDIN_FOLDERS:=/cuda_on_host.h)
 
 $(STANDIN)/libcuda.so.1: $(STANDIN_DRIVER) $(STANDIN_HEADERS)
@@ -71,9 +74,3 @@ $(STANDIN_FOLDERS:=/cuda_on_host.h): tests/standin/cuda_on_host.h tests/standin/
 	rm -rf $(@D)/cache
 	@mkdir -p $(@D)/cache
 	cp $< $@
-
-$(STANDIN)/cuda_declarations.o: DECLARED_IN = -idirafter $(CUDA_INCLUDE)
-$(STANDIN)/hip_declarations.o: DECLARED_IN = -idirafter $(HIP_INCLUDE) -D__HIP_PLATFORM_AMD__
-$(STANDIN)/%_declarations.o: tests/standin/declarations.cpp src/backends/gpu/api.h
-	@mkdir -p $(@D)
-	$(CXX) -std=c++17 -Wno-deprecated-declarations -Isrc $(DECLARED_IN) -c -o $@ $<

@@ -1,5 +1,5 @@
 /* What xpu uses of the makers' drivers, run-time compilers and BLAS, declared by hand so that building needs
- * no toolkit. These lists are the only declarations; tests/standin/declarations.cpp holds them against the
+ * no toolkit. These lists are the only declarations; tests/gpu_declarations.cpp holds them against the
  * real headers. After xpu's own name for each thing come CUDA's and HIP's. */
 #ifndef XPU_BACKENDS_GPU_API_H
 #define XPU_BACKENDS_GPU_API_H

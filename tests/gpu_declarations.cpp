@@ -1,5 +1,5 @@
 /* Compiles only if everything that xpu declares by hand agrees with the real headers: HIP's if
- * __HIP_PLATFORM_AMD__ is defined, else CUDA's. */
+ * __HIP_PLATFORM_AMD__ is defined, else CUDA's, and with WITH_BLAS those of their BLAS too. */
 #include "backends/gpu/api.h"
 
 #include <string_view>
@@ -58,13 +58,11 @@ GPU_CONSTANTS(CONSTANT)
 static_assert(hipSuccess == 0 && HIPRTC_SUCCESS == 0);
 static_assert(sizeof(hipDeviceProp_t) < GPU_PROPERTIES_BYTES &&
               offsetof(hipDeviceProp_t, gcnArchName) >= 256);
-#if __has_include(<hipblas/hipblas.h>)
+#ifdef WITH_BLAS
 #include <hipblas/hipblas.h>
 GPU_BLAS_FUNCTIONS(BOTH)
 GPU_BLAS_CONSTANTS(CONSTANT)
 static_assert(HIPBLAS_STATUS_SUCCESS == 0);
-#else
-#pragma message "hipblas.h is not installed, so the declarations of hipBLAS go unchecked"
 #endif
 #else
 #include <cuda.h>
@@ -79,12 +77,10 @@ GPU_RTC_FUNCTIONS(FUNCTION, FUNCTION, GPU_SKIP)
 GPU_CONSTANTS(CONSTANT)
 GPU_CUDA_CONSTANTS(CONSTANT)
 static_assert(CUDA_SUCCESS == 0 && NVRTC_SUCCESS == 0);
-#if __has_include(<cublas_v2.h>)
+#ifdef WITH_BLAS
 #include <cublas_v2.h>
 GPU_BLAS_FUNCTIONS(FUNCTION)
 GPU_BLAS_CONSTANTS(CONSTANT)
 static_assert(CUBLAS_STATUS_SUCCESS == 0);
-#else
-#pragma message "cublas_v2.h is not installed, so the declarations of cuBLAS go unchecked"
 #endif
 #endif
