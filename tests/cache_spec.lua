@@ -63,6 +63,23 @@ describe("the disk cache #once", function()
     assert.equal(COMPILED, run({ XPU_CACHE_DIR = false, XDG_CACHE_HOME = false, HOME = false }))
   end)
 
+  it("is done without on a full disk and in a read-only home", function()
+    -- Each run mounts a file system of its own, which no other process sees.
+    local function run_on(options, setting)
+      local script = 'mount -t tmpfs -o "$1" none "$0" && env "$2=$0" "$3" -l xpu -e "$4"; ls -A "$0"'
+      local words = { "unshare", "--map-root-user", "--mount", "sh", "-c", script, scratch.path, options, setting,
+        support.lua, program() }
+      return (support.start(words, { env = { XPU_CACHE_DIR = "", XDG_CACHE_HOME = false, HOME = false } })())
+    end
+    if select(2, support.start({ "unshare", "--map-root-user", "--mount", "true" })()) ~= 0 then
+      pending("this user cannot mount a file system")
+    end
+    assert.matches("^55 1%x+%.kernel\n$", run_on("size=1m,mode=700", "XPU_CACHE_DIR"))
+    assert.equal(COMPILED, run_on("size=4k,mode=700", "XPU_CACHE_DIR"))
+    assert.equal(COMPILED, run_on("ro", "HOME"))
+    support.matches(run_on("size=4k", "TMPDIR"), ":1: the C compiler .*No space left on device", "%[C%]: in %?\n$")
+  end)
+
   it("runs the new helper after an edit", function()
     local source = [[
       local function helper(i) return i %s 2 end
