@@ -59,6 +59,20 @@ describe("a program that misuses xpu #once", function()
       print(coroutine.resume(coroutine.create(launch)), math.random == random, xpu.ones(1)[1])]]))
   end)
 
+  it("may use arrays in a finalizer that interrupts an interpreted kernel", function()
+    assert.equal("4.0\t8.0", support.output([[
+      warn("@on")
+      collectgarbage("stop")
+      local a, log = xpu.zeros(4), xpu.zeros(2)
+      local function note()
+        log[1] = log[1] + xpu.ones(1)[1]
+        xpu.parallel_for({ 2, device = "lua" }, function() log[2] = log[2] + 1 end)
+      end
+      for _ = 1, 4 do setmetatable({}, { __gc = note }) end
+      xpu.parallel_for({ 4, device = "lua" }, function(i) a[i] = collectgarbage() end)
+      print(log[1], log[2])]]))
+  end)
+
   it("may leave one queued error unraised, and raise many more #no_asan", function()
     local growth = support.output([[
       local a, queue = xpu.zeros(4), xpu.queue()

@@ -2,11 +2,15 @@
 -- as binary files. gnuplot never learns the name of the picture's file, and the shell sees only temporary names.
 local xpu = require("xpu")
 local core = require("xpu.core")
-local files = require("xpu.files")
 
 local gnuplot = {}
 
-local fail, read, write = core.intrinsics.operands.raise, files.read, files.write
+local fail, write = core.intrinsics.operands.raise, core.intrinsics.write_file
+
+local function read(path)
+  local file <close> = assert(io.open(path, "rb"))
+  return file:read("a")
+end
 
 --- A string literal in which every character that could mean something to gnuplot is an escape.
 ---@param text any

@@ -83,7 +83,7 @@ end
 
 --- Writes the trace to a file.
 ---@param path string
-function Report:save(path) require("xpu.files").write(path, self:trace()) end
+function Report:save(path) intrinsics.write_file(path, self:trace()) end
 
 local profile = {}
 

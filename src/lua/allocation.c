@@ -103,7 +103,7 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
     if (!error.out_of_memory || !xpu_memory_allocate(memory, array.device, size, &error))
       xpu_raise(L, &error);
   }
-  memory->made_in_kernel = state->watcher != NULL;
+  memory->made_in_kernel = xpu_is_watched(L);
   state->bytes_in_use += (int64_t)size;
   state->uncollected += size;
   return xpu_adopt_owner(L, &array);

@@ -27,9 +27,6 @@ typedef struct xpu_state {
 
 static inline xpu_state *xpu_state_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
 
-/* Each adds its part to the module table on top of the stack, which has the state's userdata below it. */
-void xpu_open_launches(lua_State *L);
-
 /* Raises an error with the file and line of the user's call, also when that went through lua/xpu/. */
 _Noreturn void xpu_raisef(lua_State *L, const char *format, ...) XPU_PRINTF(2);
 _Noreturn void xpu_raise(lua_State *L, const xpu_error *error);

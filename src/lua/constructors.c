@@ -1,5 +1,5 @@
 /* xpu.zeros, ones, full, array, linspace and wrap. Each ends with an optional type and optional options. */
-#include "lua/queues.h"
+#include "lua/interop.h"
 
 #include <math.h>
 

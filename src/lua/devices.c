@@ -2,6 +2,7 @@
  *
  * A Lua state has one object for each device that it has used, so `==` compares devices. */
 #include "base/clock.h"
+#include "lua/interop.h"
 #include "lua/queues.h"
 
 static const xpu_class device_class = {"xpu.device", "a device"};

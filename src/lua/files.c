@@ -1,4 +1,4 @@
-/* What lua/xpu/npy.lua cannot do in Lua: look into types, and move elements between arrays and files.
+/* What lua/xpu/ cannot do with files in Lua: replace one whole, and move elements between arrays and files.
  * A layout is a string of packed xpu_stored entries, which that file derives from the array's type. */
 #include "base/file.h"
 #include "base/replace.h"
@@ -7,32 +7,6 @@
 #include "lua/watch.h"
 
 #include <errno.h>
-
-/* Takes a type. Returns its fields, as a list of { name =, type =, extent, ... }, or else nil and its name.
- */
-static int fields(lua_State *L) {
-  const xpu_type *type = xpu_check_type(L, 1);
-  if (xpu_is_number_like(type)) {
-    lua_pushnil(L);
-    lua_pushstring(L, type->name);
-    return 2;
-  }
-  lua_newtable(L);
-  for (int64_t i = 0; i < type->count; i++) {
-    const xpu_type *element = type->fields[i].type;
-    lua_newtable(L);
-    for (int axis = 1; element->kind == XPU_FIXED_ARRAY; element = element->element) {
-      lua_pushinteger(L, element->count);
-      lua_rawseti(L, -2, axis++);
-    }
-    lua_pushstring(L, type->fields[i].name);
-    lua_setfield(L, -2, "name");
-    xpu_push_type(L, element);
-    lua_setfield(L, -2, "type");
-    lua_rawseti(L, -2, i + 1);
-  }
-  return 1;
-}
 
 static const xpu_stored *check_layout(lua_State *L, int index) {
   return (const xpu_stored *)luaL_checkstring(L, index);
@@ -83,9 +57,23 @@ static int write_elements(lua_State *L) {
   return push_failure(L, done, &error);
 }
 
+/* Takes a path and its new contents. */
+static int write_file(lua_State *L) {
+  if (lua_type(L, 1) != LUA_TSTRING || strlen(lua_tostring(L, 1)) != lua_rawlen(L, 1))
+    xpu_raisef(L, "a path must be a string without zero bytes");
+  size_t size;
+  const char *path = lua_tostring(L, 1), *bytes = luaL_checklstring(L, 2, &size);
+  xpu_replacement replacement;
+  if (!xpu_replace_begin(&replacement, path) ||
+      !xpu_replace_end(&replacement, xpu_file_write(replacement.file, bytes, size)))
+    xpu_raisef(L, "cannot write %s: %s", path, strerror(errno));
+  return 0;
+}
+
 void xpu_open_files(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"fields", fields}, {"read_elements", read_elements}, {"write_elements", write_elements}, {NULL, NULL}};
-  luaL_getsubtable(L, XPU_OPEN_MODULE, "intrinsics");
-  xpu_add_functions(L, functions);
+  static const luaL_Reg functions[] = {{"write_file", write_file},
+                                       {"read_elements", read_elements},
+                                       {"write_elements", write_elements},
+                                       {NULL, NULL}};
+  xpu_add_intrinsics(L, NULL, functions);
 }

@@ -2,6 +2,8 @@
  * Long dimensions show only their two ends, so that printing any array is quick. */
 #include "lua/split.h"
 
+#include <inttypes.h>
+
 enum { SHOWN_AT_EACH_END = 3 };
 
 const char *xpu_shape_text(lua_State *L, const xpu_array *view) {
@@ -27,6 +29,51 @@ const char *xpu_describe(lua_State *L, int index) {
   if (type == LUA_TUSERDATA && luaL_getmetafield(L, index, "__name") == LUA_TSTRING)
     return lua_pushfstring(L, "a value of type %s", lua_tostring(L, -1));
   return lua_pushfstring(L, "a %s", lua_typename(L, type));
+}
+
+/* Splits the distance from a view's start into a position on each axis, and leaves what is within the
+ * element. False if it is in no element. */
+static bool split_offset(const xpu_array *view, xpu_int *offset, xpu_int *positions) {
+  bool done[XPU_MAX_RANK] = {false};
+  for (int axis = 0; axis < view->rank; axis++)
+    if (view->dims[axis].stride < 0) *offset -= (view->dims[axis].extent - 1) * view->dims[axis].stride;
+  if (*offset < 0 || xpu_array_count(view) == 0) return false;
+  for (int left = view->rank; left > 0; left--) {
+    int widest = -1;
+    for (int axis = 0; axis < view->rank; axis++)
+      if (!done[axis] &&
+          (widest < 0 || imaxabs(view->dims[axis].stride) > imaxabs(view->dims[widest].stride)))
+        widest = axis;
+    const xpu_dim *dim = &view->dims[widest];
+    xpu_int stride = imaxabs(dim->stride), steps = dim->extent > 1 && stride ? *offset / stride : 0;
+    if (steps >= dim->extent) return false;
+    *offset -= steps * stride;
+    positions[widest] = dim->stride < 0 ? dim->extent - 1 - steps : steps;
+    done[widest] = true;
+  }
+  return *offset < (xpu_int)view->type->size;
+}
+
+bool xpu_append_path(lua_State *L, const xpu_array *view, const char *address) {
+  if (view->memory && (view->memory->freed || !xpu_is_on_host(view->memory))) return false;
+  xpu_int offset = (xpu_int)((uintptr_t)address - (uintptr_t)xpu_address(view->memory, view->offset));
+  xpu_int positions[XPU_MAX_RANK];
+  if (!split_offset(view, &offset, positions)) return false;
+  for (int axis = 0; axis < view->rank; axis++) {
+    lua_pushfstring(L, "[%I]", (lua_Integer)(view->dims[axis].lower + positions[axis]));
+    lua_concat(L, 2);
+  }
+  for (int64_t i = 0; view->type->kind == XPU_STRUCT && i < view->type->count; i++) {
+    const xpu_field *field = &view->type->fields[i];
+    if ((size_t)offset - field->offset >= field->type->size) continue;
+    lua_pushfstring(L, ".%s", field->name);
+    lua_concat(L, 2);
+    xpu_array part;
+    xpu_view_place(&(xpu_record){field->type, NULL, (uintptr_t)address - (size_t)offset + field->offset},
+                   &part);
+    return xpu_append_path(L, &part, address);
+  }
+  return true;
 }
 
 /* Replaces the value on top of the stack by its text. */

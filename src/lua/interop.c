@@ -1,6 +1,8 @@
 /* Raw addresses and vendors' handles for other C modules, as light userdata. An address is remembered, so
  * that an array that wraps it cannot outlast the memory. */
-#include "lua/queues.h"
+#include "lua/interop.h"
+
+#include "core/queue.h"
 #include "lua/watch.h"
 
 /* The registry's keys for two weak tables. Both give the owner object of the allocation that lends its bytes:

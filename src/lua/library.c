@@ -114,12 +114,9 @@ void xpu_open_library(lua_State *L) {
   add_entries(L, plotting);
   add_entries(L, imaging);
   add_entries(L, progressing);
-  lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
-  lua_newtable(L);
-  xpu_add_functions(L, xpu_operand_functions);
+  xpu_add_intrinsics(L, "operands", xpu_operand_functions);
   xpu_add_functions(L, xpu_line_functions);
   xpu_add_functions(L, xpu_product_functions);
   xpu_open_loops(L);
-  lua_setfield(L, -2, "operands");
   xpu_open_shortcuts(L);
 }

@@ -1,4 +1,5 @@
 /* The methods of arrays: those that make views, and those that move elements. */
+#include "lua/interop.h"
 #include "lua/queues.h"
 #include "lua/watch.h"
 

@@ -1,6 +1,7 @@
 /* Opens `xpu.core`: one state and one table for each Lua state, however often it is required. It looks for
  * no device, so that loading is quick. */
 #include "lua/console.h"
+#include "lua/interop.h"
 #include "lua/library.h"
 #include "lua/queues.h"
 #include "lua/watch.h"
@@ -34,17 +35,10 @@ static int set_library(lua_State *L) {
 
 static const luaL_Reg functions[] = {{"stats", stats}, {"set_library", set_library}, {NULL, NULL}};
 
-static void add_intrinsics(lua_State *L, const char *name, const luaL_Reg *list) {
-  lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
-  lua_newtable(L);
-  xpu_add_functions(L, list);
-  lua_setfield(L, -2, name);
-}
-
 static void open_console(lua_State *L) {
-  add_intrinsics(L, "terminal", xpu_terminal_functions);
-  add_intrinsics(L, "breaks", xpu_break_functions);
-  add_intrinsics(L, "survey", xpu_survey_functions);
+  xpu_add_intrinsics(L, "terminal", xpu_terminal_functions);
+  xpu_add_intrinsics(L, "breaks", xpu_break_functions);
+  xpu_add_intrinsics(L, "survey", xpu_survey_functions);
 }
 
 static void (*const parts[])(lua_State *) = {xpu_open_queues,       xpu_open_launches,   xpu_open_interop,

@@ -1,5 +1,6 @@
 /* Launches of hand-written GPU kernels. lua/xpu/native.lua checks the description and the options; this file
  * checks the arguments, packs them into a block and launches. An array that is passed counts as written. */
+#include "lua/interop.h"
 #include "lua/launch.h"
 #include "lua/queues.h"
 #include "lua/watch.h"
@@ -136,7 +137,6 @@ void xpu_open_native(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"new_native", new_native}, {"launch_native", launch_native}, {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
-  lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
-  xpu_add_functions(L, functions);
+  xpu_add_intrinsics(L, NULL, functions);
   xpu_define_class(L, &native_class, metamethods);
 }

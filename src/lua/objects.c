@@ -25,6 +25,15 @@ void xpu_add_functions(lua_State *L, const luaL_Reg *functions) {
   luaL_setfuncs(L, functions, 1);
 }
 
+void xpu_add_intrinsics(lua_State *L, const char *group, const luaL_Reg *functions) {
+  luaL_getsubtable(L, XPU_OPEN_MODULE, "intrinsics");
+  if (group) {
+    luaL_getsubtable(L, -1, group);
+    lua_remove(L, -2);
+  }
+  xpu_add_functions(L, functions);
+}
+
 void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *metamethods) {
   lua_newtable(L);
   xpu_add_functions(L, metamethods);

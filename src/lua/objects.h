@@ -29,6 +29,8 @@ void *xpu_new_object(lua_State *L, const xpu_class *class, size_t size, int user
 enum { XPU_OPEN_STATE = 1, XPU_OPEN_MODULE = 2 };
 /* Adds functions to the table on top of the stack, with the state as their upvalue. */
 void xpu_add_functions(lua_State *L, const luaL_Reg *functions);
+/* The same for what only lua/xpu/ may call: it pushes `intrinsics`, or the table named `group` in that. */
+void xpu_add_intrinsics(lua_State *L, const char *group, const luaL_Reg *functions);
 /* Makes the metatable of a class, which `getmetatable` does not reveal, and pushes it. */
 void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *metamethods);
 
@@ -39,6 +41,8 @@ void xpu_require(lua_State *L, const char *module);
 void xpu_make_weak(lua_State *L, const char *mode);
 void xpu_register_weak_table(lua_State *L, const void *key, const char *mode);
 
+/* Each adds its part to the module's table, which is on top of the stack. */
+void xpu_open_launches(lua_State *L);
 void xpu_open_devices(lua_State *L);
 void xpu_open_ranges(lua_State *L);
 void xpu_open_timing(lua_State *L);
@@ -72,6 +76,8 @@ bool xpu_is_library(lua_State *L, const char *source);
 /* These push the text that they return. */
 const char *xpu_describe(lua_State *L, int index);               /* 2.5, "text", nil, a table, an array */
 const char *xpu_shape_text(lua_State *L, const xpu_array *view); /* [3][0..9] */
+/* Appends "[3][2].pos.x" to the string on top of the stack, if the view holds the address. */
+bool xpu_append_path(lua_State *L, const xpu_array *view, const char *address);
 int xpu_array_tostring(lua_State *L);
 int xpu_record_tostring(lua_State *L);
 /* Makes `tostring` show the contents of the plain table on top of the stack. */

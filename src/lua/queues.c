@@ -1,6 +1,7 @@
 /* Queues and events in Lua. Each object holds one reference, which its finalizer gives up. */
 #include "lua/queues.h"
 
+#include "lua/interop.h"
 #include "lua/watch.h"
 
 static const xpu_class schedule_class = {"xpu.schedule", "a schedule"};

@@ -1,4 +1,4 @@
-/* What the bindings that can queue work need of queues.c and interop.c. */
+/* What the bindings that can queue work need of queues.c. */
 #ifndef XPU_LUA_QUEUES_H
 #define XPU_LUA_QUEUES_H
 
@@ -30,17 +30,5 @@ void xpu_call_as_queued(lua_State *L, int queue, int argument_count);
 /* Call these while `state->spoiled` is set. */
 void xpu_note_write(xpu_state *state, const xpu_record *place, size_t size);
 void xpu_note_free(xpu_state *state, const xpu_memory *memory);
-
-/* ---- Other libraries (interop.c, native.c) ---- */
-
-int xpu_array_pointer(lua_State *L);
-/* For the new wrapped array on top of the stack, whose option "owner" is at the absolute `owner`. If it lies
- * in an array of xpu's, it keeps that alive and is freed with it. */
-void xpu_tie_to_lender(lua_State *L, int owner);
-int xpu_device_handle(lua_State *L);
-/* Pushes nil if the device has no handles. One may be NULL: HIP's is the number of the device. */
-void xpu_push_handle(lua_State *L, const xpu_device *device, void *handle);
-void xpu_open_interop(lua_State *L);
-void xpu_open_native(lua_State *L);
 
 #endif

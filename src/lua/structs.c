@@ -308,6 +308,32 @@ static int define_complex(lua_State *L) {
 
 /* ---- Type objects ---- */
 
+/* Takes a type. Returns its fields, as a list of { name =, type =, extent, ... }, or else nil and its name.
+ */
+static int list_fields(lua_State *L) {
+  const xpu_type *type = xpu_check_type(L, 1);
+  if (xpu_is_number_like(type)) {
+    lua_pushnil(L);
+    lua_pushstring(L, type->name);
+    return 2;
+  }
+  lua_newtable(L);
+  for (int64_t i = 0; i < type->count; i++) {
+    const xpu_type *element = type->fields[i].type;
+    lua_newtable(L);
+    for (int axis = 1; element->kind == XPU_FIXED_ARRAY; element = element->element) {
+      lua_pushinteger(L, element->count);
+      lua_rawseti(L, -2, axis++);
+    }
+    lua_pushstring(L, type->fields[i].name);
+    lua_setfield(L, -2, "name");
+    xpu_push_type(L, element);
+    lua_setfield(L, -2, "type");
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
 static const xpu_type *check_struct_type(lua_State *L) {
   return ((type_object *)xpu_check_object(L, 1, &type_class))->type;
 }
@@ -353,12 +379,11 @@ static int type_tostring(lua_State *L) {
 
 void xpu_open_structs(lua_State *L) {
   static const luaL_Reg functions[] = {{"struct", define_struct}, {NULL, NULL}};
-  static const luaL_Reg intrinsics[] = {{"complex", define_complex}, {NULL, NULL}};
+  static const luaL_Reg intrinsics[] = {{"complex", define_complex}, {"fields", list_fields}, {NULL, NULL}};
   static const luaL_Reg metamethods[] = {
       {"__call", construct}, {"__index", type_index}, {"__tostring", type_tostring}, {NULL, NULL}};
   xpu_add_functions(L, functions);
-  luaL_getsubtable(L, XPU_OPEN_MODULE, "intrinsics");
-  xpu_add_functions(L, intrinsics);
+  xpu_add_intrinsics(L, NULL, intrinsics);
   xpu_register_weak_table(L, &numbered_key, "v");
   lua_rawgetp(L, LUA_REGISTRYINDEX, &numbered_key);
   lua_setfield(L, -2, "structs");

@@ -1,5 +1,4 @@
-/* What lua/xpu/profile.lua and progress.lua need of C: the recording and the time.
- */
+/* What lua/xpu/profile.lua and progress.lua need of C: the recording and the time. */
 #include "core/profile.h"
 #include "lua/objects.h"
 
@@ -53,13 +52,9 @@ static int finalize(lua_State *L) {
 }
 
 void xpu_open_timing(lua_State *L) {
-  static const luaL_Reg functions[] = {{"now", now},
-
-                                       {"start_recording", start_recording},
-                                       {"stop_recording", stop_recording},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"now", now}, {"start_recording", start_recording}, {"stop_recording", stop_recording}, {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
-  lua_getfield(L, XPU_OPEN_MODULE, "intrinsics");
-  xpu_add_functions(L, functions);
+  xpu_add_intrinsics(L, NULL, functions);
   xpu_define_class(L, &recording_class, metamethods);
 }

@@ -4,12 +4,11 @@
 
 #include "lua/split.h"
 
-#include <inttypes.h>
-
 typedef struct xpu_watcher {
   xpu_detector detector;
   xpu_watch_mode mode;
   bool unrepeatable;
+  bool in_finalizer;         /* the launch is */
   struct xpu_watcher *outer; /* the launch's, while this one watches a team's loop */
 } xpu_watcher;
 
@@ -18,6 +17,21 @@ static const xpu_class watcher_class = {"xpu.watcher", "a watcher"};
 /* A watcher's user values: a list of {value =, name =} for the captured objects, and the function that words
  * a conflict. While it is active, the registry holds it under its own address. */
 enum { OBJECTS = 1, REPORT = 2 };
+
+static bool is_in_finalizer(lua_State *L) { return lua_gc(L, LUA_GCISRUNNING) < 0; }
+
+/* The watcher of the code that is running, or NULL. A finalizer is no part of the kernel that it interrupts.
+ */
+static xpu_watcher *watcher_of(lua_State *L) {
+  xpu_watcher *watcher = xpu_state_of(L)->watcher;
+  return watcher && watcher->in_finalizer == is_in_finalizer(L) ? watcher : NULL;
+}
+
+/* The watcher that must also see what this one does. A probe leaves no trace for the launch to see. */
+static xpu_watcher *next_watcher(const xpu_watcher *watcher) {
+  xpu_watcher *outer = watcher->outer;
+  return outer && outer->in_finalizer == watcher->in_finalizer && !watcher->detector.probe ? outer : NULL;
+}
 
 static void push_user_value(lua_State *L, const xpu_watcher *watcher, int which) {
   luaL_checkstack(L, LUA_MINSTACK, NULL);
@@ -36,52 +50,6 @@ static bool push_object(lua_State *L, int list, lua_Integer number) {
   return true;
 }
 
-/* Splits the distance from a view's start into a position on each axis, and leaves what is within the
- * element. False if it is in no element. */
-static bool split_offset(const xpu_array *view, xpu_int *offset, xpu_int *positions) {
-  bool done[XPU_MAX_RANK] = {false};
-  for (int axis = 0; axis < view->rank; axis++)
-    if (view->dims[axis].stride < 0) *offset -= (view->dims[axis].extent - 1) * view->dims[axis].stride;
-  if (*offset < 0 || xpu_array_count(view) == 0) return false;
-  for (int left = view->rank; left > 0; left--) {
-    int widest = -1;
-    for (int axis = 0; axis < view->rank; axis++)
-      if (!done[axis] &&
-          (widest < 0 || imaxabs(view->dims[axis].stride) > imaxabs(view->dims[widest].stride)))
-        widest = axis;
-    const xpu_dim *dim = &view->dims[widest];
-    xpu_int stride = imaxabs(dim->stride), steps = dim->extent > 1 && stride ? *offset / stride : 0;
-    if (steps >= dim->extent) return false;
-    *offset -= steps * stride;
-    positions[widest] = dim->stride < 0 ? dim->extent - 1 - steps : steps;
-    done[widest] = true;
-  }
-  return *offset < (xpu_int)view->type->size;
-}
-
-/* Appends "[3][2].pos.x" to the string on top of the stack, if the view holds the address. */
-static bool append_path(lua_State *L, const xpu_array *view, const char *address) {
-  if (view->memory && (view->memory->freed || !xpu_is_on_host(view->memory))) return false;
-  xpu_int offset = (xpu_int)((uintptr_t)address - (uintptr_t)xpu_address(view->memory, view->offset));
-  xpu_int positions[XPU_MAX_RANK];
-  if (!split_offset(view, &offset, positions)) return false;
-  for (int axis = 0; axis < view->rank; axis++) {
-    lua_pushfstring(L, "[%I]", (lua_Integer)(view->dims[axis].lower + positions[axis]));
-    lua_concat(L, 2);
-  }
-  for (int64_t i = 0; view->type->kind == XPU_STRUCT && i < view->type->count; i++) {
-    const xpu_field *field = &view->type->fields[i];
-    if ((size_t)offset - field->offset >= field->type->size) continue;
-    lua_pushfstring(L, ".%s", field->name);
-    lua_concat(L, 2);
-    xpu_array part;
-    xpu_view_place(&(xpu_record){field->type, NULL, (uintptr_t)address - (size_t)offset + field->offset},
-                   &part);
-    return append_path(L, &part, address);
-  }
-  return true;
-}
-
 static void push_element_name(lua_State *L, const char *address) {
   push_user_value(L, xpu_state_of(L)->watcher, OBJECTS);
   int list = lua_gettop(L);
@@ -89,7 +57,7 @@ static void push_element_name(lua_State *L, const char *address) {
     xpu_array view;
     bool is_view = xpu_to_view(L, -1, &view);
     lua_pop(L, 1);
-    if (is_view && append_path(L, &view, address)) return;
+    if (is_view && xpu_append_path(L, &view, address)) return;
   }
   lua_pushliteral(L, "an element");
 }
@@ -124,8 +92,8 @@ static void check_conflict(lua_State *L, const xpu_watcher *watcher, xpu_conflic
 }
 
 void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool write) {
-  xpu_watcher *watcher = xpu_state_of(L)->watcher;
-  if (watcher->mode == XPU_WATCH_NOTHING || (!place->memory && !write)) return;
+  xpu_watcher *watcher = watcher_of(L);
+  if (!watcher || watcher->mode == XPU_WATCH_NOTHING || (!place->memory && !write)) return;
   xpu_use use = !place->memory                      ? XPU_USE_WRITE_LOCAL
                 : watcher->mode == XPU_WATCH_ATOMIC ? XPU_USE_ATOMIC
                 : write                             ? XPU_USE_WRITE
@@ -134,19 +102,21 @@ void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool 
     xpu_raisef(L, "%s is on %s, but the kernel runs on lua: move it with :to",
                push_array_name(L, place->memory), place->memory->device->spec);
   char *address = xpu_address(place->memory, place->offset);
-  /* A probe leaves no trace for the launch to see, and teams do not share their own arrays. */
-  for (; watcher; watcher = watcher->detector.probe ? NULL : watcher->outer)
+  /* Teams do not share their own arrays. */
+  for (; watcher; watcher = next_watcher(watcher))
     if (watcher->outer || !place->memory || !place->memory->made_in_kernel)
       check_conflict(L, watcher, xpu_detect(&watcher->detector, use, place->type, address, count), write);
 }
 
 xpu_watch_mode xpu_watch_as(lua_State *L, xpu_watch_mode mode) {
-  xpu_watcher *watcher = xpu_state_of(L)->watcher;
+  xpu_watcher *watcher = watcher_of(L);
   if (!watcher) return XPU_WATCH_NOTHING;
   xpu_watch_mode before = watcher->mode;
   watcher->mode = mode;
   return before;
 }
+
+bool xpu_is_watched(lua_State *L) { return watcher_of(L) != NULL; }
 
 void xpu_watch_unseen_write(lua_State *L) {
   for (xpu_watcher *watcher = xpu_state_of(L)->watcher; watcher; watcher = watcher->outer)
@@ -160,7 +130,7 @@ static bool called_by_iterator(lua_State *L) {
 }
 
 void xpu_watch_outside(lua_State *L) {
-  if (!xpu_state_of(L)->watcher || lua_type(L, 2) == LUA_TSTRING || called_by_iterator(L)) return;
+  if (!watcher_of(L) || lua_type(L, 2) == LUA_TSTRING || called_by_iterator(L)) return;
   xpu_array view;
   if (!xpu_to_view(L, 1, &view)) return;
   lua_Integer index = xpu_check_integer(L, 2, "an index");
@@ -170,13 +140,13 @@ void xpu_watch_outside(lua_State *L) {
 }
 
 void xpu_watch_refuse(lua_State *L, const char *what) {
-  const xpu_watcher *watcher = xpu_state_of(L)->watcher;
+  const xpu_watcher *watcher = watcher_of(L);
   if (watcher && watcher->mode != XPU_WATCH_NOTHING) xpu_raisef(L, "a kernel cannot %s", what);
 }
 
 void xpu_watch_free(lua_State *L, const xpu_memory *memory) {
-  xpu_watcher *watcher = xpu_state_of(L)->watcher;
-  if (watcher) xpu_forget_bytes(&watcher->detector, memory->data, memory->size);
+  for (xpu_watcher *watcher = xpu_state_of(L)->watcher; watcher; watcher = watcher->outer)
+    xpu_forget_bytes(&watcher->detector, memory->data, memory->size);
 }
 
 /* ---- What the interpreter calls ---- */
@@ -218,14 +188,21 @@ static int judge(lua_State *L) {
   return witness ? 1 : 0;
 }
 
-static int stop(lua_State *L) {
-  xpu_watcher *watcher = xpu_check_object(L, 1, &watcher_class);
-  if (xpu_state_of(L)->watcher != watcher) return 0;
-  xpu_state_of(L)->watcher = watcher->outer;
+static void release(lua_State *L, xpu_watcher *watcher) {
   xpu_end_probe(&watcher->detector);
   xpu_arena_free(&watcher->detector.arena);
   lua_pushnil(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, watcher);
+}
+
+/* Those within it stop too, since a coroutine may have left one behind. */
+static int stop(lua_State *L) {
+  xpu_watcher *watcher = xpu_check_object(L, 1, &watcher_class), **active = &xpu_state_of(L)->watcher;
+  const xpu_watcher *found = *active;
+  while (found && found != watcher) found = found->outer;
+  for (; found && *active != watcher; *active = (*active)->outer) release(L, *active);
+  if (found) *active = watcher->outer;
+  release(L, watcher);
   return 0;
 }
 
@@ -243,11 +220,11 @@ static int start(lua_State *L) {
     if (!record || record->memory) continue;
     xpu_conflict conflict =
         xpu_detect(&watcher->detector, XPU_USE_PROTECT, record->type, xpu_address(NULL, record->offset), 1);
-    if (conflict.kind) xpu_arena_free(&watcher->detector.arena);
     check_conflict(L, watcher, conflict, false);
   }
   lua_copy(L, self, -1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, watcher);
+  watcher->in_finalizer = is_in_finalizer(L);
   watcher->outer = xpu_state_of(L)->watcher;
   xpu_state_of(L)->watcher = watcher;
   return 1;
@@ -311,9 +288,7 @@ void xpu_open_watch(lua_State *L) {
   xpu_define_class(L, &watcher_class, members);
   lua_pushvalue(L, -1);
   lua_setfield(L, -2, "__index");
-  luaL_getsubtable(L, XPU_OPEN_MODULE, "intrinsics");
-  luaL_getsubtable(L, -1, "watch");
-  xpu_add_functions(L, functions);
+  xpu_add_intrinsics(L, "watch", functions);
   lua_pushinteger(L, XPU_PROBES);
   lua_setfield(L, -2, "PROBES");
 }

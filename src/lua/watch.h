@@ -8,6 +8,8 @@
 
 void xpu_open_watch(lua_State *L);
 
+/* Whether the code that is running is part of a kernel. */
+bool xpu_is_watched(lua_State *L);
 /* Call before reading or writing `count` adjacent values, while there is a watcher. */
 void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool write);
 
