@@ -54,6 +54,8 @@ static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xp
   ir_kernel *kernel = ir_clone(plan->compiled->kernel, &plan->scratch);
   if (verdict) xpu_apply_verdict(verdict, kernel, notes);
   ir_simplify(kernel, true);
+  if (target->dialect == XPU_DIALECT_C && target->simd != XPU_SIMD_NONE && ir_spread_inner_loops(kernel))
+    ir_simplify(kernel, true);
   ir_trace(kernel, "the verdict");
   return xpu_emit(kernel, target, notes);
 }

@@ -9,10 +9,10 @@ typedef struct xpu_context {
   const char *block;
   const volatile unsigned *signals; /* differs from `signals_before` once the user interrupts */
   unsigned signals_before;
-  int streaming;    /* outputs are too large for the cache */
-  xpu_slot *copies; /* of accumulated arrays, after a spare slot; or null */
-  char *scratch;    /* shared arrays, large local ones and the prefixes of a scan; aligned to 64 bytes */
-  xpu_int team;     /* the iteration of the team that is running */
+  xpu_int iterations; /* of the whole launch */
+  xpu_slot *copies;   /* of accumulated arrays, after a spare slot; or null */
+  char *scratch;      /* shared arrays, large local ones and the prefixes of a scan; aligned to 64 bytes */
+  xpu_int team;       /* the iteration of the team that is running */
   xpu_fault fault;
   void (*print)(struct xpu_context *cx, xpu_int iteration, xpu_int site, int count, const xpu_slot *values);
   void *launch; /* the back end's own */

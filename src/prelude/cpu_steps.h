@@ -56,7 +56,8 @@ enum { XPU_SHORT_ROW = 5 };
     position[axis] = axis ? rest % counts[axis] : rest;                                                      \
     if (axis) rest /= counts[axis];                                                                          \
   }                                                                                                          \
-  const xpu_bool streaming_launch = cx->streaming;                                                           \
+  const xpu_bool streaming_launch =                                                                          \
+      XPU_LOOP ? (double)end * cx->iterations >= XPU_STREAMS_FROM : cx->iterations >= XPU_STREAMS_FROM;      \
   const xpu_int step = XPU_STEP(XPU_LAST), row = counts[XPU_LAST];                                           \
   while (begin < end) {                                                                                      \
     if (XPU_RARELY(xpu_stopped(cx))) return 0;                                                               \

@@ -20,7 +20,7 @@ static int64_t least_of(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* Shares of one range nearly coincide whatever the kernel, so data stay in the cache of one core. */
 int64_t cpu_chunk_start(const cpu_run *r, int64_t chunk) {
-  if (chunk == r->chunks) return r->iterations;
+  if (chunk == r->chunks) return r->context.iterations;
   int64_t spare = r->spare ? (int64_t)(__extension__(__int128) chunk * r->spare / r->chunks) : 0;
   return (chunk * r->vectors + spare) * r->entry->width;
 }
@@ -30,8 +30,8 @@ int64_t cpu_chunk_start(const cpu_run *r, int64_t chunk) {
 static int64_t count_chunks(const cpu_run *r, int64_t vectors, int64_t work, bool uneven) {
   if (r->entry->store_stretch) {
     /* Short chunks mix reading and writing, which memory prefers. */
-    int64_t most = r->context.streaming ? XPU_LONGEST_SCAN / 4 : XPU_LONGEST_SCAN;
-    int64_t size = least_of(SCAN_CHUNK_WORK / (work / r->iterations), most) / r->entry->width;
+    int64_t most = r->context.iterations >= r->entry->streams_from ? XPU_LONGEST_SCAN / 4 : XPU_LONGEST_SCAN;
+    int64_t size = least_of(SCAN_CHUNK_WORK / (work / r->context.iterations), most) / r->entry->width;
     return divide_up(vectors, size ? size : 1);
   }
   int64_t worth = least_of(work / CHUNK_WORK, MOST_CHUNKS);
@@ -42,15 +42,16 @@ static int64_t count_chunks(const cpu_run *r, int64_t vectors, int64_t work, boo
 bool cpu_divide(cpu_run *r, const xpu_launch *launch) {
   int64_t width = r->entry->width, cost = launch->cost ? launch->cost : launch->program->cost, work;
   bool uneven = launch->program->uneven && !launch->cost;
-  if (__builtin_mul_overflow(r->iterations, cost, &work)) work = INT64_MAX;
+  if (__builtin_mul_overflow(r->context.iterations, cost, &work)) work = INT64_MAX;
   /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
   bool may_be_long = uneven || work >= WATCHED_WORK;
   int64_t worth = uneven ? INT64_MAX : work / THREAD_WORK;
   r->chunks = r->shares = 1;
-  if (r->iterations <= width || (worth < 2 && !(r->entry->store_stretch && r->iterations > XPU_LONGEST_SCAN)))
+  if (r->context.iterations <= width ||
+      (worth < 2 && !(r->entry->store_stretch && r->context.iterations > XPU_LONGEST_SCAN)))
     return may_be_long;
 
-  int64_t vectors = divide_up(r->iterations, width), chunks = count_chunks(r, vectors, work, uneven);
+  int64_t vectors = divide_up(r->context.iterations, width), chunks = count_chunks(r, vectors, work, uneven);
   if (worth > 1) r->shares = (int)least_of(least_of(worth, vectors), xpu_max_threads());
   if (r->accumulators)
     r->shares = (int)least_of(r->shares, chunks);
@@ -67,7 +68,7 @@ size_t cpu_size_copies(cpu_run *r, const xpu_program *program) {
   int64_t slots = r->entry->private_slots ? r->entry->private_slots(r->context.block) : 0;
   bool may_be_long = program->uneven || program->cost > slots;
   if (!slots || slots > MOST_PRIVATE_SLOTS / r->shares ||
-      !(slots / 2 <= r->iterations / r->shares || (may_be_long && slots <= FEW_PRIVATE_SLOTS)))
+      !(slots / 2 <= r->context.iterations / r->shares || (may_be_long && slots <= FEW_PRIVATE_SLOTS)))
     return 0;
   r->copy_stride = divide_up(slots + 1, 16) * 16;
   r->merges = r->copy_stride * r->shares <= MERGED_ALONE ? 1 : r->shares;

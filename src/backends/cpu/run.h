@@ -30,7 +30,7 @@ typedef struct cpu_outcome {
 typedef struct cpu_run {
   const xpu_cpu_entry *entry;
   xpu_context context; /* what each share starts from */
-  int64_t iterations, chunks;
+  int64_t chunks;
   int64_t vectors, spare;  /* of each chunk; and those left over, which are spread over the chunks */
   _Atomic int64_t horizon; /* the lowest iteration that has faulted */
   xpu_slot *partials;      /* for each chunk; in a scan, the total so far and then two for each share */

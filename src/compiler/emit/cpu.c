@@ -79,6 +79,6 @@ void emit_cpu_before_loop(emitter *e) {
 }
 
 void emit_cpu_after(emitter *e) {
-  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n#define XPU_STREAMS_FROM %lld\n%s%s",
-                  (long long)e->scratch_bytes, (long long)emit_streaming_iterations(e), loop, entry);
+  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n%s%s", (long long)e->scratch_bytes, loop,
+                  entry);
 }

@@ -129,11 +129,11 @@ typedef struct emitter {
   int pieces;             /* registers in a vector of 8-byte elements: 2 where floats fill one */
   bool locals_in_scratch; /* they are too large for a thread's stack */
   int64_t scratch_bytes;
-  double team_iterations; /* of the longest loop that a team runs, at a guess */
   xpu_text team_loop;
 
   /* The function being written. */
   bool in_lanes;
+  XPU_LIST(const ir_inst *) rows_ahead; /* a load from each row that is fetched ahead */
   bool streams; /* the body or the store has asked whether the launch is `streaming` */
   emit_role role;
   int serial, inputs_serial, search, depth; /* the body and the store share their inputs */
@@ -204,8 +204,6 @@ void emit_plan_layout(emitter *e);
 static inline bool emit_can_stream(xpu_kind kind) {
   return kind == XPU_F64 || kind == XPU_F32 || kind == XPU_I64;
 }
-/* The iterations from which a launch moves through more memory than most caches hold. */
-int64_t emit_streaming_iterations(const emitter *e);
 void emit_define_layout(emitter *e);
 
 /* text.c */

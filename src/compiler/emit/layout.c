@@ -24,22 +24,27 @@ static void find_stream(void *context, ir_inst *inst) {
   XPU_PUSH(e->arena, e->plan->streams, inst);
 }
 
-int64_t emit_streaming_iterations(const emitter *e) {
+/* The iterations from which a launch moves through more memory than most caches hold. */
+static int64_t streaming_iterations(const emitter *e) {
   double bytes = 0;
   for (int k = 0; k < e->plan->streams.count; k++)
     bytes += (double)xpu_scalars[e->plan->streams.at[k]->access->kind].size;
   if (bytes < USUAL_BYTES) bytes = USUAL_BYTES;
-  return (int64_t)(CACHE_BYTES / bytes / (e->team_iterations > 1 ? e->team_iterations : 1));
+  return (int64_t)(CACHE_BYTES / bytes);
 }
 
 /* Vectors are aligned to the first array that the body writes at its own indices. */
 static void find_leading_store(void *context, ir_inst *inst) {
   emitter *e = context;
   if (e->plan->leading || inst->op != IR_STORE || emit_facts_of(e, inst)->loop ||
-      emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || !emit_can_stream(inst->access->kind))
+      emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || !emit_can_stream(inst->access->kind) ||
+      e->kernel->arrays.at[inst->access->array].shared)
     return;
-  for (int k = 0; k < ir_index_count(inst); k++)
-    if (!ir_is(inst->args.at[k], IR_FLOATING) || inst->args.at[k]->op == IR_ITERATION) return;
+  for (int k = 0; k < ir_index_count(inst); k++) {
+    const ir_inst *index = inst->args.at[k];
+    bool from_team = index->op == IR_ARGUMENT && !e->plan->loop->store;
+    if (!from_team && (!ir_is(index, IR_FLOATING) || index->op == IR_ITERATION)) return;
+  }
   e->plan->leading = inst;
 }
 
@@ -64,8 +69,7 @@ static void check_use_of_rows(void *context, ir_inst *inst) {
 void emit_plan_layout(emitter *e) {
   emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
-  if (plan->lanes > 1 && !plan->call)
-    ir_walk((loop->store ? loop->store : loop->body)->body, find_leading_store, e);
+  if (plan->lanes > 1) ir_walk((loop->store ? loop->store : loop->body)->body, find_leading_store, e);
   ir_walk(loop->body->body, find_stream, e);
   plan->rows_may_join =
       loop->rank > 1 && !loop->store && loop->unit_step[loop->rank - 1] && loop->unit_step[loop->rank - 2];
@@ -84,6 +88,7 @@ static const char *leading_address(emitter *e, const ir_inst *store) {
 
 void emit_define_layout(emitter *e) {
   const emit_plan *plan = e->plan;
+  emit_redefine(e, "XPU_STREAMS_FROM", "%lld", (long long)streaming_iterations(e));
   emit_redefine(e, "XPU_MAY_STREAM", "%d", e->streams);
   emit_redefine(e, "XPU_LEADING_ADDRESS", "(%s)", plan->leading ? leading_address(e, plan->leading) : "0");
   emit_redefine(e, "XPU_LEADING_SIZE", "%zu",

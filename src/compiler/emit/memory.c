@@ -120,6 +120,7 @@ static emit_place array_place(emitter *e, const ir_inst *inst) {
                 !e->arrays[access->array].loaded && emit_takes_inputs(e) && !emit_facts_of(e, inst)->loop;
   at.nearly_contiguous = at.pattern == EMIT_SCATTERED && emit_is_nearly_contiguous(e, inst);
   const char *scalars[2 * XPU_MAX_RANK] = {0};
+  uint64_t displacement = 0; /* kept apart, so that neighbours share an address register */
   xpu_text strides = {.arena = e->arena}, offsets = {.arena = e->arena};
   for (int k = 0, count = ir_index_count(inst); k < count; k++) {
     const ir_inst *index = inst->args.at[k];
@@ -128,10 +129,16 @@ static emit_place array_place(emitter *e, const ir_inst *inst) {
       add_term(e, &offsets, emit_vector(e, index), access, k);
       continue;
     }
+    int64_t fixed = emit_fixed_stride(e, access, k);
+    if (fixed && index->op == IR_ADD && index->args.at[1]->op == IR_CONST) {
+      displacement += (uint64_t)index->args.at[1]->integer * (uint64_t)fixed;
+      index = index->args.at[0];
+    }
     scalars[k] = emit_value(e, index);
     if (shape.spread == EMIT_LINEAR) add_term(e, &strides, emit_stride(e, shape), access, k);
   }
   at.base = emit_first_lane_address(e, inst, scalars);
+  if (displacement) at.base = EMIT_FORMAT(e, "%s + %s", at.base, emit_integer(e, (int64_t)displacement));
   at.stride = strides.data;
   at.offsets = offsets.data;
   return at;
@@ -213,14 +220,31 @@ static const char *converted(emitter *e, const char *vector, ir_type from, ir_ty
 /* Vectors hold booleans as integers on their way to and from memory. */
 static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind); }
 
+static bool is_same_row(const ir_inst *a, const ir_inst *b) {
+  for (int k = 0; a->access == b->access && k < ir_index_count(a) - 1; k++)
+    if (a->args.at[k] != b->args.at[k]) return false;
+  return a->access == b->access;
+}
+
+/* The processor keeps up by itself with a simple loop over one stretch of each array. */
+static void look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
+  const emit_plan *plan = e->plan;
+  bool simple =
+      plan->loop->rank == 1 && plan->small && !plan->call && !plan->loop->store && !e->privates.count;
+  if (simple || !emit_takes_inputs(e) || inst->op != IR_LOAD || at->pattern != EMIT_CONTIGUOUS ||
+      emit_facts_of(e, inst)->loop || e->kernel->arrays.at[inst->access->array].shared)
+    return;
+  for (int k = 0; k < e->rows_ahead.count; k++)
+    if (is_same_row(e->rows_ahead.at[k], inst)) return;
+  XPU_PUSH(e->arena, e->rows_ahead, inst);
+  emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER ");",
+            plan->small ? emit_streaming(e) : "1", emit_kind_type(at->kind), at->base);
+}
+
 static void emit_load(emitter *e, const ir_inst *inst) {
   emit_place at = place_of(e, inst);
   const char *value;
-  if (!e->plan->call && emit_takes_inputs(e) &&
-      (e->plan->loop->rank > 1 || !e->plan->small || e->plan->loop->store || e->privates.count) &&
-      inst->op == IR_LOAD && at.pattern == EMIT_CONTIGUOUS && !emit_facts_of(e, inst)->loop)
-    emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER ");", emit_streaming(e),
-              emit_kind_type(at.kind), at.base);
+  look_ahead(e, inst, &at);
   if (at.pattern != EMIT_ONE_PLACE) {
     emit_record record = emit_record_of(e, inst);
     value = EMIT_FORMAT(e, "%s)", vector_access(e, at, false));

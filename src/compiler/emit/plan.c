@@ -107,7 +107,6 @@ static double team_loop_cost(emitter *e, const ir_inst *call) {
     e->program.uneven |= !count;
     iterations *= count ? (double)count : GUESSED_PASSES;
   }
-  if (iterations > e->team_iterations) e->team_iterations = iterations;
   return iterations * inner->cost;
 }
 
@@ -300,9 +299,9 @@ static const char *try_lanes(emitter *e) {
 static void explain(emitter *e, const char *obstacle) {
   const emit_plan *plan = e->plan;
   const ir_site *site = plan->call ? plan->call->site : NULL;
-  if (site) xpu_text_printf(e->notes, "%s:%d: the team's loop ", site->file, site->line);
+  if (site) xpu_text_printf(e->notes, "%s:%d: the inner loop ", site->file, site->line);
   if (emit_is_team_level(e))
-    xpu_text_printf(e->notes, "runs each team on one thread\n");
+    xpu_text_printf(e->notes, "runs each iteration on one thread, and leaves the lanes to its inner loops\n");
   else if (obstacle)
     xpu_text_printf(e->notes, "runs as scalar code, not in lanes: %s\n", obstacle);
   else

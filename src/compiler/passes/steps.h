@@ -27,6 +27,13 @@ bool ir_substitute(ir_table *replacements, ir_inst *inst);
 /* Does so throughout a region, and drops what is replaced. */
 void ir_substitute_all(ir_table *replacements, ir_region *region);
 
+/* A LOOP whose body ends in a jump to it. `counter` is its INDUCTION, with a step of 1 or -1, and `test` is
+ * the IF at the top of its body that holds in the last pass. Both are NULL for any other loop. */
+typedef struct ir_counted {
+  ir_inst *counter, *test;
+} ir_counted;
+ir_counted ir_counted_loop(const ir_inst *loop);
+
 /* Whether an instruction may run on paths that did not ask for it. */
 bool ir_can_speculate(const ir_kernel *kernel, const ir_inst *inst);
 

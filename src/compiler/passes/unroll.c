@@ -17,23 +17,15 @@ static ir_inst **copy_of(unroller *u, const ir_inst *inst) { return ir_record(&u
 
 static ir_inst *latest(unroller *u, ir_inst *inst) { return *copy_of(u, inst) ? *copy_of(u, inst) : inst; }
 
-/* Returns the number of passes, or 0 unless an IF tests the counter against its constant limit. */
+/* Returns 0 unless the passes are known and few. */
 static int count_passes(unroller *u, const ir_inst *loop) {
-  u->counter = loop->body.first;
-  while (u->counter && u->counter->op != IR_INDUCTION) u->counter = u->counter->next;
-  if (!u->counter || u->counter->args.at[0]->target != loop) return 0;
+  ir_counted counted = ir_counted_loop(loop);
+  u->counter = counted.counter, u->test = counted.test;
+  if (!u->counter) return 0;
   ir_inst *const *facts = u->counter->args.at;
-  if (facts[1]->op != IR_CONST || facts[2]->op != IR_CONST || facts[3]->op != IR_CONST) return 0;
-  int64_t step = facts[3]->integer;
-  uint64_t steps = ((uint64_t)facts[2]->integer - (uint64_t)facts[1]->integer) * (uint64_t)step;
-  if ((step != 1 && step != -1) || steps >= MOST_PASSES) return 0;
-  for (u->test = u->counter; u->test; u->test = u->test->next) {
-    const ir_inst *condition = u->test->op == IR_IF ? u->test->args.at[0] : NULL;
-    if (condition && condition->op == IR_LE && condition->args.at[step > 0] == u->counter &&
-        condition->args.at[step < 0] == facts[2])
-      return (int)steps + 1;
-  }
-  return 0;
+  if (facts[1]->op != IR_CONST || facts[2]->op != IR_CONST) return 0;
+  uint64_t steps = ((uint64_t)facts[2]->integer - (uint64_t)facts[1]->integer) * (uint64_t)facts[3]->integer;
+  return steps < MOST_PASSES ? (int)steps + 1 : 0;
 }
 
 /* The instructions of a pass up to `end`; too many if it loops, calls, or has another way out or round. */
@@ -74,7 +66,7 @@ static void forget(void *context, ir_inst *inst) {
 
 static void unroll(unroller *u, ir_region *before, ir_inst *loop) {
   const ir_inst *repeat = loop->body.last;
-  int passes = repeat->op == IR_JUMP && repeat->target == loop ? count_passes(u, loop) : 0;
+  int passes = count_passes(u, loop);
   if (passes < 2 || measure(u, loop->body, repeat) * passes > MOST_INSTRUCTIONS) return;
   ir_inst **facts = u->counter->args.at;
   while (--passes) {

@@ -1,0 +1,185 @@
+/* Gives the lanes to a kernel's inner loops, where those run along rows and their passes are independent:
+ *
+ *   parallel_for(n, function(i) for j = 1, m do b[i][j] = a[i][j] end end)
+ *
+ * With a lane for each `i`, every element would move on its own. So each iteration becomes a team of one
+ * thread, and those loops become the team's. That leaves all other code without lanes, so it is done only if
+ * no innermost loop is left over. */
+#include "compiler/passes.h"
+
+#include "compiler/passes/steps.h"
+
+typedef struct note {
+  const ir_inst *loop; /* the candidate that it lies in */
+  ir_inst *stand_in;   /* for a value from outside the loop at hand */
+  bool chosen;         /* this LOOP */
+} note;
+
+typedef struct spreader {
+  ir_kernel *kernel;
+  ir_table notes;
+  const ir_inst *loop, *test;
+  ir_list accesses;
+  bool fits;
+  ir_inst *call; /* being made */
+} spreader;
+
+static note *note_of(spreader *s, const ir_inst *inst) { return ir_record(&s->notes, inst); }
+
+static bool is_inside(spreader *s, const ir_inst *inst) { return note_of(s, inst)->loop == s->loop; }
+
+static void enclose(void *context, ir_inst *inst) {
+  spreader *s = context;
+  note_of(s, inst)->loop = s->loop;
+  for (int k = 0; k < inst->phis.count; k++) note_of(s, inst->phis.at[k])->loop = s->loop;
+  if (inst->access) XPU_PUSH(s->kernel->arena, s->accesses, inst);
+  s->fits &= !ir_calls(inst) && inst->op != IR_ATOMIC && inst->op != IR_ACCUMULATE && inst->op != IR_PRINT &&
+             inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE && inst->op != IR_RETURN &&
+             (inst->op != IR_JUMP || is_inside(s, inst->target));
+}
+
+/* Visits a pass: the body up to its test. */
+static void walk_pass(spreader *s, void (*visit)(void *context, ir_inst *inst)) {
+  for (ir_inst *inst = s->loop->body.first; inst != s->test; inst = inst->next) {
+    visit(s, inst);
+    ir_walk(inst->body, visit, s);
+  }
+}
+
+static void find_escape(void *context, ir_inst *inst) {
+  spreader *s = context;
+  for (int k = 0; k < inst->args.count && !is_inside(s, inst); k++)
+    s->fits &= !is_inside(s, inst->args.at[k]);
+}
+
+static bool follows_counter(spreader *s, const ir_inst *index) {
+  ir_inst *const *args = index->args.at;
+  if (index->op == IR_INDUCTION) return args[0]->target == s->loop;
+  if (index->op != IR_ADD && index->op != IR_SUB) return false;
+  return is_inside(s, args[1]) ? index->op == IR_ADD && !is_inside(s, args[0]) && follows_counter(s, args[1])
+                               : follows_counter(s, args[0]);
+}
+
+static const ir_inst *column_of(const spreader *s, const ir_inst *inst) {
+  return inst->args.at[s->kernel->arrays.at[inst->access->array].rank - 1];
+}
+
+/* Whether a pass keeps to a column of its own in the array that `store` writes. */
+static bool keeps_to_column(spreader *s, const ir_inst *store) {
+  const ir_array *array = &s->kernel->arrays.at[store->access->array];
+  if (!array->exclusive || !array->contiguous || !follows_counter(s, column_of(s, store))) return false;
+  for (int k = 0; k < s->accesses.count; k++) {
+    const ir_inst *other = s->accesses.at[k];
+    if (other->access->array == store->access->array && column_of(s, other) != column_of(s, store))
+      return false;
+  }
+  return true;
+}
+
+static bool can_spread(spreader *s, const ir_inst *loop) {
+  ir_counted counted = ir_counted_loop(loop);
+  if (!counted.counter || counted.counter->args.at[3]->integer != 1 || loop->phis.count != 1 ||
+      counted.test->next != loop->body.last)
+    return false;
+  s->loop = loop, s->test = counted.test, s->accesses.count = 0, s->fits = true;
+  walk_pass(s, enclose);
+  note_of(s, loop->phis.at[0])->loop = note_of(s, s->test)->loop = note_of(s, loop->body.last)->loop = loop;
+  bool stores = false;
+  for (int k = 0; k < s->accesses.count && s->fits; k++) {
+    if (s->accesses.at[k]->op != IR_STORE) continue;
+    stores = true;
+    s->fits = keeps_to_column(s, s->accesses.at[k]);
+  }
+  if (stores && s->fits) ir_walk(s->kernel->loop.body->body, find_escape, s);
+  return stores && s->fits;
+}
+
+/* Returns how many loops it chose, or -1 if an innermost one is left over. */
+static int choose(spreader *s, ir_region region) {
+  enum { MOST_LOOPS = 16 };
+  int count = 0;
+  XPU_EACH_INST (inst, region) {
+    bool chosen = note_of(s, inst)->chosen = inst->op == IR_LOOP && can_spread(s, inst);
+    int inner = choose(s, chosen ? s->test->body : inst->body);
+    if (inner < 0 || (inst->op == IR_LOOP && !chosen && !inner) || ir_calls(inst)) return -1;
+    count += chosen + inner;
+    if (count > MOST_LOOPS) return -1;
+  }
+  return count;
+}
+
+/* Values from outside become arguments, but for those that every function sees. */
+static void capture(void *context, ir_inst *inst) {
+  spreader *s = context;
+  ir_function *body = s->call->loop->body;
+  for (int k = 0; k < inst->args.count; k++) {
+    ir_inst *value = inst->args.at[k];
+    note *about = note_of(s, value);
+    if (value->op == IR_INDUCTION && value->args.at[0]->target == s->loop) {
+      inst->args.at[k] = ir_floating(s->kernel, IR_INDEX, IR_INT, 0, 0);
+    } else if (!is_inside(s, value) && value->op != IR_CONST && value->op != IR_UNDEF &&
+               value->op != IR_PARAM) {
+      ir_inst *known = about->stand_in;
+      if (!known || known->integer >= body->arguments.count || body->arguments.at[known->integer] != known) {
+        known = about->stand_in = ir_new(s->kernel, IR_ARGUMENT, value->type, 0, NULL);
+        known->integer = body->arguments.count;
+        known->name = value->name;
+        XPU_PUSH(s->kernel->arena, body->arguments, known);
+        XPU_PUSH(s->kernel->arena, s->call->args, value);
+      }
+      inst->args.at[k] = known;
+    }
+  }
+}
+
+/* A loop that is reached has one pass at least. One of more than the largest integer never ends either way.
+ */
+static ir_inst *count_passes(ir_builder *b, ir_inst *first, ir_inst *last) {
+  ir_inst *count = ir_binary(b, IR_ADD, ir_binary(b, IR_SUB, last, first), ir_int(b->kernel, 1));
+  return ir_select(b, ir_binary(b, IR_LT, ir_int(b->kernel, 0), count), count, ir_int(b->kernel, INT64_MAX));
+}
+
+/* Appends the team's loop, and returns what follows it. */
+static ir_region hand_to_team(spreader *s, ir_region *out, const ir_inst *loop) {
+  ir_kernel *kernel = s->kernel;
+  ir_counted counted = ir_counted_loop(loop);
+  ir_inst *const *facts = counted.counter->args.at;
+  s->loop = loop, s->test = counted.test;
+  ir_builder b = {kernel, out, counted.counter->site};
+  ir_inst *axis[] = {facts[1], facts[3], count_passes(&b, facts[1], facts[2])};
+  s->call = ir_emit(&b, IR_TEAM_LOOP, IR_VOID, 3, axis);
+  ir_function *body = XPU_COPY(kernel->arena, &(ir_function){.name = "body"}, 1);
+  s->call->loop = XPU_NEW(kernel->arena, ir_loop, 1);
+  *s->call->loop = (ir_loop){.rank = 1, .unit_step = {true}, .body = body};
+  IR_EACH_TAKEN (inst, loop->body) {
+    if (inst == s->test) break;
+    if (inst != counted.counter) ir_append(&body->body, inst);
+  }
+  ir_walk(body->body, capture, s);
+  ir_emit(&(ir_builder){kernel, &body->body, b.site}, IR_RETURN, IR_VOID, 0, NULL);
+  return s->test->body;
+}
+
+static void spread(spreader *s, ir_region *out, ir_region region) {
+  IR_EACH_TAKEN (inst, region) {
+    if (note_of(s, inst)->chosen) {
+      spread(s, out, hand_to_team(s, out, inst));
+      continue;
+    }
+    ir_region body = inst->body;
+    inst->body = (ir_region){0};
+    spread(s, &inst->body, body);
+    ir_append(out, inst);
+  }
+}
+
+bool ir_spread_inner_loops(ir_kernel *kernel) {
+  spreader s = {.kernel = kernel, .notes = IR_TABLE(kernel->arena, note)};
+  ir_region body = kernel->loop.body->body;
+  if (kernel->teams || kernel->loop.store || choose(&s, body) <= 0) return false;
+  kernel->loop.body->body = (ir_region){0};
+  spread(&s, &kernel->loop.body->body, body);
+  kernel->teams = true;
+  ir_list_team_loops(kernel);
+  return true;
+}
