@@ -68,6 +68,16 @@ describe("the limit #once", function()
     end)
   end
 
+  it("on nesting is lower on a small stack #no_asan", function()
+    support.matches(support.command({ "sh", "-c", 'ulimit -s 256 && exec "$0" -l xpu -e "$1"', support.lua, [[
+      local f, done, message = math.abs, true, nil
+      for level = 1, 1000 do
+        f = load(("local f = ... return function(v) for k = 1, v do v = f(k) + %d end return v end"):format(level))(f)
+        if done then done, message = pcall(xpu.inspect, 4, f) end
+      end
+      print(message)]] }), "nested too deeply for this thread's stack")
+  end)
+
   it("on nesting also ends cycles", function()
     local first, second = {}, {}
     setmetatable(first, { __index = second })

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdint.h>
 
 static atomic_int most_threads = XPU_MOST_THREADS;
 
@@ -24,4 +25,16 @@ bool xpu_start_thread(void *(*run)(void *), void *argument) {
   pthread_sigmask(SIG_SETMASK, &usual, NULL);
   if (!failure) pthread_detach(thread);
   return !failure;
+}
+
+size_t xpu_stack_left(void) {
+  static _Thread_local void *lowest;
+  static _Thread_local size_t size;
+  pthread_attr_t attributes;
+  if (!size && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    pthread_attr_getstack(&attributes, &lowest, &size);
+    pthread_attr_destroy(&attributes);
+  }
+  size_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest;
+  return left < size ? left : SIZE_MAX;
 }

@@ -1,8 +1,12 @@
 /* Parts the current path and brings paths together again, as IFs, BLOCKs and jumps. */
+#include "base/threads.h"
 #include "compiler/front/evaluator.h"
 
 /* Every pass after this one recurses on regions. */
 enum { MAX_DEPTH = 1000 };
+/* Each level takes a few KiB of stack here, and less in later stages. Shallow kernels need not ask for its
+ * size. */
+enum { SHALLOW = 16, SPARE_STACK = 48 << 10 };
 
 void pe_kill(evaluator *e) {
   e->now.dead = true;
@@ -12,6 +16,9 @@ void pe_kill(evaluator *e) {
 pe_label *pe_open(evaluator *e) {
   if (++e->now.depth > MAX_DEPTH)
     pe_refuse(e, "branches, loops and calls are nested more than %d deep", MAX_DEPTH);
+  if (e->now.depth > SHALLOW && xpu_stack_left() < SPARE_STACK)
+    pe_refuse(
+        e, "branches, loops and calls are nested too deeply for this thread's stack; give it a larger one");
   pe_label *label = XPU_NEW(e->arena, pe_label, 1);
   label->block = ir_new(e->now.kernel, IR_BLOCK, IR_VOID, 0, NULL);
   label->block->site = e->now.b.site;
