@@ -171,6 +171,14 @@ describe("a kernel's source", function()
     end
   end)
 
+  it("may take the place in memory of one that was collected", function()
+    for round = 1, 40 do
+      local make = assert(load(("return function() return %d end"):format(round % 2)))
+      assert.equal(round % 2 * 2, xpu.parallel_reduce(1, make()) + xpu.parallel_reduce(1, make()))
+      collectgarbage()
+    end
+  end)
+
   it("may come from the standard input or the command line", function()
     local program = 'print(require("xpu").parallel_reduce(4, function(i) return i * i end))'
     assert.equal("30\n", support.command({ support.lua, "-" }, { input = program }))

@@ -40,6 +40,13 @@ describe("a process #once", function()
       { env = { XPU_CACHE_DIR = cache.path } }))
   end)
 
+  it("runs on fewer threads if the system will not start them all #no_asan #no_tsan", function()
+    local limited = 'ulimit -v 2000000; ulimit -s 8192; exec "$0" -e "$1"'
+    local source = 'local xpu = require("xpu") ' .. SUM .. "sum() sum() print(1)"
+    assert.equal("1\n", support.command({ "sh", "-c", limited, support.lua, source },
+      { env = { OMP_NUM_THREADS = "1000" } }))
+  end)
+
   it("outlives an allocation that the machine cannot meet", function()
     support.matches(support.output(SUM .. "print(pcall(xpu.zeros, 2^44)) sum()"), "^false\t.*out of memory")
   end)

@@ -19,6 +19,17 @@ local function agrees(values, f)
 end
 
 describe("simplified arithmetic", function()
+  it("keeps the operands of two branches that do the same work apart", function()
+    local function ratio(x, y) return math.sqrt(x * x + 1) / y, y / (x - 2) end
+    agrees(FLOATS, function(a, b)
+      local p, q
+      if a < b then p, q = ratio(a, b + 1) else q, p = ratio(b, a) end
+      local r, s
+      if a * b > 0 then r, s = ratio(a, 3.0) else r, s = ratio(b, a) end
+      return { p == p and p or 0.5, q == q and q or 0.5, r == r and r or 0.5, s == s and s or 0.5 }
+    end)
+  end)
+
   it("keeps NaN and the sign of zero", function()
     agrees(FLOATS, function(a, b)
       local same = a

@@ -83,8 +83,26 @@ static void serve(int share) {
   for (unsigned seen = 0;; try_share(share, seen = posted->number)) await(posted, seen);
 }
 
+static void *pass_gate(void *gate) {
+  pthread_mutex_lock(gate);
+  pthread_mutex_unlock(gate);
+  return NULL;
+}
+
+/* OpenMP ends the process if it cannot start a thread, so this tries first, and keeps clear of a limit. */
+static int count_possible_threads(int wanted) {
+  pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+  pthread_t threads[XPU_MOST_THREADS];
+  int count = 1;
+  pthread_mutex_lock(&gate);
+  while (count < wanted && pthread_create(&threads[count], NULL, pass_gate, &gate) == 0) count++;
+  pthread_mutex_unlock(&gate);
+  for (int k = 1; k < count; k++) pthread_join(threads[k], NULL);
+  return count == wanted ? count : (count + 1) / 2;
+}
+
 static void *hold_region(void *unused) {
-#pragma omp parallel num_threads(members)
+#pragma omp parallel num_threads(count_possible_threads(members))
   for (int number = omp_get_thread_num();; pause())
     if (number) serve(number);
   return unused;

@@ -10,10 +10,15 @@ enum { XPU_REMEMBERED = 256, XPU_BUCKETS = 256 };
 /* Upvalue 2 of the launching functions: a weak table of closures by number, and of keys by address. */
 #define XPU_CLOSURES lua_upvalueindex(2)
 
+typedef struct xpu_digest {
+  const void *code;
+  uint64_t halves[2];
+} xpu_digest;
+
 /* One for each Lua state. */
 typedef struct xpu_launcher {
   /* The digests of the closures in XPU_CLOSURES, which were seen lately. */
-  uint64_t digests[XPU_REMEMBERED][2];
+  xpu_digest digests[XPU_REMEMBERED];
   struct xpu_stored_plan *buckets[XPU_BUCKETS];
   int plan_count;
   size_t plan_bytes, evicted_bytes; /* the second since the last collection */
@@ -43,7 +48,7 @@ typedef struct xpu_call {
   int64_t iterations;
   xpu_int random_key, first_iteration; /* of a share, in the whole launch */
   xpu_device *device;                  /* NULL unless an option names one */
-  bool inspects; /* so its plan is not kept */
+  bool inspects;                       /* so its plan is not kept */
   bool queued;
   const char *target;
   xpu_sample kernel;

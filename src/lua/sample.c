@@ -27,22 +27,53 @@ static int digest_piece(lua_State *L, const void *piece, size_t size, void *cont
   return 0;
 }
 
-/* The dump has names and lines in it, so that two kernels never share a message. */
-static void digest_function(const xpu_call *call, int index, const void *address, uint64_t digest[2]) {
-  lua_State *L = call->L;
-  int slot = (int)((uintptr_t)address * 0x9e3779b97f4a7c15U >> 32) & (XPU_REMEMBERED - 1);
-  uint64_t *known = call->launcher->digests[slot];
+typedef struct code_search {
+  int pieces_before;
+  const void *code;
+} code_search;
+
+static int find_code(lua_State *L, const void *piece, size_t size, void *context) {
+  (void)L;
+  code_search *search = context;
+  if (search->pieces_before--) return 0;
+  if (size % sizeof(uint32_t) == 0) search->code = piece;
+  return 1;
+}
+
+static int slot_of(const void *address) {
+  return (int)((uintptr_t)address * 0x9e3779b97f4a7c15U >> 32) & (XPU_REMEMBERED - 1);
+}
+
+/* The closure that is remembered at `slot`, if it is still alive. */
+static const void *remembered(lua_State *L, int slot) {
   lua_rawgeti(L, XPU_CLOSURES, slot + 1);
-  if (lua_topointer(L, -1) == address) {
-    lua_pop(L, 1);
-  } else {
-    lua_copy(L, index < 0 ? index - 1 : index, -1);
-    known[0] = 0x243f6a8885a308d3U;
-    known[1] = 0x13198a2e03707344U;
-    lua_dump(L, digest_piece, known, 0);
-    lua_rawseti(L, XPU_CLOSURES, slot + 1);
+  const void *closure = lua_topointer(L, -1);
+  lua_pop(L, 1);
+  return closure;
+}
+
+/* The dump has names and lines in it, so that two kernels never share a message. A fresh closure seldom needs
+ * all of it: Lua 5.4 hands the writer a function's own instructions, whose address no other live one has. */
+static void digest_function(const xpu_call *call, int index, const void *address, uint64_t digest[2]) {
+  enum { PIECES_BEFORE_CODE = 17 }; /* of a stripped dump */
+  lua_State *L = call->L;
+  xpu_digest *known = call->launcher->digests;
+  int own = slot_of(address);
+  if (remembered(L, own) != address) {
+    code_search search = {PIECES_BEFORE_CODE, NULL};
+    lua_pushvalue(L, index);
+    lua_dump(L, find_code, &search, true);
+    int shared = slot_of(search.code);
+    if (!search.code || known[shared].code != search.code || !remembered(L, shared)) {
+      known[shared] = (xpu_digest){search.code, {0x243f6a8885a308d3U, 0x13198a2e03707344U}};
+      lua_dump(L, digest_piece, known[shared].halves, false);
+      lua_pushvalue(L, -1);
+      lua_rawseti(L, XPU_CLOSURES, shared + 1);
+    }
+    known[own] = known[shared];
+    lua_rawseti(L, XPU_CLOSURES, own + 1);
   }
-  memcpy(digest, known, 2 * sizeof *digest);
+  memcpy(digest, known[own].halves, sizeof known->halves);
 }
 
 static void sample_userdata(lua_State *L, int index, xpu_sample *sample) {

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* Each adds code to clear and merge its copies. */
+enum { MOST_PRIVATISED = 12 };
+
 static bool is_subset(const bool *some, const bool *all, int count) {
   for (int k = 0; k < count; k++)
     if (some[k] && !all[k]) return false;
@@ -92,6 +95,8 @@ static bool *find_privatised(const prove_launch *launch, const bool *accumulated
     any_small |= privatised[a] && is_small(launch->spans[a]);
   }
   for (int a = 0; a < kernel->arrays.count && any_small; a++) privatised[a] &= is_small(launch->spans[a]);
+  for (int a = 0, count = 0; a < kernel->arrays.count; a++)
+    privatised[a] = privatised[a] && ++count <= MOST_PRIVATISED;
   return privatised;
 }
 

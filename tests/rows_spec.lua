@@ -1,6 +1,7 @@
--- Lanes move short records as whole vectors: structs, rows and stepped elements. Every choice of fields must
--- reach its own places and no others, also where the layout is not the one that the kernel suggests.
+-- Lanes move neighbouring elements as whole vectors: rows, structs and stepped elements. Each must reach its own
+-- place and no other, also where the layout is not the one that the kernel suggests.
 local oracle = require("tests.oracle")
+local support = require("tests.support")
 local xpu = require("xpu")
 
 local N = 53
@@ -24,6 +25,33 @@ local function agree(statements, make, show, range)
   for i = range.first, range.last, range.step do kernel(i, lua_a, lua_b) end
   assert.same(show(lua_a), show(a), statements)
 end
+
+describe("inner loops along rows #compiled", function()
+  local function make() return numbered(21, "f64") end
+
+  it("give what the interpreter gives, whether or not their passes depend on each other", function()
+    for _, statements in ipairs({
+      "local w = b[i][1] for j = 2, i % 21 do a[i][j] = a[i][j] * w + b[i][j - 1] + i end a[i][1] = -w",
+      "for k = 1, #b[i] - 9 do local w = b[i][k] for j = k, 21 do a[i][j] = a[i][j] + w * b[k][j] end end",
+      "for j = 1, #a[i] do local x = b[i][j] while x > 9 do x = x / 3 end a[i][j] = x end",
+      "for j = 2, #a[i] do a[i][j] = a[i][j - 1] + b[i][j] end",
+      "local last = 0 for j = 1, #a[i] - 1 do last = b[i][j] * 2; a[i][j] = last end a[i][21] = last",
+      "for j = 1, #a[i] do if b[i][j] % 16 == 0 then break end a[i][j] = 0 end",
+    }) do
+      agree(statements, make, flattened)
+    end
+  end)
+
+  it("report the first fault of the lowest iteration, and take part in a reduction", function()
+    local a = make()
+    local function fill(i, from)
+      for j = 1, i >= from and math.maxinteger or 21 do a[i][j] = j end
+      return i
+    end
+    assert.equal(N * (N + 1) // 2, xpu.parallel_reduce(N, fill, N + 1))
+    support.fails(function() xpu.parallel_reduce(N, fill, 30) end, "index 22 is outside .* in iteration 30")
+  end)
+end)
 
 describe("short records #compiled", function()
   it("keep the fields of a struct that a kernel leaves alone", function()
