@@ -138,6 +138,13 @@ describe("xpu.map", function()
     assert_array("c128", {}, xpu.map(complex, xpu.zeros(0), 1))
   end)
 
+  it("follows the type when only what the function captures has changed", function()
+    for _, case in ipairs({ { 0.5, "f64" }, { 2, "i64" }, { true, "bool" }, { 1.5, "f64" }, { 3, "i64" } }) do
+      local value, element = table.unpack(case)
+      for _ = 1, 2 do assert_array(element, { value, value, value }, xpu.map(function() return value end, x)) end
+    end
+  end)
+
   it("takes a type, or an array to fill that may overlap the operands", function()
     local function double(a) return 2 * a end
     assert_array("i8", { -3, 1, 5 }, xpu.map(double, x, { type = "i8" }))

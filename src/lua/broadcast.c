@@ -6,6 +6,9 @@
 
 #include <stdlib.h>
 
+/* The elements of a result that is made for a job that may not run. A longer job gains nothing by trying. */
+enum { MOST_AT_STAKE = 1 << 16 };
+
 /* The arguments of a job are the result, if its loop stores, and then the operands. */
 typedef struct alignment {
   xpu_job *job;
@@ -50,6 +53,9 @@ static const xpu_argument *find_shape(lua_State *L, alignment *all) {
     if (!operand->array) continue;
     xpu_check_live(L, operand->array->memory);
     if (!first) first = operand;
+    if (all->job->loop->same_shape && !xpu_same_extents(first->array, operand->array))
+      xpu_raisef(L, "%s needs arrays of one shape, but got %s and %s", all->job->loop->operation,
+                 xpu_describe_operand(L, first->index), xpu_describe_operand(L, operand->index));
     if (operand->array->device != first->array->device)
       xpu_check_same_device(L, all->job->loop->operation, first->index, operand->index);
     if (operand->array->rank > all->shape.rank) all->shape.rank = operand->array->rank;
@@ -160,7 +166,7 @@ static int push_indices(lua_State *L, const alignment *all) {
 
 int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
   const xpu_loop *loop = job->loop;
-  bool stores = loop->pattern == XPU_PATTERN_FOR;
+  bool stores = loop->pattern == XPU_PATTERN_FOR || loop->pattern == XPU_PATTERN_SCAN;
   int given = stores && !loop->type ? first++ : 0;
   if (end - first > XPU_MOST_OPERANDS)
     xpu_raisef(L, "%s takes at most %d operands", loop->operation, XPU_MOST_OPERANDS);
@@ -175,6 +181,7 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
   job->cost = 0;
   job->count = (int)(all.end - job->arguments);
   const xpu_argument *leader = find_shape(L, &all);
+  if (job->if_known && xpu_array_count(&all.shape) > MOST_AT_STAKE) return 0;
   if (given && xpu_to_array(L, given))
     take_given_result(L, &all, given);
   else if (stores)
@@ -187,6 +194,7 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
     if (argument->array) take_view(&all, argument);
   int results = xpu_run_job(L, job);
   if (loop->locates) return push_indices(L, &all);
+  if (job->if_known && results > 0) return 0;
   if (stores) lua_pushvalue(L, job->arguments->index);
   return stores ? 1 : results;
 }

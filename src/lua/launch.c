@@ -153,13 +153,17 @@ static bool asks_for_interpreter(const xpu_call *call) {
 
 int xpu_run_call(xpu_call *call) {
   lua_State *L = call->L;
-  xpu_state *state = xpu_state_of(L);
   xpu_pattern pattern = call->request.pattern;
   if (asks_for_interpreter(call)) return interpret(call);
   if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call->iterations == 0)
     return call->queued ? xpu_push_mark(L, call->base + XPU_AT_QUEUE) : 0;
   xpu_plan *plan = xpu_push_plan(call);
-  if (!plan) return interpret(call);
+  return plan ? xpu_run_plan(call, plan) : interpret(call);
+}
+
+int xpu_run_plan(xpu_call *call, xpu_plan *plan) {
+  lua_State *L = call->L;
+  xpu_state *state = xpu_state_of(L);
   const xpu_compiled *compiled = plan->compiled;
   xpu_device *device = choose_device(call, compiled->kernel);
   if (xpu_is_interpreter(device)) return interpret(call);

@@ -64,6 +64,8 @@ void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call);
 
 /* Runs the call and returns as a C function does (launch.c). */
 int xpu_run_call(xpu_call *call);
+/* The same for a call whose plan has been pushed. */
+int xpu_run_plan(xpu_call *call, xpu_plan *plan);
 /* They take the upvalues of the launching functions (split.c). */
 extern const luaL_Reg xpu_split_functions[];
 
@@ -97,6 +99,8 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan);
 
 /* Pushes a plan that fits the call, and gathers its arguments; NULL if the interpreter should run. */
 xpu_plan *xpu_push_plan(xpu_call *call);
+/* The same, but NULL with nothing pushed if that would take compiling. */
+xpu_plan *xpu_push_known_plan(xpu_call *call);
 void xpu_open_plans(lua_State *L);
 
 /* Pushes a reduction's results and returns how many (results.c). */

@@ -5,10 +5,24 @@
 
 enum { OUTER, ALONG, INNER, DIMENSIONS };
 
+/* Counts from 0. */
 static int check_axis(lua_State *L, int index, const xpu_array *array) {
   lua_Integer axis = luaL_checkinteger(L, index);
   luaL_argcheck(L, axis >= 1 && axis <= array->rank, index, "no such axis");
   return (int)axis - 1;
+}
+
+/* axis(operation, array, given): the number of the user's axis, which may count back from -1, and the rank.
+ */
+static int axis_number(lua_State *L) {
+  const xpu_array *array = xpu_check_array(L, 2);
+  lua_Integer axis;
+  if (!xpu_to_integer(L, 3, &axis) || axis == 0 || axis > array->rank || axis < -array->rank)
+    xpu_raisef(L, "%s: %s has the axes 1 to %d, but got the axis %s", luaL_checkstring(L, 1),
+               xpu_describe_operand(L, 2), array->rank, xpu_describe_operand(L, 3));
+  lua_pushinteger(L, axis < 0 ? array->rank + 1 + axis : axis);
+  lua_pushinteger(L, array->rank);
+  return 2;
 }
 
 static void swap(xpu_dim *dims, int first, int second) {
@@ -41,7 +55,8 @@ static int lines(lua_State *L) {
   return 1 + DIMENSIONS;
 }
 
-/* line(array, axis): if there is that view, the length of its lines and whether they run along memory. */
+/* line(array, axis): if there is that view, the length of its lines, whether they run along memory, and how
+ * many there are. */
 static int line(lua_State *L) {
   const xpu_array *array = xpu_check_array(L, 1);
   int axis = check_axis(L, 2, array);
@@ -49,7 +64,8 @@ static int line(lua_State *L) {
   if (!find_lines(array, axis, axis + 1, dims)) return 0;
   lua_pushinteger(L, dims[ALONG].extent);
   lua_pushboolean(L, dims[INNER].extent == 1 || llabs(dims[ALONG].stride) < llabs(dims[INNER].stride));
-  return 2;
+  lua_pushinteger(L, dims[OUTER].extent * dims[INNER].extent);
+  return 3;
 }
 
 /* The value is an array that has `axis` unless `after` is the same, or is no array. */
@@ -95,4 +111,5 @@ static int shrink(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg xpu_line_functions[] = {{"line", line}, {"lines", lines}, {"shrink", shrink}, {NULL, NULL}};
+const luaL_Reg xpu_line_functions[] = {
+    {"axis", axis_number}, {"line", line}, {"lines", lines}, {"shrink", shrink}, {NULL, NULL}};

@@ -8,6 +8,7 @@ static const xpu_class loop_class = {"xpu.loop", "a loop"}, overload_class = {"x
 void xpu_start_job(lua_State *L, int index, xpu_job *job) {
   job->loop = xpu_check_object(L, index, &loop_class);
   job->index = index;
+  job->if_known = false;
 }
 
 static void push_range(lua_State *L, const xpu_job *job) {
@@ -76,13 +77,20 @@ int xpu_launch_job(lua_State *L, const xpu_job *job) {
   luaL_checkstack(L, job->count + LUA_MINSTACK, NULL);
   push_range(L, job);
   push_kernel(L, job);
-  for (int k = 0; k < job->count; k++) push_argument(L, job, &job->arguments[k]);
+  for (int k = 0; k < job->count; k++) {
+    push_argument(L, job, &job->arguments[k]);
+    if (k == 0 && job->loop->pattern == XPU_PATTERN_SCAN) lua_insert(L, -2);
+  }
   if (lua_pcall(L, 2 + job->count, LUA_MULTRET, 0) != LUA_OK) xpu_pass_on(L, job);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   return lua_gettop(L) - below;
 }
 
 int xpu_run_job(lua_State *L, const xpu_job *job) {
+  if (job->if_known) {
+    xpu_push_known_launch(L);
+    return xpu_launch_job(L, job);
+  }
   int results = xpu_take_shortcut(L, job);
   if (results >= 0) return results;
   lua_getiuservalue(L, job->index, XPU_LOOP_LAUNCH);
@@ -97,37 +105,42 @@ static int call_loop(lua_State *L) {
   return xpu_broadcast(L, &job, 2, lua_gettop(L) + 1);
 }
 
-static bool has_op(lua_State *L, int options, const char *op) {
-  if (!lua_istable(L, options)) return false;
-  lua_getfield(L, options, "op");
-  bool same = xpu_is_name(L, -1, op);
-  lua_pop(L, 1);
-  return same;
+/* call_if_known(loop, ...): calls a loop that stores, if that is quick and takes no compiling, and else
+ * returns nothing.
+ */
+static int call_if_known(lua_State *L) {
+  xpu_job job;
+  xpu_start_job(L, 1, &job);
+  job.if_known = true;
+  return xpu_broadcast(L, &job, 2, lua_gettop(L) + 1);
 }
 
-/* new_loop(operation, launch, kernels, options, type). `launch` names a function of the core; `kernels` is
- * one kernel, or a table of them by signature. Neither they nor what they capture may ever change. */
+/* new_loop(description): see xpu.LoopDescription. Upvalue 2 is the core's table. */
 static int new_loop(lua_State *L) {
   /* In the order of the patterns. */
   static const char *const launches[] = {"parallel_for",   "parallel_reduce", "parallel_scan",
                                          "parallel_teams", "result_types",    NULL};
-  enum { TYPE = XPU_LOOP_OPTIONS + 1 };
-  lua_settop(L, TYPE);
-  xpu_loop loop = {.operation = luaL_checkstring(L, XPU_LOOP_OPERATION),
-                   .pattern = (xpu_pattern)luaL_checkoption(L, XPU_LOOP_LAUNCH, NULL, launches),
+  static const char *const fields[] = {"operation", "launch",     "kernels", "options",
+                                       "type",      "same_shape", NULL};
+  enum { DESCRIPTION = 1, OPERATION, LAUNCH, KERNELS, OPTIONS, TYPE, SAME_SHAPE, OP };
+  lua_settop(L, DESCRIPTION);
+  for (const char *const *field = fields; *field; field++) lua_getfield(L, DESCRIPTION, *field);
+  lua_getfield(L, lua_isnil(L, OPTIONS) ? DESCRIPTION : OPTIONS, "op");
+  xpu_loop loop = {.operation = luaL_checkstring(L, OPERATION),
+                   .pattern = (xpu_pattern)luaL_checkoption(L, LAUNCH, NULL, launches),
                    .type = lua_isnil(L, TYPE) ? NULL : xpu_check_type(L, TYPE),
-                   .locates = has_op(L, XPU_LOOP_OPTIONS, "minloc") || has_op(L, XPU_LOOP_OPTIONS, "maxloc")};
-  luaL_argcheck(L, !loop.type || xpu_is_number_like(loop.type), TYPE, "a type that may be collected");
-  loop.needs_element =
-      loop.locates || has_op(L, XPU_LOOP_OPTIONS, "min") || has_op(L, XPU_LOOP_OPTIONS, "max");
+                   .same_shape = lua_toboolean(L, SAME_SHAPE),
+                   .locates = xpu_is_name(L, OP, "minloc") || xpu_is_name(L, OP, "maxloc")};
+  luaL_argcheck(L, !loop.type || xpu_is_number_like(loop.type), DESCRIPTION, "a type that may be collected");
+  loop.needs_element = loop.locates || xpu_is_name(L, OP, "min") || xpu_is_name(L, OP, "max");
   lua_getfield(L, lua_upvalueindex(2), launches[loop.pattern]);
-  lua_replace(L, XPU_LOOP_LAUNCH);
-  lua_newtable(L);
+  lua_replace(L, LAUNCH);
+  lua_settop(L, OPTIONS);
+  lua_newtable(L); /* of shortcuts */
   xpu_make_weak(L, "v");
-  lua_replace(L, XPU_LOOP_SHORTCUTS);
   *(xpu_loop *)xpu_new_object(L, &loop_class, sizeof loop, XPU_LOOP_SHORTCUTS) = loop;
-  lua_insert(L, 1);
-  for (int value = XPU_LOOP_SHORTCUTS; value > 0; value--) lua_setiuservalue(L, 1, value);
+  lua_replace(L, DESCRIPTION);
+  for (int value = XPU_LOOP_SHORTCUTS; value > 0; value--) lua_setiuservalue(L, DESCRIPTION, value);
   return 1;
 }
 
@@ -157,6 +170,7 @@ static int apply(lua_State *L, int overload, int count) {
   xpu_job job;
   push_definition(L, overload);
   job.index = lua_gettop(L);
+  job.if_known = false;
   job.loop = xpu_to_object(L, job.index, &loop_class);
   if (job.loop) return xpu_broadcast(L, &job, 1, 1 + count);
   for (int index = 1; index <= count; index++) lua_pushvalue(L, index);
@@ -193,7 +207,10 @@ static int new_overload(lua_State *L) {
 void xpu_open_loops(lua_State *L) {
   static const luaL_Reg of_loops[] = {{"__call", call_loop}, {NULL, NULL}},
                         of_overloads[] = {{"__call", call_overload}, {NULL, NULL}},
-                        functions[] = {{"new_loop", new_loop}, {"new_overload", new_overload}, {NULL, NULL}};
+                        functions[] = {{"call_if_known", call_if_known},
+                                       {"new_loop", new_loop},
+                                       {"new_overload", new_overload},
+                                       {NULL, NULL}};
   xpu_define_class(L, &loop_class, of_loops);
   xpu_define_class(L, &overload_class, of_overloads);
   lua_pop(L, 2);

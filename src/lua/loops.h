@@ -12,11 +12,12 @@ typedef struct xpu_loop {
   const char *operation; /* names it in errors */
   xpu_pattern pattern;
   const xpu_type *type; /* of its results, or NULL if each call says */
+  bool same_shape;      /* its arrays are not broadcast */
   bool needs_element;   /* it is a reduction with no identity */
   bool locates;         /* it gives the indices of an element */
 } xpu_loop;
 
-/* The user values of a loop. Those before XPU_LOOP_SHORTCUTS come from its description. */
+/* The user values of a loop. */
 enum { XPU_LOOP_OPERATION = 1, XPU_LOOP_LAUNCH, XPU_LOOP_KERNELS, XPU_LOOP_OPTIONS, XPU_LOOP_SHORTCUTS };
 
 /* A view of the array at a stack position, or any other value there. */
@@ -27,10 +28,11 @@ typedef struct xpu_argument {
   xpu_dim dims[XPU_MAX_RANK];
 } xpu_argument;
 
-/* One launch of a loop. Its arrays are on one device. */
+/* One launch of a loop. Its arrays are on one device. The first argument of a scan receives the results. */
 typedef struct xpu_job {
   const xpu_loop *loop;
-  int index; /* of the loop */
+  int index;     /* of the loop */
+  bool if_known; /* where it would have to compile, it does not run and gives false */
   int rank;
   xpu_int extents[XPU_MAX_RANK];
   int64_t cost; /* see xpu_launch */
@@ -62,6 +64,8 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end);
 /* ---- shortcut.c ---- */
 
 void xpu_open_shortcuts(lua_State *L);
+/* Pushes the launch for jobs that are `if_known`. */
+void xpu_push_known_launch(lua_State *L);
 /* As xpu_run_job, or -1 if the job must go the long way. */
 int xpu_take_shortcut(lua_State *L, const xpu_job *job);
 

@@ -144,10 +144,10 @@ static bool same_request(const xpu_request *a, const xpu_request *b) {
          (a->name && b->name ? strcmp(a->name, b->name) == 0 : a->name == b->name);
 }
 
-xpu_plan *xpu_push_plan(xpu_call *call) {
+xpu_plan *xpu_push_known_plan(xpu_call *call) {
   lua_State *L = call->L;
   xpu_sample_value(call, 2, lua_type(L, 2), &call->kernel);
-  if (call->inspects) return compile(call);
+  if (call->inspects) return NULL;
   stored_plan **bucket = bucket_of(call->launcher, &call->kernel);
   /* Gathering may run a finalizer, and that may launch: the stack keeps the plan at hand alive. */
   for (stored_plan *stored = *bucket; stored; stored = stored->launcher ? stored->next : NULL) {
@@ -164,7 +164,12 @@ xpu_plan *xpu_push_plan(xpu_call *call) {
     }
     lua_pop(L, 1);
   }
-  return compile(call);
+  return NULL;
+}
+
+xpu_plan *xpu_push_plan(xpu_call *call) {
+  xpu_plan *known = xpu_push_known_plan(call);
+  return known ? known : compile(call);
 }
 
 void xpu_open_plans(lua_State *L) {

@@ -19,20 +19,27 @@ typedef struct shortcut {
   xpu_slot block[];
 } shortcut;
 
-/* The registry has `make` under this address. */
-static const char maker_key = 0;
+/* The registry's keys for `make` by pattern, and for `launch_if_known`. */
+static const char makers_key = 0, known_key = 0;
+
+/* Whether launches run as compiled code, unless an array is on the "lua" device. */
+static bool compiles(const xpu_state *state) {
+  return !state->watcher && state->device && !xpu_is_interpreter(state->device);
+}
 
 /* ---- Making one ---- */
 
 /* False if the kernel depends on more than the class and the value of an argument. */
-static bool find_places(const xpu_compiled *compiled, shortcut *way) {
+static bool find_places(const xpu_compiled *compiled, bool scans, shortcut *way) {
   for (int k = 0; k < compiled->capture.guards.count; k++)
     if (!compiled->capture.guards.at[k].other) return false;
   for (int k = 0; k < MOST_ARGUMENTS; k++) way->places[k].offset = -1;
   for (int k = 0; k < compiled->capture.roots.count; k++) {
     const xpu_question *question = compiled->capture.roots.at[k];
-    int64_t number = question->key.scalar.i - XPU_ROOT_ARGUMENTS;
-    if (question->asking != XPU_ASK_ROOT || number < 0) continue;
+    int64_t root = question->key.scalar.i,
+            number = root == XPU_ROOT_OUT ? 0 : root - XPU_ROOT_ARGUMENTS + scans;
+    if (question->asking != XPU_ASK_ROOT || (root < XPU_ROOT_ARGUMENTS && !(scans && root == XPU_ROOT_OUT)))
+      continue;
     const xpu_case *c = question->cases.at[0];
     if (c->identity >= 0 || c->memory >= 0) return false;
     way->places[number].offset = c->offset;
@@ -50,7 +57,7 @@ static int make(lua_State *L) {
   shortcut *way = lua_newuserdatauv(L, sizeof *way + call.size, 1);
   *way = (shortcut){.plan = plan, .size = call.size};
   memcpy(way->block, call.block, call.size);
-  if (!find_places(plan->compiled, way)) {
+  if (!find_places(plan->compiled, call.request.pattern == XPU_PATTERN_SCAN, way)) {
     lua_pushboolean(L, false);
     return 1;
   }
@@ -65,24 +72,45 @@ static int make(lua_State *L) {
 }
 
 static void push_new_shortcut(lua_State *L, const xpu_job *job) {
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &maker_key);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &makers_key);
   lua_rawgeti(L, -1, job->loop->pattern);
   lua_remove(L, -2);
   xpu_launch_job(L, job);
 }
 
-void xpu_open_shortcuts(lua_State *L) {
+/* ---- Plans that exist ---- */
+
+/* parallel_for, but it gives false unless it has a plan already. */
+static int launch_if_known(lua_State *L) {
+  const xpu_state *state = xpu_state_of(L);
+  xpu_call call;
+  xpu_read_call(L, XPU_PATTERN_FOR, &call);
+  xpu_plan *plan = compiles(state) && call.iterations ? xpu_push_known_plan(&call) : NULL;
+  if (plan) return xpu_run_plan(&call, plan);
+  lua_pushboolean(L, false);
+  return 1;
+}
+
+void xpu_push_known_launch(lua_State *L) { lua_rawgetp(L, LUA_REGISTRYINDEX, &known_key); }
+
+static void push_launching(lua_State *L, lua_CFunction function, xpu_pattern pattern) {
   lua_getfield(L, XPU_OPEN_MODULE, "parallel_for");
+  lua_getupvalue(L, -1, 1);
+  lua_getupvalue(L, -2, 2);
+  lua_pushinteger(L, pattern);
+  lua_pushcclosure(L, function, 3);
+  lua_remove(L, -2);
+}
+
+void xpu_open_shortcuts(lua_State *L) {
   lua_newtable(L);
-  for (int pattern = XPU_PATTERN_FOR; pattern < XPU_PATTERN_ANY; pattern++) {
-    lua_getupvalue(L, -2, 1);
-    lua_getupvalue(L, -3, 2);
-    lua_pushinteger(L, pattern);
-    lua_pushcclosure(L, make, 3);
+  for (xpu_pattern pattern = XPU_PATTERN_FOR; pattern < XPU_PATTERN_ANY; pattern++) {
+    push_launching(L, make, pattern);
     lua_rawseti(L, -2, pattern);
   }
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &maker_key);
-  lua_pop(L, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &makers_key);
+  push_launching(L, launch_if_known, XPU_PATTERN_FOR);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &known_key);
 }
 
 /* ---- Taking one ---- */
@@ -159,10 +187,7 @@ static int follow(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slo
 }
 
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
-  const xpu_state *state = xpu_state_of(L);
-  if (job->count > MOST_ARGUMENTS || !job->arguments->array || state->watcher || !state->device ||
-      xpu_is_interpreter(state->device))
-    return -1;
+  if (job->count > MOST_ARGUMENTS || !job->arguments->array || !compiles(xpu_state_of(L))) return -1;
   xpu_slot values[MOST_ARGUMENTS];
   lua_Integer key = job->rank;
   for (int k = 0; k < job->count; k++) {

@@ -2,6 +2,7 @@
 --
 -- The axis shrinks in stages, so that any shape has work for all threads and rounding errors grow slowly. In a
 -- stage, a team takes a block of a line that runs along memory; across memory, an iteration takes a few elements.
+local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 
 local operands = require("xpu.core").intrinsics.operands
@@ -44,9 +45,12 @@ end
 
 -- The loops of a stage, by whether teams run it.
 local function new_stage(operation, op, term, finish)
+  local function new_loop(launch, kernel)
+    return operands.new_loop({ operation = operation, launch = launch, kernels = kernel, options = UNCHECKED })
+  end
   return {
-    [false] = operands.new_loop(operation, "parallel_for", across_memory(COMBINE[op], term, finish), UNCHECKED),
-    [true] = operands.new_loop(operation, "parallel_teams", along_memory(op, term, finish), UNCHECKED),
+    [false] = new_loop("parallel_for", across_memory(COMBINE[op], term, finish)),
+    [true] = new_loop("parallel_teams", along_memory(op, term, finish)),
   }
 end
 
@@ -55,33 +59,33 @@ end
 ---@field op string
 ---@field term? fun(element: any, other: any, position: integer): any
 ---@field finish? fun(total: any, parameter: any): any
----@field if_empty? number the result for a line with no elements
+---@field if_empty? number the result for a line with no elements, which is otherwise an error
 
---- A function that takes an array of numbers, its size, an axis, and the element types of partial and of final
---- results. Then may come an array shaped as the result, which has each line's `other`, and a parameter.
+--- A function that takes an array of numbers, an axis, and the element types of partial and of final results.
+--- Then may come an array shaped as the result, which has each line's `other`, and a parameter.
 ---@param how xpu.AxisReduction
----@return fun(a: xpu.Array, size: integer, axis: integer, partial: string, element: string, ...: any): xpu.Array
+---@return fun(a: xpu.Array, axis: integer, partial: string, element: string, ...: any): xpu.Array
 return function(how)
   local operation, op, term, finish = how.operation, how.op, how.term or same, how.finish or same
   local only, first = new_stage(operation, op, term, finish), new_stage(operation, op, term, same)
   local middle, last = new_stage(operation, op, same, same), new_stage(operation, op, same, finish)
-  return function(a, size, axis, partial, element, others, parameter)
-    local length, is_along_memory = line(a, axis)
-    if not length then
-      a = loops.copy(a.type, a)
-      length, is_along_memory = line(a, axis)
-    end
+  return function(a, axis, partial, element, others, parameter)
     local inner, final = first, only
     while true do
-      local by_teams = is_along_memory and length > FAN
-      local parts = (length - 1) // (by_teams and BLOCK or size <= MOST_CACHED and CACHED_FAN or FAN) + 1
-      if parts <= 1 then
-        local result = shrink(final[by_teams], a, axis, 1, element, others, parameter)
-        return length == 0 and result.size > 0 and result:fill(how.if_empty) or result
+      local length, is_along_memory, count = line(a, axis)
+      if length then
+        local by_teams = is_along_memory and length > FAN
+        local parts = (length - 1) // (by_teams and BLOCK or length * count <= MOST_CACHED and CACHED_FAN or FAN) + 1
+        if length == 0 and not how.if_empty then
+          checks.fail("%s needs at least one element, but got %s", operation, a)
+        elseif parts <= 1 then
+          local result = shrink(final[by_teams], a, axis, 1, element, others, parameter)
+          return length == 0 and count > 0 and result:fill(how.if_empty) or result
+        end
+        a, inner, final, others = shrink(inner[by_teams], a, axis, parts, partial, others), middle, last, nil
+      else
+        a = loops.copy(a.type, a)
       end
-      a, size = shrink(inner[by_teams], a, axis, parts, partial, others), size // length * parts
-      inner, final, others = middle, last, nil
-      length, is_along_memory = line(a, axis)
     end
   end
 end

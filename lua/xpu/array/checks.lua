@@ -66,26 +66,11 @@ function checks.numbers(operation, a, highest)
   return element, rank, size
 end
 
---- The number of an axis, which may count back from -1.
----@param operation string
----@param a xpu.Array
----@param rank integer
----@param axis any
----@return integer
-function checks.axis(operation, a, rank, axis)
-  local number = type(axis) == "number" and math.tointeger(axis) or 0
-  if number == 0 or number > rank or number < -rank then
-    checks.fail("%s: %s has the axes 1 to %s, but got the axis %s", operation, a, rank, operands.describe(axis))
-  end
-  return number < 0 and rank + 1 + number or number
-end
-
 ---@param operation string
 ---@param f any
 function checks.callable(operation, f)
-  if type(f) == "function" then return end
   local kind = operands.kinds(f)
-  if kind ~= "table" and kind ~= "userdata" then
+  if kind ~= "function" and kind ~= "table" and kind ~= "userdata" then
     checks.fail("%s needs a function, but got %s", operation, operands.describe(f))
   end
 end

@@ -1,11 +1,9 @@
 -- Running sums of an array, through all of it or along one axis.
 local core = require("xpu.core")
-local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands = core.intrinsics.operands
-local empty, flatten = operands.empty, loops.flatten
 
 -- Each line takes a launch only where the lines are long, and too few to keep the threads busy.
 local LEAST_SCANNED <const>, ENOUGH_HOST_LINES <const>, ENOUGH_DEVICE_LINES <const> = 1024, 8, 256
@@ -19,9 +17,8 @@ local function sum_line(outer, inner, into, from, length)
   end
 end
 
-local function element_at(i, a) return a[i] end
-
-local function scan(into, from, length) core.parallel_scan(length, into, element_at, from) end
+-- Takes the type of the result or an array to fill, and goes through all elements in row-major order.
+local scan = loops.new("cumsum", "return $1", { operation = "cumsum", launch = "parallel_scan" })
 
 local function sum_lines(result, a, axis)
   local into, outer, length, inner = operands.lines(result, axis)
@@ -32,25 +29,22 @@ local function sum_lines(result, a, axis)
   end
   for i = 1, outer do
     local into_lines, from_lines = into[i]:transpose(), from[i]:transpose()
-    for j = 1, inner do scan(into_lines[j], from_lines[j], length) end
+    for j = 1, inner do scan(into_lines[j], from_lines[j]) end
   end
 end
 
---- Running sums along an axis, or else through all elements as one vector.
----@param a xpu.Array
----@param axis? integer
----@return xpu.Array
-local function cumsum(a, axis)
-  local element, rank, size = checks.numbers("cumsum", a)
-  if axis ~= nil then axis = checks.axis("cumsum", a, rank, axis) end
-  a = loops.as_numbers(a, element)
-  local result = (rank == 1 or axis) and empty(a, types.total(element)) or empty(a, types.total(element), size)
-  if rank == 1 or not axis then
-    scan(flatten(result), flatten(a), size)
-  elseif size > 0 then
-    sum_lines(result, a, axis)
+-- Running sums along an axis, or else through all elements as one vector.
+local cumsum = loops.by_element("cumsum", function(element)
+  local total = types.total(element)
+  return function(a, given)
+    local axis, rank = operands.axis("cumsum", a, given == nil and 1 or given)
+    if element == "bool" then a = operands.bits(a) end
+    if rank == 1 then return scan(total, a) end
+    if given == nil then return operands.as_vector(scan(total, a)) end
+    local result = operands.empty(a, total)
+    if result.size > 0 then sum_lines(result, a, axis) end
+    return result
   end
-  return result
-end
+end)
 
 return { cumsum = cumsum }

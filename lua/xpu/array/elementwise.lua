@@ -4,14 +4,14 @@ local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands = require("xpu.core").intrinsics.operands
-local kinds_of, kinds = operands.kinds, types.kinds
+local call_if_known, kinds_of, kinds = operands.call_if_known, operands.kinds, types.kinds
 
 local elementwise = {}
 
 -- ---- xpu.map ----
 
 -- A sum cannot take a boolean, so that shows as two results.
-local PROBE = "local value = $1(%s) if type(value) == 'boolean' then return 0, 0 end return value"
+local PROBE = "local value = %s if type(value) == 'boolean' then return 0, 0 end return value"
 
 -- Whether the numeric arrays among these kinds promote to single precision.
 local function are_single(so_far, kind, ...)
@@ -22,30 +22,39 @@ end
 
 local SINGLE = { f64 = "f32", c128 = "c64" }
 
--- A function that maps `count` operands. It takes an array to fill, a type or nil, and then `f` and the operands.
-local function new_mapper(operation, count)
+-- The compiler knows the type without calling the function, and for all elements at once.
+local function returned_type(operation, probe, f, ...)
+  local ok, element, is_boolean = pcall(probe, f, ...)
+  if not ok and not tostring(element):find('op "sum"') then error(element, 0) end
+  if not (ok and element) then
+    checks.fail("%s cannot tell the element type of tables, or of structs with booleans; give xpu.map { type = ... }",
+      operation)
+  end
+  if is_boolean then return "bool" end
+  return SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element
+end
+
+-- Two functions that map `count` operands. The second first takes the type of the result, or an array to fill.
+local function new_mappers(operation, count)
   local arguments = {}
   for k = 1, count do arguments[k] = "$" .. 1 + k end
-  arguments = table.concat(arguments, ", ")
-  local store = loops.storing(operation, "map", ("$0 = ($1(%s))"):format(arguments))
-  local probe = loops.probing(operation, "map", PROBE:format(arguments))
-  return function(result, f, ...)
-    if result then return store(result, f, ...) end
-    -- The compiler knows the type without calling the function, and for all elements at once.
-    local ok, element, is_boolean = pcall(probe, f, ...)
-    if not ok and not tostring(element):find('op "sum"') then error(element, 0) end
-    if not (ok and element) then
-      checks.fail("%s cannot tell the element type of tables, or of structs with booleans; give xpu.map { type = ... }",
-        operation)
-    end
-    if is_boolean then return store("bool", f, ...) end
-    return store(SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element, f, ...)
+  local call = ("$1(%s)"):format(table.concat(arguments, ", "))
+  local probe = loops.new("map", PROBE:format(call), { operation = operation, launch = "result_types" })
+  -- This loop is compiled only for the type that the probe gives. So a plan that fits confirms a guess at the type.
+  local store_returned, guess = loops.storing(operation, "map", ("local value = %s $0 = value"):format(call)), "f64"
+  local function map(f, ...)
+    local result = call_if_known(store_returned, guess, f, ...)
+    if result then return result end
+    local element = returned_type(operation, probe, f, ...)
+    if kinds[element] then guess = element end
+    return store_returned(element, f, ...)
   end
+  return map, loops.storing(operation, "map", ("$0 = (%s)"):format(call))
 end
 
 local mappers = setmetatable({}, {
   __index = function(known, count)
-    known[count] = new_mapper("xpu.map", count)
+    known[count] = { new_mappers("xpu.map", count) }
     return known[count]
   end,
 })
@@ -71,11 +80,13 @@ end
 ---@param ... any
 ---@return xpu.Array
 function elementwise.map(f, ...)
-  checks.callable("xpu.map", f)
+  if type(f) ~= "function" then checks.callable("xpu.map", f) end
   local count = select("#", ...)
   local last = count > 0 and select(count, ...)
-  if type(last) ~= "table" or getmetatable(last) then return mappers[count](nil, f, ...) end
-  return mappers[count - 1](result_in(last), f, table.unpack({ ... }, 1, count - 1))
+  if type(last) ~= "table" or getmetatable(last) then return mappers[count][1](f, ...) end
+  local result, map, map_into = result_in(last), table.unpack(mappers[count - 1])
+  if result then return map_into(result, f, table.unpack({ ... }, 1, count - 1)) end
+  return map(f, table.unpack({ ... }, 1, count - 1))
 end
 
 -- ---- Operators ----
@@ -140,8 +151,8 @@ local function specialise(name, operator, left, right)
   local operation = ("the operator %s"):format(operator.symbol)
   if left == "struct" or right == "struct" then
     local f = loops.compile(name, ("return function(a, b) return %s end"):format(apply(operator, "a", "b")))
-    local map = new_mapper(operation, 2)
-    return function(a, b) return map(nil, f, a, b) end
+    local map = new_mappers(operation, 2)
+    return function(a, b) return map(f, a, b) end
   end
   local element, expression = define(operator, left, right)
   if not element then

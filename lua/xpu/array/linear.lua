@@ -11,28 +11,17 @@ local huge, min, sqrt = math.huge, math.min, math.sqrt
 
 local linear = {}
 
-local function check_pair(operation, x, y)
-  local first, second = check_numbers(operation, x), check_numbers(operation, y)
-  if not operands.same_shape(x, y) then
-    checks.fail("%s needs arrays of one shape, but got %s and %s", operation, x, y)
-  end
-  return first, second
-end
-
 -- ---- Vectors ----
 
 local sum_products = loops.reducing("xpu.dot", "dot", "return $1 * $2")
 local sum_conjugate_products = loops.reducing("xpu.dot", "dot", "return $1:conj() * $2")
 
---- The sum of the products of the elements, in which those of a complex `x` are conjugated.
----@param x xpu.Array
----@param y xpu.Array
----@return any
-function linear.dot(x, y)
-  local first, second = check_pair("xpu.dot", x, y)
+-- The sum of the products of the elements, in which those of a complex `x` are conjugated.
+linear.dot = loops.by_element("xpu.dot", function(first, second)
   local loop = kinds[first].level == types.COMPLEX and sum_conjugate_products or sum_products
-  return loop(as_numbers(x, first), as_numbers(y, second))
-end
+  if first ~= "bool" and second ~= "bool" and kinds[second] and not kinds[second].scalar then return loop end
+  return function(x, y) return loop(as_numbers(x, first), as_numbers(y, (check_numbers("xpu.dot", y)))) end
+end)
 
 local sum_squares = loops.reducing("xpu.norm", "norm", "local x = $1 * $2 return x * x")
 local sum_complex_squares = loops.reducing("xpu.norm", "norm", "return ($1 * $2):abs2()")
@@ -67,7 +56,8 @@ function linear.axpy(alpha, x, y)
   if factor ~= "float" and factor ~= "integer" and factor ~= "complex" then
     checks.fail("xpu.axpy needs a number first, but got %s", operands.describe(alpha))
   end
-  local first, second = check_pair("xpu.axpy", x, y)
+  local first, second = check_numbers("xpu.axpy", x), check_numbers("xpu.axpy", y)
+  if not operands.same_shape(x, y) then checks.fail("xpu.axpy needs arrays of one shape, but got %s and %s", x, y) end
   if math.max(kinds[factor].level, kinds[first].level) > kinds[second].level then
     checks.fail("xpu.axpy cannot add %s times %s to %s: the types differ, and astype converts", tostring(alpha), x, y)
   end

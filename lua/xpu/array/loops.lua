@@ -2,6 +2,9 @@
 --
 -- A loop is one Lua statement in which `$0` stands for an element of the result, and `$1`, `$2`, ... for those of
 -- the operands. It becomes a kernel for each signature (see src/lua/loops.c) with which it is called.
+local checks = require("xpu.array.checks")
+local types = require("xpu.array.types")
+
 local operands = require("xpu.core").intrinsics.operands
 
 local loops = {}
@@ -9,15 +12,15 @@ local loops = {}
 -- Chunks whose names start so count as xpu's own, so that no error or warning points into them.
 local FOLDER = debug.getinfo(1, "S").source:gsub("loops%.lua$", "")
 
-local function write_kernel(statement, signature, first)
+-- `first` is the number of the argument that the signature starts with, and `taken` that of the first parameter.
+local function write_kernel(statement, signature, first, taken)
   local parameters, subscripts, elements = {}, {}, {}
   local function rank_at(position) return signature:byte(position) - ("0"):byte() end
   for axis = 1, rank_at(1) do parameters[axis], subscripts[axis] = "i" .. axis, ("[i%d]"):format(axis) end
-  for k = 2, #signature do
-    local number = first + k - 2
+  for number = taken, #signature - 2 + first do
     local name = number == 0 and "result" or "operand" .. number
     parameters[#parameters + 1] = name
-    elements[tostring(number)] = name .. table.concat(subscripts, "", 1, rank_at(k))
+    elements[tostring(number)] = name .. table.concat(subscripts, "", 1, rank_at(2 + number - first))
   end
   return ("return function(%s) %s end"):format(table.concat(parameters, ", "), (statement:gsub("%$(%d+)", elements)))
 end
@@ -27,43 +30,64 @@ end
 ---@return function
 function loops.compile(name, source) return assert(load(source, FOLDER .. name, "t", { type = type }))() end
 
-local function kernels_of(name, statement, first)
-  return setmetatable({}, {
+--- Neither the kernels nor what they capture may ever change, since src/lua/shortcut.c looks at them only once.
+---@class xpu.LoopDescription
+---@field operation string names it in errors
+---@field launch string a function of the core; "result_types" does not run the kernel
+---@field options? table of the launch. With the op "minloc" or "maxloc", the loop gives just the indices
+---@field kernels? function|table<string, function> one, or one for each signature
+---@field type? string of the result. A loop that stores or scans without it first takes a type, or an array to fill
+---@field same_shape? boolean its arrays are not broadcast
+
+--- A function of the operands, which returns the array that it has filled or what it has combined.
+---@param name string a word that labels its kernels
+---@param statement string
+---@param description xpu.LoopDescription
+---@return fun(...: any): any, ...
+function loops.new(name, statement, description)
+  local taken = description.launch == "parallel_for" and 0 or 1
+  local first = description.launch == "parallel_scan" and 0 or taken
+  description.kernels = setmetatable({}, {
     __index = function(kernels, signature)
-      kernels[signature] = loops.compile(name, write_kernel(statement, signature, first))
+      kernels[signature] = loops.compile(name, write_kernel(statement, signature, first, taken))
       return kernels[signature]
     end,
   })
+  return operands.new_loop(description)
 end
 
---- A loop that returns its result. It takes the operands, after an array to fill or the type of a new one unless
---- `element` gives that.
----@param operation string names it in errors
----@param name string a word that labels its kernels
+---@param operation string
+---@param name string
 ---@param statement string
 ---@param element? string
 ---@return fun(...: any): xpu.Array
 function loops.storing(operation, name, statement, element)
-  return operands.new_loop(operation, "parallel_for", kernels_of(name, statement, 0), nil, element)
+  return loops.new(name, statement, { operation = operation, launch = "parallel_for", type = element })
 end
 
---- A loop that takes the operands and combines what the statement returns. "minloc" and "maxloc" give just indices.
+--- Its arrays have one shape.
 ---@param operation string
 ---@param name string
 ---@param statement string
 ---@param op? string by default the sum
----@return fun(...: any): any
+---@return fun(...: any): any, ...
 function loops.reducing(operation, name, statement, op)
-  return operands.new_loop(operation, "parallel_reduce", kernels_of(name, statement, 1), op and { op = op })
+  return loops.new(name, statement,
+    { operation = operation, launch = "parallel_reduce", options = op and { op = op }, same_shape = true })
 end
 
---- A loop that does not run, but gives the element types of what the statement returns.
+--- A function of up to two arguments, the first of which is an array of numbers or booleans. For each element type
+--- and kind of second argument, `define` gives the function or loop to call.
 ---@param operation string
----@param name string
----@param statement string
----@return fun(...: any): ...
-function loops.probing(operation, name, statement)
-  return operands.new_loop(operation, "result_types", kernels_of(name, statement, 1))
+---@param define fun(element: string, second: string): function
+---@param highest? integer the highest level of element that will do
+---@return function
+function loops.by_element(operation, define, highest)
+  return operands.new_overload(function(element, second)
+    local kind = types.kinds[element]
+    if kind and not kind.scalar and kind.level <= (highest or kind.level) then return define(element, second) end
+    return function(a) checks.numbers(operation, a, highest) end
+  end)
 end
 
 --- Copies on the device, whatever the strides, to an array or to a new one of a type.
