@@ -23,6 +23,7 @@ typedef struct pool {
   xpu_device *device;
   size_t taken, stored;
   spare *spares[CLASSES];
+  spare *idle; /* records of blocks that were taken again */
 } pool;
 
 static pool *pools;
@@ -54,8 +55,9 @@ static pool *pool_of(xpu_device *device) {
 
 /* Hands all spare blocks back to the back end. */
 static void drain(pool *from) {
-  spare *all = NULL;
   xpu_lock();
+  spare *all = from->idle;
+  from->idle = NULL;
   for (spare **list = from->spares; list < from->spares + CLASSES; list++)
     while (*list) {
       spare *block = *list;
@@ -68,7 +70,7 @@ static void drain(pool *from) {
   while (all) {
     spare *block = all;
     all = block->next;
-    from->device->backend->release(from->device, block->memory, block->size);
+    if (block->memory) from->device->backend->release(from->device, block->memory, block->size);
     free(block);
   }
 }
@@ -91,7 +93,7 @@ static void *allocate(pool *from, size_t size, xpu_error *error) {
 void *xpu_pool_take(xpu_device *device, size_t size, xpu_error *error) {
   size_t wanted = size;
   int class = classify(device, &size);
-  spare *block = NULL;
+  void *memory = NULL;
 
   xpu_lock();
   pool *from = pool_of(device);
@@ -100,8 +102,12 @@ void *xpu_pool_take(xpu_device *device, size_t size, xpu_error *error) {
   bool fits = from && size <= device->memory - taken;
   bool crowded = fits && from->stored > device->memory - taken - size;
   if (fits) from->taken += size;
-  if (fits && size <= store_limit(device) && (block = from->spares[class])) {
+  if (fits && size <= store_limit(device) && from->spares[class]) {
+    spare *block = from->spares[class];
     from->spares[class] = block->next;
+    memory = block->memory;
+    *block = (spare){.next = from->idle};
+    from->idle = block;
     from->stored -= size;
   }
   xpu_unlock();
@@ -111,28 +117,26 @@ void *xpu_pool_take(xpu_device *device, size_t size, xpu_error *error) {
                     wanted, device->spec, (unsigned long long)device->memory, taken);
     return NULL;
   }
-  if (!block) {
-    if (crowded) drain(from);
-    return allocate(from, size, error);
-  }
-  void *memory = block->memory;
-  free(block);
-  return memory;
+  if (memory) return memory;
+  if (crowded) drain(from);
+  return allocate(from, size, error);
 }
 
 void xpu_pool_give(xpu_device *device, void *memory, size_t size) {
   int class = classify(device, &size);
-  spare *block = size <= store_limit(device) ? malloc(sizeof *block) : NULL;
+  bool stores = size <= store_limit(device);
 
   xpu_lock();
   pool *to = pool_of(device);
-  while (block && to->stored + size > store_limit(device)) {
+  while (stores && to->stored + size > store_limit(device)) {
     xpu_unlock();
     drain(to);
     xpu_lock();
   }
   to->taken -= size;
+  spare *block = !stores ? NULL : to->idle ? to->idle : malloc(sizeof *block);
   if (block) {
+    if (block == to->idle) to->idle = block->next;
     *block = (spare){to->spares[class], memory, size};
     to->spares[class] = block;
     to->stored += size;

@@ -1,9 +1,9 @@
 /* Gives arrays their memory, and makes Lua's collector answer for it.
  *
- * An allocation belongs to one hidden owner object, which its views keep alive. Lua sees only the owner's few
- * bytes, so we run the collector whenever enough array memory may have become garbage. A minor collection is
- * cheap, and frees temporaries for reuse while they are still in the cache. Only a full one reaches an array
- * that has grown old. */
+ * An allocation belongs to its first array, the owner, which all views keep alive. Lua sees only the owner's
+ * few bytes, so we run the collector whenever enough array memory may have become garbage. A minor collection
+ * is cheap, and frees temporaries for reuse while they are still in the cache. Only a full one reaches an
+ * array that has grown old. */
 #include "lua/queues.h"
 #include "lua/watch.h"
 
@@ -14,7 +14,13 @@ enum { LEAST_ALLOWANCE = 16 << 20, ALLOWANCE_PER_HEAP_BYTE = 4 };
  * the heap. */
 enum { LEAST_MINOR_ALLOWANCE = 128 << 10 };
 
-const xpu_class xpu_owner_class = {"xpu.memory", "an array's memory"};
+typedef struct owner {
+  xpu_array array;
+  xpu_memory memory;
+} owner;
+
+/* The registry's key for the metatable of owners, which is that of other arrays with a finalizer. */
+static const char metatable_key = 0;
 
 void xpu_free(lua_State *L, xpu_memory *memory) {
   if (memory->freed) return;
@@ -29,7 +35,7 @@ void xpu_free(lua_State *L, xpu_memory *memory) {
 }
 
 static int finalize(lua_State *L) {
-  xpu_free(L, xpu_check_object(L, 1, &xpu_owner_class));
+  xpu_free(L, ((xpu_array *)xpu_check_object(L, 1, &xpu_array_class))->memory);
   return 0;
 }
 
@@ -68,56 +74,68 @@ static void collect_if_due(lua_State *L, xpu_state *state, size_t size) {
   }
 }
 
-/* An owner's user values keep alive the element type, and whatever lends it its memory. */
-enum { TYPE = 1, LENDER };
+/* An owner's last user values keep alive the element type, and whatever lends it its memory. */
+enum { TYPE = XPU_OWNER + XPU_KEPT_PARTS + 1, LENDER };
 
-/* Packs `array` and pushes an owner for it, without memory yet. Returns the bytes that it needs. */
-static size_t push_owner(lua_State *L, xpu_array *array) {
+/* Packs the array, and returns the bytes that it needs. */
+static size_t check_size(lua_State *L, xpu_array *array) {
   xpu_watch_refuse(L, "make an array");
   xpu_end_assignments(L);
   size_t size;
   if (!xpu_array_pack(array, &size) || size > array->device->memory)
     xpu_raisef(L, "out of memory: an array of %s%s is too large for %s, which has %.1f GB", array->type->name,
                xpu_shape_text(L, array), array->device->spec, (double)array->device->memory / 1e9);
-
-  xpu_memory *memory = xpu_new_object(L, &xpu_owner_class, sizeof *memory, LENDER);
-  *memory = (xpu_memory){.freed = true};
-  if (!xpu_is_number_like(array->type)) {
-    xpu_push_struct_type(L, array->type);
-    lua_setiuservalue(L, -2, TYPE);
-  }
-  array->memory = memory;
-  array->offset = 0;
   return size;
 }
 
+/* It has no memory yet. */
+static xpu_array *push_owner(lua_State *L, const xpu_array *packed, bool borrows) {
+  int user_values = borrows || xpu_has_parts(packed) ? LENDER : XPU_OWNER;
+  owner *made = xpu_new_bare_object(L, &xpu_array_class, sizeof *made, user_values);
+  made->memory = (xpu_memory){.freed = true};
+  made->array = *packed;
+  made->array.memory = &made->memory;
+  made->array.offset = 0;
+  made->array.split = false;
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &metatable_key);
+  lua_setmetatable(L, -2);
+  lua_pushvalue(L, -1);
+  lua_setiuservalue(L, -2, XPU_OWNER);
+  if (!xpu_is_number_like(packed->type)) {
+    xpu_push_struct_type(L, packed->type);
+    lua_setiuservalue(L, -2, TYPE);
+  }
+  return &made->array;
+}
+
 xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
-  xpu_array array = *like;
-  size_t size = push_owner(L, &array);
-  xpu_memory *memory = array.memory;
+  xpu_array packed = *like;
+  size_t size = check_size(L, &packed);
   xpu_state *state = xpu_state_of(L);
   collect_if_due(L, state, size);
+  xpu_array *array = push_owner(L, &packed, false);
   xpu_error error;
-  if (!xpu_memory_allocate(memory, array.device, size, &error)) {
+  if (!xpu_memory_allocate(array->memory, array->device, size, &error)) {
     if (error.out_of_memory) reclaim(L);
-    if (!error.out_of_memory || !xpu_memory_allocate(memory, array.device, size, &error))
+    if (!error.out_of_memory || !xpu_memory_allocate(array->memory, array->device, size, &error))
       xpu_raise(L, &error);
   }
-  memory->made_in_kernel = xpu_is_watched(L);
+  array->memory->made_in_kernel = xpu_is_watched(L);
   state->bytes_in_use += (int64_t)size;
   state->uncollected += size;
-  return xpu_adopt_owner(L, &array);
+  return array;
 }
 
 xpu_array *xpu_wrap_array(lua_State *L, const xpu_array *like, void *data, int lender) {
-  xpu_array array = *like;
-  size_t size = push_owner(L, &array);
+  xpu_array packed = *like;
+  size_t size = check_size(L, &packed);
+  xpu_array *array = push_owner(L, &packed, true);
   lua_pushvalue(L, lender);
   lua_setiuservalue(L, -2, LENDER);
-  xpu_memory_borrow(array.memory, array.device, data, size);
+  xpu_memory_borrow(array->memory, array->device, data, size);
   xpu_error error;
-  if (!xpu_memory_expose(array.memory, xpu_state_of(L)->schedule, &error)) xpu_raise(L, &error);
-  return xpu_adopt_owner(L, &array);
+  if (!xpu_memory_expose(array->memory, xpu_state_of(L)->schedule, &error)) xpu_raise(L, &error);
+  return array;
 }
 
 static bool try_convert(lua_State *L, const xpu_array *to, const xpu_array *from, xpu_error *error) {
@@ -144,5 +162,13 @@ xpu_array *xpu_push_converted(lua_State *L, const xpu_array *from, const xpu_typ
 
 void xpu_open_allocation(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
-  xpu_define_class(L, &xpu_owner_class, metamethods);
+  lua_newtable(L);
+  xpu_add_functions(L, metamethods);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &xpu_array_class);
+  for (lua_pushnil(L); lua_next(L, -2); lua_rawset(L, -5)) {
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+  }
+  lua_pop(L, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &metatable_key);
 }

@@ -25,25 +25,11 @@ xpu_array *xpu_check_array(lua_State *L, int index) {
   return array;
 }
 
-static bool has_parts(const xpu_array *array) { return array->rank > 1 || !xpu_is_number_like(array->type); }
-
-static xpu_array *push_unowned(lua_State *L, const xpu_array *view) {
-  int user_values = XPU_OWNER + (has_parts(view) ? XPU_KEPT_PARTS : 0);
+xpu_array *xpu_push_view(lua_State *L, int index, const xpu_array *view) {
+  int user_values = XPU_OWNER + (xpu_has_parts(view) ? XPU_KEPT_PARTS : 0);
   xpu_array *array = xpu_new_object(L, &xpu_array_class, sizeof *view, user_values);
   *array = *view;
   array->split = false;
-  return array;
-}
-
-xpu_array *xpu_adopt_owner(lua_State *L, const xpu_array *view) {
-  xpu_array *array = push_unowned(L, view);
-  lua_insert(L, -2);
-  lua_setiuservalue(L, -2, XPU_OWNER);
-  return array;
-}
-
-xpu_array *xpu_push_view(lua_State *L, int index, const xpu_array *view) {
-  xpu_array *array = push_unowned(L, view);
   lua_getiuservalue(L, index, XPU_OWNER);
   lua_setiuservalue(L, -2, XPU_OWNER);
   return array;
@@ -129,7 +115,7 @@ static int array_index(lua_State *L) {
   if (array->split) array = xpu_reach_row(L, array, index);
   xpu_record place;
   bool inside = locate(array, index, &place);
-  if (inside && !has_parts(array)) {
+  if (inside && !xpu_has_parts(array)) {
     xpu_push_place(L, 1, &place);
     return 1;
   }
@@ -165,7 +151,7 @@ static int array_newindex(lua_State *L) {
 
 static int array_length(lua_State *L) {
   const xpu_array *array = xpu_whole_of(xpu_check_any_array(L, 1));
-  if (has_parts(array)) xpu_refuse_table_sort(L);
+  if (xpu_has_parts(array)) xpu_refuse_table_sort(L);
   lua_pushinteger(L, array->dims->extent);
   return 1;
 }

@@ -19,7 +19,8 @@ static void push_lender(lua_State *L, int index) {
 
 /* The memory of the owner on top of the stack, if that is one and holds the address. */
 static xpu_memory *holder_of(lua_State *L, const char *address) {
-  xpu_memory *memory = xpu_to_object(L, -1, &xpu_owner_class);
+  const xpu_array *owner = xpu_to_array(L, -1);
+  xpu_memory *memory = owner ? owner->memory : NULL;
   return memory && !memory->freed && (uintptr_t)address - (uintptr_t)memory->data <= memory->size ? memory
                                                                                                   : NULL;
 }

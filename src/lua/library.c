@@ -43,9 +43,7 @@ static entries progressing = {"xpu.progress", "progress", NULL};
 #define MOST_ARGUMENTS lua_upvalueindex(5)
 
 static void push_function(lua_State *L, const char *module) {
-  lua_getglobal(L, "require");
-  lua_pushstring(L, module);
-  lua_call(L, 1, 1);
+  xpu_require(L, module);
   lua_getfield(L, -1, lua_tostring(L, NAME));
   lua_remove(L, -2);
 }

@@ -62,9 +62,7 @@ static void push_argument(lua_State *L, const xpu_job *job, const xpu_argument *
 }
 
 void xpu_pass_on(lua_State *L, const xpu_job *job) {
-  lua_getglobal(L, "require");
-  lua_pushliteral(L, "xpu.array.checks");
-  lua_call(L, 1, 1);
+  xpu_require(L, "xpu.array.checks");
   lua_getfield(L, -1, "pass_on");
   lua_pushstring(L, job->loop->operation);
   lua_pushvalue(L, -4);

@@ -41,12 +41,12 @@ static void open_console(lua_State *L) {
   xpu_add_intrinsics(L, "survey", xpu_survey_functions);
 }
 
-static void (*const parts[])(lua_State *) = {xpu_open_queues,       xpu_open_launches,   xpu_open_interop,
-                                             xpu_open_native,       xpu_open_devices,    xpu_open_ranges,
-                                             xpu_open_timing,       xpu_open_allocation, xpu_open_arrays,
-                                             xpu_open_constructors, xpu_open_records,    xpu_open_structs,
-                                             xpu_open_assignments,  xpu_open_library,    xpu_open_watch,
-                                             xpu_open_files,        open_console,        NULL};
+static void (*const parts[])(lua_State *) = {xpu_open_queues,       xpu_open_launches, xpu_open_interop,
+                                             xpu_open_native,       xpu_open_devices,  xpu_open_ranges,
+                                             xpu_open_timing,       xpu_open_arrays,   xpu_open_allocation,
+                                             xpu_open_constructors, xpu_open_records,  xpu_open_structs,
+                                             xpu_open_assignments,  xpu_open_library,  xpu_open_watch,
+                                             xpu_open_files,        open_console,      NULL};
 
 __attribute__((visibility("default"))) int luaopen_xpu_core(lua_State *L) {
   luaL_checkversion(L);

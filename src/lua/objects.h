@@ -46,8 +46,8 @@ void xpu_open_launches(lua_State *L);
 void xpu_open_devices(lua_State *L);
 void xpu_open_ranges(lua_State *L);
 void xpu_open_timing(lua_State *L);
-void xpu_open_allocation(lua_State *L);
 void xpu_open_arrays(lua_State *L);
+void xpu_open_allocation(lua_State *L); /* after the arrays */
 void xpu_open_constructors(lua_State *L);
 void xpu_open_structs(lua_State *L);
 void xpu_open_records(lua_State *L);
@@ -100,7 +100,7 @@ xpu_axis xpu_check_axis(lua_State *L, int index, const char *what);
 
 /* ---- Arrays (arrays.c, allocation.c, constructors.c, methods.c) ---- */
 
-extern const xpu_class xpu_array_class, xpu_owner_class;
+extern const xpu_class xpu_array_class;
 extern const luaL_Reg xpu_array_methods[];
 
 _Noreturn void xpu_raise_freed(lua_State *L);
@@ -118,8 +118,6 @@ enum { XPU_OWNER = 1 };
 enum { XPU_KEPT_PARTS = 4 };
 /* Pushes a view that lies where the array at the absolute `index` does. */
 xpu_array *xpu_push_view(lua_State *L, int index, const xpu_array *view);
-/* Pushes the first view of the owner on top of the stack, in its place. */
-xpu_array *xpu_adopt_owner(lua_State *L, const xpu_array *view);
 /* Pushes a new array with the device, type, bounds and extents of `like`, and undefined elements. */
 xpu_array *xpu_new_array(lua_State *L, const xpu_array *like);
 /* The same over memory that the value at the absolute `lender` owns, and that the array keeps alive. */
@@ -172,7 +170,11 @@ void xpu_scatter(lua_State *L, const xpu_array *view, const void *bytes);
 
 /* Whether reading an element of this type gives a copy, and not a reference. */
 static inline bool xpu_is_number_like(const xpu_type *type) { return xpu_is_scalar(type) || type->read_as; }
-/* Room for one of those. */
+/* Whether indexing an array gives rows or structs. */
+static inline bool xpu_has_parts(const xpu_array *array) {
+  return array->rank > 1 || !xpu_is_number_like(array->type);
+}
+/* Room for an element that is number-like. */
 typedef xpu_slot xpu_number_bytes[2];
 /* Pushes what reading a place in the array or record at the absolute `index` gives, and ends assignments. */
 void xpu_push_place(lua_State *L, int index, const xpu_record *place);
