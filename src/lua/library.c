@@ -26,7 +26,8 @@ static entries reductions = {"xpu.array.reduce", "sum",    "prod", "mean", "std"
                              "argmin",           "argmax", NULL};
 static entries running_sums = {"xpu.array.cumsum", "cumsum", NULL};
 static entries mapping = {"xpu.array.elementwise", "map", NULL};
-static entries algebra = {"xpu.array.linear", "dot", "norm", "axpy", "matmul", NULL};
+static entries algebra = {"xpu.array.linear", "dot", "norm", "axpy", NULL};
+static entries products = {"xpu.array.matmul", "matmul", NULL};
 static entries sorting = {"xpu.array.sort", "sort", "argsort", NULL};
 static entries selecting = {"xpu.array.select", "filter", "histogram", NULL};
 static entries files = {"xpu.npy", "save", "load", NULL};
@@ -105,6 +106,7 @@ void xpu_add_array_reductions(lua_State *L) {
 void xpu_open_library(lua_State *L) {
   add_entries(L, mapping);
   add_entries(L, algebra);
+  add_entries(L, products);
   add_entries(L, sorting);
   add_entries(L, selecting);
   add_entries(L, files);

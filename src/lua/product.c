@@ -5,8 +5,6 @@
 
 #include <limits.h>
 
-enum { RESULT = 1, LEFT, RIGHT };
-
 static xpu_dim rows_of(const xpu_array *array) {
   return array->rank == 1 ? (xpu_dim){1, 1, 0} : array->dims[0];
 }
@@ -38,42 +36,69 @@ static int suits_blas(lua_State *L) {
   return 1;
 }
 
-static xpu_blas_type blas_type_of(const xpu_type *type) {
-  if (type->read_as) return type->fields->type->kind == XPU_F32 ? XPU_BLAS_C64 : XPU_BLAS_C128;
-  return type->kind == XPU_F32 ? XPU_BLAS_F32 : XPU_BLAS_F64;
+/* False if BLAS has no such type. */
+static bool find_blas_type(const xpu_type *type, xpu_blas_type *found) {
+  bool single = (type->read_as ? type->fields->type : type)->kind == XPU_F32;
+  *found = type->read_as ? (single ? XPU_BLAS_C64 : XPU_BLAS_C128) : single ? XPU_BLAS_F32 : XPU_BLAS_F64;
+  return type->read_as || xpu_is_float(type);
 }
 
-static bool run(xpu_device *device, const xpu_product *product, int64_t bytes, bool *done, xpu_error *error) {
-  int64_t start = xpu_span_start();
-  if (!device->backend->multiply(device, product, done, error)) return false;
-  if (*done) xpu_span_end(start, XPU_LAUNCHING, "matmul", device, bytes);
-  return true;
+static bool suit_each_other(const xpu_array *left, const xpu_array *right) {
+  return left && right && left->type == right->type && left->memory->device == right->memory->device &&
+         left->rank <= 2 && right->rank <= 2 && left->rank + right->rank > 2 &&
+         columns_of(left).extent == right->dims->extent && xpu_array_count(left) > 0 &&
+         xpu_array_count(right) > 0 && left->device->backend->multiply;
 }
 
-/* multiply(result, left, right), which have one float or complex type and one device, agree in shape, and are
- * not empty. Returns false if the device has no BLAS, or if that cannot take them. */
-static int multiply(lua_State *L) {
-  const xpu_array *result = xpu_check_array(L, RESULT), *left = xpu_check_array(L, LEFT),
-                  *right = xpu_check_array(L, RIGHT);
+/* A vector on the left or the right leaves its dimension out. */
+static xpu_array *push_result(lua_State *L, const xpu_array *left, const xpu_array *right) {
+  xpu_array like = *left;
+  like.rank = left->rank - 1;
+  if (right->rank == 2) like.dims[like.rank++] = right->dims[1];
+  return xpu_new_array(L, &like);
+}
+
+static bool run(const xpu_array *result, const xpu_array *left, const xpu_array *right, xpu_blas_type type,
+                bool *done, xpu_error *error) {
   xpu_device *device = result->memory->device;
-  xpu_product product = {.type = blas_type_of(result->type),
+  xpu_product product = {.type = type,
                          .rows = (int)columns_of(result).extent,
                          .columns = (int)rows_of(result).extent,
                          .depth = (int)columns_of(left).extent,
                          .a = matrix_of(right),
                          .b = matrix_of(left),
                          .c = matrix_of(result)};
+  if (!product.a.leading || !product.b.leading || product.c.transposed) return true;
+  if (!xpu_claim_operand(left, false, error) || !xpu_claim_operand(right, false, error)) return false;
+  int64_t start = xpu_span_start();
+  if (!device->backend->multiply(device, &product, done, error)) return false;
   int64_t elements = xpu_array_count(result) + xpu_array_count(left) + xpu_array_count(right);
+  if (*done) xpu_span_end(start, XPU_LAUNCHING, "matmul", device, elements * (int64_t)result->type->size);
+  return xpu_memory_after_launch(left->memory, error) && xpu_memory_after_launch(right->memory, error);
+}
+
+/* multiply(left, right): their product, or nothing unless the device has a BLAS that takes them as they are.
+ */
+static int multiply(lua_State *L) {
+  const xpu_array *left = xpu_to_array(L, 1), *right = xpu_to_array(L, 2);
+  xpu_blas_type type;
+  if (!suit_each_other(left, right) || !find_blas_type(left->type, &type)) return 0;
+  const xpu_array *result = push_result(L, left, right);
+  xpu_check_live(L, left->memory);
+  xpu_check_live(L, right->memory);
+  xpu_array transposed;
+  if (right->rank == 1) { /* a x is x' a' */
+    transposed = *left;
+    transposed.dims[0] = left->dims[1];
+    transposed.dims[1] = left->dims[0];
+    left = right;
+    right = &transposed;
+  }
   bool done = false;
   xpu_error error;
-  if (device->backend->multiply && product.a.leading && product.b.leading && !product.c.transposed &&
-      !(xpu_claim_operand(left, false, &error) && xpu_claim_operand(right, false, &error) &&
-        xpu_claim_operand(result, true, &error) &&
-        run(device, &product, elements * (int64_t)result->type->size, &done, &error) &&
-        xpu_memory_after_launch(left->memory, &error) && xpu_memory_after_launch(right->memory, &error)))
-    xpu_raise(L, &error);
-  lua_pushboolean(L, done);
-  return 1;
+  if (!run(result, left, right, type, &done, &error)) xpu_raise(L, &error);
+  if (!done) xpu_free(L, result->memory);
+  return done;
 }
 
 const luaL_Reg xpu_product_functions[] = {{"suits_blas", suits_blas}, {"multiply", multiply}, {NULL, NULL}};

@@ -1,17 +1,13 @@
--- Linear algebra. xpu.dot, norm and axpy take an array of any shape as one vector; xpu.matmul goes to the device's
--- BLAS where it has one.
-local core = require("xpu.core")
+-- xpu.dot, norm and axpy, which take an array of any shape as one vector.
 local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
-local operands = core.intrinsics.operands
+local operands = require("xpu.core").intrinsics.operands
 local as_numbers, check_numbers, kinds = loops.as_numbers, checks.numbers, types.kinds
-local huge, min, sqrt = math.huge, math.min, math.sqrt
+local huge, sqrt = math.huge, math.sqrt
 
 local linear = {}
-
--- ---- Vectors ----
 
 local sum_products = loops.reducing("xpu.dot", "dot", "return $1 * $2")
 local sum_conjugate_products = loops.reducing("xpu.dot", "dot", "return $1:conj() * $2")
@@ -62,89 +58,6 @@ function linear.axpy(alpha, x, y)
     checks.fail("xpu.axpy cannot add %s times %s to %s: the types differ, and astype converts", tostring(alpha), x, y)
   end
   return add_scaled(y, alpha, as_numbers(x, first))
-end
-
--- ---- Matrices ----
-
--- Three tiles fit in 32 KiB, the least shared memory that a GPU has.
-local function tile_for(element) return element == "c128" and 16 or 32 end
-
--- A team keeps a tile of the result, and brings in a tile of each factor at a time. Tiles at the edges are cut short.
-local function multiply_tile(team, row, column, result, a, b, element)
-  local tile = tile_for(element)
-  local function new_tile() return team:shared(tile, tile, element) end
-  local left, right, sums = new_tile(), new_tile(), new_tile()
-  local top, side = (row - 1) * tile, (column - 1) * tile
-  local height, width = min(tile, #a - top), min(tile, #b[1] - side)
-  for start = 0, #b - 1, tile do
-    local depth = min(tile, #b - start)
-    team:parallel_for({ height, depth }, function(i, k) left[i][k] = a[top + i][start + k] end)
-    team:parallel_for({ depth, width }, function(k, j) right[k][j] = b[start + k][side + j] end)
-    team:parallel_for({ height, width }, function(i, j)
-      local sum = sums[i][j]
-      for k = 1, depth do sum = sum + left[i][k] * right[k][j] end
-      sums[i][j] = sum
-    end)
-  end
-  team:parallel_for({ height, width }, function(i, j) result[top + i][side + j] = sums[i][j] end)
-end
-
--- A view that starts at 1, in which a vector is a row.
-local function as_matrix(a)
-  local shape = a.shape
-  return #shape == 1 and a:reshape(1, shape[1]) or a:slice()
-end
-
-local function multiply_by_teams(result, a, b)
-  local element = types.accumulator(result.type)
-  local tile = tile_for(element)
-  result = as_matrix(result)
-  local tiles = { (#result - 1) // tile + 1, (#result[1] - 1) // tile + 1, unchecked = true, name = "matmul" }
-  core.parallel_teams(tiles, multiply_tile, result, as_matrix(as_numbers(a, a.type)), as_matrix(as_numbers(b, b.type)),
-    element)
-end
-
-local function as_factor(a, own, element)
-  if own == element and operands.suits_blas(a) then return a end
-  return loops.copy(element, as_numbers(a, own))
-end
-
-local function new_product(a, b, element, a_rank, b_rank)
-  if a_rank == 1 then return operands.empty(a, element, b.bounds[2]) end
-  if b_rank == 1 then return operands.empty(a, element, a.bounds[1]) end
-  return operands.empty(a, element, a.bounds[1], b.bounds[2])
-end
-
-local function check_factors(a, b)
-  local a_type, a_rank, a_size = check_numbers("xpu.matmul", a)
-  local b_type, b_rank, b_size = check_numbers("xpu.matmul", b)
-  operands.together("xpu.matmul", a, b)
-  if a_rank > 2 or b_rank > 2 then checks.fail("xpu.matmul needs matrices or vectors, but got %s and %s", a, b) end
-  local depth = a.shape[a_rank]
-  if depth ~= #b then
-    checks.fail("xpu.matmul cannot multiply %s by %s: the inner extents %s and %s differ", a, b, depth, #b)
-  end
-  return a_type, a_rank, b_type, b_rank, a_size == 0 or b_size == 0
-end
-
---- The matrix product. A vector counts as a row on the left and as a column on the right; two give a number.
----@param a xpu.Array
----@param b xpu.Array
----@return any
-function linear.matmul(a, b, ...)
-  local a_type, a_rank, b_type, b_rank, is_empty = check_factors(a, b)
-  if ... ~= nil then checks.fail("xpu.matmul takes two arrays, and returns a new one") end
-  if a_rank == 1 and b_rank == 1 then
-    return sum_products(as_numbers(a, a_type), as_numbers(b, b_type))
-  end
-  local element = types.total(types.promote(a_type, b_type))
-  local result = new_product(a, b, element, a_rank, b_rank)
-  if is_empty then return result:fill(0) end
-  if b_rank == 1 then a, a_type, b, b_type = b, b_type, a:transpose(), a_type end
-  local done = element ~= "i64"
-    and operands.multiply(result, as_factor(a, a_type, element), as_factor(b, b_type, element))
-  if not done then multiply_by_teams(result, a, b) end
-  return result
 end
 
 return linear
