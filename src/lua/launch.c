@@ -151,13 +151,13 @@ static bool asks_for_interpreter(const xpu_call *call) {
   return xpu_is_interpreter(call->device ? call->device : xpu_default_device(call->L));
 }
 
-int xpu_run_call(xpu_call *call) {
+int xpu_run_call(xpu_call *call, xpu_plan *plan) {
   lua_State *L = call->L;
   xpu_pattern pattern = call->request.pattern;
   if (asks_for_interpreter(call)) return interpret(call);
   if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call->iterations == 0)
     return call->queued ? xpu_push_mark(L, call->base + XPU_AT_QUEUE) : 0;
-  xpu_plan *plan = xpu_push_plan(call);
+  if (!plan) plan = xpu_push_plan(call);
   return plan ? xpu_run_plan(call, plan) : interpret(call);
 }
 
@@ -192,7 +192,7 @@ static int launch(lua_State *L, xpu_pattern pattern) {
   xpu_end_assignments(L);
   xpu_call call;
   xpu_read_call(L, pattern, &call);
-  return xpu_run_call(&call);
+  return xpu_run_call(&call, NULL);
 }
 
 static int parallel_for(lua_State *L) { return launch(L, XPU_PATTERN_FOR); }

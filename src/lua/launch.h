@@ -62,9 +62,9 @@ typedef struct xpu_call {
 /* Reads the range and its options, and pushes the values up to XPU_AT_END (options.c). */
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call);
 
-/* Runs the call and returns as a C function does (launch.c). */
-int xpu_run_call(xpu_call *call);
-/* The same for a call whose plan has been pushed. */
+/* Runs the call and returns as a C function does (launch.c). `plan` is NULL unless it has been pushed. */
+int xpu_run_call(xpu_call *call, xpu_plan *plan);
+/* The same for a call that has a plan and iterations, and does not ask for the interpreter. */
 int xpu_run_plan(xpu_call *call, xpu_plan *plan);
 /* They take the upvalues of the launching functions (split.c). */
 extern const luaL_Reg xpu_split_functions[];

@@ -93,9 +93,42 @@ static int bytes(lua_State *L) {
   return 2;
 }
 
-/* ---- Launches. Each takes the number of a pattern, and then what that launch takes. ---- */
+/* ---- Launches ---- */
 
-static void read_share(lua_State *L, xpu_call *call) {
+/* The registry holds xpu.mpi's scheduler under its address. */
+static const char scheduler;
+
+static void add_word(luaL_Buffer *text, lua_Integer word) {
+  luaL_addlstring(text, (char *)&word, sizeof word);
+}
+
+/* Pushes a string of integers, by which equal launches can be looked up: twice the pattern, plus 1 if the
+ * kernel draws random numbers, and the first index, step and count of the first axis. Then each distributed
+ * array has four times its number, plus 2 if it is written and 1 if it is read at other rows than the
+ * iteration's. Those arrays are made ready for an exchange of their ghosts. */
+static void push_survey(const xpu_call *call, const xpu_compiled *compiled) {
+  lua_State *L = call->L;
+  luaL_Buffer text;
+  luaL_buffinit(L, &text);
+  add_word(&text, 2 * (lua_Integer)call->request.pattern + (compiled && compiled->capture.random_key));
+  add_word(&text, call->axes->first);
+  add_word(&text, call->axes->step);
+  add_word(&text, call->axes->count);
+  for (int k = 0; compiled && k < compiled->kernel->arrays.count; k++) {
+    const ir_array *use = &compiled->kernel->arrays.at[k];
+    if (!use->split) continue;
+    const xpu_array *held = xpu_captured_arrays(call)[k];
+    xpu_error error;
+    if (held->memory->freed) xpu_raisef(L, "the array '%s' was freed", use->name);
+    if (held->memory->ledger && !xpu_memory_await(held->memory, 0, held->memory->size, true, &error))
+      xpu_raise(L, &error);
+    const xpu_split_array *split = (const void *)((const char *)held - offsetof(xpu_split_array, held));
+    add_word(&text, 4 * split->number + 2 * (lua_Integer)use->written + use->reaches);
+  }
+  luaL_pushresult(&text);
+}
+
+static xpu_plan *read_share(lua_State *L, xpu_call *call) {
   xpu_pattern pattern = (xpu_pattern)luaL_checkinteger(L, 1);
   lua_remove(L, 1);
   xpu_watch_refuse(L, "launch another");
@@ -105,50 +138,51 @@ static void read_share(lua_State *L, xpu_call *call) {
   call->request.share = true;
   lua_pushnil(L);
   lua_replace(L, call->base + XPU_AT_INTO);
+  if (call->iterations == 0 && pattern != XPU_PATTERN_REDUCE) return NULL;
+  xpu_device *named = call->device;
+  call->device = xpu_host_device(); /* so that there is a plan for arrays on "lua" too */
+  xpu_plan *plan = xpu_push_plan(call);
+  call->device = named;
+  return plan;
 }
 
-/* Compiles, and returns the range's rank, the first index, step and count of its first axis, and whether the
- * kernel draws random numbers. Then for each distributed array come its number, whether it is written, and
- * whether it is read at other rows than the iteration's. */
-static int survey(lua_State *L) {
-  xpu_call call;
-  read_share(L, &call);
-  call.device = xpu_host_device(); /* so that there is a plan for arrays on "lua" too */
-  bool idle = call.iterations == 0 && call.request.pattern != XPU_PATTERN_REDUCE;
-  const xpu_compiled *compiled = idle ? NULL : xpu_push_plan(&call)->compiled;
-  int top = lua_gettop(L), arrays = compiled ? compiled->kernel->arrays.count : 0;
-  luaL_checkstack(L, LUA_MINSTACK + 3 * arrays, NULL);
-  lua_pushinteger(L, call.request.rank);
-  lua_pushinteger(L, call.axes->first);
-  lua_pushinteger(L, call.axes->step);
-  lua_pushinteger(L, call.axes->count);
-  lua_pushboolean(L, compiled && compiled->capture.random_key);
-  for (int k = 0; k < arrays; k++) {
-    const ir_array *use = &compiled->kernel->arrays.at[k];
-    if (!use->split) continue;
-    const char *held = (const char *)xpu_captured_arrays(&call)[k];
-    lua_pushinteger(L, ((const xpu_split_array *)(held - offsetof(xpu_split_array, held)))->number);
-    lua_pushboolean(L, use->written);
-    lua_pushboolean(L, use->reaches);
-  }
-  return lua_gettop(L) - top;
+static void keep_rows(xpu_call *call, lua_Integer skipped, lua_Integer count) {
+  int64_t per_row = call->iterations ? call->iterations / call->axes->count : 0;
+  call->axes->first = xpu_last_index((xpu_axis){call->axes->first, call->axes->step, skipped + 1});
+  call->axes->count = count;
+  call->iterations = count * per_row;
+  call->first_iteration = skipped * per_row;
 }
 
-/* Before the pattern it takes how many indices of the first axis to skip and to run, and the random key. */
+/* Takes the number of a pattern, and then what that launch takes. It compiles, and gives the scheduler the
+ * survey. That returns how many indices of the first axis to skip and to run, the random key, and whether
+ * later ranks run earlier iterations. A reduction returns that and the range's rank before its results. */
 static int launch(lua_State *L) {
-  lua_Integer skipped = luaL_checkinteger(L, 1), count = luaL_checkinteger(L, 2),
-              key = luaL_checkinteger(L, 3);
-  lua_rotate(L, 1, -3);
-  lua_pop(L, 3);
   xpu_call call;
-  read_share(L, &call);
-  int64_t per_row = call.iterations ? call.iterations / call.axes->count : 0;
-  call.axes->first = xpu_last_index((xpu_axis){call.axes->first, call.axes->step, skipped + 1});
-  call.axes->count = count;
-  call.iterations = count * per_row;
-  call.first_iteration = skipped * per_row;
-  call.random_key = key;
-  return xpu_run_call(&call);
+  xpu_plan *plan = read_share(L, &call);
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &scheduler);
+  push_survey(&call, plan ? plan->compiled : NULL);
+  lua_call(L, 1, 4);
+  keep_rows(&call, lua_tointeger(L, -4), lua_tointeger(L, -3));
+  if (plan) *(xpu_axis *)call.block = *call.axes;
+  call.random_key = lua_tointeger(L, -2);
+  bool reversed = lua_toboolean(L, -1);
+  lua_pop(L, 4);
+  int results = xpu_run_call(&call, plan);
+  if (call.request.pattern != XPU_PATTERN_REDUCE) return 0;
+  luaL_checkstack(L, 2, NULL);
+  lua_pushboolean(L, reversed);
+  lua_pushinteger(L, call.request.rank);
+  lua_rotate(L, -results - 2, 2);
+  return results + 2;
+}
+
+static int set_scheduler(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  lua_settop(L, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &scheduler);
+  return 0;
 }
 
 /* ---- The process ---- */
@@ -166,6 +200,12 @@ static int join(lua_State *L) {
   return 0;
 }
 
-const luaL_Reg xpu_split_functions[] = {{"make", make},   {"parts", parts},   {"is_array", is_array},
-                                        {"bytes", bytes}, {"survey", survey}, {"launch", launch},
-                                        {"salt", salt},   {"join", join},     {NULL, NULL}};
+const luaL_Reg xpu_split_functions[] = {{"make", make},
+                                        {"parts", parts},
+                                        {"is_array", is_array},
+                                        {"bytes", bytes},
+                                        {"set_scheduler", set_scheduler},
+                                        {"launch", launch},
+                                        {"salt", salt},
+                                        {"join", join},
+                                        {NULL, NULL}};

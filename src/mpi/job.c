@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum { MOVED, RUNNING, ANSWERS };
-enum { ROUNDS_PER_SECOND = 4, USUAL_PATIENCE = 10 };
+enum { ROUNDS_PER_SECOND = 4, USUAL_PATIENCE = 10, UNTIMED_POLLS = 64 };
 /* Spinning for longer would starve a rank that shares this core. */
 static const double spin_seconds = 50e-6;
 
@@ -54,10 +54,13 @@ static bool advance_census(bool running) {
   return false;
 }
 
-xpu_wait xpu_begin_wait(lua_State *L, const char *what) { return (xpu_wait){L, what, MPI_Wtime()}; }
-
-void xpu_keep_waiting(const xpu_wait *wait) {
+void xpu_keep_waiting(xpu_wait *wait) {
   xpu_retire_posted(true);
+  /* Most waits end before the clock would have told anything. */
+  if (wait->polls < UNTIMED_POLLS) {
+    if (++wait->polls == UNTIMED_POLLS) wait->since = MPI_Wtime();
+    return;
+  }
   double waited = MPI_Wtime() - wait->since;
   if (waited > spin_seconds) sched_yield();
   if (waited * ROUNDS_PER_SECOND < 1 || !advance_census(true)) return;

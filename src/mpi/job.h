@@ -20,15 +20,15 @@ typedef struct xpu_job {
 /* Starts MPI unless it runs, and sees to it that the process's exit ends it (job.c). */
 const xpu_job *xpu_join_job(void);
 
-/* Starts a wait, in which xpu_keep_waiting is called after each poll that finds nothing. */
+/* A wait starts with its first two members set. xpu_keep_waiting is called after each poll that finds
+ * nothing, and ends the job if every rank is waiting in vain. */
 typedef struct xpu_wait {
   lua_State *L;
   const char *what;
+  int polls;
   double since;
 } xpu_wait;
-xpu_wait xpu_begin_wait(lua_State *L, const char *what);
-/* Ends the job if every rank is waiting in vain. */
-void xpu_keep_waiting(const xpu_wait *wait);
+void xpu_keep_waiting(xpu_wait *wait);
 /* Call whenever a message has been sent or received. */
 void xpu_note_progress(void);
 

@@ -12,7 +12,8 @@
 
 enum { PIECE_BYTES = 64 << 20 };
 
-/* Each function takes what it is for, as the user knows it, a channel, a tag, and then its own argument. */
+/* Each function that moves bytes takes what it is for, as the user knows it, a channel, a tag, and then its
+ * own argument. */
 enum { WHAT = 1, CHANNEL, TAG, SUBJECT };
 
 typedef struct envelope {
@@ -35,10 +36,10 @@ static envelope check_envelope(lua_State *L) {
                     (int)luaL_checkinteger(L, TAG)};
 }
 
-static transfer transfer_at(lua_State *L, lua_Integer position) {
+static transfer transfer_at(lua_State *L, int list, lua_Integer position) {
   int table = lua_gettop(L) + 1;
   transfer found = {.pieces = 1};
-  lua_rawgeti(L, SUBJECT, position);
+  lua_rawgeti(L, list, position);
   lua_getfield(L, table, "peer");
   found.peer = (int)lua_tointeger(L, -1);
   lua_getfield(L, table, "sends");
@@ -68,7 +69,7 @@ static void start(const envelope *mail, const transfer *t, MPI_Request *requests
   }
 }
 
-static void finish(const xpu_wait *wait, MPI_Request *requests, int count) {
+static void finish(xpu_wait *wait, MPI_Request *requests, int count) {
   for (int left = count; left > 0;) {
     int index, done;
     MPI_Testany(count, requests, &index, &done, MPI_STATUS_IGNORE);
@@ -80,19 +81,42 @@ static void finish(const xpu_wait *wait, MPI_Request *requests, int count) {
   }
 }
 
-/* Carries out a list of transfers, all at once. */
+/* A list of transfers that has been read, so that it can be carried out again and again. */
+typedef struct route {
+  int count, pieces;
+  size_t size;
+  MPI_Request *requests;
+  transfer transfers[];
+} route;
+
+#define ROUTE "xpu.mpi.route"
+
+/* route(transfers). It keeps the list, and so the texts, but not the memory at the addresses. */
+static int new_route(lua_State *L) {
+  int count = (int)luaL_len(L, 1);
+  route *r = lua_newuserdatauv(L, sizeof *r + (size_t)count * sizeof(transfer), 2);
+  *r = (route){.count = count};
+  for (int k = 0; k < count; k++) {
+    r->transfers[k] = transfer_at(L, 1, k + 1);
+    r->pieces += r->transfers[k].pieces;
+    r->size += r->transfers[k].size;
+  }
+  r->requests = lua_newuserdatauv(L, (size_t)r->pieces * sizeof(MPI_Request), 0);
+  lua_setiuservalue(L, -2, 1);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 2);
+  luaL_setmetatable(L, ROUTE);
+  return 1;
+}
+
+/* Carries out the transfers of a route, all at once. */
 static int exchange(lua_State *L) {
   envelope mail = check_envelope(L);
-  int count = (int)luaL_len(L, SUBJECT), pieces = 0;
-  transfer *transfers = lua_newuserdatauv(L, (size_t)count * sizeof *transfers, 0);
-  for (int k = 0; k < count; k++) {
-    transfers[k] = transfer_at(L, k + 1);
-    pieces += transfers[k].pieces;
-  }
-  MPI_Request *requests = lua_newuserdatauv(L, (size_t)pieces * sizeof(MPI_Request), 0), *next = requests;
-  for (int k = 0; k < count; next += transfers[k++].pieces) start(&mail, &transfers[k], next);
-  xpu_wait wait = xpu_begin_wait(L, mail.what);
-  finish(&wait, requests, pieces);
+  const route *r = luaL_checkudata(L, SUBJECT, ROUTE);
+  MPI_Request *next = r->requests;
+  for (int k = 0; k < r->count; next += r->transfers[k++].pieces) start(&mail, &r->transfers[k], next);
+  xpu_wait wait = {.L = L, .what = mail.what};
+  finish(&wait, r->requests, r->pieces);
   return 0;
 }
 
@@ -129,25 +153,19 @@ void xpu_retire_posted(bool all) {
   }
 }
 
-/* Starts to send copies of a list of transfers: all of them, or after an error none. */
+/* Starts to send copies of a route's transfers: all of them, or after an error none. */
 static int post(lua_State *L) {
   envelope mail = check_envelope(L);
-  int count = (int)luaL_len(L, SUBJECT), pieces = 0;
-  size_t size = 0;
+  const route *r = luaL_checkudata(L, SUBJECT, ROUTE);
   xpu_retire_posted(false);
-  for (int k = 1; k <= count; k++) {
-    transfer t = transfer_at(L, k);
-    pieces += t.pieces;
-    size += t.size;
-  }
-  posted *message = malloc(sizeof *message + (size_t)pieces * sizeof(MPI_Request) + size);
+  posted *message = malloc(sizeof *message + (size_t)r->pieces * sizeof(MPI_Request) + r->size);
   if (!message) return luaL_error(L, "out of memory for the copy that %s sends", mail.what);
   *message = (posted){.requests = (MPI_Request *)(message + 1)};
   *end = message;
   end = &message->next;
-  char *copy = (char *)(message->requests + pieces);
-  for (int k = 1; k <= count; k++) {
-    transfer t = transfer_at(L, k);
+  char *copy = (char *)(message->requests + r->pieces);
+  for (int k = 0; k < r->count; k++) {
+    transfer t = r->transfers[k];
     t.bytes = memcpy(copy, t.bytes, t.size);
     start(&mail, &t, message->requests + message->count);
     message->count += t.pieces;
@@ -162,7 +180,7 @@ static int post(lua_State *L) {
 static int take(lua_State *L) {
   envelope mail = check_envelope(L);
   int source = (int)luaL_optinteger(L, SUBJECT, MPI_ANY_SOURCE), found, size;
-  xpu_wait wait = xpu_begin_wait(L, mail.what);
+  xpu_wait wait = {.L = L, .what = mail.what};
   MPI_Status status;
   while (MPI_Iprobe(source, mail.tag, mail.channel, &found, &status), !found) xpu_keep_waiting(&wait);
   MPI_Get_count(&status, MPI_BYTE, &size);
@@ -182,12 +200,14 @@ static void set_integer(lua_State *L, const char *name, int value) {
 }
 
 __attribute__((visibility("default"))) int luaopen_xpu_mpi_core(lua_State *L) {
-  static const luaL_Reg functions[] = {{"exchange", exchange}, {"post", post}, {"take", take}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"route", new_route}, {"exchange", exchange}, {"post", post}, {"take", take}, {NULL, NULL}};
   static atomic_flag in_use = ATOMIC_FLAG_INIT;
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &in_use) == LUA_TTABLE) return 1;
   if (atomic_flag_test_and_set(&in_use))
     return luaL_error(L, "only one Lua state of a process can use xpu.mpi");
   const xpu_job *job = xpu_join_job();
+  luaL_newmetatable(L, ROUTE);
   luaL_newlib(L, functions);
   set_integer(L, "rank", job->rank);
   set_integer(L, "size", job->size);

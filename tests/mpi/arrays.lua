@@ -64,6 +64,24 @@ for _, theirs in ipairs(mpi.gather(samples) or {}) do
   for i = 1, 2 do seen[theirs[i][1]] = assert(not seen[theirs[i][1]], "two ranks drew the same sample") end
 end
 
+-- What a launch remembers of the last keeps no array alive, and does not outlast one.
+do
+  local u, v, inner = mpi.ones(8, 1), mpi.zeros(8, 1), { xpu.range(2, 7), 1 }
+  mpi.parallel_for(inner, smooth, v, u, 1)
+  xpu.parallel_for({ u.rows, 1, queue = xpu.queue() }, function(i, j) u[i][j] = 2 end)
+  mpi.parallel_for(inner, smooth, v, u, 1)
+  same(36.0, v:sum())
+  u:free()
+  fails("freed", function() mpi.parallel_for(inner, smooth, v, u, 1) end)
+  local function in_use()
+    for _ = 1, 3 do collectgarbage() end
+    return xpu.stats().bytes_in_use
+  end
+  local before = in_use()
+  mpi.parallel_for(inner, smooth, mpi.zeros(8, 1000), mpi.ones(8, 1000), 1)
+  assert(in_use() <= before)
+end
+
 -- Structs, bounds, arrays of another length, and teams.
 local Cell = xpu.struct({ { heat = "f32" }, { id = "i16" } })
 local cells = mpi.zeros(xpu.range(0, 6), Cell)

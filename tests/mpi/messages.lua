@@ -9,6 +9,8 @@ local Body = xpu.struct({ { mass = "f64" }, { tags = { "i32", 2 } } }, { double 
 same(Twin.size, Body.size)
 
 same(total, mpi.allreduce(rank + 1))
+same(total + 0.0, mpi.allreduce(rank == last and size + 0.0 or rank + 1))
+same(5, mpi.allreduce(rank == last and 5 or nil))
 same(0.5, mpi.allreduce(rank + 0.5, "min"))
 same(math.maxinteger, mpi.allreduce(math.maxinteger - rank, "max"))
 same({ size == 1, true }, { mpi.allreduce(rank == 0, "and"), mpi.allreduce(rank == last, "or") })

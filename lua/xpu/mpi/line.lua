@@ -28,6 +28,7 @@ local ON_HOST = { device = "cpu" }
 ---@class xpu.mpi.Line
 ---@field what string the call, as the user knows it
 ---@field tag integer
+---@field mark integer what sets a collective call's tags apart from those of others at the same turn
 ---@field users? boolean whether it is for the user's own messages
 local Line = { job = job }
 Line.__index = Line
@@ -38,10 +39,21 @@ local turn = 0
 ---@param what string
 ---@param detail? integer
 ---@return xpu.mpi.Line
-function Line.collective(what, detail)
+function Line.collective(what, detail) return Line.recurring(what, detail):take_turn() end
+
+--- The same for a call that is made again and again, each time after `take_turn`.
+---@param what string
+---@param detail? integer
+---@return xpu.mpi.Line
+function Line.recurring(what, detail)
+  return setmetatable({ what = what, mark = #what * 257 + what:byte(-1) + (detail or 0) * 61, tag = 0 }, Line)
+end
+
+---@return xpu.mpi.Line
+function Line:take_turn()
   turn = turn + 1
-  local tag = turn * 8191 + #what * 257 + what:byte(-1) + (detail or 0) * 61
-  return setmetatable({ what = what, tag = tag % TAGS }, Line)
+  self.tag = (turn * 8191 + self.mark) % TAGS
+  return self
 end
 
 --- Returns `value` as an integer from 0 up to `limit`, or else raises an error about it.
@@ -87,10 +99,23 @@ function Line:exchange(transfers, posting)
     if transfers[k].array then stage(transfers[k]) end
   end
   local carry_out = posting and job.post or job.exchange
-  carry_out(self.what, self.users, self.tag, transfers)
+  carry_out(self.what, self.users, self.tag, job.route(transfers))
   for k = 1, #transfers do
     if transfers[k].staging then unstage(transfers[k]) end
   end
+end
+
+--- A function that carries out these transfers of arrays as the next collective call. Where they lie packed in the
+--- host's memory it reads them only once, and its caller must see to it that they are neither freed nor in use.
+---@param transfers xpu.mpi.Transfer[]
+---@return function
+function Line:exchanger(transfers)
+  for _, transfer in ipairs(transfers) do
+    transfer.address, transfer.size = bytes_of(transfer.array)
+    if not transfer.address then return function() self:take_turn():exchange(transfers) end end
+  end
+  local what, route, exchange = self.what, job.route(transfers), job.exchange
+  return function() exchange(what, false, self:take_turn().tag, route) end
 end
 
 local function add_arrays(transfers, arrays, peer, sends)

@@ -8,7 +8,17 @@ local operands, is_array = intrinsics.operands, intrinsics.split.is_array
 
 local reduce = {}
 
---- A partial result is a list of its totals, their places for minloc and maxloc, and how many there are.
+local ELEMENTWISE = {
+  sum = function(a, b) return a + b end,
+  prod = function(a, b) return a * b end,
+  min = function(a, b) return (b < a or b ~= b) and b or a end,
+  max = function(a, b) return (b > a or b ~= b) and b or a end,
+  ["and"] = function(a, b) return a and b end,
+  ["or"] = function(a, b) return a or b end,
+}
+
+--- A partial result is a list of its totals, their places for minloc and maxloc, and how many there are. The usual
+--- case, one number that needs nothing but its operator, goes as it is.
 local TOTALS <const>, PLACES <const>, COUNT <const> = 1, 2, 3
 
 local function fold(options, rank, partial, earlier, later)
@@ -28,14 +38,15 @@ end
 
 local function locates(op) return op == "minloc" or op == "maxloc" end
 
---- Takes what this rank's share of a reduction returned, and returns what the whole one would.
----@param line xpu.mpi.Line
----@param options table of the launch
----@param rank integer of its range
----@param reversed boolean whether later ranks ran earlier iterations
----@param ... any
----@return any ...
-function reduce.results(line, options, rank, reversed, ...)
+local function operator_on_numbers(options)
+  local op = options.op or "sum"
+  return op ~= "and" and op ~= "or" and options.init == nil and not options.into and ELEMENTWISE[op]
+end
+
+local function as_list(partial) return type(partial) == "number" and { { partial }, {}, 1 } or partial end
+
+-- The partial result of what a launch returned, and a model of those of other ranks.
+local function listed(options, rank, ...)
   local rules, returned, totals, places, count, at = Reduction.new(options, rank), { ... }, {}, {}, 0, 1
   while at <= select("#", ...) do
     count = count + 1
@@ -47,24 +58,30 @@ function reduce.results(line, options, rank, reversed, ...)
     models, rules.count = {}, count
     for position = 1, count do models[position] = rules:init(position) end
   end
-  local whole = line:combine({ totals, places, count }, function(earlier, later)
+  return { totals, places, count }, { models }
+end
+
+--- Takes what this rank's share of a reduction returned, and returns what the whole one would.
+---@param line xpu.mpi.Line
+---@param options table of the launch
+---@param rank integer of its range
+---@param reversed boolean whether later ranks ran earlier iterations
+---@param ... any
+---@return any ...
+function reduce.results(line, options, rank, reversed, ...)
+  local operator, own, model = operator_on_numbers(options), (...), nil
+  if not (operator and type(own) == "number" and select("#", ...) == 1) then own, model = listed(options, rank, ...) end
+  local whole = line:combine(own, function(earlier, later)
     if reversed then earlier, later = later, earlier end
-    local merged = fold(options, rank, true, earlier, later)
+    if math.type(earlier) and math.type(earlier) == math.type(later) then return operator(earlier, later) end
+    local merged = fold(options, rank, true, as_list(earlier), as_list(later))
     return { Reduction.copy(merged.totals), merged.places, merged.count }
-  end, { models })
+  end, model)
+  if type(whole) == "number" then return whole end
   return fold(options, rank, false, whole):results()
 end
 
 -- ---- allreduce ----
-
-local ELEMENTWISE = {
-  sum = function(a, b) return a + b end,
-  prod = function(a, b) return a * b end,
-  min = function(a, b) return (b < a or b ~= b) and b or a end,
-  max = function(a, b) return (b > a or b ~= b) and b or a end,
-  ["and"] = function(a, b) return a and b end,
-  ["or"] = function(a, b) return a or b end,
-}
 
 local function merge_arrays(op, earlier, later)
   local fields = ELEMENTWISE[op] and intrinsics.fields(later.type)
@@ -104,10 +121,13 @@ function reduce.all(value, op)
       return op(earlier, later)
     end, value)
   end
-  local ok, cause = pcall(fold, { op = op }, 1, true, { { value }, { {} }, 1 })
-  if not ok then operands.raise("mpi.allreduce: " .. tostring(cause):gsub("the kernel returned", "got")) end
-  if locates(op) then return reduce.results(line, { op = op }, 1, false, value, Line.job.rank) end
-  return reduce.results(line, { op = op }, 1, false, value)
+  local options = { op = op }
+  if not (type(value) == "number" and operator_on_numbers(options)) then
+    local ok, cause = pcall(fold, options, 1, true, { { value }, { {} }, 1 })
+    if not ok then operands.raise("mpi.allreduce: " .. tostring(cause):gsub("the kernel returned", "got")) end
+  end
+  if locates(op) then return reduce.results(line, options, 1, false, value, Line.job.rank) end
+  return reduce.results(line, options, 1, false, value)
 end
 
 return reduce
