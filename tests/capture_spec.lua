@@ -111,6 +111,20 @@ describe("capture", function()
     end)
   end)
 
+  it("tells apart the elements of a list, and takes them as keys", function()
+    local list = { {}, {}, {} }
+    local weights = { [list[1]] = 10, [list[3]] = 30 }
+    oracle.agree(3, function(i, emit) emit(list[i] == list[4 - i]) end)
+    oracle.agree(3, function(i, emit) emit(weights[list[i]]) end)
+  end)
+
+  it("goes through the keys of tables in a list, though they differ", function()
+    local reactions, rates = { { A = 1 }, { A = 2, B = 1 }, { C = 3 } }, { A = 0.5, B = 4.0, C = 0.25 }
+    oracle.agree(3, function(i, emit)
+      for name, order in pairs(reactions[i]) do emit(rates[name] * order) end
+    end)
+  end)
+
   it("notices when a list gains a far key", function()
     local mass = { 1.0, 4.0 }
     local function weigh(i, element) return mass[element] * i end

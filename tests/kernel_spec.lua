@@ -285,6 +285,17 @@ describe("calls in kernels", function()
       support.output("xpu.parallel_for(2, " .. body .. ")"))
   end)
 
+  it("take as many values as a call returned, be they messages", function()
+    local function roots(i)
+      if i == 1 then return 4 elseif i == 2 then return 1, 7, 2 end
+      return 0, nil, "no root for " .. i
+    end
+    agree(3, function(i, emit)
+      if i < 3 then emit(math.max(roots(i))) end
+      emit(select(3, roots(i)) == "diverged")
+    end)
+  end)
+
   it("use strings that are built from what the launch knows", function()
     local rates, last = { k1 = 0.5, k2 = 4, k3 = 10 }, 3
     agree(2, function(i, emit)

@@ -51,6 +51,29 @@ describe("local tables", function()
     end)
   end)
 
+  it("are built from a window round the index, or by a loop with a small bound", function()
+    local radius = 2
+    agree(9, function(i, emit)
+      local inside, by_offset, few = {}, {}, {}
+      for k = i - radius, i + radius do
+        if k >= 1 and k <= 9 then inside[#inside + 1] = k * k end
+      end
+      for k = i + radius, i - radius, -1 do by_offset[k - i] = k end
+      for k = 1, math.min(i, 4) do few[k] = i end
+      emit(#inside); emit(inside[#inside]); emit(by_offset[-2]); emit(#few)
+    end)
+  end)
+
+  it("serve as sets of a few possible keys", function()
+    agree(9, function(i, emit)
+      local seen = {}
+      for k = 1, 4 do
+        emit(seen[i * k % 6])
+        seen[i * k % 6] = k
+      end
+    end)
+  end)
+
   it("swap roles from pass to pass", function()
     agree(6, function(i, emit)
       local old, new = { 1, 0, 0, 0, 0, 0 }, { 0, 0, 0, 0, 0, 0 }

@@ -92,10 +92,19 @@ static ir_inst *fold_by_constant(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y
   return NULL;
 }
 
+/* An integer without the constant that was added to it last. */
+static ir_inst *base_of(ir_inst *x) { return x->op == IR_ADD && is_const(x->args.at[1]) ? x->args.at[0] : x; }
+
+static ir_inst *offset_of(ir_kernel *kernel, ir_inst *x) {
+  return base_of(x) == x ? ir_int(kernel, 0) : x->args.at[1];
+}
+
 static ir_inst *fold_integer(ir_builder *b, ir_op op, ir_inst *x, ir_inst *y) {
   if (op == IR_EQ || op == IR_LT || op == IR_LE) return fold_comparison(b->kernel, op, x, y);
   if (x == y && (op == IR_AND || op == IR_OR)) return x;
   if (x == y && (op == IR_SUB || op == IR_XOR)) return ir_int(b->kernel, 0);
+  if (op == IR_SUB && base_of(x) == base_of(y))
+    return ir_binary(b, IR_SUB, offset_of(b->kernel, x), offset_of(b->kernel, y));
   if (op == IR_SUB && x->op == IR_ADD && (x->args.at[0] == y || x->args.at[1] == y))
     return x->args.at[x->args.at[0] == y];
   if (op == IR_MIN || op == IR_MAX) {

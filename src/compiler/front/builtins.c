@@ -106,7 +106,7 @@ static ir_inst *count_values(evaluator *e, values list) {
   for (int k = 0; k < list.count; k++) {
     pe_choices choices = pe_choices_of(e, list.at[k]);
     for (const pe_choice *choice = choices.at; choice < choices.at + choices.count; choice++)
-      if (choice->value.kind == V_NIL && choice->value.id)
+      if (pe_is_absent(choice->value))
         count = pe_op(e, IR_SUB, count,
                       pe_select(e, pe_is_chosen(e, list.at[k], choice->code), pe_int(e, 1), pe_int(e, 0)));
   }

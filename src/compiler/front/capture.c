@@ -14,6 +14,7 @@ struct xpu_case_notes {
   xpu_question *elements; /* of a table */
   xpu_case *same;         /* an earlier case that is the same object */
   bc_function *function;
+  int depth; /* of questions that lead to it */
   bool enumerated;
 };
 
@@ -61,7 +62,9 @@ void pe_start_capture(evaluator *e) {
   pe_reserve(e, (size_t)e->request->rank * sizeof(xpu_axis));
 }
 
-/* Arrays need descriptors that the launch can judge, so a list of them is taken element by element. */
+/* Starts again with a list taken element by element, since they do not fit in records: arrays need
+ * descriptors that the launch can judge, and what serves as a key or has its keys gone through must be known
+ * by itself. */
 static _Noreturn void enumerate(evaluator *e, const xpu_case *list) {
   while (list->notes->list) list = list->notes->list;
   XPU_PUSH(e->lasting, e->enumerated, list->like.scalar.i);
@@ -222,11 +225,20 @@ static void ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const c
   for (int k = 0; k < answers.count; k++) add_answer(e, q, answers.at[k], table, name);
 }
 
+/* Every launch recurses on the questions, and must fit in a thread's stack. */
+enum { DEEPEST_QUESTION = 2000 };
+
 static const xpu_question *ask(evaluator *e, xpu_case *parent, xpu_asking asking, xpu_sample key,
                                const char *name) {
   xpu_questions *asked = parent ? &parent->questions : &e->capture->roots;
   for (int k = 0; k < asked->count; k++)
     if (asked->at[k]->asking == asking && xpu_same_key(&asked->at[k]->key, &key)) return asked->at[k];
+  int depth = parent ? parent->notes->depth + 1 : 0;
+  if (depth > DEEPEST_QUESTION)
+    pe_refuse(
+        e,
+        "a kernel follows captured tables at most %d deep; keep such data in arrays, with indices for links",
+        DEEPEST_QUESTION);
   xpu_question *q = XPU_COPY(e->lasting, (&(xpu_question){.asking = asking, .key = key}), 1);
   xpu_case *list = asking == XPU_ASK_ELEMENTS ? parent : parent ? parent->notes->list : NULL;
   if (asking == XPU_ASK_ELEMENTS)
@@ -236,7 +248,10 @@ static const xpu_question *ask(evaluator *e, xpu_case *parent, xpu_asking asking
   else
     for (int k = 0; k < parent->notes->handles.count; k++)
       add_answer(e, q, e->host->ask(e->host, parent->notes->handles.at[k], asking, &key), list, name);
-  for (int k = 0; k < q->cases.count; k++) make_room(e, q->cases.at[k]);
+  for (int k = 0; k < q->cases.count; k++) {
+    q->cases.at[k]->notes->depth = depth;
+    make_room(e, q->cases.at[k]);
+  }
   if (q->cases.count > 1) q->tag = reserve(e, list, sizeof(xpu_slot));
   XPU_PUSH(e->lasting, *asked, q);
   return q;
@@ -397,7 +412,7 @@ values pe_host_keys(evaluator *e, value table) {
       alike = alike && (k == 0 || xpu_same_key(&keys.at[j], &c->keys.at[j]));
       keys.at[j] = pe_sample(pe_constant(e, &keys.at[j]));
     }
-    if (!alike) pe_refuse(e, "the tables '%s' have different keys; name their fields one by one", name);
+    if (!alike) enumerate(e, c->notes->list);
     c->keys = keys;
   }
   c->keys_matter = true;
@@ -461,7 +476,8 @@ static value tagged_by_key(evaluator *e, value table, ir_inst *key, values keys)
 value pe_host_get(evaluator *e, value table, value key, pe_outside outside) {
   xpu_case *c = case_of(table);
   if (key.kind == V_OBJECT) return pe_nil;
-  if (key.kind == V_HOST && !key.leaf_count) {
+  if (key.kind == V_HOST) {
+    if (key.leaf_count) enumerate(e, case_of(key)->notes->list);
     /* The question names the key by its address, so later launches must have the same object. */
     xpu_sample object = case_of(key)->like;
     pe_need_constant(e, pe_host_identity(e, key), NULL);

@@ -74,6 +74,7 @@ value pe_order(evaluator *e, bc_event event, value a, value b) {
 static ir_inst *is_identical(evaluator *e, value a, value b) {
   if (a.kind == V_NUMBER && b.kind == V_NUMBER) return pe_compare_numbers(e, IR_EQ, a.inst, b.inst);
   if (pe_is_string(a) && pe_is_string(b)) {
+    if (pe_start_differently(a, b)) return ir_bool(e->now.kernel, false);
     pe_need_text(e, a);
     pe_need_text(e, b);
   }
@@ -87,7 +88,8 @@ static ir_inst *is_identical(evaluator *e, value a, value b) {
       return ir_bool(e->now.kernel, false);
     return left == right && in_arrays ? pe_same_indices(e, a, b) : NULL;
   }
-  if (a.kind == V_NIL || pe_same(a, b)) return ir_bool(e->now.kernel, true);
+  /* Until something is read from the elements of a list, their records are empty and lie in one place. */
+  if (a.kind == V_NIL || (pe_same(a, b) && !a.leaf_count)) return ir_bool(e->now.kernel, true);
   if (a.kind == V_OBJECT) return pe_are_copies(e, a, b);
   if (a.kind == V_HOST) return pe_op(e, IR_EQ, pe_host_identity(e, a), pe_host_identity(e, b));
   return ir_bool(e->now.kernel, false);

@@ -50,7 +50,6 @@ static int nested_size(const bc_node *from, const bc_node *to) {
 }
 
 static _Noreturn void refuse_unrolling(evaluator *e, const pe_loop *loop) {
-
   pe_refuse(e, "%s (a loop may take %d passes to build one)", loop->reason ? loop->reason : pe_growing_table,
             PE_MAX_UNROLL);
 }
@@ -142,20 +141,6 @@ static void run_pass(evaluator *e, const bc_node *header) {
   pe_locate(e, header->first);
 }
 
-/* The passes of a numeric `for`, or infinity if its limits are not constants. */
-static double count_passes(evaluator *e, const bc_node *header, const pe_loop *loop) {
-  double numbers[3];
-  bool known = true;
-  for (int k = 0; k < 3; k++) {
-    ir_inst *inst = pe_register(e, e->now.frame->function->code[header->first].a + k).inst;
-    if (loop->unrolling == PE_UNROLL) pe_need_constant(e, inst, loop->reason);
-    if (loop->unrolling == PE_UNROLL_IF_SMALL) pe_prefer_fixed_lengths(e, inst);
-    known &= pe_is_constant(inst);
-    numbers[k] = inst->type == IR_INT ? (double)inst->integer : inst->number;
-  }
-  return known ? (numbers[1] - numbers[0]) / numbers[2] + 1 : (double)INT64_MAX;
-}
-
 /* How many copies of its body unrolling the loop makes, as far as is known; 0 if it stays a loop. */
 static int unrolled_copies(evaluator *e, const bc_node *header, const pe_loop *loop, bool *is_needed) {
   const bc_instruction *first = &e->now.frame->function->code[header->first];
@@ -164,7 +149,7 @@ static int unrolled_copies(evaluator *e, const bc_node *header, const pe_loop *l
                  ? pe_fixed_passes(e, pe_register(e, first->a), pe_register(e, first->a + 1), &unrolling)
                  : -1;
   bool needed = *is_needed = unrolling == PE_UNROLL;
-  double passes = header->heads_for && unrolling ? count_passes(e, header, loop)
+  double passes = header->heads_for && unrolling ? pe_for_passes(e, first->a, loop)
                   : keys >= 0                    ? keys
                   : needed                       ? 2
                                                  : (double)INT64_MAX;

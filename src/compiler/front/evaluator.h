@@ -212,6 +212,7 @@ static const values pe_nothing = {0};
 
 static inline ir_inst **pe_leaves(value *v) { return v->leaf_count == 1 ? &v->inst : v->leaves; }
 static inline bool pe_is_integer(value v) { return v.kind == V_NUMBER && v.inst->type == IR_INT; }
+static inline bool pe_is_absent(value v) { return v.kind == V_NIL && v.id; }
 static inline bool pe_is_string(value v) { return v.kind == V_STRING || v.kind == V_MESSAGE; }
 /* A captured table, function or array that is the same for a whole launch. */
 static inline bool pe_is_fixed_object(value v) {
@@ -318,6 +319,8 @@ value pe_show_scalar(evaluator *e, ir_inst *scalar, const char *format);
 value pe_show_object(evaluator *e, value v);
 /* For looking into a value: starts again or refuses if it is a V_MESSAGE. */
 void pe_need_text(evaluator *e, value v);
+/* Whether two strings surely differ, by their text before any number. */
+bool pe_start_differently(value a, value b);
 /* Emits a PRINT or a FAULT that shows a string. */
 void pe_report(evaluator *e, ir_op op, value string);
 
@@ -393,6 +396,8 @@ bool pe_join_loop(evaluator *e, ir_inst *loop, pe_edge edges[2], pe_mark mark);
 _Noreturn void pe_start_again(evaluator *e);
 /* Starts again, with loops unrolled and captured numbers fixed, if that can make `inst` constant. */
 void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason);
+/* The same, also where an unknown may cancel, as `i` does in `k - i` for k from i on. Otherwise refuses. */
+_Noreturn void pe_insist_on_constant(evaluator *e, ir_inst *inst, const char *reason);
 /* Asks for the short loops that `inst` counts with to be unrolled. */
 void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how);
 /* Fixes the lengths of the short captured tables that `inst` is made from, if it is made from nothing else.
@@ -617,6 +622,8 @@ ir_inst *pe_for_prepare(evaluator *e, int base);
 ir_inst *pe_for_repeat(evaluator *e, int base);
 void pe_for_enter(evaluator *e, int base);
 bool pe_for_ends(evaluator *e, int base);
+/* The most passes that it takes, or infinity if that is not known while compiling. */
+double pe_for_passes(evaluator *e, int base, const pe_loop *loop);
 
 typedef struct pe_builtin {
   xpu_builtin_name name;

@@ -79,6 +79,8 @@ static values run_fmod(evaluator *e, const pe_builtin *self, values arguments) {
 
 /* Lua only compares, so anything with an order will do. */
 static value extreme(evaluator *e, ir_op op, value best, value x) {
+  PE_DISTRIBUTE(e, x, extreme(e, op, best, x));
+  if (pe_is_absent(x)) return best;
   bool numbers = best.kind == V_NUMBER && x.kind == V_NUMBER;
   /* Should this turn out to accumulate, the prover needs words for a NaN in the array. */
   if (numbers && x.inst->op == IR_LOAD && x.inst->type == IR_F64)

@@ -20,6 +20,12 @@ void pe_need_text(evaluator *e, value v) {
   refuse_string(e);
 }
 
+bool pe_start_differently(value a, value b) {
+  const pe_text *left = a.what, *right = b.what;
+  size_t known[] = {strcspn(left->bytes, "?\1"), strcspn(right->bytes, "?\1")}; /* see add_pieces */
+  return strncmp(left->bytes, right->bytes, known[known[1] < known[0]]) != 0;
+}
+
 value pe_show_scalar(evaluator *e, ir_inst *scalar, const char *format) {
   xpu_text text = {.arena = e->arena};
   if (pe_is_constant(scalar)) {

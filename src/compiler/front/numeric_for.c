@@ -2,6 +2,8 @@
  * in integers only if both start and step are integers, and then never overflows. */
 #include "compiler/front/evaluator.h"
 
+#include <math.h>
+
 enum { COUNTER, LIMIT, STEP, VARIABLE };
 
 static value as_number(evaluator *e, value v, const char *role) {
@@ -48,6 +50,35 @@ bool pe_for_ends(evaluator *e, int base) {
   return limit->type == IR_INT && !(pe_is_constant(limit) && limit->integer == INT64_MAX);
 }
 
+static double number_of(const ir_inst *constant) {
+  return constant->type == IR_INT ? (double)constant->integer : constant->number;
+}
+
+/* The limits of `for k = i - r, i + r` are a known distance apart once `r` is fixed. */
+static void need_distance(evaluator *e, ir_inst *const *ends, const char *reason) {
+  for (int k = 0; k < 2; k++)
+    if (ends[k]->op == IR_ADD || ends[k]->op == IR_SUB) pe_need_constant(e, ends[k]->args.at[1], reason);
+}
+
+double pe_for_passes(evaluator *e, int base, const pe_loop *loop) {
+  ir_inst *x[3];
+  for (int k = 0; k < 3; k++) {
+    x[k] = pe_register(e, base + k).inst;
+    if (loop->unrolling == PE_UNROLL) pe_need_constant(e, x[k], loop->reason);
+    if (loop->unrolling == PE_UNROLL_IF_SMALL) pe_prefer_fixed_lengths(e, x[k]);
+  }
+  if (!pe_is_constant(x[STEP])) return INFINITY;
+  if (pe_is_constant(x[COUNTER]) && pe_is_constant(x[LIMIT]))
+    return (number_of(x[LIMIT]) - number_of(x[COUNTER])) / number_of(x[STEP]) + 1;
+  if (loop->unrolling != PE_UNROLL || x[STEP]->type != IR_INT) return INFINITY;
+  double most = ((double)ir_bounds_of(x[LIMIT]).greatest - number_of(x[COUNTER])) / number_of(x[STEP]) + 1;
+  if (pe_is_constant(x[COUNTER]) && x[STEP]->integer == 1 && most <= PE_SMALL_UNROLL) return most;
+  ir_inst *distance = pe_op(e, IR_SUB, x[LIMIT], x[COUNTER]);
+  if (!pe_is_constant(distance)) need_distance(e, x, loop->reason);
+  double passes = pe_is_constant(distance) ? number_of(distance) / number_of(x[STEP]) + 1 : INFINITY;
+  return passes >= 1 ? passes : INFINITY; /* it is entered only if a limit wraps round */
+}
+
 void pe_for_enter(evaluator *e, int base) {
   ir_inst *counter = pe_register(e, base).inst;
   if (counter->op == IR_PHI && counter->type == IR_INT) {
@@ -65,9 +96,9 @@ ir_inst *pe_for_repeat(evaluator *e, int base) {
   ir_inst *next = pe_op(e, IR_ADD, counter, step);
   pe_set_register(e, base, pe_scalar(next));
   if (counter->type != IR_INT) return in_direction(e, IR_LE, step, next, limit);
-  if (pe_is_constant(step) && (step->integer == 1 || step->integer == -1))
-    return in_direction(e, IR_LT, step, counter, limit);
   ir_inst *left =
       pe_select(e, is_upward(e, step), pe_op(e, IR_SUB, limit, counter), pe_op(e, IR_SUB, counter, limit));
+  if (!pe_is_constant(left) && pe_is_constant(step) && (step->integer == 1 || step->integer == -1))
+    return in_direction(e, IR_LT, step, counter, limit);
   return pe_op1(e, IR_NOT, pe_unsigned_less(e, left, pe_op1(e, IR_ABS, step)));
 }

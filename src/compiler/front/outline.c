@@ -9,7 +9,8 @@ enum {
   LONG_HELPER = 150,
   LONG_KERNEL = 4000,
   /* Calls hide indices from the race check, so helpers that touch arrays are inlined for longer. */
-  VERY_LONG_KERNEL = 20000
+  VERY_LONG_KERNEL = 20000,
+  DEEPEST_ARGUMENT = 32 /* tables within tables, which the copier recurses on */
 };
 
 typedef struct pe_outline {
@@ -29,6 +30,7 @@ typedef struct copier {
   ir_inst *(*leaf)(struct copier *c, ir_inst *inst);
   xpu_text shape;
   bool cannot_pass;
+  int depth;
   ir_function *function;
   ir_list operands; /* that go into or come out of it */
   ir_inst *call;
@@ -74,7 +76,9 @@ static value copy_value(copier *c, value v) {
   if (pe_has_object(v)) {
     if (v.id && !c->copies[v.id]) {
       c->copies[v.id] = pe_new_table(c->e).id;
-      copy_object(c, v.id);
+      c->cannot_pass |= ++c->depth > DEEPEST_ARGUMENT;
+      if (!c->cannot_pass) copy_object(c, v.id);
+      c->depth--;
     }
     v.id = c->copies[v.id];
   }

@@ -105,7 +105,7 @@ static void find_origins(evaluator *e, ir_inst *inst, origins *found) {
   }
 }
 
-void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason) {
+static void make_constant(evaluator *e, ir_inst *inst, const char *reason, bool at_any_cost) {
   if (pe_is_constant(inst) || e->now.dead) return;
   origins found = {0};
   find_origins(e, inst, &found);
@@ -114,7 +114,7 @@ void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason) {
     e->now.outlined->must_inline = true;
     pe_start_again(e);
   }
-  if (found.unknown) return;
+  if (found.unknown && !at_any_cost) return;
   for (int k = 0; k < found.params.count; k++) fix(e, found.params.at[k]);
   for (int k = 0; k < found.tables.count; k++) pe_fix_length(e, found.tables.at[k]);
   for (int k = 0; k < found.phis.count; k++)
@@ -122,6 +122,15 @@ void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason) {
   if (e->learned && (found.params.count || found.tables.count)) pe_start_again(e);
   heed_loops(e);
   if (e->learned) pe_start_again(e);
+}
+
+void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason) {
+  make_constant(e, inst, reason, false);
+}
+
+void pe_insist_on_constant(evaluator *e, ir_inst *inst, const char *reason) {
+  make_constant(e, inst, reason, true);
+  pe_refuse(e, "%s", reason);
 }
 
 void pe_prefer_fixed_lengths(evaluator *e, ir_inst *inst) {

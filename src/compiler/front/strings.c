@@ -1,12 +1,16 @@
 /* The builtins that make strings, and those that show them: `print`, `error` and `assert`. */
 #include "compiler/front/evaluator.h"
 
-static value text_of(evaluator *e, value v);
+static value as_string(evaluator *e, value v) {
+  PE_DISTRIBUTE(e, v, as_string(e, v));
+  if (v.kind == V_NUMBER) return pe_show_scalar(e, v.inst, "");
+  return pe_is_string(v) ? v : pe_fault(e, "'__tostring' must return a string");
+}
 
 static value text_by(evaluator *e, value handler, value v) {
   PE_DISTRIBUTE(e, handler, text_by(e, handler, v));
   if (handler.kind == V_NIL) return pe_show_object(e, v);
-  return text_of(e, pe_first(e, pe_call(e, handler, PE_VALUES(e, v), 1)));
+  return as_string(e, pe_first(e, pe_call(e, handler, PE_VALUES(e, v), 1)));
 }
 
 /* What `tostring` gives. */
@@ -142,7 +146,7 @@ static values run_assert(evaluator *e, const pe_builtin *self, values arguments)
 /* A result that was not returned at all takes no column. */
 static value column(evaluator *e, value v, const char *gap) {
   PE_DISTRIBUTE(e, v, column(e, v, gap));
-  return v.kind == V_NIL && v.id ? pe_name(e, "") : pe_concatenate(e, pe_name(e, gap), text_of(e, v));
+  return pe_is_absent(v) ? pe_name(e, "") : pe_concatenate(e, pe_name(e, gap), text_of(e, v));
 }
 
 static values run_print(evaluator *e, const pe_builtin *self, values arguments) {

@@ -241,8 +241,7 @@ void pe_struct_set(evaluator *e, value record, value key, value item) {
   if (!xpu_is_scalar(member) && !pe_is_constant(position.inst)) {
     static const char reason[] =
         "a struct in a local fixed array can be replaced only at a constant index; assign its fields";
-    pe_need_constant(e, position.inst, reason);
-    pe_refuse(e, "%s", reason);
+    pe_insist_on_constant(e, position.inst, reason);
   }
   item = pe_convert(e, member, item, pe_member_name(e, record.name, key));
   if (e->now.dead) return;

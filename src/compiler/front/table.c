@@ -2,7 +2,7 @@
  * is not chooses among those that the table has, by selects or, in a long list, through a local array. */
 #include "compiler/front/evaluator.h"
 
-enum { LONGEST_IN_REGISTERS = 8 };
+enum { LONGEST_IN_REGISTERS = 8, MOST_POSSIBLE_KEYS = 64 };
 
 const char pe_growing_table[] = "this table's size is not known at launch; give it all its keys first, in a "
                                 "constructor or in a loop whose limits are constants or captured numbers";
@@ -190,8 +190,20 @@ static void make_room(evaluator *e, value table, value key) {
   append(e, pe_change(e, table), pe_nil);
 }
 
-static void set(evaluator *e, value table, value key, value item) {
+/* `seen[n % 10] = true` in an empty table: it gets every key that there can be, with nil for a value. */
+static void add_possible_keys(evaluator *e, value table, value key) {
+  ir_bounds reach = pe_is_integer(key) ? ir_bounds_of(key.inst) : (ir_bounds){0, INT64_MAX};
+  uint64_t span = (uint64_t)reach.greatest - (uint64_t)reach.least;
+  if (span >= MOST_POSSIBLE_KEYS) pe_insist_on_constant(e, key.inst, pe_growing_table);
+  pe_object *object = pe_change(e, table);
+  for (int k = 0; k <= (int)span; k++)
+    if (reach.least + k == object->items.count + 1)
+      append(e, object, pe_nil);
+    else
+      XPU_PUSH(e->arena, object->fields, (pe_field){pe_integer(e, reach.least + k), pe_nil});
+}
 
+static void set(evaluator *e, value table, value key, value item) {
   if (pe_is_fixed_key(e, &key)) {
     if (key.kind == V_NUMBER && key.inst->number != key.inst->number) pe_fault(e, "table index is NaN");
     set_fixed(e, table, key, item);
@@ -199,7 +211,7 @@ static void set(evaluator *e, value table, value key, value item) {
   }
   if (may_grow(e, table, key)) {
     pe_need_constant(e, key.inst, pe_growing_table);
-    if (item.kind != V_NIL && pe_keys(e, table).count == 0) pe_refuse(e, "%s", pe_growing_table);
+    if (item.kind != V_NIL && pe_keys(e, table).count == 0) add_possible_keys(e, table, key);
     if (item.kind != V_NIL) make_room(e, table, key);
   }
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);

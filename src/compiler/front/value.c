@@ -133,7 +133,7 @@ value pe_as_given(evaluator *e, value v) {
   if (v.kind == V_NIL) v.id = 0;
   const pe_choices *choices = v.what;
   for (int k = 0; v.kind == V_UNION && k < choices->count; k++)
-    if (choices->at[k].value.kind == V_NIL && choices->at[k].value.id)
+    if (pe_is_absent(choices->at[k].value))
       return pe_choose(e, pe_is_nil(e, v), pe_nil, pe_assume_nil(e, v, false));
   return v;
 }
