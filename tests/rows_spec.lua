@@ -53,6 +53,15 @@ describe("inner loops along rows #compiled", function()
   end)
 end)
 
+describe("a long transpose #compiled", function()
+  it("reaches each element once, in whatever tiles", function()
+    local rows, columns = 37, 1061
+    local a, out = xpu.linspace(1, rows * columns, rows * columns):reshape(columns, rows), xpu.zeros(rows, columns)
+    xpu.parallel_for(out.shape, function(i, j) out[i][j] = out[i][j] + a[j][i] end)
+    assert.same(a:transpose():totable(), out:totable())
+  end)
+end)
+
 describe("short records #compiled", function()
   it("keep the fields of a struct that a kernel leaves alone", function()
     for _, case in ipairs({

@@ -33,6 +33,7 @@ typedef struct xpu_cpu_entry {
   void (*merge_private)(xpu_context *cx, const char *block, int share, int shares);
   xpu_int width;        /* iterations that run together */
   xpu_int streams_from; /* iterations of a launch whose outputs are too large for the cache */
+  int tiled_rank;       /* of the range, if its last two axes are best taken in tiles; else 0 */
   xpu_int shared_bytes, scratch_bytes;
 } xpu_cpu_entry;
 

@@ -95,6 +95,7 @@ const xpu_cpu_entry xpu_entry = {
 #endif
     .width = XPU_WIDTH,
     .streams_from = XPU_STREAMS_FROM,
+    .tiled_rank = XPU_TILED * XPU_RANK,
     .shared_bytes = XPU_SHARED_BYTES,
     .scratch_bytes = XPU_SCRATCH_BYTES + XPU_PREFIX_BYTES,
 };

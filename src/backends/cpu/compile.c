@@ -24,7 +24,7 @@ static const char *const compilers[] = {"gcc", "clang", "cc"};
  * being replaced by one of the same name in the host. */
 static const char common_flags[] = "-w -pipe -fPIC -shared -fwrapv -fno-strict-aliasing -fno-math-errno "
                                    "-fno-trapping-math -fno-stack-protector -fno-semantic-interposition "
-                                   "-fno-use-linker-plugin -Wl,-Bsymbolic -Wl,--as-needed";
+                                   "-falign-loops=64 -fno-use-linker-plugin -Wl,-Bsymbolic -Wl,--as-needed";
 /* At -O2, GCC lifts every constant out of the loop, and then takes quadratic time to find them registers. A
  * long kernel has none to spare, and runs as fast without that. The second flag keeps fused multiply-adds. */
 enum { LONG_KERNEL = 1500 };

@@ -35,6 +35,7 @@ static int64_t count_chunks(const cpu_run *r, int64_t vectors, int64_t work, boo
     return divide_up(vectors, size ? size : 1);
   }
   int64_t worth = least_of(work / CHUNK_WORK, MOST_CHUNKS);
+  if (r->tiled_row) worth = least_of(worth, r->context.iterations / r->tiled_row / CPU_TILE_ROWS);
   if (uneven && worth < FEWEST_UNEVEN_CHUNKS) worth = FEWEST_UNEVEN_CHUNKS;
   return least_of(INT64_C(1) << (63 - __builtin_clzll((uint64_t)worth | 1)), vectors);
 }
@@ -47,6 +48,8 @@ bool cpu_divide(cpu_run *r, const xpu_launch *launch) {
   bool may_be_long = uneven || work >= WATCHED_WORK;
   int64_t worth = uneven ? INT64_MAX : work / THREAD_WORK;
   r->chunks = r->shares = 1;
+  int64_t row = r->entry->tiled_rank ? ((const xpu_axis *)launch->block)[r->entry->tiled_rank - 1].count : 0;
+  if (row > CPU_TILE_COLUMNS) r->tiled_row = row;
   if (r->context.iterations <= width ||
       (worth < 2 && !(r->entry->store_stretch && r->context.iterations > XPU_LONGEST_SCAN)))
     return may_be_long;

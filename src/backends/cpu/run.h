@@ -13,6 +13,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+enum { CPU_TILE_ROWS = 16, CPU_TILE_COLUMNS = 512 };
+
 /* The next chunk of a share, plus one; 0 until the share has begun. */
 typedef struct cpu_cursor {
   _Alignas(64) _Atomic int64_t next;
@@ -36,6 +38,7 @@ typedef struct cpu_run {
   xpu_slot *partials;      /* for each chunk; in a scan, the total so far and then two for each share */
   xpu_slot *copies;        /* of accumulated arrays, `copy_stride` slots for each share; or NULL */
   int64_t copy_stride;
+  int64_t tiled_row;   /* the length of rows that are taken in tiles, or 0 */
   cpu_cursor *cursors; /* if those who finish help the others */
   cpu_outcome *outcome;
   int shares, merges, accumulators;

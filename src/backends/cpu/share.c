@@ -47,11 +47,26 @@ static bool is_wanted(const cpu_run *r, const xpu_context *cx, int64_t begin) {
   return !cx->fault.site && begin <= r->horizon && !is_interrupted(cx);
 }
 
+static void run_tiles(const cpu_run *r, xpu_context *cx, int64_t begin, int64_t end) {
+  int64_t row = r->tiled_row;
+  for (int64_t top = begin / row, rows = (end - 1) / row + 1; top < rows; top += CPU_TILE_ROWS)
+    for (int64_t left = 0; left < row && !is_interrupted(cx); left += CPU_TILE_COLUMNS)
+      for (int64_t k = top; k < top + CPU_TILE_ROWS && k < rows; k++) {
+        int64_t from = k * row + left,
+                to = from + (row - left < CPU_TILE_COLUMNS ? row - left : CPU_TILE_COLUMNS);
+        r->entry->run_stretch(cx, from > begin ? from : begin, to < end ? to : end, NULL);
+      }
+}
+
 /* Says whether later chunks are still wanted. */
 static bool run_chunk(cpu_run *r, xpu_context *cx, int64_t chunk) {
   int64_t begin = cpu_chunk_start(r, chunk);
   if (!is_wanted(r, cx, begin)) return false;
-  r->entry->run_stretch(cx, begin, cpu_chunk_start(r, chunk + 1), r->partials + chunk * r->accumulators);
+  int64_t end = cpu_chunk_start(r, chunk + 1);
+  if (r->tiled_row)
+    run_tiles(r, cx, begin, end);
+  else
+    r->entry->run_stretch(cx, begin, end, r->partials + chunk * r->accumulators);
   return true;
 }
 

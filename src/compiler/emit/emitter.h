@@ -100,6 +100,7 @@ typedef struct emit_plan {
   bool small;                      /* the body is worth a second copy for vectors whose lanes are all live */
   bool has_scalar_copy;            /* of the body, for rows that are too short for lanes */
   const ir_inst *leading;          /* the STORE to whose addresses vectors are aligned, or NULL */
+  bool tiled;                      /* rows are best taken several at a time, piece by piece */
   bool rows_may_join;              /* rows that adjoin in memory may run as one */
   XPU_LIST(const ir_access *) by_rows; /* the accesses that this depends on */
   XPU_LIST(const ir_inst *) streams;   /* an access for each stretch of memory that the loop moves through */

@@ -66,11 +66,23 @@ static void check_use_of_rows(void *context, ir_inst *inst) {
     e->plan->rows_may_join = false;
 }
 
+/* A step along the last axis goes down a column, and the rest of each cache line serves the next rows. */
+static void find_crossing(void *context, ir_inst *inst) {
+  emitter *e = context;
+  int last = e->plan->loop->rank - 1,
+      rank = inst->access ? e->kernel->arrays.at[inst->access->array].rank : 0;
+  if ((inst->op != IR_LOAD && inst->op != IR_STORE) || !is_index(inst->args.at[rank - 1], last - 1)) return;
+  for (int k = 0; k < rank - 1; k++) e->plan->tiled |= is_index(inst->args.at[k], last);
+}
+
 void emit_plan_layout(emitter *e) {
   emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
   if (plan->lanes > 1) ir_walk((loop->store ? loop->store : loop->body)->body, find_leading_store, e);
   ir_walk(loop->body->body, find_stream, e);
+  /* Tiles change the order of iterations, on which a sum and the lowest fault depend. */
+  if (!loop->combine && !e->program.can_fault && !e->kernel->teams)
+    ir_walk(loop->body->body, find_crossing, e);
   plan->rows_may_join =
       loop->rank > 1 && !loop->store && loop->unit_step[loop->rank - 1] && loop->unit_step[loop->rank - 2];
   if (plan->rows_may_join) ir_walk(loop->body->body, check_use_of_rows, e);
@@ -89,6 +101,7 @@ static const char *leading_address(emitter *e, const ir_inst *store) {
 void emit_define_layout(emitter *e) {
   const emit_plan *plan = e->plan;
   emit_redefine(e, "XPU_STREAMS_FROM", "%lld", (long long)streaming_iterations(e));
+  emit_redefine(e, "XPU_TILED", "%d", plan->tiled);
   emit_redefine(e, "XPU_MAY_STREAM", "%d", e->streams);
   emit_redefine(e, "XPU_LEADING_ADDRESS", "(%s)", plan->leading ? leading_address(e, plan->leading) : "0");
   emit_redefine(e, "XPU_LEADING_SIZE", "%zu",

@@ -220,25 +220,28 @@ static const char *converted(emitter *e, const char *vector, ir_type from, ir_ty
 /* Vectors hold booleans as integers on their way to and from memory. */
 static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind); }
 
-static bool is_same_row(const ir_inst *a, const ir_inst *b) {
-  for (int k = 0; a->access == b->access && k < ir_index_count(a) - 1; k++)
+static bool is_same_row(emitter *e, const ir_inst *a, const ir_inst *b) {
+  if (a->access->array != b->access->array) return false;
+  for (int k = 0; k < e->kernel->arrays.at[a->access->array].rank - 1; k++)
     if (a->args.at[k] != b->args.at[k]) return false;
-  return a->access == b->access;
+  return true;
 }
 
 /* The processor keeps up by itself with a simple loop over one stretch of each array. */
 static void look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
   const emit_plan *plan = e->plan;
+  int fields = at->pattern == EMIT_CONTIGUOUS ? 1 : emit_record_of(e, inst).fields;
   bool simple =
       plan->loop->rank == 1 && plan->small && !plan->call && !plan->loop->store && !e->privates.count;
-  if (simple || !emit_takes_inputs(e) || inst->op != IR_LOAD || at->pattern != EMIT_CONTIGUOUS ||
+  if (!fields || (simple && fields == 1) || !emit_takes_inputs(e) || !inst->access ||
       emit_facts_of(e, inst)->loop || e->kernel->arrays.at[inst->access->array].shared)
     return;
   for (int k = 0; k < e->rows_ahead.count; k++)
-    if (is_same_row(e->rows_ahead.at[k], inst)) return;
+    if (is_same_row(e, e->rows_ahead.at[k], inst)) return;
   XPU_PUSH(e->arena, e->rows_ahead, inst);
-  emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER ");",
-            plan->small ? emit_streaming(e) : "1", emit_kind_type(at->kind), at->base);
+  for (int k = 0; k < fields; k++)
+    emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER " * %d + %d);",
+              plan->small ? emit_streaming(e) : "1", emit_kind_type(at->kind), at->base, fields, k);
 }
 
 static void emit_load(emitter *e, const ir_inst *inst) {
@@ -273,6 +276,7 @@ static void emit_store(emitter *e, ir_inst *inst) {
   const ir_inst *value = inst->args.at[inst->args.count - 1];
   emit_record record = emit_record_of(e, inst);
   if (record.fields) {
+    if (record.sort == EMIT_STEP) look_ahead(e, inst, &at);
     ir_list stores = emit_facts_of(e, inst)->together;
     if (!stores.count) stores = emit_stores_to_record(e, inst, record);
     for (int k = 0; k < stores.count; k++) emit_facts_of(e, stores.at[k])->together = stores;

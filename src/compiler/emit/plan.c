@@ -20,7 +20,7 @@ typedef struct estimate {
   emitter *e;
   int instructions;
   int carried; /* the most varying values that a loop carries */
-  bool has_math, is_ragged;
+  bool has_math, is_ragged, moves_in_loop;
   bool strides;           /* a loop walks along a row of its own in each lane */
   bool updates;           /* an array is both read and written */
   bool spins;             /* a loop has an atomic, and so may wait for another iteration */
@@ -182,6 +182,7 @@ static cost region_cost(estimate *s, ir_region region, double times) {
     cost own = own_cost(s, inst);
     s->has_math |= inst->op == IR_MATH && emit_spread_of(e, inst) == EMIT_VARYING;
     s->updates |= inst->op == IR_STORE && e->arrays[inst->access->array].loaded;
+    s->moves_in_loop |= inst->access && emit_facts_of(e, inst)->loop;
     s->strides |= inst->access && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_STRIDED;
     double loss = (own.lanes - own.scalar * e->plan->lanes) * times;
     if (loss > s->worst_cost && inst->op != IR_CALL) s->worst_cost = loss, s->worst = inst;
@@ -252,7 +253,8 @@ static int choose_parts(const emitter *e, const estimate *s) {
   if (!(s->carried || (has_chain && !may_be_short)) || s->strides || loop->store) return 1;
   /* A pass needs about as many registers for what it works out as for what it carries. */
   int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16,
-      parts = s->carried == 1 && !s->is_ragged && !s->has_math ? 2 * MOST_PARTS : MOST_PARTS;
+      parts =
+          s->carried == 1 && !s->is_ragged && !s->has_math && !s->moves_in_loop ? 2 * MOST_PARTS : MOST_PARTS;
   while (parts > 1 &&
          (parts * s->instructions > MOST_INTERLEAVED || parts * (2 * s->carried + 1) > registers ||
           e->local_bytes * plan->lanes * parts > STACK_BYTES || (row && (int64_t)parts * plan->lanes > row)))
