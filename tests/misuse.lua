@@ -1,5 +1,6 @@
 -- Calls what xpu offers with arguments chosen at random, while finalizers launch and free behind its back.
--- Any Lua error is a fine answer. Usage: lua5.4 tests/misuse.lua SEED ROUNDS [verbose]
+-- Any Lua error is a fine answer. It may write files in the current folder.
+-- Usage: lua5.4 tests/misuse.lua SEED ROUNDS [verbose]
 local xpu = require("xpu")
 
 local seed, rounds, verbose = math.tointeger(arg[1]), math.tointeger(arg[2]), arg[3]
@@ -8,12 +9,9 @@ math.randomseed(seed)
 
 local function pick(list) return list[random(#list)] end
 
---- These reach outside the process, take addresses or C source, or change where later calls run.
-local LEFT_OUT = { save = true, load = true, plot = true, image = true, progress = true, wrap = true,
-  cfunction = true, native = true, mpi = true, use = true }
 local METHODS = { "slice", "reshape", "transpose", "field", "fill", "copy_from", "clone", "astype", "to", "totable",
   "free", "pointer", "range", "sum", "prod", "mean", "std", "min", "max", "argmin", "argmax", "cumsum", "wait",
-  "wait_for", "record", "handle", "done", "since", "sync" }
+  "wait_for", "record", "handle", "done", "since", "sync", "offset", "set", "close", "trace", "save" }
 
 local Point = xpu.struct({ { x = "f64" }, { near = { "i32", 2 } } })
 local shared = {}
@@ -42,6 +40,11 @@ local OBJECTS = {
   function() return xpu.complex(1, 2) end,
   function() return xpu.vec(1, 2) end,
   function() return xpu.dual(1, 2) end,
+  function() return xpu.wrap(xpu.zeros(4):pointer(), 2, 2) end,
+  function() return xpu.cfunction({ name = "sqrt", args = { "f64" }, returns = "f64", include = "math.h" }) end,
+  function() return xpu.native({ name = "nothing", cuda = "__global__ void nothing() {}" }) end,
+  function() return xpu.progress(3) end,
+  function() return xpu.profile(type, 1) end,
 }
 
 local cycle = {}
@@ -88,13 +91,13 @@ end
 local targets = {}
 local function add_functions(prefix, functions, make)
   for name, call in pairs(functions) do
-    if type(call) == "function" and not LEFT_OUT[name] and name ~= "__gc" then
+    if type(call) == "function" and name ~= "__gc" then
       targets[#targets + 1] = { name = prefix .. name, call = call, make = make }
     end
   end
 end
-for _, lazy in ipairs({ "complex", "dual", "vec", "random", "normal", "profile" }) do assert(xpu[lazy]) end
 add_functions("xpu.", xpu)
+add_functions("xpu.profile:", getmetatable(xpu.profile))
 add_functions("xpu.math.", xpu.math)
 add_functions("xpu.atomic.", xpu.atomic)
 for k, make in ipairs(OBJECTS) do

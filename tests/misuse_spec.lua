@@ -2,7 +2,9 @@ local support = require("tests.support")
 
 describe("a program that misuses xpu #once", function()
   it("gets Lua errors, and can go on", function()
-    support.matches(support.command({ support.lua, "tests/misuse.lua", 1, 2 }, { seconds = 600 }), "functions survived")
+    local folder <close> = support.temp_dir()
+    local words = { support.lua, require("lfs").currentdir() .. "/tests/misuse.lua", 1, 2 }
+    support.matches(support.command(words, { seconds = 600, directory = folder.path }), "functions survived")
   end)
 
   it("is refused a walk through captured tables that refer to one another", function()

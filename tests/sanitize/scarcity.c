@@ -67,23 +67,25 @@ void *__wrap_dlsym(void *library, const char *name) {
 }
 
 static lua_Alloc usual_allocator;
+static void *usual_context;
 
-static void *allocate_for_lua(void *context, void *old, size_t old_size, size_t size) {
-  bool grows = size > (old ? old_size : 0);
-  return grows && refuses() ? NULL : usual_allocator(context, old, old_size, size);
+/* Lua drops a finalizer that it has no memory to call, and nothing can make up for that, so those are spared.
+ */
+static void *allocate_for_lua(void *L, void *old, size_t old_size, size_t size) {
+  bool may_fail = size > (old ? old_size : 0) && lua_gc(L, LUA_GCISRUNNING) >= 0;
+  return may_fail && refuses() ? NULL : usual_allocator(usual_context, old, old_size, size);
 }
 
 /* (first, last, f) calls f while those allocations fail, Lua's own among them. It returns how many were asked
  * for, and the error if there was one. */
 static int call_with_scarcity(lua_State *L) {
-  void *context;
-  usual_allocator = lua_getallocf(L, &context);
+  usual_allocator = lua_getallocf(L, &usual_context);
   made = 0;
   first_refused = luaL_checkinteger(L, 1);
   last_refused = luaL_checkinteger(L, 2);
-  lua_setallocf(L, allocate_for_lua, context);
+  lua_setallocf(L, allocate_for_lua, L);
   bool failed = lua_pcall(L, 0, 0, 0) != LUA_OK;
-  lua_setallocf(L, usual_allocator, context);
+  lua_setallocf(L, usual_allocator, usual_context);
   last_refused = 0;
   lua_pushinteger(L, made);
   lua_insert(L, 3);

@@ -37,6 +37,11 @@ local WORK = {
     local _, message = pcall(xpu.parallel_for, 5, fresh("a[i] = 1", xpu.zeros(4)))
     assert(message:find("index 5"), message)
   end,
+  ["the array library"] = function()
+    local a = xpu.array({ 3, 1, 2 })
+    assert((2 * a + a):sum() == 18 and xpu.argsort(a)[1] == 2)
+  end,
+  ["wrapping a pointer"] = function() assert(xpu.wrap(xpu.ones(4):pointer(), 2, 2)[2][2] == 1) end,
   ["queueing"] = function()
     local a, b, queue = xpu.zeros(4), xpu.zeros(4), xpu.queue()
     xpu.parallel_for({ 4, queue = queue }, fresh("a[i] = i", a))
