@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 atomic_bool xpu_profiling;
@@ -55,7 +56,7 @@ void xpu_span_end(int64_t start, xpu_activity activity, const char *name, xpu_de
   if (!start) return;
   /* A device that has failed says so again to whoever uses it next. */
   if (activity != XPU_COMPILING) device->backend->synchronize(device, &(xpu_error){0});
-  xpu_profile_span span = {.thread = gettid(), .start = start, .end = xpu_now()};
+  xpu_profile_span span = {.thread = (int)syscall(SYS_gettid), .start = start, .end = xpu_now()};
   xpu_lock();
   xpu_profile_row *row = current.spans && start >= current.start
                              ? find_row(activity, name, device && device->parent ? device->parent : device)

@@ -20,14 +20,22 @@ enum { POLL_NS = 100 * 1000, DOZE_NS = 20 * 1000 * 1000, IDLE_NS = 50 * 1000 * 1
 xpu_worker xpu_executor;
 
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t progress;
 static xpu_schedule *schedules;
 static pid_t process;
+
+static void make_condition(pthread_cond_t *condition) {
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_init(condition, &attributes);
+  pthread_condattr_destroy(&attributes);
+}
 
 /* Under the lock. False once the deadline has passed. */
 static bool sleep_until(pthread_cond_t *condition, int64_t deadline) {
   struct timespec time = {deadline / SECOND_NS, deadline % SECOND_NS};
-  return pthread_cond_clockwait(condition, &lock, CLOCK_MONOTONIC, &time) == 0;
+  return pthread_cond_timedwait(condition, &lock, &time) == 0;
 }
 
 static void append(xpu_event **last, xpu_event *event) {
@@ -107,7 +115,7 @@ static void *serve(void *argument) {
 /* ---- The schedule's side ---- */
 
 static bool start_thread(xpu_worker *worker) {
-  pthread_cond_init(&worker->arrival, NULL);
+  make_condition(&worker->arrival);
   if (!xpu_start_thread(serve, worker)) return false;
   worker->process = process;
   return true;
@@ -210,7 +218,7 @@ static void in_parent(void) { pthread_mutex_unlock(&lock); }
 
 static void in_child(void) {
   process = getpid();
-  pthread_cond_init(&progress, NULL);
+  make_condition(&progress);
   pthread_mutex_unlock(&lock);
 }
 
@@ -230,6 +238,7 @@ static void watch_exit(void) { atexit(close_own_schedules); }
 
 static void watch_process(void) {
   process = getpid();
+  make_condition(&progress);
   pthread_atfork(before_fork, in_parent, in_child);
   watch_exit();
 }
