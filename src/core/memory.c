@@ -47,20 +47,6 @@ void xpu_memory_borrow(xpu_memory *memory, xpu_device *device, void *data, size_
                          .borrowed = true};
 }
 
-void xpu_memory_lend(xpu_memory *lender, xpu_memory *borrower) {
-  borrower->lender = lender;
-  borrower->next_borrower = lender->borrowers;
-  if (lender->borrowers) lender->borrowers->link = &borrower->next_borrower;
-  borrower->link = &lender->borrowers;
-  lender->borrowers = borrower;
-}
-
-static void leave_lender(xpu_memory *borrower) {
-  *borrower->link = borrower->next_borrower;
-  if (borrower->next_borrower) borrower->next_borrower->link = borrower->link;
-  borrower->lender = NULL;
-}
-
 static void drop_mirror(xpu_memory *memory) {
   while (memory->mirror && memory->mirror->cached) {
     block *first = memory->mirror->cached;
@@ -73,7 +59,6 @@ static void drop_mirror(xpu_memory *memory) {
 
 void xpu_memory_free(xpu_memory *memory) {
   if (memory->freed) return;
-  if (memory->lender) leave_lender(memory);
   drop_mirror(memory);
   bool kept = memory->ledger && xpu_memory_leave_to_work(memory);
   if (!kept && !memory->borrowed) xpu_pool_give(memory->device, memory->data, memory->size);

@@ -18,14 +18,11 @@ typedef struct xpu_memory {
   bool exposed;              /* other libraries may use it, so it has no mirror */
   struct xpu_mirror *mirror; /* the host's cached blocks of device memory, or NULL */
   struct xpu_ledger *ledger; /* NULL unless it is exposed or queued work has used it */
-  /* Memory that was wrapped around bytes of one of xpu's own allocations must be freed before that is. */
-  struct xpu_memory *lender, *borrowers, *next_borrower, **link; /* `link` is what points here in the list */
 } xpu_memory;
 
 /* The contents are undefined. After a failure the memory counts as freed. */
 bool xpu_memory_allocate(xpu_memory *memory, xpu_device *device, size_t size, xpu_error *error);
 void xpu_memory_borrow(xpu_memory *memory, xpu_device *device, void *data, size_t size);
-void xpu_memory_lend(xpu_memory *lender, xpu_memory *borrower);
 /* May be called twice. Queued work keeps the bytes until it has finished. */
 void xpu_memory_free(xpu_memory *memory);
 

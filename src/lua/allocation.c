@@ -4,6 +4,7 @@
  * few bytes, so we run the collector whenever enough array memory may have become garbage. A minor collection
  * is cheap, and frees temporaries for reuse while they are still in the cache. Only a full one reaches an
  * array that has grown old. */
+#include "lua/interop.h"
 #include "lua/queues.h"
 #include "lua/watch.h"
 
@@ -24,7 +25,7 @@ static const char metatable_key = 0;
 
 void xpu_free(lua_State *L, xpu_memory *memory) {
   if (memory->freed) return;
-  while (memory->borrowers) xpu_free(L, memory->borrowers);
+  if (memory->exposed) xpu_free_borrowers(L, memory);
   xpu_watch_free(L, memory);
   xpu_state *state = xpu_state_of(L);
   if (state->spoiled) xpu_note_free(state, memory);
@@ -162,13 +163,7 @@ xpu_array *xpu_push_converted(lua_State *L, const xpu_array *from, const xpu_typ
 
 void xpu_open_allocation(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
-  lua_newtable(L);
+  xpu_copy_metatable(L, &xpu_array_class);
   xpu_add_functions(L, metamethods);
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &xpu_array_class);
-  for (lua_pushnil(L); lua_next(L, -2); lua_rawset(L, -5)) {
-    lua_pushvalue(L, -2);
-    lua_insert(L, -2);
-  }
-  lua_pop(L, 1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &metatable_key);
 }

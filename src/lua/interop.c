@@ -5,11 +5,13 @@
 #include "core/queue.h"
 #include "lua/watch.h"
 
-/* The registry's keys for two weak tables. Both give the owner object of the allocation that lends its bytes:
- * by each address that was handed out, and by the owner of each array that wraps one. */
+/* A lender is an array that owns bytes which another array, a borrower, wraps. These are the registry's keys
+ * for two weak tables of lenders: by each address that was handed out, and by borrower. Under the address of
+ * a lender's xpu_memory, the registry has a weak set of its borrowers. */
 static const char by_address_key = 0, by_borrower_key = 0;
 
-/* Pushes that object for the array at an absolute index, or nil if its memory is another library's. */
+/* Pushes the array that owns the bytes of the one at an absolute index, or nil if they are another library's.
+ */
 static void push_lender(lua_State *L, int index) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &by_borrower_key);
   lua_getiuservalue(L, index, XPU_OWNER);
@@ -17,41 +19,63 @@ static void push_lender(lua_State *L, int index) {
   lua_remove(L, -2);
 }
 
-/* The memory of the owner on top of the stack, if that is one and holds the address. */
-static xpu_memory *holder_of(lua_State *L, const char *address) {
-  const xpu_array *owner = xpu_to_array(L, -1);
-  xpu_memory *memory = owner ? owner->memory : NULL;
-  return memory && !memory->freed && (uintptr_t)address - (uintptr_t)memory->data <= memory->size ? memory
-                                                                                                  : NULL;
+/* Whether the value on top of the stack is an array whose memory holds the address. */
+static bool holds(lua_State *L, const char *address) {
+  const xpu_array *array = xpu_to_array(L, -1);
+  return array && !array->memory->freed &&
+         (uintptr_t)address - (uintptr_t)array->memory->data <= array->memory->size;
 }
 
-void xpu_tie_to_lender(lua_State *L, int owner) {
-  int wrapped = lua_gettop(L);
-  xpu_memory *borrower = xpu_to_array(L, wrapped)->memory, *lender = NULL;
+/* If there is one, the lender is the last of the values that this pushes. */
+static bool find_lender(lua_State *L, const char *address, int owner) {
   if (xpu_to_array(L, owner)) {
     xpu_check_any_array(L, owner);
     push_lender(L, owner);
-    lender = holder_of(L, borrower->data);
+    if (holds(L, address)) return true;
   }
-  if (!lender) {
-    lua_rawgetp(L, LUA_REGISTRYINDEX, &by_address_key);
-    lua_rawgetp(L, -1, borrower->data);
-    lender = holder_of(L, borrower->data);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &by_address_key);
+  lua_rawgetp(L, -1, address);
+  return holds(L, address);
+}
+
+static void check_loan(lua_State *L, const xpu_memory *lender, const xpu_memory *borrower) {
+  xpu_check_live(L, lender);
+  size_t room = lender->size - (size_t)(borrower->data - lender->data);
+  if (borrower->size > room)
+    xpu_raisef(L, "cannot wrap %zu bytes: the pointer's array ends after %zu", borrower->size, room);
+  if (borrower->on_host && !lender->on_host)
+    xpu_raisef(L, "cannot wrap the pointer on %s: its array is on %s", borrower->device->spec,
+               lender->device->spec);
+}
+
+/* Sets table[borrower] = lender in a table of the registry, which this makes if need be. */
+static void note_loan(lua_State *L, const void *table, int lender, int borrower) {
+  while (lua_rawgetp(L, LUA_REGISTRYINDEX, table) == LUA_TNIL) xpu_register_weak_table(L, table, "k");
+  lua_pushvalue(L, borrower);
+  lua_pushvalue(L, lender);
+  lua_rawset(L, -3);
+}
+
+void xpu_tie_to_lender(lua_State *L, int owner) {
+  int borrower = lua_gettop(L);
+  const xpu_memory *borrowed = xpu_to_array(L, borrower)->memory;
+  if (find_lender(L, borrowed->data, owner)) {
+    int lender = lua_gettop(L);
+    const xpu_memory *lent = xpu_to_array(L, lender)->memory;
+    note_loan(L, &by_borrower_key, lender, borrower);
+    note_loan(L, lent, lender, borrower);
+    check_loan(L, lent, borrowed);
   }
-  if (lender) {
-    size_t room = lender->size - (size_t)(borrower->data - lender->data);
-    if (borrower->size > room)
-      xpu_raisef(L, "cannot wrap %zu bytes: the pointer's array ends after %zu", borrower->size, room);
-    if (borrower->on_host && !lender->on_host)
-      xpu_raisef(L, "cannot wrap the pointer on %s: its array is on %s", borrower->device->spec,
-                 lender->device->spec);
-    lua_rawgetp(L, LUA_REGISTRYINDEX, &by_borrower_key);
-    lua_getiuservalue(L, wrapped, XPU_OWNER);
-    lua_pushvalue(L, -3);
-    lua_rawset(L, -3);
-    xpu_memory_lend(lender, borrower);
+  lua_settop(L, borrower);
+}
+
+void xpu_free_borrowers(lua_State *L, const xpu_memory *lender) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, lender) == LUA_TTABLE) {
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) xpu_free(L, xpu_to_array(L, -2)->memory);
+    lua_pushnil(L);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, lender);
   }
-  lua_settop(L, wrapped);
+  lua_pop(L, 1);
 }
 
 void xpu_push_handle(lua_State *L, const xpu_device *device, void *handle) {

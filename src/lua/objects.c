@@ -45,6 +45,16 @@ void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *meta
   lua_rawsetp(L, LUA_REGISTRYINDEX, class);
 }
 
+void xpu_copy_metatable(lua_State *L, const xpu_class *class) {
+  lua_newtable(L);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, class);
+  for (lua_pushnil(L); lua_next(L, -2); lua_rawset(L, -5)) {
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+  }
+  lua_pop(L, 1);
+}
+
 void xpu_require(lua_State *L, const char *module) {
   lua_getglobal(L, "require");
   lua_pushstring(L, module);

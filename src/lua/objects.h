@@ -33,6 +33,8 @@ void xpu_add_functions(lua_State *L, const luaL_Reg *functions);
 void xpu_add_intrinsics(lua_State *L, const char *group, const luaL_Reg *functions);
 /* Makes the metatable of a class, which `getmetatable` does not reveal, and pushes it. */
 void xpu_define_class(lua_State *L, const xpu_class *class, const luaL_Reg *metamethods);
+/* Pushes a copy of it, for objects that need more in theirs. */
+void xpu_copy_metatable(lua_State *L, const xpu_class *class);
 
 /* Pushes one of xpu's Lua modules, which this loads if need be. */
 void xpu_require(lua_State *L, const char *module);

@@ -139,13 +139,8 @@ static const char *keep_string(lua_State *L) {
 /* Pushes the metatable of a new type. `methods` is the position of its table of methods, or 0. */
 static type_object *begin_type(lua_State *L, const xpu_type *known, int methods) {
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  lua_createtable(L, 8, 32);
+  xpu_copy_metatable(L, &xpu_record_class);
   int metatable = lua_gettop(L);
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &xpu_record_class);
-  for (lua_pushnil(L); lua_next(L, -2); lua_rawset(L, metatable)) {
-    lua_pushvalue(L, -2);
-    lua_insert(L, -2);
-  }
 
   type_object *object = xpu_new_object(L, &type_class, sizeof *object, 1);
   *object = (type_object){.type = known ? known : &object->own, .depth = 1};
