@@ -119,7 +119,9 @@ fuzz-kernels: all $(if $(NVRTC),standin)
 	@mkdir -p build/tests
 	@NVRTC="$(NVRTC)" ON="$(ON)" "$(LUA)" tests/fuzz/spread.lua $(or $(KERNELS),2000) $(SEED)
 
-endurance: all
+endurance:
+	@$(SETUP) build test
+	@$(SUBMAKE) all
 	"$(LUA)" tests/bench/endurance.lua $(ARGS)
 
 install: install-modules

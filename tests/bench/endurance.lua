@@ -50,6 +50,8 @@ trial("fresh arrays and sizes", 1e5, function(k)
   local b = xpu.zeros(k % 4999 + 1)
   xpu.parallel_for(#b, function(i) b[i] = i end)
 end)
+trial("array arithmetic", 1e6, function(k) assert((a * 0 + k):max() == k) end)
+trial("interpreted launches", 1e5, function() xpu.parallel_for({ 2, device = "lua" }, bump, 1) end)
 trial("queued launches", 1e6, function(k)
   xpu.parallel_for({ 16, queue = queue }, bump, 1)
   if k % 1000 == 0 then queue:wait() end

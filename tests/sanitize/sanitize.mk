@@ -23,9 +23,8 @@ sanitize: build/asan/xpu/core.so build/tests/preload.so build/tests/host.so $(if
 	@$(if $(SPEC),,$(if $(NVRTC),XPU_DEVICE=cuda LD_LIBRARY_PATH="$(CURDIR)/$(STANDIN):$$LD_LIBRARY_PATH" \
 	  $(call under,asan) tests/sanitize/scarcity.lua))
 
-# The thread sanitizer cannot see how OpenMP's threads wait for one another, so kernels run on one.
 sanitize-threads: build/tsan/xpu/core.so build/tests/preload.so build/tests/host.so
-	@XPU_DEVICE=cpu OMP_THREAD_LIMIT=1 $(call under,tsan) $(or $(SPEC),$(THREAD_SPECS))
+	@XPU_DEVICE=cpu $(call under,tsan) $(or $(SPEC),$(THREAD_SPECS))
 
 build/asan/%: SANITIZERS = $(ADDRESS)
 build/tsan/%: SANITIZERS = $(THREAD)
