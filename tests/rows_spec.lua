@@ -69,6 +69,7 @@ describe("short records #compiled", function()
       { "f64", 4, "a[i].f4 = b[i].f2" },
       { "f64", 6, "a[i].f6 = a[i].f6 - 1; a[i].f1, a[i].f3 = a[i].f1 + a[i].f6, b[i].f5" },
       { "i64", 3, "a[i].f1, a[i].f2, a[i].f3 = a[i].f3, a[i].f1, a[i].f2" },
+      { "i16", 3, "a[i].f3, a[i].f1 = -b[i].f1, a[i].f2" },
       { "f32", 4, "a[i].f2 = b[i].f4 / 3; a[i].f3 = a[i].f2 * 3; if i > 20 then a[i].f1 = 0 end" },
     }) do
       local fields = {}

@@ -23,6 +23,7 @@ typedef struct estimate {
   bool has_math, is_ragged, moves_in_loop;
   bool strides;           /* a loop walks along a row of its own in each lane */
   bool updates;           /* an array is both read and written */
+  bool rereads;           /* and so a step may read what the one before it wrote, and must wait for that */
   bool spins;             /* a loop has an atomic, and so may wait for another iteration */
   double singles, others; /* the cost of varying values: those with floats alone, and the rest */
   double worst_cost;      /* of the instruction that lanes help least */
@@ -174,6 +175,13 @@ static void weigh_precision(estimate *s, const ir_inst *inst, cost own, double t
   }
 }
 
+/* Whether an access is at the element before its iteration's own. */
+static bool is_shifted(const ir_inst *inst) {
+  const ir_inst *index = inst->args.at[ir_index_count(inst) - 1];
+  return index->op == IR_ADD && index->args.at[0]->op == IR_INDEX && index->args.at[1]->op == IR_CONST &&
+         index->args.at[1]->integer < 0;
+}
+
 static cost region_cost(estimate *s, ir_region region, double times) {
   emitter *e = s->e;
   cost total = {0};
@@ -183,6 +191,8 @@ static cost region_cost(estimate *s, ir_region region, double times) {
     s->has_math |= inst->op == IR_MATH && emit_spread_of(e, inst) == EMIT_VARYING;
     s->updates |= inst->op == IR_STORE && e->arrays[inst->access->array].loaded;
     s->moves_in_loop |= inst->access && emit_facts_of(e, inst)->loop;
+    s->rereads |= inst->op == IR_LOAD && e->kernel->arrays.at[inst->access->array].written &&
+                  emit_pattern_of(e, inst) == EMIT_CONTIGUOUS && is_shifted(inst);
     s->strides |= inst->access && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_STRIDED;
     double loss = (own.lanes - own.scalar * e->plan->lanes) * times;
     if (loss > s->worst_cost && inst->op != IR_CALL) s->worst_cost = loss, s->worst = inst;
@@ -250,7 +260,7 @@ static int choose_parts(const emitter *e, const estimate *s) {
   bool may_be_short = !row && (plan->call || (loop->rank > 1 && !plan->flat));
   bool has_chain =
       s->has_math || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
-  if (!(s->carried || (has_chain && !may_be_short)) || s->strides || loop->store) return 1;
+  if (!(s->carried || s->rereads || (has_chain && !may_be_short)) || s->strides || loop->store) return 1;
   /* A pass needs about as many registers for what it works out as for what it carries. */
   int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16,
       parts =

@@ -51,7 +51,7 @@ static emit_record of_steps(emitter *e, const ir_inst *inst, const ir_array *arr
 emit_record emit_record_of(emitter *e, const ir_inst *inst) {
   emit_record record = {0};
   if ((inst->op != IR_LOAD && inst->op != IR_STORE) || emit_pattern_of(e, inst) != EMIT_STRIDED ||
-      !emit_can_stream(inst->access->kind) || (e->pieces > 1 && inst->access->kind != XPU_F32))
+      (e->pieces > 1 && inst->access->kind != XPU_F32))
     return record;
   const ir_array *array = &e->kernel->arrays.at[inst->access->array];
   int moving = moving_index(e, inst), last = array->rank - 1;
@@ -106,8 +106,8 @@ static const char *shuffle(emitter *e, const ir_inst *inst, source *from) {
       xpu_text_printf(&list, ", %d", vector && vector == pair[side] ? side * lanes + from[k].lane : k);
     }
     const char *picked =
-        EMIT_FORMAT(e, "XPU_PICK(%s, %s, %s%s)", scalar_size(inst) == 8 ? "xpu_vi" : "xpu_v32", pair[0],
-                    pair[1] ? pair[1] : pair[0], list.data);
+        EMIT_FORMAT(e, "XPU_PICK(%s, %s, %s%s)", inst->access->kind == XPU_F32 ? "xpu_v32" : "xpu_vi",
+                    pair[0], pair[1] ? pair[1] : pair[0], list.data);
     if (!more) return picked;
     for (int k = 0; k < lanes; k++)
       if (from[k].vector == pair[0] || from[k].vector == pair[1]) from[k] = (source){picked, k};
@@ -126,7 +126,7 @@ const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record
     int scalar = lane * record.fields + record.field, number = scalar / lanes;
     int start = number * lanes < last_start ? number * lanes : last_start;
     if (!vectors[number])
-      vectors[number] = EMIT_FORMAT(e, "XPU_IN_MEMORY(%s, %s)", emit_kind_type(at->kind),
+      vectors[number] = EMIT_FORMAT(e, "xpu_load_%s(XPU_ALL, %s, 0)", xpu_scalars[at->kind].name,
                                     address(e, inst, record, at->base, start));
     from[lane] = (source){vectors[number], scalar - start};
   }
