@@ -37,7 +37,7 @@ local LIMITS = {
   ["arguments of a C function"] = { 32, 33, "at most 32",
     function(n) xpu.cfunction({ name = "f", source = "", args = repeated(n, "f64") }) end },
   ["threads"] = { 1024, 1025, "from 1 to 1024", function(n) xpu.inspect({ 1, threads = n }, function() end) end },
-  ["a local table"] = { 512, 4097, "4096 passes", function(n)
+  ["a local table"] = { 4096, 4097, "4096 passes", function(n)
     compile(function(i)
       local list = {}
       for k = 1, n do list[k] = x[i] * k end
@@ -46,6 +46,9 @@ local LIMITS = {
   end },
   ["strings that one value can be"] = { 4096, 4097, "more than 4096",
     function(n) compile(function(i, names) y[i] = names[i] == "3" and 1 or 0 end, list_of(n, tostring)) end },
+  ["the nesting of captured tables"] = { 1990, 2001, "at most 2000 deep", function(n)
+    compile(load("local _, t = ... " .. ("t = t[1] "):rep(n) .. "return t"), wrapped(n, 0, function(t) return { t } end))
+  end },
   ["closures that call one another"] = { 100, 102, "recursive", function(n)
     compile(store, wrapped(n, math.abs, function(inner) return function(v) return inner(v) + 1 end end))
   end },

@@ -1,6 +1,12 @@
 /* The front end from start to finish: evaluates the kernel until nothing more is learned, then runs the
  * passes that do not depend on a launch. */
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/operators.h"
 #include "compiler/front/parallel.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
 #include "compiler/passes.h"
 
 static const char *parameter_name(const bc_function *function, int k) {

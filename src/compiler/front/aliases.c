@@ -3,7 +3,9 @@
  * Tracking which variables are the same table would need ever more unions. Instead each variable gets a copy
  * of its own, and copies of one table carry the same token, a number. Comparing tables compares tokens, and
  * a store goes to every copy with the same token. Where neither happens, the tokens are dead code. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/paths.h"
 
 enum { MAX_COPIES = 256 }; /* tables that refer to each other would be copied for ever */
 
@@ -123,9 +125,9 @@ void pe_set_in_copies(evaluator *e, value table, value key, value item,
     pe_label *label = pe_open(e);
     pe_branch branch = pe_if(e, pe_are_copies(e, table, other));
     if (!e->now.dead) set(e, other, key, item);
-    pe_leave(e, label, (values){0});
+    pe_leave(e, label, pe_nothing);
     pe_else(e, &branch);
-    pe_leave(e, label, (values){0});
+    pe_leave(e, label, pe_nothing);
     pe_close(e, label);
   }
 }

@@ -1,5 +1,10 @@
 /* Lua's arithmetic and bitwise operators, with its conversions between integers and floats. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
 #include "compiler/passes/flow.h"
 
 #include <math.h>

@@ -1,6 +1,12 @@
 /* xpu.atomic in kernels. On an array's element it is one indivisible update; on an iteration's own table it
  * is a plain one. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/struct.h"
 
 static value updated(evaluator *e, ir_update update, value old, values operands) {
   value x = pe_at(operands, 0);

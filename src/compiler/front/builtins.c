@@ -1,5 +1,14 @@
 /* The list of all builtins, their arguments, and Lua's functions on types, metatables and lists. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
+#include "compiler/front/team.h"
 
 static const pe_builtin *const groups[] = {pe_iterator_builtins, pe_base_builtins,   pe_string_builtins,
                                            pe_math_builtins,     pe_atomic_builtins, pe_team_builtins};
@@ -41,10 +50,7 @@ ir_inst *pe_integer_argument(evaluator *e, const pe_builtin *self, values argume
 static int64_t need_integer(evaluator *e, const pe_builtin *self, ir_inst *n) {
   const char *reason =
       PE_FORMAT(e, "the number of values that '%s' works on must be known at launch", self->name.name);
-  pe_need_constant(e, n, reason);
-  if (e->now.dead) return 0;
-  if (!pe_is_constant(n)) pe_refuse(e, "%s", reason);
-  return n->integer;
+  return pe_known_integer(e, n, reason);
 }
 
 /* ---- Types and metatables ---- */
@@ -127,10 +133,9 @@ static values run_select(evaluator *e, const pe_builtin *self, values arguments)
   ir_bounds reach = ir_bounds_of(n);
   for (int k = 0; k < list.count; k++) {
     bool last_possible = reach.least > 0 && reach.greatest == k + 1;
-    pe_branch branch =
-        pe_if(e, last_possible ? ir_bool(e->now.kernel, true) : pe_op(e, IR_EQ, skipped, pe_int(e, k)));
-    pe_leave(e, label, pe_from(list, k));
-    pe_else(e, &branch);
+    pe_leave_if(e, label,
+                last_possible ? ir_bool(e->now.kernel, true) : pe_op(e, IR_EQ, skipped, pe_int(e, k)),
+                pe_from(list, k));
   }
   pe_leave(e, label, pe_nothing);
   return pe_close(e, label);

@@ -1,5 +1,12 @@
 /* Calls of anything that can be called, and the functions of the IR that code goes into. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/struct.h"
 
 enum {
   MAX_REENTRY = 8, /* of one closure: a callback may call its own caller without being recursion */
@@ -120,7 +127,7 @@ static values call_other(evaluator *e, value callee, values arguments, int wante
   value handler = pe_metamethod(e, callee, "__call");
   if (handler.kind == V_NIL) {
     pe_fault(e, "attempt to call %s", pe_describe(e, callee));
-    return (values){0};
+    return pe_nothing;
   }
   values all = PE_VALUES(e, callee);
   for (int k = 0; k < arguments.count; k++) XPU_PUSH(e->arena, all, arguments.at[k]);
@@ -139,7 +146,7 @@ static values call_method(evaluator *e, value name, value receiver, values argum
 }
 
 values pe_call(evaluator *e, value callee, values arguments, int wanted) {
-  if (e->now.dead) return (values){0};
+  if (e->now.dead) return pe_nothing;
   PE_DISTRIBUTE_ALL(e, callee, pe_call(e, callee, arguments, wanted));
   if (callee.kind == V_METHOD)
     return call_method(e, (value){.kind = V_STRING, .what = callee.what}, arguments.at[0], arguments, wanted);

@@ -3,25 +3,17 @@
  *
  * A list that is indexed at run time becomes an array of records. A question about its element is put to
  * all elements, and if their answers are of several classes, each record holds a tag. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/place.h"
+#include "compiler/front/questions.h"
+#include "compiler/front/report.h"
+#include "compiler/front/static.h"
+#include "compiler/front/team.h"
 
 #include <stddef.h>
 
-struct xpu_case_notes {
-  const char *name;
-  XPU_LIST(int) handles;  /* of the values that are this case in this launch */
-  xpu_case *list;         /* the table whose records hold it, or NULL */
-  xpu_question *elements; /* of a table */
-  xpu_case *same;         /* an earlier case that is the same object */
-  bc_function *function;
-  int depth; /* of questions that lead to it */
-  bool enumerated;
-};
-
-static xpu_case *case_of(value v) { return (xpu_case *)v.what; }
-
 const xpu_sample *pe_host(value v, xpu_sort sort) {
-  return v.kind == V_HOST && case_of(v)->like.sort == sort ? &case_of(v)->like : NULL;
+  return v.kind == V_HOST && pe_case_of(v)->like.sort == sort ? &pe_case_of(v)->like : NULL;
 }
 
 /* ---- The argument block ---- */
@@ -45,13 +37,11 @@ static ir_inst *address(evaluator *e, ir_inst *record, int64_t offset) {
   return record ? pe_op(e, IR_ADD, record, pe_int(e, offset)) : pe_int(e, offset);
 }
 
-static ir_inst *read_slot(evaluator *e, ir_inst *record, int64_t offset, xpu_kind kind, const char *name) {
+ir_inst *pe_read_slot(evaluator *e, ir_inst *record, int64_t offset, xpu_kind kind, const char *name) {
   ir_inst *inst = pe_read_block(e, address(e, record, offset), kind);
   if (!pe_is_constant(inst)) inst->name = name;
   return inst;
 }
-
-static ir_inst *record_of(value v) { return v.leaf_count ? v.inst : NULL; }
 
 /* ---- Questions ---- */
 
@@ -62,10 +52,7 @@ void pe_start_capture(evaluator *e) {
   pe_reserve(e, (size_t)e->request->rank * sizeof(xpu_axis));
 }
 
-/* Starts again with a list taken element by element, since they do not fit in records: arrays need
- * descriptors that the launch can judge, and what serves as a key or has its keys gone through must be known
- * by itself. */
-static _Noreturn void enumerate(evaluator *e, const xpu_case *list) {
+void pe_enumerate(evaluator *e, const xpu_case *list) {
   while (list->notes->list) list = list->notes->list;
   XPU_PUSH(e->lasting, e->enumerated, list->like.scalar.i);
   pe_start_capture(e);
@@ -117,7 +104,7 @@ static void make_room(evaluator *e, xpu_case *c) {
   if (sort == XPU_IS_RECORD && c->like.detail[0]) sort = XPU_IS_ARRAY;
   if (sort == XPU_IS_RECORD) c->offset = reserve(e, list, ((const xpu_type *)c->like.which)->size);
   if (sort == XPU_IS_RANGE) c->offset = reserve(e, list, pe_range_type.size);
-  if (sort == XPU_IS_ARRAY && list) enumerate(e, list);
+  if (sort == XPU_IS_ARRAY && list) pe_enumerate(e, list);
   if (list || (sort != XPU_IS_TABLE && sort != XPU_IS_FUNCTION && sort != XPU_IS_ARRAY) ||
       is_known_object(e, c))
     return;
@@ -228,8 +215,8 @@ static void ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const c
 /* Every launch recurses on the questions, and must fit in a thread's stack. */
 enum { DEEPEST_QUESTION = 2000 };
 
-static const xpu_question *ask(evaluator *e, xpu_case *parent, xpu_asking asking, xpu_sample key,
-                               const char *name) {
+const xpu_question *pe_ask(evaluator *e, xpu_case *parent, xpu_asking asking, xpu_sample key,
+                           const char *name) {
   xpu_questions *asked = parent ? &parent->questions : &e->capture->roots;
   for (int k = 0; k < asked->count; k++)
     if (asked->at[k]->asking == asking && xpu_same_key(&asked->at[k]->key, &key)) return asked->at[k];
@@ -268,13 +255,14 @@ static value value_of(evaluator *e, const xpu_case *c, ir_inst *record) {
   switch (c->like.sort) {
   case XPU_IS_NIL:
   case XPU_IS_STRING: return pe_constant(e, &c->like);
-  case XPU_IS_BOOLEAN: return pe_scalar(read_slot(e, record, c->offset, XPU_BOOL, name));
-  case XPU_IS_INTEGER: return pe_scalar(read_slot(e, record, c->offset, XPU_I64, name));
-  case XPU_IS_FLOAT: return pe_scalar(read_slot(e, record, c->offset, XPU_F64, name));
+  case XPU_IS_BOOLEAN: return pe_scalar(pe_read_slot(e, record, c->offset, XPU_BOOL, name));
+  case XPU_IS_INTEGER: return pe_scalar(pe_read_slot(e, record, c->offset, XPU_I64, name));
+  case XPU_IS_FLOAT: return pe_scalar(pe_read_slot(e, record, c->offset, XPU_F64, name));
   case XPU_IS_ARRAY: return pe_array(e, c->array);
   case XPU_IS_RANGE:
     for (int k = 0; k < 3; k++)
-      members[k] = read_slot(e, record, c->offset + (int64_t)pe_range_type.fields[k].offset, XPU_I64, name);
+      members[k] =
+          pe_read_slot(e, record, c->offset + (int64_t)pe_range_type.fields[k].offset, XPU_I64, name);
     return pe_new_range(e, members[0], members[1], members[2]);
   case XPU_IS_RECORD:
     if (c->array >= 0) return pe_place_get(e, pe_array(e, c->array), pe_integer(e, 1));
@@ -283,41 +271,39 @@ static value value_of(evaluator *e, const xpu_case *c, ir_inst *record) {
   }
 }
 
-static value answer_of(evaluator *e, const xpu_question *q, ir_inst *record) {
+value pe_answer_of(evaluator *e, const xpu_question *q, ir_inst *record) {
   pe_choices choices = {0};
   for (int k = 0; k < q->cases.count; k++)
     XPU_PUSH(e->arena, choices, (pe_choice){k, value_of(e, q->cases.at[k], record)});
-  value v = pe_union(e, choices.count > 1 ? read_slot(e, record, q->tag, XPU_I64, NULL) : NULL, choices);
+  value v = pe_union(e, choices.count > 1 ? pe_read_slot(e, record, q->tag, XPU_I64, NULL) : NULL, choices);
   if (choices.count) v.name = q->cases.at[0]->notes->name;
   return v;
 }
 
-static value member(evaluator *e, value of, xpu_asking asking, xpu_sample key, const char *name) {
-  return answer_of(e, ask(e, case_of(of), asking, key, name), record_of(of));
+value pe_ask_member(evaluator *e, value of, xpu_asking asking, xpu_sample key, const char *name) {
+  return pe_answer_of(e, pe_ask(e, pe_case_of(of), asking, key, name), pe_record_of(of));
 }
 
-static xpu_sample numbered(int number) { return (xpu_sample){.sort = XPU_IS_INTEGER, .scalar.i = number}; }
-
 value pe_root(evaluator *e, int number, const char *name) {
-  return member(e, pe_none, XPU_ASK_ROOT, numbered(number), name);
+  return pe_ask_member(e, pe_none, XPU_ASK_ROOT, pe_numbered(number), name);
 }
 
 value pe_methods(evaluator *e, const xpu_type *type) {
   if (type->kind != XPU_STRUCT || type == &pe_range_type) return pe_nil;
-  return member(e, pe_none, XPU_ASK_METHODS, (xpu_sample){.sort = XPU_IS_STRUCT_TYPE, .which = type},
-                type->name);
+  return pe_ask_member(e, pe_none, XPU_ASK_METHODS, (xpu_sample){.sort = XPU_IS_STRUCT_TYPE, .which = type},
+                       type->name);
 }
 
 value pe_library(evaluator *e, const char *module) {
-  return member(e, pe_none, XPU_ASK_LIBRARY, pe_sample(pe_name(e, module)), module);
+  return pe_ask_member(e, pe_none, XPU_ASK_LIBRARY, pe_sample(pe_name(e, module)), module);
 }
 
 value pe_host_metatable(evaluator *e, value table) {
-  return member(e, table, XPU_ASK_METATABLE, numbered(0), case_of(table)->notes->name);
+  return pe_ask_member(e, table, XPU_ASK_METATABLE, pe_numbered(0), pe_case_of(table)->notes->name);
 }
 
 bc_function *pe_host_function(evaluator *e, value function) {
-  xpu_case *c = case_of(function);
+  xpu_case *c = pe_case_of(function);
   for (int k = 0; k < e->functions.count && !c->notes->function; k++)
     if (xpu_same_class(&e->functions.at[k]->like, &c->like))
       c->notes->function = e->functions.at[k]->notes->function;
@@ -333,14 +319,14 @@ bc_function *pe_host_function(evaluator *e, value function) {
 
 value pe_host_upvalue(evaluator *e, value function, int index) {
   const char *name = pe_host_function(e, function)->upvalues[index].name;
-  return member(e, function, XPU_ASK_UPVALUE, numbered(index), name ? name : "?");
+  return pe_ask_member(e, function, XPU_ASK_UPVALUE, pe_numbered(index), name ? name : "?");
 }
 
 ir_inst *pe_host_length(evaluator *e, value table) {
-  xpu_case *c = case_of(table);
+  xpu_case *c = pe_case_of(table);
   if (c->fixed_length >= 0) return pe_int(e, c->fixed_length);
-  ir_inst *length = read_slot(e, record_of(table), need_slot(e, c, &c->length), XPU_I64,
-                              PE_FORMAT(e, "#%s", c->notes->name));
+  ir_inst *length = pe_read_slot(e, pe_record_of(table), need_slot(e, c, &c->length), XPU_I64,
+                                 PE_FORMAT(e, "#%s", c->notes->name));
   if (!pe_is_constant(length)) pe_fact_of(e, length)->length_of = c;
   return length;
 }
@@ -360,9 +346,8 @@ void pe_fix_length(evaluator *e, xpu_case *table) {
 }
 
 ir_inst *pe_host_identity(evaluator *e, value v) {
-  xpu_case *c = case_of(v);
-
-  return read_slot(e, record_of(v), need_slot(e, c, &c->identity), XPU_I64, NULL);
+  xpu_case *c = pe_case_of(v);
+  return pe_read_slot(e, pe_record_of(v), need_slot(e, c, &c->identity), XPU_I64, NULL);
 }
 
 static xpu_case *array_case(const evaluator *e, int array) {
@@ -388,110 +373,6 @@ bool pe_share_memory(evaluator *e, int a, int b) {
 
 int pe_host_keep(evaluator *e, value v) {
   if (v.kind != V_HOST || v.leaf_count) return 0;
-  if (!case_of(v)->kept) case_of(v)->kept = ++e->capture->kept_count;
-  return case_of(v)->kept;
-}
-
-/* ---- Tables ---- */
-
-values pe_host_keys(evaluator *e, value table) {
-  xpu_case *c = case_of(table);
-  const char *name = c->notes->name;
-  for (int k = 0; k < c->notes->handles.count && !c->keys_matter; k++) {
-    xpu_samples keys = {0};
-    e->host->keys(e->host, c->notes->handles.at[k], e->lasting, &keys);
-    if (keys.count > PE_MAX_UNROLL)
-      pe_refuse(e,
-                "'%s' has more than %d keys, too many for pairs, or for a list with gaps or arrays in it; "
-                "keep the data in one array, with a row or a stretch for each key",
-                name, PE_MAX_UNROLL);
-    bool alike = k == 0 || keys.count == c->keys.count;
-    for (int j = 0; j < keys.count; j++) {
-      if (keys.at[j].sort > XPU_IS_STRING)
-        pe_refuse(e, "'%s' has a key that is not a string, a number or a boolean", name);
-      alike = alike && (k == 0 || xpu_same_key(&keys.at[j], &c->keys.at[j]));
-      keys.at[j] = pe_sample(pe_constant(e, &keys.at[j]));
-    }
-    if (!alike) enumerate(e, c->notes->list);
-    c->keys = keys;
-  }
-  c->keys_matter = true;
-  values keys = {0};
-  for (int k = 0; k < c->keys.count; k++) XPU_PUSH(e->arena, keys, pe_constant(e, &c->keys.at[k]));
-  return keys;
-}
-
-bool pe_host_is_enumerated(value table) { return case_of(table)->notes->enumerated; }
-
-static bool is_sparse(evaluator *e, const xpu_case *table) {
-  for (int k = 0; k < table->notes->handles.count; k++)
-    if (!e->host->is_dense(e->host, table->notes->handles.at[k])) return true;
-  return false;
-}
-
-static value list_element(evaluator *e, value table, ir_inst *key, pe_outside outside) {
-  bool strict = outside == PE_OUTSIDE_FAULTS;
-  case_of(table)->must_be_dense |= outside != PE_OUTSIDE_ENDS;
-  const char *name = case_of(table)->notes->name;
-  const xpu_question *q = ask(e, case_of(table), XPU_ASK_ELEMENTS, numbered(0), PE_FORMAT(e, "%s[]", name));
-  ir_inst *header[3];
-  for (int k = 0; k < 3; k++)
-    header[k] = read_slot(e, record_of(table), q->header + k * (int64_t)sizeof(xpu_int), XPU_I64, NULL);
-  ir_inst *index = strict ? pe_to_integer(e, key, PE_FORMAT(e, "index \1 of '%s' is not an integer", name))
-                   : key->type == IR_INT ? key
-                                         : pe_op1(e, IR_TO_INT, key);
-  pe_label *label = pe_open(e);
-  if (strict) {
-    pe_check_range(e, index, header[0], header[1], PE_FORMAT(e, "index \1 is outside '%s' (\1..\1)", name));
-  } else {
-    ir_inst *inside = pe_op(e, IR_AND, pe_op(e, IR_LE, header[0], index), pe_op(e, IR_LE, index, header[1]));
-    pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, pe_op(e, IR_AND, inside, pe_is_whole(e, key))));
-    pe_leave(e, label, PE_VALUES(e, pe_nil));
-    pe_else(e, &branch);
-  }
-  if (q->cases.count == 0) pe_fault(e, "'%s' is empty", name);
-  ir_inst *position = pe_op(e, IR_SUB, index, header[0]);
-  ir_inst *record = pe_op(e, IR_ADD, header[2], pe_op(e, IR_MUL, position, pe_int(e, q->record_size)));
-  value element = answer_of(e, q, record);
-  pe_leave(e, label, PE_VALUES(e, element));
-  return pe_first(e, pe_close(e, label));
-}
-
-/* An element of a list of arrays or tables has its key for a tag, so that the prover can tell when two reads
- * pick the same. V_NONE for other lists. */
-static value tagged_by_key(evaluator *e, value table, ir_inst *key, values keys) {
-  pe_choices choices = {0};
-  XPU_PUSH(e->arena, choices, (pe_choice){0, pe_nil});
-  for (const value *known = keys.at; known < keys.at + keys.count; known++) {
-    if (known->kind != V_NUMBER) continue;
-    value item = pe_raw_index(e, table, *known);
-    if (key->type != IR_INT || known->inst != pe_int(e, choices.count) || !pe_is_fixed_object(item))
-      return pe_none;
-    XPU_PUSH(e->arena, choices, (pe_choice){choices.count, item});
-  }
-  ir_inst *inside = pe_unsigned_less(e, key, pe_int(e, choices.count));
-  return pe_union(e, pe_select(e, inside, key, pe_int(e, 0)), choices);
-}
-
-value pe_host_get(evaluator *e, value table, value key, pe_outside outside) {
-  xpu_case *c = case_of(table);
-  if (key.kind == V_OBJECT) return pe_nil;
-  if (key.kind == V_HOST) {
-    if (key.leaf_count) enumerate(e, case_of(key)->notes->list);
-    /* The question names the key by its address, so later launches must have the same object. */
-    xpu_sample object = case_of(key)->like;
-    pe_need_constant(e, pe_host_identity(e, key), NULL);
-    object.which = e->host->remember(e->host, object.handle);
-    return member(e, table, XPU_ASK_FIELD, object, pe_member_name(e, c->notes->name, key));
-  }
-  if (pe_is_fixed_key(e, &key))
-    return member(e, table, XPU_ASK_FIELD, pe_sample(key), pe_member_name(e, c->notes->name, key));
-  if (key.kind != V_NUMBER)
-    return pe_lookup(e, table, key, PE_VALUES(e, pe_boolean(e, false), pe_boolean(e, true)), pe_nil);
-  pe_prefer_constant(e, key.inst, PE_UNROLL_IF_CONSTANT);
-  if (!c->notes->elements && !c->notes->enumerated) c->notes->enumerated = is_sparse(e, c);
-  if (!c->notes->enumerated) return list_element(e, table, key.inst, outside);
-  values keys = pe_host_keys(e, table);
-  value item = tagged_by_key(e, table, key.inst, keys);
-  return item.kind != V_NONE ? item : pe_lookup(e, table, key, keys, pe_nil);
+  if (!pe_case_of(v)->kept) pe_case_of(v)->kept = ++e->capture->kept_count;
+  return pe_case_of(v)->kept;
 }

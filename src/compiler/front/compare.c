@@ -1,5 +1,13 @@
 /* Lua's comparisons. An integer and a float compare by their exact values, as in Lua. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/index.h"
+#include "compiler/front/message.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
 
 ir_inst *pe_unsigned_less(evaluator *e, ir_inst *a, ir_inst *b) {
   if (pe_is_constant(b) && b->integer >= 0)
@@ -108,9 +116,8 @@ value pe_equal(evaluator *e, value a, value b, bool raw) {
                  "or indices");
   if (handler.kind == V_NIL) return pe_scalar(identical);
   pe_label *label = pe_open(e);
-  pe_branch branch = pe_if(e, identical ? identical : ir_bool(e->now.kernel, false));
-  pe_leave(e, label, PE_VALUES(e, pe_boolean(e, true)));
-  pe_else(e, &branch);
+  pe_leave_if(e, label, identical ? identical : ir_bool(e->now.kernel, false),
+              PE_VALUES(e, pe_boolean(e, true)));
   value answer = ask_handler(e, handler, a, b);
   pe_leave(e, label, PE_VALUES(e, answer));
   return pe_first(e, pe_close(e, label));

@@ -2,7 +2,15 @@
  *
  * A loop is evaluated until the state at its header stops changing; only the last pass is kept. It has one
  * back edge, since all its repeats meet in a block first. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
+#include "compiler/front/team.h"
 
 enum {
   PLAIN_PASSES = 4,       /* before a loop's tables are separated */
@@ -94,16 +102,19 @@ static void collect_if_due(evaluator *e, const bc_instruction *done) {
   frame->survivors = e->now.heap.objects.count - frame->mark.objects;
 }
 
-static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
-  const bc_instruction *code = e->now.frame->function->code;
-  e->steps += node->last - node->first + 1;
-  if (e->steps > MAX_STEPS || pe_size(e) > MAX_SIZE || e->arena->total > MAX_MEMORY) {
+static void count_step(evaluator *e) {
+  if (++e->steps > MAX_STEPS || pe_size(e) > MAX_SIZE || e->arena->total > MAX_MEMORY) {
     pe_stop_trying(e);
     pe_refuse(e, "the kernel is too large to compile; split it into several launches");
   }
+}
+
+static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
+  const bc_instruction *code = e->now.frame->function->code;
   if (node->heads_for) pe_for_enter(e, code[node->first].a);
   for (int pc = node->first; pc <= node->last && !node->heads_for && !e->now.dead; pc++) {
     pe_locate(e, pc);
+    count_step(e);
     if (pc < node->last || !node->jump) {
       pe_execute(e, &code[pc]);
       if (e->now.waiting.count && (pc == node->last || e->now.dead || !pe_only_moves(e, &code[pc + 1])))
@@ -132,10 +143,11 @@ static const bc_node *run_before(evaluator *e, const bc_node *node, bc_nodes fol
 }
 
 /* One pass through a loop. Unless the path is dead afterwards, the loop repeats. */
-static void run_pass(evaluator *e, const bc_node *header) {
+static void run_pass(evaluator *e, const bc_node *header, bool unrolled) {
   pe_frame *frame = e->now.frame;
   pe_label *repeat = frame->repeats[header->order] = pe_open(e);
   repeat->mark = frame->mark;
+  repeat->may_keep_garbage = unrolled;
   run_from(e, run_before(e, header, header->merges, run_instructions));
   frame->registers = pe_close(e, repeat);
   pe_locate(e, header->first);
@@ -165,7 +177,7 @@ static void unroll(evaluator *e, const bc_node *header, pe_loop *loop, int copie
   e->now.unrolled = around > MAX_SMALL_COPIES ? around : around * copies;
   for (int pass = 0; !e->now.dead; pass++) {
     if (pass > PE_MAX_UNROLL) refuse_unrolling(e, loop);
-    run_pass(e, header);
+    run_pass(e, header, true);
     if (!needed && copies > 1 && pass == 0 && (int64_t)(pe_size(e) - size) * copies > MAX_SMALL_SIZE) {
       loop->too_long = true;
       longjmp(e->now.loop->again, 1);
@@ -215,7 +227,7 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
     e->now.b.region = &inst->body;
     e->now.heap = pe_fork(e, &edges[0].heap);
     frame->registers = pe_values(e, edges[0].values.count, edges[0].values.at);
-    run_pass(e, header);
+    run_pass(e, header, false);
     if (e->now.dead) break;
     if (e->now.shared_count > shared_count) pe_refuse_kept_shared(e, frame->registers, shared_count);
     if (loop->separates) frame->registers = pe_separate(e, frame->registers, frame->mark);

@@ -1,6 +1,15 @@
 /* What each of Lua's instructions does to the current frame. Where control goes next is control.c's affair.
  */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/message.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/team.h"
 
 void pe_locate(evaluator *e, int pc) {
   pe_frame *frame = e->now.frame;
@@ -26,7 +35,7 @@ static values set_contents(evaluator *e, value variable, value v, const char *na
   if (variable.kind == V_OUTER) pe_refuse_sharing(e, name ? name : "an upvalue");
   pe_check_own(e, variable, name);
   pe_change(e, variable)->items.at[0] = v;
-  return (values){0};
+  return pe_nothing;
 }
 
 static value named(value v, const char *role, const char *name) {
@@ -207,7 +216,7 @@ void pe_execute(evaluator *e, const bc_instruction *i) {
   pe_frame *frame = e->now.frame;
   value v;
   switch (i->op) {
-  case OP_LOADNIL: scatter(e, i->a, i->b + 1, (values){0}); break;
+  case OP_LOADNIL: scatter(e, i->a, i->b + 1, pe_nothing); break;
   case OP_SETUPVAL:
     set_contents(e, upvalue_variable(e, i->b), pe_register(e, i->a), upvalue_name(e, i->b));
     break;
@@ -225,7 +234,7 @@ void pe_execute(evaluator *e, const bc_instruction *i) {
   case OP_CALL: scatter(e, i->a, i->c - 1, call(e, i, i->c - 1)); break;
   case OP_TAILCALL: pe_return(e, call(e, i, frame->wanted)); break;
   case OP_RETURN: pe_return(e, gather(e, i, i->a, i->b - 1)); break;
-  case OP_RETURN0: pe_return(e, (values){0}); break;
+  case OP_RETURN0: pe_return(e, pe_nothing); break;
   case OP_RETURN1: pe_return(e, gather(e, i, i->a, 1)); break;
   case OP_TFORCALL:
     scatter(e, i->a + 4, i->c, pe_call(e, pe_register(e, i->a), gather(e, i, i->a + 1, 2), i->c));

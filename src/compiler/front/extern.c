@@ -1,6 +1,14 @@
 /* Calls of the user's C functions. A pointer argument takes the address of an array, a row or a struct in an
  * array; anything else is copied to a temporary, and back again if it is the iteration's own. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
+#include "compiler/front/struct.h"
 
 #include <stddef.h>
 
@@ -87,7 +95,7 @@ values pe_call_extern(evaluator *e, const ir_extern *external, values arguments)
     for (int j = 0; j < elements.count; j++)
       pe_flatten(e, type, pe_convert(e, type, elements.at[j], name), &operands);
   }
-  if (e->now.dead) return (values){0};
+  if (e->now.dead) return pe_nothing;
   returning r = {ir_emit(&e->now.b, IR_EXTERN, IR_VOID, operands.count, operands.at), 0};
   r.call->external = site;
   e->now.accesses++;

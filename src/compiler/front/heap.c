@@ -1,7 +1,9 @@
 /* The objects that an iteration makes. Paths share an object until one of them changes it.
  *
  * A long list of numbers that is indexed at run time moves to a local array of the IR. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
 
 value pe_new_object(evaluator *e, value_kind kind, pe_object object) {
   object.birth = ++e->serial;
@@ -16,17 +18,41 @@ pe_object pe_copy_object(evaluator *e, const pe_object *object) {
   if (!object->local) copy.items = pe_values(e, object->items.count, object->items.at);
   copy.fields.at = XPU_COPY(e->arena, object->fields.at, object->fields.count);
   copy.fields.capacity = copy.fields.count;
+  copy.borrows = false;
   return copy;
 }
 
 pe_object *pe_change(evaluator *e, value v) {
   pe_object **slot = &e->now.heap.objects.at[v.id];
-  if ((*slot)->stamp != e->now.heap.stamp) {
+  if ((*slot)->stamp != e->now.heap.stamp || (*slot)->borrows) {
     pe_object copy = pe_copy_object(e, *slot);
     copy.stamp = e->now.heap.stamp;
     *slot = XPU_COPY(e->arena, &copy, 1);
   }
   return *slot;
+}
+
+values pe_borrow_items(pe_object *object) {
+  values items = object->items;
+  object->items.capacity = items.count;
+  return items;
+}
+
+pe_object *pe_lengthen(evaluator *e, value v) {
+  pe_object **slot = &e->now.heap.objects.at[v.id];
+  if ((*slot)->stamp == e->now.heap.stamp) return *slot;
+  pe_object *earlier = *slot, *later = *slot = XPU_COPY(e->arena, earlier, 1);
+  later->stamp = e->now.heap.stamp;
+  later->borrows = true;
+  later->items = pe_borrow_items(earlier);
+  earlier->fields.capacity = earlier->fields.count;
+  return later;
+}
+
+int pe_field_position(const pe_object *table, value key) {
+  for (int k = 0; k < table->fields.count; k++)
+    if (pe_same(table->fields.at[k].key, key)) return k;
+  return -1;
 }
 
 pe_heap pe_fork(evaluator *e, pe_heap *heap) {

@@ -1,5 +1,16 @@
 /* Indexing, assignment and length for any value, with Lua's metamethods. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/index.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/message.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/struct.h"
+#include "compiler/front/team.h"
 
 #include <inttypes.h>
 
@@ -99,9 +110,7 @@ static value index_table(evaluator *e, value table, value key) {
   value handler = pe_is_constant(missing) && !missing->integer ? pe_nil : pe_metamethod(e, table, "__index");
   if (handler.kind == V_NIL) return raw;
   pe_label *label = pe_open(e);
-  pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, missing));
-  pe_leave(e, label, PE_VALUES(e, pe_assume_nil(e, raw, false)));
-  pe_else(e, &branch);
+  pe_leave_if(e, label, pe_op1(e, IR_NOT, missing), PE_VALUES(e, pe_assume_nil(e, raw, false)));
   value inherited = index_handler(e, handler, table, key);
   pe_leave(e, label, PE_VALUES(e, inherited));
   return pe_first(e, pe_close(e, label));
@@ -180,7 +189,7 @@ values pe_raw_assign(evaluator *e, value table, value key, value item) {
     pe_fault(e, "table index is nil");
   else
     pe_table_set(e, table, key, item);
-  return (values){0};
+  return pe_nothing;
 }
 
 static values assign_table(evaluator *e, value table, value key, value item, value handler) {
@@ -197,7 +206,7 @@ static values assign_table(evaluator *e, value table, value key, value item, val
 }
 
 values pe_assign(evaluator *e, value container, value key, value item) {
-  if (e->now.dead) return (values){0};
+  if (e->now.dead) return pe_nothing;
   PE_DISTRIBUTE_ALL(e, container, pe_assign(e, container, key, item));
   PE_DISTRIBUTE_ALL(e, key, pe_assign(e, container, key, item));
   pe_need_text(e, key);
@@ -215,7 +224,7 @@ values pe_assign(evaluator *e, value container, value key, value item) {
     assign_table(e, container, key, item, pe_metamethod(e, container, "__newindex"));
   else
     cannot_index(e, container);
-  return (values){0};
+  return pe_nothing;
 }
 
 value pe_raw_length(evaluator *e, value table) {

@@ -1,5 +1,15 @@
 /* `next`, `pairs` and `ipairs`, and how many passes a generic `for` over them takes. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
+#include "compiler/front/struct.h"
 
 /* These come first among all builtins. */
 enum { NEXT, NEXT_INDEX };
@@ -13,9 +23,8 @@ static values no_more(evaluator *e) {
 
 /* Returns the key and its value if that is not nil, and otherwise goes on. */
 static void yield_unless_nil(evaluator *e, pe_label *label, value key, value item) {
-  pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, pe_is_nil(e, item)));
-  pe_leave(e, label, PE_VALUES(e, key, pe_assume_nil(e, item, false)));
-  pe_else(e, &branch);
+  pe_leave_if(e, label, pe_op1(e, IR_NOT, pe_is_nil(e, item)),
+              PE_VALUES(e, key, pe_assume_nil(e, item, false)));
 }
 
 static values run_next(evaluator *e, const pe_builtin *self, values arguments) {

@@ -5,7 +5,11 @@
  * cost nothing. Values that cannot be paired become unions.
  *
  * For a loop, edge 0 is the header: its phis are reused, and it may only grow. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/static.h"
 
 typedef struct merged {
   const pe_object **sources; /* by edge; NULL where the path has no such object */
@@ -45,19 +49,13 @@ static ir_inst *on_edge(const join *j, int edge, ir_inst *inst) {
 
 /* ---- Pairing objects ---- */
 
-static const value *field_of(const pe_object *object, value key) {
-  for (int k = 0; k < object->fields.count; k++)
-    if (pe_same(object->fields.at[k].key, key)) return &object->fields.at[k].value;
-  return NULL;
-}
-
 static bool same_shape(const pe_object *a, const pe_object *b) {
   if (a->function != b->function || a->type != b->type || a->items.count != b->items.count ||
       a->fields.count != b->fields.count || a->metatable.kind != b->metatable.kind ||
       (a->metatable.kind == V_HOST && a->metatable.what != b->metatable.what))
     return false;
   for (int k = 0; k < a->fields.count; k++)
-    if (!field_of(b, a->fields.at[k].key)) return false;
+    if (pe_field_position(b, a->fields.at[k].key) < 0) return false;
   return true;
 }
 
@@ -328,16 +326,27 @@ static void join_fields(join *j, const pe_object **sources, column_step step, va
   for (int first = 0; first < j->count; first++) {
     for (int k = 0; sources[first] && k < sources[first]->fields.count; k++) {
       value key = sources[first]->fields.at[k].key;
-      if (first > 0 && field_of(object, key)) continue;
+      if (first > 0 && pe_field_position(object, key) >= 0) continue;
       if (j->is_loop && first > 0 && sources[0] && key.kind == V_NUMBER)
         pe_need_unrolling(j->e, j->construct, pe_growing_table);
       for (int edge = 0; edge < j->count; edge++) {
-        const value *found = sources[edge] ? field_of(sources[edge], key) : &pe_none;
-        column[edge] = found ? *found : pe_nil;
+        int found = sources[edge] ? pe_field_position(sources[edge], key) : -1;
+        column[edge] = found >= 0 ? sources[edge]->fields.at[found].value : sources[edge] ? pe_nil : pe_none;
       }
       XPU_PUSH(j->e->arena, object->fields, (pe_field){key, step(j, column)});
     }
   }
+}
+
+/* Whether a long list of numbers is the same on every edge, as when a loop that builds it branches. */
+static bool has_same_numbers(const join *j, const pe_object **sources) {
+  const pe_object *first = sources[0];
+  if (j->is_loop || !first || first->local || first->items.count <= PE_SMALL_UNROLL) return false;
+  for (int edge = 1; edge < j->count; edge++)
+    if (!sources[edge] || sources[edge]->local || sources[edge]->items.at != first->items.at ||
+        sources[edge]->items.count != first->items.count)
+      return false;
+  return pe_item_type(j->e, first) != IR_VOID;
 }
 
 /* Applies `step` to each member of the objects, across the edges. */
@@ -363,7 +372,10 @@ static pe_object *join_object(join *j, const pe_object **sources, column_step st
   }
   if (has_token) object.token = step(j, column).inst;
   ir_type item_type = common_item_type(j, sources);
-  if (!item_type) {
+  if (has_same_numbers(j, sources)) {
+    object.borrows = true;
+    object.items = step == join_column ? pe_borrow_items((pe_object *)some) : pe_nothing;
+  } else if (!item_type) {
     object.items = join_items(j, sources, step, column);
   } else if (step == join_column) {
     object.items.count = some->items.count;

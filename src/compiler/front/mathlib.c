@@ -1,5 +1,8 @@
 /* Lua's `math` library and `xpu.math` in kernels. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
 
 #include <math.h>
 

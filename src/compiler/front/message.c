@@ -4,7 +4,11 @@
  *
  * A message's `what` is an interned pe_text of pieces that each end in a zero byte. They are the text before
  * the first leaf, then for each leaf its format and the text after it. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/message.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/static.h"
 
 static _Noreturn void refuse_string(evaluator *e) {
   pe_refuse(

@@ -1,6 +1,10 @@
 /* The numeric `for`. Its registers hold the counter, the limit, the step and the user's variable. It counts
  * in integers only if both start and step are integers, and then never overflows. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
 
 #include <math.h>
 

@@ -1,5 +1,10 @@
 /* Hands the results of a reduction or scan to where they are wanted. */
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
 #include "compiler/front/parallel.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
 
 #include <math.h>
 

@@ -3,7 +3,12 @@
  *
  * The numbers in all that the helper can reach become its arguments. The numbers in what it returns or
  * changes become its results, from which the caller rebuilds those objects. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
 
 enum {
   LONG_HELPER = 150,

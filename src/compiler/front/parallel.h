@@ -2,6 +2,8 @@
 #ifndef XPU_COMPILER_FRONT_PARALLEL_H
 #define XPU_COMPILER_FRONT_PARALLEL_H
 
+#include "compiler/front/builtins.h"
+#include "compiler/front/paths.h"
 #include "compiler/front/shape.h"
 
 typedef struct pe_axis {
@@ -43,8 +45,7 @@ void pe_end_reduction(evaluator *e, pe_parallel *p, values returned);
 void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_outlet *out);
 ir_function *pe_make_delivery(evaluator *e, pe_parallel *p, const char *name, pe_outlet *out);
 
-/* A count or a range, and a whole range of a loop, whose axes it sets (range.c). */
-pe_axis pe_to_axis(evaluator *e, value v);
+/* Sets the axes of a loop from its range (range.c). */
 void pe_read_axes(evaluator *e, pe_parallel *p, value range);
 values pe_run_range(evaluator *e, const pe_builtin *self, values arguments);
 

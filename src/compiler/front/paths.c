@@ -1,6 +1,9 @@
 /* Parts the current path and brings paths together again, as IFs, BLOCKs and jumps. */
+#include "compiler/front/paths.h"
 #include "base/threads.h"
-#include "compiler/front/evaluator.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/report.h"
 
 /* Every pass after this one recurses on regions. */
 enum { MAX_DEPTH = 1000 };
@@ -55,12 +58,16 @@ values pe_close(evaluator *e, pe_label *label) {
   if (label->edges.count == 0) {
     ir_append(label->outer, block);
     pe_kill(e);
-    return (values){0};
+    return pe_nothing;
   }
   pad_edges(e, label);
   bool falls_out = label->edges.count == 1 && edges->builder.region == &block->body;
   e->now.dead = false;
-  values joined = pe_join(e, falls_out ? NULL : block, edges, label->edges.count, label->mark);
+  values joined = edges->values;
+  if (falls_out && label->may_keep_garbage)
+    e->now.heap = edges->heap;
+  else
+    joined = pe_join(e, falls_out ? NULL : block, edges, label->edges.count, label->mark);
   e->now.b.region = label->outer;
   if (!falls_out) {
     ir_append(label->outer, block);
@@ -95,6 +102,12 @@ void pe_else(evaluator *e, const pe_branch *branch) {
   if (branch->dead) pe_kill(e);
 }
 
+void pe_leave_if(evaluator *e, pe_label *label, ir_inst *condition, values carried) {
+  pe_branch branch = pe_if(e, condition);
+  pe_leave(e, label, carried);
+  pe_else(e, &branch);
+}
+
 value pe_choose(evaluator *e, ir_inst *condition, value yes, value no) {
   if (pe_is_constant(condition)) return condition->integer ? yes : no;
   if (yes.kind == no.kind && (yes.kind == V_NUMBER || yes.kind == V_BOOLEAN)) {
@@ -105,9 +118,7 @@ value pe_choose(evaluator *e, ir_inst *condition, value yes, value no) {
     return pe_scalar(pe_select(e, condition, yes.inst, no.inst));
   }
   pe_label *label = pe_open(e);
-  pe_branch branch = pe_if(e, condition);
-  pe_leave(e, label, PE_VALUES(e, yes));
-  pe_else(e, &branch);
+  pe_leave_if(e, label, condition, PE_VALUES(e, yes));
   pe_leave(e, label, PE_VALUES(e, no));
   return pe_first(e, pe_close(e, label));
 }
@@ -124,16 +135,10 @@ bool pe_next_choice(evaluator *e, pe_split *split, value *choice) {
   return true;
 }
 
-static void leave_if(evaluator *e, pe_label *label, ir_inst *condition) {
-  pe_branch branch = pe_if(e, condition);
-  pe_leave(e, label, (values){0});
-  pe_else(e, &branch);
-}
-
 pe_counting pe_begin_count(evaluator *e, ir_inst *count) {
   pe_counting counting = {.exit = pe_open(e), .last = pe_op(e, IR_SUB, count, pe_int(e, 1))};
   ir_inst *zero = pe_int(e, 0);
-  leave_if(e, counting.exit, pe_op(e, IR_LT, counting.last, zero));
+  pe_leave_if(e, counting.exit, pe_op(e, IR_LT, counting.last, zero), pe_nothing);
   counting.heap = pe_fork(e, &e->now.heap);
   counting.loop = ir_emit(&e->now.b, IR_LOOP, IR_VOID, 1, &zero);
   counting.loop->integer = 1;
@@ -146,7 +151,7 @@ pe_counting pe_begin_count(evaluator *e, ir_inst *count) {
 
 void pe_end_count(evaluator *e, pe_counting *counting) {
   e->now.heap = counting->heap;
-  leave_if(e, counting->exit, pe_op(e, IR_LE, counting->last, counting->index));
+  pe_leave_if(e, counting->exit, pe_op(e, IR_LE, counting->last, counting->index), pe_nothing);
   ir_inst *next = pe_op(e, IR_ADD, counting->index, pe_int(e, 1));
   ir_emit(&e->now.b, IR_JUMP, IR_VOID, 1, &next)->target = counting->loop;
   pe_close(e, counting->exit);

@@ -1,6 +1,11 @@
 /* Arrays, their rows, and structs that lie in arrays or in the argument block. Such a value is a reference:
  * indexing it checks the index and gives a narrower reference, until a scalar is loaded or stored. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/place.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/report.h"
+#include "compiler/front/static.h"
+#include "compiler/front/struct.h"
 
 #include <stddef.h>
 

@@ -1,5 +1,12 @@
 /* Ranges inside kernels, for the loops of a team and the bounds of its arrays. */
+#include "compiler/front/builtins.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
 #include "compiler/front/parallel.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/team.h"
 
 enum { FIRST, LAST, STEP };
 
@@ -47,7 +54,7 @@ static values axis_members(evaluator *e, value v) {
                    pe_scalar(pe_to_integer(e, v.inst, "a count must be a whole number, but is \1")));
 }
 
-pe_axis pe_to_axis(evaluator *e, value v) {
+static pe_axis to_axis(evaluator *e, value v) {
   values members = axis_members(e, v);
   if (e->now.dead) return (pe_axis){pe_int(e, 1), pe_int(e, 1), pe_int(e, 1)};
   pe_check_range(e, members.at[2].inst, pe_int(e, 0), pe_int(e, INT64_MAX),
@@ -63,7 +70,7 @@ static void add_axes(evaluator *e, pe_parallel *p, value range, int depth) {
     return;
   }
   if (p->loop->rank == XPU_MAX_RANK) pe_refuse(e, "a range has at most %d dimensions", XPU_MAX_RANK);
-  pe_axis axis = p->axes[p->loop->rank] = pe_to_axis(e, range);
+  pe_axis axis = p->axes[p->loop->rank] = to_axis(e, range);
   p->loop->unit_step[p->loop->rank++] = axis.step == pe_int(e, 1);
 }
 

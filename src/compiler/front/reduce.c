@@ -1,8 +1,16 @@
 /* Turns a kernel's results and the options `op`, `init` and `into` into one monoid, so that back ends need
  * know no operator. Each result has its scalars in the partial result; `minloc` and `maxloc` add the
  * iteration, and Lua code, which has no identity, adds a flag that says whether there is a value yet. */
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
 #include "compiler/front/parallel.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
 #include "compiler/front/shape.h"
+#include "compiler/front/static.h"
 
 #include <math.h>
 
@@ -92,9 +100,7 @@ static bool is_list(evaluator *e, value v) {
 static int length_of(evaluator *e, value list) {
   static const char reason[] = "the lists `op`, `init` and `out` must have a fixed length";
   ir_inst *length = pe_raw_length(e, list).inst;
-  pe_need_constant(e, length, reason);
-  if (!pe_is_constant(length)) pe_refuse(e, "%s", reason);
-  return (int)length->integer;
+  return (int)pe_known_integer(e, length, reason);
 }
 
 static reducer parse_op(evaluator *e, value op) {
@@ -242,9 +248,7 @@ static values combine_by_code(evaluator *e, const result *r, ir_inst **a, ir_ins
   int flag = r->shape->scalars;
   pe_label *label = pe_open(e);
   for (int side = 0; side < 2; side++) {
-    pe_branch branch = pe_if(e, pe_op1(e, IR_NOT, (side ? b : a)[flag]));
-    pe_leave(e, label, as_values(e, side ? a : b, r->slots));
-    pe_else(e, &branch);
+    pe_leave_if(e, label, pe_op1(e, IR_NOT, (side ? b : a)[flag]), as_values(e, side ? a : b, r->slots));
   }
   values combined = r->op == FUNCTION ? apply_function(e, r, a, b) : combine_parts(e, r, r->shape, a, b);
   XPU_PUSH(e->arena, combined, pe_boolean(e, true));

@@ -1,7 +1,10 @@
 /* Notices references to a row or struct that an assignment has overwritten since they were taken, because
  * copying from one could duplicate what was to be moved. Where a place is both overwritten and copied from,
  * each reference to it has a cell: the reference, and whether it is outdated. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
 
 static const xpu_type tracker = {.kind = XPU_STRUCT};
 

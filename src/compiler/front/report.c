@@ -1,5 +1,7 @@
 /* Refusals, which stop the compiler, and faults and checks, which stop an iteration that reaches them. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/report.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/static.h"
 
 /* What is refused may lie behind `if verbose then`. So many such conditions are tried at their values. */
 enum { MAX_SWITCHES = 6 };

@@ -1,6 +1,12 @@
 /* The shape of a reduction's result: a number, a boolean, or a table or struct of such, taken apart into its
  * scalars and put together again. */
 #include "compiler/front/shape.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/struct.h"
 
 enum { MAX_DEPTH = 16 };
 

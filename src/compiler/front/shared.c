@@ -1,5 +1,15 @@
 /* The arrays that each team has of its own. Their sizes are constants, and a loop of the team clears them. */
+#include "compiler/front/builtins.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
 #include "compiler/front/parallel.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
+#include "compiler/front/struct.h"
+#include "compiler/front/team.h"
 
 /* No device has nearly this much for a team; it keeps the arithmetic on sizes from overflowing. */
 #define MAX_SHARED_BYTES ((int64_t)1 << 30)
@@ -7,9 +17,7 @@
 static int64_t fixed_size(evaluator *e, ir_inst *inst) {
   static const char reason[] =
       "the size of a shared array must be fixed for the launch; use constants or captured numbers";
-  pe_need_constant(e, inst, reason);
-  if (!pe_is_constant(inst)) pe_refuse(e, "%s", reason);
-  return inst->integer;
+  return pe_known_integer(e, inst, reason);
 }
 
 static const xpu_type *element_type(evaluator *e, value v) {
@@ -51,7 +59,7 @@ values pe_run_shared(evaluator *e, const pe_builtin *self, values arguments) {
   pe_team_loop t = {.p = {.loop = XPU_NEW(e->arena, ir_loop, 1)}};
   pe_read_axes(e, &t.p,
                pe_new_object(e, V_OBJECT, (pe_object){.items = pe_values(e, extents.count, extents.at)}));
-  if (e->now.dead) return (values){0};
+  if (e->now.dead) return pe_nothing;
   xpu_dim dims[XPU_MAX_RANK];
   ir_array array = {.name = name_of_result(e),
                     .element = type ? type : &xpu_scalars[XPU_F64],

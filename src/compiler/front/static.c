@@ -1,7 +1,9 @@
 /* Finds out what would make a run-time integer known while compiling, and arranges for it: loops that count
  * are unrolled, and captured numbers are fixed by a guard on the argument block. */
-#include "base/scalar.h"
-#include "compiler/front/evaluator.h"
+#include "compiler/front/static.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
 
 /* How many instructions one question may look at. */
 enum { EFFORT = 400 };
@@ -131,6 +133,12 @@ void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason) {
 void pe_insist_on_constant(evaluator *e, ir_inst *inst, const char *reason) {
   make_constant(e, inst, reason, true);
   pe_refuse(e, "%s", reason);
+}
+
+int64_t pe_known_integer(evaluator *e, ir_inst *inst, const char *reason) {
+  pe_need_constant(e, inst, reason);
+  if (!pe_is_constant(inst) && !e->now.dead) pe_refuse(e, "%s", reason);
+  return pe_is_constant(inst) ? inst->integer : 0;
 }
 
 void pe_prefer_fixed_lengths(evaluator *e, ir_inst *inst) {

@@ -1,5 +1,14 @@
 /* The builtins that make strings, and those that show them: `print`, `error` and `assert`. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/builtins.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/message.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
 
 static value as_string(evaluator *e, value v) {
   PE_DISTRIBUTE(e, v, as_string(e, v));

@@ -1,5 +1,13 @@
 /* Struct values and fixed arrays that an iteration makes, and the rule for what each type can hold. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/struct.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/place.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
 
 #include <inttypes.h>
 
@@ -225,11 +233,11 @@ value pe_struct_get(evaluator *e, value record, value key) {
  * such references may only be copied from, which is what a swap does. */
 static values mark_replaced(evaluator *e, value part) {
   PE_DISTRIBUTE_ALL(e, part, mark_replaced(e, part));
-  if (part.kind != V_OBJECT || pe_object_of(e, part)->type->read_as) return (values){0};
+  if (part.kind != V_OBJECT || pe_object_of(e, part)->type->read_as) return pe_nothing;
   pe_change(e, part)->replaced = true;
   for (int k = 0; !pe_object_of(e, part)->local && k < pe_object_of(e, part)->items.count; k++)
     mark_replaced(e, pe_object_of(e, part)->items.at[k]);
-  return (values){0};
+  return pe_nothing;
 }
 
 void pe_struct_set(evaluator *e, value record, value key, value item) {

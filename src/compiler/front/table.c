@@ -1,6 +1,12 @@
 /* Tables that an iteration makes. Their keys are known while compiling, so they never allocate: a key that
  * is not chooses among those that the table has, by selects or, in a long list, through a local array. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/static.h"
+#include "compiler/front/team.h"
 
 enum { LONGEST_IN_REGISTERS = 8, MOST_POSSIBLE_KEYS = 64 };
 
@@ -8,12 +14,6 @@ const char pe_growing_table[] = "this table's size is not known at launch; give 
                                 "constructor or in a loop whose limits are constants or captured numbers";
 
 value pe_new_table(evaluator *e) { return pe_new_object(e, V_OBJECT, (pe_object){0}); }
-
-static int field_position(const pe_object *table, value key) {
-  for (int k = 0; k < table->fields.count; k++)
-    if (pe_same(table->fields.at[k].key, key)) return k;
-  return -1;
-}
 
 /* The position of a fixed key among `count` items, or -1. */
 static int item_position(value key, int count) {
@@ -23,7 +23,7 @@ static int item_position(value key, int count) {
 }
 
 static value get_fixed(evaluator *e, const pe_object *table, value key) {
-  int item = item_position(key, table->items.count), field = item < 0 ? field_position(table, key) : -1;
+  int item = item_position(key, table->items.count), field = item < 0 ? pe_field_position(table, key) : -1;
   if (item >= 0) return pe_load_item(e, table, item);
   return field >= 0 ? table->fields.at[field].value : pe_nil;
 }
@@ -53,16 +53,28 @@ static bool move_to_memory(evaluator *e, value table, value item) {
   return true;
 }
 
-static void append(evaluator *e, pe_object *table, value item) {
-  if (table->items.count == PE_MAX_UNROLL)
-    pe_refuse(e, "a table in a kernel holds at most %d elements; use a row of an array", PE_MAX_UNROLL);
-  XPU_PUSH(e->arena, table->items, item);
-  int next = table->fields.count ? field_position(table, pe_integer(e, table->items.count + 1)) : -1;
-  if (next < 0) return;
-  item = table->fields.at[next].value;
-  memmove(&table->fields.at[next], &table->fields.at[next + 1],
-          (size_t)(--table->fields.count - next) * sizeof(pe_field));
-  append(e, table, item);
+static void append(evaluator *e, value table, value item) {
+  for (;;) {
+    pe_object *object = pe_lengthen(e, table);
+    if (object->items.count == PE_MAX_UNROLL)
+      pe_refuse(e, "a table in a kernel holds at most %d elements; use a row of an array", PE_MAX_UNROLL);
+    XPU_PUSH(e->arena, object->items, item);
+    int next = object->fields.count ? pe_field_position(object, pe_integer(e, object->items.count + 1)) : -1;
+    if (next < 0) return;
+    object = pe_change(e, table);
+    item = object->fields.at[next].value;
+    memmove(&object->fields.at[next], &object->fields.at[next + 1],
+            (size_t)(--object->fields.count - next) * sizeof(pe_field));
+  }
+}
+
+static void add_key(evaluator *e, value table, value key, value item) {
+  if (pe_same(key, pe_integer(e, pe_object_of(e, table)->items.count + 1))) {
+    append(e, table, item);
+    return;
+  }
+  pe_object *object = pe_lengthen(e, table);
+  XPU_PUSH(e->arena, object->fields, (pe_field){key, item});
 }
 
 static void set_fixed(evaluator *e, value table, value key, value item) {
@@ -78,18 +90,13 @@ static void set_fixed(evaluator *e, value table, value key, value item) {
     }
     pe_move_to_registers(e, table);
   }
-  pe_object *object = pe_change(e, table);
-  int field = position < 0 ? field_position(object, key) : -1;
+  int field = position < 0 ? pe_field_position(before, key) : -1;
   if (position >= 0 && position < count)
-    object->items.at[position] = item;
+    pe_change(e, table)->items.at[position] = item;
   else if (field >= 0)
-    object->fields.at[field].value = item;
-  else if (item.kind == V_NIL)
-    return;
-  else if (position == count)
-    append(e, object, item);
-  else
-    XPU_PUSH(e->arena, object->fields, (pe_field){key, item});
+    pe_change(e, table)->fields.at[field].value = item;
+  else if (item.kind != V_NIL)
+    add_key(e, table, key, item);
 }
 
 /* Whether a number is the key of an item, and which, from 0. */
@@ -117,10 +124,9 @@ static value get_item(evaluator *e, value table, value key) {
                 PE_MAX_CHOICES);
     pe_label *label = pe_open(e);
     for (int k = 0; k < count; k++) {
-      pe_branch branch =
-          pe_if(e, k < count - 1 ? pe_op(e, IR_EQ, position, pe_int(e, k)) : ir_bool(e->now.kernel, true));
-      pe_leave(e, label, PE_VALUES(e, pe_object_of(e, table)->items.at[k]));
-      pe_else(e, &branch);
+      pe_leave_if(e, label,
+                  k < count - 1 ? pe_op(e, IR_EQ, position, pe_int(e, k)) : ir_bool(e->now.kernel, true),
+                  PE_VALUES(e, pe_object_of(e, table)->items.at[k]));
     }
     item = pe_first(e, pe_close(e, label));
   }
@@ -142,7 +148,7 @@ static bool may_grow(evaluator *e, value table, value key) {
   if (object->items.count == 0 && object->fields.count == 0) return true;
   if (pe_stays_within(e, key.inst, object->items.count) || !pe_reach(e, key.inst, &low, &high)) return false;
   for (int64_t k = low; k <= high; k++)
-    if ((k < 1 || k > object->items.count) && field_position(object, pe_integer(e, k)) < 0) return true;
+    if ((k < 1 || k > object->items.count) && pe_field_position(object, pe_integer(e, k)) < 0) return true;
   return false;
 }
 
@@ -170,15 +176,15 @@ static values set_varying(evaluator *e, value table, value key, value item) {
     if (pe_is_constant(found) && !found->integer) pe_refuse(e, "%s", pe_growing_table);
     pe_check(e, found, PE_FORMAT(e, "key \1 would grow a table: %s", pe_growing_table), key.inst);
   }
-  if (!in_memory) return (values){0};
+  if (!in_memory) return pe_nothing;
   if (!pe_is_integer(item)) pe_change(e, table)->integers = NULL;
   pe_label *label = pe_open(e);
   pe_branch branch =
       pe_if(e, keys.count ? is_item(e, table, key.inst, &position) : ir_bool(e->now.kernel, true));
   pe_local_store(e, pe_object_of(e, table)->local, position, item.inst);
-  pe_leave(e, label, (values){0});
+  pe_leave(e, label, pe_nothing);
   pe_else(e, &branch);
-  pe_leave(e, label, (values){0});
+  pe_leave(e, label, pe_nothing);
   return pe_close(e, label);
 }
 
@@ -187,7 +193,7 @@ static void make_room(evaluator *e, value table, value key) {
   int64_t low, high;
   if (!pe_reach(e, key.inst, &low, &high) || high != pe_object_of(e, table)->items.count + 1) return;
   pe_move_to_registers(e, table);
-  append(e, pe_change(e, table), pe_nil);
+  append(e, table, pe_nil);
 }
 
 /* `seen[n % 10] = true` in an empty table: it gets every key that there can be, with nil for a value. */
@@ -195,12 +201,7 @@ static void add_possible_keys(evaluator *e, value table, value key) {
   ir_bounds reach = pe_is_integer(key) ? ir_bounds_of(key.inst) : (ir_bounds){0, INT64_MAX};
   uint64_t span = (uint64_t)reach.greatest - (uint64_t)reach.least;
   if (span >= MOST_POSSIBLE_KEYS) pe_insist_on_constant(e, key.inst, pe_growing_table);
-  pe_object *object = pe_change(e, table);
-  for (int k = 0; k <= (int)span; k++)
-    if (reach.least + k == object->items.count + 1)
-      append(e, object, pe_nil);
-    else
-      XPU_PUSH(e->arena, object->fields, (pe_field){pe_integer(e, reach.least + k), pe_nil});
+  for (int k = 0; k <= (int)span; k++) add_key(e, table, pe_integer(e, reach.least + k), pe_nil);
 }
 
 static void set(evaluator *e, value table, value key, value item) {

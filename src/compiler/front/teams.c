@@ -2,7 +2,16 @@
  *
  * The loop's body is evaluated in the team's heap, into a function of its own. Whatever that function then
  * turns out to use of the team's values becomes its arguments. */
+#include "compiler/front/builtins.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
 #include "compiler/front/parallel.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/run.h"
+#include "compiler/front/static.h"
+#include "compiler/front/team.h"
 
 enum { FOR, REDUCE, SCAN, SHARED };
 
@@ -114,13 +123,11 @@ ir_inst *pe_end_team_loop(evaluator *e, pe_team_loop *t) {
 static bool read_flag(evaluator *e, value flag) {
   static const char reason[] = "the options of a team's loop must be the same in every team";
   ir_inst *truth = pe_is_true(e, flag);
-  pe_need_constant(e, truth, reason);
-  if (!pe_is_constant(truth)) pe_refuse(e, "%s", reason);
-  return truth->integer;
+  return pe_known_integer(e, truth, reason);
 }
 
 static void read_options(evaluator *e, const pe_builtin *self, pe_parallel *p, value range) {
-  values keys = pe_is_table(e, range) ? pe_keys(e, range) : (values){0};
+  values keys = pe_is_table(e, range) ? pe_keys(e, range) : pe_nothing;
   for (const value *key = keys.at; key < keys.at + keys.count; key++) {
     if (key->kind != V_STRING) continue;
     const char *name = pe_member_name(e, NULL, *key);
@@ -163,7 +170,7 @@ static values run_loop(evaluator *e, const pe_builtin *self, values arguments) {
     value fork = pe_index(e, pe_library(e, "xpu.random"), pe_name(e, "fork"));
     key = pe_first(e, pe_call(e, fork, PE_VALUES(e, (value){.kind = V_OBJECT, .id = 0}), 1));
   }
-  if (e->now.dead) return (values){0};
+  if (e->now.dead) return pe_nothing;
 
   pe_begin_team_loop(e, &t);
   if (key.inst) pe_start_stream(e, key.inst, p->iteration);

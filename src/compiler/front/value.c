@@ -1,5 +1,9 @@
 /* Making, comparing and describing the evaluator's values. */
-#include "compiler/front/evaluator.h"
+#include "compiler/front/capture.h"
+#include "compiler/front/heap.h"
+#include "compiler/front/index.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
 
 values pe_values(evaluator *e, int count, const value *from) {
   return (values){XPU_COPY(e->arena, from, count), count, count};
@@ -94,7 +98,8 @@ ir_inst *pe_is_chosen(evaluator *e, value v, int code) {
 }
 
 ir_inst *pe_is_nil(evaluator *e, value v) {
-  ir_inst *nil = ir_bool(e->now.kernel, false);
+  ir_inst *nil = ir_bool(e->now.kernel, v.kind == V_NIL);
+  if (v.kind != V_UNION) return nil;
   pe_choices choices = pe_choices_of(e, v);
   for (const pe_choice *choice = choices.at; choice < choices.at + choices.count; choice++)
     if (choice->value.kind == V_NIL) nil = pe_op(e, IR_OR, nil, pe_is_chosen(e, v, choice->code));

@@ -80,8 +80,9 @@ static inline bool prove_is_blind_atomic(const prove_study *study, const ir_inst
          !prove_place_of(study, inst)->users.count;
 }
 
-/* Both allocate in the kernel's arena. The first calls the second. */
+/* These allocate in the kernel's arena, and each calls the next. */
 void prove_study_kernel(prove_study *study, const ir_kernel *kernel);
 void prove_find_updates(prove_study *study);
+void prove_list_writes_between(const prove_study *study, prove_update *update);
 
 #endif

@@ -352,54 +352,8 @@ static bool is_update(tracer *t, ir_list loads) {
   return follow(t, loads, false) || (t->load->type == IR_BOOL && follow(t, loads, true));
 }
 
-/* Whether a jump out of `branch`, in `region`, goes on after the load and not after the store. */
-static bool rejoins(const tracer *t, ir_region region, const prove_place *branch, const prove_place *store) {
-  XPU_EACH_INST (inst, region) {
-    if (rejoins(t, inst->body, branch, store)) return true;
-    if (inst->op != IR_JUMP) continue;
-    const prove_place *target = place_of(t, inst->target);
-    int resume = inst->target->op == IR_LOOP ? target->position : target->end;
-    if (target->position < branch->position && resume > place_of(t, t->load)->position &&
-        resume < store->position)
-      return true;
-  }
-  return false;
-}
-
-static bool may_come_between(const tracer *t, const ir_inst *inst, const ir_inst *store) {
-  const prove_place *place = place_of(t, inst), *last = place_of(t, store);
-  if (place->position < place_of(t, t->load)->position || place->position >= last->position) return false;
-  for (const ir_inst *outer = place->parent; outer && place->end < last->position; outer = place->parent) {
-    place = place_of(t, outer);
-    if (outer->op == IR_IF && place->end < last->position && !rejoins(t, outer->body, place, last))
-      return false;
-  }
-  return true;
-}
-
-static bool precedes_a_store(const tracer *t, const ir_inst *inst) {
-  for (int s = 0; s < t->update.stores.count; s++)
-    if (may_come_between(t, inst, t->update.stores.at[s])) return true;
-  return false;
-}
-
-static void list_writes_between(tracer *t) {
-  const prove_study *study = t->study;
-  /* A call may reach its callee and any helper that comes before that. */
-  int called_end = 0;
-  for (int k = 0; k < study->calls.count; k++) {
-    int end = place_of(t, study->calls.at[k]->callee->body.last)->end;
-    if (end > called_end && precedes_a_store(t, study->calls.at[k])) called_end = end;
-  }
-  for (int k = 0; k < study->writes.count; k++) {
-    ir_inst *write = study->writes.at[k];
-    if (place_of(t, write)->position <= called_end || precedes_a_store(t, write))
-      XPU_PUSH(t->arena, t->update.between, write);
-  }
-}
-
 static void record_update(tracer *t) {
-  list_writes_between(t);
+  prove_list_writes_between(t->study, &t->update);
   prove_update *update = XPU_COPY(t->arena, &t->update, 1);
   update->number = t->study->updates.count;
   XPU_PUSH(t->arena, t->study->updates, update);

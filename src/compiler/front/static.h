@@ -1,0 +1,67 @@
+/* Making values known while compiling, by unrolling loops and fixing captured numbers (static.c). */
+#ifndef XPU_COMPILER_FRONT_STATIC_H
+#define XPU_COMPILER_FRONT_STATIC_H
+
+#include "compiler/front/evaluator.h"
+
+typedef enum pe_unrolling {
+  PE_ROLLED,
+  PE_UNROLL_IF_CONSTANT, /* if it has few passes, and always as many */
+  PE_UNROLL_IF_SMALL,    /* also if their number is the length of a captured table */
+  PE_UNROLL
+} pe_unrolling;
+
+/* What is known of an instruction besides its operands. */
+typedef struct pe_fact {
+  ir_inst *only;         /* a phi has this value, or one that nothing looks at */
+  xpu_case *length_of;   /* it is the length of this captured table */
+  ir_inst *fits, *check; /* it is from pe_integer_if_it_fits: its condition, and the CHECK for that */
+} pe_fact;
+
+/* A loop of the program, in one chain of calls. */
+typedef struct pe_loop {
+  uint64_t path;
+  ir_inst *inst; /* its latest form */
+  pe_unrolling unrolling;
+  bool too_long;      /* to unroll only for speed */
+  bool separates;     /* its tables: see aliases.c */
+  const char *reason; /* what to say if unrolling fails */
+} pe_loop;
+
+/* A loop that is being evaluated. A jump to `again` starts it anew, to heed what has been learned of it. */
+typedef struct pe_active_loop {
+  pe_loop *loop;
+  pe_unrolling heeded;
+  int open_exits; /* that it may or may not take, while it is being unrolled */
+  jmp_buf again;
+  struct pe_active_loop *outer;
+} pe_active_loop;
+
+_Noreturn void pe_start_again(evaluator *e);
+/* Starts again, with loops unrolled and captured numbers fixed, if that can make `inst` constant. */
+void pe_need_constant(evaluator *e, ir_inst *inst, const char *reason);
+/* The value of an integer or boolean that has to become constant in that way; otherwise refuses. */
+int64_t pe_known_integer(evaluator *e, ir_inst *inst, const char *reason);
+/* As the first, also where an unknown may cancel, as `i` does in `k - i` for k from i on. Otherwise refuses.
+ */
+_Noreturn void pe_insist_on_constant(evaluator *e, ir_inst *inst, const char *reason);
+/* Asks for the short loops that `inst` counts with to be unrolled. */
+void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how);
+/* Fixes the lengths of the short captured tables that `inst` is made from, if it is made from nothing else.
+ */
+void pe_prefer_fixed_lengths(evaluator *e, ir_inst *inst);
+pe_fact *pe_fact_of(evaluator *e, const ir_inst *inst);
+/* Starts again with a loop unrolled, or refuses for `reason` if it is already. */
+_Noreturn void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason);
+/* Whether an integer lies in 1..count, for a captured number near this launch's; a guard then says how near.
+ */
+bool pe_stays_within(evaluator *e, ir_inst *inst, int count);
+/* The range of an integer in this launch, if it can be told; the code is then specialised on it. */
+bool pe_reach(evaluator *e, ir_inst *inst, int64_t *low, int64_t *high);
+/* This launch's argument block. */
+const char *pe_block(evaluator *e);
+bool pe_is_launch_constant(const ir_inst *inst);
+/* The scalar at an offset of the argument block. */
+ir_inst *pe_read_block(evaluator *e, ir_inst *offset, xpu_kind kind);
+
+#endif
