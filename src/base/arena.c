@@ -1,3 +1,5 @@
+/* Chunks that grow with the arena up to a limit, handed out in order. What outgrows its place is copied, and
+ * the old place stays until the arena is freed. */
 #include "base/arena.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Fills errors. It allocates nothing, so it works when memory has run out; a long message is cut short. */
 #include "base/error.h"
 
 #include <stdarg.h>

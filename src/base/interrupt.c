@@ -1,3 +1,4 @@
+/* The first watcher puts in the counting handler, and the last takes it out. The count only ever rises. */
 #include "base/interrupt.h"
 
 #include "base/lock.h"

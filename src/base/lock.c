@@ -1,3 +1,4 @@
+/* A mutex, with the handlers that hold it across a fork. */
 #include "base/lock.h"
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* The scalar types, and the fields of structs by name. */
 #include "base/type.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Adds each span to its row, under the lock. A span for which there is no memory is left out. */
 #include "core/profile.h"
 
 #include "base/lock.h"

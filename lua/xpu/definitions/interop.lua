@@ -25,7 +25,7 @@ function xpu.cfunction(description) end
 function xpu.native(description) end
 
 --- An array over memory that another library owns, and that xpu never frees. After the pointer come the arguments of
---- `xpu.zeros`.
+--- `xpu.zeros`. If the pointer is that of one of xpu's arrays, the result keeps that alive and is freed with it.
 ---@param pointer lightuserdata
 ---@param ... xpu.Extent|xpu.Extent[]|xpu.ElementType|xpu.WrapOptions
 ---@return xpu.Array
