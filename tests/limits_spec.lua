@@ -78,7 +78,13 @@ describe("the limit #once", function()
         f = load(("local f = ... return function(v) for k = 1, v do v = f(k) + %d end return v end"):format(level))(f)
         if done then done, message = pcall(xpu.inspect, 4, f) end
       end
-      print(message)]] }), "nested too deeply for this thread's stack")
+      print(message)
+      local list
+      for _ = 1, 1900 do list = { next = list } end
+      print(pcall(xpu.inspect, 4, function()
+        local node = list
+        while node do node = node.next end
+      end))]] }), "calls are nested too deeply for this thread's stack", "tables are nested too deeply for this")
   end)
 
   it("on nesting also ends cycles", function()

@@ -4,6 +4,7 @@
  * A list that is indexed at run time becomes an array of records. A question about its element is put to
  * all elements, and if their answers are of several classes, each record holds a tag. */
 #include "compiler/front/capture.h"
+#include "base/threads.h"
 #include "compiler/front/place.h"
 #include "compiler/front/questions.h"
 #include "compiler/front/report.h"
@@ -213,7 +214,7 @@ static void ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const c
 }
 
 /* Every launch recurses on the questions, and must fit in a thread's stack. */
-enum { DEEPEST_QUESTION = 2000 };
+enum { DEEPEST_QUESTION = 2000, SHALLOW_QUESTION = 32, STACK_PER_QUESTION = 1024 };
 
 const xpu_question *pe_ask(evaluator *e, xpu_case *parent, xpu_asking asking, xpu_sample key,
                            const char *name) {
@@ -226,6 +227,8 @@ const xpu_question *pe_ask(evaluator *e, xpu_case *parent, xpu_asking asking, xp
         e,
         "a kernel follows captured tables at most %d deep; keep such data in arrays, with indices for links",
         DEEPEST_QUESTION);
+  if (depth > SHALLOW_QUESTION && xpu_stack_left() / STACK_PER_QUESTION < (size_t)depth)
+    pe_refuse(e, "the captured tables are nested too deeply for this thread's stack; give it a larger one");
   xpu_question *q = XPU_COPY(e->lasting, (&(xpu_question){.asking = asking, .key = key}), 1);
   xpu_case *list = asking == XPU_ASK_ELEMENTS ? parent : parent ? parent->notes->list : NULL;
   if (asking == XPU_ASK_ELEMENTS)
