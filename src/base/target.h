@@ -22,6 +22,16 @@ typedef struct xpu_target {
 } xpu_target;
 
 /* Generated code, and what a back end must know to build and run it. */
+/* A program's cost takes a loop of unknown length to have this many passes. */
+enum { XPU_GUESSED_PASSES = 32 };
+
+/* No loop has many more passes than `least` or the largest of these integers of the argument block. */
+typedef struct xpu_lengths {
+  int depth; /* to which such loops nest, or 0 if nothing is known */
+  int count;
+  int64_t least, offsets[8];
+} xpu_lengths;
+
 typedef struct xpu_program {
   const char *source;
   const char *symbol; /* a C identifier made from the launch's name */
@@ -33,7 +43,8 @@ typedef struct xpu_program {
   bool ordered;            /* partial results must be combined in index order */
   bool by_value;           /* the argument block has a fixed size within the target's limit */
   bool can_fault, prints;
-  bool uneven;  /* iterations may differ widely in cost, or never end */
+  bool uneven; /* iterations may differ widely in cost, or never end */
+  xpu_lengths lengths;
   int64_t cost; /* a guess at the operations in one iteration */
   int length;   /* in instructions */
   /* For GPUs. */

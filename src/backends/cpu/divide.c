@@ -3,10 +3,12 @@
 #include "backends/cpu/run.h"
 #include "base/threads.h"
 
+#include <math.h>
+
 enum {
   CHUNK_WORK = 8192,         /* outweighs the cost of starting a chunk */
   SCAN_CHUNK_WORK = 1 << 17, /* and that of handing on a total */
-  THREAD_WORK = 12288,       /* outweighs the cost of handing a share to a thread */
+  THREAD_WORK = 16384,       /* outweighs the cost of handing a share to a thread */
   WATCHED_WORK = 1 << 21,    /* outweighs the system calls that watch for Ctrl-C */
   MOST_CHUNKS = 1024,
   FEWEST_UNEVEN_CHUNKS = 16,
@@ -40,9 +42,23 @@ static int64_t count_chunks(const cpu_run *r, int64_t vectors, int64_t work, boo
   return least_of(INT64_C(1) << (63 - __builtin_clzll((uint64_t)worth | 1)), vectors);
 }
 
+/* The cost of an iteration, if the launch shows that its loops are all short; else 0. */
+static int64_t cost_if_short(const xpu_launch *launch) {
+  const xpu_lengths *lengths = &launch->program->lengths;
+  double passes = (double)lengths->least + 1, cost = (double)launch->program->cost, guess = cost;
+  for (int k = 0; k < lengths->count; k++)
+    passes = fmax(passes, fabs((double)*(const xpu_int *)(launch->block + lengths->offsets[k])));
+  for (int k = 0; k < lengths->depth; k++) cost *= passes / XPU_GUESSED_PASSES;
+  /* What lies outside the loops does not shrink with them. */
+  cost = fmax(cost, guess / 4);
+  return lengths->depth && cost * (double)launch->iterations < WATCHED_WORK ? (int64_t)cost + 1 : 0;
+}
+
 bool cpu_divide(cpu_run *r, const xpu_launch *launch) {
-  int64_t width = r->entry->width, cost = launch->cost ? launch->cost : launch->program->cost, work;
-  bool uneven = launch->program->uneven && !launch->cost;
+  int64_t width = r->entry->width, cost = launch->cost, work;
+  if (!cost && launch->program->uneven) cost = cost_if_short(launch);
+  bool uneven = launch->program->uneven && !cost;
+  if (!cost) cost = launch->program->cost;
   if (__builtin_mul_overflow(r->context.iterations, cost, &work)) work = INT64_MAX;
   /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
   bool may_be_long = uneven || work >= WATCHED_WORK;

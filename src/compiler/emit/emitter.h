@@ -35,6 +35,7 @@ typedef struct emit_facts {
   bool follows_effect;    /* the function may have changed an array, printed or called by then */
   bool is_function;       /* this BLOCK is a whole function, and its jumps were RETURNs */
   bool is_divided;        /* some IDIV has it as its dividend */
+  const ir_inst *counter; /* the INDUCTION of this LOOP, or NULL */
   int64_t passes;         /* of this LOOP at most, or 0 if that is not known */
   /* In lanes (shapes.c). */
   emit_shape shape;
@@ -198,6 +199,9 @@ void emit_plan_loops(emitter *e);
 static inline bool emit_combines_lanes(const ir_loop *loop) {
   return loop->combine && (loop->store || !loop->ordered);
 }
+
+/* lengths.c */
+void emit_bound_lengths(emitter *e);
 
 /* layout.c */
 void emit_plan_layout(emitter *e);

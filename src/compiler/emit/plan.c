@@ -4,7 +4,6 @@
 #include "compiler/emit/emitter.h"
 
 enum {
-  GUESSED_PASSES = 32, /* of a loop whose length is not known */
   MATH_COST = 50,
   DIVISION_COST = 20,
   CALL_COST = 20,
@@ -106,7 +105,7 @@ static double team_loop_cost(emitter *e, const ir_inst *call) {
   for (int axis = 0; axis < call->loop->rank; axis++) {
     int64_t count = known_count(call, axis);
     e->program.uneven |= !count;
-    iterations *= count ? (double)count : GUESSED_PASSES;
+    iterations *= count ? (double)count : XPU_GUESSED_PASSES;
   }
   return iterations * inner->cost;
 }
@@ -198,7 +197,7 @@ static cost region_cost(estimate *s, ir_region region, double times) {
     if (loss > s->worst_cost && inst->op != IR_CALL) s->worst_cost = loss, s->worst = inst;
     double passes = 1;
     if (inst->op == IR_LOOP) {
-      passes = emit_facts_of(e, inst)->passes ? (double)emit_facts_of(e, inst)->passes : GUESSED_PASSES;
+      passes = emit_facts_of(e, inst)->passes ? (double)emit_facts_of(e, inst)->passes : XPU_GUESSED_PASSES;
       note_loop(s, inst);
       s->is_ragged |= is_ragged(e, inst);
     }
@@ -356,5 +355,6 @@ void emit_plan_loops(emitter *e) {
   e->plan = &e->plans[e->team_loops.count];
   e->plan->loop = &e->kernel->loop;
   plan_loop(e);
+  emit_bound_lengths(e);
   e->program.cost = e->plan->cost < INT32_MAX ? (int64_t)e->plan->cost + 1 : INT32_MAX;
 }

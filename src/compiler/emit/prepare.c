@@ -55,6 +55,7 @@ static void mark_fault(survey *s, const ir_inst *inst) {
 
 static void note_passes(emitter *e, const ir_inst *induction) {
   ir_inst *const *args = induction->args.at;
+  if (args[0]->op == IR_PHI) emit_facts_of(e, args[0]->target)->counter = induction;
   if (args[0]->op != IR_PHI || args[3]->op != IR_CONST || args[3]->integer == 0) return;
   ir_bounds from = ir_bounds_of(args[1]), to = ir_bounds_of(args[2]);
   double distance = args[3]->integer > 0 ? (double)to.greatest - (double)from.least

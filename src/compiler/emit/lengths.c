@@ -1,0 +1,65 @@
+/* Says which numbers of a launch bound the passes of its loops, if any do. The back end can then tell a short
+ * launch from a long one before it starts. */
+#include "compiler/emit/emitter.h"
+
+#include <stdlib.h>
+
+enum { DEEPEST_SUM = 6, LARGEST_CONSTANT = 1 << 20 };
+
+typedef struct bounder {
+  emitter *e;
+  xpu_lengths lengths;
+  bool known;
+} bounder;
+
+static void add_word(bounder *b, int64_t offset) {
+  xpu_lengths *lengths = &b->lengths;
+  for (int k = 0; k < lengths->count; k++)
+    if (lengths->offsets[k] == offset) return;
+  b->known &= lengths->count < XPU_COUNT(lengths->offsets);
+  if (b->known) lengths->offsets[lengths->count++] = offset;
+}
+
+static void add_value(bounder *b, const ir_inst *inst, int depth) {
+  bool sums = inst->op == IR_ADD || inst->op == IR_SUB || inst->op == IR_MIN || inst->op == IR_MAX;
+  if (inst->op == IR_CONST) {
+    b->known &= inst->integer > -LARGEST_CONSTANT && inst->integer < LARGEST_CONSTANT;
+    if (b->known && llabs(inst->integer) > b->lengths.least) b->lengths.least = llabs(inst->integer);
+  } else if (inst->op == IR_PARAM && inst->kind == XPU_I64) {
+    add_word(b, inst->integer);
+  } else if (inst->op == IR_INDEX && b->e->kernel->loop.unit_step[inst->integer]) {
+    add_word(b, inst->integer * (int64_t)sizeof(xpu_axis) + (int64_t)offsetof(xpu_axis, first));
+    add_word(b, inst->integer * (int64_t)sizeof(xpu_axis) + (int64_t)offsetof(xpu_axis, count));
+  } else if (depth && (sums || inst->op == IR_INDUCTION || inst->op == IR_SELECT)) {
+    /* A count that would wrap round is chosen to be the largest integer, and its operands show that too. */
+    for (int k = !sums; k < 2 + !sums; k++)
+      if (inst->op != IR_SELECT || inst->args.at[k] != ir_int(b->e->kernel, INT64_MAX))
+        add_value(b, inst->args.at[k], depth - 1);
+  } else {
+    b->known = false;
+  }
+}
+
+static void add_region(bounder *b, ir_region region, int depth) {
+  XPU_EACH_INST (inst, region) {
+    int axes = 0;
+    if (inst->op == IR_LOOP && !emit_facts_of(b->e, inst)->passes) {
+      const ir_inst *counter = emit_facts_of(b->e, inst)->counter;
+      b->known &= counter && inst->integer;
+      if (counter) add_value(b, counter, DEEPEST_SUM);
+      axes = 1;
+    }
+    for (int k = 0; inst->op == IR_TEAM_LOOP && k < inst->loop->rank; k++, axes++)
+      add_value(b, inst->args.at[3 * k + 2], DEEPEST_SUM);
+    if (depth + axes > b->lengths.depth) b->lengths.depth = depth + axes;
+    add_region(b, inst->body, depth + axes);
+  }
+}
+
+void emit_bound_lengths(emitter *e) {
+  bounder b = {.e = e, .known = true};
+  IR_EACH_FUNCTION (function, e->kernel)
+    b.known &= function == e->kernel->loop.body || !emit_function_facts_of(e, function)->can_stop;
+  add_region(&b, e->kernel->loop.body->body, 0);
+  if (b.known) e->program.lengths = b.lengths;
+}
