@@ -14,12 +14,15 @@ XPU_INLINE void xpu_enter(xpu_context *cx, const XPU_IN_BLOCK char *block, xpu_g
 /* Work-groups take teams in turn. One whose team failed takes no more: the later ones are not needed. */
 XPU_INLINE void xpu_run(xpu_context *cx, const XPU_IN_BLOCK char *block, xpu_opencl_launch launch,
                         __global xpu_slot *scratch) {
-  cx->exchange = scratch + get_group_id(0) * XPU_TEAM_SLOTS;
+  /* PoCL 7 puts barriers of its own into loops that it knows to be alike for a whole group, and with a group
+   * of one it then runs some code twice. It takes the global number to differ. */
+  const xpu_gpu_bits group = XPU_THREADS == 1 ? get_global_id(0) : get_group_id(0);
+  cx->exchange = scratch + group * XPU_TEAM_SLOTS;
   XPU_READ_INPUTS;
   xpu_int index[XPU_RANK];
   xpu_partial own;
   XPU_ONCE(cx->team->horizon = ULONG_MAX; cx->team->ends = 0);
-  for (xpu_gpu_bits team = get_group_id(0); team < launch.iterations; team += launch.items) {
+  for (xpu_gpu_bits team = group; team < launch.iterations; team += launch.items) {
     xpu_enter(cx, block, launch.iterations, team, index);
     if (__syncthreads_or(xpu_beyond_horizon(cx, team)) || !xpu_body(cx, block, team, index, &own XPU_INPUTS))
       break;
