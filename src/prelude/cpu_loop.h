@@ -75,7 +75,7 @@ XPU_INLINE xpu_bool xpu_prefix(xpu_context *cx, const char *block, xpu_int count
   /* The same as the last lane of `earlier`, but the next step need not wait for a shuffle. */
   xpu_partials last;
   XPU_EACH_ACCUMULATOR(XPU_FIELD_LAST)
-  XPU_OR_END(xpu_combine_lanes(cx, block, &(xpu_vb){XPU_ALL}, running, &last));
+  XPU_OR_END(xpu_combine_lanes(cx, block, (xpu_vb[]){XPU_ALL}, running, &last));
 #endif
   *own = earlier;
 #if XPU_IN_LANES
