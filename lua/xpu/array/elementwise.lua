@@ -97,6 +97,7 @@ end
 ---@field result fun(promoted: string): string
 ---@field logical? string what it is on booleans
 ---@field unary? boolean
+---@field rounds_alike? boolean on singles, it gives the same in single precision as when rounded from double
 
 local function counted(promoted) return promoted == "bool" and "i64" or promoted end
 
@@ -104,9 +105,9 @@ local INTEGER, FLOAT, COMPLEX = types.INTEGER, types.FLOAT, types.COMPLEX
 
 ---@type table<string, xpu.Operator>
 local OPERATORS = {
-  add = { symbol = "+", highest = COMPLEX, result = counted },
-  sub = { symbol = "-", highest = COMPLEX, result = counted },
-  mul = { symbol = "*", highest = COMPLEX, result = counted },
+  add = { symbol = "+", highest = COMPLEX, result = counted, rounds_alike = true },
+  sub = { symbol = "-", highest = COMPLEX, result = counted, rounds_alike = true },
+  mul = { symbol = "*", highest = COMPLEX, result = counted, rounds_alike = true },
   div = { symbol = "/", highest = COMPLEX, result = types.fraction },
   pow = { symbol = "^", highest = COMPLEX, result = types.fraction },
   unm = { symbol = "-", highest = COMPLEX, result = counted, unary = true },
@@ -146,6 +147,8 @@ local function define(operator, left, right)
   return element, expression
 end
 
+local SINGLE_PRECISION = { precision = "f32" }
+
 -- What applies an operator to these kinds of operand: a loop or a function.
 local function specialise(name, operator, left, right)
   local operation = ("the operator %s"):format(operator.symbol)
@@ -161,7 +164,9 @@ local function specialise(name, operator, left, right)
       checks.fail("%s does not apply to %s and %s", operation, operands.describe(a), operands.describe(b))
     end
   end
-  return loops.storing(operation, name, "$0 = " .. expression, element)
+  local single = operator.rounds_alike and element == "f32" and not (kinds[left].scalar or kinds[right].scalar)
+  return loops.new(name, "$0 = " .. expression,
+    { operation = operation, launch = "parallel_for", type = element, options = single and SINGLE_PRECISION or nil })
 end
 
 for name, operator in pairs(OPERATORS) do

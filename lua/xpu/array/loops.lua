@@ -59,10 +59,9 @@ end
 ---@param operation string
 ---@param name string
 ---@param statement string
----@param element? string
 ---@return fun(...: any): xpu.Array
-function loops.storing(operation, name, statement, element)
-  return loops.new(name, statement, { operation = operation, launch = "parallel_for", type = element })
+function loops.storing(operation, name, statement)
+  return loops.new(name, statement, { operation = operation, launch = "parallel_for" })
 end
 
 --- Its arrays have one shape.
