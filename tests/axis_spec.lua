@@ -87,7 +87,7 @@ describe("reductions of a whole array", function()
 
   it("treat empty arrays and NaN", function()
     local none, holed = xpu.zeros(0), array({ { 1, 0 / 0, -1, 0 / 0 }, { 1, 2, 3, 4 } })
-    assert.equal(0, none:sum())
+    assert.same({ "0.0", 1 }, { tostring(none:sum()), xpu.zeros(0, "c64"):prod().re })
     assert.same({ 1, 1 }, xpu.zeros(2, 0):prod(2):totable())
     assert.same({ 0 }, xpu.zeros(2, 0):min(1).shape)
     for _, x in ipairs({ none:mean(), none:std(), holed:min(), holed:min(2)[1] }) do assert.is_true(x ~= x) end

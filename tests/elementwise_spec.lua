@@ -71,6 +71,14 @@ describe("operators of arrays", function()
     assert.same({ "c64", true, true }, { turned.type, turned[1] == complex(-2, 1), turned[2] == complex(0, 3) })
   end)
 
+  it("round singles as if they had been worked out as doubles", function()
+    local x, y = array({ 0.1, 3e38, 1e-30, 1 + 2 ^ -23 }, "f32"), array({ 0.7, 3e38, 1e-12, 2 ^ -24 }, "f32")
+    for _, f in ipairs({ function(a, b) return a + b end, function(a, b) return a * b end }) do
+      local doubles = samples.tabulate({ 4 }, function(i) return f(x[i], y[i]) end)
+      assert_array("f32", array(doubles, "f32"):totable(), f(x, y))
+    end
+  end)
+
   it("use the metamethods of structs", function()
     local methods = {}
     local Pair = xpu.struct({ { x = "f64" }, { n = "i32" } }, methods)

@@ -25,10 +25,11 @@ local SINGLE = { f64 = "f32", c128 = "c64" }
 -- The compiler knows the type without calling the function, and for all elements at once.
 local function returned_type(operation, probe, f, ...)
   local ok, element, is_boolean = pcall(probe, f, ...)
-  if not ok and not tostring(element):find('op "sum"') then error(element, 0) end
-  if not (ok and element) then
-    checks.fail("%s cannot tell the element type of tables, or of structs with booleans; give xpu.map { type = ... }",
-      operation)
+  if not ok and not (tostring(element):find('op "sum"') or tostring(element):find("cannot reduce")) then
+    error(element, 0)
+  elseif not (ok and element) then
+    checks.fail("%s cannot tell the element type of strings, tables, structs with booleans, or booleans mixed with "
+      .. "numbers; return one kind of element, or give xpu.map { type = ... }", operation)
   end
   if is_boolean then return "bool" end
   return SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element

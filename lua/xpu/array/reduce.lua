@@ -35,10 +35,13 @@ end
 -- ---- Sums and products ----
 
 for op, identity in pairs({ sum = 0, prod = 1 }) do
-  local whole = loops.reducing(op, "reduce", "return $1", op)
   local along = new_axis_reduction({ operation = op, op = op, if_empty = identity })
   reduce[op] = new_method(op, types.COMPLEX, function(element)
     local partial, total = types.accumulator(element), types.total(element)
+    -- Without `init`, the "lua" device could not tell the type of the result for no elements.
+    local init = partial == "c128" and require("xpu.complex")(identity, 0) or partial == "f64" and identity + 0.0 or nil
+    local whole = loops.new("reduce", "return $1",
+      { operation = op, launch = "parallel_reduce", options = { op = op, init = init } })
     return whole, function(a, axis) return along(a, axis, partial, total) end
   end)
 end

@@ -239,7 +239,9 @@ function Loop.new(options, axes, kernel, reduction, parent)
   for _, frame in ipairs(frames_of(coroutine.running(), 1)) do
     self.site = self.site or is_users(frame) and frame.currentline > 0 and position(frame)
   end
-  if options.precision == "f32" and not warned_of_precision then
+  -- The library asks for single precision only where that changes no result.
+  if options.precision == "f32" and not warned_of_precision
+    and (type(kernel) ~= "function" or is_users(debug.getinfo(kernel, "S"))) then
     warned_of_precision = true
     io.stderr:write(PRECISION:format(self.site or "?"))
   end
