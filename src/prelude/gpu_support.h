@@ -59,13 +59,17 @@ XPU_INLINE bool xpu_stopped(xpu_context *cx) {
   return stopped;
 }
 
-/* Asking xpu_stopped takes a dozen instructions, as many as a tight loop has. Counting rounds takes two. */
-#define XPU_INNERMOST_LOOP                                                                                   \
+/* Asking xpu_stopped takes a dozen instructions, as many as a tight loop has, so an innermost loop asks
+ * between rounds of passes. The compiler unrolls a round of known length. That suits plain arithmetic, but
+ * where a loop waits for memory it takes registers from the threads that would fill the wait. */
+#define XPU_IN_ROUNDS                                                                                        \
   for (bool xpu_again = false;; xpu_again = true)                                                            \
     if (xpu_again && xpu_is_needless(cx))                                                                    \
       return 0;                                                                                              \
-    else                                                                                                     \
-      for (int xpu_pass = 0; xpu_pass < XPU_PASSES_PER_POLL; xpu_pass++)
+    else
+#define XPU_ARITHMETIC_LOOP XPU_IN_ROUNDS for (int xpu_pass = 0; xpu_pass < XPU_PASSES_PER_POLL; xpu_pass++)
+#define XPU_INNERMOST_LOOP                                                                                   \
+  XPU_IN_ROUNDS for (bool xpu_go = true; xpu_go; xpu_go = ++cx->passes % XPU_PASSES_PER_POLL)
 
 static __device__ XPU_NOINLINE void xpu_offer_fault(XPU_GLOBAL xpu_gpu_state *state,
                                                     XPU_GLOBAL xpu_gpu_report *report, xpu_int iteration,

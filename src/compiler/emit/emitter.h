@@ -172,6 +172,7 @@ typedef enum emit_polling {
   EMIT_NEVER_POLLS,
   EMIT_POLLS_AT_START,
   EMIT_POLLS_NOW_AND_THEN,
+  EMIT_POLLS_UNROLLED, /* likewise, in a loop that loads nothing */
   EMIT_POLLS_EACH_PASS
 } emit_polling;
 emit_polling emit_polling_of(emitter *e, const ir_inst *loop);

@@ -11,7 +11,7 @@
  *      xpu_report(cx, iteration, site, a, b, c)       records a fault; a, b and c are xpu_slots
  *      xpu_print(cx, iteration, site, count, slots)   needed only if XPU_PRINTS
  *      xpu_stopped(cx)            asked in loops that may be long; true ends the iteration
- *      XPU_INNERMOST_LOOP         in CUDA, for `for (;;)` and that question, where no loop or call is inside
+ *      XPU_INNERMOST_LOOP, XPU_ARITHMETIC_LOOP        in CUDA, `for (;;)` with that question
  *      XPU_LOAD_CONSTANT(T, address)                  reads memory that the launch does not write
  *      xpu_atomic(update, T, address, value)          `update` is add, min, max, band, bor, bxor or exchange
  *      xpu_atomic_cas(T, address, expected, value)

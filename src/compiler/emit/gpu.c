@@ -86,10 +86,12 @@ static int blocks_per_unit(const ir_kernel *kernel) {
   return kernel->loop.store ? 8 : has_private_copies(kernel) ? 12 : kernel->loop.combine ? 32 : 1024;
 }
 
-/* The blocks that must fit a multiprocessor at once. Unless it is told that one is enough, ptxas saves
- * registers by spilling, and by making a thread's loads wait for each other. Clearing and merging private
- * copies would take more registers than a cheap iteration can afford. */
-static int least_resident(const emit_frame *frame) { return is_cheap_tally(frame) ? 3 : 1; }
+/* The blocks that must fit a multiprocessor at once, or 0 to leave that to ptxas. Unless it is told that one
+ * is enough, it saves registers by making the loads of a thread's iterations wait for each other. Clearing
+ * and merging private copies would take more registers than a cheap iteration can afford. */
+static int least_resident(const emit_frame *frame) {
+  return is_cheap_tally(frame) ? 3 : frame->program->per_thread > 1 || frame->program->teams;
+}
 
 static void describe(const emit_frame *frame) {
   const xpu_program *program = frame->program;

@@ -89,6 +89,10 @@ static void find_inner_work(void *context, ir_inst *inst) {
   *(bool *)context |= inst->op == IR_LOOP || ir_calls(inst);
 }
 
+static void find_load(void *context, ir_inst *inst) {
+  *(bool *)context |= inst->op == IR_LOAD || inst->op == IR_BLOCK_LOAD;
+}
+
 /* Whether a loop reaches a new element in every pass, and so ends with the array at the latest. */
 static bool walks_array(const ir_inst *loop) {
   for (const ir_inst *inst = loop->body.first; inst && !inst->body.first; inst = inst->next)
@@ -102,7 +106,11 @@ emit_polling emit_polling_of(emitter *e, const ir_inst *loop) {
   bool has_inner_work = emit_is_team_level(e);
   ir_walk(loop->body, find_inner_work, &has_inner_work);
   if (has_inner_work) return EMIT_POLLS_EACH_PASS;
-  if (e->target->dialect == XPU_DIALECT_CUDA) return EMIT_POLLS_NOW_AND_THEN;
+  if (e->target->dialect == XPU_DIALECT_CUDA) {
+    bool loads = false;
+    ir_walk(loop->body, find_load, &loads);
+    return loads ? EMIT_POLLS_NOW_AND_THEN : EMIT_POLLS_UNROLLED;
+  }
   return e->target->dialect == XPU_DIALECT_C && walks_array(loop) ? EMIT_POLLS_AT_START
                                                                   : EMIT_POLLS_EACH_PASS;
 }
