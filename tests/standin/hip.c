@@ -1,6 +1,5 @@
 /* The stand-in as a HIP runtime: the same two devices behind HIP's calls, one with wavefronts of 64 and one
- * of
- * 32. As in HIP, there is no context to manage: each thread has a current device, at first device 0. */
+ * of 32. As in HIP, there is no context to manage: each thread has a current device, at first device 0. */
 #include "driver.h"
 
 #include <string.h>
