@@ -19,13 +19,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { CACHE_LINE = 64, MOST_FETCHED = 1024, AWAKE_NANOSECONDS = 2000000 };
+enum { AWAKE_NANOSECONDS = 2000000 };
 /* Spins before a thread yields its core, and before the caller asks whether a share has begun. */
 enum { SPINS = 1000, PATIENCE = 40 };
 
 /* The number of a job, which a thread can wait on. Processors fetch cache lines in pairs. */
 typedef struct counter {
-  _Alignas(2 * CACHE_LINE) atomic_uint number;
+  _Alignas(2 * XPU_CACHE_LINE) atomic_uint number;
   atomic_int sleepers;
   xpu_job job; /* in `posted`, with which it travels */
 } counter;
@@ -64,15 +64,11 @@ static void wake(counter *c) {
   if (c->sleepers) syscall(SYS_futex, &c->number, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
-static void fetch(const char *start, size_t size) {
-  for (size_t at = 0; at < size && at < MOST_FETCHED; at += CACHE_LINE) __builtin_prefetch(start + at);
-}
-
 static void try_share(int share, unsigned number) {
   seat *s = &seats[share];
   if (!atomic_compare_exchange_strong(&s->taken.number, &(unsigned){number - 1}, number)) return;
   const xpu_job *job = &s->posted.job;
-  fetch(job->context, job->size);
+  xpu_fetch(job->context, job->size);
   job->run(job->context, share);
   s->done.number = number;
   wake(&s->done);

@@ -4,6 +4,14 @@
 
 #include <stddef.h>
 
+enum { XPU_CACHE_LINE = 64 };
+
+/* Asks at once for all that another thread has just written, instead of waiting for one line after another.
+ */
+static inline void xpu_fetch(const void *start, size_t size) {
+  for (size_t at = 0; at < size; at += XPU_CACHE_LINE) __builtin_prefetch((const char *)start + at);
+}
+
 typedef struct xpu_job {
   void (*run)(void *context, int share);
   void *context;

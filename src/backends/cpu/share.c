@@ -1,6 +1,7 @@
 /* What one thread does with its share of a launch: runs chunks, and records what they print and how they
  * fail. */
 #include "backends/cpu/run.h"
+#include "base/crew.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -129,6 +130,8 @@ static xpu_slot *copy_of(const cpu_run *r, int share) { return r->copies + share
 void cpu_merge_copies(void *run, int part) {
   cpu_run *r = run;
   xpu_context cx = r->context;
+  if (r->merges == 1)
+    xpu_fetch(r->copies + r->copy_stride, (size_t)((r->shares - 1) * r->copy_stride) * sizeof(xpu_slot));
   for (int owner = 0; owner < r->shares && !cx.fault.site; owner++) {
     cx.copies = copy_of(r, owner);
     r->entry->merge_private(&cx, cx.block, part, r->merges);

@@ -40,6 +40,12 @@ static bool is_division(const ir_inst *inst) {
            !(by->integer & (by->integer - 1)));
 }
 
+static bool is_under_condition(emitter *e, const ir_inst *inst) {
+  for (const ir_inst *at = emit_facts_of(e, inst)->parent; at; at = emit_facts_of(e, at)->parent)
+    if (emit_is_divergent(e, at)) return true;
+  return false;
+}
+
 static cost memory_cost(emitter *e, const ir_inst *inst) {
   double lanes = e->plan->lanes;
   emit_pattern pattern;
@@ -55,10 +61,16 @@ static cost memory_cost(emitter *e, const ir_inst *inst) {
   /* A plan that spans rows is meant for short ones, where few vectors are contiguous. */
   if (pattern == EMIT_SCATTERED && inst->access && !e->plan->flat && emit_is_nearly_contiguous(e, inst))
     return (cost){1.5, 6 + lanes};
-  int fields = emit_record_of(e, inst).fields;
-  if (fields) return (cost){1.5, fields * (e->target->simd == XPU_SIMD_AVX512 ? 1.5 : stores ? 4 : 2.5)};
+  bool wide = e->target->simd == XPU_SIMD_AVX512;
+  emit_record record = emit_record_of(e, inst);
+  if (record.fields && (wide || !stores || record.sort != EMIT_STEP))
+    return (cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
+  /* Without masks of their own, lanes that are off send their stores to a spare place, one by one. */
+  if (!wide && stores && pattern != EMIT_ONE_PLACE && (record.fields || is_under_condition(e, inst)))
+    return (cost){1.5, 10 * lanes};
   if (pattern == EMIT_STRIDED) return (cost){1.5, (stores ? 3.5 : 2) * lanes};
-  if (pattern == EMIT_SCATTERED) return (cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : 3.5) * lanes};
+  if (pattern == EMIT_SCATTERED)
+    return (cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : wide ? 3.5 : 6) * lanes};
   return (cost){1.5, 2};
 }
 
@@ -265,7 +277,8 @@ static int choose_parts(const emitter *e, const estimate *s) {
       parts =
           s->carried == 1 && !s->is_ragged && !s->has_math && !s->moves_in_loop ? 2 * MOST_PARTS : MOST_PARTS;
   while (parts > 1 &&
-         (parts * s->instructions > MOST_INTERLEAVED || parts * (2 * s->carried + 1) > registers ||
+         (parts * s->instructions > MOST_INTERLEAVED ||
+          (parts * (2 * s->carried + 1) > registers && !(parts == 2 && s->has_math)) ||
           e->local_bytes * plan->lanes * parts > STACK_BYTES || (row && (int64_t)parts * plan->lanes > row)))
     parts /= 2;
   return parts;
