@@ -73,7 +73,8 @@ function reduce.results(line, options, rank, reversed, ...)
   if not (operator and type(own) == "number" and select("#", ...) == 1) then own, model = listed(options, rank, ...) end
   local whole = line:combine(own, function(earlier, later)
     if reversed then earlier, later = later, earlier end
-    if math.type(earlier) and math.type(earlier) == math.type(later) then return operator(earlier, later) end
+    local alike = math.type(earlier) and math.type(earlier) == math.type(later)
+    if operator and alike then return operator(earlier, later) end
     local merged = fold(options, rank, true, as_list(earlier), as_list(later))
     return { Reduction.copy(merged.totals), merged.places, merged.count }
   end, model)

@@ -60,7 +60,7 @@ static bool has_private_copies(const ir_kernel *kernel) {
 }
 
 static bool is_cheap_tally(const emit_frame *frame) {
-  return is_cheap(frame) && has_private_copies(frame->kernel);
+  return is_cheap(frame) && has_private_copies(frame->kernel) && !frame->kernel->loop.combine;
 }
 
 /* Private copies take so much shared memory that only larger blocks fill a multiprocessor. */

@@ -1,5 +1,5 @@
 -- The cases of the GPU benchmarks: the rows of ../rows.lua, with sizes that fill a GPU and pass its cache, and tiny
--- ones that only show that all works. No array has 2^31 elements, and no case needs over 3 GB.
+-- ones that only show that all works. No array has 2^31 elements.
 local facts = {}
 for _, class in ipairs(require("tests.bench.rows")) do
   for _, row in ipairs(class) do facts[row[1]] = facts[row[1]] or row end
