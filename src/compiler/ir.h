@@ -270,7 +270,8 @@ typedef struct ir_options {
  * except `combine`; they hold no TEAM_LOOP, and helpers hold none either.
  *
  * A reduction or scan is a monoid over partial results. The body returns one, `identity` holds constants, and
- * `combine` takes the earlier and then the later operand. For the launch, `finish` runs once on the total and
+ * `combine` takes the earlier and then the later operand. Unless it is `ordered` they may be mixed, so it
+ * also takes a boolean that is true only if they are not. For the launch, `finish` runs once on the total and
  * returns what the host gets; the RESULTs of a TEAM_LOOP are the total itself. */
 typedef struct ir_loop {
   int rank;

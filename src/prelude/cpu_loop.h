@@ -7,7 +7,7 @@
 #define XPU_OPEN(count)                                                                                      \
   xpu_vb mask[XPU_PARTS];                                                                                    \
   XPU_EACH_PART(mask[part] = xpu_first_lanes((count)-part * XPU_LANES))
-#define XPU_COMBINE(...) xpu_combine_lanes(cx, block, mask, __VA_ARGS__)
+#define XPU_COMBINE(...) xpu_combine_lanes(cx, block, mask, __VA_ARGS__, 0)
 #else
 #define XPU_MASK
 #define XPU_OPEN(count)
@@ -75,7 +75,7 @@ XPU_INLINE xpu_bool xpu_prefix(xpu_context *cx, const char *block, xpu_int count
   /* The same as the last lane of `earlier`, but the next step need not wait for a shuffle. */
   xpu_partials last;
   XPU_EACH_ACCUMULATOR(XPU_FIELD_LAST)
-  XPU_OR_END(xpu_combine_lanes(cx, block, (xpu_vb[]){XPU_ALL}, running, &last));
+  XPU_OR_END(xpu_combine_lanes(cx, block, (xpu_vb[]){XPU_ALL}, running, &last, 0));
 #endif
   *own = earlier;
 #if XPU_IN_LANES
@@ -101,6 +101,8 @@ XPU_INLINE xpu_bool xpu_prefix(xpu_context *cx, const char *block, xpu_int count
     xpu_bool fine = 1;                                                                                       \
     XPU_EACH_PART(fine = fine && xpu_fold_lanes(cx, block, mask[part], &total, own[part])) fine;             \
   })
+#elif XPU_REDUCES && XPU_IN_LANES
+#define XPU_USE(count) xpu_combine_lanes(cx, block, mask, totals, own, 1)
 #elif XPU_REDUCES
 #define XPU_USE(count) XPU_COMBINE(totals, own)
 #else

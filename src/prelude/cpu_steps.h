@@ -34,7 +34,7 @@ enum { XPU_SHORT_ROW = 5 };
     enum { distance = lanes < XPU_LANES ? lanes : 0 };                                                       \
     XPU_EACH_ACCUMULATOR(XPU_FIELD_SHIFT)                                                                    \
     XPU_EACH_PART(before[part] = earlier)                                                                    \
-    XPU_OR_END(xpu_combine_lanes(cx, block, mask, before, own));                                             \
+    XPU_OR_END(xpu_combine_lanes(cx, block, mask, before, own, 0));                                          \
     *own = *before;                                                                                          \
   }
 

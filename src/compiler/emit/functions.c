@@ -155,8 +155,9 @@ static void write_head(emitter *e, const ir_function *function, emit_role role) 
       xpu_text_printf(out, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
     break;
   case EMIT_COMBINE:
-    xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_combine%s(%s, %s *out, const %s *next",
-                    e->in_lanes ? "_lanes" : "", common, partial, partial);
+    xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_combine%s(%s, %s *out, const %s *next%s",
+                    e->in_lanes ? "_lanes" : "", common, partial, partial,
+                    e->in_lanes ? ", xpu_bool in_order" : "");
     break;
   case EMIT_FINISH:
     xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_finish(%s, const xpu_partial *total, xpu_slot *out",
@@ -177,6 +178,8 @@ static void bind_arguments(emitter *e, const ir_function *function) {
     const char *record = e->role != EMIT_COMBINE ? "total" : k < count ? "out" : "next";
     if (k < partial_results)
       emit_assign(e, argument, field(e, record, k < count ? k : k - count, e->in_lanes));
+    else if (e->role == EMIT_COMBINE)
+      emit_assign(e, argument, e->in_lanes ? "in_order" : "0");
     else
       emit_add_input(e, emit_type(argument->type, false), emit_name(e, argument),
                      EMIT_FORMAT(e, "xpu_unslot_%s(captured[%d])", emit_suffix(argument->type, false),

@@ -256,11 +256,13 @@ static values combine_by_code(evaluator *e, const result *r, ir_inst **a, ir_ins
   return pe_close(e, label);
 }
 
-static values combine(evaluator *e, const result *r, ir_inst **a, ir_inst **b) {
+/* `in_order` says whether all of `b` comes after `a`, which saves comparing their iterations. */
+static values combine(evaluator *e, const result *r, ir_inst **a, ir_inst **b, ir_inst *in_order) {
   if (r->by_code) return combine_by_code(e, r, a, b);
   if (!locates(r)) return combine_parts(e, r, r->shape, a, b);
   ir_inst *earlier =
       pe_op(e, IR_AND, pe_op(e, IR_LT, b[1], a[1]), pe_op1(e, IR_NOT, beats(e, r, a[0], b[0])));
+  earlier = pe_select(e, in_order, pe_op(e, IR_EQ, a[1], identity(e, r, 1)), earlier);
   return choose_scalars(e, pe_op(e, IR_OR, beats(e, r, b[0], a[0]), earlier), a, b, r->slots);
 }
 
@@ -275,9 +277,10 @@ static ir_inst **add_arguments(evaluator *e, ir_function *function, const pe_par
 static bool make_combine(evaluator *e, pe_parallel *p) {
   ir_function *function = p->loop->combine = pe_begin_function(e, "combine", &p->heap);
   ir_inst **a = add_arguments(e, function, p), **b = add_arguments(e, function, p);
+  ir_inst *in_order = pe_add_argument(e, function, IR_BOOL);
   ir_list results = {0};
   for (result *r = p->results; r < p->results + p->result_count; r++) {
-    values combined = combine(e, r, a + r->first, b + r->first);
+    values combined = combine(e, r, a + r->first, b + r->first, in_order);
     if (widen_types(r, combined)) return false;
     for (int k = 0; k < r->slots; k++) XPU_PUSH(e->arena, results, combined.at[k].inst);
   }
@@ -312,8 +315,9 @@ void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_ou
   for (const result *r = p->results; r < p->results + p->result_count && !e->now.dead; r++) {
     ir_inst **slots = total + r->first;
     if (r->init.kind != V_NIL && !partial) {
-      values combined = combine(
-          e, r, make_partial(e, r, init_scalars(e, r), ir_bool(e->now.kernel, true), pe_int(e, -1)), slots);
+      values combined =
+          combine(e, r, make_partial(e, r, init_scalars(e, r), ir_bool(e->now.kernel, true), pe_int(e, -1)),
+                  slots, ir_bool(e->now.kernel, false));
       for (int k = 0; k < r->slots; k++)
         slots[k] = r->types[k] == IR_F64 ? pe_to_float(e, combined.at[k].inst) : combined.at[k].inst;
     }
