@@ -133,6 +133,17 @@ describe("dropped arrays", function()
   end
 
   for _, mode in ipairs({ "incremental", "generational" }) do
+    it("that were freed do not pile up in Lua's heap under the " .. mode .. " collector #once", function()
+      assert.is_true(tonumber(support.output(([[
+        collectgarbage(%q)
+        local peak = 0
+        for _ = 1, 3e5 do
+          xpu.zeros(1):free()
+          peak = math.max(peak, collectgarbage("count"))
+        end
+        print(peak)]]):format(mode))) < 10e3)
+    end)
+
     it("of 2 MB stay bounded under the " .. mode .. " collector", function()
       assert.is_true(peaks(mode, 200, 2e6) < 40e6)
     end)

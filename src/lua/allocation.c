@@ -4,6 +4,7 @@
  * few bytes, so we run the collector whenever enough array memory may have become garbage. A minor collection
  * is cheap, and frees temporaries for reuse while they are still in the cache. Only a full one reaches an
  * array that has grown old. */
+#include "base/clock.h"
 #include "lua/interop.h"
 #include "lua/queues.h"
 #include "lua/watch.h"
@@ -11,17 +12,30 @@
 /* Garbage may grow to the larger of this and a multiple of Lua's heap, which is what a collection must
  * traverse. That keeps its cost in proportion to the cost of filling the arrays. */
 enum { LEAST_ALLOWANCE = 16 << 20, ALLOWANCE_PER_HEAP_BYTE = 4 };
-/* Between minor collections, which traverse the whole heap at worst, it may grow by the larger of this and
- * the heap. */
-enum { LEAST_MINOR_ALLOWANCE = 128 << 10 };
+/* Between minor collections it may grow in proportion to the time that the last one took. One traverses the
+ * whole heap at worst, so that is the most. */
+enum { LEAST_MINOR_ALLOWANCE = 256 << 10, MINOR_ALLOWANCE_PER_NANOSECOND = 128 };
+
+/* A step that ends a cycle was no minor collection, and cost as much as a full one. The next waits for this
+ * many. */
+enum { MINOR_PAUSE = 8 };
 
 typedef struct owner {
   xpu_array array;
   xpu_memory memory;
 } owner;
 
+/* What an owner counts for beside its memory. Lua takes finalized objects for live ones when it plans the
+ * next cycle, so their number must be bounded here, although each of them adds to the heap and so to the
+ * allowance. */
+enum { OWNER_CHARGE = 3 * ALLOWANCE_PER_HEAP_BYTE * sizeof(owner) };
+
 /* The registry's key for the metatable of owners, which is that of other arrays with a finalizer. */
 static const char metatable_key = 0;
+
+static void discharge(xpu_state *state, size_t size) {
+  state->uncollected -= size < state->uncollected ? size : state->uncollected;
+}
 
 void xpu_free(lua_State *L, xpu_memory *memory) {
   if (memory->freed) return;
@@ -31,26 +45,22 @@ void xpu_free(lua_State *L, xpu_memory *memory) {
   if (state->spoiled) xpu_note_free(state, memory);
   size_t size = memory->borrowed ? 0 : memory->size;
   state->bytes_in_use -= (int64_t)size;
-  state->uncollected -= size < state->uncollected ? size : state->uncollected;
+  discharge(state, size);
   xpu_memory_free(memory);
 }
 
 static int finalize(lua_State *L) {
   xpu_free(L, ((xpu_array *)xpu_check_object(L, 1, &xpu_array_class))->memory);
+  discharge(xpu_state_of(L), OWNER_CHARGE);
   return 0;
-}
-
-static size_t heap_size(lua_State *L) { return (size_t)lua_gc(L, LUA_GCCOUNT) * 1024; }
-
-static void schedule_minor_collection(lua_State *L, xpu_state *state) {
-  size_t heap = heap_size(L);
-  state->minor_due = state->uncollected + (heap > LEAST_MINOR_ALLOWANCE ? heap : LEAST_MINOR_ALLOWANCE);
 }
 
 static void collect(lua_State *L) {
   lua_gc(L, LUA_GCCOLLECT);
-  xpu_state_of(L)->uncollected = 0;
-  schedule_minor_collection(L, xpu_state_of(L));
+  xpu_state *state = xpu_state_of(L);
+  state->uncollected = 0;
+  if (state->minor_pause > 0) state->minor_pause--;
+  state->minor_due = state->minor_pause ? SIZE_MAX : LEAST_MINOR_ALLOWANCE;
 }
 
 /* Queued work may be all that holds on to freed arrays. */
@@ -59,20 +69,24 @@ static void reclaim(lua_State *L) {
   xpu_schedule_drain(xpu_state_of(L)->schedule);
 }
 
+static void collect_young(lua_State *L, xpu_state *state, size_t heap) {
+  int64_t start = xpu_now();
+  if (lua_gc(L, LUA_GCSTEP, (int)(heap / 1024))) state->minor_pause = MINOR_PAUSE;
+  size_t earned = (size_t)(xpu_now() - start) * MINOR_ALLOWANCE_PER_NANOSECOND;
+  state->minor_due = state->minor_pause
+                         ? SIZE_MAX
+                         : state->uncollected + LEAST_MINOR_ALLOWANCE + (earned < heap ? earned : heap);
+}
+
 /* Call before allocating. In a finalizer, lua_gc does nothing and returns -1. */
 static void collect_if_due(lua_State *L, xpu_state *state, size_t size) {
   size_t pending = state->uncollected + size;
   if ((pending <= state->minor_due && pending <= LEAST_ALLOWANCE) || lua_gc(L, LUA_GCISRUNNING) != 1) return;
-  size_t heap = heap_size(L);
-  if (pending > LEAST_ALLOWANCE && pending > ALLOWANCE_PER_HEAP_BYTE * heap) {
+  size_t heap = (size_t)lua_gc(L, LUA_GCCOUNT) * 1024;
+  if (pending > LEAST_ALLOWANCE && pending > ALLOWANCE_PER_HEAP_BYTE * heap)
     collect(L);
-  } else if (pending > state->minor_due) {
-    /* A step that ends a cycle was no minor collection, and cost as much as a full one. */
-    if (lua_gc(L, LUA_GCSTEP, (int)(heap / 1024)))
-      state->minor_due = SIZE_MAX;
-    else
-      schedule_minor_collection(L, state);
-  }
+  else if (pending > state->minor_due)
+    collect_young(L, state, heap);
 }
 
 /* An owner's last user values keep alive the element type, and whatever lends it its memory. */
@@ -89,8 +103,11 @@ static size_t check_size(lua_State *L, xpu_array *array) {
   return size;
 }
 
-/* It has no memory yet. */
-static xpu_array *push_owner(lua_State *L, const xpu_array *packed, bool borrows) {
+/* It has no memory yet, and will allocate `size` bytes. */
+static xpu_array *push_owner(lua_State *L, xpu_state *state, const xpu_array *packed, size_t size,
+                             bool borrows) {
+  collect_if_due(L, state, size);
+  state->uncollected += OWNER_CHARGE;
   int user_values = borrows || xpu_has_parts(packed) ? LENDER : XPU_OWNER;
   owner *made = xpu_new_bare_object(L, &xpu_array_class, sizeof *made, user_values);
   made->memory = (xpu_memory){.freed = true};
@@ -113,8 +130,7 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
   xpu_array packed = *like;
   size_t size = check_size(L, &packed);
   xpu_state *state = xpu_state_of(L);
-  collect_if_due(L, state, size);
-  xpu_array *array = push_owner(L, &packed, false);
+  xpu_array *array = push_owner(L, state, &packed, size, false);
   xpu_error error;
   if (!xpu_memory_allocate(array->memory, array->device, size, &error)) {
     if (error.out_of_memory) reclaim(L);
@@ -130,7 +146,7 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
 xpu_array *xpu_wrap_array(lua_State *L, const xpu_array *like, void *data, int lender) {
   xpu_array packed = *like;
   size_t size = check_size(L, &packed);
-  xpu_array *array = push_owner(L, &packed, true);
+  xpu_array *array = push_owner(L, xpu_state_of(L), &packed, 0, true);
   lua_pushvalue(L, lender);
   lua_setiuservalue(L, -2, LENDER);
   xpu_memory_borrow(array->memory, array->device, data, size);
