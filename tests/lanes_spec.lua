@@ -9,7 +9,7 @@ local has_lanes = xpu.device().backend == "cpu" and os.getenv("XPU_SIMD") ~= "no
 --- Enough arithmetic to make lanes pay whatever else a kernel does. It is 0.0 for every integer below 2^40.
 local function ballast(i)
   local x = i + 0.0
-  for _ = 1, 100 do
+  for _ = 1, 200 do
     x = (x + 1.5) * 2 * 0.5 - 1.5
   end
   return x - i
@@ -133,6 +133,20 @@ describe("lanes", function()
       emit(a // b) emit(a % b) emit(math.fmod(a, b)) emit(a // 8) emit(a % 1000) emit(a + 0.0)
       local rest = x % y
       emit(rest == rest and rest) emit(ballast(i))
+    end)
+  end)
+
+  it("divide small integers exactly, just at and beside each multiple", function()
+    local divisors = { 1, -1, 3, -3, 7, 49, -10007, 16777259, (1 << 47) + 5, (1 << 53) + 1, math.mininteger }
+    oracle.agree(16 * #divisors, function(i, emit)
+      local b = divisors[(i - 1) // 16 + 1]
+      local multiple = ((1 << 48) - 2 >> i % 16 * 3) * (i % 2 * 2 - 1) // b * b
+      for step = -1, 1 do
+        local a = multiple + step
+        local small = math.abs(b) > 1 << 40 and a % 5 - 2 or a
+        emit(small // b) emit(small % b)
+      end
+      emit(ballast(i))
     end)
   end)
 

@@ -132,26 +132,39 @@ XPU_FLOAT_MOD(vf)
 
 #if XPU_HAS_DIVISION
 XPU_LANE_MATH_2(slow_idiv, vi, xpu_idiv_i)
-XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+XPU_INLINE xpu_vi xpu_wide_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
   return XPU_RARELY(!xpu_can_divide(mask, b)) ? xpu_slow_idiv_vi(mask, a, b) : xpu_divide(a, b);
 }
 #else
 /* Written out, so that the compiler turns a constant divisor into a multiplication. */
 #define XPU_DIVIDE_LANE(lane, ...) xpu_idiv_i(a[lane], b[lane])
-XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+XPU_INLINE xpu_vi xpu_wide_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
   return (xpu_vi){XPU_LANE_LIST(XPU_DIVIDE_LANE, )};
 }
 #endif
 
-XPU_INLINE xpu_vi xpu_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) { return a - xpu_idiv_vi(mask, a, b) * b; }
-
-XPU_OUT_OF_LINE __attribute__((const)) xpu_vi xpu_far_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
-  return xpu_mod_vi(mask, a, b);
+/* (a + 1/2) / b rounds down as a / b does, and for |a| <= 2^48 it is too far from a whole number for three
+ * roundings to matter. So a reciprocal will do, which is worked out once if all lanes and steps share `b`.
+ * Added to 1.5 * 2^52, a small whole number is in the low bits of the sum. */
+XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  const xpu_vi beyond = (xpu_vi)((xpu_vu)(a + (1LL << 48)) >> 49);
+  if (!XPU_HAS_FMA || xpu_any(mask & ~xpu_eq_vi(beyond, xpu_splat_vi(0))))
+    return xpu_wide_idiv_vi(mask, a, b);
+  const xpu_vd shift = xpu_splat_vd(0x1.8p52), divisor = xpu_vd_of_vi(b);
+  const xpu_vd dividend =
+      (xpu_vd)(a + (xpu_vi)shift) - shift + xpu_copysign_vd(mask, xpu_splat_vd(0.5), divisor);
+  return (xpu_vi)(xpu_floor_vd(dividend * (1.0 / divisor)) + shift) - (xpu_vi)shift;
 }
+
+XPU_INLINE xpu_vi xpu_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  return xpu_any(mask) ? a - xpu_idiv_vi(mask, a, b) * b : a;
+}
+
 XPU_INLINE xpu_vi xpu_near_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
   const xpu_vi zero = {0};
   const xpu_vi near = xpu_select_vi(xpu_lt_vi(a, zero), a + b, xpu_select_vi(xpu_lt_vi(a, b), a, a - b));
-  return xpu_any(mask & ~(xpu_le_vi(zero, near) & xpu_lt_vi(near, b))) ? xpu_far_mod_vi(mask, a, b) : near;
+  return XPU_RARELY(xpu_any(mask & ~(xpu_le_vi(zero, near) & xpu_lt_vi(near, b)))) ? xpu_mod_vi(mask, a, b)
+                                                                                   : near;
 }
 
 XPU_INLINE xpu_vi xpu_rem_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
@@ -312,9 +325,13 @@ XPU_INLINE xpu_bool xpu_has_rows(const char *descriptor, int rank, xpu_int first
   return row->lower == first && row->extent == columns && row[-1].stride == columns * row->stride;
 }
 
-/* Memory arrives late when the processor alone guesses at several rows, or at reads between long sums. */
-#define xpu_look_ahead(streaming, first, part)                                                               \
-  if (streaming) __builtin_prefetch((const char *)((first) + (part)*XPU_LANES) + 4096)
+/* Memory arrives late when the processor alone guesses at several rows, at reads between long sums, or at
+ * records that lanes read field by field. This asks for what lanes `stride` bytes apart will need later. */
+XPU_INLINE void xpu_look_ahead(xpu_bool wanted, const char *first, xpu_int stride, int part) {
+  if (!wanted || (xpu_uint)stride > 512) return;
+  first += part * XPU_LANES * stride + 4096;
+  for (xpu_int at = 0; at < XPU_LANES * stride; at += 64) __builtin_prefetch(first + at);
+}
 
 /* A streaming store goes round the cache, and so saves reading the line that it replaces. */
 #if XPU_HAS_FMA
@@ -324,7 +341,7 @@ XPU_INLINE xpu_bool xpu_has_rows(const char *descriptor, int rank, xpu_int first
       xpu_piece_v##t *to = (xpu_piece_v##t *)(first + part * sizeof x);                                      \
       XPU_EACH_PIECE(v##t, __asm__("vmovntps %1, %0" : "=m"(to[piece]) : "v"(XPU_PIECE(v##t, x))))           \
     } else {                                                                                                 \
-      xpu_look_ahead(streaming, (xpu_##t *)first, part);                                                     \
+      xpu_look_ahead(streaming, first, sizeof(xpu_##t), part);                                               \
       xpu_store_##kind(mask, first, part, x);                                                                \
     }                                                                                                        \
   }

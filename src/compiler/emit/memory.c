@@ -220,28 +220,36 @@ static const char *converted(emitter *e, const char *vector, ir_type from, ir_ty
 /* Vectors hold booleans as integers on their way to and from memory. */
 static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind); }
 
-static bool is_same_row(emitter *e, const ir_inst *a, const ir_inst *b) {
+/* Fields and neighbours are fetched together; rows that lie elsewhere are not. */
+static bool is_fetched_with(emitter *e, const ir_inst *a, const ir_inst *b) {
   if (a->access->array != b->access->array) return false;
-  for (int k = 0; k < e->kernel->arrays.at[a->access->array].rank - 1; k++)
-    if (a->args.at[k] != b->args.at[k]) return false;
+  for (int k = 0; k < ir_index_count(a) && emit_spread_of(e, a->args.at[k]) == EMIT_UNIFORM; k++)
+    if (k >= ir_index_count(b) || a->args.at[k] != b->args.at[k]) return false;
   return true;
+}
+
+static bool is_short(emitter *e, const ir_inst *loop) {
+  const emit_facts *facts = emit_facts_of(e, loop);
+  return facts->passes && facts->passes <= 8 && !facts->loop;
 }
 
 /* The processor keeps up by itself with a simple loop over one stretch of each array. */
 static void look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
   const emit_plan *plan = e->plan;
-  int fields = at->pattern == EMIT_CONTIGUOUS ? 1 : emit_record_of(e, inst).fields;
+  const ir_inst *loop = emit_facts_of(e, inst)->loop;
   bool simple =
       plan->loop->rank == 1 && plan->small && !plan->call && !plan->loop->store && !e->privates.count;
-  if (!fields || (simple && fields == 1) || !emit_takes_inputs(e) || !inst->access ||
-      emit_facts_of(e, inst)->loop || e->kernel->arrays.at[inst->access->array].shared)
+  bool strided = at->pattern == EMIT_STRIDED && at->stride && (!loop || is_short(e, loop));
+  bool contiguous = at->pattern == EMIT_CONTIGUOUS && inst->op == IR_LOAD && !loop && !simple;
+  if (!(strided || contiguous) || !emit_takes_inputs(e) || !inst->access ||
+      e->kernel->arrays.at[inst->access->array].shared)
     return;
   for (int k = 0; k < e->rows_ahead.count; k++)
-    if (is_same_row(e, e->rows_ahead.at[k], inst)) return;
+    if (is_fetched_with(e, e->rows_ahead.at[k], inst)) return;
   XPU_PUSH(e->arena, e->rows_ahead, inst);
-  for (int k = 0; k < fields; k++)
-    emit_line(e, "xpu_look_ahead(%s, (const %s *)(%s), " PART_NUMBER " * %d + %d);",
-              plan->small ? emit_streaming(e) : "1", emit_kind_type(at->kind), at->base, fields, k);
+  /* In a long body, one request costs less than asking whether it is needed. */
+  emit_line(e, "xpu_look_ahead(%s, %s, %s, " PART_NUMBER ");",
+            plan->small || strided ? emit_streaming(e) : "1", at->base, at->stride);
 }
 
 static void emit_load(emitter *e, const ir_inst *inst) {
@@ -275,8 +283,8 @@ static void emit_store(emitter *e, ir_inst *inst) {
   emit_place at = place_of(e, inst);
   const ir_inst *value = inst->args.at[inst->args.count - 1];
   emit_record record = emit_record_of(e, inst);
+  if (!record.fields || record.sort == EMIT_STEP) look_ahead(e, inst, &at);
   if (record.fields) {
-    if (record.sort == EMIT_STEP) look_ahead(e, inst, &at);
     ir_list stores = emit_facts_of(e, inst)->together;
     if (!stores.count) stores = emit_stores_to_record(e, inst, record);
     for (int k = 0; k < stores.count; k++) emit_facts_of(e, stores.at[k])->together = stores;

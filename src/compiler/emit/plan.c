@@ -67,8 +67,8 @@ static cost memory_cost(emitter *e, const ir_inst *inst) {
     return (cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
   /* Without masks of their own, lanes that are off send their stores to a spare place, one by one. */
   if (!wide && stores && pattern != EMIT_ONE_PLACE && (record.fields || is_under_condition(e, inst)))
-    return (cost){1.5, 10 * lanes};
-  if (pattern == EMIT_STRIDED) return (cost){1.5, (stores ? 3.5 : 2) * lanes};
+    return (cost){1.5, 7 * lanes};
+  if (pattern == EMIT_STRIDED) return (cost){1.5, (stores ? 4 : 2.5) * lanes};
   if (pattern == EMIT_SCATTERED)
     return (cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : wide ? 3.5 : 6) * lanes};
   return (cost){1.5, 2};
@@ -94,7 +94,7 @@ static cost pure_cost(emitter *e, const ir_inst *inst) {
     scalar = 6, vector = 12;
   } else if (is_division(inst)) {
     scalar = is_int && inst->args.at[1]->op == IR_CONST ? 6 : DIVISION_COST;
-    vector = wide ? 1.5 * DIVISION_COST : (scalar + 3) * lanes;
+    vector = wide ? 1.5 * DIVISION_COST : lanes >= 4 ? 2 * DIVISION_COST : (scalar + 3) * lanes;
   } else if (inst->op == IR_DIV || inst->op == IR_SQRT) {
     scalar = 10;
     vector = 16;

@@ -251,7 +251,8 @@ static bool follows_index(emitter *e, const ir_inst *inst, int depth) {
 bool emit_wraps_index(emitter *e, const ir_inst *inst) {
   /* A quotient beside the remainder shows a flat index that is being split. */
   return inst->op == IR_MOD && inst->type == IR_INT && inst->args.at[1]->op != IR_CONST &&
-         !emit_facts_of(e, inst->args.at[0])->is_divided && follows_index(e, inst, INDEX_DEPTH);
+         !emit_facts_of(e, inst->args.at[1])->loop && !emit_facts_of(e, inst->args.at[0])->is_divided &&
+         follows_index(e, inst, INDEX_DEPTH);
 }
 
 bool emit_is_nearly_contiguous(emitter *e, const ir_inst *inst) {
