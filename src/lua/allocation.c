@@ -16,10 +16,6 @@ enum { LEAST_ALLOWANCE = 16 << 20, ALLOWANCE_PER_HEAP_BYTE = 4 };
  * whole heap at worst, so that is the most. */
 enum { LEAST_MINOR_ALLOWANCE = 256 << 10, MINOR_ALLOWANCE_PER_NANOSECOND = 128 };
 
-/* A step that ends a cycle was no minor collection, and cost as much as a full one. The next waits for this
- * many. */
-enum { MINOR_PAUSE = 8 };
-
 typedef struct owner {
   xpu_array array;
   xpu_memory memory;
@@ -57,10 +53,8 @@ static int finalize(lua_State *L) {
 
 static void collect(lua_State *L) {
   lua_gc(L, LUA_GCCOLLECT);
-  xpu_state *state = xpu_state_of(L);
-  state->uncollected = 0;
-  if (state->minor_pause > 0) state->minor_pause--;
-  state->minor_due = state->minor_pause ? SIZE_MAX : LEAST_MINOR_ALLOWANCE;
+  xpu_state_of(L)->uncollected = 0;
+  xpu_state_of(L)->minor_due = LEAST_MINOR_ALLOWANCE;
 }
 
 /* Queued work may be all that holds on to freed arrays. */
@@ -71,11 +65,11 @@ static void reclaim(lua_State *L) {
 
 static void collect_young(lua_State *L, xpu_state *state, size_t heap) {
   int64_t start = xpu_now();
-  if (lua_gc(L, LUA_GCSTEP, (int)(heap / 1024))) state->minor_pause = MINOR_PAUSE;
+  /* A step that ends a cycle was no minor collection, and cost as much as a full one. */
+  bool was_full = lua_gc(L, LUA_GCSTEP, (int)(heap / 1024));
   size_t earned = (size_t)(xpu_now() - start) * MINOR_ALLOWANCE_PER_NANOSECOND;
-  state->minor_due = state->minor_pause
-                         ? SIZE_MAX
-                         : state->uncollected + LEAST_MINOR_ALLOWANCE + (earned < heap ? earned : heap);
+  state->minor_due =
+      was_full ? SIZE_MAX : state->uncollected + LEAST_MINOR_ALLOWANCE + (earned < heap ? earned : heap);
 }
 
 /* Call before allocating. In a finalizer, lua_gc does nothing and returns -1. */

@@ -15,7 +15,6 @@ typedef struct xpu_state {
   struct xpu_launcher *launcher;
   size_t uncollected;            /* bytes charged for arrays made since the last full collection */
   size_t minor_due;              /* how many of those call for a minor collection */
-  int minor_pause;               /* full collections before the next minor one */
   struct xpu_assigner *assigner; /* see assign.c */
   bool assigning;                /* the assigner holds overwritten values */
   struct xpu_watcher *watcher;   /* set while the "lua" device runs a kernel */
