@@ -47,7 +47,8 @@ local LIMITS = {
   ["strings that one value can be"] = { 4096, 4097, "more than 4096",
     function(n) compile(function(i, names) y[i] = names[i] == "3" and 1 or 0 end, list_of(n, tostring)) end },
   ["the nesting of captured tables"] = { 1990, 2001, "at most 2000 deep", function(n)
-    compile(load("local _, t = ... " .. ("t = t[1] "):rep(n) .. "return t"), wrapped(n, 0, function(t) return { t } end))
+    local kernel = load("local _, t = ... " .. ("t = t[1] "):rep(n) .. "return t")
+    compile(kernel, wrapped(n, 0, function(t) return { t } end))
   end },
   ["closures that call one another"] = { 100, 102, "recursive", function(n)
     compile(store, wrapped(n, math.abs, function(inner) return function(v) return inner(v) + 1 end end))
