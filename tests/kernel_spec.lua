@@ -40,6 +40,7 @@ describe("arithmetic in kernels", function()
       emit(a * b + a); emit(a + 0); emit(a * 0); emit(a / 3); emit(a % 2); emit(a - a)
       emit(math.sqrt(a)); emit(math.abs(a)); emit(math.min(a, b)); emit(math.max(a, b)); emit(math.fmod(a, b))
       emit(math.tointeger(a)); emit(select(2, math.modf(a)) + 0.0); emit(math.modf(a) + 0.0)
+      emit(math.type((math.modf(a))) == "float"); emit(math.tointeger((math.modf(a))))
       compare(a, b, emit)
       if math.abs(a) < 2.0 ^ 63 then emit(math.floor(a)); emit(math.ceil(a)); emit((math.modf(a))) end
     end)

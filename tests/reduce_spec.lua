@@ -105,6 +105,8 @@ describe("parallel_reduce", function()
     local broken = reduce({ 3, op = "max" }, function(i) return dual((i - 2) / (i - 2), i) end)
     assert.is_true(broken.value ~= broken.value and broken.slope == 2)
     assert.equal(xpu.vec(6, 8), reduce({ 3, op = "prod" }, function(i) return xpu.vec(i, 2) end))
+    local Scaled = { __mul = function(v, factor) return { x = v.x * factor } end }
+    assert.equal(6, reduce({ 3, op = "prod" }, function(i) return setmetatable({ x = i }, Scaled) end).x)
   end)
 
   it("knows no identity for such an operator, unless it works field by field #compiled", function()

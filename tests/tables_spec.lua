@@ -71,6 +71,9 @@ describe("local tables", function()
         emit(seen[i * k % 6])
         seen[i * k % 6] = k
       end
+      local sum = 0
+      for key, last in pairs(seen) do sum = sum + 10 * key + last end
+      emit(sum)
     end)
   end)
 

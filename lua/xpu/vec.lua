@@ -39,7 +39,7 @@ end
 
 function meta.__newindex(v, key, value)
   local position = type(key) == "string" and position_of(key)
-  if not position or position > #v then fail("the vector has no such component") end
+  if not position or position > #v then return fail("the vector has no such component") end
   v[position] = value
 end
 

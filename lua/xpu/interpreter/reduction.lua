@@ -14,12 +14,13 @@ local layout = watch.layout
 local Reduction = {}
 Reduction.__index = Reduction
 
+local function multiply(a, b) return a * b end
 local function below(total, value) return total == total and (value < total or value ~= value) end
 local function above(total, value) return total == total and (value > total or value ~= value) end
 
 local OPERATIONS = {
   sum = { takes = "number", identity = 0, combine = function(a, b) return a + b end },
-  prod = { takes = "number", identity = 1, combine = function(a, b) return a * b end },
+  prod = { takes = "number", identity = 1, combine = multiply },
   min = { takes = "number", identity = math.huge, combine = function(a, b) return below(a, b) and b or a end },
   max = { takes = "number", identity = -math.huge, combine = function(a, b) return above(a, b) and b or a end },
   ["and"] = { takes = "boolean", identity = true, combine = function(a, b) return a and b end },
@@ -73,6 +74,14 @@ local function own_operator(value, metamethod)
   return metatable and rawget(metatable, metamethod)
 end
 
+-- Whether op means something else for the value than for its fields. A `__mul` that only scales gives it no meaning.
+local function has_own_meaning(name, value)
+  if not (OWN[name] and own_operator(value, OWN[name])) then return false end
+  if name ~= "prod" then return true end
+  local ok, square = pcall(multiply, finished(value), finished(value))
+  return ok and is_composite(square) and #keys_of(square) == #keys_of(value)
+end
+
 local function fold_whole(name, total, value)
   if total == nil then return value end
   if name == "prod" then return total * value end
@@ -86,7 +95,7 @@ local function fold(name, total, value)
   local operation = OPERATIONS[name]
   if is_complex(value) and name ~= "sum" and name ~= "prod" then
     error(('op "%s" needs a real number; give a function as op to combine such results'):format(name), 0)
-  elseif OWN[name] and (is_complex(value) or own_operator(value, OWN[name])) then
+  elseif name == "prod" and is_complex(value) or has_own_meaning(name, value) then
     return fold_whole(name, finished(total), finished(value))
   elseif is_composite(value) and not operation.improves then
     return map_fields(value, function(key)
@@ -161,7 +170,7 @@ end
 -- A value like `model` with `start` in every field. An integer's extremes stand for the infinities.
 local function spread(start, model, op)
   if is_composite(start) or model == nil or is_complex(model) then return start end
-  if OWN[op] and own_operator(model, OWN[op]) then
+  if has_own_meaning(op, model) then
     error(('op "%s" needs `init` here: there is no value yet, and these have an operator of their own'):format(op), 0)
   end
   if is_composite(model) then return map_fields(model, function(key) return spread(start, model[key], op) end) end

@@ -57,11 +57,14 @@ ir_inst *pe_integer_if_it_fits(evaluator *e, ir_inst *whole, const char *message
   return integer;
 }
 
+ir_inst *pe_rely_on(evaluator *e, ir_inst *x) {
+  const pe_fact *fact = x && x->op == IR_TO_INT ? pe_fact_of(e, x) : NULL;
+  if (fact && fact->fits) fact->check->args.at[0] = fact->fits;
+  return x;
+}
+
 static void check_if_used(void *context, ir_inst *inst) {
-  for (int k = 0; k < inst->args.count; k++) {
-    const pe_fact *fact = pe_fact_of(context, inst->args.at[k]);
-    if (fact->fits) fact->check->args.at[0] = fact->fits;
-  }
+  for (int k = 0; k < inst->args.count; k++) pe_rely_on(context, inst->args.at[k]);
 }
 
 void pe_check_used_integers(evaluator *e) {

@@ -28,9 +28,9 @@ values pe_run_in_lua(evaluator *e, const pe_builtin *self, values arguments);
 /* Argument k as a number; after a fault, any number. */
 ir_inst *pe_number_argument(evaluator *e, const pe_builtin *self, values arguments, int k);
 ir_inst *pe_integer_argument(evaluator *e, const pe_builtin *self, values arguments, int k);
-/* The most passes of a generic `for` over a table whose keys are known, or -1. Raises `unrolling` if it can
- * only run unrolled. */
-int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling *unrolling);
+/* The most passes of a generic `for` over a table whose keys are known, or -1. Sets `by_keys` if it goes key
+ * by key, and so can only run unrolled. */
+int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling unrolling, bool *by_keys);
 values pe_call_extern(evaluator *e, const ir_extern *external, values arguments);
 
 #endif

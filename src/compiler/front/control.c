@@ -153,32 +153,41 @@ static void run_pass(evaluator *e, const bc_node *header, bool unrolled) {
   pe_locate(e, header->first);
 }
 
-/* How many copies of its body unrolling the loop makes, as far as is known; 0 if it stays a loop. */
-static int unrolled_copies(evaluator *e, const bc_node *header, const pe_loop *loop, bool *is_needed) {
+typedef struct unrolling {
+  int copies;   /* of the loop's body, as far as is known; 0 if it stays a loop */
+  bool needed;  /* and not only faster */
+  bool by_keys; /* it takes at most one pass for each, though the evaluator may not see it end */
+} unrolling;
+
+static unrolling plan_unrolling(evaluator *e, const bc_node *header, const pe_loop *loop) {
   const bc_instruction *first = &e->now.frame->function->code[header->first];
-  pe_unrolling unrolling = loop->unrolling;
+  bool by_keys = false;
   int keys = !header->heads_for && first->op == OP_TFORCALL
-                 ? pe_fixed_passes(e, pe_register(e, first->a), pe_register(e, first->a + 1), &unrolling)
+                 ? pe_fixed_passes(e, pe_register(e, first->a), pe_register(e, first->a + 1), loop->unrolling,
+                                   &by_keys)
                  : -1;
-  bool needed = *is_needed = unrolling == PE_UNROLL;
-  double passes = header->heads_for && unrolling ? pe_for_passes(e, first->a, loop)
-                  : keys >= 0                    ? keys
-                  : needed                       ? 2
-                                                 : (double)INT64_MAX;
+  bool needed = by_keys || loop->unrolling == PE_UNROLL;
+  double passes = header->heads_for && loop->unrolling ? pe_for_passes(e, first->a, loop)
+                  : keys >= 0                          ? keys
+                  : needed                             ? 2
+                                                       : (double)INT64_MAX;
   if (needed && !(passes <= PE_MAX_UNROLL)) refuse_unrolling(e, loop);
-  return needed || (!loop->too_long && passes <= PE_SMALL_UNROLL &&
-                    passes * e->now.unrolled <= MAX_SMALL_COPIES)
-             ? (passes < 1 ? 1 : (int)passes)
-             : 0;
+  bool pays = !loop->too_long && passes <= PE_SMALL_UNROLL && passes * e->now.unrolled <= MAX_SMALL_COPIES;
+  return (unrolling){!needed && !pays ? 0 : passes < 1 ? 1 : (int)passes, needed, by_keys && keys >= 0};
 }
 
-static void unroll(evaluator *e, const bc_node *header, pe_loop *loop, int copies, bool needed) {
+static void unroll(evaluator *e, const bc_node *header, pe_loop *loop, unrolling how) {
   int around = e->now.unrolled, size = pe_size(e);
-  e->now.unrolled = around > MAX_SMALL_COPIES ? around : around * copies;
+  e->now.unrolled = around > MAX_SMALL_COPIES ? around : around * how.copies;
   for (int pass = 0; !e->now.dead; pass++) {
+    if (how.by_keys && pass > how.copies) {
+      pe_fault(e, "a table got new keys while a loop went through it");
+      break;
+    }
     if (pass > PE_MAX_UNROLL) refuse_unrolling(e, loop);
     run_pass(e, header, true);
-    if (!needed && copies > 1 && pass == 0 && (int64_t)(pe_size(e) - size) * copies > MAX_SMALL_SIZE) {
+    if (!how.needed && how.copies > 1 && pass == 0 &&
+        (int64_t)(pe_size(e) - size) * how.copies > MAX_SMALL_SIZE) {
       loop->too_long = true;
       longjmp(e->now.loop->again, 1);
     }
@@ -269,10 +278,9 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   return_to(e, start);
   pe_locate(e, header->first);
   active->heeded = active->loop->unrolling;
-  bool needed;
-  int copies = unrolled_copies(e, header, active->loop, &needed);
-  if (copies)
-    unroll(e, header, active->loop, copies, needed);
+  unrolling how = plan_unrolling(e, header, active->loop);
+  if (how.copies)
+    unroll(e, header, active->loop, how);
   else
     iterate(e, header, active->loop);
   e->now.loop = active->outer;

@@ -97,9 +97,13 @@ struct evaluator {
 
 static inline ir_inst *pe_int(evaluator *e, int64_t n) { return ir_int(e->now.kernel, n); }
 static inline ir_inst *pe_float(evaluator *e, double x) { return ir_float(e->now.kernel, IR_F64, x); }
-static inline ir_inst *pe_op1(evaluator *e, ir_op op, ir_inst *x) { return ir_unary(&e->now.b, op, x); }
+/* Notes that code relies on an integer being one: see pe_integer_if_it_fits (arithmetic.c). */
+ir_inst *pe_rely_on(evaluator *e, ir_inst *x);
+static inline ir_inst *pe_op1(evaluator *e, ir_op op, ir_inst *x) {
+  return ir_unary(&e->now.b, op, pe_rely_on(e, x));
+}
 static inline ir_inst *pe_op(evaluator *e, ir_op op, ir_inst *x, ir_inst *y) {
-  return ir_binary(&e->now.b, op, x, y);
+  return ir_binary(&e->now.b, op, pe_rely_on(e, x), pe_rely_on(e, y));
 }
 static inline ir_inst *pe_select(evaluator *e, ir_inst *c, ir_inst *yes, ir_inst *no) {
   return ir_select(&e->now.b, c, yes, no);

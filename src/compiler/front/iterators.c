@@ -98,25 +98,25 @@ static values run_ipairs(evaluator *e, const pe_builtin *self, values arguments)
   return PE_VALUES(e, (value){.kind = V_BUILTIN, .id = NEXT_INDEX}, arguments.at[0], pe_integer(e, 0));
 }
 
-int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling *unrolling) {
+int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling unrolling, bool *by_keys) {
   if (iterator.kind != V_BUILTIN || iterator.id > NEXT_INDEX) return -1;
   int most = 0;
   pe_choices choices = pe_choices_of(e, state);
   for (const pe_choice *choice = choices.at; choice < choices.at + choices.count; choice++) {
     value v = choice->value;
-    bool by_keys = iterator.id == NEXT ? pe_is_table(e, v) || pe_record_type(e, v)
-                                       : pe_host(v, XPU_IS_TABLE) && pe_host_is_enumerated(v);
-    if (!by_keys && pe_host(v, XPU_IS_TABLE) && *unrolling >= PE_UNROLL_IF_SMALL && choices.count == 1) {
+    bool keyed = iterator.id == NEXT ? pe_is_table(e, v) || pe_record_type(e, v)
+                                     : pe_host(v, XPU_IS_TABLE) && pe_host_is_enumerated(v);
+    if (!keyed && pe_host(v, XPU_IS_TABLE) && unrolling >= PE_UNROLL_IF_SMALL && choices.count == 1) {
       ir_inst *length = pe_host_length(e, v);
       pe_prefer_fixed_lengths(e, length);
       return pe_is_constant(length) && pe_metamethod(e, v, "__index").kind == V_NIL ? (int)length->integer
                                                                                     : -1;
     }
-    if (!by_keys &&
+    if (!keyed &&
         (v.kind != V_OBJECT || (pe_object_of(e, v)->items.count == 0 && pe_metatable(e, v).kind != V_NIL)))
       return -1;
-    int passes = by_keys ? pe_keys(e, v).count : pe_object_of(e, v)->items.count;
-    if (by_keys) *unrolling = PE_UNROLL;
+    int passes = keyed ? pe_keys(e, v).count : pe_object_of(e, v)->items.count;
+    *by_keys |= keyed;
     if (passes > most) most = passes;
   }
   return most;

@@ -117,6 +117,9 @@ static value classify(evaluator *e, value v, bool convert) {
   if (pe_is_string(v) && convert)
     pe_refuse(e, "a kernel cannot read numbers from strings; do that before the launch");
   if (v.kind != V_NUMBER) return pe_nil;
+  ir_inst *fits = pe_fact_of(e, v.inst)->fits;
+  if (fits && !convert) return pe_choose(e, fits, pe_name(e, "integer"), pe_name(e, "float"));
+  if (fits) v.inst = pe_to_float(e, v.inst);
   if (!convert) return pe_name(e, pe_is_integer(v) ? "integer" : "float");
   return pe_is_integer(v)
              ? v

@@ -59,7 +59,8 @@ static void scalar_types(const xpu_shape *shape, ir_type **types) {
   for (int k = 0; k < shape->members.count; k++) scalar_types(shape->members.at[k], types);
 }
 
-/* Tries `__mul` on unknown operands, in code that is dropped. */
+/* Tries `__mul` on unknown operands, in code that is dropped. One that cannot make such a value of two, as
+ * when it only scales, gives their product no other meaning. */
 static bool multiplies_by_fields(evaluator *e, const pe_shape *shape) {
   pe_branch real = {pe_fork(e, &e->now.heap), e->now.b, e->now.dead};
   ir_function *trial = pe_begin_function(e, "trial", &real.heap);
@@ -69,8 +70,8 @@ static bool multiplies_by_fields(evaluator *e, const pe_shape *shape) {
   for (int k = 0; k < 2 * count; k++) pe_add_argument(e, trial, types[k % count]);
   ir_inst **a = trial->arguments.at, **b = a + count;
   values product = multiply(e, shape, a, b);
-  bool plain = !e->now.dead;
-  for (int k = 0; k < count && plain; k++) {
+  bool plain = true;
+  for (int k = 0; k < count && plain && !e->now.dead; k++) {
     const ir_inst *x = product.at[k].inst;
     plain = x->op == IR_MUL && x->args.at[0] == a[k] && x->args.at[1] == b[k];
   }
@@ -282,7 +283,7 @@ static bool make_combine(evaluator *e, pe_parallel *p) {
   for (result *r = p->results; r < p->results + p->result_count; r++) {
     values combined = combine(e, r, a + r->first, b + r->first, in_order);
     if (widen_types(r, combined)) return false;
-    for (int k = 0; k < r->slots; k++) XPU_PUSH(e->arena, results, combined.at[k].inst);
+    for (int k = 0; k < combined.count; k++) XPU_PUSH(e->arena, results, combined.at[k].inst);
   }
   pe_end_function(e, function, results);
   return true;
@@ -318,7 +319,7 @@ void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_ou
       values combined =
           combine(e, r, make_partial(e, r, init_scalars(e, r), ir_bool(e->now.kernel, true), pe_int(e, -1)),
                   slots, ir_bool(e->now.kernel, false));
-      for (int k = 0; k < r->slots; k++)
+      for (int k = 0; k < combined.count; k++)
         slots[k] = r->types[k] == IR_F64 ? pe_to_float(e, combined.at[k].inst) : combined.at[k].inst;
     }
     pe_retype(r->shape, r->types);
