@@ -28,6 +28,9 @@ static const char lanes_narrow[] = {
 static const char lanes[] = {
 #include "prelude/lanes.h.inc"
 };
+static const char lanes_memory[] = {
+#include "prelude/lanes_memory.h.inc"
+};
 
 /* The name that the x86-64 vector ABI gives a function of libmvec, up to the name of the scalar one. */
 static const char *vector_prefix(emitter *e, const ir_inst *math) {
@@ -60,8 +63,8 @@ void emit_cpu_before(emitter *e) {
   xpu_text_printf(&e->team_loop, "%s", loop);
   xpu_text_printf(&e->source, "#define XPU_LANES %d\n%s%s%s", in_lanes ? e->lanes : 1, abi, support, steps);
   if (!in_lanes) return;
-  xpu_text_printf(&e->source, "#define XPU_PIECES %d\n%s%s%s", e->pieces, lanes_types,
-                  e->target->simd == XPU_SIMD_AVX512 ? lanes_avx512 : lanes_narrow, lanes);
+  xpu_text_printf(&e->source, "#define XPU_PIECES %d\n%s%s%s%s", e->pieces, lanes_types,
+                  e->target->simd == XPU_SIMD_AVX512 ? lanes_avx512 : lanes_narrow, lanes, lanes_memory);
   for (int k = 0; k < e->maths.count; k++) define_math(e, e->maths.at[k]);
 }
 

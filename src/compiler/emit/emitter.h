@@ -282,6 +282,18 @@ const char *emit_vector_store(emitter *e, const ir_inst *store);
 void emit_memory(emitter *e, ir_inst *inst);
 const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char *const *indices);
 const char *emit_array_stride(emitter *e, const ir_access *access, int k);
+const char *emit_descriptor(emitter *e, const ir_access *access);
+const char *emit_origin(emitter *e, const ir_access *access);
+/* The origin of a private copy, and how many times larger offsets are in it. */
+const char *emit_private_origin(emitter *e, int number);
+int emit_private_scale(const ir_access *access);
+/* The offset of an access, with each index as `read` spells it. */
+const char *emit_offset_as(emitter *e, const ir_inst *inst, const char *(*read)(emitter *, const ir_inst *));
+const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type to);
+
+/* updates.c */
+void emit_atomic(emitter *e, const ir_inst *inst);
+void emit_accumulate(emitter *e, const ir_inst *inst);
 void emit_define_privates(emitter *e);
 
 /* records.c */

@@ -1,27 +1,22 @@
-/* Loads, stores and updates of arrays, local arrays and the argument block. Memory is touched for live lanes
+/* Loads and stores of arrays, local arrays and the argument block. Memory is touched for live lanes
  * only. An address is the array's origin, where an element with all indices at 0 would be, plus an offset. */
 #include "compiler/emit/emitter.h"
-
-static const char *const updates[IR_UPDATE_CAS + 1] = {
-    [IR_UPDATE_ADD] = "add",           [IR_UPDATE_MIN] = "min", [IR_UPDATE_MAX] = "max",
-    [IR_UPDATE_AND] = "band",          [IR_UPDATE_OR] = "bor",  [IR_UPDATE_XOR] = "bxor",
-    [IR_UPDATE_EXCHANGE] = "exchange", [IR_UPDATE_CAS] = "cas"};
 
 static const char *array_input(emitter *e, int array, const char *what) {
   return EMIT_FORMAT(e, "%s_%d_%s", emit_identifier(e, e->kernel->arrays.at[array].name, "array"), array,
                      what);
 }
 
-static const char *descriptor(emitter *e, const ir_access *access) {
+const char *emit_descriptor(emitter *e, const ir_access *access) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   return EMIT_FORMAT(e, "block + %lld, %d", (long long)array->offset, array->rank);
 }
 
-static const char *private_origin(emitter *e, int number) {
+const char *emit_private_origin(emitter *e, int number) {
   return array_input(e, e->privates.at[number]->access->array, EMIT_FORMAT(e, "private%d", number));
 }
 
-static int private_scale(const ir_access *access) {
+int emit_private_scale(const ir_access *access) {
   return (int)(sizeof(xpu_slot) / xpu_scalars[access->kind].size);
 }
 
@@ -33,9 +28,9 @@ static const char *shared_origin(emitter *e, const ir_array *array) {
 }
 
 static const char *global_origin(emitter *e, const ir_access *access) {
-  if (!e->dialect->has_spaces) return EMIT_FORMAT(e, "xpu_origin(%s)", descriptor(e, access));
+  if (!e->dialect->has_spaces) return EMIT_FORMAT(e, "xpu_origin(%s)", emit_descriptor(e, access));
   return EMIT_FORMAT(e, "cx->buffer_%lld + (xpu_int)xpu_origin_bits(%s)",
-                     (long long)e->kernel->arrays.at[access->array].offset, descriptor(e, access));
+                     (long long)e->kernel->arrays.at[access->array].offset, emit_descriptor(e, access));
 }
 
 static emit_space space_of_array(const ir_array *array) { return array->shared ? EMIT_SHARED : EMIT_GLOBAL; }
@@ -48,7 +43,7 @@ static const char *accessed_type(emitter *e, const ir_inst *inst, xpu_kind kind)
   return emit_in_space(e, space, emit_kind_type(kind));
 }
 
-static const char *origin(emitter *e, const ir_access *access) {
+const char *emit_origin(emitter *e, const ir_access *access) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   emit_array_facts *facts = &e->arrays[access->array];
   const char *name = array_input(e, access->array, "origin");
@@ -65,9 +60,9 @@ static const char *origin(emitter *e, const ir_access *access) {
                      EMIT_FORMAT(e, "xpu_dims(block + %lld)[%d].stride", (long long)array->offset, k));
   for (int k = 0; k < e->privates.count; k++)
     if (e->privates.at[k]->access->array == access->array)
-      emit_add_input(e, "char *", private_origin(e, k),
+      emit_add_input(e, "char *", emit_private_origin(e, k),
                      EMIT_FORMAT(e, "xpu_private_origin(cx, block, %d) - xpu_lowest(%s) * %d", k,
-                                 descriptor(e, access), private_scale(e->privates.at[k]->access)));
+                                 emit_descriptor(e, access), emit_private_scale(e->privates.at[k]->access)));
   return name;
 }
 
@@ -107,7 +102,7 @@ static const char *offset(emitter *e, const ir_access *access, const char *const
 }
 
 const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char *const *indices) {
-  return EMIT_FORMAT(e, "%s + (%s)", origin(e, inst->access),
+  return EMIT_FORMAT(e, "%s + (%s)", emit_origin(e, inst->access),
                      offset(e, inst->access, indices, ir_index_count(inst)));
 }
 
@@ -212,7 +207,7 @@ static const char *vector_access(emitter *e, emit_place at, bool store) {
   return EMIT_FORMAT(e, "xpu_%s_%s(" LIVE ", %s, " PART_NUMBER, verb, kind, at.base);
 }
 
-static const char *converted(emitter *e, const char *vector, ir_type from, ir_type to) {
+const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type to) {
   if (from == to) return vector;
   return EMIT_FORMAT(e, "xpu_%s_of_%s(%s)", emit_suffix(to, true), emit_suffix(from, true), vector);
 }
@@ -260,7 +255,7 @@ static void emit_load(emitter *e, const ir_inst *inst) {
     emit_record record = emit_record_of(e, inst);
     value = EMIT_FORMAT(e, "%s)", vector_access(e, at, false));
     if (record.fields) value = emit_record_load(e, inst, record, &at, value);
-    value = converted(e, value, vector_type_of(at.kind), inst->type);
+    value = emit_converted(e, value, vector_type_of(at.kind), inst->type);
   } else {
     value = EMIT_FORMAT(e, "%s(%s, %s)", at.constant ? "XPU_LOAD_CONSTANT" : "XPU_AT",
                         accessed_type(e, inst, at.kind), at.base);
@@ -272,7 +267,7 @@ static void emit_load(emitter *e, const ir_inst *inst) {
 
 const char *emit_stored_vector(emitter *e, const ir_inst *store) {
   const ir_inst *value = store->args.at[store->args.count - 1];
-  return converted(e, emit_vector(e, value), value->type, vector_type_of(place_of(e, store).kind));
+  return emit_converted(e, emit_vector(e, value), value->type, vector_type_of(place_of(e, store).kind));
 }
 
 const char *emit_vector_store(emitter *e, const ir_inst *store) {
@@ -300,9 +295,7 @@ static void emit_store(emitter *e, ir_inst *inst) {
   emit_line(e, inst->op == IR_STORE && emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", store);
 }
 
-/* The offset of an access, with each index as `read` spells it. */
-static const char *offset_as(emitter *e, const ir_inst *inst,
-                             const char *(*read)(emitter *, const ir_inst *)) {
+const char *emit_offset_as(emitter *e, const ir_inst *inst, const char *(*read)(emitter *, const ir_inst *)) {
   const char *indices[2 * XPU_MAX_RANK] = {0};
   int count = ir_index_count(inst);
   for (int k = 0; k < count; k++) indices[k] = read(e, inst->args.at[k]);
@@ -310,112 +303,9 @@ static const char *offset_as(emitter *e, const ir_inst *inst,
 }
 
 static void emit_address(emitter *e, const ir_inst *inst) {
-  const char *bytes = offset_as(e, inst, emit_spread_of(e, inst) == EMIT_VARYING ? emit_vector : emit_value);
-  emit_assign(e, inst, EMIT_FORMAT(e, "(xpu_int)%s + (%s)", origin(e, inst->access), bytes));
-}
-
-/* Yields the old value. */
-static const char *atomic_update(emitter *e, const ir_inst *inst) {
-  ir_inst *const *values = inst->args.at + ir_index_count(inst);
-  const char *target =
-      EMIT_FORMAT(e, "%s, %s + (%s), %s", emit_kind_type(inst->access->kind), origin(e, inst->access),
-                  offset_as(e, inst, emit_in_lane), emit_in_lane(e, values[0]));
-  bool apart = e->dialect->has_spaces && e->kernel->arrays.at[inst->access->array].shared;
-  const char *atomic = apart ? "xpu_shared_atomic" : "xpu_atomic";
-  if (inst->integer == IR_UPDATE_CAS)
-    return EMIT_FORMAT(e, "%s_cas(%s, %s)", atomic, target, emit_in_lane(e, values[1]));
-  return EMIT_FORMAT(e, "%s(%s, %s)", atomic, updates[inst->integer], target);
-}
-
-static void emit_atomic(emitter *e, const ir_inst *inst) {
-  if (inst->type == IR_VOID) {
-    emit_effect(e, NULL, atomic_update(e, inst));
-    return;
-  }
-  const char *suffix = emit_suffix(inst->type, true), *old = emit_value(e, inst),
-             *value = atomic_update(e, inst);
-  emit_assign(e, inst, e->in_lanes ? EMIT_FORMAT(e, "xpu_splat_%s(0)", suffix) : "0");
-  if (e->in_lanes) value = EMIT_FORMAT(e, "xpu_with_lane_%s(%s, lane, %s)", suffix, old, value);
-  emit_effect(e, old, EMIT_FORMAT(e, "%s = %s", old, value));
-}
-
-static bool may_overflow(const ir_inst *accumulate) {
-  xpu_kind kind = accumulate->access->kind;
-  return accumulate->site && accumulate->site->id && kind > XPU_I64 && kind != XPU_BOOL;
-}
-
-static void emit_checked_update(emitter *e, const ir_inst *inst) {
-  const xpu_type *type = &xpu_scalars[inst->access->kind];
-  const char *fits = EMIT_FORMAT(e, "fits_%d", inst->id);
-  emit_declare(e, "xpu_bool", fits);
-  emit_effect(
-      e, fits,
-      EMIT_FORMAT(e, "{ xpu_int old = %s; %s = xpu_fits(cx, %s, %d, xpu_update_%s(old, %s), %s, %s); %s}",
-                  atomic_update(e, inst), fits, emit_iteration(e), inst->site->id, updates[inst->integer],
-                  emit_in_lane(e, inst->args.at[inst->args.count - 1]), emit_integer(e, type->least),
-                  emit_integer(e, type->greatest),
-                  e->in_lanes ? EMIT_FORMAT(e, LIVE " = xpu_with_lane_vb(" LIVE ", lane, %s); ", fits) : ""));
-  if (e->in_lanes)
-    emit_leave_if_empty(e, inst);
-  else
-    emit_line(e, "if (!%s) return 0;", fits);
-}
-
-static const char *private_type(const ir_access *access) {
-  return xpu_is_float(&xpu_scalars[access->kind]) ? "double" : "xpu_int";
-}
-
-/* The value that an update leaves everything unchanged with. */
-static const ir_inst *neutral(emitter *e, const ir_inst *inst) {
-  int64_t update = inst->integer;
-  if (xpu_is_float(&xpu_scalars[inst->access->kind]))
-    return ir_float(e->kernel, IR_F64,
-                    update == IR_UPDATE_MIN   ? __builtin_inf()
-                    : update == IR_UPDATE_MAX ? -__builtin_inf()
-                                              : -0.0);
-  if (update == IR_UPDATE_MIN || update == IR_UPDATE_MAX)
-    return ir_int(e->kernel, update == IR_UPDATE_MIN ? INT64_MAX : INT64_MIN);
-  return ir_int(e->kernel, update == IR_UPDATE_AND ? -1 : 0);
-}
-
-static void update_private(emitter *e, const ir_inst *inst, int number) {
-  const ir_inst *value = inst->args.at[inst->args.count - 1];
-  const char *update = updates[inst->integer], *type = private_type(inst->access);
-  const char *how = EMIT_FORMAT(e, "%s, %s, %s", update, type, private_origin(e, number));
-  int scale = private_scale(inst->access);
-  origin(e, inst->access);
-  if (emit_pattern_of(e, inst) != EMIT_ONE_PLACE) {
-    emit_line(
-        e, "xpu_private_update_lanes(" LIVE ", %s, (%s) * %d, %s);", how, offset_as(e, inst, emit_vector),
-        scale,
-        converted(e, emit_vector(e, value), value->type, value->type == IR_BOOL ? IR_INT : value->type));
-    return;
-  }
-  const char *total = emit_value(e, value);
-  if (e->in_lanes) {
-    const ir_inst *identity = neutral(e, inst);
-    total = EMIT_FORMAT(e, "xpu_fold(" LIVE ", %s, %s, %s, %s)", update, emit_suffix(identity->type, false),
-                        emit_constant(e, identity),
-                        converted(e, emit_vector(e, value), value->type, identity->type));
-  }
-  const char *once = EMIT_FORMAT(e, "xpu_private_update(%s + (%s) * %d, %s)", how,
-                                 offset_as(e, inst, emit_value), scale, total);
-  emit_line(e, emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", once);
-}
-
-static void emit_accumulate(emitter *e, const ir_inst *inst) {
-  int number = 0;
-  while (number < e->privates.count && e->privates.at[number]->access != inst->access) number++;
-  bool privatised = number < e->privates.count;
-  if (privatised) {
-    emit_line(e, "if (XPU_RARELY(!private_copies)) {");
-    emit_leave_if_hasty(e, inst);
-  }
-  (may_overflow(inst) ? emit_checked_update : emit_atomic)(e, inst);
-  if (!privatised) return;
-  emit_line(e, "} else {");
-  update_private(e, inst, number);
-  emit_line(e, "}");
+  const char *bytes =
+      emit_offset_as(e, inst, emit_spread_of(e, inst) == EMIT_VARYING ? emit_vector : emit_value);
+  emit_assign(e, inst, EMIT_FORMAT(e, "(xpu_int)%s + (%s)", emit_origin(e, inst->access), bytes));
 }
 
 void emit_memory(emitter *e, ir_inst *inst) {
@@ -427,19 +317,4 @@ void emit_memory(emitter *e, ir_inst *inst) {
   case IR_ADDRESS: emit_address(e, inst); break;
   default: emit_load(e, inst);
   }
-}
-
-void emit_define_privates(emitter *e) {
-  xpu_text_printf(&e->source, "#define XPU_EACH_PRIVATE(X)");
-  for (int k = 0; k < e->privates.count; k++) {
-    const ir_inst *inst = e->privates.at[k], *identity = neutral(e, inst);
-    const ir_array *array = &e->kernel->arrays.at[inst->access->array];
-    const xpu_type *type = &xpu_scalars[inst->access->kind];
-    xpu_text_printf(&e->source, " \\\n  X(%d, %s, %zu, %s, %s, %s, %s, %d, %s, %s)", k,
-                    descriptor(e, inst->access), array->element->size, emit_kind_type(type->kind),
-                    emit_suffix(identity->type, false), updates[inst->integer], emit_constant(e, identity),
-                    may_overflow(inst) ? inst->site->id : 0, emit_integer(e, type->least),
-                    emit_integer(e, type->greatest));
-  }
-  xpu_text_printf(&e->source, "\n");
 }

@@ -121,7 +121,7 @@ const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record
   int last_start =
       (record.sort == EMIT_STEP ? (lanes - 1) * record.fields + 1 : lanes * record.fields) - lanes;
   const char *vectors[MOST_FIELDS] = {0};
-  source from[MOST_LANES];
+  source from[MOST_LANES] = {0};
   for (int lane = 0; lane < lanes; lane++) {
     int scalar = lane * record.fields + record.field, number = scalar / lanes;
     int start = number * lanes < last_start ? number * lanes : last_start;
@@ -173,7 +173,7 @@ void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
     values[emit_record_of(e, stores.at[k]).field] = emit_stored_vector(e, stores.at[k]);
   xpu_text whole = {.arena = e->arena}, apart = {.arena = e->arena};
   for (int number = 0; number < record.fields; number++) {
-    source from[MOST_LANES];
+    source from[MOST_LANES] = {0};
     unsigned bits = 0;
     for (int lane = 0, scalar = number * lanes; lane < lanes; lane++, scalar++) {
       from[lane] = (source){values[scalar % record.fields], scalar / record.fields};

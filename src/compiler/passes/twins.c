@@ -34,8 +34,8 @@ static int cost_of(const ir_inst *inst) {
 /* The exit that only pure instructions lead to from `first`, or NULL. Adds their cost to `cost`. */
 static ir_inst *find_exit(joiner *j, ir_inst *first, int *cost) {
   ir_inst *exit = first;
-  for (int length = 0; ir_is(exit, IR_PURE) && length < LONGEST_BRANCH; length++) exit = exit->next;
-  if (exit->op != IR_JUMP && exit->op != IR_RETURN) return NULL;
+  for (int length = 0; exit && ir_is(exit, IR_PURE) && length < LONGEST_BRANCH; length++) exit = exit->next;
+  if (!exit || (exit->op != IR_JUMP && exit->op != IR_RETURN)) return NULL;
   for (; first != exit; first = first->next) {
     if (!ir_can_speculate(j->kernel, first)) return NULL;
     *note_of(j, first) = (note){.side = exit};

@@ -31,7 +31,7 @@ static int count_passes(unroller *u, const ir_inst *loop) {
 /* The instructions of a pass up to `end`; too many if it loops, calls, or has another way out or round. */
 static int measure(unroller *u, ir_region region, const ir_inst *end) {
   int size = 0;
-  for (ir_inst *inst = region.first; inst != end && size <= MOST_INSTRUCTIONS; inst = inst->next) {
+  for (ir_inst *inst = region.first; inst && inst != end && size <= MOST_INSTRUCTIONS; inst = inst->next) {
     if (inst->op == IR_LOOP || ir_calls(inst) || (inst->op == IR_JUMP && !*copy_of(u, inst->target)))
       return MOST_INSTRUCTIONS + 1;
     if (inst == u->test) continue;
@@ -43,7 +43,7 @@ static int measure(unroller *u, ir_region region, const ir_inst *end) {
 }
 
 static void copy_into(unroller *u, ir_region *out, ir_region region, const ir_inst *end) {
-  for (const ir_inst *inst = region.first; inst != end; inst = inst->next) {
+  for (const ir_inst *inst = region.first; inst && inst != end; inst = inst->next) {
     if (inst == u->test || inst == u->counter) continue;
     ir_inst *copy = *copy_of(u, inst) =
         ir_new(u->kernel, inst->op, inst->type, inst->args.count, inst->args.at);

@@ -1,0 +1,31 @@
+/* What a loop would cost under the plan at hand, and what else the choice of a plan depends on. Costs count
+ * simple instructions. */
+#ifndef XPU_COMPILER_EMIT_COST_H
+#define XPU_COMPILER_EMIT_COST_H
+
+#include "compiler/emit/emitter.h"
+
+typedef struct emit_estimate {
+  emitter *e;
+  int instructions;
+  int carried; /* the most varying values that a loop carries */
+  bool has_math, is_ragged, moves_in_loop;
+  bool strides;           /* a loop walks along a row of its own in each lane */
+  bool updates;           /* an array is both read and written */
+  bool rereads;           /* and so a step may read what the one before it wrote, and must wait for that */
+  bool spins;             /* a loop has an atomic, and so may wait for another iteration */
+  double singles, others; /* the cost of varying values: those with floats alone, and the rest */
+  double worst_cost;      /* of the instruction that lanes help least */
+  const ir_inst *worst;
+} emit_estimate;
+
+typedef struct emit_cost {
+  double scalar, lanes; /* for one iteration, and for one vector of them */
+} emit_cost;
+
+/* `s` starts zeroed, but for its emitter. */
+emit_cost emit_loop_cost(emit_estimate *s);
+/* The count of one axis of a team's loop, or 0 if it is not a constant. */
+int64_t emit_known_count(const ir_inst *call, int axis);
+
+#endif

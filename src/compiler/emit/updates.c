@@ -1,0 +1,127 @@
+/* Updates of places that iterations share: by atomic operations, or in private copies that the frame merges.
+ */
+#include "compiler/emit/emitter.h"
+
+static const char *const updates[IR_UPDATE_CAS + 1] = {
+    [IR_UPDATE_ADD] = "add",           [IR_UPDATE_MIN] = "min", [IR_UPDATE_MAX] = "max",
+    [IR_UPDATE_AND] = "band",          [IR_UPDATE_OR] = "bor",  [IR_UPDATE_XOR] = "bxor",
+    [IR_UPDATE_EXCHANGE] = "exchange", [IR_UPDATE_CAS] = "cas"};
+
+/* Yields the old value. */
+static const char *atomic_update(emitter *e, const ir_inst *inst) {
+  ir_inst *const *values = inst->args.at + ir_index_count(inst);
+  const char *target =
+      EMIT_FORMAT(e, "%s, %s + (%s), %s", emit_kind_type(inst->access->kind), emit_origin(e, inst->access),
+                  emit_offset_as(e, inst, emit_in_lane), emit_in_lane(e, values[0]));
+  bool apart = e->dialect->has_spaces && e->kernel->arrays.at[inst->access->array].shared;
+  const char *atomic = apart ? "xpu_shared_atomic" : "xpu_atomic";
+  if (inst->integer == IR_UPDATE_CAS)
+    return EMIT_FORMAT(e, "%s_cas(%s, %s)", atomic, target, emit_in_lane(e, values[1]));
+  return EMIT_FORMAT(e, "%s(%s, %s)", atomic, updates[inst->integer], target);
+}
+
+void emit_atomic(emitter *e, const ir_inst *inst) {
+  if (inst->type == IR_VOID) {
+    emit_effect(e, NULL, atomic_update(e, inst));
+    return;
+  }
+  const char *suffix = emit_suffix(inst->type, true), *old = emit_value(e, inst),
+             *value = atomic_update(e, inst);
+  emit_assign(e, inst, e->in_lanes ? EMIT_FORMAT(e, "xpu_splat_%s(0)", suffix) : "0");
+  if (e->in_lanes) value = EMIT_FORMAT(e, "xpu_with_lane_%s(%s, lane, %s)", suffix, old, value);
+  emit_effect(e, old, EMIT_FORMAT(e, "%s = %s", old, value));
+}
+
+static bool may_overflow(const ir_inst *accumulate) {
+  xpu_kind kind = accumulate->access->kind;
+  return accumulate->site && accumulate->site->id && kind > XPU_I64 && kind != XPU_BOOL;
+}
+
+static void emit_checked_update(emitter *e, const ir_inst *inst) {
+  const xpu_type *type = &xpu_scalars[inst->access->kind];
+  const char *fits = EMIT_FORMAT(e, "fits_%d", inst->id);
+  emit_declare(e, "xpu_bool", fits);
+  emit_effect(
+      e, fits,
+      EMIT_FORMAT(e, "{ xpu_int old = %s; %s = xpu_fits(cx, %s, %d, xpu_update_%s(old, %s), %s, %s); %s}",
+                  atomic_update(e, inst), fits, emit_iteration(e), inst->site->id, updates[inst->integer],
+                  emit_in_lane(e, inst->args.at[inst->args.count - 1]), emit_integer(e, type->least),
+                  emit_integer(e, type->greatest),
+                  e->in_lanes ? EMIT_FORMAT(e, LIVE " = xpu_with_lane_vb(" LIVE ", lane, %s); ", fits) : ""));
+  if (e->in_lanes)
+    emit_leave_if_empty(e, inst);
+  else
+    emit_line(e, "if (!%s) return 0;", fits);
+}
+
+static const char *private_type(const ir_access *access) {
+  return xpu_is_float(&xpu_scalars[access->kind]) ? "double" : "xpu_int";
+}
+
+/* The value that an update leaves everything unchanged with. */
+static const ir_inst *neutral(emitter *e, const ir_inst *inst) {
+  int64_t update = inst->integer;
+  if (xpu_is_float(&xpu_scalars[inst->access->kind]))
+    return ir_float(e->kernel, IR_F64,
+                    update == IR_UPDATE_MIN   ? __builtin_inf()
+                    : update == IR_UPDATE_MAX ? -__builtin_inf()
+                                              : -0.0);
+  if (update == IR_UPDATE_MIN || update == IR_UPDATE_MAX)
+    return ir_int(e->kernel, update == IR_UPDATE_MIN ? INT64_MAX : INT64_MIN);
+  return ir_int(e->kernel, update == IR_UPDATE_AND ? -1 : 0);
+}
+
+static void update_private(emitter *e, const ir_inst *inst, int number) {
+  const ir_inst *value = inst->args.at[inst->args.count - 1];
+  const char *update = updates[inst->integer], *type = private_type(inst->access);
+  const char *how = EMIT_FORMAT(e, "%s, %s, %s", update, type, emit_private_origin(e, number));
+  int scale = emit_private_scale(inst->access);
+  emit_origin(e, inst->access);
+  if (emit_pattern_of(e, inst) != EMIT_ONE_PLACE) {
+    emit_line(
+        e, "xpu_private_update_lanes(" LIVE ", %s, (%s) * %d, %s);", how,
+        emit_offset_as(e, inst, emit_vector), scale,
+        emit_converted(e, emit_vector(e, value), value->type, value->type == IR_BOOL ? IR_INT : value->type));
+    return;
+  }
+  const char *total = emit_value(e, value);
+  if (e->in_lanes) {
+    const ir_inst *identity = neutral(e, inst);
+    total = EMIT_FORMAT(e, "xpu_fold(" LIVE ", %s, %s, %s, %s)", update, emit_suffix(identity->type, false),
+                        emit_constant(e, identity),
+                        emit_converted(e, emit_vector(e, value), value->type, identity->type));
+  }
+  const char *once = EMIT_FORMAT(e, "xpu_private_update(%s + (%s) * %d, %s)", how,
+                                 emit_offset_as(e, inst, emit_value), scale, total);
+  emit_line(e, emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", once);
+}
+
+void emit_accumulate(emitter *e, const ir_inst *inst) {
+  int number = 0;
+  while (number < e->privates.count && e->privates.at[number]->access != inst->access) number++;
+  bool privatised = number < e->privates.count;
+  if (privatised) {
+    emit_line(e, "if (XPU_RARELY(!private_copies)) {");
+    emit_leave_if_hasty(e, inst);
+  }
+  (may_overflow(inst) ? emit_checked_update : emit_atomic)(e, inst);
+  if (!privatised) return;
+  emit_line(e, "} else {");
+  update_private(e, inst, number);
+  emit_line(e, "}");
+}
+
+void emit_define_privates(emitter *e) {
+  xpu_text_printf(&e->source, "#define XPU_EACH_PRIVATE(X)");
+  for (int k = 0; k < e->privates.count; k++) {
+    const ir_inst *inst = e->privates.at[k], *identity = neutral(e, inst);
+    const ir_array *array = &e->kernel->arrays.at[inst->access->array];
+    const xpu_type *type = &xpu_scalars[inst->access->kind];
+    xpu_text_printf(&e->source, " \\\n  X(%d, %s, %zu, %s, %s, %s, %s, %d, %s, %s)", k,
+                    emit_descriptor(e, inst->access), array->element->size, emit_kind_type(type->kind),
+                    emit_suffix(identity->type, false), updates[inst->integer], emit_constant(e, identity),
+                    may_overflow(inst) ? inst->site->id : 0, emit_integer(e, type->least),
+                    emit_integer(e, type->greatest));
+  }
+  xpu_text_printf(&e->source, "\n");
+}

@@ -1,0 +1,137 @@
+/* Access to memory in lanes, where they are not neighbours or the cache is in the way. It follows lanes.h. */
+
+/* Lanes that are masked off are sent to a spare place. Plain loads and stores are as fast as the gather and
+ * scatter instructions at best, and several times faster on many processors. */
+#define XPU_ADDRESSES(mask, base, offsets, spare)                                                            \
+  const xpu_vi addresses = xpu_select_vi(mask, (xpu_int)(base) + (offsets), xpu_splat_vi((xpu_int)&spare))
+#define XPU_READ_AT(lane, T) XPU_AT(const T, addresses[lane])
+#define XPU_WRITE_AT(lane, T) XPU_AT(T, addresses[lane]) = (T)x[lane]
+
+/* Private copies are small, so 32 bits say where in them a lane points, and one move takes two lanes out of a
+ * vector. The slot before the copies is spare. */
+#define XPU_UPDATE_AT(lane, update, T)                                                                       \
+  ({                                                                                                         \
+    if (lane % 2 == 0) {                                                                                     \
+      xpu_pair = xpu_at.pairs[lane / 2];                                                                     \
+      __asm__("" : "+r"(xpu_pair));                                                                          \
+    }                                                                                                        \
+    xpu_private_update(update, T, private_copies - 8 + (unsigned)(xpu_pair >> lane % 2 * 32),                \
+                       xpu_values[lane]);                                                                    \
+  })
+#define xpu_private_update_lanes(mask, update, T, base, offsets, values)                                     \
+  {                                                                                                          \
+    const __auto_type xpu_values = (values);                                                                 \
+    const xpu_vi xpu_offsets =                                                                               \
+        xpu_select_vi(mask, (base - private_copies + 8) + (offsets), xpu_splat_vi(0));                       \
+    const union {                                                                                            \
+      xpu_v32 each;                                                                                          \
+      XPU_VECTOR_OF(xpu_uint, XPU_LANES / 2) pairs;                                                          \
+    } xpu_at = {__builtin_convertvector(xpu_offsets, xpu_v32)};                                              \
+    xpu_uint xpu_pair;                                                                                       \
+    XPU_LANE_LIST(XPU_UPDATE_AT, update, T);                                                                 \
+  }
+
+/* What all live lanes add to one place. */
+#define XPU_FOLD_LANE(lane, update) xpu_total = xpu_update_##update(xpu_total, xpu_values[lane])
+#define xpu_fold(mask, update, t, identity, values)                                                          \
+  ({                                                                                                         \
+    const xpu_v##t xpu_values = xpu_select_v##t(mask, values, xpu_splat_v##t(identity));                     \
+    xpu_##t xpu_total = identity;                                                                            \
+    XPU_LANE_LIST(XPU_FOLD_LANE, update);                                                                    \
+  })
+
+/* Whether there are live lanes, and they are where a contiguous vector from the first lane would have them.
+ */
+XPU_INLINE xpu_bool xpu_adjoin(xpu_vb mask, xpu_vi offsets, xpu_int size) {
+  return xpu_any(mask) && !xpu_any(mask & ~xpu_eq_vi(offsets, xpu_ramp(offsets[0], size, 0)));
+}
+
+/* If GCC saw that these are multiples of one stride, it would get each address from the one before, in a
+ * chain. */
+XPU_INLINE xpu_int xpu_multiple(xpu_int stride, int times) {
+  xpu_int product = stride * times;
+  if (times > 1 && !__builtin_constant_p(stride)) __asm__("" : "+r"(product));
+  return product;
+}
+#define XPU_STRIDED(lane) (first + xpu_multiple(stride, lane / 4 * 4) + xpu_multiple(stride, lane % 4))
+#define XPU_READ_STRIDED(lane, T) XPU_AT(const T, XPU_STRIDED(lane))
+#define XPU_WRITE_STRIDED(lane, T) XPU_AT(T, XPU_STRIDED(lane)) = (T)x[lane]
+#define XPU_SCATTERED_MEMORY(kind, T, t)                                                                     \
+  XPU_INLINE xpu_v##t xpu_gather_##kind(xpu_vb mask, const char *base, xpu_vi offsets) {                     \
+    static const T spare;                                                                                    \
+    XPU_ADDRESSES(mask, base, offsets, spare);                                                               \
+    return (xpu_v##t){XPU_LANE_LIST(XPU_READ_AT, T)};                                                        \
+  }                                                                                                          \
+  XPU_INLINE void xpu_scatter_##kind(xpu_vb mask, char *base, xpu_vi offsets, xpu_v##t x) {                  \
+    T spare;                                                                                                 \
+    XPU_ADDRESSES(mask, base, offsets, spare);                                                               \
+    XPU_LANE_LIST(XPU_WRITE_AT, T);                                                                          \
+  }                                                                                                          \
+  XPU_OUT_OF_LINE __attribute__((pure))                                                                      \
+  xpu_v##t xpu_load_some_##kind(xpu_vb mask, const char *base, xpu_vi offsets) {                             \
+    return xpu_gather_##kind(mask, base, offsets);                                                           \
+  }                                                                                                          \
+  XPU_OUT_OF_LINE void xpu_store_some_##kind(xpu_vb mask, char *base, xpu_vi offsets, xpu_v##t x) {          \
+    xpu_scatter_##kind(mask, base, offsets, x);                                                              \
+  }                                                                                                          \
+  XPU_INLINE xpu_v##t xpu_load_near_##kind(xpu_vb mask, const char *base, xpu_vi offsets) {                  \
+    if (XPU_RARELY(!xpu_adjoin(mask, offsets, sizeof(T)))) return xpu_load_some_##kind(mask, base, offsets); \
+    return xpu_load_##kind(mask, base + offsets[0], 0);                                                      \
+  }                                                                                                          \
+  XPU_INLINE void xpu_store_near_##kind(xpu_vb mask, char *base, xpu_vi offsets, xpu_v##t x) {               \
+    if (XPU_RARELY(!xpu_adjoin(mask, offsets, sizeof(T))))                                                   \
+      xpu_store_some_##kind(mask, base, offsets, x);                                                         \
+    else                                                                                                     \
+      xpu_store_##kind(mask, base + offsets[0], 0, x);                                                       \
+  }                                                                                                          \
+  XPU_INLINE xpu_v##t xpu_load_strided_##kind(xpu_vb mask, const char *first, xpu_int stride, int part) {    \
+    first += part * XPU_LANES * stride;                                                                      \
+    if (XPU_RARELY(!xpu_all(mask))) return xpu_load_some_##kind(mask, first, XPU_IOTA * stride);             \
+    return (xpu_v##t){XPU_LANE_LIST(XPU_READ_STRIDED, T)};                                                   \
+  }                                                                                                          \
+  XPU_INLINE void xpu_store_strided_##kind(xpu_vb mask, char *first, xpu_int stride, int part, xpu_v##t x) { \
+    first += part * XPU_LANES * stride;                                                                      \
+    if (XPU_RARELY(!xpu_all(mask)))                                                                          \
+      xpu_store_some_##kind(mask, first, XPU_IOTA *stride, x);                                               \
+    else                                                                                                     \
+      XPU_LANE_LIST(XPU_WRITE_STRIDED, T);                                                                   \
+  }
+XPU_EACH_KIND(XPU_SCATTERED_MEMORY)
+
+/* Whether an array's rows adjoin, and have just these columns. */
+XPU_INLINE xpu_bool xpu_has_rows(const char *descriptor, int rank, xpu_int first, int columns) {
+  const xpu_dim *row = xpu_dims(descriptor) + rank - 1;
+  return row->lower == first && row->extent == columns && row[-1].stride == columns * row->stride;
+}
+
+/* Memory arrives late when the processor alone guesses at several rows, at reads between long sums, or at
+ * records that lanes read field by field. This asks for what lanes `stride` bytes apart will need later. */
+XPU_INLINE void xpu_look_ahead(xpu_bool wanted, const char *first, xpu_int stride, int part) {
+  if (!wanted || (xpu_uint)stride > 512) return;
+  first += part * XPU_LANES * stride + 4096;
+  for (xpu_int at = 0; at < XPU_LANES * stride; at += 64) __builtin_prefetch(first + at);
+}
+
+/* A streaming store goes round the cache, and so saves reading the line that it replaces. */
+#if XPU_HAS_FMA
+#define XPU_STREAM(kind, t)                                                                                  \
+  XPU_INLINE void xpu_stream_##kind(xpu_bool streaming, xpu_vb mask, char *first, int part, xpu_v##t x) {    \
+    if (streaming && xpu_all(mask) && (xpu_uint)first % sizeof(xpu_piece_v##t) == 0) {                       \
+      xpu_piece_v##t *to = (xpu_piece_v##t *)(first + part * sizeof x);                                      \
+      XPU_EACH_PIECE(v##t, __asm__("vmovntps %1, %0" : "=m"(to[piece]) : "v"(XPU_PIECE(v##t, x))))           \
+    } else {                                                                                                 \
+      xpu_look_ahead(streaming, first, sizeof(xpu_##t), part);                                               \
+      xpu_store_##kind(mask, first, part, x);                                                                \
+    }                                                                                                        \
+  }
+#define xpu_end_streaming() __asm__ volatile("sfence" ::: "memory")
+#else
+#define XPU_STREAM(kind, t)                                                                                  \
+  XPU_INLINE void xpu_stream_##kind(xpu_bool streaming, xpu_vb mask, char *first, int part, xpu_v##t x) {    \
+    xpu_store_##kind(mask, first, part, x);                                                                  \
+  }
+#define xpu_end_streaming() ((void)0)
+#endif
+XPU_STREAM(f64, d)
+XPU_STREAM(f32, f)
+XPU_STREAM(i64, i)
