@@ -527,4 +527,55 @@ function loops.scan(n)
   end, checksum_of(sums)
 end
 
+function loops.row_loop(n)
+  local u, out = input(n * n, 1):reshape(n, n), xpu.zeros(n, n)
+  return function()
+    xpu.parallel_for(xpu.range(2, n - 1), function(i)
+      for j = 2, n - 1 do
+        out[i][j] = u[i][j] + 0.2 * (u[i - 1][j] + u[i + 1][j] + u[i][j - 1] + u[i][j + 1] - 4 * u[i][j])
+      end
+    end)
+  end, checksum_of(out)
+end
+
+function loops.row_sums(n)
+  local a, x, out = input(n * n, 1):reshape(n, n), input(n, 2), xpu.zeros(n)
+  return function()
+    xpu.parallel_for(n, function(i)
+      local sum = 0
+      for j = 1, n do
+        sum = sum + a[i][j] * x[j]
+      end
+      out[i] = sum
+    end)
+  end, checksum_of(out)
+end
+
+function loops.primes(n)
+  local count
+  return function()
+    count = xpu.parallel_reduce(xpu.range(2, n), function(number)
+      local divisor = 2
+      while divisor * divisor <= number do
+        if number % divisor == 0 then return 0 end
+        divisor = divisor + 1
+      end
+      return 1
+    end)
+  end, function() return count end
+end
+
+function loops.life(n)
+  local a, out = xpu.zeros(n, n, "u8"), xpu.zeros(n, n, "u8")
+  xpu.parallel_for({ n, n }, function(i, j) a[i][j] = spread((i - 1) * n + j, 1) > 0.7 and 1 or 0 end)
+  local inside = xpu.range(2, n - 1)
+  return function()
+    xpu.parallel_for({ inside, inside }, function(i, j)
+      local up, here, down = a[i - 1], a[i], a[i + 1]
+      local near = up[j - 1] + up[j] + up[j + 1] + here[j - 1] + here[j + 1] + down[j - 1] + down[j] + down[j + 1]
+      out[i][j] = (near == 3 or near == 2 and here[j] == 1) and 1 or 0
+    end)
+  end, checksum_of(out)
+end
+
 return loops

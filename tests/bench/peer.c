@@ -13,6 +13,7 @@ typedef struct problem {
   double *out, *a, *b, *c, result;
   float *singles;
   int32_t *places;
+  uint8_t *cells, *next_cells;
   int32_t *starts, *columns; /* with `values`, a sparse matrix */
   double *values, *spare[3];
   void *blocks[16];
@@ -440,6 +441,43 @@ static void serial_scan(problem *p) {
   for (int64_t i = 0; i < p->n; i++) out[i] = sum += a[i];
 }
 
+static void row_sums(problem *p) {
+  const int64_t n = p->n;
+#pragma omp parallel for schedule(static)
+  for (int64_t i = 0; i < n; i++) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t j = 0; j < n; j++) sum += p->a[i * n + j] * p->b[j];
+    p->out[i] = sum;
+  }
+}
+
+static void primes(problem *p) {
+  int count = 0;
+#pragma omp parallel for schedule(dynamic, 256) reduction(+ : count)
+  for (int number = 2; number <= (int)p->n; number++) {
+    int divisor = 2;
+    while (divisor * divisor <= number && number % divisor) divisor++;
+    count += divisor * divisor > number;
+  }
+  p->result = count;
+}
+
+static void life(problem *p) {
+  const int64_t n = p->n;
+#pragma omp parallel for schedule(static)
+  for (int64_t i = 1; i < n - 1; i++) {
+    const uint8_t *restrict a = p->cells + i * n;
+    uint8_t *restrict out = p->next_cells + i * n;
+#pragma omp simd
+    for (int64_t j = 1; j < n - 1; j++) {
+      uint8_t near = a[j - n - 1] + a[j - n] + a[j - n + 1] + a[j - 1] + a[j + 1] + a[j + n - 1] + a[j + n] +
+                     a[j + n + 1];
+      out[j] = (near == 3) | ((near == 2) & (a[j] == 1));
+    }
+  }
+}
+
 /* The inputs of all sides: spread evenly over 0..1, in no simple order. */
 static double spread(int64_t i, int stream) {
   return (double)((i + 1) * (7919 + 104 * stream) % 10007) / 10007;
@@ -470,6 +508,10 @@ static void prepare(problem *p, const char *inputs) {
   if (strchr(inputs, 'c')) FILL(p->c, count, spread(i, 3));
   if (strchr(inputs, 's')) FILL(p->singles, count, (float)spread(i, 1));
   if (strchr(inputs, 'p')) FILL(p->places, count, (int32_t)(i * i % n * i % n));
+  if (strchr(inputs, 'l')) {
+    FILL(p->cells, count, spread(i, 1) > 0.7);
+    FILL(p->next_cells, count, 0);
+  }
   if (!strchr(inputs, 'm')) return;
   FILL(p->starts, n + 1, (int32_t)(7 * i));
   FILL(p->columns, 7 * n, (int32_t)((i / 7 + bands[i % 7] + n) % n));
@@ -479,7 +521,8 @@ static void prepare(problem *p, const char *inputs) {
 
 static double checksum(const problem *p) {
   double sum = p->result;
-  for (int64_t i = 0; i < p->count; i++) sum += fabs(p->out[i]) * (double)(1 + i % 7);
+  for (int64_t i = 0; i < p->count; i++)
+    sum += (p->cells ? p->next_cells[i] : fabs(p->out[i])) * (double)(1 + i % 7);
   return sum;
 }
 
@@ -506,38 +549,15 @@ static double least_seconds(void (*run)(problem *p), problem *p, double duration
 static const struct {
   const char *name;
   void (*run)(problem *p);
-} loops[] = {LOOP(mandelbrot),
-             LOOP(kepler),
-             LOOP(black_scholes),
-             LOOP(lorenz),
-             LOOP(nas_ep),
-             LOOP(n_body),
-             LOOP(docking),
-             LOOP(transport),
-             LOOP(hllc),
-             LOOP(hash_search),
-             LOOP(copy),
-             LOOP(mul),
-             LOOP(add),
-             LOOP(triad),
-             LOOP(dot),
-             LOOP(heat),
-             LOOP(heat_3d),
-             LOOP(boltzmann),
-             LOOP(sparse_cg),
-             LOOP(transpose),
-             LOOP(gather),
-             LOOP(scatter),
-             LOOP(scatter_add),
-             LOOP(histogram),
-             LOOP(particles),
-             LOOP(rows_of_3),
-             LOOP(stepped),
-             {"scan", scan},
-             LOOP(time_steps),
-             LOOP(team_matmul),
-             LOOP(team_transpose),
-             {"scan", serial_scan}};
+} loops[] = {
+    LOOP(mandelbrot),     LOOP(kepler),       LOOP(black_scholes), LOOP(lorenz),     LOOP(nas_ep),
+    LOOP(n_body),         LOOP(docking),      LOOP(transport),     LOOP(hllc),       LOOP(hash_search),
+    LOOP(copy),           LOOP(mul),          LOOP(add),           LOOP(triad),      LOOP(dot),
+    LOOP(heat),           LOOP(heat_3d),      LOOP(boltzmann),     LOOP(sparse_cg),  LOOP(transpose),
+    LOOP(gather),         LOOP(scatter),      LOOP(scatter_add),   LOOP(histogram),  LOOP(particles),
+    LOOP(rows_of_3),      LOOP(stepped),      {"scan", scan},      LOOP(time_steps), LOOP(team_matmul),
+    LOOP(team_transpose), {"row_loop", heat}, LOOP(row_sums),      LOOP(primes),     LOOP(life),
+    {"scan", serial_scan}};
 
 int main(int count, char **arguments) {
   for (char **row = arguments + 2; row + 3 < arguments + count; row += 4)

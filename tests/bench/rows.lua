@@ -1,8 +1,8 @@
 -- The rows of `make bench`. `sizes` are values of n: first one whose data fit the cache, then one far beyond it.
 -- A peer's arrays hold `each` * n ^ `rank` elements, and `inputs` has a letter for each thing that it must prepare:
--- the inputs a, b and c, s for a in single precision, p for places, m for a sparse matrix, o for an output that
--- starts as a. `bytes` is the least traffic to memory for each of n ^ `rank`; `written` marks a large output that is
--- never read. Results must agree to 1e-9, or to `tolerance`.
+-- the inputs a, b and c, s for a in single precision, l for living cells, p for places, m for a sparse matrix, o for an
+-- output that starts as a. `bytes` is the least traffic to memory for each of n ^ `rank`; `written` marks a large
+-- output that is never read. Results must agree to 1e-9, or to `tolerance`.
 local STREAM, INDEXED = { 30011, 1 << 24 }, { 30011, 8000009 }
 
 return {
@@ -42,6 +42,12 @@ return {
     { "time_steps", sizes = { 100, 1000, 10000 }, inputs = "oa" },
     { "dot", sizes = { 100, 1000, 10000 }, inputs = "ab" },
     { "triad", sizes = { 16 }, inputs = "ab" },
+  },
+  { name = "awkward", title = "Awkward for lanes", least = 0.95, apart = true,
+    { "row_loop", sizes = { 211, 4001 }, rank = 2, inputs = "a", bytes = 16 },
+    { "row_sums", sizes = { 251, 4001 }, rank = 2, inputs = "ab", bytes = 8 },
+    { "primes", sizes = { 5003, 300007 }, each = 0 },
+    { "life", sizes = { 301, 4001 }, rank = 2, inputs = "l", bytes = 2 },
   },
   { name = "teams", title = "Teams", least = 0.95, apart = true,
     { "team_matmul", sizes = { 512 }, rank = 2, inputs = "ab" },
