@@ -294,7 +294,7 @@ describe("lanes", function()
   end)
 
   it("stream a large output that starts anywhere #compiled", function()
-    local n = (1 << 21) + 5
+    local n = (3 << 20) + 5
     local whole = xpu.zeros(n + 6)
     local part = whole:slice(xpu.range(4, n + 3))
     xpu.parallel_for(n, function(i) part[i] = i end)

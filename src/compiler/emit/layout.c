@@ -2,7 +2,7 @@
  * range can be run as one. Both are written as macros for cpu_steps.h, which tests them at each launch. */
 #include "compiler/emit/emitter.h"
 
-enum { CACHE_BYTES = 32 << 20, USUAL_BYTES = 16 /* of an iteration: one input and one output */ };
+enum { CACHE_BYTES = 48 << 20, USUAL_BYTES = 16 /* of an iteration: one input and one output */ };
 
 /* Accesses that differ only in computed indices are taken for neighbours, as in a stencil. */
 static bool share_stream(const ir_inst *a, const ir_inst *b) {
