@@ -151,6 +151,10 @@ describe("xpu.map", function()
       local value, element = table.unpack(case)
       for _ = 1, 2 do assert_array(element, { value, value, value }, xpu.map(function() return value end, x)) end
     end
+    for _, compares in ipairs({ true, false, true }) do
+      local result = xpu.map(function(a) if compares then return a > 0 end return a end, x)
+      assert.equal(compares and "bool" or "f64", result.type)
+    end
   end)
 
   it("takes a type, or an array to fill that may overlap the operands", function()

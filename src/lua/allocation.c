@@ -24,7 +24,7 @@ typedef struct owner {
 /* What an owner counts for beside its memory. Lua takes finalized objects for live ones when it plans the
  * next cycle, so their number must be bounded here, although each of them adds to the heap and so to the
  * allowance. */
-enum { OWNER_CHARGE = 3 * ALLOWANCE_PER_HEAP_BYTE * sizeof(owner) };
+enum { OWNER_CHARGE = sizeof(owner) * 3 * ALLOWANCE_PER_HEAP_BYTE };
 
 /* The registry's key for the metatable of owners, which is that of other arrays with a finalizer. */
 static const char metatable_key = 0;

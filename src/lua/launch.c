@@ -227,13 +227,16 @@ static int inspect(lua_State *L) {
   return 1;
 }
 
-/* The element type that would hold each of a reduction's results, or false, without running it. */
+/* Without running a reduction: whether it was specialised on no captured value, and then the element type
+ * that would hold each of its results, or false. */
 static int result_types(lua_State *L) {
   xpu_call call;
   xpu_read_call(L, XPU_PATTERN_REDUCE, &call);
   call.device = xpu_host_device(); /* so that there is a plan for arrays on "lua" too */
-  const xpu_shape *results = &xpu_push_plan(&call)->compiled->results;
+  const xpu_compiled *compiled = xpu_push_plan(&call)->compiled;
+  const xpu_shape *results = &compiled->results;
   luaL_checkstack(L, results->members.count + LUA_MINSTACK, NULL);
+  lua_pushboolean(L, !xpu_fixes_values(&compiled->capture));
   for (int k = 0; k < results->members.count; k++) {
     const xpu_shape *shape = results->members.at[k];
     if (shape->type || shape->scalar)
@@ -241,7 +244,7 @@ static int result_types(lua_State *L) {
     else
       lua_pushboolean(L, false);
   }
-  return results->members.count;
+  return 1 + results->members.count;
 }
 
 static void add_table(lua_State *L, const char *name, const luaL_Reg *functions) {

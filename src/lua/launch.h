@@ -89,6 +89,12 @@ bool xpu_is_dense(lua_State *L, int index);
 /* Fills the argument block, but for the addresses of arrays, and pushes those arrays: a finalizer could drop
  * them from where they were found. False, with nothing pushed, if the values do not fit (gather.c). */
 bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture);
+/* Whether it fits only some values of a captured number or boolean. */
+static inline bool xpu_fixes_values(const xpu_capture *capture) {
+  for (int k = 0; k < capture->guards.count; k++)
+    if (!capture->guards.at[k].other) return true;
+  return false;
+}
 static inline xpu_array **xpu_captured_arrays(const xpu_call *call) { return (xpu_array **)call->buffer; }
 
 /* Compiles into the plan whose userdata is on top of the stack. Returns false, with nothing compiled, if it

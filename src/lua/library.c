@@ -32,7 +32,6 @@ static entries sorting = {"xpu.array.sort", "sort", "argsort", NULL};
 static entries selecting = {"xpu.array.select", "filter", "histogram", NULL};
 static entries files = {"xpu.npy", "save", "load", NULL};
 static entries integration = {"xpu.vegas", "vegas", NULL};
-
 static entries plotting = {"xpu.plot", "plot", NULL};
 static entries imaging = {"xpu.image", "image", NULL};
 static entries progressing = {"xpu.progress", "progress", NULL};
@@ -118,5 +117,6 @@ void xpu_open_library(lua_State *L) {
   xpu_add_functions(L, xpu_line_functions);
   xpu_add_functions(L, xpu_product_functions);
   xpu_open_loops(L);
+  xpu_open_overloads(L);
   xpu_open_shortcuts(L);
 }

@@ -10,7 +10,7 @@ void xpu_add_array_operators(lua_State *L);
 void xpu_add_array_reductions(lua_State *L);
 void xpu_open_library(lua_State *L);
 
-/* What the library calls: `intrinsics.operands`. Each list is in the file of its name. */
+/* What the library calls: `intrinsics.operands`. */
 extern const luaL_Reg xpu_operand_functions[], xpu_line_functions[], xpu_product_functions[];
 
 /* ---- Operands (operands.c) ---- */

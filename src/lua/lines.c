@@ -12,8 +12,7 @@ static int check_axis(lua_State *L, int index, const xpu_array *array) {
   return (int)axis - 1;
 }
 
-/* axis(operation, array, given): the number of the user's axis, which may count back from -1, and the rank.
- */
+/* axis(operation, array, given): the number of an axis that may count back from -1, and the rank. */
 static int axis_number(lua_State *L) {
   const xpu_array *array = xpu_check_array(L, 2);
   lua_Integer axis;
@@ -85,7 +84,7 @@ static int shrink(lua_State *L) {
   enum { LOOP = 1, ARRAY, AXIS, PARTS, TYPE, OTHERS, PARAMETER, RESULT };
   lua_settop(L, PARAMETER);
   xpu_job job;
-  xpu_start_job(L, LOOP, &job);
+  luaL_argexpected(L, xpu_start_job(L, LOOP, &job), LOOP, "loop");
   xpu_argument *into = &job.arguments[0], *from = &job.arguments[1];
   int axis = check_axis(L, AXIS, xpu_check_array(L, ARRAY));
   take_lines(L, ARRAY, axis, axis + 1, from);

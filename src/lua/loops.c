@@ -1,14 +1,15 @@
-/* Makes the loops and overloads of the array library, and launches loops as Lua code would. */
+/* Makes the loops of the array library, and launches them as Lua code would. */
 #include "lua/loops.h"
 
-static const xpu_class loop_class = {"xpu.loop", "a loop"}, overload_class = {"xpu.overload", "an overload"};
+static const xpu_class loop_class = {"xpu.loop", "a loop"};
 
 /* ---- Launches ---- */
 
-void xpu_start_job(lua_State *L, int index, xpu_job *job) {
-  job->loop = xpu_check_object(L, index, &loop_class);
+bool xpu_start_job(lua_State *L, int index, xpu_job *job) {
+  job->loop = xpu_to_object(L, index, &loop_class);
   job->index = index;
   job->if_known = false;
+  return job->loop;
 }
 
 static void push_range(lua_State *L, const xpu_job *job) {
@@ -97,21 +98,18 @@ int xpu_run_job(lua_State *L, const xpu_job *job) {
 
 /* ---- Loops ---- */
 
-static int call_loop(lua_State *L) {
+static int call(lua_State *L, bool if_known) {
   xpu_job job;
-  xpu_start_job(L, 1, &job);
+  luaL_argexpected(L, xpu_start_job(L, 1, &job), 1, "loop");
+  job.if_known = if_known;
   return xpu_broadcast(L, &job, 2, lua_gettop(L) + 1);
 }
 
-/* call_if_known(loop, ...): calls a loop that stores, if that is quick and takes no compiling, and else
- * returns nothing.
+static int call_loop(lua_State *L) { return call(L, false); }
+
+/* call_if_known(loop, ...): calls a loop that stores, or returns nothing if that is long or takes compiling.
  */
-static int call_if_known(lua_State *L) {
-  xpu_job job;
-  xpu_start_job(L, 1, &job);
-  job.if_known = true;
-  return xpu_broadcast(L, &job, 2, lua_gettop(L) + 1);
-}
+static int call_if_known(lua_State *L) { return call(L, true); }
 
 /* new_loop(description): see xpu.LoopDescription. Upvalue 2 is the core's table. */
 static int new_loop(lua_State *L) {
@@ -142,76 +140,12 @@ static int new_loop(lua_State *L) {
   return 1;
 }
 
-/* ---- Overloads: what to do for each pair of kinds of operand ---- */
-
-enum { DEFINE = 1, DEFINITIONS };
-
-/* Pushes some values, of which the last is the definition for the operands at positions 1 and 2. */
-static void push_definition(lua_State *L, int overload) {
-  const char *left = xpu_kind_of(L, 1), *right = xpu_kind_of(L, 2);
-  lua_getiuservalue(L, overload, DEFINITIONS);
-  if (lua_rawgetp(L, -1, left) == LUA_TNIL) {
-    lua_newtable(L);
-    lua_copy(L, -1, -2);
-    lua_rawsetp(L, -3, left);
-  }
-  if (lua_rawgetp(L, -1, right) != LUA_TNIL) return;
-  lua_getiuservalue(L, overload, DEFINE);
-  lua_pushstring(L, left);
-  lua_pushstring(L, right);
-  lua_call(L, 2, 1);
-  lua_pushvalue(L, -1);
-  lua_rawsetp(L, -4, right);
-}
-
-static int apply(lua_State *L, int overload, int count) {
-  xpu_job job;
-  push_definition(L, overload);
-  job.index = lua_gettop(L);
-  job.if_known = false;
-  job.loop = xpu_to_object(L, job.index, &loop_class);
-  if (job.loop) return xpu_broadcast(L, &job, 1, 1 + count);
-  for (int index = 1; index <= count; index++) lua_pushvalue(L, index);
-  lua_call(L, count, LUA_MULTRET);
-  return lua_gettop(L) - job.index + 1;
-}
-
-bool xpu_try_overload(lua_State *L, int index, int *results) {
-  if (!xpu_to_object(L, index, &overload_class)) return false;
-  int count = lua_gettop(L);
-  if (count != 2) lua_settop(L, 2);
-  *results = apply(L, index, count < 2 ? count : 2);
-  return true;
-}
-
-static int call_overload(lua_State *L) {
-  lua_settop(L, 3);
-  lua_rotate(L, 1, -1);
-  return apply(L, 3, 2);
-}
-
-/* new_overload(define) makes what acts as a function of up to two operands. For each pair of their kinds,
- * define(left, right) gives the loop or the function to call. */
-static int new_overload(lua_State *L) {
-  lua_settop(L, DEFINE);
-  lua_newtable(L);
-  xpu_new_object(L, &overload_class, 1, DEFINITIONS);
-  lua_insert(L, 1);
-  lua_setiuservalue(L, 1, DEFINITIONS);
-  lua_setiuservalue(L, 1, DEFINE);
-  return 1;
-}
-
 void xpu_open_loops(lua_State *L) {
-  static const luaL_Reg of_loops[] = {{"__call", call_loop}, {NULL, NULL}},
-                        of_overloads[] = {{"__call", call_overload}, {NULL, NULL}},
-                        functions[] = {{"call_if_known", call_if_known},
-                                       {"new_loop", new_loop},
-                                       {"new_overload", new_overload},
-                                       {NULL, NULL}};
-  xpu_define_class(L, &loop_class, of_loops);
-  xpu_define_class(L, &overload_class, of_overloads);
-  lua_pop(L, 2);
+  static const luaL_Reg metamethods[] = {{"__call", call_loop}, {NULL, NULL}},
+                        functions[] = {
+                            {"call_if_known", call_if_known}, {"new_loop", new_loop}, {NULL, NULL}};
+  xpu_define_class(L, &loop_class, metamethods);
+  lua_pop(L, 1);
   lua_pushvalue(L, XPU_OPEN_STATE);
   lua_pushvalue(L, XPU_OPEN_MODULE);
   luaL_setfuncs(L, functions, 2);

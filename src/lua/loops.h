@@ -40,18 +40,23 @@ typedef struct xpu_job {
   xpu_argument arguments[1 + XPU_MOST_OPERANDS];
 } xpu_job;
 
+/* The first two add their functions to the table on top of the stack. */
+void xpu_open_loops(lua_State *L);
+void xpu_open_overloads(lua_State *L);
+void xpu_open_shortcuts(lua_State *L);
+
 /* ---- loops.c ---- */
 
-/* Adds their constructors to the table on top of the stack. */
-void xpu_open_loops(lua_State *L);
-/* Starts a job for the loop at an absolute index. */
-void xpu_start_job(lua_State *L, int index, xpu_job *job);
-/* Both push what the launch returns, and say how many values that is. The second pushes nothing else, and
- * calls the function on top of the stack, which it pops, in place of the loop's launch. */
+/* False unless the value at the absolute index is a loop. */
+bool xpu_start_job(lua_State *L, int index, xpu_job *job);
+/* Leaves what the launch returns on top of the stack, and says how many values that is. */
 int xpu_run_job(lua_State *L, const xpu_job *job);
+/* The same the long way, by calling the function on top of the stack. Its results take its place. */
 int xpu_launch_job(lua_State *L, const xpu_job *job);
 /* Raises the error of a launch, which is on top of the stack. */
 _Noreturn void xpu_pass_on(lua_State *L, const xpu_job *job);
+
+/* ---- overloads.c ---- */
 
 /* Whether the value is an overload. If so, calls it with the whole stack and sets how many values it gave. */
 bool xpu_try_overload(lua_State *L, int index, int *results);
@@ -63,7 +68,6 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end);
 
 /* ---- shortcut.c ---- */
 
-void xpu_open_shortcuts(lua_State *L);
 /* Pushes the launch for jobs that are `if_known`. */
 void xpu_push_known_launch(lua_State *L);
 /* As xpu_run_job, or -1 if the job must go the long way. */

@@ -2,7 +2,8 @@
  *
  * A loop's kernels capture only constants, so launches whose arguments are of the same classes differ only in
  * the range and in those arguments. A shortcut keeps their plan and an argument block, and overwrites these.
- * It lasts as long as the Lua state keeps the plan. */
+ * It lasts as long as the Lua state keeps the plan. A loop that calls the user's function has no shortcut,
+ * but can be run on condition that it has a plan. */
 #include "lua/launch.h"
 #include "lua/loops.h"
 
@@ -31,8 +32,7 @@ static bool compiles(const xpu_state *state) {
 
 /* False if the kernel depends on more than the class and the value of an argument. */
 static bool find_places(const xpu_compiled *compiled, bool scans, shortcut *way) {
-  for (int k = 0; k < compiled->capture.guards.count; k++)
-    if (!compiled->capture.guards.at[k].other) return false;
+  if (xpu_fixes_values(&compiled->capture)) return false;
   for (int k = 0; k < MOST_ARGUMENTS; k++) way->places[k].offset = -1;
   for (int k = 0; k < compiled->capture.roots.count; k++) {
     const xpu_question *question = compiled->capture.roots.at[k];
@@ -181,7 +181,7 @@ static int follow(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slo
     xpu_pass_on(L, job);
   }
   if (job->loop->pattern != XPU_PATTERN_REDUCE) return 0;
-  xpu_call call;
+  xpu_call call; /* results without metatables need no more of it */
   call.L = L;
   return xpu_push_results(&call, &way->plan->compiled->results, results);
 }

@@ -22,17 +22,19 @@ end
 
 local SINGLE = { f64 = "f32", c128 = "c64" }
 
--- The compiler knows the type without calling the function, and for all elements at once.
+-- The compiler knows the type without calling the function, and for all elements at once. The second result
+-- says whether it holds whatever numbers and booleans the function captures.
 local function returned_type(operation, probe, f, ...)
-  local ok, element, is_boolean = pcall(probe, f, ...)
-  if not ok and not (tostring(element):find('op "sum"') or tostring(element):find("cannot reduce")) then
-    error(element, 0)
+  local ok, is_general, element, is_boolean = pcall(probe, f, ...)
+  local failure = not ok and tostring(is_general)
+  if failure and not (failure:find('op "sum"') or failure:find("cannot reduce")) then
+    error(is_general, 0)
   elseif not (ok and element) then
     checks.fail("%s cannot tell the element type of strings, tables, structs with booleans, or booleans mixed with "
       .. "numbers; return one kind of element, or give xpu.map { type = ... }", operation)
   end
-  if is_boolean then return "bool" end
-  return SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element
+  if is_boolean then return "bool", is_general end
+  return SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element, is_general
 end
 
 -- Two functions that map `count` operands. The second first takes the type of the result, or an array to fill.
@@ -41,16 +43,18 @@ local function new_mappers(operation, count)
   for k = 1, count do arguments[k] = "$" .. 1 + k end
   local call = ("$1(%s)"):format(table.concat(arguments, ", "))
   local probe = loops.new("map", PROBE:format(call), { operation = operation, launch = "result_types" })
-  -- This loop is compiled only for the type that the probe gives. So a plan that fits confirms a guess at the type.
-  local store_returned, guess = loops.storing(operation, "map", ("local value = %s $0 = value"):format(call)), "f64"
+  local store = loops.storing(operation, "map", ("$0 = (%s)"):format(call))
+  -- This twin is compiled only for a type that the probe gives in general. So a plan that fits confirms a guess.
+  local store_probed, guess = loops.storing(operation, "map", ("local value = %s $0 = value"):format(call)), "f64"
   local function map(f, ...)
-    local result = call_if_known(store_returned, guess, f, ...)
+    local result = call_if_known(store_probed, guess, f, ...)
     if result then return result end
-    local element = returned_type(operation, probe, f, ...)
-    if kinds[element] then guess = element end
-    return store_returned(element, f, ...)
+    local element, is_general = returned_type(operation, probe, f, ...)
+    if not (is_general and kinds[element]) then return store(element, f, ...) end
+    guess = element
+    return store_probed(element, f, ...)
   end
-  return map, loops.storing(operation, "map", ("$0 = (%s)"):format(call))
+  return map, store
 end
 
 local mappers = setmetatable({}, {

@@ -33,7 +33,7 @@ function loops.compile(name, source) return assert(load(source, FOLDER .. name, 
 --- Neither the kernels nor what they capture may ever change, since src/lua/shortcut.c looks at them only once.
 ---@class xpu.LoopDescription
 ---@field operation string names it in errors
----@field launch string a function of the core; "result_types" does not run the kernel
+---@field launch string a function of the core; "result_types" only compiles
 ---@field options? table of the launch. With the op "minloc" or "maxloc", the loop gives just the indices
 ---@field kernels? function|table<string, function> one, or one for each signature
 ---@field type? string of the result. A loop that stores or scans without it first takes a type, or an array to fill
