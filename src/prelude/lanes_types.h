@@ -46,8 +46,15 @@ typedef xpu_vf xpu_piece_vf;
 #define XPU_THE_LANE(lane, ...) lane
 #define XPU_IOTA ((xpu_vi){XPU_LANE_LIST(XPU_THE_LANE, )})
 
+/* GCC would build a vector of two registers in memory, lane by lane and in every step of a loop. */
 #define XPU_VECTOR_BASICS(t)                                                                                 \
-  XPU_INLINE xpu_v##t xpu_splat_v##t(xpu_##t x) { return (xpu_v##t){XPU_LANE_LIST(XPU_THE_SAME, x)}; }       \
+  XPU_INLINE xpu_v##t xpu_splat_v##t(xpu_##t x) {                                                            \
+    if (XPU_PIECES_OF(v##t) == 1 || __builtin_constant_p(x))                                                 \
+      return (xpu_v##t){XPU_LANE_LIST(XPU_THE_SAME, x)};                                                     \
+    xpu_v##t all;                                                                                            \
+    XPU_EACH_PIECE(v##t, XPU_PIECE(v##t, all) = x - (xpu_piece_v##t){0})                                     \
+    return all;                                                                                              \
+  }                                                                                                          \
   XPU_INLINE xpu_##t xpu_lane_v##t(xpu_v##t x, int lane) { return x[lane]; }                                 \
   XPU_INLINE xpu_v##t xpu_with_lane_v##t(xpu_v##t x, int lane, xpu_##t value) { return x[lane] = value, x; }
 XPU_VECTOR_BASICS(i)
