@@ -32,7 +32,7 @@ static bool compiles(const xpu_state *state) {
 
 /* False if the kernel depends on more than the class and the value of an argument. */
 static bool find_places(const xpu_compiled *compiled, bool scans, shortcut *way) {
-  if (xpu_fixes_values(&compiled->capture)) return false;
+  if (xpu_fixes_values(&compiled->capture) || compiled->capture.kept_count) return false;
   for (int k = 0; k < MOST_ARGUMENTS; k++) way->places[k].offset = -1;
   for (int k = 0; k < compiled->capture.roots.count; k++) {
     const xpu_question *question = compiled->capture.roots.at[k];
@@ -120,8 +120,10 @@ static int classify(lua_State *L, const xpu_argument *argument, xpu_slot *value)
   const xpu_array *array = argument->array;
   if (array) {
     bool contiguous = argument->dims[argument->rank - 1].stride == (xpu_int)array->type->size;
-    bool plain = xpu_is_scalar(array->type) && !xpu_is_interpreter(array->device);
-    return plain ? argument->rank << 5 | (int)array->type->kind << 1 | contiguous : 0;
+    if (!xpu_is_number_like(array->type) || xpu_is_interpreter(array->device)) return 0;
+    int kind =
+        array->type->read_as ? XPU_STRUCT + (int)array->type->fields->type->kind : (int)array->type->kind;
+    return argument->rank << 5 | kind << 1 | contiguous;
   }
   switch (lua_type(L, argument->index)) {
   case LUA_TNIL: return 1 + XPU_IS_NIL;

@@ -118,10 +118,10 @@ local OPERATORS = {
   unm = { symbol = "-", highest = COMPLEX, result = counted, unary = true },
   idiv = { symbol = "//", highest = FLOAT, result = counted },
   mod = { symbol = "%", highest = FLOAT, result = counted },
-  band = { symbol = "&", highest = INTEGER, result = counted, logical = "$1 and $2" },
-  bor = { symbol = "|", highest = INTEGER, result = counted, logical = "$1 or $2" },
-  bxor = { symbol = "~", highest = INTEGER, result = counted, logical = "$1 ~= $2" },
-  bnot = { symbol = "~", highest = INTEGER, result = counted, logical = "not $1", unary = true },
+  band = { symbol = "&", highest = INTEGER, result = counted, logical = "a and b" },
+  bor = { symbol = "|", highest = INTEGER, result = counted, logical = "a or b" },
+  bxor = { symbol = "~", highest = INTEGER, result = counted, logical = "a ~= b" },
+  bnot = { symbol = "~", highest = INTEGER, result = counted, logical = "not a", unary = true },
   shl = { symbol = "<<", highest = INTEGER, result = counted },
   shr = { symbol = ">>", highest = INTEGER, result = counted },
 }
@@ -134,7 +134,7 @@ local function as_number(kind, operand)
   return kinds[kind].level == types.BOOLEAN and ("(%s and 1 or 0)"):format(operand) or operand
 end
 
--- The type of the result, and the expression for one of its elements. Nothing if the operator does not apply.
+-- The type of the result, and the expression in `a` and `b` for an element. Nothing if the operator does not apply.
 local function define(operator, left, right)
   if not (kinds[left] and kinds[right]) or math.max(kinds[left].level, kinds[right].level) > operator.highest then
     return
@@ -142,12 +142,12 @@ local function define(operator, left, right)
   local promoted = types.promote(left, right)
   if promoted == "bool" and operator.logical then return promoted, operator.logical end
   local element = operator.result(promoted)
-  local expression = apply(operator, as_number(left, "$1"), as_number(right, "$2"))
+  local expression = apply(operator, as_number(left, "a"), as_number(right, "b"))
   if operator == OPERATORS.bnot and not kinds[element].signed then
     expression = ("%s & %d"):format(expression, (1 << kinds[element].digits) - 1)
   elseif operator == OPERATORS.pow and kinds[right].scalar and kinds[element].level == FLOAT then
     -- Lua squares by multiplying too. With a constant exponent, the compiler can see that.
-    expression = ("$2 == 2 and %s ^ 2 or %s"):format(as_number(left, "$1"), expression)
+    expression = ("b == 2 and %s ^ 2 or %s"):format(as_number(left, "a"), expression)
   end
   return element, expression
 end
@@ -170,7 +170,7 @@ local function specialise(name, operator, left, right)
     end
   end
   local single = operator.rounds_alike and element == "f32" and not (kinds[left].scalar or kinds[right].scalar)
-  return loops.new(name, "$0 = " .. expression,
+  return loops.new(name, "local a, b = $1, $2 $0 = " .. expression,
     { operation = operation, launch = "parallel_for", type = element, options = single and SINGLE_PRECISION or nil })
 end
 
