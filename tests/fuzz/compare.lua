@@ -52,12 +52,14 @@ end
 --- `in_lanes` says whether the kernels that agreed last ran in lanes.
 local compare = { in_lanes = false }
 
--- The arithmetic on `ballast` changes nothing, but makes lanes pay whatever else a kernel does.
+-- The arithmetic on `ballast` changes nothing and runs once. Its loops look long, so that lanes seem to pay.
 local KERNEL = [[
 return function(i, which, skip)
   if skip[i] then return end
   local ballast = i + 0.0
-  for _ = 1, 1000 do ballast = ((ballast + 1.5) * 2 * 0.5 - 1.5) * 4 * 0.25 end
+  for _ = 3, p.n do for _ = 3, p.n do for _ = 3, p.n do for _ = 3, p.n do for _ = 3, p.n do
+    ballast = ((ballast + 1.5) * 2 * 0.5 - 1.5) * 4 * 0.25
+  end end end end end
   local result = chosen(i, which)
   if result and ballast == i then return result, { low = result & 255, last = { i } } end
 end
