@@ -24,6 +24,7 @@ local ALONE = { rank = 0, size = 1, allreduce = function(value) return value end
 ---@class xpu.vegas.Map what a run has learnt about an integrand, in the unit cube
 ---@field edges any
 ---@field strata xpu.vegas.Strata
+---@field groped? boolean as for a run
 
 ---@class xpu.vegas.Run
 ---@field options table
@@ -33,7 +34,7 @@ local ALONE = { rank = 0, size = 1, allreduce = function(value) return value end
 ---@field several boolean
 ---@field bins integer
 ---@field calls integer so far
----@field groped? boolean whether any iteration saw the integrand unclearly
+---@field groped? boolean whether any iteration, here or in training the given map, saw the integrand unclearly
 ---@field planned integer calls in all, as far as is known
 local Run = {}
 Run.__index = Run
@@ -57,7 +58,7 @@ local function start(f, region, given)
   sweep.integrand = integrand
   for k = 1, count do sweep.scales[k] = 1.0 end
   return setmetatable({ options = options, group = group, sweep = sweep, volume = volume, several = several,
-    bins = bins, calls = 0, planned = 0 }, Run)
+    bins = bins, calls = 0, planned = 0, groped = trained and trained.groped }, Run)
 end
 
 -- Raises the error for a sample that is not finite. The host works out its point again.
@@ -167,7 +168,8 @@ local function vegas(f, region, options)
       local outcome, excess = result.combine(estimates, run.several, options.rtol, options.atol)
       if excess <= 1 or #estimates == options.iterations then
         if outcome.converged and run:has_lost_peak(estimate, spent) then result.doubt(outcome, "lost") end
-        outcome.calls, outcome.map = run.calls, { edges = run.sweep.edges, strata = run.sweep.strata }
+        outcome.calls = run.calls
+        outcome.map = { edges = run.sweep.edges, strata = run.sweep.strata, groped = run.groped }
         return outcome
       end
       if options.grows then calls = grown(calls, spent, excess) // 2 * 2 end

@@ -71,11 +71,25 @@ compare("time to a relative error of 1e-4, with training",
   function(_, seconds) return seconds end,
   function(cost) return ("%8.1f ms"):format(cost * 1e3) end)
 
-local seeds, sum, squares = 200, 0, 0
-for seed = 1, seeds do
-  math.randomseed(seed)
-  local value, deviation = ours(1e4, 10, 10, 0)
-  sum, squares = sum + (value - 1) / deviation, squares + ((value - 1) / deviation) ^ 2
+-- The same Gaussian in any number of dimensions.
+local function bell(x)
+  local squares = 0
+  for axis = 1, #x do squares = squares + (x[axis] - 0.5) ^ 2 end
+  return (100 / math.pi) ^ (#x / 2) * math.exp(-100 * squares)
 end
-print(("(value - exact) / error over %d seeds: mean %.2f, spread %.2f"):format(seeds, sum / seeds,
-  math.sqrt(squares / seeds - (sum / seeds) ^ 2)))
+
+local SEEDS = 200
+print(("(value - exact) / error over %d seeds of 10 x 10^4 calls"):format(SEEDS))
+for _, dimensions in ipairs({ 4, 20, 32 }) do
+  local region, pulls, errors, converged = {}, {}, {}, 0
+  for axis = 1, dimensions do region[axis] = { 0, 1 } end
+  for seed = 1, SEEDS do
+    math.randomseed(seed)
+    local result = xpu.vegas(bell, region, { calls = 1e4 })
+    pulls[seed], errors[seed] = (result.value - 1) / result.error, result.error
+    converged = converged + (result.converged and 1 or 0)
+  end
+  table.sort(errors)
+  print(("  %2d dimensions: mean %5.2f, spread %.2f, median error %.1e, %d converged"):format(dimensions,
+    xpu.array(pulls):mean(), xpu.array(pulls):std(), errors[SEEDS // 2], converged))
+end

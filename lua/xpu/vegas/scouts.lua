@@ -6,8 +6,9 @@ local philox = require("xpu.random").philox
 
 -- In each round a scout tries a step each way along each axis. Then its steps get half as long.
 local MOST_SCOUTS <const>, ROUNDS <const> = 64, 8
--- The first scouts start at the centre and at two corners, where a peak is often put. The others start at random.
-local STARTS = { 0.5, 0.0, 1.0 }
+-- The first scouts start at the centre and at two corners, where a peak is often put, and the others anywhere. All
+-- are a little off at random, so they no more meet a singular point than a sample does.
+local STARTS, JITTER <const> = { 0.5, 0.0, 1.0 }, 0x1p-16
 -- A summit lower than this part of the highest is no rival to it.
 local LEAST_HEIGHT <const> = 1e-3
 -- Where no axis is sampled this many times more thinly than evenly, a summit is the tip of a peak that was found.
@@ -25,8 +26,8 @@ local function climb(sweep, units)
   for turn = 1, 2 * ROUNDS do
     for axis = 1, #units do
       local before = units[axis]
-      units[axis] = math.max(0.0, math.min(before + step, 1.0))
-      local tried = height_at(sweep, units)
+      units[axis] = before + step
+      local tried = units[axis] > 0 and units[axis] < 1 and height_at(sweep, units) or 0.0
       if tried > height and tried < math.huge then height = tried else units[axis] = before end
     end
     step = turn % 2 == 1 and -step or -step / 2
@@ -39,8 +40,8 @@ local function scout(number, sweep, total)
   local units = sweep:new_point()
   for axis = 1, #units do
     -- Iterations count from 1, so no sample has these random numbers.
-    local bits = philox(number, 0, axis, 0, sweep.key, sweep.key >> 32)
-    units[axis] = number <= #STARTS and STARTS[number] or bits * 0x1p-32
+    local random = (philox(number, 0, axis, 0, sweep.key, sweep.key >> 32) + 0.5) * 0x1p-32
+    units[axis] = number <= #STARTS and STARTS[number] * (1 - JITTER) + random * JITTER or random
   end
   local height = climb(sweep, units)
   local weight, thinnest = height, 0.0
