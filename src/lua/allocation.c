@@ -33,11 +33,10 @@ static void discharge(xpu_state *state, size_t size) {
   state->uncollected -= size < state->uncollected ? size : state->uncollected;
 }
 
-void xpu_free(lua_State *L, xpu_memory *memory) {
+static void release(lua_State *L, xpu_state *state, xpu_memory *memory) {
   if (memory->freed) return;
   if (memory->exposed) xpu_free_borrowers(L, memory);
-  xpu_watch_free(L, memory);
-  xpu_state *state = xpu_state_of(L);
+  if (state->watcher) xpu_watch_free(L, memory);
   if (state->spoiled) xpu_note_free(state, memory);
   size_t size = memory->borrowed ? 0 : memory->size;
   state->bytes_in_use -= (int64_t)size;
@@ -45,9 +44,12 @@ void xpu_free(lua_State *L, xpu_memory *memory) {
   xpu_memory_free(memory);
 }
 
+void xpu_free(lua_State *L, xpu_memory *memory) { release(L, xpu_state_of(L), memory); }
+
 static int finalize(lua_State *L) {
-  xpu_free(L, ((xpu_array *)xpu_check_object(L, 1, &xpu_array_class))->memory);
-  discharge(xpu_state_of(L), OWNER_CHARGE);
+  xpu_state *state = xpu_state_of(L);
+  release(L, state, ((xpu_array *)xpu_check_object(L, 1, &xpu_array_class))->memory);
+  discharge(state, OWNER_CHARGE);
   return 0;
 }
 
@@ -87,9 +89,9 @@ static void collect_if_due(lua_State *L, xpu_state *state, size_t size) {
 enum { TYPE = XPU_OWNER + XPU_KEPT_PARTS + 1, LENDER };
 
 /* Packs the array, and returns the bytes that it needs. */
-static size_t check_size(lua_State *L, xpu_array *array) {
-  xpu_watch_refuse(L, "make an array");
-  xpu_end_assignments(L);
+static size_t check_size(lua_State *L, xpu_state *state, xpu_array *array) {
+  if (state->watcher) xpu_watch_refuse(L, "make an array");
+  if (state->assigning) xpu_forget_overwritten(state);
   size_t size;
   if (!xpu_array_pack(array, &size) || size > array->device->memory)
     xpu_raisef(L, "out of memory: an array of %s%s is too large for %s, which has %.1f GB", array->type->name,
@@ -122,8 +124,8 @@ static xpu_array *push_owner(lua_State *L, xpu_state *state, const xpu_array *pa
 
 xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
   xpu_array packed = *like;
-  size_t size = check_size(L, &packed);
   xpu_state *state = xpu_state_of(L);
+  size_t size = check_size(L, state, &packed);
   xpu_array *array = push_owner(L, state, &packed, size, false);
   xpu_error error;
   if (!xpu_memory_allocate(array->memory, array->device, size, &error)) {
@@ -131,7 +133,7 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
     if (!error.out_of_memory || !xpu_memory_allocate(array->memory, array->device, size, &error))
       xpu_raise(L, &error);
   }
-  array->memory->made_in_kernel = xpu_is_watched(L);
+  array->memory->made_in_kernel = state->watcher && xpu_is_watched(L);
   state->bytes_in_use += (int64_t)size;
   state->uncollected += size;
   return array;
@@ -139,13 +141,14 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
 
 xpu_array *xpu_wrap_array(lua_State *L, const xpu_array *like, void *data, int lender) {
   xpu_array packed = *like;
-  size_t size = check_size(L, &packed);
-  xpu_array *array = push_owner(L, xpu_state_of(L), &packed, 0, true);
+  xpu_state *state = xpu_state_of(L);
+  size_t size = check_size(L, state, &packed);
+  xpu_array *array = push_owner(L, state, &packed, 0, true);
   lua_pushvalue(L, lender);
   lua_setiuservalue(L, -2, LENDER);
   xpu_memory_borrow(array->memory, array->device, data, size);
   xpu_error error;
-  if (!xpu_memory_expose(array->memory, xpu_state_of(L)->schedule, &error)) xpu_raise(L, &error);
+  if (!xpu_memory_expose(array->memory, state->schedule, &error)) xpu_raise(L, &error);
   return array;
 }
 

@@ -170,7 +170,6 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
   int given = stores && !loop->type ? first++ : 0;
   if (end - first > XPU_MOST_OPERANDS)
     xpu_raisef(L, "%s takes at most %d operands", loop->operation, XPU_MOST_OPERANDS);
-  xpu_end_assignments(L);
   alignment all;
   all.job = job;
   all.end = all.operands = job->arguments + stores;

@@ -72,10 +72,9 @@ static int enter(lua_State *L) {
   if (lua_isnil(L, FUNCTION)) load(L);
   int count = lua_gettop(L), most = (int)lua_tointeger(L, MOST_ARGUMENTS), results;
   if (count > most) xpu_refuse_more(L, lua_tostring(L, NAME), most);
+  if (xpu_try_overload(L, FUNCTION, &results)) return results;
   if (has_distributed_argument(L, count))
     push_function(L, "xpu.mpi.library");
-  else if (xpu_try_overload(L, FUNCTION, &results))
-    return results;
   else
     lua_pushvalue(L, FUNCTION);
   lua_insert(L, 1);

@@ -9,6 +9,8 @@ bool xpu_start_job(lua_State *L, int index, xpu_job *job) {
   job->loop = xpu_to_object(L, index, &loop_class);
   job->index = index;
   job->if_known = false;
+  job->state = xpu_state_of(L);
+  if (job->state->assigning) xpu_forget_overwritten(job->state);
   return job->loop;
 }
 

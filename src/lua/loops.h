@@ -30,6 +30,7 @@ typedef struct xpu_argument {
 
 /* One launch of a loop. Its arrays are on one device. The first argument of a scan receives the results. */
 typedef struct xpu_job {
+  xpu_state *state;
   const xpu_loop *loop;
   int index;     /* of the loop */
   bool if_known; /* where it would have to compile, it does not run and gives false */
@@ -58,7 +59,8 @@ _Noreturn void xpu_pass_on(lua_State *L, const xpu_job *job);
 
 /* ---- overloads.c ---- */
 
-/* Whether the value is an overload. If so, calls it with the whole stack and sets how many values it gave. */
+/* Whether the value is an overload, and no operand is distributed. If so, calls it with the whole stack and
+ * sets how many values it gave. */
 bool xpu_try_overload(lua_State *L, int index, int *results);
 
 /* ---- broadcast.c ---- */

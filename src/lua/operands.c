@@ -28,8 +28,7 @@ static int measure(lua_State *L) {
   return 3;
 }
 
-const char *xpu_kind_of(lua_State *L, int index) {
-  const xpu_array *array = xpu_to_array(L, index);
+const char *xpu_kind_of(lua_State *L, int index, const xpu_array *array) {
   if (array) return xpu_is_number_like(array->type) ? array->type->name : "struct";
   if (lua_type(L, index) == LUA_TNUMBER) return lua_isinteger(L, index) ? "integer" : "float";
   const xpu_record *record = xpu_to_record(L, index);
@@ -40,7 +39,7 @@ const char *xpu_kind_of(lua_State *L, int index) {
 /* kinds(...): the kind of each value. */
 static int kinds(lua_State *L) {
   for (int index = lua_gettop(L); index > 0; index--) {
-    lua_pushstring(L, xpu_kind_of(L, index));
+    lua_pushstring(L, xpu_kind_of(L, index, xpu_to_array(L, index)));
     lua_replace(L, index);
   }
   return lua_gettop(L);

@@ -8,8 +8,8 @@ static const xpu_class overload_class = {"xpu.overload", "an overload"};
 enum { DEFINE = 1, DEFINITIONS };
 
 /* Pushes some values, of which the last is the definition for the operands at positions 1 and 2. */
-static void push_definition(lua_State *L, int overload) {
-  const char *left = xpu_kind_of(L, 1), *right = xpu_kind_of(L, 2);
+static void push_definition(lua_State *L, int overload, const xpu_array *first, const xpu_array *second) {
+  const char *left = xpu_kind_of(L, 1, first), *right = xpu_kind_of(L, 2, second);
   lua_getiuservalue(L, overload, DEFINITIONS);
   if (lua_rawgetp(L, -1, left) == LUA_TNIL) {
     lua_newtable(L);
@@ -25,8 +25,8 @@ static void push_definition(lua_State *L, int overload) {
   lua_rawsetp(L, -4, right);
 }
 
-static int apply(lua_State *L, int overload, int count) {
-  push_definition(L, overload);
+static int apply(lua_State *L, int overload, int count, const xpu_array *first, const xpu_array *second) {
+  push_definition(L, overload, first, second);
   xpu_job job;
   if (xpu_start_job(L, lua_gettop(L), &job)) return xpu_broadcast(L, &job, 1, 1 + count);
   for (int index = 1; index <= count; index++) lua_pushvalue(L, index);
@@ -36,16 +36,18 @@ static int apply(lua_State *L, int overload, int count) {
 
 bool xpu_try_overload(lua_State *L, int index, int *results) {
   if (!xpu_to_object(L, index, &overload_class)) return false;
+  const xpu_array *first = xpu_to_array(L, 1), *second = xpu_to_array(L, 2);
+  if ((first && first->split) || (second && second->split)) return false;
   int count = lua_gettop(L);
   if (count != 2) lua_settop(L, 2);
-  *results = apply(L, index, count < 2 ? count : 2);
+  *results = apply(L, index, count < 2 ? count : 2, first, second);
   return true;
 }
 
 static int call_overload(lua_State *L) {
   lua_settop(L, 3);
   lua_rotate(L, 1, -1);
-  return apply(L, 3, 2);
+  return apply(L, 3, 2, xpu_to_array(L, 1), xpu_to_array(L, 2));
 }
 
 /* new_overload(define): define(left, right) takes two kinds, and gives a loop or a function. */

@@ -173,7 +173,7 @@ static int follow(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slo
   xpu_error error;
   bool done = bind(L, way, job, values, &error) &&
               xpu_plan_launch(way->plan, job->arguments->array->device, &launch, &source, &error);
-  xpu_count_launch(xpu_state_of(L), &launch, source);
+  xpu_count_launch(job->state, &launch, source);
   for (int k = 0; done && k < job->count; k++)
     if (job->arguments[k].array && job->arguments[k].array->memory->exposed)
       done = xpu_memory_after_launch(job->arguments[k].array->memory, &error);
@@ -189,7 +189,7 @@ static int follow(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slo
 }
 
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
-  if (job->count > MOST_ARGUMENTS || !job->arguments->array || !compiles(xpu_state_of(L))) return -1;
+  if (job->count > MOST_ARGUMENTS || !job->arguments->array || !compiles(job->state)) return -1;
   xpu_slot values[MOST_ARGUMENTS];
   lua_Integer key = job->rank;
   for (int k = 0; k < job->count; k++) {
