@@ -46,6 +46,10 @@ describe("parallel_reduce", function()
 
   it("locates the first extreme", function()
     assert.same({ math.huge, 1 }, { over({ math.huge, math.huge, math.huge }, { op = "minloc" }) })
+    local function endless() return math.huge end
+    local function endless_late(i) if i >= 70 then return math.huge end end
+    assert.same({ math.huge, 1, 3 }, { reduce({ 9, xpu.range(3, 99), op = "minloc" }, endless) })
+    assert.same({ math.huge, 70 }, { reduce({ 99, op = "minloc" }, endless_late) })
     assert.same({ -math.huge, 1 }, { over({ -math.huge, -math.huge }, { op = "maxloc" }) })
     assert.same({}, { over({}, { op = "minloc" }) })
     assert.same({ 6, 90, 3 }, { reduce({ xpu.range(90, 1, -3), 500, op = "maxloc" }, function(i, j)

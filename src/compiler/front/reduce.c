@@ -23,6 +23,7 @@ typedef struct pe_reduced {
   pe_shape *shape;
   values scalars; /* of this iteration; V_NONE where it returns nothing */
   ir_inst *present;
+  bool dense;   /* every iteration of a reduction has a value */
   bool by_code; /* op is a function, or some part has its own meaning of it */
   ir_type *types;
   int first, slots; /* in the partial result */
@@ -263,7 +264,8 @@ static values combine(evaluator *e, const result *r, ir_inst **a, ir_inst **b, i
   if (!locates(r)) return combine_parts(e, r, r->shape, a, b);
   ir_inst *earlier =
       pe_op(e, IR_AND, pe_op(e, IR_LT, b[1], a[1]), pe_op1(e, IR_NOT, beats(e, r, a[0], b[0])));
-  earlier = pe_select(e, in_order, pe_op(e, IR_EQ, a[1], identity(e, r, 1)), earlier);
+  ir_inst *is_first = r->dense ? ir_bool(e->now.kernel, false) : pe_op(e, IR_EQ, a[1], identity(e, r, 1));
+  earlier = pe_select(e, in_order, is_first, earlier);
   return choose_scalars(e, pe_op(e, IR_OR, beats(e, r, b[0], a[0]), earlier), a, b, r->slots);
 }
 
@@ -310,11 +312,21 @@ static void deliver_indices(evaluator *e, const pe_parallel *p, pe_outlet *out, 
     pe_deliver(e, out, pe_shape_of(e, pe_integer(e, 0)), &indices[k], found);
 }
 
+/* A dense `combine` may pass over values that equal the identity. If all do, the first iteration has the
+ * best. */
+static ir_inst *best_iteration(evaluator *e, const pe_parallel *p, const result *r, ir_inst **total) {
+  ir_inst *all_alike = pe_op(e, IR_EQ, total[0], identity(e, r, 0));
+  for (int k = 0; k < p->loop->rank; k++)
+    all_alike = pe_op(e, IR_AND, all_alike, pe_op(e, IR_LT, pe_int(e, 0), p->axes[k].count));
+  return pe_select(e, all_alike, pe_int(e, 0), total[1]);
+}
+
 void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_outlet *out) {
   e->now.combining = true;
   bool partial = e->request->share && out->kind == PE_TO_HOST;
   for (const result *r = p->results; r < p->results + p->result_count && !e->now.dead; r++) {
     ir_inst **slots = total + r->first;
+    if (locates(r) && r->dense) slots[1] = best_iteration(e, p, r, slots);
     if (r->init.kind != V_NIL && !partial) {
       values combined =
           combine(e, r, make_partial(e, r, init_scalars(e, r), ir_bool(e->now.kernel, true), pe_int(e, -1)),
@@ -367,6 +379,7 @@ static void describe_results(evaluator *e, pe_parallel *p, values returned) {
     all[k].init = listed ? pe_raw_index(e, p->init, pe_integer(e, k + 1)) : p->init;
     describe_result(e, &all[k], is_list(e, p->op) ? pe_raw_index(e, p->op, pe_integer(e, k + 1)) : p->op,
                     pe_at(returned, k));
+    all[k].dense = p->out.kind == V_NIL && pe_is_constant(all[k].present) && all[k].present->integer;
     p->loop->ordered |= all[k].by_code;
   }
 }
