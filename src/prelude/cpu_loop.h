@@ -47,12 +47,9 @@ XPU_INLINE xpu_bool xpu_sweep_lanes(xpu_context *cx, const char *block, xpu_vb *
 XPU_INLINE xpu_bool xpu_fold_parts(xpu_context *cx, const char *block, xpu_partials *totals) {
   xpu_partials later[XPU_PARTS];
   XPU_OPEN(XPU_WIDTH)
-#pragma GCC unroll 4
-  for (int distance = XPU_PARTS / 2; distance; distance /= 2) {
-    XPU_EACH_PART(later[part] = totals[part < distance ? part + distance : part],
-                  mask[part] = part < distance ? XPU_ALL : XPU_NONE)
-    XPU_OR_END(XPU_COMBINE(totals, later));
-  }
+  XPU_HALVE_PARTS(4)
+  XPU_HALVE_PARTS(2)
+  XPU_HALVE_PARTS(1)
   return xpu_sweep_lanes(cx, block, mask, totals);
 }
 #endif

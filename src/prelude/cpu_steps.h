@@ -38,6 +38,15 @@ enum { XPU_SHORT_ROW = 5 };
     *own = *before;                                                                                          \
   }
 
+/* Combines each of the first parts with the one so far after it. In a loop, GCC would keep all totals in
+ * memory. */
+#define XPU_HALVE_PARTS(distance)                                                                            \
+  if (distance < XPU_PARTS) {                                                                                \
+    XPU_EACH_PART(later[part] = totals[part < distance ? (part + distance) % XPU_PARTS : part],              \
+                  mask[part] = part < distance ? XPU_ALL : XPU_NONE)                                         \
+    XPU_OR_END(XPU_COMBINE(totals, later));                                                                  \
+  }
+
 /* How many iterations bring the leading store to a boundary between vectors. A short row is not worth it. */
 #define XPU_LEAD                                                                                             \
   (XPU_REDUCES || stop - begin < 8 * XPU_WIDTH                                                               \
