@@ -266,7 +266,9 @@ static values combine(evaluator *e, const result *r, ir_inst **a, ir_inst **b, i
       pe_op(e, IR_AND, pe_op(e, IR_LT, b[1], a[1]), pe_op1(e, IR_NOT, beats(e, r, a[0], b[0])));
   ir_inst *is_first = r->dense ? ir_bool(e->now.kernel, false) : pe_op(e, IR_EQ, a[1], identity(e, r, 1));
   earlier = pe_select(e, in_order, is_first, earlier);
-  return choose_scalars(e, pe_op(e, IR_OR, beats(e, r, b[0], a[0]), earlier), a, b, r->slots);
+  /* Asked the other way round, GCC makes one comparison wait for the other. */
+  ir_inst *keeps = pe_op(e, IR_AND, pe_op1(e, IR_NOT, beats(e, r, b[0], a[0])), pe_op1(e, IR_NOT, earlier));
+  return choose_scalars(e, keeps, b, a, r->slots);
 }
 
 static ir_inst **add_arguments(evaluator *e, ir_function *function, const pe_parallel *p) {
