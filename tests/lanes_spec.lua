@@ -257,6 +257,14 @@ describe("lanes", function()
     end, "gave up", "iteration %(?1234")
   end)
 
+  it("report the lowest fault after one at an index that all lanes share", function()
+    local x, y, where = xpu.zeros(64), xpu.zeros(64), xpu.ones(64, "i64")
+    x[18], where[17] = 1, 1000
+    support.fails(function()
+      xpu.parallel_for(64, function(i, far) y[i] = (x[i] > 0 and x[far] or 0.0) + x[where[i]] end, 99)
+    end, "index 1000 .* in iteration 17")
+  end)
+
   it("combine in index order when the operation does not commute", function()
     -- Maps x -> slope * x + offset, packed in one integer and composed.
     local function append(a, b)
@@ -325,6 +333,18 @@ describe("the CPU's threads #once", function()
     for _, threads in ipairs({ "1", "3" }) do
       assert.equal(70001, tonumber(support.output(program, { env = { OMP_NUM_THREADS = threads } })))
     end
+  end)
+
+  it("stop a counted loop on Ctrl-C, however its limit is written", function()
+    support.matches(support.output([[
+      local x = xpu.ones(64)
+      for _, limit in ipairs({ "n", "n > 0 and 0x7fffffffffffffff or 10" }) do
+        local count = load("local x = ... return function(i, n) local s = 0 for _ = 1, " .. limit
+          .. " do s = s * 0.5 + x[i] end x[i] = s end")(x)
+        xpu.parallel_for(64, count, 0)
+        local sender <close> = io.popen("sleep 0.3; kill -INT $PPID")
+        print(pcall(xpu.parallel_for, 64, count, 1 << 60))
+      end]]), "^false\t[^\n]*interrupted\nfalse\t[^\n]*interrupted$")
   end)
 
   it("stop an endless loop on Ctrl-C, and leave the interpreter's handler in place", function()

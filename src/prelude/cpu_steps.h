@@ -55,7 +55,8 @@ enum { XPU_SHORT_ROW = 5 };
 
 /* Runs take(count) for each step from `begin` up to `end`, with `index` at the step's first iteration. A
  * small loop has copies of it in which the count is a constant, and so are the masks and `streaming`. Those
- * are `hasty`: they may break off a step that has had no effect yet, which the general copy then takes. */
+ * are `hasty`: they may break off a step that has had no effect and reported no fault, which the general copy
+ * then takes. */
 #define XPU_EACH_STEP(take)                                                                                  \
   xpu_int counts[XPU_RANK], position[XPU_RANK] = {0}, index[XPU_RANK], rest = begin;                         \
   XPU_EACH_AXIS counts[axis] = axes[axis].count;                                                             \

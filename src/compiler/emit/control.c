@@ -173,6 +173,7 @@ static void report(emitter *e, const ir_inst *inst, const char *mask, int first_
 }
 
 static void emit_fault(emitter *e, const ir_inst *inst, int first_shown) {
+  emit_leave_if_hasty(e, inst);
   report(e, inst, LIVE, first_shown);
   emit_line(e, "%s", emit_leave(e, inst));
 }
@@ -195,8 +196,7 @@ static void emit_check(emitter *e, const ir_inst *inst) {
   for (int k = 0; k < tested; k++) operands[k] = (vector ? emit_vector : emit_value)(e, inst->args.at[k]);
   const char *spelling = !is_range ? "$0"
                          : vector  ? "(xpu_le_$s($1, $0) & xpu_le_$s($0, $2))"
-
-                                  : "($1 <= $0 && $0 <= $2)";
+                                   : "($1 <= $0 && $0 <= $2)";
   if (is_range && !vector && extent_of(inst)) {
     spelling = "((xpu_uint)$0 - $1 < (xpu_uint)$2)";
     operands[2] = emit_value(e, extent_of(inst));

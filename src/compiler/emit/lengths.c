@@ -20,7 +20,15 @@ static void add_word(bounder *b, int64_t offset) {
   if (b->known) lengths->offsets[lengths->count++] = offset;
 }
 
+/* `0 < count ? count : the largest integer`, as in passes/spread.c. Only huge operands make it wrap round. */
+static bool is_saturated_count(ir_kernel *kernel, const ir_inst *inst) {
+  const ir_inst *test = inst->op == IR_SELECT ? inst->args.at[0] : NULL;
+  return test && test->op == IR_LT && test->args.at[0] == ir_int(kernel, 0) &&
+         test->args.at[1] == inst->args.at[1] && inst->args.at[2] == ir_int(kernel, INT64_MAX);
+}
+
 static void add_value(bounder *b, const ir_inst *inst, int depth) {
+  ir_inst *const *args = inst->args.at;
   bool sums = inst->op == IR_ADD || inst->op == IR_SUB || inst->op == IR_MIN || inst->op == IR_MAX;
   if (inst->op == IR_CONST) {
     b->known &= inst->integer > -LARGEST_CONSTANT && inst->integer < LARGEST_CONSTANT;
@@ -31,10 +39,9 @@ static void add_value(bounder *b, const ir_inst *inst, int depth) {
     add_word(b, inst->integer * (int64_t)sizeof(xpu_axis) + (int64_t)offsetof(xpu_axis, first));
     add_word(b, inst->integer * (int64_t)sizeof(xpu_axis) + (int64_t)offsetof(xpu_axis, count));
   } else if (depth && (sums || inst->op == IR_INDUCTION || inst->op == IR_SELECT)) {
-    /* A count that would wrap round is chosen to be the largest integer, and its operands show that too. */
-    for (int k = !sums; k < 2 + !sums; k++)
-      if (inst->op != IR_SELECT || inst->args.at[k] != ir_int(b->e->kernel, INT64_MAX))
-        add_value(b, inst->args.at[k], depth - 1);
+    /* The operands of a sum, the ends of a counter, or the two choices. */
+    add_value(b, args[sums ? 0 : 1], depth - 1);
+    add_value(b, args[sums ? 1 : 2], depth - 1);
   } else {
     b->known = false;
   }
@@ -49,8 +56,10 @@ static void add_region(bounder *b, ir_region region, int depth) {
       if (counter) add_value(b, counter, DEEPEST_SUM);
       axes = 1;
     }
-    for (int k = 0; inst->op == IR_TEAM_LOOP && k < inst->loop->rank; k++, axes++)
-      add_value(b, inst->args.at[3 * k + 2], DEEPEST_SUM);
+    for (int k = 0; inst->op == IR_TEAM_LOOP && k < inst->loop->rank; k++, axes++) {
+      const ir_inst *count = inst->args.at[3 * k + 2];
+      add_value(b, is_saturated_count(b->e->kernel, count) ? count->args.at[1] : count, DEEPEST_SUM);
+    }
     if (depth + axes > b->lengths.depth) b->lengths.depth = depth + axes;
     add_region(b, inst->body, depth + axes);
   }

@@ -26,7 +26,7 @@ static const char *reason_for_scalar(emitter *e, const emit_estimate *s) {
 }
 
 /* Several vectors at a time hide the latency of a chain of operations: through the passes of a loop, a
- * library function or the total of a reduction. They emit_cost registers, compile time and, with strides,
+ * library function or the total of a reduction. They cost registers, compile time and, with strides,
  * cache sets. */
 static int choose_parts(const emitter *e, const emit_estimate *s) {
   const emit_plan *plan = e->plan;

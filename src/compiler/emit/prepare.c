@@ -77,12 +77,12 @@ static bool may_be_long(emitter *e, const ir_inst *loop) {
   return passes == 0 || passes > UNWATCHED_PASSES;
 }
 
-static bool follows_counter(const ir_inst *index, const ir_inst *loop) {
+static bool moves_with_counter(const ir_inst *index, const ir_inst *loop) {
   if (index->op == IR_INDUCTION) return index->args.at[0]->target == loop;
   if (index->op != IR_ADD && index->op != IR_SUB) return false;
   ir_inst *const *args = index->args.at;
-  return (ir_is(args[1], IR_FLOATING) && follows_counter(args[0], loop)) ||
-         (ir_is(args[0], IR_FLOATING) && follows_counter(args[1], loop));
+  return (ir_is(args[1], IR_FLOATING) && moves_with_counter(args[0], loop)) ||
+         (ir_is(args[0], IR_FLOATING) && moves_with_counter(args[1], loop));
 }
 
 static void find_inner_work(void *context, ir_inst *inst) {
@@ -97,7 +97,7 @@ static void find_load(void *context, ir_inst *inst) {
 static bool walks_array(const ir_inst *loop) {
   for (const ir_inst *inst = loop->body.first; inst && !inst->body.first; inst = inst->next)
     for (int k = 0; inst->access && k < ir_index_count(inst); k++)
-      if (follows_counter(inst->args.at[k], loop)) return true;
+      if (moves_with_counter(inst->args.at[k], loop)) return true;
   return false;
 }
 

@@ -58,9 +58,12 @@ emit_record emit_record_of(emitter *e, const ir_inst *inst) {
   if (moving < 0 || !array->contiguous || array->shared) return record;
   emit_shape shape = emit_shape_of(e, inst->args.at[moving]);
   bool by_one = shape.stride == 1 && !shape.factor, plain = (int)array->element->size == scalar_size(inst);
-  if (moving == last && by_one) record = of_struct(e, inst, array);
-  if (moving == last && plain) record = of_steps(e, inst, array, shape);
-  if (moving == last - 1 && by_one && plain) record = of_row(e, inst, inst->args.at[last]);
+  if (moving == last && plain)
+    record = of_steps(e, inst, array, shape);
+  else if (moving == last && by_one)
+    record = of_struct(e, inst, array);
+  else if (moving == last - 1 && by_one && plain)
+    record = of_row(e, inst, inst->args.at[last]);
   return record.fields > 1 && record.fields <= e->plan->lanes && e->plan->lanes >= 4 ? record
                                                                                      : (emit_record){0};
 }
