@@ -99,7 +99,7 @@ describe("parallel_reduce", function()
     assert.equal(xpu.complex(-4), reduce({ 4, op = function(a, b) return a * b end, init = xpu.complex(1) }, factor))
   end)
 
-  it("multiplies and orders values by their own operators", function()
+  it("multiplies and orders duals as numbers, and other objects field by field", function()
     local dual = xpu.dual
     local product, lowest, highest = reduce({ 40, op = { "prod", "min", "max" } }, function(i)
       local factor = i % 10 == 0 and dual(2, i) or dual(1)
@@ -109,11 +109,15 @@ describe("parallel_reduce", function()
     local broken = reduce({ 3, op = "max" }, function(i) return dual((i - 2) / (i - 2), i) end)
     assert.is_true(broken.value ~= broken.value and broken.slope == 2)
     assert.equal(xpu.vec(6, 8), reduce({ 3, op = "prod" }, function(i) return xpu.vec(i, 2) end))
-    local Scaled = { __mul = function(v, factor) return { x = v.x * factor } end }
-    assert.equal(6, reduce({ 3, op = "prod" }, function(i) return setmetatable({ x = i }, Scaled) end).x)
+    local Ranked = { __mul = function(a) return a end, __lt = function(a, b) return a.x < b.x end }
+    local all, least = reduce({ 3, op = { "prod", "min" } }, function(i)
+      local item = setmetatable({ x = i, y = -i }, Ranked)
+      return item, item
+    end)
+    assert.same({ 6, -6, 1, -3 }, { all.x, all.y, least.x, least.y })
   end)
 
-  it("knows no identity for such an operator, unless it works field by field #compiled", function()
+  it("knows no identity for a product of duals #compiled", function()
     assert.equal(xpu.vec(1, 1), reduce({ 0, op = "prod" }, function(i) return xpu.vec(i, 2) end))
     support.fails(function() reduce({ 0, op = "prod" }, function(i) return xpu.dual(i, 1) end) end, "needs `init`")
     assert.equal(xpu.dual(3), reduce({ 0, op = "prod", init = xpu.dual(3) }, function(i) return xpu.dual(i, 1) end))

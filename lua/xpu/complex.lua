@@ -8,6 +8,7 @@ local fail = core.intrinsics.fail
 
 ---@class xpu.Complex
 local Complex = {}
+Complex.__number = true -- to reductions
 
 local c128
 

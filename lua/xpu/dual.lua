@@ -8,6 +8,7 @@ local special, fail = core.math, core.intrinsics.fail
 ---@class xpu.Dual
 local Dual = {}
 Dual.__index = Dual
+Dual.__number = true -- to reductions
 
 ---@return xpu.Dual
 local function new(value, slope) return setmetatable({ value = value, slope = slope }, Dual) end

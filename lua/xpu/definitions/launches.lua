@@ -20,8 +20,7 @@ local xpu = {}
 function xpu.parallel_for(range, f, ...) end
 
 --- Combines what `f(i, ...)` returns for all indices: by default it adds. Several results are combined separately,
---- and tables field by field, unless they have a `__mul` or `__lt` for it. An iteration that returns nothing is
---- left out.
+--- and tables field by field. An iteration that returns nothing is left out.
 ---
 --- ```lua
 --- local x = xpu.array({ 3, -1, 4 })

@@ -74,12 +74,9 @@ local function own_operator(value, metamethod)
   return metatable and rawget(metatable, metamethod)
 end
 
--- Whether op means something else for the value than for its fields. A `__mul` that only scales gives it no meaning.
+-- Dual and complex numbers are multiplied and ordered as numbers, where all else goes field by field.
 local function has_own_meaning(name, value)
-  if not (OWN[name] and own_operator(value, OWN[name])) then return false end
-  if name ~= "prod" then return true end
-  local ok, square = pcall(multiply, finished(value), finished(value))
-  return ok and is_composite(square) and #keys_of(square) == #keys_of(value)
+  return OWN[name] and own_operator(value, "__number") and own_operator(value, OWN[name])
 end
 
 local function fold_whole(name, total, value)

@@ -60,30 +60,10 @@ static void scalar_types(const xpu_shape *shape, ir_type **types) {
   for (int k = 0; k < shape->members.count; k++) scalar_types(shape->members.at[k], types);
 }
 
-/* Tries `__mul` on unknown operands, in code that is dropped. One that cannot make such a value of two, as
- * when it only scales, gives their product no other meaning. */
-static bool multiplies_by_fields(evaluator *e, const pe_shape *shape) {
-  pe_branch real = {pe_fork(e, &e->now.heap), e->now.b, e->now.dead};
-  ir_function *trial = pe_begin_function(e, "trial", &real.heap);
-  int count = shape->scalars;
-  ir_type *types = XPU_NEW(e->arena, ir_type, count), *end = types;
-  scalar_types(&shape->shape, &end);
-  for (int k = 0; k < 2 * count; k++) pe_add_argument(e, trial, types[k % count]);
-  ir_inst **a = trial->arguments.at, **b = a + count;
-  values product = multiply(e, shape, a, b);
-  bool plain = true;
-  for (int k = 0; k < count && plain && !e->now.dead; k++) {
-    const ir_inst *x = product.at[k].inst;
-    plain = x->op == IR_MUL && x->args.at[0] == a[k] && x->args.at[1] == b[k];
-  }
-  pe_else(e, &real);
-  return plain;
-}
-
-/* Whether op means something else for values of this shape than for their fields. */
+/* Dual and complex numbers are multiplied and ordered as numbers, where all else goes field by field. */
 static bool is_own(evaluator *e, const result *r, const pe_shape *shape) {
-  return orders(r) ? has_operator(e, shape, "__lt")
-                   : r->op == PROD && has_operator(e, shape, "__mul") && !multiplies_by_fields(e, shape);
+  return (orders(r) || r->op == PROD) && has_operator(e, shape, "__number") &&
+         has_operator(e, shape, orders(r) ? "__lt" : "__mul");
 }
 
 static bool has_own_part(evaluator *e, const result *r, const pe_shape *shape) {
