@@ -21,7 +21,6 @@ typedef struct xpu_target {
   char architecture[32]; /* "sm_90" */
 } xpu_target;
 
-/* Generated code, and what a back end must know to build and run it. */
 /* A program's cost takes a loop of unknown length to have this many passes. */
 enum { XPU_GUESSED_PASSES = 32 };
 
@@ -32,6 +31,7 @@ typedef struct xpu_lengths {
   int64_t least, offsets[8];
 } xpu_lengths;
 
+/* Generated code, and what a back end must know to build and run it. */
 typedef struct xpu_program {
   const char *source;
   const char *symbol; /* a C identifier made from the launch's name */
