@@ -237,6 +237,52 @@ describe("running out of memory", function()
       { env = { XPU_DEVICE = "cpu", OMP_NUM_THREADS = "1" } })
     support.matches(output, "^%(command line%):5: out of memory", "\n1\n$")
   end)
+
+  -- Takes all of the default device's memory but a few hundred KiB, in arrays that only `litter` keeps.
+  local EXHAUST = [[
+    local xpu, litter = require("xpu"), nil
+    local function exhaust(size)
+      collectgarbage("stop")
+      litter = {}
+      while size > 2e5 do
+        local made, array = pcall(xpu.zeros, size, "u8")
+        if made then litter[#litter + 1] = array else size = size // 2 end
+      end
+    end
+  ]]
+
+  it("does so for a launch's scratch memory, which threads share if they must #once #no_asan", function()
+    local program = EXHAUST .. [[
+      local runs = xpu.zeros(8, "i64")
+      local function count(team, t)
+        local tile = team:shared(6e6)
+        team:parallel_for(#tile, function(i) tile[i] = 1 end)
+        runs[t] = runs[t] + team:parallel_reduce(#tile, function(i) return tile[i] end) // #tile
+      end
+      xpu.parallel_teams(8, count)
+      local room_for_one = xpu.zeros(7e6)
+      exhaust(2^28)
+      print(select(2, pcall(xpu.parallel_teams, 8, count)))
+      room_for_one = nil
+      xpu.parallel_teams(8, count)
+      print(table.concat(runs:totable()))]]
+    local output = support.command({ "sh", "-c", 'ulimit -v 800000 && exec "$0" -e "$1"', support.lua, program },
+      { env = { XPU_DEVICE = "cpu", OMP_NUM_THREADS = "2", MALLOC_ARENA_MAX = "1" } })
+    support.matches(output, "out of memory for the kernel's local and shared arrays\n22222222\n$")
+  end)
+
+  it("does so for a launch's buffers on a GPU #standin", function()
+    local output = support.run(EXHAUST .. [[
+      xpu.use("cuda:1")
+      local function show(i) print(i) end
+      exhaust(2^28)
+      local launches = xpu.stats().launches
+      print(select(2, pcall(xpu.parallel_for, 1, show)))
+      litter = nil
+      xpu.parallel_for(1, show)
+      print(xpu.stats().launches - launches)]])
+    support.matches(output, "could not allocate .* for cuda:1", "\n1\n1\n$")
+  end)
 end)
 
 describe("objects #once", function()

@@ -45,6 +45,7 @@ typedef struct xpu_launch {
   int64_t cost;       /* of each, where the caller knows better than the program; else 0 */
   xpu_slot *results;  /* receives program->results slots */
   xpu_fault fault;    /* zeroed by the caller */
+  bool begun;         /* likewise; set once the kernel may have run, so that it cannot be tried again */
   /* Receives what the kernel printed, from malloc, in order within each iteration. */
   xpu_printed *printed;
   size_t printed_count, printed_lost;

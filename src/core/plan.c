@@ -3,6 +3,7 @@
 
 #include "compiler/emit.h"
 #include "compiler/passes.h"
+#include "core/pool.h"
 #include "core/profile.h"
 #include "core/queue.h"
 
@@ -132,7 +133,11 @@ static int64_t array_bytes(const ir_kernel *kernel, const char *block) {
 bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,
                   xpu_error *error) {
   int64_t start = xpu_span_start();
-  if (!device->backend->launch(device, module, launch, error)) return false;
+  if (!device->backend->launch(device, module, launch, error)) {
+    if (!xpu_was_starved(launch, error)) return false;
+    xpu_drain_pools();
+    if (!device->backend->launch(device, module, launch, error)) return false;
+  }
   if (start)
     xpu_span_end(start, XPU_LAUNCHING, name_of(plan, launch->program), device,
                  plan->compiled ? array_bytes(plan->compiled->kernel, launch->block) : 0);
@@ -145,6 +150,7 @@ bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu
   if (module && xpu_plan_run(plan, device, module, launch, error))
     return xpu_plan_report(plan, launch, error);
   free(launch->printed);
+  if (!launch->begun) launch->program = NULL;
   return false;
 }
 

@@ -25,7 +25,8 @@ void xpu_plan_free(xpu_plan *plan);
 
 typedef enum xpu_code_source { XPU_FROM_PLAN, XPU_FROM_CACHE, XPU_FROM_COMPILER } xpu_code_source;
 
-/* Judges the launch, finds or builds its code, runs it and shows what it printed. A fault is an error. */
+/* Judges the launch, finds or builds its code, runs it and shows what it printed. A fault is an error.
+ * A launch that did not begin is left without a program. */
 bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
                      xpu_error *error);
 
@@ -35,6 +36,11 @@ xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_progr
                              xpu_launch *launch, xpu_code_source *source, xpu_error *error);
 /* The last part: shows and frees what it printed, and fails if it faulted. It leaves the plan untouched. */
 bool xpu_plan_report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *error);
+
+/* Whether a launch failed for want of memory before its kernel ran, and so may be tried again. */
+static inline bool xpu_was_starved(const xpu_launch *launch, const xpu_error *error) {
+  return error->out_of_memory && !launch->begun;
+}
 
 /* Runs a prepared launch, on any thread, and leaves its report for later. */
 bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,

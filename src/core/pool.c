@@ -75,6 +75,14 @@ static void drain(pool *from) {
   }
 }
 
+/* The list only grows, at its head. */
+void xpu_drain_pools(void) {
+  xpu_lock();
+  pool *first = pools;
+  xpu_unlock();
+  for (pool *each = first; each; each = each->next) drain(each);
+}
+
 static void *allocate(pool *from, size_t size, xpu_error *error) {
   xpu_device *device = from->device;
   void *memory = device->backend->allocate(device, size, error);

@@ -9,5 +9,7 @@
 void *xpu_pool_take(xpu_device *device, size_t size, xpu_error *error);
 /* `size` is what was asked for. */
 void xpu_pool_give(xpu_device *device, void *memory, size_t size);
+/* Hands every device's spare blocks back, for the sake of what allocates without a pool. */
+void xpu_drain_pools(void);
 
 #endif

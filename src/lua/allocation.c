@@ -5,6 +5,7 @@
  * is cheap, and frees temporaries for reuse while they are still in the cache. Only a full one reaches an
  * array that has grown old. */
 #include "base/clock.h"
+#include "core/pool.h"
 #include "lua/interop.h"
 #include "lua/queues.h"
 #include "lua/watch.h"
@@ -60,9 +61,10 @@ static void collect(lua_State *L) {
 }
 
 /* Queued work may be all that holds on to freed arrays. */
-static void reclaim(lua_State *L) {
+void xpu_reclaim(lua_State *L) {
   collect(L);
   xpu_schedule_drain(xpu_state_of(L)->schedule);
+  xpu_drain_pools();
 }
 
 static void collect_young(lua_State *L, xpu_state *state, size_t heap) {
@@ -129,7 +131,7 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
   xpu_array *array = push_owner(L, state, &packed, size, false);
   xpu_error error;
   if (!xpu_memory_allocate(array->memory, array->device, size, &error)) {
-    if (error.out_of_memory) reclaim(L);
+    if (error.out_of_memory) xpu_reclaim(L);
     if (!error.out_of_memory || !xpu_memory_allocate(array->memory, array->device, size, &error))
       xpu_raise(L, &error);
   }
@@ -161,7 +163,7 @@ static bool try_convert(lua_State *L, const xpu_array *to, const xpu_array *from
 void xpu_convert(lua_State *L, const xpu_array *to, const xpu_array *from) {
   xpu_error error;
   if (try_convert(L, to, from, &error)) return;
-  if (error.out_of_memory) reclaim(L);
+  if (error.out_of_memory) xpu_reclaim(L);
   if (!error.out_of_memory || !try_convert(L, to, from, &error)) xpu_raise(L, &error);
 }
 

@@ -121,7 +121,26 @@ static bool claim_arrays(const xpu_call *call, const ir_kernel *kernel) {
   return exposed;
 }
 
-static int enqueue(const xpu_call *call, xpu_plan *plan) {
+static void run_now(const xpu_call *call, xpu_plan *plan, xpu_device *device, xpu_slot *results,
+                    bool may_retry) {
+  lua_State *L = call->L;
+  xpu_launch running = bind_arrays(call, plan->compiled->kernel);
+  running.results = results;
+  bool exposed = claim_arrays(call, plan->compiled->kernel);
+  xpu_code_source source;
+  xpu_error error;
+  bool done = xpu_plan_launch(plan, device, &running, &source, &error);
+  xpu_count_launch(xpu_state_of(L), &running, source);
+  if (!done && may_retry && xpu_was_starved(&running, &error)) {
+    xpu_reclaim(L);
+    run_now(call, plan, device, results, false);
+    return;
+  }
+  /* Other libraries could not wait for a launch that is still under way. */
+  if (!done || (exposed && !device->backend->synchronize(device, &error))) xpu_raise(L, &error);
+}
+
+static int enqueue(const xpu_call *call, xpu_plan *plan, bool may_retry) {
   lua_State *L = call->L;
   const ir_kernel *kernel = plan->compiled->kernel;
   xpu_claim few[FEW_ARRAYS];
@@ -140,6 +159,10 @@ static int enqueue(const xpu_call *call, xpu_plan *plan) {
   xpu_error error;
   xpu_module *module = xpu_plan_prepare(plan, call->device, NULL, &queued, &source, &error);
   xpu_count_launch(xpu_state_of(L), &queued, source);
+  if (!module && may_retry && error.out_of_memory) {
+    xpu_reclaim(L);
+    return enqueue(call, plan, false);
+  }
   xpu_set_event(L, ticket,
                 module ? xpu_queue_launch(ticket.queue, plan, module, &queued, claims, &error) : NULL,
                 &error);
@@ -163,25 +186,16 @@ int xpu_run_call(xpu_call *call, xpu_plan *plan) {
 
 int xpu_run_plan(xpu_call *call, xpu_plan *plan) {
   lua_State *L = call->L;
-  xpu_state *state = xpu_state_of(L);
   const xpu_compiled *compiled = plan->compiled;
   xpu_device *device = choose_device(call, compiled->kernel);
   if (xpu_is_interpreter(device)) return interpret(call);
   if (compiled->capture.random_key) start_streams(call, compiled->capture.random_key);
-  if (call->queued) return enqueue(call, plan);
+  if (call->queued) return enqueue(call, plan, true);
 
   xpu_slot few[FEW_RESULTS], *results = few;
   int result_count = compiled->kernel->loop.finish ? compiled->kernel->loop.finish->results.count : 0;
   if (result_count > FEW_RESULTS) results = lua_newuserdatauv(L, (size_t)result_count * sizeof *results, 0);
-  xpu_launch running = bind_arrays(call, compiled->kernel);
-  running.results = results;
-  bool exposed = claim_arrays(call, compiled->kernel);
-  xpu_code_source source;
-  xpu_error error;
-  bool done = xpu_plan_launch(plan, device, &running, &source, &error);
-  xpu_count_launch(state, &running, source);
-  /* Other libraries could not wait for a launch that is still under way. */
-  if (!done || (exposed && !device->backend->synchronize(device, &error))) xpu_raise(L, &error);
+  run_now(call, plan, device, results, true);
   if (lua_isnil(L, call->base + XPU_AT_INTO)) return xpu_push_results(call, &compiled->results, results);
   lua_pushvalue(L, call->base + XPU_AT_INTO);
   return 1;

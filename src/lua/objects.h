@@ -129,6 +129,8 @@ xpu_array *xpu_push_converted(lua_State *L, const xpu_array *from, const xpu_typ
 /* xpu_array_convert, which collects garbage when memory runs out, and raises. */
 void xpu_convert(lua_State *L, const xpu_array *to, const xpu_array *from);
 void xpu_free(lua_State *L, xpu_memory *memory);
+/* Frees all that it can, once memory has run out. It runs finalizers. */
+void xpu_reclaim(lua_State *L);
 
 /* Sets every element to the value at the absolute `index`, or to zero if that is 0. */
 void xpu_fill(lua_State *L, const xpu_array *array, int index);

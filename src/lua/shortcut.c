@@ -161,8 +161,8 @@ static bool bind(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slot
   return true;
 }
 
-static int follow(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slot *values,
-                  int64_t iterations) {
+static int follow(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slot *values, int64_t iterations,
+                  bool may_retry) {
   xpu_slot results[MOST_RESULTS];
   xpu_launch launch = {.block = (const char *)way->block,
                        .block_size = way->size,
@@ -171,9 +171,13 @@ static int follow(lua_State *L, shortcut *way, const xpu_job *job, const xpu_slo
                        .results = results};
   xpu_code_source source = XPU_FROM_PLAN;
   xpu_error error;
-  bool done = bind(L, way, job, values, &error) &&
-              xpu_plan_launch(way->plan, job->arguments->array->device, &launch, &source, &error);
+  bool bound = bind(L, way, job, values, &error);
+  bool done = bound && xpu_plan_launch(way->plan, job->arguments->array->device, &launch, &source, &error);
   xpu_count_launch(job->state, &launch, source);
+  if (!done && bound && may_retry && xpu_was_starved(&launch, &error)) {
+    xpu_reclaim(L);
+    return follow(L, way, job, values, iterations, false);
+  }
   for (int k = 0; done && k < job->count; k++)
     if (job->arguments[k].array && job->arguments[k].array->memory->exposed)
       done = xpu_memory_after_launch(job->arguments[k].array->memory, &error);
@@ -208,5 +212,5 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   }
   shortcut *way = lua_touserdata(L, -1);
   /* While a Lua state closes, a finalizer may come after that of the plan. */
-  return way && way->plan->compiled ? follow(L, way, job, values, iterations) : -1;
+  return way && way->plan->compiled ? follow(L, way, job, values, iterations, true) : -1;
 }

@@ -38,9 +38,7 @@ static size_t post(board *b, cpu_run *draft, size_t block_size) {
   return offsetof(board, block) + block_size;
 }
 
-static bool is_sound(const cpu_outcome *outcome) {
-  return !outcome->launch->fault.site && !outcome->out_of_memory;
-}
+static bool is_sound(const cpu_outcome *outcome) { return !outcome->launch->fault.site; }
 
 static void run_all(board *b, cpu_run *draft, bool may_be_long) {
   cpu_cursor cursors[may_be_long ? draft->shares : 1];
@@ -62,7 +60,8 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
                     module->entry->shared_bytes, MOST_SHARED_BYTES);
   static const unsigned no_signals;
   static _Thread_local board own;
-  cpu_outcome outcome = {.launch = launch, .lock = PTHREAD_MUTEX_INITIALIZER};
+  cpu_outcome outcome = {
+      .launch = launch, .lock = PTHREAD_MUTEX_INITIALIZER, .scratch_lock = PTHREAD_MUTEX_INITIALIZER};
   cpu_run r = {.entry = module->entry,
                .context = {.block = launch->block,
                            .signals = &no_signals,
@@ -74,10 +73,15 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
                .accumulators = launch->program->accumulators};
   bool may_be_long = cpu_divide(&r, launch);
 
+  if (r.entry->scratch_bytes && !(outcome.scratch = cpu_new_scratch(r.entry)))
+    return xpu_fail_memory(error, "out of memory for the kernel's local and shared arrays");
   size_t records = r.entry->store_stretch ? 1 + 2 * (size_t)r.shares : (size_t)r.chunks;
   size_t slots = records * (size_t)r.accumulators;
   r.partials = slots <= BOARD_SLOTS ? own.partials : malloc(slots * sizeof(xpu_slot));
-  if (!r.partials) return xpu_fail_memory(error, "out of memory for the partial results of a reduction");
+  if (!r.partials) {
+    free(outcome.scratch);
+    return xpu_fail_memory(error, "out of memory for the partial results of a reduction");
+  }
 
   /* Without memory for the copies, threads update the arrays themselves. */
   size_t copy_bytes = cpu_size_copies(&r, launch->program);
@@ -89,11 +93,10 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
     r.context.signals = xpu_watch_counter();
     r.context.signals_before = watch.signals_before;
   }
+  launch->begun = true;
   run_all(&own, &r, may_be_long);
   if (r.copies) xpu_cpu_release(device, r.copies, copy_bytes);
   if (slots > BOARD_SLOTS) free(r.partials);
-
-  if (may_be_long && xpu_watch_end(watch)) return xpu_fail(error, "interrupted");
-  return !outcome.out_of_memory ||
-         xpu_fail_memory(error, "out of memory for the kernel's local and shared arrays");
+  free(outcome.scratch);
+  return !may_be_long || !xpu_watch_end(watch) || xpu_fail(error, "interrupted");
 }

@@ -25,7 +25,9 @@ typedef struct cpu_outcome {
   xpu_launch *launch;
   pthread_mutex_t lock; /* for the launch's fault and printed records */
   size_t printed_capacity;
-  atomic_bool out_of_memory;
+  /* Taken before any share runs. It serves the first share, and in turn those that get none of their own. */
+  char *scratch;
+  pthread_mutex_t scratch_lock;
   _Atomic int64_t next_chunk, chunks_added; /* of a scan; to its total */
 } cpu_outcome;
 
@@ -54,6 +56,8 @@ size_t cpu_size_copies(cpu_run *r, const xpu_program *program);
 
 /* ---- share.c: `run` is a cpu_run ---- */
 
+/* One thread's scratch memory, from malloc, for a kernel that needs some. */
+char *cpu_new_scratch(const xpu_cpu_entry *entry);
 void cpu_run_share(void *run, int share);
 /* Merges one part of all the copies, so it needs no atomic operation. */
 void cpu_merge_copies(void *run, int part);

@@ -118,11 +118,20 @@ static void take_chunks(cpu_run *r, xpu_context *cx, int share) {
   }
 }
 
-static bool take_scratch(cpu_run *r, xpu_context *cx) {
-  if (!r->entry->scratch_bytes || (cx->scratch = aligned_alloc(64, (size_t)r->entry->scratch_bytes)))
-    return true;
-  r->outcome->out_of_memory = true;
-  return false;
+char *cpu_new_scratch(const xpu_cpu_entry *entry) { return aligned_alloc(64, (size_t)entry->scratch_bytes); }
+
+static char *take_scratch(cpu_run *r, int share) {
+  char *own = share ? cpu_new_scratch(r->entry) : NULL;
+  if (own) return own;
+  pthread_mutex_lock(&r->outcome->scratch_lock);
+  return r->outcome->scratch;
+}
+
+static void give_back_scratch(cpu_run *r, char *scratch) {
+  if (scratch == r->outcome->scratch)
+    pthread_mutex_unlock(&r->outcome->scratch_lock);
+  else
+    free(scratch);
 }
 
 static xpu_slot *copy_of(const cpu_run *r, int share) { return r->copies + share * r->copy_stride + 1; }
@@ -147,19 +156,20 @@ void cpu_run_share(void *run, int share) {
     cx.copies[-1].i = 0;
     r->entry->clear_private(&cx);
   }
-  if (take_scratch(r, &cx)) (r->entry->store_stretch ? scan_chunks : take_chunks)(r, &cx, share);
+  if (r->entry->scratch_bytes) cx.scratch = take_scratch(r, share);
+  (r->entry->store_stretch ? scan_chunks : take_chunks)(r, &cx, share);
   record_fault(r, &cx);
-  free(cx.scratch);
+  if (cx.scratch) give_back_scratch(r, cx.scratch);
 }
 
 void cpu_finish_reduction(cpu_run *r) {
   xpu_context cx = r->context;
-  if (is_interrupted(&cx) || !take_scratch(r, &cx)) return;
+  if (is_interrupted(&cx)) return;
+  cx.scratch = r->outcome->scratch;
   int slots = r->accumulators;
   for (int64_t distance = 1; distance < r->chunks && !r->entry->store_stretch; distance *= 2)
     for (int64_t chunk = 0; chunk + distance < r->chunks && !cx.fault.site; chunk += 2 * distance)
       r->entry->combine_slots(&cx, r->partials + chunk * slots, r->partials + (chunk + distance) * slots);
   if (!cx.fault.site) r->entry->finish_slots(&cx, r->partials, r->outcome->launch->results);
   record_fault(r, &cx);
-  free(cx.scratch);
 }

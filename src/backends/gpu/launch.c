@@ -174,6 +174,7 @@ static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch
       device->driver->launch(module->function, blocks, 1, 1, (unsigned)program->threads, 1, 1,
                              (unsigned)program->shared_bytes, device->stream, parameters, NULL);
   if (!gpu_check(device->vendor, status, "launch the kernel", error)) return false;
+  launch->begun = true;
   /* A kernel that may never end is waited for, so that Ctrl-C is reported by its own launch. */
   bool eventful = program->can_fault || program->prints || program->results || program->uneven;
   return !eventful || collect(device, launch, error);
@@ -191,6 +192,7 @@ static bool run_native(gpu_device *device, xpu_module *module, xpu_launch *launc
     status = device->driver->launch(module->function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                                     native->shared_bytes, device->stream, parameters, NULL);
   free(parameters);
+  launch->begun = !status;
   return gpu_check(device->vendor, status, "launch the kernel with this grid, block and shared memory",
                    error);
 }

@@ -146,9 +146,9 @@ bool opencl_launch(xpu_device *base, xpu_module *module, xpu_launch *launch, xpu
       program->can_fault || program->prints || program->results || program->uneven || !module->has_run;
   opencl_buffer block = {0};
   pthread_mutex_lock(&module->lock);
-  bool done = pass_own_buffers(device, module, program, &plan, error) &&
-              pass_block(device, module, launch, &block, error) &&
-              run_passes(device, module, program, plan, error);
+  launch->begun = pass_own_buffers(device, module, program, &plan, error) &&
+                  pass_block(device, module, launch, &block, error);
+  bool done = launch->begun && run_passes(device, module, program, plan, error);
   pthread_mutex_unlock(&module->lock);
   done = done && (!waits || collect(device, launch, error));
   if (done) module->has_run = true;
