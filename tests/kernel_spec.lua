@@ -279,6 +279,9 @@ describe("calls in kernels", function()
   it("print what they format, and values with __tostring, as Lua does", function()
     local body = [[function(i)
       local label = (i == 1 and "first" or "later") .. ("-"):rep(2) .. i
+      for j = 1, 2 do
+        for k = 1, 3 do label = label .. " " .. i * j / k end
+      end
       print(label, string.format("%5s|%-6s|%+.1e|%3d%%", i, i > 1, i / 3, 2.0 * i), xpu.vec(i, 0.5), xpu.dual(i, 1),
         xpu.complex(0.5, 3 - 2 * i))
     end]]

@@ -10,18 +10,25 @@
 #include "compiler/front/report.h"
 #include "compiler/front/static.h"
 
-static _Noreturn void refuse_string(evaluator *e) {
-  pe_refuse(
+static const char *string_rule(evaluator *e) {
+  return PE_FORMAT(
       e,
       "a string that a kernel builds can only go to print, error or assert, and show at most %d numbers; "
       "use numbers or constant strings instead",
       XPU_PRINT_VALUES);
 }
 
+/* A message that grows in a loop has an end only once that loop is unrolled. */
+static _Noreturn void bound_message(evaluator *e) {
+  for (const pe_active_loop *at = e->now.loop; at; at = at->outer)
+    if (at->heeded == PE_ROLLED) pe_need_unrolling(e, at->loop->inst, string_rule(e));
+  pe_refuse(e, "%s", string_rule(e));
+}
+
 void pe_need_text(evaluator *e, value v) {
   if (v.kind != V_MESSAGE) return;
   for (int k = 0; k < v.leaf_count; k++) pe_need_constant(e, pe_leaves(&v)[k], NULL);
-  refuse_string(e);
+  pe_refuse(e, "%s", string_rule(e));
 }
 
 bool pe_start_differently(value a, value b) {
@@ -64,7 +71,7 @@ static value join_strings(evaluator *e, value a, value b) {
   int count = a.leaf_count + b.leaf_count;
   if (left->length + right->length > PE_MAX_UNROLL)
     pe_refuse(e, "a string that a kernel builds has at most %d bytes", PE_MAX_UNROLL);
-  if (count > XPU_PRINT_VALUES) refuse_string(e);
+  if (count > XPU_PRINT_VALUES) bound_message(e);
   xpu_text text = {.arena = e->arena};
   if (a.kind == V_STRING && b.kind == V_STRING) {
     xpu_text_add(&text, left->bytes, left->length);
