@@ -40,6 +40,7 @@ describe("a fault in a kernel", function()
     { "local function need(ok, text) assert(ok, text) end; need(i < 8, 'at ' .. tostring(i / 2))", 8, "at 4%.0 in" },
     { "if i > 8 then error(table.concat({ i, -i, i / 2, 2 * i, i * i }, ' ')) end", 9, "9 %-9 4%.5 18 81 in" },
     { "print(('%d'):format(i + 0.5))", 1, "integer" },
+    { "print(table.concat({ i, setmetatable({}, { __concat = function() return 'x' end }) }))", 1, "concat" },
     { "assert(i ~= 3 and i)", 3, "assertion failed" },
     { "local x = i < 9 and i or nil; u[i] = x + 1", 9, "arithmetic on a nil value" },
     { "local t = i < 9 and record or nil; u[i] = t.x", 9, "index a nil value" },

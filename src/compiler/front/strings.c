@@ -35,13 +35,20 @@ static values run_tostring(evaluator *e, const pe_builtin *self, values argument
   return PE_VALUES(e, text_of(e, arguments.at[0]));
 }
 
+/* `table.concat` heeds no metamethod. */
+static value list_text(evaluator *e, value v) {
+  PE_DISTRIBUTE(e, v, list_text(e, v));
+  if (e->now.dead || v.kind == V_NUMBER || pe_is_string(v)) return v;
+  return pe_fault(e, "invalid value for 'concat': it joins only strings and numbers");
+}
+
 static values run_concat(evaluator *e, const pe_builtin *self, values arguments) {
   PE_ONE_CHOICE(0, list);
   values items = pe_list_items(e, self, list, arguments, 2);
   value text = pe_name(e, "");
   for (int k = 0; k < items.count; k++) {
-    if (k && pe_at(arguments, 1).kind != V_NIL) text = pe_concatenate(e, text, arguments.at[1]);
-    text = pe_concatenate(e, text, items.at[k]);
+    if (k && pe_at(arguments, 1).kind != V_NIL) text = pe_concatenate(e, text, list_text(e, arguments.at[1]));
+    text = pe_concatenate(e, text, list_text(e, items.at[k]));
   }
   return PE_VALUES(e, text);
 }
