@@ -8,12 +8,14 @@
  * every instruction keeps its id. */
 ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena);
 
-/* Removes what the front end's simple ways leave behind, with no change to any result or fault. */
+/* Removes what the front end's simple ways leave behind, with no change to any result or fault. Some
+ * steps run only once the kernel is `proved`. */
 void ir_simplify(ir_kernel *kernel, bool proved);
 
 /* For a proved kernel on a CPU: turns inner loops along rows into those of teams, and says whether it did. */
 bool ir_spread_inner_loops(ir_kernel *kernel);
 
+/* Brings `team_loops` up to date with the body. */
 void ir_list_team_loops(ir_kernel *kernel);
 
 /* Applies `options.single_precision` and `options.trap_nan`. */

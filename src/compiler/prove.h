@@ -6,7 +6,7 @@
 
 typedef struct xpu_prover xpu_prover;
 
-/* One way to generate a kernel's code. A prover hands out few, numbered from 0, and each stays valid. */
+/* One way to generate a kernel's code. A prover hands out few, and each stays valid. */
 typedef struct xpu_verdict xpu_verdict;
 
 /* Studies a simplified kernel, which must not change afterwards. It lives in the kernel's arena. */
@@ -16,7 +16,6 @@ xpu_prover *xpu_prover_new(const ir_kernel *kernel);
  * names both accesses and the ways out, if iterations may conflict. Runs at every launch, so it takes a few
  * nanoseconds, and allocates nothing, when it agrees with a recent launch in all that matters. */
 const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *error);
-int xpu_verdict_number(const xpu_verdict *verdict);
 
 /* Changes a clone of the prover's kernel to suit a verdict: drops proven checks, turns conflicting updates
  * into ACCUMULATEs, and marks arrays. Adds a line to `notes` for each decision that a user may care about. */

@@ -88,14 +88,6 @@ void ir_note_write(void *known, ir_inst *inst) {
     XPU_PUSH(state->arena, state->writes, inst);
 }
 
-/* The end of the bytes that an access can touch within an element. */
-static int64_t end_of(const ir_access *access) {
-  int64_t end = access->offset + (int64_t)xpu_scalars[access->kind].size;
-  for (int k = 0; k < access->fixed_count; k++)
-    end += (access->fixed[k].extent - 1) * access->fixed[k].stride;
-  return end;
-}
-
 static bool disturbs_local(const ir_inst *write, const ir_inst *load) {
   if (write->op != IR_LOCAL_STORE || write->integer != load->integer) return false;
   const ir_inst *a = write->args.at[0], *b = load->args.at[0];
@@ -111,7 +103,7 @@ bool ir_may_touch(const ir_kernel *kernel, const ir_inst *inst, const ir_access 
   /* An atomic operation may be how one iteration tells another that it has written. */
   if (!inst->access || inst->op == IR_ATOMIC) return true;
   const ir_access *other = inst->access;
-  if (other->array == access->array) return other->offset < end_of(access) && access->offset < end_of(other);
+  if (other->array == access->array) return ir_fields_overlap(other, access);
   return !kernel->arrays.at[other->array].exclusive && !kernel->arrays.at[access->array].exclusive;
 }
 

@@ -57,6 +57,17 @@ int ir_index_count(const ir_inst *inst) {
   return inst->args.count - (inst->op == IR_ATOMIC && inst->integer == IR_UPDATE_CAS ? 2 : 1);
 }
 
+static int64_t end_of(const ir_access *access) {
+  int64_t end = access->offset + (int64_t)xpu_scalars[access->kind].size;
+  for (int k = 0; k < access->fixed_count; k++)
+    end += (access->fixed[k].extent - 1) * access->fixed[k].stride;
+  return end;
+}
+
+bool ir_fields_overlap(const ir_access *a, const ir_access *b) {
+  return a->offset < end_of(b) && b->offset < end_of(a);
+}
+
 const ir_scope *ir_scope_new(xpu_arena *arena, const ir_scope *parent) {
   ir_scope *scope = XPU_NEW(arena, ir_scope, 1);
   *scope = (ir_scope){parent, parent, ir_depth(parent) + 1};

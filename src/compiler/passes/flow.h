@@ -32,6 +32,8 @@ void ir_walk(ir_region region, void (*visit)(void *context, ir_inst *inst), void
 
 /* How many of the first operands of an access to memory say where it is. */
 int ir_index_count(const ir_inst *inst);
+/* Whether two accesses to one element may touch the same byte of it. */
+bool ir_fields_overlap(const ir_access *a, const ir_access *b);
 
 /* A stretch of code without branches, as a node of the dominator tree. NULL is above every function. */
 typedef struct ir_scope {

@@ -141,12 +141,13 @@ const xpu_verdict *prove_judge(prove_court *court, prove_launch *launch, xpu_err
         is_same_set(known->privatised, privatised, arrays))
       return known;
   }
-  xpu_verdict verdict = {.study = study, .number = court->verdicts.count};
+  xpu_verdict verdict = {.study = study};
   verdict.dropped = choose_dropped(court, launch, proven);
   verdict.accumulated = keep(launch, accumulated, updates);
   verdict.exclusive = keep(launch, launch->exclusive, arrays);
   verdict.privatised = keep(launch, privatised, arrays);
   verdict.scattered = keep(launch, find_scattered(launch, accumulated), arrays);
-  XPU_PUSH(study->kernel->arena, court->verdicts, XPU_COPY(study->kernel->arena, &verdict, 1));
-  return court->verdicts.at[verdict.number];
+  const xpu_verdict *kept = XPU_COPY(study->kernel->arena, &verdict, 1);
+  XPU_PUSH(study->kernel->arena, court->verdicts, kept);
+  return kept;
 }

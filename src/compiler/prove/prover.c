@@ -142,5 +142,3 @@ const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *e
   }
   return judge_afresh(prover, block, error);
 }
-
-int xpu_verdict_number(const xpu_verdict *verdict) { return verdict->number; }

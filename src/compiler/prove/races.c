@@ -74,14 +74,6 @@ static bool indexed_alike(const prove_launch *launch, const ir_array *a, const i
 
 static int64_t size_of(const ir_access *access) { return (int64_t)xpu_scalars[access->kind].size; }
 
-/* The bytes of an element that an access may touch. */
-static prove_span field_of(const ir_access *access) {
-  prove_span span = {access->offset, access->offset + size_of(access)};
-  for (int k = 0; k < access->fixed_count; k++)
-    span.high += (access->fixed[k].extent - 1) * access->fixed[k].stride;
-  return span;
-}
-
 /* The common case, which needs no solver: every axis has an index of its own, the same in both accesses. */
 static bool plainly_owned(prove_launch *launch, const ir_inst *a, const ir_inst *b, int rank) {
   for (int axis = 0; axis < launch->study->kernel->loop.rank; axis++) {
@@ -158,7 +150,7 @@ static bool may_meet(prove_launch *launch, const ir_inst *a, const ir_inst *b, l
   if (!share_memory(launch, a->access->array, b->access->array)) return false;
   const ir_array *array = array_at(launch, a->access->array);
   int alike = indexed_alike(launch, array, array_at(launch, b->access->array)) ? array->rank : 0;
-  if (alike && !prove_overlap(field_of(a->access), field_of(b->access), 0)) return false;
+  if (alike && !ir_fields_overlap(a->access, b->access)) return false;
   if (apart == LIN_IN_LAUNCH && (array->shared || plainly_owned(launch, a, b, alike))) return false;
   for (int d = 0; d < alike; d++)
     if (lin_incongruent(prove_form_of(launch, a->args.at[d]), prove_form_of(launch, b->args.at[d])))

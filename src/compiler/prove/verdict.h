@@ -7,7 +7,6 @@
 
 struct xpu_verdict {
   const prove_study *study;
-  int number;
   const bool *dropped;                            /* for each check */
   const bool *accumulated;                        /* for each update */
   const bool *exclusive, *privatised, *scattered; /* for each array */
