@@ -30,6 +30,20 @@ describe("two views of one array", function()
   end)
 end)
 
+describe("rows of two arrays", function()
+  it("change places all at once, though some of them may be the same row", function()
+    local function rotated(launch)
+      local a, b = xpu.linspace(1, 54, 54):reshape(9, 3, 2), xpu.linspace(-1, -54, 54):reshape(9, 3, 2)
+      launch(9, function(i)
+        local j, left, right = i % 3 + 1, a[i], b[i]
+        right[j], right[2], left[1] = left[j], left[1], right[j]
+      end)
+      return { a:totable(), b:totable() }
+    end
+    assert.same(rotated(function(n, f) for i = 1, n do f(i) end end), rotated(xpu.parallel_for))
+  end)
+end)
+
 describe("a local struct", function()
   local Point = xpu.struct({ { x = "f64" } })
   local methods = { __newindex = function(self, _, x) self.p.x = x end }

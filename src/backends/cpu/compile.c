@@ -25,6 +25,10 @@ static const char *const compilers[] = {"gcc", "clang", "cc"};
 static const char common_flags[] = "-w -pipe -fPIC -shared -fwrapv -fno-strict-aliasing -fno-math-errno "
                                    "-fno-trapping-math -fno-stack-protector -fno-semantic-interposition "
                                    "-falign-loops=64 -fno-use-linker-plugin -Wl,-Bsymbolic -Wl,--as-needed";
+/* GCC 12.2 splits a loop of several copies into calls of memmove, and may put those in the wrong order. This
+ * keeps it to loops of one access. Clang rejects the flag that would turn that off, but ignores parameters.
+ */
+static const char whole_loops[] = "--param=loop-max-datarefs-for-datadeps=1";
 /* At -O2, GCC lifts every constant out of the loop, and then takes quadratic time to find them registers. A
  * long kernel has none to spare, and runs as fast without that. The second flag keeps fused multiply-adds. */
 enum { LONG_KERNEL = 1500 };
@@ -92,6 +96,7 @@ static bool compose(command *c, const xpu_target *target, const xpu_program *pro
   if (!add_compiler(c, error)) return false;
   add_flags(c, program->length > LONG_KERNEL ? linear_effort : usual_effort);
   add_flags(c, common_flags);
+  add(c, whole_loops);
   add_flags(c, math_flags[program->math]);
   add_flags(c, simd_flags[target->simd]);
   add_flags(c, "-x c -");
