@@ -283,7 +283,7 @@ describe("calls in kernels", function()
         for k = 1, 3 do label = label .. " " .. i * j / k end
       end
       print(label, string.format("%5s|%-6s|%+.1e|%3d%%", i, i > 1, i / 3, 2.0 * i), xpu.vec(i, 0.5), xpu.dual(i, 1),
-        xpu.complex(0.5, 3 - 2 * i))
+        xpu.complex(0.5, 3 - 2 * i), i == 1 and "at " .. i or "at " .. i / 4)
     end]]
     assert.equal(support.output("for i = 1, 2 do (" .. body .. ")(i) end"),
       support.output("xpu.parallel_for(2, " .. body .. ")"))

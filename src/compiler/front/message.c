@@ -43,8 +43,9 @@ value pe_show_scalar(evaluator *e, ir_inst *scalar, const char *format) {
     xpu_describe_value(&text, format, scalar->type, pe_sample(pe_scalar(scalar)).scalar);
     return pe_string(e, text.data, text.length);
   }
-  /* Messages that are spelt alike join their leaves, so a boolean must not be spelt as a number is. */
+  /* Messages that are spelt alike join their leaves, so each type needs a spelling of its own. */
   if (scalar->type == IR_BOOL) format = "%-s";
+  if (scalar->type == IR_INT && !*format) format = "%lld";
   xpu_text_add(&text, "", 1);
   xpu_text_add(&text, format, strlen(format) + 1);
   return (value){
