@@ -80,8 +80,8 @@ static int is_array(lua_State *L) {
   return 1;
 }
 
-/* bytes(array): its address and size if it lies packed in the host's memory. They hold until it is next used.
- */
+/* bytes(array): if it lies packed in the host's memory, its address and size, and the address of the flag
+ * that freeing it sets. The first two hold until it is next used. */
 static int bytes(lua_State *L) {
   xpu_watch_refuse(L, "talk to other ranks");
   const xpu_array *array = xpu_check_array(L, 1);
@@ -90,7 +90,8 @@ static int bytes(lua_State *L) {
   if (!xpu_array_await(array, true, &error)) xpu_raise(L, &error);
   lua_pushlightuserdata(L, xpu_address(array->memory, array->offset));
   lua_pushinteger(L, xpu_array_count(array) * (lua_Integer)array->type->size);
-  return 2;
+  lua_pushlightuserdata(L, &array->memory->freed);
+  return 3;
 }
 
 /* ---- Launches ---- */

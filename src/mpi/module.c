@@ -1,8 +1,8 @@
 /* Opens `xpu.mpi.core`, which moves bytes between ranks; lua/xpu/mpi/ gives them their meaning.
  *
- * A transfer is a table with `peer`, `sends`, and either a `text` to send or an `address` and a `size`.
- * Memory goes in pieces, so its size is not bound by MPI's counts. A text is one message, since its receiver
- * must learn its length. No Lua error is raised while MPI holds an address that Lua owns. */
+ * A transfer is a table with `peer`, `sends`, and either a `text` to send or an `address`, `size` and
+ * `freed`. Memory goes in pieces, so its size is not bound by MPI's counts. A text is one message, since its
+ * receiver must learn its length. No Lua error is raised while MPI holds an address that Lua owns. */
 #include "mpi/job.h"
 
 #include <limits.h>
@@ -26,6 +26,7 @@ typedef struct transfer {
   int peer;
   bool sends;
   char *bytes;
+  const bool *freed; /* of an array, or NULL */
   size_t size;
   int pieces;
 } transfer;
@@ -50,6 +51,8 @@ static transfer transfer_at(lua_State *L, int list, lua_Integer position) {
   } else {
     lua_getfield(L, table, "address");
     found.bytes = lua_touserdata(L, -1);
+    lua_getfield(L, table, "freed");
+    found.freed = lua_touserdata(L, -1);
     lua_getfield(L, table, "size");
     found.size = (size_t)lua_tointeger(L, -1);
     found.pieces = (int)((found.size + PIECE_BYTES - 1) / PIECE_BYTES);
@@ -109,10 +112,19 @@ static int new_route(lua_State *L) {
   return 1;
 }
 
+/* A finalizer may have freed an array since its address was taken. */
+static const route *check_route(lua_State *L, const envelope *mail) {
+  const route *r = luaL_checkudata(L, SUBJECT, ROUTE);
+  for (int k = 0; k < r->count; k++)
+    if (r->transfers[k].freed && *r->transfers[k].freed)
+      luaL_error(L, "an array of %s was freed", mail->what);
+  return r;
+}
+
 /* Carries out the transfers of a route, all at once. */
 static int exchange(lua_State *L) {
   envelope mail = check_envelope(L);
-  const route *r = luaL_checkudata(L, SUBJECT, ROUTE);
+  const route *r = check_route(L, &mail);
   MPI_Request *next = r->requests;
   for (int k = 0; k < r->count; next += r->transfers[k++].pieces) start(&mail, &r->transfers[k], next);
   xpu_wait wait = {.L = L, .what = mail.what};
@@ -156,7 +168,7 @@ void xpu_retire_posted(bool all) {
 /* Starts to send copies of a route's transfers: all of them, or after an error none. */
 static int post(lua_State *L) {
   envelope mail = check_envelope(L);
-  const route *r = luaL_checkudata(L, SUBJECT, ROUTE);
+  const route *r = check_route(L, &mail);
   xpu_retire_posted(false);
   posted *message = malloc(sizeof *message + (size_t)r->pieces * sizeof(MPI_Request) + r->size);
   if (!message) return luaL_error(L, "out of memory for the copy that %s sends", mail.what);
@@ -185,7 +197,7 @@ static int take(lua_State *L) {
   while (MPI_Iprobe(source, mail.tag, mail.channel, &found, &status), !found) xpu_keep_waiting(&wait);
   MPI_Get_count(&status, MPI_BYTE, &size);
   luaL_Buffer text;
-  transfer t = {status.MPI_SOURCE, false, luaL_buffinitsize(L, &text, (size_t)size), (size_t)size, 1};
+  transfer t = {status.MPI_SOURCE, false, luaL_buffinitsize(L, &text, (size_t)size), NULL, (size_t)size, 1};
   MPI_Request request;
   start(&mail, &t, &request);
   finish(&wait, &request, 1);

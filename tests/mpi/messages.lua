@@ -55,4 +55,17 @@ check.fails("messages.lua:%d+: the receiver must be .* from 0 to " .. last, func
 check.fails("a function cannot go to another rank", function() mpi.send(print, rank) end)
 check.fails('unknown op "mean"', function() mpi.allreduce(1, "mean") end)
 check.fails('messages.lua:%d+: .* combines numbers, but got a string', function() mpi.allreduce("1") end)
+
+-- The hook stands for a finalizer, which may run at any point.
+for delay = 1, 400 do
+  local doomed = xpu.ones(4, { device = "cpu" })
+  debug.sethook(function()
+    debug.sethook()
+    doomed:free()
+    xpu.full(9, 4, { device = "cpu" })
+  end, "", delay)
+  local sent, why = pcall(mpi.send, doomed, rank)
+  debug.sethook()
+  same(sent and 1.0 or "freed", sent and mpi.receive(rank)[1] or why:match("freed"))
+end
 check.done()

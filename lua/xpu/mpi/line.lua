@@ -23,6 +23,7 @@ local ON_HOST = { device = "cpu" }
 ---@field array? any
 ---@field staging? any a packed copy on the host, for an array that is not
 ---@field address? lightuserdata
+---@field freed? lightuserdata
 ---@field size? integer
 
 ---@class xpu.mpi.Line
@@ -78,11 +79,11 @@ end
 
 local function stage(transfer)
   local array = transfer.array
-  transfer.address, transfer.size = bytes_of(array)
+  transfer.address, transfer.size, transfer.freed = bytes_of(array)
   if transfer.address then return end
   transfer.staging = xpu.zeros(array.shape, array.type, ON_HOST)
   if transfer.sends then transfer.staging:copy_from(array) end
-  transfer.address, transfer.size = bytes_of(transfer.staging)
+  transfer.address, transfer.size, transfer.freed = bytes_of(transfer.staging)
 end
 
 local function unstage(transfer)
@@ -106,12 +107,12 @@ function Line:exchange(transfers, posting)
 end
 
 --- A function that carries out these transfers of arrays as the next collective call. Where they lie packed in the
---- host's memory it reads them only once, and its caller must see to it that they are neither freed nor in use.
+--- host's memory it reads them only once, and its caller must see to it that they are not in use.
 ---@param transfers xpu.mpi.Transfer[]
 ---@return function
 function Line:exchanger(transfers)
   for _, transfer in ipairs(transfers) do
-    transfer.address, transfer.size = bytes_of(transfer.array)
+    transfer.address, transfer.size, transfer.freed = bytes_of(transfer.array)
     if not transfer.address then return function() self:take_turn():exchange(transfers) end end
   end
   local what, route, exchange = self.what, job.route(transfers), job.exchange
