@@ -47,6 +47,7 @@ typedef struct xpu_program {
   xpu_lengths lengths;
   int64_t cost; /* a guess at the operations in one iteration */
   int length;   /* in instructions */
+  int packing;  /* if not 0, so many iterations share that cost */
   /* For GPUs. */
   bool scans, teams;
   int threads, per_thread; /* in a block, and the iterations that each takes at a time */

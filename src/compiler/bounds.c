@@ -9,11 +9,11 @@ static const ir_bounds anything = {INT64_MIN, INT64_MAX};
 static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t greater(int64_t a, int64_t b) { return a < b ? b : a; }
 
-static ir_bounds either(ir_bounds a, ir_bounds b) {
+ir_bounds ir_either_bounds(ir_bounds a, ir_bounds b) {
   return (ir_bounds){lesser(a.least, b.least), greater(a.greatest, b.greatest)};
 }
 
-static ir_bounds of_kind(xpu_kind kind) {
+ir_bounds ir_bounds_of_kind(xpu_kind kind) {
   return (ir_bounds){xpu_scalars[kind].least, xpu_scalars[kind].greatest};
 }
 
@@ -26,12 +26,12 @@ static ir_bounds of_corners(ir_op op, ir_bounds a, ir_bounds b) {
         : op == IR_SUB ? __builtin_sub_overflow(x, y, &z)
                        : __builtin_mul_overflow(x, y, &z))
       return anything;
-    all = either(all, (ir_bounds){z, z});
+    all = ir_either_bounds(all, (ir_bounds){z, z});
   }
   return all;
 }
 
-static ir_bounds of_binary(ir_op op, ir_bounds a, ir_bounds b) {
+ir_bounds ir_bounds_of_binary(ir_op op, ir_bounds a, ir_bounds b) {
   bool natural = a.least >= 0 && b.least >= 0;
   switch (op) {
   case IR_ADD:
@@ -62,14 +62,14 @@ static ir_bounds of_binary(ir_op op, ir_bounds a, ir_bounds b) {
 
 static ir_bounds bounds_of(const ir_inst *inst, int depth) {
   if (inst->op == IR_CONST) return (ir_bounds){inst->integer, inst->integer};
-  if (inst->op == IR_LOAD) return of_kind(inst->access->kind);
-  if (inst->op == IR_PARAM || inst->op == IR_BLOCK_LOAD) return of_kind(inst->kind);
+  if (inst->op == IR_LOAD) return ir_bounds_of_kind(inst->access->kind);
+  if (inst->op == IR_PARAM || inst->op == IR_BLOCK_LOAD) return ir_bounds_of_kind(inst->kind);
   if (depth == 0) return anything;
   ir_inst *const *args = inst->args.at;
   if (inst->op == IR_SELECT || inst->op == IR_INDUCTION)
-    return either(bounds_of(args[1], depth - 1), bounds_of(args[2], depth - 1));
+    return ir_either_bounds(bounds_of(args[1], depth - 1), bounds_of(args[2], depth - 1));
   if (!ir_is(inst, IR_PURE) || inst->args.count != 2) return anything;
-  return of_binary(inst->op, bounds_of(args[0], depth - 1), bounds_of(args[1], depth - 1));
+  return ir_bounds_of_binary(inst->op, bounds_of(args[0], depth - 1), bounds_of(args[1], depth - 1));
 }
 
 ir_bounds ir_bounds_of(const ir_inst *inst) { return bounds_of(inst, DEPTH); }

@@ -351,6 +351,9 @@ typedef struct ir_bounds {
 } ir_bounds;
 /* What the last few operations that made an integer say about it, in every launch. */
 ir_bounds ir_bounds_of(const ir_inst *inst);
+ir_bounds ir_bounds_of_kind(xpu_kind kind);
+ir_bounds ir_bounds_of_binary(ir_op op, ir_bounds a, ir_bounds b);
+ir_bounds ir_either_bounds(ir_bounds a, ir_bounds b);
 
 static inline bool ir_is(const ir_inst *inst, int flags) { return ir_ops[inst->op].flags & flags; }
 static inline bool ir_is_float(ir_type type) { return type >= IR_F64; }

@@ -77,6 +77,7 @@ enum { XPU_SHORT_ROW = 5 };
       length = row; /* the same, in a form that the compiler can see */                                      \
     const xpu_int stop = begin + length;                                                                     \
     XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);                          \
+    XPU_PACKED_STEPS                                                                                         \
     for (xpu_int count = XPU_LEAD; begin < stop; count = 0) {                                                \
       if (XPU_SMALL && !count) {                                                                             \
         if (XPU_RARELY(XPU_IS_STREAMING)) XPU_WHOLE_STEPS(take, 1) else XPU_WHOLE_STEPS(take, 0)             \

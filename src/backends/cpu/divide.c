@@ -60,6 +60,7 @@ bool cpu_divide(cpu_run *r, const xpu_launch *launch) {
   bool uneven = launch->program->uneven && !cost;
   if (!cost) cost = launch->program->cost;
   if (__builtin_mul_overflow(r->context.iterations, cost, &work)) work = INT64_MAX;
+  if (launch->program->packing) work /= launch->program->packing;
   /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
   bool may_be_long = uneven || work >= WATCHED_WORK;
   int64_t worth = uneven ? INT64_MAX : work / THREAD_WORK;

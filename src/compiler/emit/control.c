@@ -11,7 +11,7 @@
 enum { LIGHT_INSTRUCTIONS = 12 };
 
 static const char *any(emitter *e, const char *mask) {
-  return EMIT_FORMAT(e, "xpu_any(%s)", emit_parts(e, mask, " | "));
+  return EMIT_FORMAT(e, e->packed ? "XPU_PACKED_ANY(%s)" : "xpu_any(%s)", emit_parts(e, mask, " | "));
 }
 
 static const char *waiting(emitter *e, const ir_inst *construct) {
@@ -84,7 +84,9 @@ static void emit_jump(emitter *e, const ir_inst *jump) {
     if (jump->args.at[k]->op == IR_UNDEF) continue;
     const char *to = phi_variable(e, phi), *value = emit_value_like(e, jump->args.at[k], phi);
     if (divergent && emit_facts_of(e, phi)->blended)
-      value = EMIT_FORMAT(e, "xpu_select_%s(" LIVE ", %s, %s)", emit_suffix(phi->type, true), value, to);
+      value = e->packed ? EMIT_FORMAT(e, "XPU_CHOOSE(" LIVE ", %s, %s)", value, to)
+                        : EMIT_FORMAT(e, "xpu_select_%s(" LIVE ", %s, %s)", emit_suffix(phi->type, true),
+                                      value, to);
     emit_line(e, "%s = %s;", to, value);
   }
   if (divergent && (construct->leaks || target->op == IR_LOOP))
@@ -94,7 +96,7 @@ static void emit_jump(emitter *e, const ir_inst *jump) {
 }
 
 static void start_waiting(emitter *e, const ir_inst *construct, const char *mask) {
-  emit_declare(e, "xpu_vb", waiting(e, construct));
+  emit_declare(e, emit_vector_type(e, IR_BOOL), waiting(e, construct));
   emit_line(e, "%s = %s;", waiting(e, construct), mask);
 }
 
@@ -125,7 +127,7 @@ static void emit_block(emitter *e, const ir_inst *block) {
   bool divergent = emit_is_divergent(e, block), leaks = emit_facts_of(e, block)->leaks;
   for (int k = 0; k < block->phis.count; k++)
     emit_assign(e, block->phis.at[k], zero_like(e, block->phis.at[k]));
-  if (divergent) start_waiting(e, block, leaks ? "XPU_NONE" : LIVE);
+  if (divergent) start_waiting(e, block, !leaks ? LIVE : e->packed ? "XPU_PACKED_SPLAT(0)" : "XPU_NONE");
   emit_line(e, "{");
   emit_region(e, block->body);
   close_construct(e, block);
@@ -261,6 +263,7 @@ static void mention_site(emitter *e, const ir_site *site) {
 void emit_region(emitter *e, ir_region region) {
   XPU_EACH_INST (inst, region) {
     if (inst->op != IR_JUMP && inst->op != IR_BLOCK) mention_site(e, inst->site);
+    if (e->packed && emit_packed(e, inst)) continue;
     switch (inst->op) {
     case IR_BLOCK: emit_block(e, inst); break;
     case IR_LOOP: emit_loop(e, inst); break;

@@ -10,12 +10,6 @@ static bool is_division(const ir_inst *inst) {
            !(by->integer & (by->integer - 1)));
 }
 
-static bool is_under_condition(emitter *e, const ir_inst *inst) {
-  for (const ir_inst *at = emit_facts_of(e, inst)->parent; at; at = emit_facts_of(e, at)->parent)
-    if (emit_is_divergent(e, at)) return true;
-  return false;
-}
-
 static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   double lanes = e->plan->lanes;
   emit_pattern pattern;
@@ -36,7 +30,7 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   if (record.fields && (wide || !stores || record.sort != EMIT_STEP))
     return (emit_cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
   /* Without masks of their own, lanes that are off send their stores to a spare place, one by one. */
-  if (!wide && stores && pattern != EMIT_ONE_PLACE && (record.fields || is_under_condition(e, inst)))
+  if (!wide && stores && pattern != EMIT_ONE_PLACE && (record.fields || emit_is_under_condition(e, inst)))
     return (emit_cost){1.5, 7 * lanes};
   if (pattern == EMIT_STRIDED) return (emit_cost){1.5, (stores ? 4 : 2.5) * lanes};
   if (pattern == EMIT_SCATTERED)
@@ -88,7 +82,7 @@ static double team_loop_cost(emitter *e, const ir_inst *call) {
     e->program.uneven |= !count;
     iterations *= count ? (double)count : XPU_GUESSED_PASSES;
   }
-  return iterations * inner->cost;
+  return iterations * inner->cost / (inner->packing ? inner->packing : 1);
 }
 
 static emit_cost own_cost(emit_estimate *s, const ir_inst *inst) {

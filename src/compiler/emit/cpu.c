@@ -79,6 +79,7 @@ void emit_cpu_before_loop(emitter *e) {
                 emit_parts(e, "{ enum { part = " PART_NUMBER " }; __VA_ARGS__; }", " "));
   xpu_text_printf(&e->source, "typedef %s xpu_partials;\n",
                   plan->lanes > 1 ? "struct { XPU_EACH_ACCUMULATOR(XPU_VECTOR_FIELD) }" : "xpu_partial");
+  emit_define_packing(e);
 }
 
 void emit_cpu_after(emitter *e) {

@@ -100,6 +100,9 @@ typedef struct emit_plan {
   bool flat;                       /* a vector may span rows, so every index varies */
   bool small;                      /* the body is worth a second copy for vectors whose lanes are all live */
   bool has_scalar_copy;            /* of the body, for rows that are too short for lanes */
+  int packing;                     /* the packed copy's lanes for each usual one, or 0 if there is none */
+  xpu_kind packed_kind;            /* of those lanes */
+  ir_bounds elements;              /* of the integers that the body loads */
   const ir_inst *leading;          /* the STORE to whose addresses vectors are aligned, or NULL */
   bool tiled;                      /* rows are best taken several at a time, piece by piece */
   bool rows_may_join;              /* rows that adjoin in memory may run as one */
@@ -134,7 +137,7 @@ typedef struct emitter {
   xpu_text team_loop;
 
   /* The function being written. */
-  bool in_lanes;
+  bool in_lanes, packed;
   XPU_LIST(const ir_inst *) rows_ahead; /* a load from each row that is fetched ahead */
   bool streams; /* the body or the store has asked whether the launch is `streaming` */
   emit_role role;
@@ -157,6 +160,11 @@ static inline bool emit_contains(emitter *e, const ir_inst *construct, const ir_
 }
 static inline bool emit_is_divergent(emitter *e, const ir_inst *construct) {
   return e->in_lanes && emit_facts_of(e, construct)->divergent;
+}
+static inline bool emit_is_under_condition(emitter *e, const ir_inst *inst) {
+  for (const ir_inst *at = emit_facts_of(e, inst)->parent; at; at = emit_facts_of(e, at)->parent)
+    if (emit_is_divergent(e, at)) return true;
+  return false;
 }
 static inline bool emit_takes_inputs(const emitter *e) {
   return e->role == EMIT_BODY || e->role == EMIT_STORE;
@@ -201,6 +209,13 @@ static inline bool emit_combines_lanes(const ir_loop *loop) {
   return loop->combine && (loop->store || !loop->ordered);
 }
 
+/* packed.c */
+void emit_plan_packing(emitter *e);
+void emit_define_packing(emitter *e);
+const char *emit_packed_splat(emitter *e, const ir_inst *inst);
+/* Writes an instruction of the packed copy. False if it is to be written as usual. */
+bool emit_packed(emitter *e, const ir_inst *inst);
+
 /* lengths.c */
 void emit_bound_lengths(emitter *e);
 
@@ -229,6 +244,8 @@ const char *emit_constant(emitter *e, const ir_inst *constant);
 /* values.c */
 const char *emit_suffix(ir_type type, bool vector);
 const char *emit_type(ir_type type, bool vector);
+/* In the function being written. */
+const char *emit_vector_type(const emitter *e, ir_type type);
 const char *emit_kind_type(xpu_kind kind);
 /* The IR type that holds a scalar of this kind without a conversion. */
 ir_type emit_natural_type(xpu_kind kind);

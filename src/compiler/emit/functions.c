@@ -139,8 +139,8 @@ static void write_head(emitter *e, const ir_function *function, emit_role role) 
   xpu_text *out = &e->source;
   const char *common =
       EMIT_FORMAT(e, "xpu_context *cx, const %s *block%s", emit_in_space(e, EMIT_IN_BLOCK, "char"),
-                  e->in_lanes ? ", xpu_vb *mask" : "");
-  const char *partial = e->in_lanes ? "xpu_partials" : "xpu_partial";
+                  e->in_lanes && !e->packed ? ", xpu_vb *mask" : "");
+  const char *partial = e->packed ? "xpu_packed" : e->in_lanes ? "xpu_partials" : "xpu_partial";
   xpu_text_printf(out, "\n");
   switch (role) {
   case EMIT_HELPER: write_helper_head(e, function, common); break;
@@ -148,6 +148,7 @@ static void write_head(emitter *e, const ir_function *function, emit_role role) 
   case EMIT_STORE:
     xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_%s(%s, xpu_int iteration, const xpu_int *index, %s%s *%s",
                     role == EMIT_STORE                    ? "store"
+                    : e->packed                           ? "packed_body"
                     : e->in_lanes == (e->plan->lanes > 1) ? "body"
                                                           : "scalar_body",
                     common, role == EMIT_BODY ? "" : "const ", partial, role == EMIT_BODY ? "out" : "total");
@@ -155,9 +156,11 @@ static void write_head(emitter *e, const ir_function *function, emit_role role) 
       xpu_text_printf(out, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
     break;
   case EMIT_COMBINE:
-    xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_combine%s(%s, %s *out, const %s *next%s",
-                    e->in_lanes ? "_lanes" : "", common, partial, partial,
-                    e->in_lanes ? ", xpu_bool in_order" : "");
+    xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_%s(%s, %s *out, const %s *next%s",
+                    e->packed     ? "packed_combine"
+                    : e->in_lanes ? "combine_lanes"
+                                  : "combine",
+                    common, partial, partial, e->in_lanes ? ", xpu_bool in_order" : "");
     break;
   case EMIT_FINISH:
     xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_finish(%s, const xpu_partial *total, xpu_slot *out",
@@ -177,10 +180,12 @@ static void bind_arguments(emitter *e, const ir_function *function) {
     const ir_inst *argument = function->arguments.at[k];
     const char *record = e->role != EMIT_COMBINE ? "total" : k < count ? "out" : "next";
     if (k < partial_results)
-      emit_assign(e, argument, field(e, record, k < count ? k : k - count, e->in_lanes));
+      emit_assign(e, argument,
+                  e->packed ? EMIT_FORMAT(e, "*%s", record)
+                            : field(e, record, k < count ? k : k - count, e->in_lanes));
     else if (e->role == EMIT_COMBINE)
       emit_assign(e, argument, e->in_lanes ? "in_order" : "0");
-    else
+    else if (!e->packed)
       emit_add_input(e, emit_type(argument->type, false), emit_name(e, argument),
                      EMIT_FORMAT(e, "xpu_unslot_%s(captured[%d])", emit_suffix(argument->type, false),
                                  k - partial_results));
@@ -201,7 +206,9 @@ static const char *function_text(emitter *e, const ir_function *function, emit_r
   e->site = NULL;
   e->rows_ahead.count = 0;
   e->declarations.length = e->statements.length = 0;
-  if (e->in_lanes) emit_declare(e, "xpu_vb", LIVE " = mask[" PART_NUMBER "]");
+  if (e->in_lanes)
+    emit_declare(e, emit_vector_type(e, IR_BOOL),
+                 e->packed ? LIVE " = XPU_PACKED_SPLAT(-1)" : LIVE " = mask[" PART_NUMBER "]");
   if (role != EMIT_HELPER) bind_arguments(e, function);
   emit_region(e, function->body);
   if (function->body.last->op != IR_RETURN) emit_line(e, "return 0;");
@@ -213,6 +220,24 @@ static void write_function(emitter *e, const ir_function *function, emit_role ro
   const char *text = function_text(e, function, role);
   write_head(e, function, role);
   xpu_text_printf(&e->source, "%s%s", input_declarations(e, "", "\n"), text);
+}
+
+/* The packed copy takes one vector at a time. */
+static const char *packed_text(emitter *e, const ir_function *function, emit_role role) {
+  int parts = e->plan->parts;
+  e->plan->parts = 1;
+  e->packed = true;
+  const char *text = function_text(e, function, role);
+  e->packed = false;
+  e->plan->parts = parts;
+  return text;
+}
+
+static void write_packed(emitter *e, const ir_function *function, emit_role role, const char *text) {
+  e->packed = true;
+  write_head(e, function, role);
+  xpu_text_printf(&e->source, "%s", text);
+  e->packed = false;
 }
 
 /* These two get their inputs as arguments, which the frame reads once for all iterations. */
@@ -228,6 +253,7 @@ static void write_body_and_store(emitter *e) {
   if (plan->call && e->in_lanes) emit_add_input(e, "xpu_int", "last_step", "axes[XPU_LAST].step");
   const char *body = function_text(e, loop->body, EMIT_BODY);
   const char *store = loop->store ? function_text(e, loop->store, EMIT_STORE) : NULL;
+  const char *packed_copy = plan->packing ? packed_text(e, loop->body, EMIT_BODY) : NULL;
   const char *scalar_copy = NULL;
   if (plan->has_scalar_copy) {
     e->in_lanes = false;
@@ -246,6 +272,9 @@ static void write_body_and_store(emitter *e) {
     write_head(e, loop->store, EMIT_STORE);
     xpu_text_printf(&e->source, "%s", store);
   }
+  if (packed_copy) write_packed(e, loop->body, EMIT_BODY, packed_copy);
+  if (packed_copy && loop->combine)
+    write_packed(e, loop->combine, EMIT_COMBINE, packed_text(e, loop->combine, EMIT_COMBINE));
   if (scalar_copy) {
     e->in_lanes = false;
     write_head(e, loop->body, EMIT_BODY);

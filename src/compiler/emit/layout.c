@@ -71,7 +71,12 @@ static void find_crossing(void *context, ir_inst *inst) {
   emitter *e = context;
   int last = e->plan->loop->rank - 1,
       rank = inst->access ? e->kernel->arrays.at[inst->access->array].rank : 0;
-  if ((inst->op != IR_LOAD && inst->op != IR_STORE) || !is_index(inst->args.at[rank - 1], last - 1)) return;
+  if (inst->op != IR_LOAD && inst->op != IR_STORE) return;
+  /* A view whose last stride only the launch knows is likely to be a transpose. */
+  e->plan->tiled |= rank > 1 && is_index(inst->args.at[rank - 1], last) &&
+                    is_index(inst->args.at[rank - 2], last - 1) &&
+                    !emit_fixed_stride(e, inst->access, rank - 1);
+  if (!is_index(inst->args.at[rank - 1], last - 1)) return;
   for (int k = 0; k < rank - 1; k++) e->plan->tiled |= is_index(inst->args.at[k], last);
 }
 

@@ -25,6 +25,12 @@ static const char *reason_for_scalar(emitter *e, const emit_estimate *s) {
   return EMIT_FORMAT(e, "%s%s goes lane by lane, which would cost more than lanes save", what, where);
 }
 
+/* A lone minloc or maxloc. Each step waits so long for the one before that even short rows gain by parts. */
+static bool locates(const ir_loop *loop) {
+  const ir_inst *end = loop->body->body.last;
+  return end->op == IR_RETURN && end->args.count == 2 && end->args.at[1]->op == IR_ITERATION;
+}
+
 /* Several vectors at a time hide the latency of a chain of operations: through the passes of a loop, a
  * library function or the total of a reduction. They cost registers, compile time and, with strides,
  * cache sets. */
@@ -35,7 +41,9 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
   bool may_be_short = !row && (plan->call || (loop->rank > 1 && !plan->flat));
   bool has_chain =
       s->has_math || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
-  if (!(s->carried || s->rereads || (has_chain && !may_be_short)) || s->strides || loop->store) return 1;
+  if (!(s->carried || s->rereads || (has_chain && (!may_be_short || locates(loop)))) || s->strides ||
+      loop->store)
+    return 1;
   /* A pass needs about as many registers for what it works out as for what it carries. */
   int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16,
       parts =
@@ -98,6 +106,9 @@ static void explain(emitter *e, const char *obstacle) {
                     plan->loop->rank == 1 ? ""
                     : plan->flat          ? ", across rows"
                                           : ", along the last axis");
+  if (plan->packing)
+    xpu_text_printf(e->notes, "takes %d iterations at a time where it can, packed as %s\n",
+                    plan->lanes * plan->packing, xpu_scalars[plan->packed_kind].name);
 }
 
 static void plan_loop(emitter *e) {
@@ -113,6 +124,7 @@ static void plan_loop(emitter *e) {
   if (obstacle) plan->lanes = 1;
   if (e->target->dialect != XPU_DIALECT_C) return;
   if (!plan->flat) emit_plan_layout(e);
+  emit_plan_packing(e);
   e->locals_in_scratch |= e->local_bytes * plan->lanes * plan->parts > STACK_BYTES;
   explain(e, obstacle);
 }
@@ -133,5 +145,6 @@ void emit_plan_loops(emitter *e) {
   e->plan->loop = &e->kernel->loop;
   plan_loop(e);
   emit_bound_lengths(e);
+  e->program.packing = e->plan->packing;
   e->program.cost = e->plan->cost < INT32_MAX ? (int64_t)e->plan->cost + 1 : INT32_MAX;
 }

@@ -15,6 +15,10 @@ const char *emit_type(ir_type type, bool vector) {
   return types[type][vector];
 }
 
+const char *emit_vector_type(const emitter *e, ir_type type) {
+  return e->packed ? "xpu_packed" : emit_type(type, true);
+}
+
 const char *emit_kind_type(xpu_kind kind) {
   static const char *const types[] = {
       [XPU_F64] = "double",        [XPU_F32] = "float",          [XPU_I64] = "xpu_int",
@@ -53,7 +57,8 @@ static const char *spelled(emitter *e, const ir_inst *inst, const char *ending) 
 
 const char *emit_variable(emitter *e, const ir_inst *inst, const char *ending) {
   const char *name = spelled(e, inst, ending);
-  emit_declare(e, emit_type(inst->type, emit_spread_of(e, inst) == EMIT_VARYING), name);
+  bool vector = emit_spread_of(e, inst) == EMIT_VARYING;
+  emit_declare(e, vector ? emit_vector_type(e, inst->type) : emit_type(inst->type, false), name);
   return name;
 }
 
@@ -109,6 +114,7 @@ const char *emit_vector(emitter *e, const ir_inst *inst) {
   emit_shape shape = emit_shape_of(e, inst);
   const char *value = emit_value(e, inst);
   if (shape.spread == EMIT_VARYING) return value;
+  if (e->packed) return emit_packed_splat(e, inst);
   if (shape.spread == EMIT_UNIFORM)
     return EMIT_FORMAT(e, "xpu_splat_%s(%s)", emit_suffix(inst->type, true), value);
   return EMIT_FORMAT(e, "xpu_ramp(%s, %s, " PART_NUMBER ")", value, emit_stride(e, shape));

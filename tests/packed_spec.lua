@@ -1,0 +1,121 @@
+-- Kernels on narrow elements, which the CPU packs more tightly than other lanes. Every device must agree with Lua.
+local support = require("tests.support")
+local xpu = require("xpu")
+
+local packs = xpu.device().backend == "cpu" and os.getenv("XPU_SIMD") ~= "none"
+
+-- Several steps of the widest packing, and a tail.
+local N = 64 * 7 + 13
+local RANGES = { u8 = { 0, 255 }, i8 = { -128, 127 }, u16 = { 0, 65535 }, i16 = { -32768, 32767 },
+  u32 = { 0, (1 << 32) - 1 }, i32 = { -1 << 31, (1 << 31) - 1 } }
+
+local function tabulate(n, f)
+  local values = {}
+  for i = 1, n do values[i] = f(i) end
+  return values
+end
+
+local function scattered(type, seed, n)
+  local least, greatest = table.unpack(RANGES[type])
+  return tabulate(n or N, function(i) return least + (i * i + seed) * 2654435761 // 7 % (greatest - least + 1) end)
+end
+
+local function assert_packed(type, ...)
+  if not packs then return end
+  local notes = xpu.inspect(...).notes
+  if notes:find("runs in %d+ lanes") then support.matches(notes, "packed as " .. type) end
+end
+
+describe("packed lanes", function()
+  it("hold every value on the way to a result", function()
+    for _, case in ipairs({
+      { "u8", "u8", "u8", function(a, b) return a < b and a ~ b or math.max(a >> 3, b & 77) end },
+      { "u8", "u16", "u16", function(a, b) return a * b end },
+      { "u8", "i16", "i16", function(a, b) return math.abs(a - b) - ~a + (b << 2) end },
+      { "i8", "i16", "i16", function(a, b) return math.min(-a, b) * b end },
+      { "i16", "i32", "u8", function(a, b) return a * b & 255 end },
+      { "u32", "u32", "bool", function(a, b) return a <= b and a ~= 0 end },
+    }) do
+      local from, packed, to, f = table.unpack(case)
+      local x, y = scattered(from, 1), scattered(from, 5)
+      local a, b, out = xpu.array(x, from), xpu.array(y, from), xpu.zeros(N, to)
+      local function kernel(i) out[i] = f(a[i], b[i]) end
+      assert_packed(packed, N, kernel)
+      xpu.parallel_for(N, kernel)
+      assert.same(tabulate(N, function(i) return f(x[i], y[i]) end), out:totable())
+    end
+  end)
+
+  it("take a captured integer of any size", function()
+    local x = scattered("u8", 2)
+    local a, out = xpu.array(x, "u8"), xpu.zeros(N, "bool")
+    local function kernel(i, limit) out[i] = a[i] < limit end
+    assert_packed("u8", N, kernel, 100)
+    for _, limit in ipairs({ 100, 0, 255, 256, -1, 356, math.mininteger }) do
+      xpu.parallel_for(N, kernel, limit)
+      assert.same(tabulate(N, function(i) return x[i] < limit end), out:totable())
+    end
+  end)
+
+  it("read an element under a condition, and none outside the array", function()
+    local x = scattered("u8", 4)
+    local a, short, out = xpu.array(x, "u8"), xpu.array(x, "u8"):slice(xpu.range(1, 300)):clone(), xpu.zeros(N, "u8")
+    local function choose(i, from, rest)
+      if from[i] > 200 then return 1 end
+      return from[i] > 9 and rest[i] or 2
+    end
+    local function kernel(i) out[i] = choose(i, a, short) end
+    a:slice(xpu.range(301, N)):fill(0)
+    local range = { N, unchecked = true }
+    assert_packed("u8", range, kernel)
+    xpu.parallel_for(range, kernel)
+    local y = a:totable()
+    assert.same(tabulate(N, function(i) return choose(i, y, x) end), out:totable())
+  end)
+
+  it("report the first result that does not fit, and update no element twice", function()
+    for _, at in ipairs({ 1, 64, 200, N }) do
+      local a = xpu.full(-100, N, "i8")
+      a[N] = -128
+      a[at] = -127
+      local ok, message = pcall(xpu.parallel_for, N, function(i) a[i] = a[i] - 2 end)
+      assert.is_false(ok)
+      support.matches(message, "%-129.*iteration " .. at .. "%f[%D]")
+      for i, value in ipairs(a:totable()) do assert(i == at or i == N or value == -100 or value == -102) end
+    end
+  end)
+
+  it("find the least and the greatest element in every place", function()
+    for _, type in ipairs({ "u8", "i16", "u32", "f32" }) do
+      local a = xpu.full(50, N, type)
+      local least, greatest = table.unpack(RANGES[type] or { -math.huge, 0.5e3 })
+      for at = 1, N - 1 do
+        a[at], a[at + 1] = least, greatest
+        assert.same({ least, greatest, at, at + 1 }, { a:min(), a:max(), a:argmin(), (a:argmax()) })
+        a[at], a[at + 1] = 50, 50
+      end
+    end
+  end)
+
+  it("find the first of equal extremes, and the first NaN", function()
+    local n = 40000
+    for _, at in ipairs({ 1, 70, 16384, 16385, 33000, n - 1 }) do
+      local bytes, singles = xpu.full(3, n, "u8"), xpu.full(3, n, "f32")
+      bytes:slice(xpu.range(at, n)):fill(9)
+      singles[at], singles[n], singles[n // 2] = 0 / 0, 0 / 0, math.huge
+      assert.same({ at, at, at }, { bytes:argmax(), singles:argmax(), (singles:argmin()) })
+      local most = singles:max()
+      assert(most ~= most)
+    end
+  end)
+
+  it("reduce along either axis", function()
+    local rows, columns = 19, 150
+    local x = scattered("i8", 3, rows * columns)
+    local m = xpu.array(x, "i8"):reshape(rows, columns)
+    local function row(i) return table.unpack(x, (i - 1) * columns + 1, i * columns) end
+    local function column(j) return table.unpack(tabulate(rows, function(i) return x[(i - 1) * columns + j] end)) end
+    assert.same(tabulate(rows, function(i) return math.max(row(i)) end), m:max(2):totable())
+    assert.same(tabulate(columns, function(j) return math.min(column(j)) end), m:min(1):totable())
+  end)
+end)
