@@ -23,6 +23,15 @@ describe("operators of arrays", function()
     assert_array("u8", { 255, 55 }, ~array({ 0, 200 }, "u8"))
   end)
 
+  it("raise to the powers that need no pow as pow does, at zeros and infinities too", function()
+    local x = { 0.0, -0.0, math.huge, -math.huge, 4, -4, 0.25 }
+    local function shown(value) return value ~= value and "nan" or ("%.13g"):format(value) end
+    for _, exponent in ipairs({ -2, -0.5, 0.5, 1.5, 3.0, 2.5 }) do
+      local powers = (array(x) ^ exponent):totable()
+      for i, base in ipairs(x) do assert.equal(shown(base ^ exponent), shown(powers[i])) end
+    end
+  end)
+
   it("broadcast rows, columns and single elements", function()
     local m, row, column = array({ { 1, 2, 3 }, { 4, 5, 6 } }), array({ 10, 20, 30 }), array({ { 100 }, { 200 } })
     assert.same({ { 11, 22, 33 }, { 14, 25, 36 } }, (m + row):totable())

@@ -54,8 +54,8 @@ static int lines(lua_State *L) {
   return 1 + DIMENSIONS;
 }
 
-/* line(array, axis): if there is that view, the length of its lines, whether they run along memory, and how
- * many there are. */
+/* line(array, axis): if there is that view, the length of its lines, whether they run along memory, how
+ * many there are, and their first index. */
 static int line(lua_State *L) {
   const xpu_array *array = xpu_check_array(L, 1);
   int axis = check_axis(L, 2, array);
@@ -64,7 +64,8 @@ static int line(lua_State *L) {
   lua_pushinteger(L, dims[ALONG].extent);
   lua_pushboolean(L, dims[INNER].extent == 1 || llabs(dims[ALONG].stride) < llabs(dims[INNER].stride));
   lua_pushinteger(L, dims[OUTER].extent * dims[INNER].extent);
-  return 3;
+  lua_pushinteger(L, array->dims[axis].lower);
+  return 4;
 }
 
 /* The value is an array that has `axis` unless `after` is the same, or is no array. */

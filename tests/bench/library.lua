@@ -10,6 +10,7 @@ local PYTHON = os.getenv("PYTHON") or "/usr/bin/python3"
 -- On one thread, processor time will do, and other programs disturb that less.
 local clock = os.getenv("OMP_NUM_THREADS") == "1" and os.clock or xpu.clock
 local SIZES = { 100, 1000, 10000, 100000, 1000000, 10000000 }
+local OPERANDS = "x, y, m, row, singles, counts, bytes, flags, image, turned"
 
 -- A name, then the same work in Lua and in Python.
 local MATHS = {
@@ -27,6 +28,20 @@ local MATHS = {
   { "sum_axis_1", "m:sum(1)", "m.sum(0)" },
   { "sum_axis_2", "m:sum(2)", "m.sum(1)" },
   { "cumsum", "x:cumsum()", "x.cumsum()" },
+  { "add_u8", "bytes + bytes", "bytes + bytes" },
+  { "scale_u8", "2 * bytes", "2 * bytes" },
+  { "and_bool", "flags & flags", "flags & flags" },
+  { "max_u8", "bytes:max()", "bytes.max()" },
+  { "max_i32", "counts:max()", "counts.max()" },
+  { "max_f32", "singles:max()", "singles.max()" },
+  { "max_u8_axis_1", "image:max(1)", "image.max(0)" },
+  { "max_u8_axis_2", "image:max(2)", "image.max(1)" },
+  { "argmax_u8", "bytes:argmax()", "bytes.argmax() + 1" },
+  { "argmin_axis_2", "m:argmin(2)", "m.argmin(1) + 1" },
+  { "transposed", "turned + turned", "turned + turned" },
+  { "root", "x ^ 0.5", "x ** 0.5" },
+  { "cube", "x ^ 3", "x ** 3" },
+  { "power", "x ^ 1.7", "x ** 1.7" },
 }
 local OTHERS = {
   { "dot", "xpu.dot(x, y)", "x.dot(y)" },
@@ -56,13 +71,14 @@ local function operands_of(n)
   end)
   local rows = 10 ^ (#tostring(n) // 2)
   local m = x:reshape(rows, n / rows)
-  return x, y, m, m[1]:clone(), x:astype("f32"), counts
+  local bytes, flags = (counts % 101):astype("u8"), xpu.map(function(a) return a > 0.5 end, x)
+  return x, y, m, m[1]:clone(), x:astype("f32"), counts, bytes, flags, bytes:reshape(rows, n / rows), m:transpose()
 end
 
 local function checksum(result)
   if type(result) == "number" then return result end
-  local flat = result:reshape(result.size)
-  return xpu.parallel_reduce(#flat, function(i) return flat[i] * 1.0 * i end)
+  local flat = (result * 1.0):reshape(result.size)
+  return xpu.parallel_reduce(#flat, function(i) return flat[i] * i end)
 end
 
 local function batch_seconds(calls, work, ...)
@@ -83,11 +99,11 @@ end
 
 -- Prints NumPy's time over xpu's for each size, and adds those ratios to a list.
 local function compare(ratios, name, ours, theirs)
-  local source = "local xpu = ... return function(x, y, m, row, singles, counts) return %s end"
-  local work = assert(load(source:format(ours)))(xpu)
+  local work = assert(load(("local xpu = ... return function(%s) return %s end"):format(OPERANDS, ours)))(xpu)
   local cells, seconds = {}, {}
   for k, n in ipairs(SIZES) do cells[k] = ("%d %d"):format(n, calls_for(n) // (name:find("sort") and 50 or 1) + 1) end
-  local report = output_of(('%s tests/bench/library.py "%s" %s'):format(PYTHON, theirs, table.concat(cells, " ")))
+  local report = output_of(('%s tests/bench/library.py "lambda %s: %s" %s'):format(PYTHON, OPERANDS, theirs,
+    table.concat(cells, " ")))
   local next_number = report:gmatch("%S+")
   for k, n in ipairs(SIZES) do
     local peer_seconds, expected = tonumber(next_number()), tonumber(next_number())

@@ -1,4 +1,4 @@
-"""NumPy's side of library.lua. Arguments: an expression, then pairs of a size and a number of calls.
+"""NumPy's side of library.lua. Arguments: a function of the operands, then pairs of a size and a number of calls.
 
 For each size it prints the least seconds of one call and a checksum of the result.
 """
@@ -11,13 +11,15 @@ import numpy as np
 ROUNDS, LEAST_SECONDS = 3, 0.08
 clock = time.process_time if os.getenv("OMP_NUM_THREADS") == "1" else time.perf_counter
 
-work = eval("lambda x, y, m, row, singles, counts: " + sys.argv[1])
+work = eval(sys.argv[1])
 for n, calls in zip(map(int, sys.argv[2::2]), map(int, sys.argv[3::2])):
     i = np.arange(1, n + 1)
     x, y = (i * i % 1000003 * 7919 % 1000003 + i / n) / 1000004, i / n
     rows = 10 ** (len(str(n)) // 2)
     m = x.reshape(rows, -1)
-    operands = x, y, m, m[0].copy(), x.astype(np.float32), (i % 1000).astype(np.int32)
+    counts = (i % 1000).astype(np.int32)
+    small = (counts % 101).astype(np.uint8)
+    operands = x, y, m, m[0].copy(), x.astype(np.float32), counts, small, x > 0.5, small.reshape(rows, -1), m.T
     best, rounds, start = float("inf"), 0, clock()
     while rounds < ROUNDS or clock() - start < LEAST_SECONDS:
         before = clock()

@@ -145,14 +145,20 @@ local function define(operator, left, right)
   local expression = apply(operator, as_number(left, "a"), as_number(right, "b"))
   if operator == OPERATORS.bnot and not kinds[element].signed then
     expression = ("%s & %d"):format(expression, (1 << kinds[element].digits) - 1)
-  elseif operator == OPERATORS.pow and kinds[right].scalar and kinds[element].level == FLOAT then
-    -- Lua squares by multiplying too. With a constant exponent, the compiler can see that.
-    expression = ("b == 2 and %s ^ 2 or %s"):format(as_number(left, "a"), expression)
   end
   return element, expression
 end
 
 local SINGLE_PRECISION = { precision = "f32" }
+
+-- The compiler needs no `pow` for these exponents, if it sees them as constants.
+local SIMPLE_EXPONENTS = { -2, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4 }
+
+local function by_exponent(general, new_loop, base)
+  local special = {}
+  for _, exponent in ipairs(SIMPLE_EXPONENTS) do special[exponent] = new_loop(("%s ^ %q"):format(base, exponent)) end
+  return function(a, b) return (special[b] or general)(a, b) end
+end
 
 -- What applies an operator to these kinds of operand: a loop or a function.
 local function specialise(name, operator, left, right)
@@ -170,8 +176,14 @@ local function specialise(name, operator, left, right)
     end
   end
   local single = operator.rounds_alike and element == "f32" and not (kinds[left].scalar or kinds[right].scalar)
-  return loops.new(name, "local a, b = $1, $2 $0 = " .. expression,
-    { operation = operation, launch = "parallel_for", type = element, options = single and SINGLE_PRECISION or nil })
+  local function new_loop(value)
+    return loops.new(name, "local a, b = $1, $2 $0 = " .. value,
+      { operation = operation, launch = "parallel_for", type = element, options = single and SINGLE_PRECISION or nil })
+  end
+  if operator == OPERATORS.pow and kinds[right].scalar and kinds[element].level == FLOAT then
+    return by_exponent(new_loop(expression), new_loop, as_number(left, "a"))
+  end
+  return new_loop(expression)
 end
 
 for name, operator in pairs(OPERATORS) do

@@ -1,12 +1,12 @@
 -- The methods that reduce an array. The whole array takes one parallel_reduce; for an axis, see axis.lua.
-local new_axis_reduction = require("xpu.array.axis")
+local axis_reductions = require("xpu.array.axis")
 local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands = require("xpu.core").intrinsics.operands
 local bits, check_axis, kinds = operands.bits, operands.axis, types.kinds
-local sqrt, NOWHERE, NAN = math.sqrt, math.maxinteger, 0 / 0
+local sqrt, NAN = math.sqrt, 0 / 0
 
 local reduce = {}
 
@@ -35,7 +35,7 @@ end
 -- ---- Sums and products ----
 
 for op, identity in pairs({ sum = 0, prod = 1 }) do
-  local along = new_axis_reduction({ operation = op, op = op, if_empty = identity })
+  local along = axis_reductions.new({ operation = op, op = op, if_empty = identity })
   reduce[op] = new_method(op, types.COMPLEX, function(element)
     local partial, total = types.accumulator(element), types.total(element)
     -- Without `init`, the "lua" device could not tell the type of the result for no elements.
@@ -61,9 +61,9 @@ local sum_as_floats = loops.reducing("mean", "mean", "return $1 * 1.0")
 local sum_complex = loops.reducing("mean", "reduce", "return $1")
 local sum_squares = loops.reducing("std", "std", "local d = $1 - $2 return d * d")
 local sum_complex_squares = loops.reducing("std", "std", "return ($1 - $2):abs2()")
-local mean_along = new_axis_reduction({ operation = "mean", op = "sum", term = as_float, finish = divided,
+local mean_along = axis_reductions.new({ operation = "mean", op = "sum", term = as_float, finish = divided,
   if_empty = NAN })
-local deviation_along = new_axis_reduction({ operation = "std", op = "sum", term = squared_distance,
+local deviation_along = axis_reductions.new({ operation = "std", op = "sum", term = squared_distance,
   finish = root_of_divided, if_empty = NAN })
 
 local function is_complex(element) return kinds[element].level == types.COMPLEX end
@@ -101,30 +101,21 @@ end
 -- ---- Extremes ----
 
 local function is_true(x) return x ~= 0 end
-local function position_if_equal(x, best, position) return (x == best or x ~= x) and position or NOWHERE end
-local function index_at(position, first) return first + (position - 1) end
 
 for _, op in ipairs({ "min", "max" }) do
   local arg_op = "arg" .. op
   local whole = loops.reducing(op, "reduce", "return $1", op)
   local locate = loops.reducing(arg_op, "reduce", "return $1", op .. "loc")
-  local along = new_axis_reduction({ operation = op, op = op })
-  local along_booleans = new_axis_reduction({ operation = op, op = op, finish = is_true })
-  local best_along = new_axis_reduction({ operation = arg_op, op = op })
-  local locate_along = new_axis_reduction({ operation = arg_op, op = "min", term = position_if_equal,
-    finish = index_at })
+  local along = axis_reductions.new({ operation = op, op = op })
+  local along_booleans = axis_reductions.new({ operation = op, op = op, finish = is_true })
+  local locate_along = axis_reductions.locating(arg_op, op)
 
   reduce[op] = new_method(op, types.FLOAT, function(element)
     if element ~= "bool" then return whole, function(a, axis) return along(a, axis, element, element) end end
     return function(a) return is_true(whole(a)) end, function(a, axis) return along_booleans(a, axis, "u8", element) end
   end)
 
-  reduce[arg_op] = new_method(arg_op, types.FLOAT, function()
-    return locate, function(a, axis)
-      local best <close> = best_along(a, axis, a.type, a.type)
-      return locate_along(a, axis, "i64", "i64", best, a.bounds[axis].first)
-    end
-  end)
+  reduce[arg_op] = new_method(arg_op, types.FLOAT, function() return locate, locate_along end)
 end
 
 return reduce
