@@ -34,6 +34,7 @@ typedef struct xpu_cpu_entry {
   xpu_int width;        /* iterations that run together */
   xpu_int streams_from; /* iterations of a launch whose outputs are too large for the cache */
   int tiled_rank;       /* of the range, if its last two axes are best taken in tiles; else 0 */
+  xpu_int tiled_by;     /* if not 0, where the block has an xpu_dim whose stride must be long for that */
   xpu_int shared_bytes, scratch_bytes;
 } xpu_cpu_entry;
 

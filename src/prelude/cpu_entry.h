@@ -96,6 +96,7 @@ const xpu_cpu_entry xpu_entry = {
     .width = XPU_WIDTH,
     .streams_from = XPU_STREAMS_FROM,
     .tiled_rank = XPU_TILED * XPU_RANK,
+    .tiled_by = XPU_TILED_BY,
     .shared_bytes = XPU_SHARED_BYTES,
     .scratch_bytes = XPU_SCRATCH_BYTES + XPU_PREFIX_BYTES,
 };

@@ -132,40 +132,6 @@ XPU_INLINE xpu_bool xpu_prefix(xpu_context *cx, const char *block, xpu_int count
     XPU_OR_END(XPU_USE(count));                                                                              \
   }
 
-/* The packed copy takes the first steps of each run, for as long as it can. */
-#undef XPU_PACKED_STEPS
-#define XPU_PACKED_STEP(out)                                                                                 \
-  (begin <= stop - XPU_PACKED_LANES && xpu_packed_body(cx, block, begin, index, out XPU_INPUTS) &&           \
-   (XPU_ADVANCE(XPU_PACKED_LANES), 1))
-#if !XPU_PACKING
-#define XPU_PACKED_STEPS
-#elif !XPU_REDUCES
-#define XPU_PACKED_STEPS                                                                                     \
-  while (XPU_PACKED_STEP(0)) continue;
-#else
-#define XPU_PACKED_WITH(next) xpu_packed_combine(cx, block, &so_far, (xpu_packed[]){(xpu_packed)(next)}, 0)
-#define XPU_FOLD_WORDS(distance)                                                                             \
-  if (distance < XPU_LANES)                                                                                  \
-  XPU_PACKED_WITH(xpu_shift_vi((xpu_vi)so_far, (xpu_vi)so_far, distance % XPU_LANES))
-/* Steps are combined with each other first, which shortens the chain through `so_far`. */
-#define XPU_TWO_STEPS(out)                                                                                   \
-  (XPU_PACKED_STEP(out) && (!XPU_PACKED_STEP(&second) || xpu_packed_combine(cx, block, out, &second, 0)))
-#define XPU_FOUR_STEPS(out)                                                                                  \
-  (XPU_TWO_STEPS(out) && (!XPU_TWO_STEPS(&third) || xpu_packed_combine(cx, block, out, &third, 0)))
-/* The last lane ends with the total. */
-#define XPU_PACKED_STEPS                                                                                     \
-  xpu_packed so_far, first, second, third;                                                                   \
-  if (XPU_PACKED_STEP(&so_far)) {                                                                            \
-    while (XPU_FOUR_STEPS(&first)) XPU_PACKED_WITH(first);                                                   \
-    XPU_FOLD_WORDS(1);                                                                                       \
-    XPU_FOLD_WORDS(2);                                                                                       \
-    XPU_FOLD_WORDS(4);                                                                                       \
-    _Pragma("GCC unroll 3") for (int bits = 64 / XPU_PACKING; bits < 64; bits *= 2)                          \
-        XPU_PACKED_WITH((xpu_vu)so_far << bits);                                                             \
-    xpu_combine(cx, block, &total, &(xpu_partial){XPU_PACKED_TOTAL(so_far)[XPU_PACKED_LANES - 1]});          \
-  }
-#endif
-
 /* False after a fault, or if the user interrupted. */
 XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *axes,
                             const xpu_slot *captured, xpu_int begin, xpu_int end, xpu_slot *partial,

@@ -4,12 +4,14 @@
 #include "base/threads.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
   CHUNK_WORK = 8192,         /* outweighs the cost of starting a chunk */
   SCAN_CHUNK_WORK = 1 << 17, /* and that of handing on a total */
   THREAD_WORK = 16384,       /* outweighs the cost of handing a share to a thread */
   WATCHED_WORK = 1 << 21,    /* outweighs the system calls that watch for Ctrl-C */
+  CACHE_LINE = 64,
   MOST_CHUNKS = 1024,
   FEWEST_UNEVEN_CHUNKS = 16,
   MOST_PRIVATE_SLOTS = 1 << 26, /* of all shares */
@@ -54,6 +56,15 @@ static int64_t cost_if_short(const xpu_launch *launch) {
   return lengths->depth && cost * (double)launch->iterations < WATCHED_WORK ? (int64_t)cost + 1 : 0;
 }
 
+/* The length of a row if the launch gains by tiles, or else 0. */
+static int64_t tiled_row(const xpu_cpu_entry *entry, const char *block) {
+  if (!entry->tiled_rank ||
+      (entry->tiled_by && llabs(((const xpu_dim *)(block + entry->tiled_by))->stride) < CACHE_LINE))
+    return 0;
+  int64_t row = ((const xpu_axis *)block)[entry->tiled_rank - 1].count;
+  return row > CPU_TILE_COLUMNS ? row : 0;
+}
+
 bool cpu_divide(cpu_run *r, const xpu_launch *launch) {
   int64_t width = r->entry->width, cost = launch->cost, work;
   if (!cost && launch->program->uneven) cost = cost_if_short(launch);
@@ -65,8 +76,7 @@ bool cpu_divide(cpu_run *r, const xpu_launch *launch) {
   bool may_be_long = uneven || work >= WATCHED_WORK;
   int64_t worth = uneven ? INT64_MAX : work / THREAD_WORK;
   r->chunks = r->shares = 1;
-  int64_t row = r->entry->tiled_rank ? ((const xpu_axis *)launch->block)[r->entry->tiled_rank - 1].count : 0;
-  if (row > CPU_TILE_COLUMNS) r->tiled_row = row;
+  r->tiled_row = tiled_row(r->entry, launch->block);
   if (r->context.iterations <= width ||
       (worth < 2 && !(r->entry->store_stretch && r->context.iterations > XPU_LONGEST_SCAN)))
     return may_be_long;

@@ -105,6 +105,7 @@ typedef struct emit_plan {
   ir_bounds elements;              /* of the integers that the body loads */
   const ir_inst *leading;          /* the STORE to whose addresses vectors are aligned, or NULL */
   bool tiled;                      /* rows are best taken several at a time, piece by piece */
+  const ir_array *view;            /* or are so if the launch shows that this one is a transpose */
   bool rows_may_join;              /* rows that adjoin in memory may run as one */
   XPU_LIST(const ir_access *) by_rows; /* the accesses that this depends on */
   XPU_LIST(const ir_inst *) streams;   /* an access for each stretch of memory that the loop moves through */
@@ -207,6 +208,11 @@ void emit_plan_loops(emitter *e);
 /* Whether the loop has a `combine` in lanes. */
 static inline bool emit_combines_lanes(const ir_loop *loop) {
   return loop->combine && (loop->store || !loop->ordered);
+}
+/* Whether the loop is a lone minloc or maxloc: its partial result is a value and an iteration. */
+static inline bool emit_locates(const ir_loop *loop) {
+  const ir_inst *end = loop->body->body.last;
+  return end->op == IR_RETURN && end->args.count == 2 && end->args.at[1]->op == IR_ITERATION;
 }
 
 /* packed.c */

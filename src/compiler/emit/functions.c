@@ -179,10 +179,10 @@ static void bind_arguments(emitter *e, const ir_function *function) {
   for (int k = 0; k < function->arguments.count; k++) {
     const ir_inst *argument = function->arguments.at[k];
     const char *record = e->role != EMIT_COMBINE ? "total" : k < count ? "out" : "next";
-    if (k < partial_results)
-      emit_assign(e, argument,
-                  e->packed ? EMIT_FORMAT(e, "*%s", record)
-                            : field(e, record, k < count ? k : k - count, e->in_lanes));
+    if (k < partial_results && e->packed) /* which leaves out the iteration of a minloc */
+      emit_assign(e, argument, k % count ? "XPU_PACKED_SPLAT(0)" : EMIT_FORMAT(e, "*%s", record));
+    else if (k < partial_results)
+      emit_assign(e, argument, field(e, record, k < count ? k : k - count, e->in_lanes));
     else if (e->role == EMIT_COMBINE)
       emit_assign(e, argument, e->in_lanes ? "in_order" : "0");
     else if (!e->packed)

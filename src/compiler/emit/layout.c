@@ -72,10 +72,9 @@ static void find_crossing(void *context, ir_inst *inst) {
   int last = e->plan->loop->rank - 1,
       rank = inst->access ? e->kernel->arrays.at[inst->access->array].rank : 0;
   if (inst->op != IR_LOAD && inst->op != IR_STORE) return;
-  /* A view whose last stride only the launch knows is likely to be a transpose. */
-  e->plan->tiled |= rank > 1 && is_index(inst->args.at[rank - 1], last) &&
-                    is_index(inst->args.at[rank - 2], last - 1) &&
-                    !emit_fixed_stride(e, inst->access, rank - 1);
+  if (rank > 1 && is_index(inst->args.at[rank - 1], last) && is_index(inst->args.at[rank - 2], last - 1) &&
+      !emit_fixed_stride(e, inst->access, rank - 1))
+    e->plan->view = &e->kernel->arrays.at[inst->access->array];
   if (!is_index(inst->args.at[rank - 1], last - 1)) return;
   for (int k = 0; k < rank - 1; k++) e->plan->tiled |= is_index(inst->args.at[k], last);
 }
@@ -106,7 +105,12 @@ static const char *leading_address(emitter *e, const ir_inst *store) {
 void emit_define_layout(emitter *e) {
   const emit_plan *plan = e->plan;
   emit_redefine(e, "XPU_STREAMS_FROM", "%lld", (long long)streaming_iterations(e));
-  emit_redefine(e, "XPU_TILED", "%d", plan->tiled);
+  emit_redefine(e, "XPU_TILED", "%d", plan->tiled || plan->view);
+  emit_redefine(e, "XPU_TILED_BY", "%s",
+                plan->tiled || !plan->view
+                    ? "0"
+                    : EMIT_FORMAT(e, "%lld + sizeof(xpu_int) + %d * sizeof(xpu_dim)",
+                                  (long long)plan->view->offset, plan->view->rank - 1));
   emit_redefine(e, "XPU_MAY_STREAM", "%d", e->streams);
   emit_redefine(e, "XPU_LEADING_ADDRESS", "(%s)", plan->leading ? leading_address(e, plan->leading) : "0");
   emit_redefine(e, "XPU_LEADING_SIZE", "%zu",

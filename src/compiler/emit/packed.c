@@ -54,10 +54,10 @@ static bool is_check(const ir_inst *inst) { return inst->op == IR_CHECK || inst-
 /* Whether the copy takes operand `k` as a vector. */
 static bool takes_vector(emitter *e, const ir_inst *inst, int k) {
   switch (inst->op) {
-  case IR_CHECK: return k == 0;
+  case IR_CHECK:
+  case IR_RETURN: return k == 0;
   case IR_IF: return emit_is_divergent(e, inst);
-  case IR_CHECK_RANGE:
-  case IR_RETURN: return true;
+  case IR_CHECK_RANGE: return true;
   case IR_STORE: return k == inst->args.count - 1;
   case IR_JUMP: return is_varying(e, inst->target->phis.at[k]);
   case IR_LOOP: return is_varying(e, inst->phis.at[k]);
@@ -175,14 +175,18 @@ static void try_instruction(void *context, ir_inst *inst) {
     *(ir_bounds *)ir_record(&t->bounds, inst) = bounds_of_result(t, inst);
 }
 
+/* The copy combines one number. For a minloc it then runs again, to see where that was. */
+static bool can_reduce(emitter *e, const ir_loop *loop) {
+  if (loop->store || loop->ordered) return false;
+  if (emit_locates(loop)) return !emit_facts_of(e, loop->body->body.last)->follows_effect;
+  return loop->identity.count == 1 && loop->identity.at[0]->type != IR_BOOL;
+}
+
 void emit_plan_packing(emitter *e) {
   static const xpu_kind kinds[] = {XPU_U8, XPU_I8, XPU_U16, XPU_I16, XPU_U32, XPU_I32};
   emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
-  if (plan->lanes == 1 || plan->flat || e->pieces > 1 || loop->store ||
-      (loop->combine &&
-       (loop->ordered || loop->identity.count != 1 || loop->identity.at[0]->type == IR_BOOL)))
-    return;
+  if (plan->lanes == 1 || plan->flat || e->pieces > 1 || (loop->combine && !can_reduce(e, loop))) return;
   plan->elements = (ir_bounds){0, 1};
   ir_walk(loop->body->body, note_elements, plan);
   for (int k = 0; k < XPU_COUNT(kinds) && !plan->packing; k++) {
@@ -202,6 +206,7 @@ void emit_define_packing(emitter *e) {
   const ir_loop *loop = e->plan->loop;
   xpu_kind kind = e->plan->packed_kind;
   emit_redefine(e, "XPU_PACKING", "%d", e->plan->packing);
+  emit_redefine(e, "XPU_PACKED_STEPS", "%s", "");
   if (!e->plan->packing) return;
   emit_redefine(e, "XPU_PACKED_ELEMENT", "%s", emit_kind_type(kind));
   emit_redefine(e, "XPU_PACKED_SUFFIX", "\"%c%c\"", xpu_scalars[kind].least < 0 ? 's' : 'u', letter_of(kind));

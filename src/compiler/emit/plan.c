@@ -25,12 +25,6 @@ static const char *reason_for_scalar(emitter *e, const emit_estimate *s) {
   return EMIT_FORMAT(e, "%s%s goes lane by lane, which would cost more than lanes save", what, where);
 }
 
-/* A lone minloc or maxloc. Each step waits so long for the one before that even short rows gain by parts. */
-static bool locates(const ir_loop *loop) {
-  const ir_inst *end = loop->body->body.last;
-  return end->op == IR_RETURN && end->args.count == 2 && end->args.at[1]->op == IR_ITERATION;
-}
-
 /* Several vectors at a time hide the latency of a chain of operations: through the passes of a loop, a
  * library function or the total of a reduction. They cost registers, compile time and, with strides,
  * cache sets. */
@@ -38,12 +32,11 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
   const emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
   int64_t row = emit_known_count(plan->call, loop->rank - 1);
-  bool may_be_short = !row && (plan->call || (loop->rank > 1 && !plan->flat));
+  /* Each step of a minloc waits so long for the one before that it pays to hope for long rows. */
+  bool may_be_short = !row && !emit_locates(loop) && (plan->call || (loop->rank > 1 && !plan->flat));
   bool has_chain =
       s->has_math || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
-  if (!(s->carried || s->rereads || (has_chain && (!may_be_short || locates(loop)))) || s->strides ||
-      loop->store)
-    return 1;
+  if (!(s->carried || s->rereads || (has_chain && !may_be_short)) || s->strides || loop->store) return 1;
   /* A pass needs about as many registers for what it works out as for what it carries. */
   int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16,
       parts =
