@@ -85,6 +85,18 @@ describe("packed lanes", function()
     end
   end)
 
+  it("notice a sum or a difference that leaves its type at either end", function()
+    for _, type in ipairs({ "u8", "i32" }) do
+      local least, greatest = table.unpack(RANGES[type])
+      local a, ones = xpu.full(7, N, type), xpu.full(1, N, type)
+      a[70], a[140] = least, greatest
+      local _, above = pcall(function() return a + ones end)
+      local _, below = pcall(function() return a - ones end)
+      support.matches(above, "cannot store " .. greatest + 1)
+      support.matches(below, ("cannot store %%%d"):format(least - 1))
+    end
+  end)
+
   it("find the least and the greatest element in every place", function()
     for _, type in ipairs({ "u8", "i16", "u32", "f32" }) do
       local a = xpu.full(50, N, type)

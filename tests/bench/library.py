@@ -11,6 +11,9 @@ import numpy as np
 ROUNDS, LEAST_SECONDS = 3, 0.08
 clock = time.process_time if os.getenv("OMP_NUM_THREADS") == "1" else time.perf_counter
 
+# Once malloc has freed so large a block, it keeps NumPy's temporary arrays instead of mapping each afresh.
+np.empty(30 << 20, np.uint8)
+
 work = eval(sys.argv[1])
 for n, calls in zip(map(int, sys.argv[2::2]), map(int, sys.argv[3::2])):
     i = np.arange(1, n + 1)

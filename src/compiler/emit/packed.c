@@ -49,7 +49,11 @@ static char letter_of(xpu_kind kind) { return " bw d"[xpu_scalars[kind].size]; }
 
 static bool is_varying(emitter *e, const ir_inst *inst) { return emit_spread_of(e, inst) == EMIT_VARYING; }
 
-static bool is_check(const ir_inst *inst) { return inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE; }
+/* Such a sum may wrap round, since the copy can give up wherever it does: the check would fail there. */
+static bool is_checked_sum(const ir_inst *inst) {
+  return (inst->op == IR_ADD || inst->op == IR_SUB) && inst->next->op == IR_CHECK_RANGE &&
+         inst->next->args.at[0] == inst;
+}
 
 /* Whether the copy takes operand `k` as a vector. */
 static bool takes_vector(emitter *e, const ir_inst *inst, int k) {
@@ -101,6 +105,7 @@ static ir_bounds bounds_of_operand(trial *t, const ir_inst *operand) {
 
 static ir_bounds bounds_of_result(trial *t, const ir_inst *inst) {
   if (inst->op == IR_LOAD) return ir_bounds_of(inst);
+  if (is_checked_sum(inst)) return ir_bounds_of_kind(t->kind);
   ir_bounds x[3] = {{0}};
   for (int k = 0; k < inst->args.count; k++) x[k] = bounds_of_operand(t, inst->args.at[k]);
   switch (inst->op) {
@@ -254,6 +259,17 @@ static const char *failure_of(const ir_inst *check) {
   return span >= 0 && !(span & (span + 1)) ? "($0 - $1) & ~($2 - $1)" : "($0 < $1) | ($0 > $2)";
 }
 
+/* Likewise, where $2 is the sum or difference of $0 and $1, and has wrapped round. */
+static const char *wrapping_of(const emitter *e, const ir_inst *sum) {
+  if (xpu_scalars[e->plan->packed_kind].least == 0) return sum->op == IR_ADD ? "$2 < $0" : "$0 < $1";
+  return sum->op == IR_ADD ? "(($0 ^ $2) & ($1 ^ $2)) < 0" : "(($0 ^ $1) & ($0 ^ $2)) < 0";
+}
+
+static void give_up_if_any(emitter *e, const char *spelling, const char *const *operands) {
+  emit_line(e, "if (XPU_RARELY(XPU_PACKED_ANY(" LIVE " & (%s)))) return 0;",
+            emit_spell(e, spelling, operands, "", ""));
+}
+
 bool emit_packed(emitter *e, const ir_inst *inst) {
   const char *x[3] = {"", "", ""};
   for (int k = 0, count = 0; k < inst->args.count; k++) {
@@ -263,9 +279,8 @@ bool emit_packed(emitter *e, const ir_inst *inst) {
                 emit_integer(e, e->plan->elements.greatest));
     if (takes_vector(e, inst, k) && count < XPU_COUNT(x)) x[count++] = emit_vector(e, inst->args.at[k]);
   }
-  if (is_check(inst)) {
-    emit_line(e, "if (XPU_RARELY(XPU_PACKED_ANY(" LIVE " & (%s)))) return 0;",
-              emit_spell(e, failure_of(inst), x, "", ""));
+  if (inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE) {
+    give_up_if_any(e, failure_of(inst), x);
   } else if (inst->op == IR_STORE) {
     emit_line(e, "XPU_PACKED_STORE(%s, %s%s);", place_of(e, inst), x[0],
               inst->access->kind == XPU_BOOL ? " & 1" : "");
@@ -275,6 +290,8 @@ bool emit_packed(emitter *e, const ir_inst *inst) {
   } else if (inst->type != IR_VOID && is_varying(e, inst)) {
     if (inst->op == IR_LOAD && emit_is_under_condition(e, inst)) give_up_unless_inside(e, inst);
     emit_assign(e, inst, inst->op == IR_LOAD ? loaded(e, inst) : emit_spell(e, spelling_of(inst), x, "", ""));
+    x[2] = emit_value(e, inst);
+    if (is_checked_sum(inst)) give_up_if_any(e, wrapping_of(e, inst), x);
   } else {
     return false;
   }
