@@ -144,7 +144,7 @@ local function define(operator, left, right)
   local element = operator.result(promoted)
   local expression = apply(operator, as_number(left, "a"), as_number(right, "b"))
   if operator == OPERATORS.bnot and not kinds[element].signed then
-    expression = ("%s & %d"):format(expression, (1 << kinds[element].digits) - 1)
+    expression = ("a ~ %d"):format((1 << kinds[element].digits) - 1)
   end
   return element, expression
 end
