@@ -32,9 +32,16 @@ XPU_INLINE xpu_vb xpu_mask_of(unsigned bits) {
   return (xpu_vb)((own & (int)bits) == own);
 }
 
+#if defined(__SSE2__) && !XPU_AVX2 && !defined(__clang__)
+/* SSE2 cannot compare 64-bit integers, and GCC 12 crashes on some choices that it derives from such masks. */
+#define XPU_HIDE(mask) __asm__("" : "+x"(mask));
+#else
+#define XPU_HIDE(mask)
+#endif
 #define XPU_COMPARE_PIECES(t, operator)                                                                      \
   xpu_vi holds;                                                                                              \
   XPU_EACH_PIECE(t, XPU_PIECE(vi, holds) = (xpu_piece_vi)(XPU_PIECE(t, a) operator XPU_PIECE(t, b)))         \
+  XPU_HIDE(holds)                                                                                            \
   return __builtin_convertvector(holds, xpu_vb)
 #define XPU_COMPARISON(name, operator)                                                                       \
   XPU_INLINE xpu_vb xpu_##name##_vi(xpu_vi a, xpu_vi b) { XPU_COMPARE_PIECES(vi, operator); }                \
