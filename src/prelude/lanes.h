@@ -22,7 +22,7 @@ XPU_INLINE xpu_vi xpu_ramp(xpu_int first, xpu_int stride, int part) {
 
 #define xpu_vb_of_vi(x) ((xpu_vb)~xpu_eq_vi(x, xpu_splat_vi(0)))
 #define xpu_vi_of_vb(x) xpu_select_vi(x, xpu_splat_vi(1), xpu_splat_vi(0))
-#define xpu_vi_of_vf(x) __builtin_convertvector(x, xpu_vi)
+#define xpu_vi_of_vf(x) xpu_vi_of_vd(xpu_vd_of_vf(x))
 #define xpu_vd_of_vf(x) __builtin_convertvector(x, xpu_vd)
 #define xpu_vf_of_vi(x) __builtin_convertvector(x, xpu_vf)
 #define xpu_vf_of_vd(x) __builtin_convertvector(x, xpu_vf)

@@ -55,7 +55,6 @@ XPU_INSTRUCTION(ceil, vd, "vrndscalepd $10,")
 XPU_INSTRUCTION(ceil, vf, "vrndscaleps $10,")
 
 #define xpu_vd_of_vi(x) __builtin_convertvector(x, xpu_vd)
-#define xpu_vi_of_vd(x) __builtin_convertvector(x, xpu_vi)
 
 /* The processor touches no memory for a lane that is masked off. */
 #define XPU_MASKED_MEMORY(kind, T, t, load, store)                                                           \
@@ -95,7 +94,7 @@ XPU_INLINE xpu_bool xpu_can_divide(xpu_vb mask, xpu_vi b) {
   return !(mask & (xpu_lt_vi(limit, b) | xpu_lt_vi(b, -limit)));
 }
 
-XPU_INLINE xpu_vi xpu_truncate(xpu_vd x) {
+XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) {
   xpu_vi whole;
   XPU_EACH_PIECE(vi, __asm__("vcvttpd2qq %1, %0" : "=v"(XPU_PIECE(vi, whole)) : "v"(XPU_PIECE(vd, x))))
   return whole;
@@ -103,9 +102,9 @@ XPU_INLINE xpu_vi xpu_truncate(xpu_vd x) {
 
 XPU_INLINE xpu_vi xpu_divide(xpu_vi a, xpu_vi b) {
   const xpu_vd divisor = xpu_vd_of_vi(b);
-  const xpu_vi rough = xpu_truncate(xpu_vd_of_vi(a) * (1.0 / divisor));
+  const xpu_vi rough = xpu_vi_of_vd(xpu_vd_of_vi(a) * (1.0 / divisor));
   xpu_vd exact = xpu_vd_of_vi(a - rough * b);
   /* "fast" would multiply by the reciprocal. */
   XPU_EACH_PIECE(vd, __asm__("vdivpd %1, %0, %0" : "+v"(XPU_PIECE(vd, exact)) : "v"(XPU_PIECE(vd, divisor))))
-  return rough + xpu_truncate(xpu_floor_vd(exact));
+  return rough + xpu_vi_of_vd(xpu_floor_vd(exact));
 }

@@ -103,7 +103,7 @@ XPU_LANE_BY_LANE(ceil, f)
 XPU_LANE_BY_LANE(sqrt, d)
 XPU_LANE_BY_LANE(sqrt, f)
 #define xpu_vd_of_vi(x) __builtin_convertvector(x, xpu_vd)
-#define xpu_vi_of_vd(x) __builtin_convertvector(x, xpu_vi)
+XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu_i_of_d(x[1])}; }
 #endif
 
 /* A lane that is masked off reads and writes a spare place instead of branching round its own. */

@@ -54,7 +54,12 @@ XPU_INLINE xpu_int xpu_idiv_i(xpu_int a, xpu_int b) {
   return a / b - (a % b != 0 && (a ^ b) < 0);
 }
 
+/* A conversion may come before its check. Out of range it would be undefined, and Clang drops what follows.
+ */
 #define XPU_FLOAT_FUNCTIONS(t, f)                                                                            \
+  XPU_INLINE xpu_int xpu_i_of_##t(xpu_##t x) {                                                               \
+    return (xpu_int)(x < -(xpu_##t)XPU_LEAST && (xpu_##t)XPU_LEAST <= x ? x : 0);                            \
+  }                                                                                                          \
   XPU_INLINE xpu_##t xpu_abs_##t(xpu_##t x) { return XPU_LIBM(fabs##f)(x); }                                 \
   XPU_INLINE xpu_##t xpu_sqrt_##t(xpu_##t x) { return XPU_LIBM(sqrt##f)(x); }                                \
   XPU_INLINE xpu_##t xpu_floor_##t(xpu_##t x) { return XPU_LIBM(floor##f)(x); }                              \

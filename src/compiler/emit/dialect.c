@@ -95,7 +95,7 @@ static const char *const spellings[IR_OP_COUNT][2] = {
     [IR_LE] = {"$0 <= $1", "xpu_le_$s($0, $1)"},
     [IR_SELECT] = {"$0 ? $1 : $2", "xpu_select_$t($0, $1, $2)"},
     [IR_TO_FLOAT] = {"(xpu_$t)$0", "xpu_$t_of_$s($0)"},
-    [IR_TO_INT] = {"(xpu_int)$0", "xpu_$t_of_$s($0)"},
+    [IR_TO_INT] = {"xpu_$t_of_$s($0)"},
     [IR_ROUND_F32] = {"(xpu_$t)(float)$0", "xpu_$t_of_vf(xpu_vf_of_$s($0))"},
 };
 
