@@ -1,6 +1,7 @@
 /* Decides how a launch is cut up, and whether more threads and private copies would pay. Work is counted in
  * the units of xpu_program.cost. */
 #include "backends/cpu/run.h"
+#include "base/crew.h"
 #include "base/threads.h"
 
 #include <math.h>
@@ -11,7 +12,6 @@ enum {
   SCAN_CHUNK_WORK = 1 << 17, /* and that of handing on a total */
   THREAD_WORK = 16384,       /* outweighs the cost of handing a share to a thread */
   WATCHED_WORK = 1 << 21,    /* outweighs the system calls that watch for Ctrl-C */
-  CACHE_LINE = 64,
   MOST_CHUNKS = 1024,
   FEWEST_UNEVEN_CHUNKS = 16,
   MOST_PRIVATE_SLOTS = 1 << 26, /* of all shares */
@@ -59,7 +59,7 @@ static int64_t cost_if_short(const xpu_launch *launch) {
 /* The length of a row if the launch gains by tiles, or else 0. */
 static int64_t tiled_row(const xpu_cpu_entry *entry, const char *block) {
   if (!entry->tiled_rank ||
-      (entry->tiled_by && llabs(((const xpu_dim *)(block + entry->tiled_by))->stride) < CACHE_LINE))
+      (entry->tiled_by && llabs(((const xpu_dim *)(block + entry->tiled_by))->stride) < XPU_CACHE_LINE))
     return 0;
   int64_t row = ((const xpu_axis *)block)[entry->tiled_rank - 1].count;
   return row > CPU_TILE_COLUMNS ? row : 0;

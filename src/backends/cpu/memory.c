@@ -1,17 +1,17 @@
 /* Host memory. Large blocks are mapped in huge pages and left untouched, so that each page lands on the NUMA
  * node of the thread that first writes it. */
 #include "backends/cpu/parts.h"
+#include "base/crew.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 enum {
-  CACHE_LINE = 64,
   PAGE = 4 << 10,
   STAGGERED_FROM = 4 * PAGE,
   HUGE_PAGE = 2 << 20,
-  STAGGER = PAGE + 25 * CACHE_LINE,
+  STAGGER = PAGE + 25 * XPU_CACHE_LINE,
   STAGGER_STEPS = 16,
 };
 
@@ -39,7 +39,7 @@ static void *map_large(size_t size) {
   return start + offset;
 }
 
-static size_t alignment_of(size_t size) { return size < STAGGERED_FROM ? CACHE_LINE : PAGE; }
+static size_t alignment_of(size_t size) { return size < STAGGERED_FROM ? XPU_CACHE_LINE : PAGE; }
 
 static void *take_from_heap(size_t size) {
   size_t alignment = alignment_of(size), offset = next_offset() % alignment;
