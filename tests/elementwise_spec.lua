@@ -134,6 +134,28 @@ describe("operators of arrays", function()
     end
   end)
 
+  it("give the same for transposes of any rank and type as for their copies", function()
+    for _, element in ipairs({ "i8", "f64" }) do
+      for _, shape in ipairs({ { 5, 3, 4 }, { 19, 2, 21 }, { 70, 1, 3, 180 } }) do
+        local a = samples.array(shape, element):transpose()
+        local copy = a:clone()
+        assert.same((copy + copy):reshape(a.size):totable(), (a + a):reshape(a.size):totable())
+        assert.same((-copy):reshape(a.size):totable(), (-a):reshape(a.size):totable())
+      end
+    end
+  end)
+
+  it("name the first fault of a transpose in row-major order, and draw its random numbers in that order", function()
+    local a = xpu.ones(30, 40, "u8")
+    a[1][40], a[30][1] = 201, 200
+    refuses(function() return a:transpose() * 2 end, "cannot store 400", "iteration %(1, 30%)")
+    local function noisy(operand)
+      math.randomseed(7)
+      return xpu.map(function(x) return x + xpu.random(1000) end, operand):totable()
+    end
+    assert.same(noisy(a:transpose():clone()), noisy(a:transpose()))
+  end)
+
   it("take the complex number of each call", function()
     local x, lying = array({ 1.0, 2.0 }), array({ complex(7, 8) })
     for _, z in ipairs({ complex(1, 2), complex(3, -4), lying[1] }) do assert.is_true((x * z)[2] == 2 * z) end

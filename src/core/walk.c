@@ -10,7 +10,7 @@
 /* Less is not worth handing to a thread. */
 enum { SHARE_BYTES = 96 << 10 };
 
-xpu_walk xpu_walk_plan(const xpu_array *to, const xpu_array *from, const xpu_array *leader) {
+void xpu_walk_plan(xpu_walk *walk, const xpu_array *to, const xpu_array *from, const xpu_array *leader) {
   int order[XPU_MAX_RANK], used = 0;
   for (int axis = 0; axis < to->rank; axis++) {
     if (to->dims[axis].extent == 1) continue;
@@ -20,24 +20,35 @@ xpu_walk xpu_walk_plan(const xpu_array *to, const xpu_array *from, const xpu_arr
     order[at] = axis;
   }
 
-  xpu_walk walk = {.to = to, .from = from, .count = xpu_array_count(to)};
+  walk->to = to;
+  walk->from = from;
+  walk->count = xpu_array_count(to);
+  walk->across = (xpu_walk_axis){.extent = 1};
+  walk->rank = 0;
   for (int i = 0; i < used; i++) {
     xpu_walk_axis next = {to->dims[order[i]].extent, to->dims[order[i]].stride, from->dims[order[i]].stride};
-    xpu_walk_axis *last = i ? &walk.axes[walk.rank - 1] : NULL;
+    xpu_walk_axis *last = i ? &walk->axes[walk->rank - 1] : NULL;
     if (last && next.to == last->to * last->extent && next.from == last->from * last->extent)
       last->extent *= next.extent;
     else
-      walk.axes[walk.rank++] = next;
+      walk->axes[walk->rank++] = next;
   }
-  if (!used) walk.axes[walk.rank++] = (xpu_walk_axis){1, (int64_t)to->type->size, (int64_t)from->type->size};
-  return walk;
+  if (!used)
+    walk->axes[walk->rank++] = (xpu_walk_axis){1, (int64_t)to->type->size, (int64_t)from->type->size};
+}
+
+void xpu_walk_set_aside(xpu_walk *walk, int axis) {
+  walk->across = walk->axes[axis];
+  walk->count /= walk->across.extent;
+  walk->rank--;
+  for (int k = axis; k < walk->rank; k++) walk->axes[k] = walk->axes[k + 1];
 }
 
 static bool walk_part(const xpu_walk *walk, int64_t begin, int64_t end, xpu_run *run, xpu_error *error) {
   if (begin >= end) return true;
   const xpu_walk_axis *axes = walk->axes;
   int64_t position[XPU_MAX_RANK] = {0}, rest = begin;
-  for (int axis = 0; axis < walk->rank; rest /= axes[axis++].extent)
+  for (int axis = 0; rest && axis < walk->rank; rest /= axes[axis++].extent)
     position[axis] = rest % axes[axis].extent;
 
   while (begin < end) {
@@ -76,7 +87,8 @@ static void walk_share(void *context, int number) {
 }
 
 bool xpu_walk_parallel(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
-  size_t worth = (size_t)walk->count * walk->to->type->size / SHARE_BYTES;
+  size_t size = walk->to->type->size > walk->from->type->size ? walk->to->type->size : walk->from->type->size;
+  size_t worth = (size_t)(walk->count * walk->across.extent) * size / SHARE_BYTES;
   int shares = worth < 2 ? 1 : worth < (size_t)xpu_max_threads() ? (int)worth : xpu_max_threads();
   if (shares == 1) return xpu_walk_serial(walk, run, error);
   shared_walk s = {walk, run, walk->count / shares + 1, false};

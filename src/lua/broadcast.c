@@ -2,9 +2,8 @@
  *
  * Dimensions are counted back from the last, which is 0. A broadcast view repeats elements by a stride of 0;
  * it is only read, and never reaches the user. */
+#include "core/order.h"
 #include "lua/loops.h"
-
-#include <stdlib.h>
 
 /* The elements of a result that is made for a job that may not run. A longer job gains nothing by trying. */
 enum { MOST_AT_STAKE = 1 << 16 };
@@ -13,8 +12,9 @@ enum { MOST_AT_STAKE = 1 << 16 };
  * that one thread takes column by column instead. */
 enum { SHORT_ROW = 4, SHORT_COMPLEX_ROW = 15, MOST_BY_COLUMNS = 1 << 15 };
 
-/* The side of the squares in which transposes are read, and the elements from which that pays. */
-enum { TILE = 8, LEAST_IN_BANDS = 1 << 15 };
+/* A result is transposed as a whole if it has so many elements, and they are narrow integers or stay in the
+ * cache. */
+enum { LEAST_REPACKED = 256, CACHED_BYTES = 256 << 10 };
 
 /* The arguments of a job are the result, if its loop stores, and then the operands. */
 typedef struct alignment {
@@ -24,15 +24,6 @@ typedef struct alignment {
   int backs[XPU_MAX_RANK]; /* for each axis of the range, the last of the dimensions that it joins */
 } alignment;
 
-static xpu_dim dim_at(const xpu_array *array, int back) {
-  return back < array->rank ? array->dims[array->rank - 1 - back] : (xpu_dim){1, 1, 0};
-}
-
-static xpu_int stride_at(const xpu_array *array, int back) {
-  xpu_dim dim = dim_at(array, back);
-  return dim.extent == 1 ? 0 : dim.stride;
-}
-
 /* ---- The result ---- */
 
 /* The first operand that is not stretched along a dimension. */
@@ -40,8 +31,8 @@ static const xpu_array *source_of(lua_State *L, const alignment *all, int back) 
   const xpu_argument *source = NULL;
   for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
     if (!operand->array || back >= operand->array->rank) continue;
-    xpu_int extent = dim_at(operand->array, back).extent;
-    xpu_int so_far = source ? dim_at(source->array, back).extent : 1;
+    xpu_int extent = xpu_dim_at(operand->array, back).extent;
+    xpu_int so_far = source ? xpu_dim_at(source->array, back).extent : 1;
     if (!source || (so_far == 1 && extent != 1))
       source = operand;
     else if (extent != 1 && extent != so_far)
@@ -70,7 +61,7 @@ static const xpu_argument *find_shape(lua_State *L, alignment *all) {
   if (!first) xpu_raisef(L, "%s needs at least one array", all->job->loop->operation);
   all->shape.device = first->array->device;
   for (int back = 0; back < all->shape.rank; back++)
-    all->shape.dims[all->shape.rank - 1 - back] = dim_at(source_of(L, all, back), back);
+    all->shape.dims[all->shape.rank - 1 - back] = xpu_dim_at(source_of(L, all, back), back);
   return first;
 }
 
@@ -80,8 +71,8 @@ static void take_given_result(lua_State *L, alignment *all, int index) {
   const char *operation = all->job->loop->operation;
   bool fits = result->rank >= all->shape.rank;
   for (int back = 0; fits && back < all->shape.rank; back++)
-    fits = dim_at(&all->shape, back).extent == 1 ||
-           dim_at(&all->shape, back).extent == dim_at(result, back).extent;
+    fits = xpu_dim_at(&all->shape, back).extent == 1 ||
+           xpu_dim_at(&all->shape, back).extent == xpu_dim_at(result, back).extent;
   if (!fits)
     xpu_raisef(L, "%s cannot put a result of shape %s into %s", operation, xpu_shape_text(L, &all->shape),
                xpu_describe_operand(L, index));
@@ -98,40 +89,31 @@ static void take_given_result(lua_State *L, alignment *all, int index) {
   }
 }
 
-static void make_result(lua_State *L, alignment *all, const xpu_type *type) {
+static xpu_array *make_result(lua_State *L, alignment *all, const xpu_type *type) {
   all->shape.type = type;
-  all->job->arguments->array = xpu_new_array(L, &all->shape);
+  xpu_array *result = xpu_new_array(L, &all->shape);
+  all->job->arguments->array = result;
   all->job->arguments->index = lua_gettop(L);
+  return result;
 }
 
 /* ---- The range and the views ---- */
 
 /* Whether a dimension can join the axis before it. */
 static bool continues(const alignment *all, int axis, int back) {
-  xpu_int extent = dim_at(&all->shape, back).extent;
+  xpu_int extent = xpu_dim_at(&all->shape, back).extent;
   for (const xpu_argument *argument = all->job->arguments; argument < all->end; argument++)
     if (argument->array &&
-        stride_at(argument->array, all->backs[axis]) != stride_at(argument->array, back) * extent)
+        xpu_stride_at(argument->array, all->backs[axis]) != xpu_stride_at(argument->array, back) * extent)
       return false;
   return true;
 }
 
-void xpu_order_dimensions(int rank, const xpu_array *guide, int *order) {
-  for (int k = 0; k < rank; k++) {
-    int back = rank - 1 - k, at = k;
-    for (; guide && at > 0 && llabs(stride_at(guide, order[at - 1])) < llabs(stride_at(guide, back)); at--)
-      order[at] = order[at - 1];
-    order[at] = back;
-  }
-}
-
-static void find_range(alignment *all, const xpu_array *guide) {
+static void find_range(alignment *all, const int *order) {
   xpu_job *job = all->job;
-  int order[XPU_MAX_RANK];
-  xpu_order_dimensions(all->shape.rank, guide, order);
   job->rank = 0;
   for (int k = 0; k < all->shape.rank; k++) {
-    xpu_int extent = dim_at(&all->shape, order[k]).extent;
+    xpu_int extent = xpu_dim_at(&all->shape, order[k]).extent;
     if (extent == 1) continue;
     if (job->rank == 0 || !continues(all, job->rank - 1, order[k])) job->extents[job->rank++] = 1;
     job->extents[job->rank - 1] *= extent;
@@ -168,36 +150,69 @@ static void avoid_short_rows(alignment *all) {
 static void take_view(const alignment *all, xpu_argument *argument) {
   const xpu_job *job = all->job;
   bool column = job->rank > 1 && argument >= all->operands &&
-                stride_at(argument->array, all->backs[job->rank - 1]) == 0;
+                xpu_stride_at(argument->array, all->backs[job->rank - 1]) == 0;
   argument->rank = job->rank - column;
   for (int axis = 0; axis < argument->rank; axis++)
-    argument->dims[axis] = (xpu_dim){1, job->extents[axis], stride_at(argument->array, all->backs[axis])};
+    argument->dims[axis] = (xpu_dim){1, job->extents[axis], xpu_stride_at(argument->array, all->backs[axis])};
   if (argument->rank == 1 && job->extents[0] == 1)
     argument->dims->stride = (xpu_int)argument->array->type->size;
 }
 
-/* The bits of the operands that are matrices, if all those are transposes. A repeated row does not count. */
-static unsigned find_transposes(const alignment *all) {
-  unsigned found = 0;
+static void lay_out(alignment *all, const int *order) {
+  all->job->cost = 0;
+  find_range(all, order);
+  if (may_reorder(all)) avoid_short_rows(all);
+  for (xpu_argument *argument = all->job->arguments; argument < all->end; argument++)
+    if (argument->array) take_view(all, argument);
+}
+
+/* ---- Transposed operands ---- */
+
+/* How many operands are not stretched, if all those are transposes; else 0. Sets the last of them. */
+static int count_transposes(const alignment *all, const xpu_array **guide) {
+  int found = 0;
   for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
-    if (!operand->array || operand->rank != 2 || operand->dims->stride == 0) continue;
-    if (operand->dims->stride != (xpu_int)operand->array->type->size) return 0;
-    found |= 1U << (operand - all->job->arguments);
+    if (!operand->array || xpu_array_count(operand->array) < xpu_array_count(&all->shape)) continue;
+    if (!xpu_transposed_dimension(*guide = operand->array)) return 0;
+    found++;
   }
   return found;
 }
 
-/* A lane that goes down a band of a transpose walks along memory, and the compiler reads such lanes in tiles.
- */
-static void turn_transposes(alignment *all) {
-  xpu_job *job = all->job;
-  if (job->rank != 2 || job->loop->type->read_as || job->extents[0] < TILE || job->extents[1] < TILE ||
-      xpu_array_count(&all->shape) < LEAST_IN_BANDS || !(job->turned = find_transposes(all)))
-    return;
-  for (int k = 0; k < job->count; k++)
-    if (job->turned >> k & 1) xpu_swap_dims(job->arguments[k].dims, 0, 1);
-  job->extents[0] = (job->extents[0] - 1) / XPU_BAND + 1;
-  job->cost = XPU_BAND;
+/* Makes a dimension the last of the order. */
+static void move_inwards(int *order, int rank, int back) {
+  for (int k = 0; k < rank - 1; k++)
+    if (order[k] == back) order[k] = order[k + 1], order[k + 1] = back;
+}
+
+/* Fills a new result from transposes. Either it is worked out in their order and then transposed, so that
+ * whole vectors move in both steps; or the two dimensions that cross go last, where the compiler takes them
+ * in tiles, and lanes run along that of most arrays.
+ *
+ * A shortcut draws no random numbers, so the order could show only in a fault. If there is one, or no room
+ * for a second copy, this gives false, and the job must run in row-major order. */
+static bool fill_from_transposes(lua_State *L, alignment *all, xpu_array *result) {
+  const xpu_array *guide;
+  int transposes = count_transposes(all, &guide), order[XPU_MAX_RANK];
+  if (!transposes) return false;
+  bool is_narrow = result->type->size < sizeof(xpu_int) && !xpu_is_float(result->type);
+  bool repacks =
+      xpu_array_count(result) >= LEAST_REPACKED && (is_narrow || result->memory->size <= CACHED_BYTES);
+  xpu_order_dimensions(result->rank, guide, order);
+  if (repacks) {
+    xpu_pack_like(result, guide);
+  } else {
+    move_inwards(order, result->rank, 0);
+    if (transposes > 1) move_inwards(order, result->rank, xpu_transposed_dimension(guide));
+  }
+  lay_out(all, order);
+  all->job->quiet = true;
+  xpu_error ignored;
+  if (xpu_take_shortcut(L, all->job) == 0 && (!repacks || xpu_repack(result, &ignored))) return true;
+  all->job->quiet = false;
+  lua_settop(L, all->job->arguments->index);
+  xpu_pack_like(result, NULL);
+  return false;
 }
 
 /* The indices in the range are on top of the stack. Pushes those in the shape, and says how many they are. */
@@ -230,24 +245,25 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
     all.end->index = index;
     all.end->array = xpu_to_array(L, index);
   }
-  job->cost = 0;
   job->count = (int)(all.end - job->arguments);
   const xpu_argument *leader = find_shape(L, &all);
   if (job->if_known && xpu_array_count(&all.shape) > MOST_AT_STAKE) return 0;
+  xpu_array *made = NULL;
   if (given && xpu_to_array(L, given))
     take_given_result(L, &all, given);
   else if (stores)
-    make_result(L, &all, given ? xpu_check_type(L, given) : loop->type);
+    made = make_result(L, &all, given ? xpu_check_type(L, given) : loop->type);
   else if (loop->needs_element && xpu_array_count(&all.shape) == 0)
     xpu_raisef(L, "%s needs at least one element, but got %s", loop->operation,
                xpu_describe_operand(L, leader->index));
-  find_range(&all, stores || loop->locates ? NULL : leader->array);
-  bool reorders = may_reorder(&all);
-  if (reorders) avoid_short_rows(&all);
-  for (xpu_argument *argument = job->arguments; argument < all.end; argument++)
-    if (argument->array) take_view(&all, argument);
-  if (reorders) turn_transposes(&all);
-  int results = xpu_run_job(L, job);
+  int results = 0;
+  if (!(made && made->rank > 1 && loop->pattern == XPU_PATTERN_FOR && made->memory->on_host &&
+        fill_from_transposes(L, &all, made))) {
+    int order[XPU_MAX_RANK];
+    xpu_order_dimensions(all.shape.rank, stores || loop->locates ? NULL : leader->array, order);
+    lay_out(&all, order);
+    results = xpu_run_job(L, job);
+  }
   if (loop->locates) return push_indices(L, &all);
   if (job->if_known && results > 0) return 0;
   if (stores) lua_pushvalue(L, job->arguments->index);

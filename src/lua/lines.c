@@ -1,4 +1,5 @@
 /* Views of an array as lines along one of its axes, for lua/xpu/array/axis.lua and cumsum.lua. */
+#include "core/order.h"
 #include "lua/loops.h"
 
 #include <stdlib.h>

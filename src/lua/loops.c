@@ -8,8 +8,7 @@ static const xpu_class loop_class = {"xpu.loop", "a loop"};
 bool xpu_start_job(lua_State *L, int index, xpu_job *job) {
   job->loop = xpu_to_object(L, index, &loop_class);
   job->index = index;
-  job->if_known = false;
-  job->turned = 0;
+  job->if_known = job->quiet = false;
   job->state = xpu_state_of(L);
   if (job->state->assigning) xpu_forget_overwritten(job->state);
   return job->loop;
@@ -34,23 +33,20 @@ static void push_range(lua_State *L, const xpu_job *job) {
   lua_remove(L, -2);
 }
 
-/* A signature has a digit for the rank of the range, and one for that of each argument, or "T" if it is
- * turned. */
+/* A signature has a digit for the rank of the range, and one for that of each argument. */
 static void push_kernel(lua_State *L, const xpu_job *job) {
   if (lua_getiuservalue(L, job->index, XPU_LOOP_KERNELS) == LUA_TFUNCTION) return;
   char signature[2 + XPU_MOST_OPERANDS] = {(char)('0' + job->rank)};
   for (int k = 0; k < job->count; k++)
     signature[1 + k] = (char)('0' + (job->arguments[k].array ? job->arguments[k].rank : 0));
-  for (int k = 0; job->turned >> k; k++)
-    if (job->turned >> k & 1) signature[1 + k] = 'T';
   lua_pushlstring(L, signature, 1 + (size_t)job->count);
   lua_gettable(L, -2);
   lua_remove(L, -2);
 }
 
-static bool is_whole(const xpu_argument *argument) {
+static bool is_whole(lua_State *L, const xpu_argument *argument) {
   const xpu_array *array = argument->array;
-  return array->rank == argument->rank &&
+  return array == xpu_to_array(L, argument->index) && array->rank == argument->rank &&
          memcmp(array->dims, argument->dims, (size_t)array->rank * sizeof(xpu_dim)) == 0;
 }
 
@@ -58,7 +54,7 @@ static bool is_whole(const xpu_argument *argument) {
 static void push_argument(lua_State *L, const xpu_job *job, const xpu_argument *argument) {
   const xpu_argument *earliest = job->arguments;
   while (earliest->array != argument->array) earliest++;
-  if (!argument->array || (earliest == argument && is_whole(argument))) {
+  if (!argument->array || (earliest == argument && is_whole(L, argument))) {
     lua_pushvalue(L, argument->index);
     return;
   }
@@ -195,6 +191,4 @@ void xpu_open_loops(lua_State *L) {
   lua_pushvalue(L, XPU_OPEN_STATE);
   lua_pushvalue(L, XPU_OPEN_MODULE);
   luaL_setfuncs(L, functions, 2);
-  lua_pushinteger(L, XPU_BAND);
-  lua_setfield(L, -2, "BAND");
 }

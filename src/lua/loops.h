@@ -6,7 +6,7 @@
 #include "compiler/compile.h"
 #include "lua/library.h"
 
-enum { XPU_MOST_OPERANDS = 64, XPU_BAND = 16 };
+enum { XPU_MOST_OPERANDS = 64 };
 
 typedef struct xpu_loop {
   const char *operation; /* names it in errors */
@@ -35,12 +35,10 @@ typedef struct xpu_job {
   const xpu_loop *loop;
   int index;     /* of the loop */
   bool if_known; /* where it would have to compile, it does not run and gives false */
+  bool quiet;    /* a shortcut that faults says that it must go the long way */
   int rank;
   xpu_int extents[XPU_MAX_RANK];
   int64_t cost; /* see xpu_launch */
-  /* A bit for each matrix whose two indices have changed places. If there is one, the range's first axis
-   * counts bands of XPU_BAND rows. */
-  unsigned turned;
   int count;
   xpu_argument arguments[1 + XPU_MOST_OPERANDS];
 } xpu_job;
@@ -75,9 +73,6 @@ bool xpu_try_overload(lua_State *L, int index, int *results);
 
 /* ---- broadcast.c ---- */
 
-/* Lists the dimensions, counted back from the last, from the outermost loop inwards: in row-major order, or
- * by the strides of `guide`. */
-void xpu_order_dimensions(int rank, const xpu_array *guide, int *order);
 /* Calls a job's loop with the values from `first` up to `end`, and returns as a C function does. */
 int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end);
 

@@ -214,6 +214,7 @@ static int follow(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_
       done = xpu_memory_after_launch(job->arguments[k].array->memory, &error);
   if (!done) {
     if (!error.located) xpu_raise(L, &error);
+    if (job->quiet) return -1;
     lua_pushstring(L, error.message);
     xpu_pass_on(L, job);
   }
@@ -245,7 +246,7 @@ uint64_t xpu_digest_of(lua_State *L, int index) {
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   if (job->count > MOST_ARGUMENTS || !job->arguments->array || !compiles(job->state)) return -1;
   scalar values[MOST_ARGUMENTS];
-  lua_Integer key = job->rank + (lua_Integer)job->turned * (XPU_MAX_RANK + 1);
+  lua_Integer key = job->rank;
   bool has_function = false;
   for (int k = 0; k < job->count; k++) {
     int class = classify(L, &job->arguments[k], &values[k]);

@@ -7,7 +7,6 @@ local checks = require("xpu.array.checks")
 local types = require("xpu.array.types")
 
 local operands = core.intrinsics.operands
-local BAND = operands.BAND
 
 local loops = {}
 
@@ -24,13 +23,9 @@ local function write_kernel(statement, signature, first, taken)
   for number = taken, #signature - 2 + first do
     local name, rank = number == 0 and "result" or "operand" .. number, rank_at(2 + number - first)
     parameters[#parameters + 1] = name
-    elements[tostring(number)] = name .. (rank and table.concat(subscripts, "", 1, rank) or "[i2][i1]")
+    elements[tostring(number)] = name .. table.concat(subscripts, "", 1, rank)
   end
   local body = statement:gsub("%$(%d+)", elements)
-  if signature:find("T") then
-    parameters[1] = "band"
-    body = ("for i1 = (band - 1) * %d + 1, min(band * %d, #result) do %s end"):format(BAND, BAND, body)
-  end
   return ("return function(%s) %s end"):format(table.concat(parameters, ", "), body)
 end
 

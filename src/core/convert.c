@@ -1,0 +1,199 @@
+/* Converts elements in the host's memory, and finds the first that the new type cannot hold.
+ *
+ * Each pair of kinds has one loop over adjacent scalars, which converts and checks them in lanes as narrow as
+ * the types allow. Other runs are gathered and scattered in batches. */
+
+/* `omp simd` would hold gcc to the lanes that every processor has. */
+#ifndef __clang__
+#pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic")
+#endif
+
+#include "base/crew.h"
+#include "core/runs.h"
+
+/* So many elements stay in the nearest cache. */
+enum { BATCH = 256 };
+
+/* Unlike the table of types, these are constants where the kind is. */
+#define X(id, label, c_type, least, greatest) [id] = {sizeof(c_type), least, greatest},
+static const struct { int64_t size, least, greatest; } kinds[] = {XPU_SCALARS(X)};
+#undef X
+
+/* ---- Adjacent scalars. Each function says whether all of them fitted. ---- */
+
+/* A double would hold these integers exactly, so they round the same without it. */
+XPU_INLINE void put(xpu_kind from_kind, xpu_kind to_kind, char *to, xpu_slot integer) {
+  if (to_kind == XPU_F32 && kinds[from_kind].greatest <= INT32_MAX)
+    memcpy(to, &(float){(float)(int32_t)integer.i}, sizeof(float));
+  else
+    xpu_scalar_put(to_kind, to, integer, false);
+}
+
+/* The range of a kind holds a power of two of integers, so those outside it have other bits set. */
+#define FROM_INTEGERS(name, U)                                                                               \
+  XPU_INLINE bool name(xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from,   \
+                       int64_t count) {                                                                      \
+    const int64_t least = kinds[kinds[to_kind].least > kinds[from_kind].least ? to_kind : from_kind].least,  \
+                  greatest =                                                                                 \
+                      kinds[kinds[to_kind].greatest < kinds[from_kind].greatest ? to_kind : from_kind]       \
+                          .greatest;                                                                         \
+    const U outside = to_kind <= XPU_F32 || from_kind == XPU_BOOL ? 0 : (U) ~((U)greatest - (U)least);       \
+    U seen = 0;                                                                                              \
+    for (int64_t i = 0; i < count; i++) {                                                                    \
+      const xpu_slot value = xpu_scalar_load(from_kind, from + i * (int64_t)sizeof(U));                      \
+      seen |= (U)((U)value.i - (U)least);                                                                    \
+      put(from_kind, to_kind, to + i * kinds[to_kind].size, value);                                          \
+    }                                                                                                        \
+    return !(seen & outside);                                                                                \
+  }
+FROM_INTEGERS(from_8_bits, uint8_t)
+FROM_INTEGERS(from_16_bits, uint16_t)
+FROM_INTEGERS(from_32_bits, uint32_t)
+FROM_INTEGERS(from_64_bits, uint64_t)
+
+/* A float outside the range becomes 0, since C does not say what it converts to, and so comes back changed. A
+ * mask does that, where a choice would keep gcc from using lanes. */
+#define FROM_FLOATS(name, T, U)                                                                              \
+  XPU_INLINE bool name(xpu_kind to_kind, char *restrict to, const char *restrict from, int64_t count) {      \
+    const T least = (T)kinds[to_kind].least, beyond = (T)kinds[to_kind].greatest + 1;                        \
+    U changed = 0;                                                                                           \
+    for (int64_t i = 0; i < count; i++) {                                                                    \
+      T value, inside;                                                                                       \
+      U bits;                                                                                                \
+      memcpy(&value, from + i * (int64_t)sizeof value, sizeof value);                                        \
+      memcpy(&bits, &value, sizeof bits);                                                                    \
+      bits &= -(U)((value >= least) & (value < beyond));                                                     \
+      memcpy(&inside, &bits, sizeof bits);                                                                   \
+      char *place = to + i * kinds[to_kind].size;                                                            \
+      if (to_kind <= XPU_F32) {                                                                              \
+        xpu_scalar_put(to_kind, place, (xpu_slot){.f = value}, true);                                        \
+      } else if (kinds[to_kind].greatest <= INT32_MAX) {                                                     \
+        changed |= -(U)((T)(int32_t)inside != value);                                                        \
+        xpu_scalar_put(to_kind, place, (xpu_slot){.i = (int32_t)inside}, false);                             \
+      } else {                                                                                               \
+        changed |= -(U)((T)(int64_t)inside != value);                                                        \
+        xpu_scalar_put(to_kind, place, (xpu_slot){.i = (int64_t)inside}, false);                             \
+      }                                                                                                      \
+    }                                                                                                        \
+    return !changed;                                                                                         \
+  }
+FROM_FLOATS(from_doubles, double, uint64_t)
+FROM_FLOATS(from_singles, float, uint32_t)
+
+XPU_INLINE bool between(xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from,
+                        int64_t count) {
+  if (from_kind <= XPU_F32)
+    return from_kind == XPU_F64 ? from_doubles(to_kind, to, from, count)
+                                : from_singles(to_kind, to, from, count);
+  switch (kinds[from_kind].size) {
+  case 1: return from_8_bits(from_kind, to_kind, to, from, count);
+  case 2: return from_16_bits(from_kind, to_kind, to, from, count);
+  case 4: return from_32_bits(from_kind, to_kind, to, from, count);
+  default: return from_64_bits(from_kind, to_kind, to, from, count);
+  }
+}
+
+/* With its caller's switch, this one makes a loop for each pair of kinds. */
+XPU_INLINE bool from_one_kind(xpu_kind from_kind, xpu_kind to_kind, char *restrict to,
+                              const char *restrict from, int64_t count) {
+  switch (to_kind) {
+#define X(id, ...)                                                                                           \
+  case id: return between(from_kind, id, to, from, count);
+    XPU_SCALARS(X)
+#undef X
+  default: __builtin_unreachable();
+  }
+}
+
+XPU_INLINE bool from_any_kind(xpu_kind from_kind, xpu_kind to_kind, char *restrict to,
+                              const char *restrict from, int64_t count) {
+  switch (from_kind) {
+#define X(id, ...)                                                                                           \
+  case id: return from_one_kind(id, to_kind, to, from, count);
+    XPU_SCALARS(X)
+#undef X
+  default: __builtin_unreachable();
+  }
+}
+
+/* The vectors that every x86-64 has cannot widen in one step, and only those of AVX-512 convert long
+ * integers. */
+#define CONVERTER(name, ...)                                                                                 \
+  __attribute__((noinline, __VA_ARGS__)) static bool name(                                                   \
+      xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from, int64_t count) {   \
+    return from_any_kind(from_kind, to_kind, to, from, count);                                               \
+  }
+CONVERTER(in_plain_lanes, )
+#ifdef __x86_64__
+CONVERTER(in_avx2, target("avx2"))
+CONVERTER(in_avx512, target("avx512bw,avx512dq,avx512vl"))
+#endif
+
+static bool convert(xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from,
+                    int64_t count) {
+#ifdef __x86_64__
+#define HAS __builtin_cpu_supports
+  if (HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
+    return in_avx512(from_kind, to_kind, to, from, count);
+  if (HAS("avx2")) return in_avx2(from_kind, to_kind, to, from, count);
+#endif
+  return in_plain_lanes(from_kind, to_kind, to, from, count);
+}
+
+/* ---- Runs ---- */
+
+/* The type of a scalar, or that of the two parts of a complex number. */
+static const xpu_type *part_of(const xpu_type *type) { return type->read_as ? type->fields->type : type; }
+
+static bool refuse(const xpu_type *source, const xpu_type *target, const char *from, xpu_error *error) {
+  while (xpu_scalar_holds(target->kind, xpu_scalar_load(source->kind, from), xpu_is_float(source)))
+    from += source->size;
+  xpu_slot value = xpu_scalar_load(source->kind, from);
+  if (xpu_is_float(source)) return xpu_fail(error, "cannot store %.17g in \"%s\"", value.f, target->name);
+  return xpu_fail(error, "cannot store %lld in \"%s\"", value.i, target->name);
+}
+
+/* Gives real parts their imaginary ones, in one store each. */
+#define LIFT(name, T)                                                                                        \
+  static void name(char *restrict to, const char *restrict reals, int64_t count) {                           \
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) {                                            \
+      T pair __attribute__((vector_size(2 * sizeof(T)))) = {0};                                              \
+      T real;                                                                                                \
+      memcpy(&real, reals + i * (int64_t)sizeof real, sizeof real);                                          \
+      pair[0] = real;                                                                                        \
+      memcpy(to + i * (int64_t)sizeof pair, &pair, sizeof pair);                                             \
+    }                                                                                                        \
+  }
+LIFT(lift_doubles, double)
+LIFT(lift_singles, float)
+
+static bool convert_run(const xpu_walk *walk, size_t to_offset, size_t from_offset, int64_t count,
+                        xpu_error *error) {
+  const xpu_type *target = walk->to->type, *source = walk->from->type;
+  const int64_t to_size = (int64_t)target->size, from_size = (int64_t)source->size;
+  const xpu_walk_axis *run = walk->axes;
+  const bool gathers = run->from != from_size, scatters = run->to != to_size,
+             lifts = target->read_as && !source->read_as;
+  const int64_t most = gathers || scatters || lifts ? BATCH : count;
+  _Alignas(XPU_CACHE_LINE) double gathered[2 * BATCH], reals[BATCH], converted[2 * BATCH];
+  for (int64_t done = 0, length; done < count; done += length) {
+    length = count - done < most ? count - done : most;
+    char *const place = xpu_address(walk->to->memory, to_offset) + done * run->to;
+    char *const to = scatters ? (char *)converted : place;
+    const char *from = xpu_address(walk->from->memory, from_offset) + done * run->from;
+    if (gathers) {
+      xpu_move((char *)gathered, from, (xpu_walk_axis){length, from_size, run->from}, from_size);
+      from = (const char *)gathered;
+    }
+    if (!convert(part_of(source)->kind, part_of(target)->kind, lifts ? (char *)reals : to, from,
+                 source->read_as ? 2 * length : length))
+      return refuse(source, target, from, error);
+    if (lifts) (to_size == 2 * sizeof(float) ? lift_singles : lift_doubles)(to, (char *)reals, length);
+    if (scatters) xpu_move(place, to, (xpu_walk_axis){length, run->to, to_size}, to_size);
+  }
+  return true;
+}
+
+bool xpu_convert_on_host(const xpu_walk *walk, xpu_error *error) {
+  return xpu_walk_parallel(walk, convert_run, error);
+}

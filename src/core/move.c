@@ -1,0 +1,153 @@
+/* Copies elements in the host's memory: in runs, or in square tiles if the two sides run along different
+ * axes.
+ */
+#include "core/runs.h"
+
+/* `omp simd` is only a wish here, which no compiler can grant for every type, or under a sanitizer. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
+/* ---- Runs ---- */
+
+XPU_INLINE void move(char *restrict to, const char *restrict from, xpu_walk_axis run, int64_t size) {
+  if (run.to == size && run.from == 0) {
+#pragma omp simd
+    for (int64_t i = 0; i < run.extent; i++) memcpy(to + i * size, from, (size_t)size);
+  } else {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < run.extent; i++) memcpy(to + i * run.to, from + i * run.from, (size_t)size);
+  }
+}
+
+void xpu_move(char *to, const char *from, xpu_walk_axis run, int64_t size) {
+  if (run.to == size && run.from == size)
+    memcpy(to, from, (size_t)(run.extent * size));
+  else if (run.to == size && run.from == 0 && !memcmp(from, from + 1, (size_t)size - 1))
+    memset(to, *from, (size_t)(run.extent * size));
+  else
+    switch (size) {
+    case 1: move(to, from, run, 1); break;
+    case 2: move(to, from, run, 2); break;
+    case 4: move(to, from, run, 4); break;
+    case 8: move(to, from, run, 8); break;
+    case 16: move(to, from, run, 16); break;
+    default: move(to, from, run, size);
+    }
+}
+
+static bool copy_run(const xpu_walk *walk, size_t to, size_t from, int64_t count, xpu_error *error) {
+  (void)error;
+  xpu_move(xpu_address(walk->to->memory, to), xpu_address(walk->from->memory, from),
+           (xpu_walk_axis){count, walk->axes->to, walk->axes->from}, (int64_t)walk->to->type->size);
+  return true;
+}
+
+/* ---- Tiles ---- */
+
+/* The bytes in a row of a tile, which every processor can shuffle; and the rows of the source in a strip,
+ * which stay in the cache until all of each line has been read. */
+enum { ROW = 16, STRIP = 128 };
+
+typedef char row __attribute__((vector_size(ROW)));
+
+/* The elements of one half of `a` and of `b` in turn. */
+#define BYTE(k, size, half)                                                                                  \
+  ((half)*ROW / 2 + (k) / (2 * (size)) * (size) + (k) % (size) + (k) / (size) % 2 * ROW)
+#define FOUR(k, ...)                                                                                         \
+  BYTE(k, __VA_ARGS__), BYTE(k + 1, __VA_ARGS__), BYTE(k + 2, __VA_ARGS__), BYTE(k + 3, __VA_ARGS__)
+#define BYTES(...) FOUR(0, __VA_ARGS__), FOUR(4, __VA_ARGS__), FOUR(8, __VA_ARGS__), FOUR(12, __VA_ARGS__)
+#ifdef __clang__
+#define ZIP(a, b, ...) __builtin_shufflevector(a, b, BYTES(__VA_ARGS__))
+#else
+#define ZIP(a, b, ...) __builtin_shuffle(a, b, (row){BYTES(__VA_ARGS__)})
+#endif
+#define ZIP_BY(size, a, b, half)                                                                             \
+  ((size) == 1   ? ZIP(a, b, 1, half)                                                                        \
+   : (size) == 2 ? ZIP(a, b, 2, half)                                                                        \
+   : (size) == 4 ? ZIP(a, b, 4, half)                                                                        \
+                 : ZIP(a, b, 8, half))
+
+/* Each round zips the first half of the rows with the second, which turns an element's number by one bit. */
+XPU_INLINE void turn_tile(char *to, int64_t to_step, const char *from, int64_t from_step, int size) {
+  const int side = ROW / size;
+  row rows[ROW], zipped[ROW];
+#pragma GCC unroll 16
+  for (int k = 0; k < side; k++) memcpy(&rows[k], from + k * from_step, ROW);
+#pragma GCC unroll 4
+  for (int round = 0; round < __builtin_ctz((unsigned)side); round++) {
+#pragma GCC unroll 8
+    for (int k = 0; k < side - 1; k += 2) {
+      zipped[k] = ZIP_BY(size, rows[k / 2], rows[(k + side) / 2], 0);
+      zipped[k + 1] = ZIP_BY(size, rows[k / 2], rows[(k + side) / 2], 1);
+    }
+#pragma GCC unroll 16
+    for (int k = 0; k < side; k++) rows[k] = zipped[k];
+  }
+#pragma GCC unroll 16
+  for (int k = 0; k < side; k++) memcpy(to + k * to_step, &rows[k], ROW);
+}
+
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* The target's elements adjoin `along`, and the source's `down`. The last tiles go back over the others. */
+XPU_INLINE void turn(char *to, const char *from, xpu_walk_axis along, xpu_walk_axis down, int64_t size) {
+  const int64_t side = ROW / size;
+  for (int64_t first = 0; first < along.extent; first += STRIP) {
+    const int64_t last = smaller(first + STRIP, along.extent) - side;
+    for (int64_t next = 0; next < down.extent; next += side) {
+      const int64_t k = smaller(next, down.extent - side);
+      char *target = to + k * down.to;
+      const char *source = from + k * size;
+#pragma GCC unroll 2
+      for (int64_t i = first; i < last; i += side)
+        turn_tile(target + i * size, down.to, source + i * along.from, along.from, (int)size);
+      turn_tile(target + last * size, down.to, source + last * along.from, along.from, (int)size);
+    }
+  }
+}
+
+/* The same for any elements and extents, in short runs. */
+static void turn_untiled(char *to, const char *from, xpu_walk_axis longer, xpu_walk_axis shorter,
+                         int64_t size) {
+  for (int64_t first = 0; first < longer.extent; first += STRIP)
+    for (int64_t k = 0; k < shorter.extent; k++)
+      xpu_move(to + first * longer.to + k * shorter.to, from + first * longer.from + k * shorter.from,
+               (xpu_walk_axis){smaller(STRIP, longer.extent - first), longer.to, longer.from}, size);
+}
+
+static bool turn_run(const xpu_walk *walk, size_t to_offset, size_t from_offset, int64_t count,
+                     xpu_error *error) {
+  (void)error;
+  char *to = xpu_address(walk->to->memory, to_offset);
+  const char *from = xpu_address(walk->from->memory, from_offset);
+  const int64_t size = (int64_t)walk->to->type->size;
+  const xpu_walk_axis run = {count, walk->axes->to, walk->axes->from};
+  const xpu_walk_axis along = run.to == size ? run : walk->across, down = run.to == size ? walk->across : run;
+  switch (smaller(along.extent, down.extent) * size < ROW ? 0 : size) {
+  case 1: turn(to, from, along, down, 1); break;
+  case 2: turn(to, from, along, down, 2); break;
+  case 4: turn(to, from, along, down, 4); break;
+  case 8: turn(to, from, along, down, 8); break;
+  case 16: turn(to, from, along, down, 16); break;
+  default:
+    turn_untiled(to, from, along.extent < down.extent ? down : along,
+                 along.extent < down.extent ? along : down, size);
+  }
+  return true;
+}
+
+bool xpu_copy_on_host(xpu_walk *walk) {
+  const int64_t size = (int64_t)walk->to->type->size;
+  int down = walk->rank - 1;
+  while (down > 0 && walk->axes[down].from != size) down--;
+  if (down == 0 || walk->axes->to != size) return xpu_walk_parallel(walk, copy_run, NULL);
+  /* Threads that shared short rows of the target would share its lines too. */
+  if (walk->axes->extent < STRIP && walk->axes->extent < walk->axes[down].extent) {
+    xpu_walk_axis along = walk->axes[0];
+    walk->axes[0] = walk->axes[down];
+    walk->axes[down] = along;
+  }
+  xpu_walk_set_aside(walk, down);
+  return xpu_walk_parallel(walk, turn_run, NULL);
+}

@@ -1,0 +1,75 @@
+-- Copies and conversions in the host's memory, on runs that are long enough for lanes and tiles.
+local xpu = require("xpu")
+local samples = require("tests.samples")
+local fails, range = require("tests.support").fails, xpu.range
+
+local REALS = { "f64", "f32", "i64", "i32", "i16", "i8", "u32", "u16", "u8" }
+
+describe("astype #once", function()
+  local edges = { 0 / 0, math.huge, -math.huge, 0.5, -0.5, -0.0, 2.0 ^ 63, math.maxinteger, math.mininteger }
+  for _, bits in ipairs({ 0, 7, 8, 15, 16, 24, 31, 32, 53 }) do
+    for offset = -1, 1 do
+      table.insert(edges, (1 << bits) + offset)
+      table.insert(edges, offset - (1 << bits))
+    end
+  end
+
+  local function store(a, value) a[#a // 2] = value end
+
+  it("takes and refuses what storing one element does", function()
+    for _, from in ipairs(REALS) do
+      for _, to in ipairs(REALS) do
+        local a, expected = xpu.ones(300, from), xpu.ones(300, to)
+        for _, edge in ipairs(edges) do
+          if pcall(store, a, edge) and not pcall(store, expected, a[150]) then
+            fails(function() a:astype(to) end, "cannot store")
+          elseif a[150] == a[150] and pcall(store, expected, a[150]) then
+            assert.same(expected:totable(), a:astype(to):totable())
+          end
+        end
+      end
+    end
+  end)
+
+  it("takes views with gaps, and gives complex numbers", function()
+    local a = samples.array({ 1500 }, "i16"):slice(range(1500, 1, -2))
+    assert.same(a:totable(), a:astype("i8"):totable())
+    for _, types in ipairs({ { "c64", "c128" }, { "c128", "c64" } }) do
+      local z = a:astype(types[1])
+      assert.same({ a:totable(), xpu.zeros(750):totable() }, { z:field("re"):totable(), z:field("im"):totable() })
+      z:field("im"):fill(2)
+      for _, view in ipairs({ z, z:slice(range(750, 1, -1)) }) do
+        assert.same(view:totable(), view:astype(types[2]):totable())
+      end
+    end
+  end)
+end)
+
+describe("a copy of a transpose #once", function()
+  it("has its elements, whatever their size and the extents", function()
+    for _, element in ipairs({ "i8", "i16", "f32", "f64", "c128" }) do
+      for _, shape in ipairs({ { 3, 200 }, { 200, 3 }, { 16, 16 }, { 133, 37 }, { 17, 3, 140 } }) do
+        local turned = samples.array(shape):astype(element):transpose()
+        local expected = samples.tabulate(turned.shape, function(i, j, k)
+          return tostring(k and turned[i][j][k] or turned[i][j])
+        end)
+        local copy = turned:clone()
+        assert.same(expected, samples.tabulate(copy.shape, function(i, j, k)
+          return tostring(k and copy[i][j][k] or copy[i][j])
+        end))
+      end
+    end
+  end)
+
+  it("is shared among threads", function()
+    local Triple = xpu.struct({ { a = "u8" }, { b = "u8" }, { c = "u8" } })
+    for _, shape in ipairs({ { 701, 403 }, { 20, 20001 } }) do
+      local numbers, triples = xpu.zeros(shape, "u8"), xpu.zeros(shape, Triple)
+      xpu.parallel_for(shape, function(i, j) numbers[i][j], triples[i][j].c = (i + 3 * j) % 251, (i + 3 * j) % 251 end)
+      local first, second = numbers:transpose():clone(), triples:transpose():clone()
+      assert.is_true(xpu.parallel_reduce({ first.shape, op = "and" }, function(j, i)
+        return first[j][i] == (i + 3 * j) % 251 and second[j][i].c == first[j][i]
+      end))
+    end
+  end)
+end)
