@@ -7,12 +7,8 @@ typedef struct xpu_expanse {
 
 /* All that lies between an array's elements may be read too. */
 XPU_INLINE xpu_expanse xpu_expanse_of(const char *descriptor, int rank, int size) {
-  xpu_expanse bytes = {XPU_AT(const char *const, descriptor), XPU_AT(const char *const, descriptor) + size};
-  for (const xpu_dim *dim = xpu_dims(descriptor); rank-- > 0; dim++) {
-    const xpu_int reach = (dim->extent - 1) * dim->stride;
-    bytes.start += xpu_update_min(reach, 0), bytes.end += xpu_update_max(reach, 0);
-  }
-  return bytes;
+  const char *start = xpu_origin(descriptor, rank) + xpu_lowest(descriptor, rank);
+  return (xpu_expanse){start, start + xpu_span(descriptor, rank, size)};
 }
 
 XPU_INLINE xpu_bool xpu_holds(xpu_expanse bytes, const char *row, xpu_int size) {

@@ -14,26 +14,10 @@ XPU_INLINE xpu_bool xpu_fits(xpu_context *cx, xpu_int iteration, xpu_int site, x
 }
 
 #if XPU_PRIVATES
-/* From the origin to the element with the lowest address. */
-XPU_INLINE xpu_int xpu_lowest(const char *descriptor, int rank) {
-  xpu_uint offset = 0;
-  for (const xpu_dim *dim = xpu_dims(descriptor); rank-- > 0; dim++)
-    offset += ((xpu_uint)dim->lower + (dim->stride < 0 ? dim->extent - 1 : 0)) * dim->stride;
-  return (xpu_int)offset;
-}
-
 /* The bytes between the elements of a row, if it has eight; else 0. */
 XPU_INLINE xpu_int xpu_spacing(const char *descriptor, int rank) {
   const xpu_dim *row = xpu_dims(descriptor) + rank - 1;
   return row->extent >= 8 ? xpu_abs_i(row->stride) : 0;
-}
-
-XPU_INLINE xpu_int xpu_span(const char *descriptor, int rank, xpu_int bytes) {
-  for (const xpu_dim *dim = xpu_dims(descriptor); rank-- > 0; dim++) {
-    if (dim->extent == 0) return 0;
-    bytes += (dim->extent - 1) * xpu_abs_i(dim->stride);
-  }
-  return bytes;
 }
 
 #define XPU_SLOTS_OF(number, descriptor, rank, size, T, ...)                                                 \

@@ -104,6 +104,23 @@ XPU_INLINE xpu_uint xpu_origin_bits(const XPU_IN_BLOCK char *descriptor, int ran
 }
 #define xpu_origin(...) ((char *)xpu_origin_bits(__VA_ARGS__))
 
+/* From the origin to the element with the lowest address. */
+XPU_INLINE xpu_int xpu_lowest(const XPU_IN_BLOCK char *descriptor, int rank) {
+  xpu_uint offset = 0;
+  for (const XPU_IN_BLOCK xpu_dim *dim = xpu_dims(descriptor); rank-- > 0; dim++)
+    offset += ((xpu_uint)dim->lower + (dim->stride < 0 ? dim->extent - 1 : 0)) * dim->stride;
+  return (xpu_int)offset;
+}
+
+/* The bytes from there to the end of the array, if its elements have so many each. */
+XPU_INLINE xpu_int xpu_span(const XPU_IN_BLOCK char *descriptor, int rank, xpu_int bytes) {
+  for (const XPU_IN_BLOCK xpu_dim *dim = xpu_dims(descriptor); rank-- > 0; dim++) {
+    if (dim->extent == 0) return 0;
+    bytes += (dim->extent - 1) * xpu_abs_i(dim->stride);
+  }
+  return bytes;
+}
+
 #define XPU_FIELD(k, t, identity) xpu_##t v##k;
 #define XPU_FIELD_IDENTITY(k, t, identity) partial.v##k = identity;
 #define XPU_FIELD_PACK(k, t, identity) slots[k] = xpu_slot_##t(partial->v##k);

@@ -39,6 +39,7 @@ typedef struct emit_facts {
   bool is_divided;        /* some IDIV has it as its dividend */
   const ir_inst *counter; /* the INDUCTION of this LOOP, or NULL */
   int64_t passes;         /* of this LOOP at most, or 0 if that is not known */
+  ir_table motions;       /* in this LOOP, once they are asked for */
   /* In lanes (shapes.c). */
   emit_shape shape;
   bool divergent; /* lanes wait for each other at the end of this construct's body */
@@ -187,6 +188,7 @@ static inline bool emit_is_team_level(const emitter *e) { return e->kernel->team
 
 /* prepare.c */
 void emit_prepare(emitter *e);
+ir_motion emit_motion_in(emitter *e, const ir_inst *loop, const ir_inst *value);
 /* Whether an instruction may change an array, print or call. */
 static inline bool emit_acts(const ir_inst *inst) {
   return (inst->access && ir_is(inst, IR_EFFECT)) || inst->op == IR_PRINT || ir_calls(inst);

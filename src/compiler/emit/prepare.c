@@ -78,12 +78,10 @@ static bool may_be_long(emitter *e, const ir_inst *loop) {
   return passes == 0 || passes > UNWATCHED_PASSES;
 }
 
-static bool moves_with_counter(const ir_inst *index, const ir_inst *loop) {
-  if (index->op == IR_INDUCTION) return index->args.at[0]->target == loop;
-  if (index->op != IR_ADD && index->op != IR_SUB) return false;
-  ir_inst *const *args = index->args.at;
-  return (ir_is(args[1], IR_FLOATING) && moves_with_counter(args[0], loop)) ||
-         (ir_is(args[0], IR_FLOATING) && moves_with_counter(args[1], loop));
+ir_motion emit_motion_in(emitter *e, const ir_inst *loop, const ir_inst *value) {
+  ir_table *motions = &emit_facts_of(e, loop)->motions;
+  if (!motions->arena) *motions = ir_find_motions(e->arena, loop);
+  return ir_motion_of(motions, value);
 }
 
 static void find_inner_work(void *context, ir_inst *inst) {
@@ -95,10 +93,12 @@ static void find_load(void *context, ir_inst *inst) {
 }
 
 /* Whether a loop reaches a new element in every pass, and so ends with the array at the latest. */
-static bool walks_array(const ir_inst *loop) {
+static bool walks_array(emitter *e, const ir_inst *loop) {
   for (const ir_inst *inst = loop->body.first; inst && !inst->body.first; inst = inst->next)
-    for (int k = 0; inst->access && k < ir_index_count(inst); k++)
-      if (moves_with_counter(inst->args.at[k], loop)) return true;
+    for (int k = 0; inst->access && k < ir_index_count(inst); k++) {
+      ir_motion motion = emit_motion_in(e, loop, inst->args.at[k]);
+      if (motion == IR_WITH_COUNTER || motion == IR_AGAINST_COUNTER) return true;
+    }
   return false;
 }
 
@@ -112,8 +112,8 @@ emit_polling emit_polling_of(emitter *e, const ir_inst *loop) {
     ir_walk(loop->body, find_load, &loads);
     return loads ? EMIT_POLLS_NOW_AND_THEN : EMIT_POLLS_UNROLLED;
   }
-  return e->target->dialect == XPU_DIALECT_C && walks_array(loop) ? EMIT_POLLS_AT_START
-                                                                  : EMIT_POLLS_EACH_PASS;
+  return e->target->dialect == XPU_DIALECT_C && walks_array(e, loop) ? EMIT_POLLS_AT_START
+                                                                     : EMIT_POLLS_EACH_PASS;
 }
 
 static void note_update(emitter *e, ir_inst *inst) {

@@ -8,23 +8,6 @@ static const char prelude[] = {
 #include "prelude/lanes_tiles.h.inc"
 };
 
-static bool is_fixed_in(emitter *e, const ir_inst *loop, const ir_inst *value) {
-  const ir_inst *around = emit_facts_of(e, value)->loop;
-  if (around != loop) return true;
-  for (int k = 0; k < value->args.count; k++)
-    if (!is_fixed_in(e, loop, value->args.at[k])) return false;
-  return ir_is(value, IR_PURE);
-}
-
-static bool advances_by_one(emitter *e, const ir_inst *loop, const ir_inst *index) {
-  ir_inst *const *args = index->args.at;
-  if (index == emit_facts_of(e, loop)->counter) return args[3] == ir_int(e->kernel, 1);
-  if (index->op != IR_ADD && index->op != IR_SUB) return false;
-  return is_fixed_in(e, loop, args[1])
-             ? advances_by_one(e, loop, args[0])
-             : index->op == IR_ADD && is_fixed_in(e, loop, args[0]) && advances_by_one(e, loop, args[1]);
-}
-
 /* Whether a loop can be written out several times over: it is short, and has no maths function and no branch
  * but those that leave it. So every pass runs all of it, with no lane that the one before did not have. */
 static bool is_plain(emitter *e, const ir_inst *loop) {
@@ -50,8 +33,9 @@ bool emit_is_tiled(emitter *e, const ir_inst *inst) {
       emit_fixed_stride(e, inst->access, last) != (int64_t)xpu_scalars[inst->access->kind].size)
     return false;
   for (int k = 0; k < last; k++)
-    if (!is_fixed_in(e, loop, inst->args.at[k])) return false;
-  return advances_by_one(e, loop, inst->args.at[last]);
+    if (emit_motion_in(e, loop, inst->args.at[k]) != IR_FIXED) return false;
+  return emit_motion_in(e, loop, inst->args.at[last]) == IR_WITH_COUNTER &&
+         emit_facts_of(e, loop)->counter->args.at[3] == ir_int(e->kernel, 1);
 }
 
 bool emit_has_tiles(emitter *e, const ir_inst *loop) {

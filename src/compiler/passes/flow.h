@@ -35,6 +35,14 @@ int ir_index_count(const ir_inst *inst);
 /* Whether two accesses to one element may touch the same byte of it. */
 bool ir_fields_overlap(const ir_access *a, const ir_access *b);
 
+/* How a value changes from one pass of a loop to the next: not at all, by as much as the loop's counter does,
+ * or in some other way. */
+typedef enum ir_motion { IR_FIXED, IR_WITH_COUNTER, IR_AGAINST_COUNTER, IR_IRREGULAR } ir_motion;
+ir_table ir_find_motions(xpu_arena *arena, const ir_inst *loop);
+static inline ir_motion ir_motion_of(ir_table *motions, const ir_inst *inst) {
+  return *(ir_motion *)ir_record(motions, inst);
+}
+
 /* A stretch of code without branches, as a node of the dominator tree. NULL is above every function. */
 typedef struct ir_scope {
   const struct ir_scope *parent;

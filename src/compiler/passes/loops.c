@@ -1,4 +1,5 @@
-/* Finds loops, and recognises a `for` by steps of one that has kept the shape which the front end gave it. */
+/* Finds loops and how values move in them, and recognises a `for` by steps of one that has kept the shape
+ * which the front end gave it. */
 #include "compiler/passes/steps.h"
 
 ir_counted ir_counted_loop(const ir_inst *loop) {
@@ -15,6 +16,46 @@ ir_counted ir_counted_loop(const ir_inst *loop) {
       return (ir_counted){counter, test};
   }
   return (ir_counted){0};
+}
+
+typedef struct tracker {
+  const ir_inst *loop;
+  ir_table motions;
+} tracker;
+
+static void set_motion(tracker *t, const ir_inst *inst, ir_motion motion) {
+  *(ir_motion *)ir_record(&t->motions, inst) = motion;
+}
+
+static ir_motion motion_of_result(tracker *t, const ir_inst *inst) {
+  if (inst->op == IR_INDUCTION && inst->args.at[0]->target == t->loop) return IR_WITH_COUNTER;
+  if (!ir_is(inst, IR_PURE)) return IR_IRREGULAR;
+  ir_motion result = IR_FIXED;
+  for (int k = 0; k < inst->args.count; k++) {
+    ir_motion motion = ir_motion_of(&t->motions, inst->args.at[k]);
+    if (motion == IR_FIXED) continue;
+    if (result != IR_FIXED || motion == IR_IRREGULAR || (inst->op != IR_ADD && inst->op != IR_SUB))
+      return IR_IRREGULAR;
+    bool reverses = inst->op == IR_SUB && k == 1;
+    result = (motion == IR_WITH_COUNTER) != reverses ? IR_WITH_COUNTER : IR_AGAINST_COUNTER;
+  }
+  return result;
+}
+
+static void track_phis(tracker *t, const ir_inst *construct) {
+  for (int k = 0; k < construct->phis.count; k++) set_motion(t, construct->phis.at[k], IR_IRREGULAR);
+}
+
+static void track(void *context, ir_inst *inst) {
+  track_phis(context, inst);
+  set_motion(context, inst, motion_of_result(context, inst));
+}
+
+ir_table ir_find_motions(xpu_arena *arena, const ir_inst *loop) {
+  tracker t = {loop, IR_TABLE(arena, ir_motion)};
+  track_phis(&t, loop);
+  ir_walk(loop->body, track, &t);
+  return t.motions;
 }
 
 void ir_visit_loops(ir_region *region, void (*visit)(void *context, ir_region *before, ir_inst *loop),

@@ -19,6 +19,7 @@ typedef struct spreader {
   ir_table notes;
   const ir_inst *loop, *test;
   ir_list accesses;
+  ir_table motions;
   bool fits;
   ir_inst *call; /* being made */
 } spreader;
@@ -51,14 +52,6 @@ static void find_escape(void *context, ir_inst *inst) {
     s->fits &= !is_inside(s, inst->args.at[k]);
 }
 
-static bool follows_counter(spreader *s, const ir_inst *index) {
-  ir_inst *const *args = index->args.at;
-  if (index->op == IR_INDUCTION) return args[0]->target == s->loop;
-  if (index->op != IR_ADD && index->op != IR_SUB) return false;
-  return is_inside(s, args[1]) ? index->op == IR_ADD && !is_inside(s, args[0]) && follows_counter(s, args[1])
-                               : follows_counter(s, args[0]);
-}
-
 static const ir_inst *column_of(const spreader *s, const ir_inst *inst) {
   return inst->args.at[s->kernel->arrays.at[inst->access->array].rank - 1];
 }
@@ -66,7 +59,9 @@ static const ir_inst *column_of(const spreader *s, const ir_inst *inst) {
 /* Whether a pass keeps to a column of its own in the array that `store` writes. */
 static bool keeps_to_column(spreader *s, const ir_inst *store) {
   const ir_array *array = &s->kernel->arrays.at[store->access->array];
-  if (!array->exclusive || !array->contiguous || !follows_counter(s, column_of(s, store))) return false;
+  if (!array->exclusive || !array->contiguous ||
+      ir_motion_of(&s->motions, column_of(s, store)) != IR_WITH_COUNTER)
+    return false;
   for (int k = 0; k < s->accesses.count; k++) {
     const ir_inst *other = s->accesses.at[k];
     if (other->access->array == store->access->array && column_of(s, other) != column_of(s, store))
@@ -81,6 +76,7 @@ static bool can_spread(spreader *s, const ir_inst *loop) {
       counted.test->next != loop->body.last)
     return false;
   s->loop = loop, s->test = counted.test, s->accesses.count = 0, s->fits = true;
+  s->motions = ir_find_motions(s->kernel->arena, loop);
   walk_pass(s, enclose);
   note_of(s, loop->phis.at[0])->loop = note_of(s, s->test)->loop = note_of(s, loop->body.last)->loop = loop;
   bool stores = false;
