@@ -14,7 +14,8 @@ local FLOATS = {
   2.0 ^ 53, 2.0 ^ 53, -2.0 ^ 63, 100.0, 1e-200, 4.0, -2.0 ^ 63, 1 / 3, -1e17, 2.0, 123.456, -0.75, 63.0, 1e9, -3.0,
   0.999, 1.0, 2.0 ^ 52 + 0.5, -1e-5, 6.0,
 }
-local N = #INTS -- more than the widest group of lanes, and no multiple of any
+local N = 151 -- more than two of the widest steps, as a batch needs, and no multiple of any
+for k = #INTS + 1, N do INTS[k], FLOATS[k] = INTS[k * 7 % 37 + 1], k % 5 == 0 and FLOATS[k % 37 + 1] or k / 8 - 9 end
 local PARAMETERS = {
   n = 3, big = -0x123456789abcdef, a = 11, b = -4, x = 1.25, on = true, off = false, primes = { 2, 3, 5, 7, 11 },
 }
@@ -30,12 +31,26 @@ CellMethods.__index = CellMethods
 local Cell = xpu.struct({ { a = "i64" }, { short = "i16" }, { b = "i64" }, { x = "f64" } }, CellMethods)
 local OUTPUTS = {
   out_ints = "i64", out_floats = "f64", bytes = "u8", counts = "i64", others = "i64", peaks = "i64", flags = "bool",
-  work = "i64", flat = "i64", squares = "i64", cells = Cell, twins = Cell,
+  work = "i64", flat = "i64", squares = "i64", cells = Cell, twins = Cell, moved = "f64", pushed = "f64",
 }
-local OUTPUT_NAMES = {}
-for name in pairs(OUTPUTS) do table.insert(OUTPUT_NAMES, name) end
-table.sort(OUTPUT_NAMES)
-local SINGLES = xpu.array(FLOATS, "f32"):totable()
+local INPUTS = {
+  ints = "i64", floats = "f64", singles = "f32", grid = "f64", short_grid = "f32", triples = "f64", places = "i32",
+}
+local NAMES = {}
+for name in pairs(INPUTS) do table.insert(NAMES, name) end
+for name in pairs(OUTPUTS) do table.insert(NAMES, name) end
+table.sort(NAMES)
+
+local function rows_of(columns, shift)
+  return filled(N, function(i)
+    return filled(columns, function(j) return (i * 29 + j * j + shift) % 121 / 8 - 7 end)
+  end)
+end
+
+local INPUT_VALUES = {
+  ints = INTS, floats = FLOATS, singles = xpu.array(FLOATS, "f32"):totable(), grid = rows_of(29, 0),
+  short_grid = rows_of(29, 1), triples = rows_of(3, 2), places = filled(N, function(k) return k * k % (N - 4) + 1 end),
+}
 
 local function fresh_outputs()
   local function row() return filled(generate.FLOAT_OUTPUTS, 0.0) end
@@ -46,11 +61,12 @@ local function fresh_outputs()
     work = filled(N, function(k) return { k, -1, INTS[k] } end), cells = filled(N, cell),
     squares = filled(N, function(k) return { { k, 2 }, { 3, -k } } end),
     twins = filled(N, function(k) return { cell(k), cell(N + 1 - k) } end),
+    moved = rows_of(3, 3), pushed = rows_of(3, 4),
   }
 end
 
---- `in_lanes` says whether the kernels that agreed last ran in lanes.
-local compare = { in_lanes = false }
+--- `inspected` is what xpu.inspect says of the kernels that agreed last, on a CPU.
+local compare = {}
 
 -- The arithmetic on `ballast` changes nothing and runs once. Its loops look long, so that lanes seem to pay.
 local KERNEL = [[
@@ -65,22 +81,29 @@ return function(i, which, skip)
 end
 ]]
 
+local LEAN_KERNEL = [[
+return function(i, _, skip)
+  if skip[i] then return end
+  local result = (function()
+%s  return i end)()
+  if %s then return result, { low = result & 255, last = { i } } end
+end
+]]
+
 --- A chunk that takes the data and returns the kernel. A launch leaves out the iterations marked in `skip`.
 function compare.source(trees)
-  local lines = {
-    ("local xpu, Cell, ints, floats, singles, p, %s = ...\n"):format(table.concat(OUTPUT_NAMES, ", ")),
-    grammar.prelude,
-    "local function chosen(i, which)\n",
-  }
+  local head = ("local xpu, Cell, p, %s = ...\n"):format(table.concat(NAMES, ", "))
+  if trees[1].form then return head .. LEAN_KERNEL:format(generate.text(trees[1]), trees[1].reduces) end
+  local lines = { head, grammar.prelude, "local function chosen(i, which)\n" }
   for k, tree in ipairs(trees) do
     lines[#lines + 1] = ("if which == %d then return ((function()\n%send)()) end\n"):format(k, generate.text(tree))
   end
   return table.concat(lines) .. "end\n" .. KERNEL
 end
 
-local function instantiate(chunk, ints, floats, singles, out)
-  return chunk(xpu, Cell, ints, floats, singles, PARAMETERS,
-    table.unpack(filled(#OUTPUT_NAMES, function(k) return out[OUTPUT_NAMES[k]] end)))
+local function instantiate(chunk, inputs, outputs)
+  return chunk(xpu, Cell, PARAMETERS,
+    table.unpack(filled(#NAMES, function(k) return inputs[NAMES[k]] or outputs[NAMES[k]] end)))
 end
 
 local function line_of_fault(message)
@@ -90,17 +113,21 @@ local function line_of_fault(message)
   end
 end
 
-local checked_ints = setmetatable({}, {
-  __index = function(_, k) return INTS[k] or error("outside") end,
-  __len = function() return N end,
-})
+local checked_inputs, input_arrays = {}, {}
+for name, values in pairs(INPUT_VALUES) do
+  input_arrays[name] = xpu.array(values, INPUTS[name])
+  checked_inputs[name] = setmetatable({}, {
+    __index = function(_, k) return values[k] or error("outside") end,
+    __len = function() return N end,
+  })
+end
 
 -- The outputs, the sum and the maxima of the results, and the faults by iteration.
 local function interpret(chunk, which, skip)
   local out, totals, faults = fresh_outputs(), { 0, { low = -1, last = { 0 } } }, {}
   local bytes = out.bytes
   out.bytes = setmetatable({}, { __newindex = function(_, k, v) bytes[k] = v < 256 and v or error("too large") end })
-  local kernel = instantiate(chunk, checked_ints, FLOATS, SINGLES, out)
+  local kernel = instantiate(chunk, checked_inputs, out)
   debug.sethook(function() end, "", 1 << 30) -- without a hook, Lua 5.4.4 gives a division by zero an earlier line
   for i = 1, N do
     local ok, result, record = xpcall(kernel, line_of_fault, i, which, skip)
@@ -127,13 +154,14 @@ local function difference(name, expected, actual)
   end
 end
 
-local function check(chunk, which)
+local function check(chunk, which, reduces)
   local arrays = {}
   local function launch(skip, how)
     for name, values in pairs(fresh_outputs()) do arrays[name] = xpu.array(values, OUTPUTS[name]) end
-    local kernel = instantiate(chunk, xpu.array(INTS, "i64"), xpu.array(FLOATS), xpu.array(SINGLES, "f32"), arrays)
-    local range = { N, op = { "sum", "max" }, init = { 0, { low = -1, last = { 0 } } } }
-    return pcall(function() return { (how or xpu.parallel_reduce)(range, kernel, which, xpu.array(skip, "bool")) } end)
+    local kernel = instantiate(chunk, input_arrays, arrays)
+    local range = reduces and { N, op = { "sum", "max" }, init = { 0, { low = -1, last = { 0 } } } } or N
+    how = how or reduces and xpu.parallel_reduce or xpu.parallel_for
+    return pcall(function() return { how(range, kernel, which, xpu.array(skip, "bool")) } end)
   end
   local function failure(message)
     return tostring(message):find("in iteration") and "fault" or "refusal", tostring(message)
@@ -158,11 +186,11 @@ local function check(chunk, which)
   end
   local ok, result = launch(skip)
   if not ok then return failure(result) end
-  local found = difference("results", totals, result)
+  local found = reduces and difference("results", totals, result)
   for name, array in pairs(arrays) do found = found or difference(name, expected[name], array:totable()) end
   if found then return "wrong value", found end
   if which == 1 and xpu.device().backend == "cpu" then
-    compare.in_lanes = select(2, launch(skip, xpu.inspect))[1].notes:find("runs in %d+ lanes") ~= nil
+    compare.inspected = select(2, launch(skip, xpu.inspect))[1]
   end
 end
 
@@ -170,7 +198,7 @@ end
 function compare.kernels(trees)
   local chunk = assert(load(compare.source(trees), "=fuzz"))
   for which = 1, #trees do
-    local kind, details = check(chunk, which)
+    local kind, details = check(chunk, which, trees[which].reduces ~= false)
     if kind then return kind, details, which end
   end
 end

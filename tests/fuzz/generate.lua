@@ -1,8 +1,9 @@
 -- Grows the tree of one random kernel from a seed. A node is a list of strings and nodes, with the `kind`
 -- of phrase that it is. The same seed always gives the same tree.
 local grammar = require("tests.fuzz.grammar")
+local lean = require("tests.fuzz.lean")
 
-local MOST_STATEMENTS, NESTING, EXPRESSION_DEPTH, FLOAT_OUTPUTS = 16, 3, 3, 12
+local MOST_STATEMENTS, LEAN_STATEMENTS, NESTING, EXPRESSION_DEPTH, FLOAT_OUTPUTS = 16, 4, 3, 3, 12
 local SIGILS = "[$@!?`]"
 
 local Generator = {}
@@ -60,15 +61,16 @@ function Generator:block(length)
     if k > 1 and self.statements <= 0 then break end
     self.statements = self.statements - 1
     local nests = #self.marks < NESTING and self.statements > 0 and math.random() < 0.35
-    node[k] = self:expand("statement", self:choose((nests and grammar.rules or grammar.leaves).statement) .. "\n", 0)
+    local templates = self.grammar[nests and "rules" or "leaves"].statement
+    node[k] = self:expand("statement", self:choose(templates) .. "\n", 0)
   end
   return node
 end
 
 function Generator:phrase(kind, depth)
-  local rules = grammar.rules[kind]
+  local rules = self.grammar.rules[kind]
   local nests = rules and math.random() * EXPRESSION_DEPTH > depth + 0.5
-  return self:expand(kind, self:choose(nests and rules or grammar.leaves[kind]), depth + 1)
+  return self:expand(kind, self:choose(nests and rules or self.grammar.leaves[kind]), depth + 1)
 end
 
 function Generator:expand(kind, template, depth)
@@ -128,15 +130,29 @@ end
 
 local generate = { FLOAT_OUTPUTS = FLOAT_OUTPUTS }
 
+local function new_generator(language, statements)
+  return setmetatable({ grammar = language, scope = {}, marks = {}, names = 0, statements = statements }, Generator)
+end
+
 --- The body of a function of the index `i`.
 function generate.kernel(seed)
   math.randomseed(seed)
   -- Most are short, because the C compiler's time grows with the length.
-  local statements = 1 + math.random(math.random(MOST_STATEMENTS - 1))
-  local self = setmetatable({ scope = {}, marks = {}, names = 0, statements = statements }, Generator)
+  local self = new_generator(grammar, 1 + math.random(math.random(MOST_STATEMENTS - 1)))
   local start = self:expand("statement", "local ?int, ?float = $int, $float\n", 1)
-  local body = self:block(statements)
+  local body = self:block(self.statements)
   return { kind = "kernel", { kind = "block", start }, body, self:reveal() }
+end
+
+--- The same for a lean kernel. Successive seeds take the forms in turn; `reduces` says how it is launched.
+function generate.lean_kernel(seed)
+  math.randomseed(seed)
+  local self, form = new_generator(lean, LEAN_STATEMENTS), lean.forms[seed % #lean.forms + 1]
+  local tree = { kind = "kernel", form = form[1], reduces = math.random(3) == 1 }
+  tree[1] = self:expand("start", "local ?int, ?float = ints[i], floats[i]\n", 0)
+  for part in form[2]:gmatch("[^\n]+") do table.insert(tree, self:expand("statement", part .. "\n", -1)) end
+  table.insert(tree, self:reveal())
+  return tree
 end
 
 function generate.text(node)
