@@ -123,7 +123,7 @@ enum { XPU_SHORT_ROW = 5 };
   for (const xpu_bool streaming = streams, hasty = 1; begin < stop - (XPU_WIDTH - 1);                        \
        XPU_ADVANCE(XPU_WIDTH))                                                                               \
   take(XPU_WIDTH, xpu_whole_body)
-#define XPU_IS_STREAMING (XPU_MAY_STREAM && streaming_launch)
+#define XPU_IS_STREAMING ((XPU_MAY_STREAM && streaming_launch) || XPU_HAS_FAR_ARRAY)
 #define XPU_CARRY                                                                                            \
   XPU_EACH_AXIS if (axis && position[axis] == counts[axis]) position[axis] = 0, position[axis - 1]++
 #define XPU_ADVANCE(count) (begin += count, index[XPU_LAST] += count * step)

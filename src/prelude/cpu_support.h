@@ -2,6 +2,8 @@
 
 #define XPU_OUT_OF_LINE static __attribute__((noinline, unused))
 #define XPU_LOAD_CONSTANT(T, address) XPU_AT(const T, address)
+/* Makes the compiler forget how a variable got its value. */
+#define XPU_HIDE_INTEGER(x) __asm__("" : "+r"(x))
 
 #define xpu_stopped(cx) (*(cx)->signals != (cx)->signals_before)
 #define xpu_print(cx, iteration, ...) (cx)->print(cx, XPU_TEAMS ? (cx)->team : (iteration), __VA_ARGS__)

@@ -17,7 +17,7 @@ static const xpu_int xpu_spare[32];
   ({                                                                                                         \
     if (lane % 2 == 0) {                                                                                     \
       xpu_pair = xpu_at.pairs[lane / 2];                                                                     \
-      __asm__("" : "+r"(xpu_pair));                                                                          \
+      XPU_HIDE_INTEGER(xpu_pair);                                                                            \
     }                                                                                                        \
     xpu_private_update(update, T, start + (unsigned)(xpu_pair >> lane % 2 * 32), xpu_values[lane]);          \
   })
@@ -59,7 +59,7 @@ XPU_INLINE xpu_bool xpu_adjoin(xpu_vb mask, xpu_vi offsets, xpu_int size) {
  * chain. */
 XPU_INLINE xpu_int xpu_multiple(xpu_int stride, int times) {
   xpu_int product = stride * times;
-  if (times > 1 && !__builtin_constant_p(stride)) __asm__("" : "+r"(product));
+  if (times > 1 && !__builtin_constant_p(stride)) XPU_HIDE_INTEGER(product);
   return product;
 }
 #define XPU_STRIDED(lane) (first + xpu_multiple(stride, lane / 4 * 4) + xpu_multiple(stride, lane % 4))

@@ -45,10 +45,12 @@ void emit_leave_if_empty(emitter *e, const ir_inst *inst) {
   emit_line(e, "if (!%s) %s", any(e, LIVE), emit_leave(e, inst));
 }
 
+bool emit_may_start_afresh(emitter *e, const ir_inst *inst) {
+  return e->role == EMIT_BODY && e->plan->has_whole_copy && !emit_facts_of(e, inst)->follows_effect;
+}
+
 void emit_leave_if_hasty(emitter *e, const ir_inst *inst) {
-  if (e->in_lanes && e->role == EMIT_BODY && e->plan->has_whole_copy &&
-      !emit_facts_of(e, inst)->follows_effect)
-    emit_line(e, "if (hasty) return 0;");
+  if (emit_may_start_afresh(e, inst)) emit_line(e, "if (hasty) return 0;");
 }
 
 /* Whether the code from `inst` to the end of its region is short, and does nothing under an empty mask. */
@@ -175,6 +177,7 @@ static void emit_loop(emitter *e, const ir_inst *loop) {
   for (int k = 0; k < loop->phis.count; k++)
     emit_line(e, "%s = %s;", emit_variable(e, loop->phis.at[k], "_next"),
               emit_value_like(e, loop->args.at[k], loop->phis.at[k]));
+  emit_check_ranges(e, loop);
   emit_look_beyond_row(e, loop);
   emit_polling polling = emit_polling_of(e, loop);
   if (polling == EMIT_POLLS_AT_START) emit_poll(e);
@@ -248,7 +251,8 @@ static void emit_check(emitter *e, const ir_inst *inst) {
     emit_line(e, LIVE " &= ~%s;", failing);
     emit_leave_if_empty(e, inst);
   } else {
-    emit_line(e, "if (XPU_RARELY(!%s)) {", holds);
+    emit_line(e, "if (%sXPU_RARELY(!%s)) {", emit_facts_of(e, inst)->checked_early ? "!hasty && " : "",
+              holds);
     emit_fault(e, inst, !is_range);
   }
   emit_line(e, "}");
@@ -299,6 +303,7 @@ void emit_region(emitter *e, ir_region region) {
     if (inst->op != IR_JUMP && inst->op != IR_BLOCK) mention_site(e, inst->site);
     if (e->interior && emit_assumed(e, inst)) continue;
     if (e->packed && emit_packed(e, inst)) continue;
+    if (inst->op == IR_LE && emit_tests_next_count(e, inst)) continue;
     switch (inst->op) {
     case IR_BLOCK: emit_block(e, inst); break;
     case IR_LOOP: emit_loop(e, inst); break;

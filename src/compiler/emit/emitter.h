@@ -47,7 +47,8 @@ typedef struct emit_facts {
   /* While writing. */
   const char *name;
   int declared_in, label_used_in;
-  ir_list together; /* the STOREs to one record, this one among them, which the last writes */
+  bool checked_early; /* by the hasty copy: this CHECK_RANGE, or one in this LOOP */
+  ir_list together;   /* the STOREs to one record, this one among them, which the last writes */
 } emit_facts;
 
 typedef struct emit_function_facts {
@@ -101,7 +102,7 @@ typedef struct emit_plan {
   XPU_LIST(ir_function *) helpers;     /* that it needs, each after those it calls */
   int lanes, parts;                    /* 1 and 1 in scalar code */
   bool flat;                           /* a vector may span rows, so every index varies */
-  bool has_whole_copy;                 /* of the body, for vectors whose lanes are all live */
+  bool has_whole_copy;                 /* of the body, which is hasty, for steps whose lanes are all live */
   bool small;                          /* and that is worth another for launches that stream */
   bool has_interior_copy;              /* the whole copy is that of interior.c */
   bool has_scalar_copy;                /* of the body, for rows that are too short for lanes */
@@ -151,8 +152,9 @@ typedef struct emitter {
   bool in_lanes, packed, interior;
   XPU_LIST(const ir_inst *) rows_ahead; /* a load from each row that is fetched ahead */
   XPU_LIST(const ir_inst *) followed;   /* an access to each array that is fetched by its indices */
-  bool streams;     /* the body or the store has asked whether the launch is `streaming` */
-  xpu_text guesses; /* at the launch's layout, each after "&&", that the whole copy takes for granted */
+  bool streams;        /* the body or the store has asked whether the launch is `streaming` */
+  xpu_text guesses;    /* at the launch's layout, each after "&&", that the whole copy takes for granted */
+  xpu_text far_arrays; /* tests, each after "||", that make a launch of scalar code count as streaming */
   emit_role role;
   int serial, inputs_serial, search, depth; /* the body and the store share their inputs */
   xpu_text declarations, statements;
@@ -326,10 +328,17 @@ void emit_effect(emitter *e, const char *variable, const char *statement);
 void emit_region(emitter *e, ir_region region);
 /* Goes on with the lanes that wait nearest outside `inst`, if `live` is empty. */
 void emit_leave_if_empty(emitter *e, const ir_inst *inst);
+/* Whether the body has a hasty copy, which has had no effect when it reaches `inst`. */
+bool emit_may_start_afresh(emitter *e, const ir_inst *inst);
 /* Leaves a rare case at `inst` to the general copy of the body, if that can still start the step afresh. */
 void emit_leave_if_hasty(emitter *e, const ir_inst *inst);
 /* The statement that gives up all live lanes at `inst`. */
 const char *emit_leave(emitter *e, const ir_inst *inst);
+
+/* ranges.c */
+void emit_check_ranges(emitter *e, const ir_inst *loop);
+/* Writes the test that ends a loop which was so checked. False for any other instruction. */
+bool emit_tests_next_count(emitter *e, const ir_inst *test);
 
 /* memory.c */
 /* Where the lanes point: lane k at `base` + k * `stride`, or at `base` + `offsets`[k]. */

@@ -258,7 +258,7 @@ static void write_body_and_store(emitter *e) {
   const emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
   start_inputs(e);
-  if (e->in_lanes) { /* each step declares its own */
+  if (e->in_lanes || plan->has_whole_copy) { /* each step declares its own */
     emit_add_input(e, "xpu_bool", "streaming", "0");
     emit_add_input(e, "xpu_bool", "hasty", "0");
   }
@@ -268,7 +268,7 @@ static void write_body_and_store(emitter *e) {
     emit_add_input(e, "xpu_batch *", "batch", "0");
   }
   e->streams = false;
-  e->guesses = (xpu_text){.arena = e->arena};
+  e->guesses = e->far_arrays = (xpu_text){.arena = e->arena};
   if (plan->call && e->in_lanes) emit_add_input(e, "xpu_int", "last_step", "axes[XPU_LAST].step");
   const char *body = function_text(e, loop->body, EMIT_BODY);
   const char *interior_copy = plan->has_interior_copy ? interior_text(e) : NULL;

@@ -117,6 +117,7 @@ void emit_define_layout(emitter *e) {
   emit_redefine(e, "xpu_whole_body", "%s",
                 plan->has_interior_copy ? "XPU_OF_LOOP(xpu_interior_body)" : "xpu_body");
   emit_redefine(e, "XPU_MAY_STREAM", "%d", e->streams);
+  emit_redefine(e, "XPU_HAS_FAR_ARRAY", "(0%s)", e->far_arrays.length ? e->far_arrays.data : "");
   emit_redefine(e, "XPU_LEADING_ADDRESS", "(%s)", plan->leading ? leading_address(e, plan->leading) : "0");
   emit_redefine(e, "XPU_LEADING_SIZE", "%zu",
                 plan->leading ? xpu_scalars[plan->leading->access->kind].size : 1);

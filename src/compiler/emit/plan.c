@@ -92,6 +92,16 @@ static const char *try_lanes(emitter *e) {
   return NULL;
 }
 
+/* A hasty copy of scalar code reports no fault, and so keeps fewer values at hand. */
+static void plan_scalar_code(emitter *e) {
+  emit_plan *plan = e->plan;
+  emit_estimate s = {.e = e};
+  emit_loop_cost(&s);
+  plan->small = plan->has_whole_copy = emit_function_facts_of(e, plan->loop->body)->can_fault &&
+                                       s.instructions <= 2 * SMALL_KERNEL && !plan->helpers.count &&
+                                       !emit_is_team_level(e);
+}
+
 static void explain(emitter *e, const char *obstacle) {
   const emit_plan *plan = e->plan;
   const ir_site *site = plan->call ? plan->call->site : NULL;
@@ -123,7 +133,7 @@ static void plan_loop(emitter *e) {
   const char *obstacle = try_lanes(e);
   if (obstacle) plan->lanes = 1;
   if (e->target->dialect != XPU_DIALECT_C) return;
-  if (plan->lanes > 1) emit_find_shapes(e);
+  (plan->lanes > 1 ? emit_find_shapes : plan_scalar_code)(e);
   if (!plan->flat) emit_plan_layout(e);
   emit_plan_packing(e);
   e->locals_in_scratch |= e->local_bytes * plan->lanes * plan->parts > STACK_BYTES;

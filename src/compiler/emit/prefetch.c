@@ -85,6 +85,15 @@ static const char *later_value(forecast *f, const ir_inst *inst) {
   return ir_is(inst, IR_PURE) ? EMIT_FORMAT(e, "(%s)", emit_expression(e, inst, operands, false)) : NULL;
 }
 
+/* Scalar code has few registers to spare, so a copy of it for small arrays does not even ask. */
+static const char *is_far(emitter *e, const ir_access *access) {
+  const char *flag = emit_array_flag(e, access->array, "is_far",
+                                     EMIT_FORMAT(e, "xpu_is_far(%s)", emit_descriptor(e, access)));
+  if (e->plan->lanes > 1 || !e->plan->small) return flag;
+  xpu_text_printf(&e->far_arrays, " || %s", flag);
+  return EMIT_FORMAT(e, "streaming && %s", flag);
+}
+
 static void follow(forecast f, const ir_inst *inst) {
   emitter *e = f.e;
   if (e->kernel->arrays.at[inst->access->array].shared) return;
@@ -97,10 +106,8 @@ static void follow(forecast f, const ir_inst *inst) {
     if (!(indices[k] = later_value(&f, inst->args.at[k]))) return;
   if (!f.conditions.length) return;
   XPU_PUSH(e->arena, e->followed, inst);
-  const char *name = emit_array_flag(e, inst->access->array, "is_far",
-                                     EMIT_FORMAT(e, "xpu_is_far(%s)", emit_descriptor(e, inst->access)));
-  emit_line(e, "if (XPU_RARELY(%s)%s) XPU_FETCH_AHEAD(%s, %s);", name, f.conditions.data, f.count,
-            emit_first_lane_address(e, inst, indices));
+  emit_line(e, "if (XPU_RARELY(%s)%s) XPU_FETCH_AHEAD(%s, %s);", is_far(e, inst->access), f.conditions.data,
+            f.count, emit_first_lane_address(e, inst, indices));
 }
 
 static bool may_fetch(const emitter *e) {
@@ -130,7 +137,8 @@ void emit_look_beyond_row(emitter *e, const ir_inst *loop) {
   const char *count = EMIT_FORMAT(e, "xpu_fetched_of(%s, %s)", first, emit_value(e, counter->args.at[2]));
   XPU_EACH_INST (inst, loop->body) {
     if (inst->op == IR_LOAD && inst->args.count == 1 && inst->args.at[0] == counter)
-      emit_line(e, "__builtin_prefetch(%s + 4096);", emit_first_lane_address(e, inst, &first));
+      emit_line(e, "if (%s) __builtin_prefetch(%s + 4096);", is_far(e, inst->access),
+                emit_first_lane_address(e, inst, &first));
     if (inst->access) follow((forecast){e, counter, first, count, {.arena = e->arena}, 0}, inst);
   }
 }

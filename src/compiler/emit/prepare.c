@@ -189,9 +189,9 @@ static void place(survey *s, ir_region region, ir_inst *parent, ir_inst *loop) {
     facts->parent = parent;
     facts->loop = loop;
     facts->first = ++s->position;
-    if (inst->op == IR_LOOP && !loop) ir_walk(inst->body, note_effect, s);
     facts->in_body = s->in_body;
     facts->follows_effect = s->has_acted;
+    if (inst->op == IR_LOOP && !loop) ir_walk(inst->body, note_effect, s);
     note_effect(s, inst);
     note(s, inst);
     ir_inst *inner_loop = inst->op == IR_LOOP ? inst : loop;
