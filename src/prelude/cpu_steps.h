@@ -60,10 +60,19 @@ enum { XPU_SHORT_ROW = 5 };
        ? 0                                                                                                   \
        : (xpu_int)(-(xpu_uint)XPU_LEADING_ADDRESS / XPU_LEADING_SIZE % XPU_LANES))
 
+/* For how many more iterations `x`, which goes up by `stride` in each, stays within `room` and does not wrap
+ * round. */
+#define XPU_UP_TO(from, to) ((xpu_uint)(to) - (xpu_uint)(from))
+XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
+  room = xpu_update_min(room, XPU_UP_TO(x, XPU_GREATEST)) / stride;
+  return xpu_update_min(room, XPU_LONGEST_RUN);
+}
+
 /* Runs take(count, body) for each step from `begin` up to `end`, with `index` at the step's first iteration.
  * A loop may have a copy in which the count is a constant, and so are the masks; if it is small, one for each
  * value of `streaming`. Those are `hasty`: they may break off a step that has had no effect and reported no
- * fault, which the general copy then takes. */
+ * fault, which the general copy then takes. Of the `reach` iterations after a step's first, xpu_survey says
+ * how many an interior copy may take with the same `findings`. */
 #define XPU_EACH_STEP(take)                                                                                  \
   xpu_int counts[XPU_RANK], position[XPU_RANK] = {0}, index[XPU_RANK], rest = begin;                         \
   XPU_EACH_AXIS counts[axis] = axes[axis].count;                                                             \
@@ -97,7 +106,8 @@ enum { XPU_SHORT_ROW = 5 };
   XPU_PACKED_STEPS                                                                                           \
   for (xpu_int count = XPU_LEAD; begin < stop; count = 0) {                                                  \
     if (XPU_HAS_WHOLE_COPY && !count && (!XPU_HAS_INTERIOR_COPY || begin >= retry)) {                        \
-      const xpu_int from = begin;                                                                            \
+      xpu_int findings[XPU_FINDINGS + 1];                                                                    \
+      const xpu_int from = begin, last = begin + xpu_survey(stop - begin - 1, begin, index XPU_INPUTS);      \
       if (XPU_SMALL && XPU_RARELY(XPU_IS_STREAMING))                                                         \
         XPU_WHOLE_STEPS(take, 1)                                                                             \
       else                                                                                                   \
@@ -120,7 +130,7 @@ enum { XPU_SHORT_ROW = 5 };
   xpu_update_min(counts[XPU_ROW_AXIS] - position[XPU_ROW_AXIS],                                              \
                  xpu_update_min(end - begin, XPU_LONGEST_RUN) / row)
 #define XPU_WHOLE_STEPS(take, streams)                                                                       \
-  for (const xpu_bool streaming = streams, hasty = 1; begin < stop - (XPU_WIDTH - 1);                        \
+  for (const xpu_bool streaming = streams, hasty = 1; begin <= last - (XPU_WIDTH - 1);                       \
        XPU_ADVANCE(XPU_WIDTH))                                                                               \
   take(XPU_WIDTH, xpu_whole_body)
 #define XPU_IS_STREAMING ((XPU_MAY_STREAM && streaming_launch) || XPU_HAS_FAR_ARRAY)

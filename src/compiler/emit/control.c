@@ -278,19 +278,6 @@ static void emit_print(emitter *e, const ir_inst *inst) {
                           inst->args.count));
 }
 
-/* An index modulo an extent is the neighbour on a periodic grid, which seldom needs a division. */
-static void emit_mod(emitter *e, const ir_inst *inst) {
-  if (!emit_wraps_index(e, inst)) {
-    emit_pure(e, inst);
-    return;
-  }
-  bool vector = emit_spread_of(e, inst) == EMIT_VARYING;
-  emit_assign(e, inst,
-              EMIT_FORMAT(e, "xpu_near_mod_%s%s, %s)", vector ? "vi(" LIVE ", " : "i(",
-                          emit_value_like(e, inst->args.at[0], inst),
-                          emit_value_like(e, inst->args.at[1], inst)));
-}
-
 static void mention_site(emitter *e, const ir_site *site) {
   if (!site || !site->line || (e->site && e->site->line == site->line && e->site->file == site->file)) return;
   e->site = site;
@@ -301,7 +288,6 @@ static void mention_site(emitter *e, const ir_site *site) {
 void emit_region(emitter *e, ir_region region) {
   XPU_EACH_INST (inst, region) {
     if (inst->op != IR_JUMP && inst->op != IR_BLOCK) mention_site(e, inst->site);
-    if (e->interior && emit_assumed(e, inst)) continue;
     if (e->packed && emit_packed(e, inst)) continue;
     if (inst->op == IR_LE && emit_tests_next_count(e, inst)) continue;
     switch (inst->op) {
@@ -313,14 +299,16 @@ void emit_region(emitter *e, ir_region region) {
     case IR_FAULT: emit_fault(e, inst, 0); break;
     case IR_CHECK:
     case IR_CHECK_RANGE: emit_check(e, inst); break;
-    case IR_MOD: emit_mod(e, inst); break;
     case IR_PRINT: emit_print(e, inst); break;
     case IR_CALL: emit_call(e, inst); break;
     case IR_TEAM_LOOP: emit_team_loop(e, inst); break;
     case IR_EXTERN: emit_extern_call(e, inst); break;
     case IR_RESULT: emit_result(e, inst); break;
     case IR_INDUCTION: emit_assign(e, inst, emit_value_like(e, inst->args.at[0], inst)); break;
-    default: ir_is(inst, IR_PURE) ? emit_pure(e, inst) : emit_memory(e, inst);
+    default:
+      !ir_is(inst, IR_PURE) ? emit_memory(e, inst)
+      : e->interior         ? emit_interior_pure(e, inst)
+                            : emit_pure(e, inst);
     }
     if (e->role == EMIT_BODY && e->plan->batched.call && emit_contains(e, inst, e->plan->batched.call))
       emit_line(e, "if (entering) return 1;");

@@ -35,6 +35,7 @@ typedef struct emit_facts {
   bool leaks;             /* lanes may leave this construct other than by its end */
   bool follows_effect;    /* the function may have changed an array, printed or called by then */
   bool in_body;           /* of a loop, and not in another of its functions */
+  bool from_indices;      /* pure, and made of nothing but indices and the inputs of its loop */
   bool is_function;       /* this BLOCK is a whole function, and its jumps were RETURNs */
   bool is_divided;        /* some IDIV has it as its dividend */
   const ir_inst *counter; /* the INDUCTION of this LOOP, or NULL */
@@ -48,6 +49,7 @@ typedef struct emit_facts {
   const char *name;
   int declared_in, label_used_in;
   bool checked_early; /* by the hasty copy: this CHECK_RANGE, or one in this LOOP */
+  int finding;        /* where the survey of the interior leaves this value */
   ir_list together;   /* the STOREs to one record, this one among them, which the last writes */
 } emit_facts;
 
@@ -105,6 +107,7 @@ typedef struct emit_plan {
   bool has_whole_copy;                 /* of the body, which is hasty, for steps whose lanes are all live */
   bool small;                          /* and that is worth another for launches that stream */
   bool has_interior_copy;              /* the whole copy is that of interior.c */
+  int findings;                        /* that its survey hands on */
   bool has_scalar_copy;                /* of the body, for rows that are too short for lanes */
   int packing;                         /* the packed copy's lanes for each usual one, or 0 if there is none */
   xpu_kind packed_kind;                /* of those lanes */
@@ -256,9 +259,9 @@ bool emit_packed(emitter *e, const ir_inst *inst);
 double emit_plan_interior(emitter *e, double general_cost);
 /* Of a pure operation in the interior copy; varying if nothing is assumed about it. */
 emit_shape emit_assumed_shape(emitter *e, const ir_inst *inst);
-/* Writes the test of what is assumed about an instruction, if anything. True if it wrote the instruction too.
- */
-bool emit_assumed(emitter *e, const ir_inst *inst);
+/* The statements of xpu_survey (cpu_steps.h), which come before the copy's own. */
+void emit_survey(emitter *e);
+void emit_interior_pure(emitter *e, const ir_inst *inst);
 
 /* batches.c */
 void emit_plan_batches(emitter *e);

@@ -137,6 +137,11 @@ static const char *input_declarations(emitter *e, const char *before, const char
   return text.data;
 }
 
+static void write_input_parameters(emitter *e) {
+  for (int k = 0; k < e->inputs.count; k++)
+    xpu_text_printf(&e->source, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
+}
+
 static void write_head(emitter *e, const ir_function *function, emit_role role) {
   xpu_text *out = &e->source;
   const char *common =
@@ -155,8 +160,7 @@ static void write_head(emitter *e, const ir_function *function, emit_role role) 
                     : e->in_lanes == (e->plan->lanes > 1) ? "body"
                                                           : "scalar_body",
                     common, role == EMIT_BODY ? "" : "const ", partial, role == EMIT_BODY ? "out" : "total");
-    for (int k = 0; k < e->inputs.count; k++)
-      xpu_text_printf(out, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
+    write_input_parameters(e);
     break;
   case EMIT_COMBINE:
     xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_%s(%s, %s *out, const %s *next%s",
@@ -202,21 +206,29 @@ static void start_inputs(emitter *e) {
     emit_add_input(e, "xpu_bool", "private_copies", "xpu_private(cx) || xpu_in_place(cx)");
 }
 
-/* What follows the function's head. */
-static const char *function_text(emitter *e, const ir_function *function, emit_role role) {
+static void start_text(emitter *e, emit_role role) {
   e->role = role;
   e->serial++;
   e->depth = 1;
   e->site = NULL;
   e->rows_ahead.count = e->followed.count = 0;
   e->declarations.length = e->statements.length = 0;
+}
+
+static const char *finish_text(emitter *e) {
+  return EMIT_FORMAT(e, "%s%s}\n", e->declarations.length ? e->declarations.data : "", e->statements.data);
+}
+
+/* What follows the function's head. */
+static const char *function_text(emitter *e, const ir_function *function, emit_role role) {
+  start_text(e, role);
   if (e->in_lanes)
     emit_declare(e, emit_vector_type(e, IR_BOOL),
                  e->packed ? LIVE " = XPU_PACKED_SPLAT(-1)" : LIVE " = mask[" PART_NUMBER "]");
   if (role != EMIT_HELPER) bind_arguments(e, function);
   emit_region(e, function->body);
   if (function->body.last->op != IR_RETURN) emit_line(e, "return 0;");
-  return EMIT_FORMAT(e, "%s%s}\n", e->declarations.length ? e->declarations.data : "", e->statements.data);
+  return finish_text(e);
 }
 
 static void write_function(emitter *e, const ir_function *function, emit_role role) {
@@ -244,9 +256,12 @@ static void write_packed(emitter *e, const ir_function *function, emit_role role
   e->packed = false;
 }
 
-static const char *interior_text(emitter *e) {
+static const char *interior_text(emitter *e, const char **survey) {
   e->interior = true;
   emit_find_shapes(e);
+  start_text(e, EMIT_BODY);
+  emit_survey(e);
+  *survey = finish_text(e);
   const char *text = function_text(e, e->plan->loop->body, EMIT_BODY);
   e->interior = false;
   emit_find_shapes(e);
@@ -262,6 +277,7 @@ static void write_body_and_store(emitter *e) {
     emit_add_input(e, "xpu_bool", "streaming", "0");
     emit_add_input(e, "xpu_bool", "hasty", "0");
   }
+  if (plan->has_interior_copy) emit_add_input(e, "xpu_int *", "findings", "0");
   if (plan->batched.call) {
     emit_define_batches(e);
     emit_add_input(e, "xpu_bool", "entering", "0");
@@ -271,7 +287,7 @@ static void write_body_and_store(emitter *e) {
   e->guesses = e->far_arrays = (xpu_text){.arena = e->arena};
   if (plan->call && e->in_lanes) emit_add_input(e, "xpu_int", "last_step", "axes[XPU_LAST].step");
   const char *body = function_text(e, loop->body, EMIT_BODY);
-  const char *interior_copy = plan->has_interior_copy ? interior_text(e) : NULL;
+  const char *survey = NULL, *interior_copy = plan->has_interior_copy ? interior_text(e, &survey) : NULL;
   const char *store = loop->store ? function_text(e, loop->store, EMIT_STORE) : NULL;
   const char *packed_copy = plan->packing ? packed_text(e, loop->body, EMIT_BODY) : NULL;
   const char *scalar_copy = NULL;
@@ -289,6 +305,10 @@ static void write_body_and_store(emitter *e) {
   write_head(e, loop->body, EMIT_BODY);
   xpu_text_printf(&e->source, "%s", body);
   if (interior_copy) {
+    xpu_text_printf(&e->source, "\nXPU_INLINE xpu_int XPU_OF_LOOP(xpu_survey_interior)(xpu_int reach, "
+                                "xpu_int iteration, const xpu_int *index");
+    write_input_parameters(e);
+    xpu_text_printf(&e->source, ") {\n%s", survey);
     e->interior = true;
     write_head(e, loop->body, EMIT_BODY);
     xpu_text_printf(&e->source, "%s", interior_copy);

@@ -2,8 +2,9 @@
  * still counts up from lane to lane, and a test for the edge has one answer in all lanes. So masks and
  * scattered accesses give way to scalar code and whole vectors.
  *
- * The copy tests each such assumption where it makes it, before any effect, and leaves a step in which one
- * fails to the general copy. */
+ * Most such assumptions are about the indices alone. A survey works out for how many iterations those hold,
+ * and the copy runs that far without a test. It tests any other where it makes it, before any effect, and
+ * leaves a step in which one fails to the general copy. */
 #include "compiler/emit/cost.h"
 
 enum { LONGEST_STRIDE = 16, LONGEST_BODY = 256 };
@@ -32,8 +33,8 @@ static bool keeps_distance(emitter *e, const ir_inst *inst) {
 
 emit_shape emit_assumed_shape(emitter *e, const ir_inst *inst) {
   const emit_shape none = {.spread = EMIT_VARYING}, uniform = {.spread = EMIT_UNIFORM};
-  if (inst->args.count < 2 || emit_facts_of(e, inst)->follows_effect || !emit_facts_of(e, inst)->in_body)
-    return none;
+  const emit_facts *facts = emit_facts_of(e, inst);
+  if (inst->args.count < 2 || !facts->in_body || (facts->follows_effect && !facts->from_indices)) return none;
   ir_inst *const *args = inst->args.at;
   if (keeps_distance(e, inst)) return uniform;
   int moving = moving_operand(e, inst, inst->op == IR_SELECT);
@@ -53,41 +54,80 @@ emit_shape emit_assumed_shape(emitter *e, const ir_inst *inst) {
   }
 }
 
-/* What must hold if operand `moving` takes the values from $0 to $0 + $2, and the other, or the condition, is
- * $1. */
-static const char *assumption(emitter *e, const ir_inst *inst, int moving) {
-  if (keeps_distance(e, inst)) return "$1 <= XPU_GREATEST - $2";
+/* By how much operand `moving`, $0, may go up while the assumption holds; 0 if it does not hold at all. The
+ * other operand, or the condition, is $1, and $2 is the remainder of a division. */
+static const char *room(emitter *e, const ir_inst *inst, int moving) {
+  if (keeps_distance(e, inst)) return "XPU_UP_TO($1, XPU_GREATEST)";
   switch (inst->op) {
-  case IR_EQ: return "!XPU_IS_AMONG($1, $0, $2 + 1)";
+  case IR_EQ: return "$0 == $1 ? 0 : XPU_UP_TO($0, $1) - 1";
   case IR_LT:
   case IR_LE: /* The answer changes just below $1 or just above it. */
-    return (inst->op == IR_LT) == (moving == 0) ? "!XPU_IS_AMONG($1, $0 + 1, $2)"
-                                                : "!XPU_IS_AMONG($1, $0, $2)";
-  case IR_SELECT: return moving == 1 ? "$1" : "!$1";
-  case IR_MIN: return "$0 + $2 <= $1";
-  case IR_MAX: return "$1 <= $0";
-  default:
-    return emit_wraps_index(e, inst) ? "$1 > $2 && XPU_IS_AMONG(xpu_turn_once($0, $1), 0, $1 - $2)"
-                                     : "$1 > $2 && xpu_mod_i($0, $1) < $1 - $2";
+    return (inst->op == IR_LT) == (moving == 0) ? "XPU_UP_TO($0, $1) - 1" : "XPU_UP_TO($0, $1)";
+  case IR_SELECT: return moving == 1 ? "$1 ? XPU_GREATEST : 0" : "$1 ? 0 : XPU_GREATEST";
+  case IR_MIN: return "$0 <= $1 ? XPU_UP_TO($0, $1) : 0";
+  case IR_MAX: return "$1 <= $0 ? XPU_GREATEST : 0";
+  default: return "$1 > 0 ? XPU_UP_TO($2, $1) - 1 : 0";
   }
 }
 
-bool emit_assumed(emitter *e, const ir_inst *inst) {
-  if (!ir_is(inst, IR_PURE) || emit_spread_of(e, inst) == EMIT_VARYING ||
-      emit_facts_of(e, inst)->follows_effect)
-    return false;
-  bool moves = emit_assumed_shape(e, inst).spread != EMIT_VARYING, wraps = emit_wraps_index(e, inst);
-  if (!moves && !wraps) return false;
-  int moving = moves && !keeps_distance(e, inst) ? moving_operand(e, inst, inst->op == IR_SELECT) : 0;
-  const ir_inst *x = inst->args.at[moving], *other = inst->args.at[moving == 0];
-  int64_t reach = emit_shape_of(e, x).stride * (e->plan->lanes * e->plan->parts - 1);
-  const char *operands[] = {emit_value(e, x), emit_value(e, other), emit_integer(e, reach)};
-  const char *test = EMIT_FORMAT(e, "if (XPU_RARELY(!(%s && $0 <= XPU_GREATEST - $2))) return 0;",
-                                 assumption(e, inst, moving));
-  emit_line(e, "%s", emit_spell(e, test, operands, "", ""));
-  /* Without a division to fall back on, this has no branch, and the C compiler can move it out of the row. */
-  if (wraps) emit_assign(e, inst, emit_spell(e, "xpu_turn_once($0, $1)", operands, "", ""));
-  return wraps;
+static bool is_assumed(emitter *e, const ir_inst *inst) {
+  return ir_is(inst, IR_PURE) && emit_spread_of(e, inst) != EMIT_VARYING &&
+         emit_assumed_shape(e, inst).spread != EMIT_VARYING;
+}
+
+static int assumed_operand(emitter *e, const ir_inst *inst) {
+  return keeps_distance(e, inst) ? 0 : moving_operand(e, inst, inst->op == IR_SELECT);
+}
+
+/* For how many iterations after this step's first an assumption holds. */
+static const char *reach(emitter *e, const ir_inst *inst) {
+  int moving = assumed_operand(e, inst);
+  const char *x = emit_value(e, inst->args.at[moving]), *other = emit_value(e, inst->args.at[moving == 0]);
+  const char *operands[] = {
+      x, other, inst->op == IR_MOD ? emit_value(e, inst) : EMIT_FORMAT(e, "xpu_mod_i(%s, %s)", x, other)};
+  return EMIT_FORMAT(e, "xpu_reach(%s, %s, %d)", x, emit_spell(e, room(e, inst, moving), operands, "", ""),
+                     (int)emit_shape_of(e, inst->args.at[moving]).stride);
+}
+
+/* Whether the survey hands the value on, or for a remainder that counts up, its distance from the dividend.
+ */
+static bool is_handed_on(emitter *e, const ir_inst *inst) {
+  return emit_facts_of(e, inst)->from_indices &&
+         (is_assumed(e, inst) ? emit_spread_of(e, inst) == EMIT_UNIFORM || inst->op == IR_MOD
+                              : emit_wraps_index(e, inst) && emit_spread_of(e, inst) == EMIT_UNIFORM);
+}
+
+static const char *dividend(emitter *e, const ir_inst *inst) {
+  return emit_spread_of(e, inst) == EMIT_LINEAR ? emit_value(e, inst->args.at[0]) : "0";
+}
+
+/* Pure operations cannot trap, so it need not follow the branches. */
+static void survey(void *context, ir_inst *inst) {
+  emitter *e = context;
+  emit_facts *facts = emit_facts_of(e, inst);
+  if (!facts->from_indices || emit_spread_of(e, inst) == EMIT_VARYING) return;
+  emit_pure(e, inst);
+  if (is_assumed(e, inst)) emit_line(e, "reach = xpu_update_min(reach, %s);", reach(e, inst));
+  if (!is_handed_on(e, inst)) return;
+  facts->finding = e->plan->findings++;
+  emit_line(e, "findings[%d] = %s - %s;", facts->finding, emit_value(e, inst), dividend(e, inst));
+}
+
+void emit_survey(emitter *e) {
+  ir_walk(e->plan->loop->body->body, survey, e);
+  emit_line(e, "return reach;");
+}
+
+void emit_interior_pure(emitter *e, const ir_inst *inst) {
+  const emit_facts *facts = emit_facts_of(e, inst);
+  if (is_handed_on(e, inst))
+    emit_assign(e, inst, EMIT_FORMAT(e, "%s + findings[%d]", dividend(e, inst), facts->finding));
+  else if (is_assumed(e, inst) && emit_spread_of(e, inst) == EMIT_LINEAR && inst->op != IR_MOD)
+    emit_assign(e, inst, emit_value(e, inst->args.at[assumed_operand(e, inst)]));
+  else
+    emit_pure(e, inst);
+  if (is_assumed(e, inst) && !facts->from_indices)
+    emit_line(e, "if (XPU_RARELY(%s < XPU_WIDTH - 1)) return 0;", reach(e, inst));
 }
 
 double emit_plan_interior(emitter *e, double general_cost) {

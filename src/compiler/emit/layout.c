@@ -114,6 +114,9 @@ void emit_define_layout(emitter *e) {
   emit_redefine(e, "XPU_HAS_WHOLE_COPY", "(%d%s)", plan->has_whole_copy,
                 e->guesses.length ? e->guesses.data : "");
   emit_redefine(e, "XPU_HAS_INTERIOR_COPY", "%d", plan->has_interior_copy);
+  emit_redefine(e, "XPU_FINDINGS", "%d", plan->findings);
+  emit_redefine(e, "xpu_survey(reach, ...)", "%s",
+                plan->has_interior_copy ? "XPU_OF_LOOP(xpu_survey_interior)(reach, __VA_ARGS__)" : "(reach)");
   emit_redefine(e, "xpu_whole_body", "%s",
                 plan->has_interior_copy ? "XPU_OF_LOOP(xpu_interior_body)" : "xpu_body");
   emit_redefine(e, "XPU_MAY_STREAM", "%d", e->streams);

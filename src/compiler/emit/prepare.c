@@ -183,6 +183,16 @@ static void note_effect(void *context, ir_inst *inst) {
   s->has_acted |= emit_acts(inst);
 }
 
+static bool is_from_indices(emitter *e, const ir_inst *inst) {
+  for (int k = 0; k < inst->args.count; k++) {
+    const ir_inst *operand = inst->args.at[k];
+    if (!ir_is(operand, IR_FLOATING) && operand->op != IR_ARGUMENT &&
+        !emit_facts_of(e, operand)->from_indices)
+      return false;
+  }
+  return ir_is(inst, IR_PURE) && !ir_is_float(inst->type);
+}
+
 static void place(survey *s, ir_region region, ir_inst *parent, ir_inst *loop) {
   XPU_EACH_INST (inst, region) {
     emit_facts *facts = emit_facts_of(s->e, inst);
@@ -190,6 +200,7 @@ static void place(survey *s, ir_region region, ir_inst *parent, ir_inst *loop) {
     facts->loop = loop;
     facts->first = ++s->position;
     facts->in_body = s->in_body;
+    facts->from_indices = s->in_body && is_from_indices(s->e, inst);
     facts->follows_effect = s->has_acted;
     if (inst->op == IR_LOOP && !loop) ir_walk(inst->body, note_effect, s);
     note_effect(s, inst);
