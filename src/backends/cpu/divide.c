@@ -18,6 +18,9 @@ enum {
   ATOMIC_WORK = 50,               /* of one atomic update */
   COLLISION_WORK = 256,           /* of an iteration, beside which a cache line from another core is little */
   MOST_TRIED_WORK = 1 << 25,      /* a trial on one thread must not be felt */
+  RESIDENT_ITERATIONS =
+      1024,      /* whose data take longer to fetch from another core than a share to hand over */
+  FOLLOWERS = 8, /* short launches after a long one */
   MOST_CHUNKS = 1024,
   FEWEST_UNEVEN_CHUNKS = 16,
   MOST_PRIVATE_SLOTS = 1 << 26, /* of all shares */
@@ -47,6 +50,7 @@ static int64_t count_chunks(const cpu_run *r, const xpu_program *program, int64_
     return divide_up(vectors, size ? size : 1);
   }
   int64_t worth = least_of(work / CHUNK_WORK, MOST_CHUNKS);
+  if (worth < 2 && r->context.iterations >= 2 * RESIDENT_ITERATIONS) worth = 2;
   /* Threads that take short chunks from each other spend their time on that. */
   if (worth > FEWEST_UNEVEN_CHUNKS) worth = least_of(worth, FEWEST_UNEVEN_CHUNKS + work / LONG_CHUNK_WORK);
   if (r->tiled_row) worth = least_of(worth, r->context.iterations / r->tiled_row / CPU_TILE_ROWS);
@@ -100,6 +104,40 @@ static bool sharing_costs_more(const cpu_run *r, const xpu_program *program, int
   return slots && cost > (double)work - (double)work / r->shares;
 }
 
+/* The last launch that was long enough to be shared for certain. Short launches over about as many iterations
+ * probably use the same arrays, as the steps of a solver do, so they go to the cores that have those. */
+static _Thread_local struct {
+  int64_t iterations;
+  int shares, followers;
+} leader;
+
+/* Returns 0 for a launch that follows none. */
+static int follow_leader(int64_t iterations) {
+  if (!leader.followers || llabs(iterations - leader.iterations) > iterations / 4) return 0;
+  leader.followers--;
+  return (int)least_of(leader.shares, iterations / RESIDENT_ITERATIONS);
+}
+
+static int count_shares(cpu_run *r, const xpu_program *program, int64_t work, bool uneven,
+                        cpu_trial **trial) {
+  int64_t iterations = r->context.iterations, worth = uneven ? INT64_MAX : work / THREAD_WORK;
+  int shares = (int)least_of(least_of(worth > 2 ? worth : 2, divide_up(iterations, r->entry->width)),
+                             xpu_max_threads());
+  if (shares == 1) return 1;
+  bool collides = program->collides && work / iterations < COLLISION_WORK && work <= MOST_TRIED_WORK;
+  if (uneven || (work >= CERTAIN_WORK && !collides)) {
+    if (!uneven && sharing_costs_more(r, program, work)) return 1;
+    leader.iterations = iterations, leader.shares = shares, leader.followers = FOLLOWERS;
+    return shares;
+  }
+  int followed = program->collides ? 0 : follow_leader(iterations);
+  if (followed > 1) return followed;
+  if (!worth) return 1;
+  bool alone = worth < 2 || sharing_costs_more(r, program, work);
+  *trial = cpu_begin_trial(r->entry, iterations, &alone);
+  return alone ? 1 : shares;
+}
+
 bool cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_trial **trial) {
   int64_t width = r->entry->width, cost = launch->cost, work;
   if (!cost && launch->program->uneven) cost = cost_if_short(launch);
@@ -109,22 +147,15 @@ bool cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_trial **trial) {
   if (launch->program->packing) work /= launch->program->packing;
   /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
   bool may_be_long = uneven || work >= WATCHED_WORK;
-  int64_t worth = uneven ? INT64_MAX : work / THREAD_WORK;
   r->chunks = r->shares = 1;
   r->tiled_row = tiled_row(r->entry, launch->block);
   if (r->context.iterations <= width ||
-      (worth < 1 && !(r->entry->store_stretch && r->context.iterations > XPU_LONGEST_SCAN)))
+      (!uneven && work < THREAD_WORK && r->context.iterations < 2 * RESIDENT_ITERATIONS))
     return may_be_long;
 
   int64_t vectors = divide_up(r->context.iterations, width),
           chunks = count_chunks(r, launch->program, vectors, work, uneven);
-  if (worth) r->shares = (int)least_of(least_of(worth > 2 ? worth : 2, vectors), xpu_max_threads());
-  if (r->shares > 1 && !uneven) {
-    bool collides = launch->program->collides && cost < COLLISION_WORK && work <= MOST_TRIED_WORK;
-    bool alone = worth < 2 || sharing_costs_more(r, launch->program, work);
-    if (collides || work < CERTAIN_WORK) *trial = cpu_begin_trial(r->entry, r->context.iterations, &alone);
-    if (alone) r->shares = 1;
-  }
+  r->shares = count_shares(r, launch->program, work, uneven, trial);
   if (r->accumulators)
     r->shares = (int)least_of(r->shares, chunks);
   else if (!may_be_long || chunks < r->shares)

@@ -47,13 +47,40 @@ static void add_value(bounder *b, const ir_inst *inst, int depth) {
   }
 }
 
+/* What `end` adds to an index, if it is such a sum or is kept within one by `clamp`; else NULL. */
+static const ir_inst *distance_from(ir_kernel *kernel, const ir_inst *index, const ir_inst *end,
+                                    ir_op clamp) {
+  if (end == index) return ir_int(kernel, 0);
+  ir_inst *const *args = end->args.at;
+  if (end->op == clamp) {
+    const ir_inst *distance = distance_from(kernel, index, args[0], IR_OP_COUNT);
+    return distance ? distance : distance_from(kernel, index, args[1], IR_OP_COUNT);
+  }
+  return (end->op == IR_ADD || end->op == IR_SUB) && args[0] == index ? args[1] : NULL;
+}
+
+/* A window round an index is only as long as it reaches, wherever it is. */
+static void add_counter(bounder *b, const ir_inst *counter) {
+  ir_kernel *kernel = b->e->kernel;
+  for (int axis = 0; axis < kernel->loop.rank && counter->args.at[3] == ir_int(kernel, 1); axis++) {
+    const ir_inst *index = ir_floating(kernel, IR_INDEX, IR_INT, axis, 0);
+    const ir_inst *before = distance_from(kernel, index, counter->args.at[1], IR_MAX),
+                  *after = distance_from(kernel, index, counter->args.at[2], IR_MIN);
+    if (!before || !after) continue;
+    add_value(b, before, DEEPEST_SUM);
+    add_value(b, after, DEEPEST_SUM);
+    return;
+  }
+  add_value(b, counter, DEEPEST_SUM);
+}
+
 static void add_region(bounder *b, ir_region region, int depth) {
   XPU_EACH_INST (inst, region) {
     int axes = 0;
     if (inst->op == IR_LOOP && !emit_facts_of(b->e, inst)->passes) {
       const ir_inst *counter = emit_facts_of(b->e, inst)->counter;
       b->known &= counter && inst->integer;
-      if (counter) add_value(b, counter, DEEPEST_SUM);
+      if (counter) add_counter(b, counter);
       axes = 1;
     }
     for (int k = 0; inst->op == IR_TEAM_LOOP && k < inst->loop->rank; k++, axes++) {
