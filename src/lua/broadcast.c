@@ -6,7 +6,7 @@
 #include "lua/loops.h"
 
 /* The elements of a result that is made for a job that may not run. A longer job gains nothing by trying. */
-enum { MOST_AT_STAKE = 1 << 16 };
+enum { MOST_AT_STAKE = 1 << 22 };
 
 /* Rows that leave most lanes idle, or in which complex numbers mostly move one by one; and the most elements
  * that one thread takes column by column instead. */
@@ -127,7 +127,7 @@ static void find_range(alignment *all, const int *order) {
 /* Whether the job is an operator on the host's floats. It cannot fault, so no order of its elements shows. */
 static bool may_reorder(const alignment *all) {
   const xpu_type *type = all->job->loop->type;
-  return all->job->rank > 1 && type && (xpu_is_float(type) || type->read_as) &&
+  return all->job->rank > 1 && all->job->loop->is_operator && (xpu_is_float(type) || type->read_as) &&
          all->shape.device->backend->host_memory;
 }
 
@@ -265,7 +265,10 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
     results = xpu_run_job(L, job);
   }
   if (loop->locates) return push_indices(L, &all);
-  if (job->if_known && results > 0) return 0;
+  if (job->if_known && results > 0) {
+    xpu_free(L, job->arguments->array->memory);
+    return 0;
+  }
   if (stores) lua_pushvalue(L, job->arguments->index);
   return stores ? 1 : results;
 }

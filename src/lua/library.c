@@ -113,7 +113,7 @@ void xpu_open_library(lua_State *L) {
   add_entries(L, imaging);
   add_entries(L, progressing);
   xpu_add_intrinsics(L, "operands", xpu_operand_functions);
-  xpu_add_functions(L, xpu_line_functions);
+  xpu_open_lines(L);
   xpu_add_functions(L, xpu_product_functions);
   xpu_open_loops(L);
   xpu_open_overloads(L);

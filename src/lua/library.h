@@ -11,7 +11,7 @@ void xpu_add_array_reductions(lua_State *L);
 void xpu_open_library(lua_State *L);
 
 /* What the library calls: `intrinsics.operands`. */
-extern const luaL_Reg xpu_operand_functions[], xpu_line_functions[], xpu_product_functions[];
+extern const luaL_Reg xpu_operand_functions[], xpu_product_functions[];
 
 /* ---- Operands (operands.c) ---- */
 
@@ -24,7 +24,21 @@ const char *xpu_kind_of(lua_State *L, int index, const xpu_array *array);
 void xpu_check_same_device(lua_State *L, const char *operation, int first, int second);
 /* Call before an unqueued launch or product uses the array. */
 bool xpu_claim_operand(const xpu_array *array, bool written, xpu_error *error);
-/* The dimensions from `first` up to `end` as one. False if their elements are not evenly spaced. */
-bool xpu_join_dimensions(const xpu_array *array, int first, int end, xpu_dim *joined);
+/* The dimensions from `first` up to `end`, but for that numbered `without`, as one. False if their elements
+ * are not evenly spaced. */
+static inline bool xpu_join_dimensions(const xpu_array *array, int first, int end, int without,
+                                       xpu_dim *joined) {
+  xpu_int extent = 1, stride = (xpu_int)array->type->size;
+  bool even = true;
+  for (int axis = end - 1; axis >= first; axis--) {
+    const xpu_dim *dim = &array->dims[axis];
+    if (dim->extent == 1 || axis == without) continue;
+    if (extent == 1) stride = dim->stride;
+    even &= dim->stride == stride * extent;
+    extent *= dim->extent;
+  }
+  *joined = (xpu_dim){1, extent, stride};
+  return even || extent == 0;
+}
 
 #endif

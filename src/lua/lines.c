@@ -2,14 +2,34 @@
 #include "core/order.h"
 #include "lua/loops.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { OUTER, ALONG, INNER, DIMENSIONS };
 
 enum {
-  FEW_LINES = 8,      /* fewer side by side would not fill a vector */
-  FEW_ELEMENTS = 1024 /* fewer take less time than transposing the result */
+  FEW_LINES = 8,       /* fewer side by side would not fill a vector */
+  FEW_ELEMENTS = 1024, /* fewer take less time than transposing the result */
+  MANY_LINES = 256,    /* are work for all threads without being cut */
+  SHORT_SEARCH = 32,   /* elements take as long as joining the lanes of a search */
+  /* Elements for each team. For each iteration: as many as the processor can stream at once, or more from the
+     cache. */
+  BLOCK = 8192,
+  FAN = 16,
+  CACHED_FAN = 128,
+  MOST_CACHED = 1 << 16
 };
+
+/* What is made of each line: a total, the place of its best element, or a line as long. */
+typedef enum purpose { REDUCE, LOCATE, SCAN } purpose;
+static const char *const purposes[] = {"reduce", "locate", "scan", NULL};
+
+typedef struct lines {
+  int axis, split;
+  xpu_dim dims[DIMENSIONS];
+  bool by_teams; /* they are read along rather than across */
+  xpu_int parts;
+} lines;
 
 /* Counts from 0. */
 static int check_axis(lua_State *L, int index, const xpu_array *array) {
@@ -34,11 +54,9 @@ static int axis_number(lua_State *L) {
  * array has lost it. False if their elements are not evenly spaced. Where INNER would be 1 it changes places
  * with OUTER, so that the last index is worth running in lanes. */
 static bool find_lines(const xpu_array *array, int axis, int split, xpu_dim *dims) {
-  xpu_array rest = *array;
-  xpu_join_dimensions(array, axis, axis < 0 ? axis : axis + 1, &dims[ALONG]);
-  if (axis >= 0) rest.dims[axis].extent = 1;
-  if (!xpu_join_dimensions(&rest, 0, split, &dims[OUTER]) ||
-      !xpu_join_dimensions(&rest, split, rest.rank, &dims[INNER]))
+  xpu_join_dimensions(array, axis, axis < 0 ? axis : axis + 1, -1, &dims[ALONG]);
+  if (!xpu_join_dimensions(array, 0, split, axis, &dims[OUTER]) ||
+      !xpu_join_dimensions(array, split, array->rank, axis, &dims[INNER]))
     return false;
   if (dims[INNER].extent == 1) xpu_swap_dims(dims, OUTER, INNER);
   return true;
@@ -54,7 +72,7 @@ static int find_split(const xpu_array *array, int axis, xpu_dim *dims) {
 }
 
 /* lines(array, axis): a view [outer][position][inner], or nothing if there is none. */
-static int lines(lua_State *L) {
+static int view_lines(lua_State *L) {
   const xpu_array *array = xpu_check_array(L, 1);
   int axis = check_axis(L, 2, array);
   xpu_array view = *array;
@@ -64,44 +82,72 @@ static int lines(lua_State *L) {
   return 1;
 }
 
-/* line(array, axis [, whole]): unless a copy would be better, the length of its lines, whether they are best
- * read along rather than across, how many there are, and their first index. `whole` is for results that keep
- * the axis. */
-static int line(lua_State *L) {
-  const xpu_array *array = xpu_check_array(L, 1);
-  int axis = check_axis(L, 2, array);
-  xpu_dim dims[DIMENSIONS], after;
-  int split = find_split(array, axis, dims);
-  if (split < 0 || (split != axis && lua_toboolean(L, 3))) return 0;
+/* How the lines along `cut->axis` are best read and cut up. False if a copy of the array would be better. */
+static bool divide(const xpu_array *array, purpose goal, lines *cut) {
+  const xpu_dim *dims = cut->dims;
+  cut->split = find_split(array, cut->axis, cut->dims);
+  if (cut->split < 0 || (cut->split != cut->axis && goal == SCAN)) return false;
   bool along = dims[INNER].extent < FEW_LINES || llabs(dims[ALONG].stride) < llabs(dims[INNER].stride);
-  if (split != axis) { /* it is read as its copy would be, if that suits its memory or that does not matter */
-    xpu_join_dimensions(array, axis + 1, array->rank, &after);
-    if (along != (after.extent < FEW_LINES) && xpu_array_count(array) >= FEW_ELEMENTS) return 0;
+  if (cut->split !=
+      cut->axis) { /* it is read as its copy would be, if that suits its memory or that does not matter */
+    xpu_dim after;
+    xpu_join_dimensions(array, cut->axis + 1, array->rank, -1, &after);
+    if (along != (after.extent < FEW_LINES) && xpu_array_count(array) >= FEW_ELEMENTS) return false;
     along = after.extent < FEW_LINES;
   }
-  lua_pushinteger(L, dims[ALONG].extent);
-  lua_pushboolean(L, along);
-  lua_pushinteger(L, dims[OUTER].extent * dims[INNER].extent);
-  lua_pushinteger(L, array->dims[axis].lower);
-  return 4;
+  const xpu_int length = dims[ALONG].extent, count = dims[OUTER].extent * dims[INNER].extent;
+  cut->by_teams = along && length > (goal == LOCATE ? SHORT_SEARCH : FAN);
+  cut->parts = 1 + (cut->by_teams                   ? (length - 1) / BLOCK
+                    : length * count <= MOST_CACHED ? (length - 1) / CACHED_FAN
+                                                    : (length - 1) / FAN);
+  if (goal != LOCATE || cut->parts == 1) return true;
+  if (length <= SHORT_SEARCH || (cut->by_teams && count >= MANY_LINES))
+    cut->parts = 1;
+  else if (!cut->by_teams) /* the second stage takes the parts in turn, so they should be few */
+    cut->parts = (xpu_int)fmin((double)cut->parts, sqrt((double)length));
+  return true;
 }
 
-/* untranspose(array, axis): unless it is small or its dimensions are in the order of memory, a view in which
- * they are, the number of the axis there, and the numbers of the others among themselves. */
+/* line(array, axis, purpose): unless a copy would be better, the length of its lines, how many there are,
+ * whether teams take them, in how many parts, and their first index. */
+static int line(lua_State *L) {
+  const xpu_array *array = xpu_check_array(L, 1);
+  lines cut = {.axis = check_axis(L, 2, array)};
+  if (!divide(array, (purpose)luaL_checkoption(L, 3, NULL, purposes), &cut)) return 0;
+  lua_pushinteger(L, cut.dims[ALONG].extent);
+  lua_pushinteger(L, cut.dims[OUTER].extent * cut.dims[INNER].extent);
+  lua_pushboolean(L, cut.by_teams);
+  lua_pushinteger(L, cut.parts);
+  lua_pushinteger(L, array->dims[cut.axis].lower);
+  return 5;
+}
+
+/* Whether it is worth reading in another order than that of its dimensions. The lines of a matrix are read in
+ * the order of memory anyway. */
+static bool is_out_of_order(const xpu_array *array) {
+  if (array->rank < 3 || xpu_array_count(array) < FEW_ELEMENTS) return false;
+  xpu_int inner = 0;
+  for (int back = 0; back < array->rank; back++) {
+    xpu_int stride = llabs(xpu_stride_at(array, back));
+    if (stride && stride < inner) return true;
+    if (stride) inner = stride;
+  }
+  return false;
+}
+
+/* untranspose(array, axis): if it is out of order, a view whose dimensions are in the order of memory, the
+ * number of the axis there, and the numbers of the others among themselves. */
 static int untranspose(lua_State *L) {
   const xpu_array *array = xpu_check_array(L, 1);
-  int axis = check_axis(L, 2, array), backs[XPU_MAX_RANK], places[XPU_MAX_RANK] = {0}, latest = 0;
+  int axis = check_axis(L, 2, array), backs[XPU_MAX_RANK], places[XPU_MAX_RANK] = {0};
+  if (!is_out_of_order(array)) return 0;
   xpu_order_dimensions(array->rank, array, backs);
   xpu_array view = *array;
-  bool in_order = true;
   for (int k = 0; k < array->rank; k++) {
     int own = array->rank - 1 - backs[k];
     view.dims[k] = array->dims[own];
     places[own] = k + 1;
-    in_order &= own >= latest || view.dims[k].extent == 1;
-    latest = own;
   }
-  if (in_order || xpu_array_count(array) < FEW_ELEMENTS) return 0;
   xpu_push_view(L, 1, &view);
   lua_pushinteger(L, places[axis]);
   for (int k = 0; k < array->rank; k++)
@@ -109,66 +155,125 @@ static int untranspose(lua_State *L) {
   return 1 + array->rank;
 }
 
-/* The value is no array, or one with the `rank` of the operand, or one that lacks the axis. */
-static void take_lines(lua_State *L, int index, int rank, int axis, int split, xpu_argument *argument) {
+/* The argument is no array, or one with the `rank` of the operand, or one that lacks the axis. */
+static void take_lines(lua_State *L, int index, const xpu_array *array, int rank, const lines *cut,
+                       xpu_argument *argument) {
   argument->index = index;
-  argument->array = xpu_to_array(L, index);
+  argument->array = array;
   argument->rank = DIMENSIONS;
-  if (!argument->array) return;
-  bool has_axis = argument->array->rank == rank;
-  luaL_argcheck(
-      L,
-      find_lines(argument->array, has_axis ? axis : -1, split - (!has_axis && split > axis), argument->dims),
-      index, "no view as lines");
+  if (!array) return;
+  bool has_axis = array->rank == rank;
+  luaL_argcheck(L,
+                find_lines(array, has_axis ? cut->axis : -1,
+                           cut->split - (!has_axis && cut->split > cut->axis), argument->dims),
+                index, "no view as lines");
 }
 
-/* Pushes an array like `like`. Along a `cut` axis its elements lie farthest apart, so that each part is read
- * and written in order wherever the lines of the operand lay. */
-static void push_result(lua_State *L, xpu_array *like, int axis, bool cut) {
-  for (int k = axis; cut && k > 0; k--) xpu_swap_dims(like->dims, k, k - 1);
-  xpu_array *result = xpu_new_array(L, like);
-  for (int k = 0; cut && k < axis; k++) xpu_swap_dims(result->dims, k, k + 1);
+/* Pushes an array of the type, with the parts of the lines of `array`: without the axis for one part, and
+ * with all of it for none. Several lie farthest apart, so that each is read and written in order wherever the
+ * lines lay. */
+static xpu_array *push_result(lua_State *L, const xpu_array *array, const xpu_type *type, const lines *cut) {
+  xpu_array like = *array;
+  like.type = type;
+  int axis = cut->axis;
+  if (cut->parts) like.dims[axis].extent = cut->parts;
+  like.rank -= cut->parts == 1;
+  for (int k = axis; cut->parts == 1 && k < like.rank; k++) like.dims[k] = like.dims[k + 1];
+  for (int k = axis; cut->parts > 1 && k > 0; k--) xpu_swap_dims(like.dims, k, k - 1);
+  xpu_array *result = xpu_new_array(L, &like);
+  for (int k = 0; cut->parts > 1 && k < axis; k++) xpu_swap_dims(result->dims, k, k + 1);
+  return result;
 }
 
-/* over_lines(loop, array, axis, parts, type, others, parameter): a new array with `parts` elements along the
- * axis, or without the axis if that is 1. If it is nil, a line is one part and gives a line as long. The loop
- * runs over { outer, parts, inner }. It takes lines of the result, the array and `others`, which may lack the
- * axis or be nil, and then the parameter. Teams get the array's lines as [outer][inner][position]. */
-static int over_lines(lua_State *L) {
-  enum { LOOP = 1, ARRAY, AXIS, PARTS, TYPE, OTHERS, PARAMETER, RESULT };
-  lua_settop(L, PARAMETER);
+/* The stack of what launches a loop over lines. */
+enum { ARRAY = 1, AXIS, OTHERS, PARAMETER };
+
+/* The loop runs over { outer, parts, inner }. It takes lines of the result, the array and the others, and
+ * then the parameter. Teams get the array's lines as [outer][inner][position]. */
+static int launch(lua_State *L, int loop, const xpu_array *array, const xpu_array *others,
+                  const xpu_type *type, const lines *cut) {
   xpu_job job;
-  luaL_argexpected(L, xpu_start_job(L, LOOP, &job), LOOP, "loop");
+  luaL_argexpected(L, xpu_start_job(L, loop, &job), loop, "loop");
   xpu_argument *into = &job.arguments[0], *from = &job.arguments[1];
-  from->array = xpu_check_array(L, from->index = ARRAY);
-  from->rank = DIMENSIONS;
-  int rank = from->array->rank, axis = check_axis(L, AXIS, from->array),
-      split = find_split(from->array, axis, from->dims);
-  luaL_argcheck(L, split >= 0, ARRAY, "no view as lines");
-
-  xpu_array like = *from->array;
-  like.type = xpu_check_type(L, TYPE);
-  xpu_dim *along = &like.dims[axis];
-  bool shrinks = !lua_isnil(L, PARTS);
-  xpu_int parts = luaL_optinteger(L, PARTS, 1);
-  luaL_argcheck(L, parts > 0 && like.rank > 1, PARTS, "no result of that shape");
-  bool keeps_axis = parts > 1 || !shrinks;
-  if (shrinks) along->extent = parts;
-  if (!keeps_axis) memmove(along, along + 1, (size_t)(--like.rank - axis) * sizeof *along);
-  push_result(L, &like, axis, parts > 1);
-  take_lines(L, RESULT, rank, axis, split, into);
-  take_lines(L, OTHERS, rank, axis, split, &job.arguments[2]);
-  take_lines(L, PARAMETER, rank, axis, split, &job.arguments[3]);
+  const xpu_array *result = push_result(L, array, type, cut);
+  take_lines(L, lua_gettop(L), result, array->rank, cut, into);
+  take_lines(L, ARRAY, array, array->rank, cut, from);
+  take_lines(L, OTHERS, others, array->rank, cut, &job.arguments[2]);
+  take_lines(L, PARAMETER, NULL, array->rank, cut, &job.arguments[3]);
   job.count = 4;
   job.rank = DIMENSIONS;
+  xpu_int parts = cut->parts ? cut->parts : 1;
   for (int k = 0; k < DIMENSIONS; k++) job.extents[k] = k == ALONG ? parts : into->dims[k].extent;
-  job.cost = (from->dims[ALONG].extent + parts - 1) / parts;
+  job.cost = parts > 1 ? (from->dims[ALONG].extent + parts - 1) / parts : from->dims[ALONG].extent;
   if (job.loop->pattern == XPU_PATTERN_TEAMS) xpu_swap_dims(from->dims, ALONG, INNER);
   if (job.cost > 0) xpu_run_job(L, &job);
-  lua_pushvalue(L, RESULT);
+  lua_pushvalue(L, into->index);
   return 1;
 }
 
-const luaL_Reg xpu_line_functions[] = {
-    {"axis", axis_number},        {"line", line}, {"lines", lines}, {"over_lines", over_lines},
-    {"untranspose", untranspose}, {NULL, NULL}};
+/* over_lines(array, axis, others, parameter, loop, parts, type): a new array with `parts` elements along the
+ * axis, or without the axis if that is 1. If it is nil, a line gives a line as long. `others` may lack the
+ * axis or be nil. */
+static int over_lines(lua_State *L) {
+  enum { LOOP = PARAMETER + 1, PARTS, TYPE };
+  const xpu_array *array = xpu_check_array(L, ARRAY);
+  lines cut = {.axis = check_axis(L, AXIS, array), .parts = luaL_optinteger(L, PARTS, 0)};
+  cut.split = find_split(array, cut.axis, cut.dims);
+  luaL_argcheck(L, cut.split >= 0, ARRAY, "no view as lines");
+  luaL_argcheck(L, cut.parts >= 0 && array->rank > 1, PARTS, "no result of that shape");
+  return launch(L, LOOP, array, xpu_to_array(L, OTHERS), xpu_check_type(L, TYPE), &cut);
+}
+
+/* The upvalues of a method, after the state. */
+enum { OTHERWISE = 2, ACROSS, BY_TEAMS, METHOD };
+typedef struct method {
+  const xpu_type *type;
+  purpose goal;
+} method;
+
+static int in_one_stage(lua_State *L) {
+  const method *how = lua_touserdata(L, lua_upvalueindex(METHOD));
+  xpu_array array = *xpu_check_array(L, ARRAY);
+  if (array.type->kind == XPU_BOOL) array.type = &xpu_scalars[XPU_U8];
+  lua_Integer given = lua_tointeger(L, AXIS);
+  lines cut;
+  cut.axis = (int)(given < 0 ? array.rank + given : given - 1);
+  if (array.rank > 1 && given && -array.rank <= given && given <= array.rank && !is_out_of_order(&array) &&
+      divide(&array, how->goal, &cut) && cut.parts == 1 && cut.dims[ALONG].extent > 0) {
+    lua_pushnil(L);
+    lua_pushinteger(L, how->goal == LOCATE ? array.dims[cut.axis].lower : cut.dims[ALONG].extent);
+    return launch(L, lua_upvalueindex(cut.by_teams ? BY_TEAMS : ACROSS), &array, NULL, how->type, &cut);
+  }
+  lua_pushvalue(L, lua_upvalueindex(OTHERWISE));
+  lua_insert(L, 1);
+  lua_call(L, AXIS, LUA_MULTRET);
+  return lua_gettop(L);
+}
+
+/* new_line_method(otherwise, across, by_teams, type, purpose): a function of an array and an integer. Where
+ * one stage will do, it launches one of the two loops with no Lua code in between, and with booleans as
+ * numbers. The parameter is the first index of a search, or else the length of a line. */
+static int new_line_method(lua_State *L) {
+  method how = {xpu_check_type(L, 4), (purpose)luaL_checkoption(L, 5, NULL, purposes)};
+  luaL_argcheck(L, xpu_is_number_like(how.type), 4, "a type that may be collected");
+  lua_settop(L, 3);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_insert(L, 1);
+  *(method *)lua_newuserdatauv(L, sizeof how, 0) = how;
+  lua_pushcclosure(L, in_one_stage, METHOD);
+  return 1;
+}
+
+static const luaL_Reg functions[] = {{"axis", axis_number},
+                                     {"line", line},
+                                     {"lines", view_lines},
+                                     {"new_line_method", new_line_method},
+                                     {"over_lines", over_lines},
+                                     {"untranspose", untranspose},
+                                     {NULL, NULL}};
+
+void xpu_open_lines(lua_State *L) {
+  xpu_add_functions(L, functions);
+  lua_pushinteger(L, BLOCK);
+  lua_setfield(L, -2, "BLOCK");
+}

@@ -9,6 +9,7 @@ bool xpu_start_job(lua_State *L, int index, xpu_job *job) {
   job->loop = xpu_to_object(L, index, &loop_class);
   job->index = index;
   job->if_known = job->quiet = false;
+  job->digest = 0;
   job->state = xpu_state_of(L);
   if (job->state->assigning) xpu_forget_overwritten(job->state);
   return job->loop;
@@ -99,34 +100,59 @@ int xpu_run_job(lua_State *L, const xpu_job *job) {
 
 /* ---- Loops ---- */
 
-static int call(lua_State *L, bool if_known) {
+static int call_loop(lua_State *L) {
   xpu_job job;
   luaL_argexpected(L, xpu_start_job(L, 1, &job), 1, "loop");
-  job.if_known = if_known;
   return xpu_broadcast(L, &job, 2, lua_gettop(L) + 1);
 }
 
-static int call_loop(lua_State *L) { return call(L, false); }
+/* The upvalues of a mapper, after the state. */
+enum { OTHERWISE = 2, GUESSES };
 
-/* call_if_known(loop, guesses, f, ...): calls a loop that stores, with the type that `guesses` has for this
- * code and these types of array. If it has none, or that is long or takes compiling, it gives nil and the key
- * there. */
-static int call_if_known(lua_State *L) {
-  enum { GUESSES = 2, FUNCTION, KEY_BITS = 10 };
-  luaL_checktype(L, GUESSES, LUA_TTABLE);
-  uint64_t hash = xpu_digest_of(L, FUNCTION);
-  for (int index = lua_gettop(L); index > FUNCTION; index--) {
-    const xpu_array *array = xpu_to_array(L, index);
-    hash = (hash + (uintptr_t)(array ? array->type : NULL)) * 0x9e3779b97f4a7c15U;
+static bool is_plain_table(lua_State *L, int index) {
+  if (!lua_istable(L, index)) return false;
+  if (!lua_getmetatable(L, index)) return true;
+  lua_pop(L, 1);
+  return false;
+}
+
+static int map(lua_State *L) {
+  enum { FUNCTION = 1, KEY_BITS = 10 };
+  const int count = lua_gettop(L);
+  lua_Integer key = 0;
+  if (lua_type(L, FUNCTION) == LUA_TFUNCTION && !is_plain_table(L, count)) {
+    uint64_t digest = xpu_digest_of(L, FUNCTION), hash = digest;
+    for (int index = count; index > FUNCTION; index--) {
+      const xpu_array *array = xpu_to_array(L, index);
+      hash = (hash + (uintptr_t)(array ? array->type : NULL)) * 0x9e3779b97f4a7c15U;
+    }
+    key = (lua_Integer)(hash >> (64 - KEY_BITS) | (uint64_t)count << KEY_BITS);
+    lua_rawgeti(L, lua_upvalueindex(GUESSES), key);
+    xpu_job job;
+    if (xpu_start_job(L, count + 1, &job)) {
+      job.if_known = true;
+      job.digest = digest;
+      if (xpu_broadcast(L, &job, FUNCTION, count + 1)) return 1;
+    }
+    lua_settop(L, count);
   }
-  lua_Integer key = (lua_Integer)(hash >> (64 - KEY_BITS));
-  if (lua_rawgeti(L, GUESSES, key) != LUA_TNIL) {
-    lua_replace(L, GUESSES);
-    if (call(L, true)) return 1;
-  }
-  lua_pushnil(L);
+  lua_pushvalue(L, lua_upvalueindex(OTHERWISE));
   lua_pushinteger(L, key);
-  return 2;
+  lua_rotate(L, 1, 2);
+  lua_call(L, count + 1, 1);
+  return 1;
+}
+
+/* new_mapper(otherwise, guesses): a function of `f` and its operands. It calls the loop that `guesses` has
+ * for this code and these types of array, if that takes no compiling. Else it calls `otherwise` with the key
+ * there and its own arguments. It does so too if the last is a plain table. */
+static int new_mapper(lua_State *L) {
+  luaL_checktype(L, 2, LUA_TTABLE);
+  lua_settop(L, 2);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_insert(L, 1);
+  lua_pushcclosure(L, map, GUESSES);
+  return 1;
 }
 
 /* run(loop, count, cost, ...): launches a loop over 1 to `count` with the other arguments as they are, and
@@ -155,9 +181,9 @@ static int new_loop(lua_State *L) {
   /* In the order of the patterns. */
   static const char *const launches[] = {"parallel_for",   "parallel_reduce", "parallel_scan",
                                          "parallel_teams", "result_types",    NULL};
-  static const char *const fields[] = {"operation", "launch",     "kernels", "options",
-                                       "type",      "same_shape", "unary",   NULL};
-  enum { DESCRIPTION = 1, OPERATION, LAUNCH, KERNELS, OPTIONS, TYPE, SAME_SHAPE, UNARY, OP };
+  static const char *const fields[] = {"operation",  "launch", "kernels",     "options", "type",
+                                       "same_shape", "unary",  "is_operator", NULL};
+  enum { DESCRIPTION = 1, OPERATION, LAUNCH, KERNELS, OPTIONS, TYPE, SAME_SHAPE, UNARY, IS_OPERATOR, OP };
   lua_settop(L, DESCRIPTION);
   for (const char *const *field = fields; *field; field++) lua_getfield(L, DESCRIPTION, *field);
   lua_getfield(L, lua_isnil(L, OPTIONS) ? DESCRIPTION : OPTIONS, "op");
@@ -166,6 +192,7 @@ static int new_loop(lua_State *L) {
                    .type = lua_isnil(L, TYPE) ? NULL : xpu_check_type(L, TYPE),
                    .same_shape = lua_toboolean(L, SAME_SHAPE),
                    .unary = lua_toboolean(L, UNARY),
+                   .is_operator = lua_toboolean(L, IS_OPERATOR) && !lua_isnil(L, TYPE),
                    .locates = xpu_is_name(L, OP, "minloc") || xpu_is_name(L, OP, "maxloc")};
   luaL_argcheck(L, !loop.type || xpu_is_number_like(loop.type), DESCRIPTION, "a type that may be collected");
   loop.needs_element = loop.locates || xpu_is_name(L, OP, "min") || xpu_is_name(L, OP, "max");
@@ -182,10 +209,8 @@ static int new_loop(lua_State *L) {
 
 void xpu_open_loops(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__call", call_loop}, {NULL, NULL}},
-                        functions[] = {{"call_if_known", call_if_known},
-                                       {"new_loop", new_loop},
-                                       {"run", run},
-                                       {NULL, NULL}};
+                        functions[] = {
+                            {"new_mapper", new_mapper}, {"new_loop", new_loop}, {"run", run}, {NULL, NULL}};
   xpu_define_class(L, &loop_class, metamethods);
   lua_pop(L, 1);
   lua_pushvalue(L, XPU_OPEN_STATE);

@@ -14,6 +14,7 @@ typedef struct xpu_loop {
   const xpu_type *type; /* of its results, or NULL if each call says */
   bool same_shape;      /* its arrays are not broadcast */
   bool unary;           /* it ignores all operands but the first, such as the copy that Lua gives __unm */
+  bool is_operator;     /* it has a type, and runs none of the user's code */
   bool needs_element;   /* it is a reduction with no identity */
   bool locates;         /* it gives the indices of an element */
 } xpu_loop;
@@ -33,9 +34,10 @@ typedef struct xpu_argument {
 typedef struct xpu_job {
   xpu_state *state;
   const xpu_loop *loop;
-  int index;     /* of the loop */
-  bool if_known; /* where it would have to compile, it does not run and gives false */
-  bool quiet;    /* a shortcut that faults says that it must go the long way */
+  int index;       /* of the loop */
+  bool if_known;   /* where it would have to compile, it does not run and gives false */
+  bool quiet;      /* a shortcut that faults says that it must go the long way */
+  uint64_t digest; /* of the user's function, or 0 if it is not known yet */
   int rank;
   xpu_int extents[XPU_MAX_RANK];
   int64_t cost; /* see xpu_launch */
@@ -49,7 +51,8 @@ static inline void xpu_swap_dims(xpu_dim *dims, int first, int second) {
   dims[second] = kept;
 }
 
-/* The first two add their functions to the table on top of the stack. */
+/* The first three add their functions to the table on top of the stack. */
+void xpu_open_lines(lua_State *L);
 void xpu_open_loops(lua_State *L);
 void xpu_open_overloads(lua_State *L);
 void xpu_open_shortcuts(lua_State *L);

@@ -90,26 +90,13 @@ bool xpu_claim_operand(const xpu_array *array, bool written, xpu_error *error) {
   return xpu_array_await(array, written, error) && xpu_memory_before_launch(array->memory, written, error);
 }
 
-bool xpu_join_dimensions(const xpu_array *array, int first, int end, xpu_dim *joined) {
-  *joined = (xpu_dim){1, 1, (xpu_int)array->type->size};
-  bool even = true;
-  for (int axis = end - 1; axis >= first; axis--) {
-    const xpu_dim *dim = &array->dims[axis];
-    if (dim->extent == 1) continue;
-    if (joined->extent == 1) joined->stride = dim->stride;
-    even &= dim->stride == joined->stride * joined->extent;
-    joined->extent *= dim->extent;
-  }
-  return even || joined->extent == 0;
-}
-
 /* as_vector(array): its elements as a vector that starts at 1, or nothing if they are not evenly spaced. */
 static int as_vector(lua_State *L) {
   const xpu_array *array = xpu_check_array(L, 1);
   if (array->rank == 1 && array->dims->lower == 1) return 1;
   xpu_array view = *array;
   view.rank = 1;
-  if (!xpu_join_dimensions(array, 0, array->rank, view.dims)) return 0;
+  if (!xpu_join_dimensions(array, 0, array->rank, -1, view.dims)) return 0;
   xpu_push_view(L, 1, &view);
   return 1;
 }

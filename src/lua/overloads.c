@@ -29,6 +29,11 @@ static int apply(lua_State *L, int overload, int count, const xpu_array *first, 
   push_definition(L, overload, first, second);
   xpu_job job;
   if (xpu_start_job(L, lua_gettop(L), &job)) return xpu_broadcast(L, &job, 1, 1 + count);
+  if (lua_istable(L, job.index)) {
+    lua_pushvalue(L, 2);
+    if (lua_rawget(L, job.index) == LUA_TNIL) lua_getfield(L, job.index, "otherwise");
+    if (xpu_start_job(L, lua_gettop(L), &job)) return xpu_broadcast(L, &job, 1, 1 + count);
+  }
   for (int index = 1; index <= count; index++) lua_pushvalue(L, index);
   lua_call(L, count, LUA_MULTRET);
   return lua_gettop(L) - job.index + 1;
@@ -50,7 +55,8 @@ static int call_overload(lua_State *L) {
   return apply(L, 3, 2, xpu_to_array(L, 1), xpu_to_array(L, 2));
 }
 
-/* new_overload(define): define(left, right) takes two kinds, and gives a loop or a function. */
+/* new_overload(define): define(left, right) takes two kinds, and gives a loop or a function; or a table of
+ * those by the value of the right operand, with one for all other values as `otherwise`. */
 static int new_overload(lua_State *L) {
   lua_settop(L, DEFINE);
   lua_newtable(L);

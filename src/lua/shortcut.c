@@ -224,23 +224,22 @@ static int follow(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_
   return xpu_push_results(&call, &way->plan->compiled->results, results);
 }
 
-/* Readies a call for no more than looking at the function, and gives the digest of its code. */
-static uint64_t meet_function(lua_State *L, int index, xpu_call *call) {
+/* Readies a call for no more than looking at functions. */
+static void begin_looking(lua_State *L, const xpu_state *state, xpu_call *call) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &closures_key);
   call->L = L;
-  call->launcher = xpu_state_of(L)->launcher;
+  call->launcher = state->launcher;
   call->closures = lua_gettop(L);
   call->block = (char *)call->small;
-  xpu_sample function;
-  xpu_sample_value(call, index, lua_type(L, index), &function);
-  return function.detail[0];
 }
 
 uint64_t xpu_digest_of(lua_State *L, int index) {
   xpu_call call;
-  uint64_t digest = meet_function(L, index, &call);
+  begin_looking(L, xpu_state_of(L), &call);
+  xpu_sample function;
+  xpu_sample_value(&call, index, lua_type(L, index), &function);
   lua_pop(L, 1);
-  return digest;
+  return function.detail[0];
 }
 
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
@@ -260,10 +259,11 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   int64_t iterations = 1;
   for (int axis = 0; axis < job->rank; axis++) iterations *= job->extents[axis];
   if (iterations == 0) return -1;
-  xpu_call call;
   /* Gathering confirms the code, and so the classes too. The sign keeps these keys apart from the others. */
   if (has_function)
-    key = (key ^ (lua_Integer)meet_function(L, job->arguments[FUNCTION].index, &call)) | LUA_MININTEGER;
+    key =
+        (key ^ (lua_Integer)(job->digest ? job->digest : xpu_digest_of(L, job->arguments[FUNCTION].index))) |
+        LUA_MININTEGER;
   lua_getiuservalue(L, job->index, XPU_LOOP_SHORTCUTS);
   if (lua_rawgeti(L, -1, key) == LUA_TNIL && !job->if_known) {
     push_new_shortcut(L, job);
@@ -274,6 +274,8 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   /* While a Lua state closes, a finalizer may come after that of the plan. */
   if (!way || !way->plan || !way->plan->compiled) return -1;
   if (!has_function) return follow(L, way, way->block, job, values, iterations, true);
+  xpu_call call;
+  begin_looking(L, job->state, &call);
   /* Gathering may run a finalizer that takes this shortcut too, so it fills a copy of the block. */
   memcpy(call.small, way->block, way->launch.block_size);
   if (!xpu_gather_again(&call, &way->plan->compiled->capture, XPU_ROOT_ARGUMENTS + FUNCTION,

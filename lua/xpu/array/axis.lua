@@ -2,16 +2,14 @@
 --
 -- The axis shrinks in stages, so that any shape has work for all threads and rounding errors grow slowly. In a
 -- stage, a team takes a block of a line that runs along memory; across memory, an iteration takes a few elements.
+-- src/lua/lines.c decides which, and in how many parts.
 local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
 
 local operands = require("xpu.core").intrinsics.operands
 local line, over_lines, min, max = operands.line, operands.over_lines, math.min, math.max
 
--- Elements for each team. For each iteration: as many as the processor can stream at once, or more from the cache.
-local BLOCK <const>, FAN <const>, CACHED_FAN <const>, MOST_CACHED <const> = 8192, 16, 128, 1 << 16
--- So many lines are work for all threads without being cut. Joining the lanes of a search costs so many elements.
-local MANY_LINES <const>, SHORT_SEARCH <const> = 256, 32
+local BLOCK = operands.BLOCK
 
 local COMBINE = {
   sum = function(a, b) return a + b end,
@@ -95,15 +93,12 @@ local function new_stage(operation, op, term, finish)
   return new_loops(operation, across_memory(COMBINE[op], term, finish), along_memory(op, term, finish))
 end
 
--- Whether teams take the lines, and into how many parts they are cut.
-local function divide(length, is_along_memory, count)
-  local by_teams = is_along_memory and length > FAN
-  return by_teams, (length - 1) // (by_teams and BLOCK or length * count <= MOST_CACHED and CACHED_FAN or FAN) + 1
-end
-
 local function refuse_empty(operation, a) checks.fail("%s needs at least one element, but got %s", operation, a) end
 
 local reductions = {}
+
+--- The loops that go across and along lines that are not cut, and their purpose, for `operands.new_line_method`.
+---@alias xpu.OnlyStage [any, any, string]
 
 ---@class xpu.AxisReduction
 ---@field operation string names it in errors
@@ -116,6 +111,7 @@ local reductions = {}
 --- Then may come an array shaped as the result, which has each line's `other`, and a parameter.
 ---@param how xpu.AxisReduction
 ---@return fun(a: xpu.Array, axis: integer, partial: string, element: string, ...: any): xpu.Array
+---@return xpu.OnlyStage
 function reductions.new(how)
   local operation, op, term, finish = how.operation, how.op, how.term or same, how.finish or same
   local only, first = new_stage(operation, op, term, finish), new_stage(operation, op, term, same)
@@ -123,21 +119,20 @@ function reductions.new(how)
   return function(a, axis, partial, element, others, parameter)
     local inner, final = first, only
     while true do
-      local length, is_along_memory, count = line(a, axis)
+      local length, count, by_teams, parts = line(a, axis, "reduce")
       if length then
-        local by_teams, parts = divide(length, is_along_memory, count)
         if length == 0 and not how.if_empty then
           refuse_empty(operation, a)
         elseif parts <= 1 then
-          local result = over_lines(final[by_teams], a, axis, 1, element, others, parameter)
+          local result = over_lines(a, axis, others, parameter, final[by_teams], 1, element)
           return length == 0 and count > 0 and result:fill(how.if_empty) or result
         end
-        a, inner, final, others = over_lines(inner[by_teams], a, axis, parts, partial, others), middle, last, nil
+        a, inner, final, others = over_lines(a, axis, others, nil, inner[by_teams], parts, partial), middle, last, nil
       else
         a = loops.copy(a.type, a)
       end
     end
-  end
+  end, { only[false], only[true], "reduce" }
 end
 
 --- A function of an array and an axis, which gives the index of the first best element of each line. If lines are
@@ -145,23 +140,19 @@ end
 ---@param operation string
 ---@param op "min"|"max"
 ---@return fun(a: xpu.Array, axis: integer): xpu.Array
+---@return xpu.OnlyStage
 function reductions.locating(operation, op)
   local locate = new_loops(operation, locate_across_memory(op), locate_along_memory(op .. "loc"))
   local choose = loops.of_kernel(operation, choose_among_places(BEATS[op]))
   local function locate_along(a, axis)
-    local length, is_along_memory, count, first = line(a, axis)
+    local length, _, by_teams, parts, first = line(a, axis, "locate")
     if not length then return locate_along(loops.copy(a.type, a), axis) end
     if length == 0 then refuse_empty(operation, a) end
-    local by_teams, parts = divide(length, is_along_memory and length > SHORT_SEARCH, count)
-    if parts == 1 or length <= SHORT_SEARCH or by_teams and count >= MANY_LINES then
-      return over_lines(locate[by_teams], a, axis, 1, "i64", nil, first)
-    end
-    -- The second stage takes the parts in turn, so they should be few.
-    if not by_teams then parts = min(parts, math.floor(math.sqrt(length))) end
-    local places <close> = over_lines(locate[by_teams], a, axis, parts, "i64", nil, 1)
-    return over_lines(choose, a, axis, 1, "i64", places, first)
+    if parts == 1 then return over_lines(a, axis, nil, first, locate[by_teams], 1, "i64") end
+    local places <close> = over_lines(a, axis, nil, 1, locate[by_teams], parts, "i64")
+    return over_lines(a, axis, places, first, choose, 1, "i64")
   end
-  return locate_along
+  return locate_along, { locate[false], locate[true], "locate" }
 end
 
 return reductions

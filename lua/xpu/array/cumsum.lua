@@ -19,11 +19,11 @@ end
 local at_once = loops.of_kernel("cumsum", sum_line)
 
 local function sum_lines(a, axis, total)
-  local length, _, count = operands.line(a, axis, true)
+  local length, count = operands.line(a, axis, "scan")
   if not length then return sum_lines(loops.copy(a.type, a), axis, total) end
   if length < LEAST_SCANNED or count == 0
     or count >= (loops.is_on_host(a) and ENOUGH_HOST_LINES or ENOUGH_DEVICE_LINES) then
-    return operands.over_lines(at_once, a, axis, nil, total)
+    return operands.over_lines(a, axis, nil, nil, at_once, nil, total)
   end
   local result = operands.empty(a, total)
   local into, from = operands.lines(result, axis):transpose(1, 3, 2), operands.lines(a, axis):transpose(1, 3, 2)

@@ -4,7 +4,7 @@ local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands = require("xpu.core").intrinsics.operands
-local call_if_known, kinds_of, kinds = operands.call_if_known, operands.kinds, types.kinds
+local kinds_of, kinds = operands.kinds, types.kinds
 
 local elementwise = {}
 
@@ -37,32 +37,38 @@ local function returned_type(operation, probe, f, ...)
   return SINGLE[element] and are_single(nil, kinds_of(...)) and SINGLE[element] or element, is_general
 end
 
--- Two functions that map `count` operands. The second first takes the type of the result, or an array to fill.
-local function new_mappers(operation, count)
+local function memoised(make)
+  return setmetatable({}, {
+    __index = function(known, key)
+      known[key] = make(key)
+      return known[key]
+    end,
+  })
+end
+
+-- The loops that map `count` operands. `store` first takes the type of the result, or an array to fill.
+local function new_loops(operation, count)
   local arguments = {}
   for k = 1, count do arguments[k] = "$" .. 1 + k end
   local call = ("$1(%s)"):format(table.concat(arguments, ", "))
-  local probe = loops.new("map", PROBE:format(call), { operation = operation, launch = "result_types" })
-  local store = loops.storing(operation, "map", ("$0 = (%s)"):format(call))
-  -- This twin is compiled only for a type that the probe gives in general. So a plan that fits confirms a guess.
-  local store_probed, guesses = loops.storing(operation, "map", ("local value = %s $0 = value"):format(call)), {}
-  local function map(f, ...)
-    local result, key = call_if_known(store_probed, guesses, f, ...)
-    if result then return result end
-    local element, is_general = returned_type(operation, probe, f, ...)
-    if not (is_general and kinds[element]) then return store(element, f, ...) end
-    guesses[key] = element
-    return store_probed(element, f, ...)
-  end
-  return map, store
+  return {
+    probe = loops.new("map", PROBE:format(call), { operation = operation, launch = "result_types" }),
+    store = loops.storing(operation, "map", ("$0 = (%s)"):format(call)),
+    -- These twins are compiled only for a type that the probe gives in general. So a plan that fits confirms a guess.
+    probed = memoised(function(element)
+      return loops.new("map", ("local value = %s $0 = value"):format(call),
+        { operation = operation, launch = "parallel_for", type = element })
+    end),
+  }
 end
 
-local mappers = setmetatable({}, {
-  __index = function(known, count)
-    known[count] = { new_mappers("xpu.map", count) }
-    return known[count]
-  end,
-})
+-- What a mapper (see src/lua/loops.c) does when it has no guess that fits.
+local function map_afresh(operation, own, guesses, key, f, ...)
+  local element, is_general = returned_type(operation, own.probe, f, ...)
+  if not (is_general and kinds[element]) then return own.store(element, f, ...) end
+  guesses[key] = own.probed[element]
+  return own.probed[element](f, ...)
+end
 
 local function result_in(options)
   for key in pairs(options) do
@@ -79,20 +85,22 @@ local function result_in(options)
   return options.into
 end
 
+local by_count, guesses = memoised(function(count) return new_loops("xpu.map", count) end), {}
+
 --- The array of `f(a[i], b[i], ...)`. Arrays are broadcast, and other operands are passed as they are.
 --- A plain table at the end holds the options `type` and `into`.
----@param f function
----@param ... any
----@return xpu.Array
-function elementwise.map(f, ...)
+---@type fun(f: function, ...: any): xpu.Array
+elementwise.map = operands.new_mapper(function(key, f, ...)
   if type(f) ~= "function" then checks.callable("xpu.map", f) end
   local count = select("#", ...)
   local last = count > 0 and select(count, ...)
-  if type(last) ~= "table" or getmetatable(last) then return mappers[count][1](f, ...) end
-  local result, map, map_into = result_in(last), table.unpack(mappers[count - 1])
-  if result then return map_into(result, f, table.unpack({ ... }, 1, count - 1)) end
-  return map(f, table.unpack({ ... }, 1, count - 1))
-end
+  if type(last) ~= "table" or getmetatable(last) then
+    return map_afresh("xpu.map", by_count[count], guesses, key, f, ...)
+  end
+  local result, given = result_in(last), { ... }
+  if result then return by_count[count - 1].store(result, f, table.unpack(given, 1, count - 1)) end
+  return map_afresh("xpu.map", by_count[count - 1], guesses, key, f, table.unpack(given, 1, count - 1))
+end, guesses)
 
 -- ---- Operators ----
 
@@ -161,11 +169,11 @@ local SIMPLE_EXPONENTS = { -2, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4 }
 local IS_NUMBER = { integer = true, float = true }
 
 local function by_exponent(general, new_loop, base)
-  local special = {}
+  local special = { otherwise = general }
   for _, exponent in ipairs(SIMPLE_EXPONENTS) do
     special[exponent] = new_loop(("$0 = %s ^ %q"):format(base, exponent), true)
   end
-  return function(a, b) return (special[b] or general)(a, b) end
+  return special
 end
 
 -- Whether a float's digits and exponent fit a single: the product keeps just 24 of the digits.
@@ -180,12 +188,13 @@ local function by_digits(general, new_loop, number, expression)
   return function(a, b) return (is_single((number == "a" and a or b) + 0.0) and special or general)(a, b) end
 end
 
--- What applies an operator to these kinds of operand: a loop or a function.
+-- What applies an operator to these kinds of operand: a loop, a function, or a table of loops by exponent.
 local function specialise(name, operator, left, right)
   local operation = ("the operator %s"):format(operator.symbol)
   if left == "struct" or right == "struct" then
     local f = loops.compile(name, ("return function(a, b) return %s end"):format(apply(operator, "a", "b")))
-    local map = new_mappers(operation, 2)
+    local own, own_guesses = new_loops(operation, 2), {}
+    local map = operands.new_mapper(function(...) return map_afresh(operation, own, own_guesses, ...) end, own_guesses)
     return function(a, b) return map(f, a, b) end
   end
   local element, expression = define(operator, left, right)
@@ -197,7 +206,7 @@ local function specialise(name, operator, left, right)
   end
   local function new_loop(statement, unary)
     return loops.new(name, (unary and "local a = $1 " or "local a, b = $1, $2 ") .. statement,
-      { operation = operation, launch = "parallel_for", type = element, unary = unary })
+      { operation = operation, launch = "parallel_for", type = element, unary = unary, is_operator = true })
   end
   local general = new_loop("$0 = " .. expression, operator.unary)
   if operator == OPERATORS.pow and kinds[right].scalar then

@@ -43,6 +43,7 @@ function loops.compile(name, source) return assert(load(source, FOLDER .. name, 
 ---@field type? string of the result. A loop that stores or scans without it first takes a type, or an array to fill
 ---@field same_shape? boolean its arrays are not broadcast
 ---@field unary? boolean it ignores all operands but the first
+---@field is_operator? boolean it has a type, and runs none of the user's code
 
 --- A function of the operands, which returns the array that it has filled or what it has combined.
 ---@param name string a word that labels its kernels
