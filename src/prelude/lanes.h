@@ -162,21 +162,32 @@ XPU_INLINE xpu_vi xpu_wide_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
 }
 #endif
 
-/* (a + 1/2) / b rounds down as a / b does, and for |a| <= 2^48 it is too far from a whole number for three
- * roundings to matter. So a reciprocal will do, which is worked out once if all lanes and steps share `b`.
- * Added to 1.5 * 2^52, a small whole number is in the low bits of the sum. */
-XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
-  const xpu_vi beyond = (xpu_vi)((xpu_vu)(a + (1LL << 48)) >> 49);
-  if (!XPU_HAS_FMA || xpu_any(mask & ~xpu_eq_vi(beyond, xpu_splat_vi(0))))
-    return xpu_wide_idiv_vi(mask, a, b);
-  const xpu_vd shift = xpu_splat_vd(0x1.8p52), divisor = xpu_vd_of_vi(b);
-  const xpu_vd dividend =
-      (xpu_vd)(a + (xpu_vi)shift) - shift + xpu_copysign_vd(mask, xpu_splat_vd(0.5), divisor);
-  return (xpu_vi)(xpu_floor_vd(dividend * (1.0 / divisor)) + shift) - (xpu_vi)shift;
+/* Small integers are within 2^48 of zero. Added to 1.5 * 2^52, one is in the low bits of the sum. */
+XPU_INLINE xpu_bool xpu_are_small(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  const xpu_vi beyond = (xpu_vi)((xpu_vu)((a + (1LL << 48)) | (b + (1LL << 48))) >> 49);
+  return XPU_HAS_FMA && !xpu_any(mask & ~xpu_eq_vi(beyond, xpu_splat_vi(0)));
+}
+#define xpu_vd_of_small(x) ((xpu_vd)((x) + (xpu_vi)xpu_splat_vd(0x1.8p52)) - 0x1.8p52)
+#define xpu_small_of_vd(x) ((xpu_vi)((x) + 0x1.8p52) - (xpu_vi)xpu_splat_vd(0x1.8p52))
+
+/* (a + 1/2) / b rounds down as a / b does, and for a small `a` it is too far from a whole number for three
+ * roundings to matter. So a reciprocal will do, which is worked out once if all lanes and steps share `b`. */
+XPU_INLINE xpu_vd xpu_small_quotient(xpu_vd a, xpu_vd b) {
+  return xpu_floor_vd((a + xpu_copysign_vd(XPU_ALL, xpu_splat_vd(0.5), b)) * (1.0 / b));
 }
 
+XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  if (!xpu_are_small(mask, a, a)) return xpu_wide_idiv_vi(mask, a, b);
+  return xpu_small_of_vd(xpu_small_quotient(xpu_vd_of_small(a), xpu_vd_of_vi(b)));
+}
+
+/* AVX2 multiplies and converts 64-bit integers slowly, so it stays with doubles where it can. */
 XPU_INLINE xpu_vi xpu_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
-  return xpu_any(mask) ? a - xpu_idiv_vi(mask, a, b) * b : a;
+  if (!xpu_any(mask)) return a;
+  if (XPU_HAS_DIVISION || __builtin_constant_p(b[0])) return a - xpu_idiv_vi(mask, a, b) * b;
+  if (!xpu_are_small(mask, a, b)) return a - xpu_wide_idiv_vi(mask, a, b) * b;
+  const xpu_vd x = xpu_vd_of_small(a), y = xpu_vd_of_small(b);
+  return xpu_small_of_vd(x - xpu_small_quotient(x, y) * y);
 }
 
 XPU_INLINE xpu_vi xpu_near_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {

@@ -106,7 +106,75 @@ XPU_LANE_BY_LANE(sqrt, f)
 XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu_i_of_d(x[1])}; }
 #endif
 
-/* A lane that is masked off reads and writes a spare place instead of branching round its own. */
+/* Elements as memory holds them. */
+#define XPU_ELEMENTS(T)                                                                                      \
+  union {                                                                                                    \
+    XPU_VECTOR(T) whole;                                                                                     \
+    xpu_v32 v32;                                                                                             \
+    xpu_vf vf;                                                                                               \
+    xpu_vd vd;                                                                                               \
+  }
+
+#if XPU_LANES == 4 && !defined(__clang__)
+/* GCC converts vectors of narrow integers in halves, or one lane at a time. */
+#define XPU_CONVERTS_BADLY(T) (XPU_IS_INTEGER(T) && sizeof(T) < 8)
+typedef XPU_VECTOR_OF(char, 16) xpu_bytes;
+typedef XPU_VECTOR_OF(short, 8) xpu_shorts;
+typedef XPU_VECTOR_OF(int, 8) xpu_halves;
+
+XPU_INLINE xpu_vi xpu_widen(const void *elements, int size, xpu_bool is_signed) {
+  const XPU_VECTOR_OF(xpu_int, 2)
+      x = {size == 1 ? XPU_AT(const unsigned, elements) : XPU_AT(const xpu_int, elements)};
+  if (size == 1)
+    return is_signed ? __builtin_ia32_pmovsxbq256((xpu_bytes)x) : __builtin_ia32_pmovzxbq256((xpu_bytes)x);
+  if (size == 2)
+    return is_signed ? __builtin_ia32_pmovsxwq256((xpu_shorts)x) : __builtin_ia32_pmovzxwq256((xpu_shorts)x);
+  const xpu_v32 whole = XPU_IN_MEMORY(int, elements);
+  return is_signed ? __builtin_ia32_pmovsxdq256(whole) : __builtin_ia32_pmovzxdq256(whole);
+}
+
+XPU_INLINE xpu_v32 xpu_low_halves(xpu_vi x) {
+  return __builtin_ia32_si_si256(__builtin_shuffle((xpu_halves)x, (xpu_halves){0, 2, 4, 6, 0, 2, 4, 6}));
+}
+
+/* The lanes as integers of this size, at the start of the result. */
+XPU_INLINE xpu_v32 xpu_narrow(xpu_vi x, int size) {
+  const xpu_bytes kept = size == 1 ? (xpu_bytes){0, 4, 8, 12} : (xpu_bytes){0, 1, 4, 5, 8, 9, 12, 13};
+  return size == 4 ? xpu_low_halves(x) : (xpu_v32)__builtin_shuffle((xpu_bytes)xpu_low_halves(x), kept);
+}
+#else
+#define XPU_CONVERTS_BADLY(T) 0
+#define xpu_widen(...) XPU_NONE
+#define xpu_low_halves(x) __builtin_convertvector(x, xpu_v32)
+#define xpu_narrow(x, size) xpu_low_halves(x)
+#endif
+
+/* AVX2 moves elements of 4 and 8 bytes between `at` and `moved` under a mask that has the same layout. */
+#if XPU_AVX2
+#define XPU_HAS_MASKED_MOVE(T) (sizeof(T) >= 4 && !__builtin_constant_p(bits))
+#define XPU_MASKED_MOVE(T, move)                                                                             \
+  if (sizeof(T) == 4) {                                                                                      \
+    const xpu_vf on = (xpu_vf)xpu_low_halves(mask);                                                          \
+    XPU_EACH_PIECE(vf, move(vf, "vmaskmovps"))                                                               \
+  } else {                                                                                                   \
+    const xpu_vd on = (xpu_vd) __builtin_convertvector(mask, xpu_vi);                                        \
+    XPU_EACH_PIECE(vd, move(vd, "vmaskmovpd"))                                                               \
+  }
+#define XPU_PIECE_AT(t) ((char(*)[sizeof(xpu_piece_##t)])at)[piece]
+#define XPU_MOVE_IN(t, instruction)                                                                          \
+  __asm__(instruction " %1, %2, %0"                                                                          \
+          : "=x"(XPU_PIECE(t, moved.t))                                                                      \
+          : "m"(XPU_PIECE_AT(t)), "x"(XPU_PIECE(t, on)))
+#define XPU_MOVE_OUT(t, instruction)                                                                         \
+  __asm__(instruction " %1, %2, %0"                                                                          \
+          : "+m"(XPU_PIECE_AT(t))                                                                            \
+          : "x"(XPU_PIECE(t, moved.t)), "x"(XPU_PIECE(t, on)))
+#else
+#define XPU_HAS_MASKED_MOVE(T) 0
+#define XPU_MASKED_MOVE(T, move)
+#endif
+
+/* Otherwise a lane that is masked off reads and writes a spare place instead of branching round its own. */
 #define XPU_OWN_OR_SPARE(lane, T) (bits >> lane & 1 ? (T *)at + lane : &spare)
 #define XPU_READ_LANE(lane, T) *XPU_OWN_OR_SPARE(lane, T)
 #define XPU_WRITE_LANE(lane, T) *XPU_OWN_OR_SPARE(lane, T) = (T)x[lane]
@@ -114,57 +182,34 @@ XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu
   XPU_INLINE xpu_v##t xpu_load_##kind(xpu_vb mask, const char *first, int part) {                            \
     const char *at = first + part * XPU_LANES * sizeof(T);                                                   \
     const unsigned bits = xpu_bits(mask);                                                                    \
-    if (!XPU_RARELY(!xpu_all(mask)))                                                                         \
-      return XPU_IS_SHORT(T) ? __builtin_convertvector(xpu_widen(at, sizeof(T), (T)-1 < 0), xpu_v##t)        \
-                             : __builtin_convertvector(XPU_IN_MEMORY(T, at), xpu_v##t);                      \
-    if (sizeof(T) == 8 && XPU_LANES == 4)                                                                    \
-      return (union {                                                                                        \
-               xpu_vd bits;                                                                                  \
-               xpu_v##t value;                                                                               \
-             }){XPU_MASKED_LOAD(at)}                                                                         \
-          .value;                                                                                            \
+    XPU_ELEMENTS(T) moved;                                                                                   \
     T spare = 0;                                                                                             \
-    return (xpu_v##t){XPU_LANE_LIST(XPU_READ_LANE, T)};                                                      \
+    if (XPU_HAS_MASKED_MOVE(T)) {                                                                            \
+      XPU_MASKED_MOVE(T, XPU_MOVE_IN)                                                                        \
+    } else if (XPU_RARELY(!xpu_all(mask))) {                                                                 \
+      return (xpu_v##t){XPU_LANE_LIST(XPU_READ_LANE, T)};                                                    \
+    } else {                                                                                                 \
+      moved.whole = XPU_IN_MEMORY(T, at);                                                                    \
+    }                                                                                                        \
+    return XPU_CONVERTS_BADLY(T)                                                                             \
+               ? __builtin_convertvector(xpu_widen(&moved, sizeof(T), (T)-1 < 0), xpu_v##t)                  \
+               : __builtin_convertvector(moved.whole, xpu_v##t);                                             \
   }                                                                                                          \
   XPU_INLINE void xpu_store_##kind(xpu_vb mask, char *first, int part, xpu_v##t x) {                         \
     char *at = first + part * XPU_LANES * sizeof(T);                                                         \
     const unsigned bits = xpu_bits(mask);                                                                    \
+    XPU_ELEMENTS(T) moved;                                                                                   \
     T spare;                                                                                                 \
-    if (XPU_RARELY(!xpu_all(mask)))                                                                          \
-      XPU_LANE_LIST(XPU_WRITE_LANE, T);                                                                      \
-    else if (XPU_IS_SHORT(T))                                                                                \
-      xpu_narrow(at, sizeof(T), __builtin_convertvector(x, xpu_v32));                                        \
+    if (XPU_CONVERTS_BADLY(T))                                                                               \
+      moved.v32 = xpu_narrow(__builtin_convertvector(x, xpu_vi), sizeof(T));                                 \
     else                                                                                                     \
-      XPU_IN_MEMORY(T, at) = __builtin_convertvector(x, XPU_VECTOR(T));                                      \
+      moved.whole = __builtin_convertvector(x, XPU_VECTOR(T));                                               \
+    if (xpu_all(mask)) {                                                                                     \
+      XPU_IN_MEMORY(T, at) = moved.whole;                                                                    \
+    } else if (XPU_HAS_MASKED_MOVE(T)) {                                                                     \
+      XPU_MASKED_MOVE(T, XPU_MOVE_OUT)                                                                       \
+    } else {                                                                                                 \
+      XPU_LANE_LIST(XPU_WRITE_LANE, T);                                                                      \
+    }                                                                                                        \
   }
-#if XPU_LANES == 4
-#define XPU_MASKED_LOAD(at) __builtin_ia32_maskloadpd256((const xpu_vd *)at, mask)
-#else
-#define XPU_MASKED_LOAD(at) xpu_splat_vd(0)
-#endif
-
-#if XPU_LANES == 4 && !defined(__clang__)
-/* GCC converts vectors of short integers one lane at a time. */
-typedef char xpu_bytes __attribute__((vector_size(16)));
-typedef short xpu_shorts __attribute__((vector_size(16)));
-
-XPU_INLINE xpu_vi xpu_widen(const char *at, int size, xpu_bool is_signed) {
-  typedef xpu_int halves __attribute__((vector_size(16)));
-  const halves x = {size == 1 ? XPU_AT(const unsigned, at) : XPU_AT(const xpu_int, at)};
-  if (size == 1)
-    return is_signed ? __builtin_ia32_pmovsxbq256((xpu_bytes)x) : __builtin_ia32_pmovzxbq256((xpu_bytes)x);
-  return is_signed ? __builtin_ia32_pmovsxwq256((xpu_shorts)x) : __builtin_ia32_pmovzxwq256((xpu_shorts)x);
-}
-
-XPU_INLINE void xpu_narrow(char *at, int size, xpu_v32 x) {
-  const xpu_bytes low = __builtin_shuffle((xpu_bytes)x, size == 1 ? (xpu_bytes){0, 4, 8, 12}
-                                                                  : (xpu_bytes){0, 1, 4, 5, 8, 9, 12, 13});
-  __builtin_memcpy(at, &low, 4 * size);
-}
-#define XPU_IS_SHORT(T) (sizeof(T) < 4)
-#else
-#define XPU_IS_SHORT(T) 0
-#define xpu_widen(...) XPU_NONE
-#define xpu_narrow(...) ((void)0)
-#endif
 XPU_EACH_KIND(XPU_MASKED_MEMORY)

@@ -30,9 +30,12 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   emit_record record = emit_record_of(e, inst);
   if (record.fields && (wide || !stores || record.sort != EMIT_STEP))
     return (emit_cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
-  /* Without masks of their own, lanes that are off send their stores to a spare place, one by one. */
-  if (!wide && stores && pattern != EMIT_ONE_PLACE && (record.fields || emit_is_under_condition(e, inst)))
-    return (emit_cost){1.5, 7 * lanes};
+  if (!wide && stores && pattern != EMIT_ONE_PLACE && (record.fields || emit_is_under_condition(e, inst))) {
+    /* Without an instruction for it, lanes that are off send their stores to a spare place, one by one. */
+    bool masked =
+        pattern == EMIT_CONTIGUOUS && lanes >= 4 && inst->access && xpu_scalars[inst->access->kind].size >= 4;
+    return (emit_cost){1.5, (masked ? 2 : 7) * lanes};
+  }
   if (pattern == EMIT_STRIDED) return (emit_cost){1.5, (stores ? 4 : 2.5) * lanes};
   if (pattern == EMIT_SCATTERED)
     return (emit_cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : wide ? 3.5 : 6) * lanes};
