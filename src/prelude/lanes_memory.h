@@ -10,6 +10,13 @@ static const xpu_int xpu_spare[32];
 #define XPU_READ_AT(lane, T) XPU_AT(const T, addresses[lane] + beside)
 #define XPU_WRITE_AT(lane, T) XPU_AT(T, addresses[lane]) = (T)x[lane]
 
+/* For emit/listed.c, whose address names the `lane`. */
+#define XPU_READ_LISTED(number, T, ...)                                                                      \
+  ({                                                                                                         \
+    enum { lane = number };                                                                                  \
+    XPU_AT(const T, __VA_ARGS__);                                                                            \
+  })
+
 /* Private copies are small, so 32 bits say where in one a lane points, and one move takes two lanes out of a
  * vector. Lanes that are masked off apply the identity, `spacing` apart from the offset `idle` on, since
  * updates of one place would wait for each other. */
@@ -49,7 +56,8 @@ static const xpu_int xpu_spare[32];
     XPU_LANE_LIST(XPU_FOLD_LANE, update);                                                                    \
   })
 
-/* Whether there are live lanes, and they are where a contiguous vector from the first lane would have them.
+/* Whether there are live lanes, and they are where a contiguous vector from the first lane would have
+ * them.
  */
 XPU_INLINE xpu_bool xpu_adjoin(xpu_vb mask, xpu_vi offsets, xpu_int size) {
   return xpu_any(mask) && !xpu_any(mask & ~xpu_eq_vi(offsets, xpu_ramp(offsets[0], size, 0)));

@@ -18,7 +18,7 @@ leaves.digit = { "0", "1", "2", "3", "(-1)", "(-2)" }
 leaves.int = { 6, "@int", 2, "i", "$digit", "p.n" }
 rules.int = {
   2, "($int + $int)", "($int - $int)", "($int * $int)", "($int ~ $int)", "($int >> 3)", 0.5, "($int % 7)",
-  "($bool and $int or $int)", 0.3, "ints[($int & 63) + 1]",
+  "($bool and $int or $int)", 0.3, "ints[($int & 63) + 1]", 0.3, "ints[places[i]]",
 }
 leaves.float = { 6, "@float", "0.5", "p.x" }
 rules.float = {
@@ -78,12 +78,12 @@ leaves.fields = {
   "for k = 1, 3 do if $bool then pushed[i][k] = $field end end",
 }
 leaves.field = {
-  4, "moved[i][k]", 2, "pushed[i][k]", 4, "triples[i][k]", "triples[i][4 - k]", "moved[i][k % 3 + 1]", "p.x",
+  4, "moved[i][k]", 2, "pushed[i][k]", 4, "triples[i][k]", 0.4, "triples[i][4 - k]", 0.4, "moved[i][k % 3 + 1]", "p.x",
   "(p.primes[k] * 0.5)", "@float",
 }
 rules.field = {
-  3, "($field + $field)", 2, "($field * $field)", "($field - $field)", "($field / $field)", "(- $field)",
-  "math.max($field, $field)", "math.sqrt($field)", "($field < $field and $field or $field)",
+  3, "($field + $field)", 2, "($field * $field)", "($field - $field)", 0.3, "($field / $field)", "(- $field)",
+  "math.max($field, $field)", "($field < $field and $field or $field)",
 }
 
 leaves.list = {

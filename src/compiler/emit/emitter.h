@@ -302,6 +302,10 @@ const char *emit_vector_type(const emitter *e, ir_type type);
 const char *emit_kind_type(xpu_kind kind);
 /* The IR type that holds a scalar of this kind without a conversion. */
 ir_type emit_natural_type(xpu_kind kind);
+/* The type of a vector on its way to or from memory, which holds booleans as integers. */
+static inline ir_type emit_memory_type(xpu_kind kind) {
+  return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind);
+}
 const char *emit_add_input(emitter *e, const char *type, const char *name, const char *value);
 /* The variable of a value, which this declares, with `ending` added to its name. */
 const char *emit_variable(emitter *e, const ir_inst *inst, const char *ending);
@@ -372,6 +376,10 @@ const char *emit_private_input(emitter *e, int number, const char *what);
 const char *emit_offset_as(emitter *e, const ir_inst *inst, const char *(*read)(emitter *, const ir_inst *));
 const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type to);
 
+/* listed.c */
+/* `otherwise` is the usual gather, and the result for any other load. */
+const char *emit_listed_load(emitter *e, const ir_inst *load, const char *otherwise);
+
 /* prefetch.c */
 void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at);
 /* For an access whose indices come from arrays. */
@@ -390,6 +398,7 @@ bool emit_has_tiles(emitter *e, const ir_inst *loop);
 const char *emit_tile_load(emitter *e, const ir_inst *inst, const emit_place *at);
 
 /* records.c */
+enum { EMIT_MOST_FIELDS = 8 };
 typedef struct emit_record {
   int fields, field; /* the scalars from one lane to the next, or 0 if this is no record; the one accessed */
   enum { EMIT_STRUCT, EMIT_ROW, EMIT_STEP } sort;
@@ -398,10 +407,22 @@ emit_record emit_record_of(emitter *e, const ir_inst *inst);
 /* `otherwise` loads the elements one at a time. */
 const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
                              const char *otherwise);
+/* After a load from a record: whether it read whole vectors, and each of those. */
+const char *emit_was_read_whole(emitter *e, const ir_inst *load);
+const char *emit_vector_as_read(emitter *e, const ir_inst *load, int number);
+/* The field of the record of `first` that `inst`, an access to the same array, names; or -1. */
+int emit_field_beside(emitter *e, const ir_inst *first, emit_record record, const ir_inst *inst);
+/* Vector `number` of the records that have these `count` fields. */
+const char *emit_join_fields(emitter *e, ir_type type, const char **values, int count, int number);
 /* This store and the next ones to the same record, which may all wait for the last. */
 ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record);
 /* `at` is the place of the last. */
 void emit_record_stores(emitter *e, ir_list stores, const emit_place *at);
+
+/* fields.c */
+/* Sets the vectors that these stores to one record write. Returns what must hold for that, after "&&", or
+ * NULL. */
+const char *emit_fields_alike(emitter *e, ir_list stores, const char **vectors);
 
 /* functions.c */
 void emit_find_helpers(emitter *e);

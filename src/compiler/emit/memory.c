@@ -216,9 +216,6 @@ const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type
   return EMIT_FORMAT(e, "xpu_%s_of_%s(%s)", emit_suffix(to, true), emit_suffix(from, true), vector);
 }
 
-/* Vectors hold booleans as integers on their way to and from memory. */
-static ir_type vector_type_of(xpu_kind kind) { return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind); }
-
 static void emit_load(emitter *e, const ir_inst *inst) {
   emit_place at = place_of(e, inst);
   const char *value;
@@ -230,7 +227,9 @@ static void emit_load(emitter *e, const ir_inst *inst) {
       value = emit_tile_load(e, inst, &at);
     else if (record.fields)
       value = emit_record_load(e, inst, record, &at, value);
-    value = emit_converted(e, value, vector_type_of(at.kind), inst->type);
+    else
+      value = emit_listed_load(e, inst, value);
+    value = emit_converted(e, value, emit_memory_type(at.kind), inst->type);
   } else {
     value = EMIT_FORMAT(e, "%s(%s, %s)", at.constant ? "XPU_LOAD_CONSTANT" : "XPU_AT",
                         accessed_type(e, inst, at.kind), at.base);
@@ -242,7 +241,7 @@ static void emit_load(emitter *e, const ir_inst *inst) {
 
 const char *emit_stored_vector(emitter *e, const ir_inst *store) {
   const ir_inst *value = store->args.at[store->args.count - 1];
-  return emit_converted(e, emit_vector(e, value), value->type, vector_type_of(place_of(e, store).kind));
+  return emit_converted(e, emit_vector(e, value), value->type, emit_memory_type(place_of(e, store).kind));
 }
 
 const char *emit_vector_store(emitter *e, const ir_inst *store) {

@@ -4,7 +4,7 @@
  */
 #include "compiler/emit/emitter.h"
 
-enum { MOST_FIELDS = 8, MOST_LANES = 16, FARTHEST_STORE = 256 /* instructions */ };
+enum { MOST_LANES = 16, FARTHEST_STORE = 256 /* instructions */ };
 
 static int scalar_size(const ir_inst *inst) { return (int)xpu_scalars[inst->access->kind].size; }
 
@@ -26,7 +26,7 @@ static emit_record of_struct(emitter *e, const ir_inst *inst, const ir_array *ar
     offset += (inst->args.at[k]->integer - 1) * emit_fixed_stride(e, inst->access, k);
   }
   int64_t size = (int64_t)array->element->size, scalar = scalar_size(inst);
-  if (offset % scalar || size % scalar || size > MOST_FIELDS * scalar) return (emit_record){0};
+  if (offset % scalar || size % scalar || size > EMIT_MOST_FIELDS * scalar) return (emit_record){0};
   return (emit_record){(int)(size / scalar), (int)(offset / scalar), EMIT_STRUCT};
 }
 
@@ -34,7 +34,7 @@ static emit_record of_struct(emitter *e, const ir_inst *inst, const ir_array *ar
 static emit_record of_row(emitter *e, const ir_inst *inst, const ir_inst *column) {
   const emit_array_facts *facts = &e->arrays[inst->access->array];
   uint64_t span = (uint64_t)facts->last_column - (uint64_t)facts->first_column;
-  if (column->op != IR_CONST || span >= MOST_FIELDS) return (emit_record){0};
+  if (column->op != IR_CONST || span >= EMIT_MOST_FIELDS) return (emit_record){0};
   return (emit_record){(int)span + 1, (int)(column->integer - facts->first_column), EMIT_ROW};
 }
 
@@ -43,7 +43,7 @@ static emit_record of_row(emitter *e, const ir_inst *inst, const ir_inst *column
 static emit_record of_steps(emitter *e, const ir_inst *inst, const ir_array *array, emit_shape shape) {
   int64_t step = shape.factor ? 2 : shape.stride;
   if (!array->exclusive || (array->written && e->arrays[inst->access->array].loaded) || step < 0 ||
-      step > MOST_FIELDS / 2)
+      step > EMIT_MOST_FIELDS / 2)
     return (emit_record){0};
   return (emit_record){(int)step, 0, EMIT_STEP};
 }
@@ -99,7 +99,7 @@ typedef struct source {
   int lane;
 } source;
 
-static const char *shuffle(emitter *e, const ir_inst *inst, source *from) {
+static const char *shuffle(emitter *e, ir_type type, source *from) {
   int lanes = e->plan->lanes;
   for (;;) {
     const char *pair[2] = {NULL, NULL};
@@ -113,9 +113,8 @@ static const char *shuffle(emitter *e, const ir_inst *inst, source *from) {
       xpu_text_printf(&list, ", %d", vector && vector == pair[side] ? side * lanes + from[k].lane : k);
     }
     if (!pair[0]) return NULL;
-    const char *picked =
-        EMIT_FORMAT(e, "XPU_PICK(%s, %s, %s%s)", inst->access->kind == XPU_F32 ? "xpu_v32" : "xpu_vi",
-                    pair[0], pair[1] ? pair[1] : pair[0], list.data);
+    const char *picked = EMIT_FORMAT(e, "XPU_PICK(%s, %s, %s%s)", type == IR_F32 ? "xpu_v32" : "xpu_vi",
+                                     pair[0], pair[1] ? pair[1] : pair[0], list.data);
     if (!more) return picked;
     for (int k = 0; k < lanes; k++)
       if (from[k].vector == pair[0] || from[k].vector == pair[1]) from[k] = (source){picked, k};
@@ -124,53 +123,65 @@ static const char *shuffle(emitter *e, const ir_inst *inst, source *from) {
 
 /* One field out of the `count` vectors that hold a record for each lane. While that count is even, the odd
  * scalars are parted from the even ones, which serves several fields at once. */
-static const char *take_field(emitter *e, const ir_inst *inst, const char **vectors, int count, int field) {
+static const char *take_field(emitter *e, ir_type type, const char **vectors, int count, int field) {
   int lanes = e->plan->lanes;
   source from[MOST_LANES] = {0};
   for (; count % 2 == 0; count /= 2, field /= 2)
     for (int number = 0; number < count / 2; number++) {
       for (int lane = 0, scalar = field % 2; lane < lanes; lane++, scalar += 2)
         from[lane] = (source){vectors[2 * number + scalar / lanes], scalar % lanes};
-      vectors[number] = shuffle(e, inst, from);
+      vectors[number] = shuffle(e, type, from);
     }
   for (int lane = 0, scalar = field; lane < lanes; lane++, scalar += count)
     from[lane] = (source){vectors[scalar / lanes], scalar % lanes};
-  return count == 1 ? vectors[0] : shuffle(e, inst, from);
+  return count == 1 ? vectors[0] : shuffle(e, type, from);
 }
 
 /* The array may end with the last lane's own element, so the last vector does too. */
-static const char *take_steps(emitter *e, const ir_inst *inst, const char **vectors, int step) {
+static const char *take_steps(emitter *e, ir_type type, const char **vectors, int step) {
   int lanes = e->plan->lanes;
   source from[MOST_LANES] = {0};
   for (int lane = 0, scalar = 0; lane < lanes; lane++, scalar += step)
     from[lane] =
         (source){vectors[scalar / lanes], scalar % lanes + (scalar / lanes == step - 1 ? step - 1 : 0)};
-  return shuffle(e, inst, from);
+  return shuffle(e, type, from);
+}
+
+const char *emit_was_read_whole(emitter *e, const ir_inst *load) {
+  return EMIT_FORMAT(e, "is_whole_%d" PART, load->id);
+}
+
+const char *emit_vector_as_read(emitter *e, const ir_inst *load, int number) {
+  return EMIT_FORMAT(e, "whole_%d_%d" PART, load->id, number);
 }
 
 const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
                              const char *otherwise) {
-  const char *vectors[MOST_FIELDS] = {0};
+  const char *vectors[EMIT_MOST_FIELDS] = {0}, *is_whole = emit_was_read_whole(e, inst);
+  ir_type type = emit_memory_type(at->kind);
+  xpu_text loads = {.arena = e->arena};
   for (int number = 0; number < record.fields; number++) {
     int early = record.sort == EMIT_STEP && number == record.fields - 1 ? number : 0;
-    vectors[number] = EMIT_FORMAT(e, "xpu_load_%s(XPU_ALL, %s, 0)", xpu_scalars[at->kind].name,
-                                  address(e, inst, record, at->base, number * e->plan->lanes - early));
+    emit_declare(e, emit_type(type, true), vectors[number] = emit_vector_as_read(e, inst, number));
+    xpu_text_printf(&loads, "%s = xpu_load_%s(XPU_ALL, %s, 0); ", vectors[number], xpu_scalars[at->kind].name,
+                    address(e, inst, record, at->base, number * e->plan->lanes - early));
   }
-  return EMIT_FORMAT(e, "(%s ? %s : %s)", condition(e, inst, record, at->stride),
-                     record.sort == EMIT_STEP ? take_steps(e, inst, vectors, record.fields)
-                                              : take_field(e, inst, vectors, record.fields, record.field),
+  emit_declare(e, "xpu_bool", is_whole);
+  emit_line(e, "if ((%s = %s)) { %s}", is_whole, condition(e, inst, record, at->stride), loads.data);
+  return EMIT_FORMAT(e, "(%s ? %s : %s)", is_whole,
+                     record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
+                                              : take_field(e, type, vectors, record.fields, record.field),
                      otherwise);
 }
 
-/* The field of `store`'s record that `inst` names, or -1. */
-static int field_beside(emitter *e, const ir_inst *store, emit_record record, const ir_inst *inst) {
+int emit_field_beside(emitter *e, const ir_inst *first, emit_record record, const ir_inst *inst) {
   emit_record other = emit_record_of(e, inst);
   if (other.sort != record.sort || other.fields != record.fields || record.sort == EMIT_STEP ||
-      inst->access->kind != store->access->kind)
+      inst->access->kind != first->access->kind)
     return -1;
-  int shared = e->kernel->arrays.at[store->access->array].rank - (record.sort == EMIT_ROW);
+  int shared = e->kernel->arrays.at[first->access->array].rank - (record.sort == EMIT_ROW);
   for (int k = 0; k < shared; k++)
-    if (inst->args.at[k] != store->args.at[k]) return -1;
+    if (inst->args.at[k] != first->args.at[k]) return -1;
   return other.field;
 }
 
@@ -183,7 +194,7 @@ ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record) {
     if (ir_is(inst, IR_PURE) || inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE) continue;
     if (inst->op != IR_LOAD && inst->op != IR_STORE) break;
     if (inst->access->array != store->access->array) continue;
-    int field = field_beside(e, store, record, inst);
+    int field = emit_field_beside(e, store, record, inst);
     if (field < 0 || stored >> field & 1) break;
     if (inst->op == IR_LOAD) continue;
     stored |= 1U << field;
@@ -194,27 +205,32 @@ ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record) {
 
 /* The reverse of take_field: vector `number` of the records whose `count` fields are every `gap`-th of
  * `values`. */
-static const char *join_fields(emitter *e, const ir_inst *inst, const char **values, int count, ptrdiff_t gap,
+static const char *join_fields(emitter *e, ir_type type, const char **values, int count, ptrdiff_t gap,
                                int number) {
   if (count == 1) return values[0];
   int lanes = e->plan->lanes;
   const char *halves[2] = {0};
   for (int k = 0; k < 2 && count % 2 == 0; k++)
-    halves[k] = join_fields(e, inst, values + k * gap, count / 2, 2 * gap, number / 2);
+    halves[k] = join_fields(e, type, values + k * gap, count / 2, 2 * gap, number / 2);
   source from[MOST_LANES] = {0};
   for (int lane = 0, scalar = number * lanes; lane < lanes; lane++, scalar++)
     from[lane] = count % 2 ? (source){values[scalar % count * gap], scalar / count}
                            : (source){halves[scalar % 2], scalar / 2 % lanes};
-  return shuffle(e, inst, from);
+  return shuffle(e, type, from);
+}
+
+const char *emit_join_fields(emitter *e, ir_type type, const char **values, int count, int number) {
+  return join_fields(e, type, values, count, 1, number);
 }
 
 void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
   const ir_inst *last = stores.at[stores.count - 1];
   emit_record record = emit_record_of(e, last);
   int lanes = e->plan->lanes;
-  const char *values[MOST_FIELDS] = {0}, *kind = xpu_scalars[at->kind].name;
+  const char *values[EMIT_MOST_FIELDS] = {0}, *kind = xpu_scalars[at->kind].name;
   for (int k = 0; k < stores.count; k++)
     values[emit_record_of(e, stores.at[k]).field] = emit_stored_vector(e, stores.at[k]);
+  const char *vectors[EMIT_MOST_FIELDS], *if_alike = emit_fields_alike(e, stores, vectors);
   xpu_text whole = {.arena = e->arena}, apart = {.arena = e->arena};
   for (int number = 0; number < record.fields; number++) {
     unsigned bits = 0;
@@ -225,8 +241,11 @@ void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
       xpu_text_printf(&whole, "xpu_%s_%s(%s%sxpu_mask_of(%#x), %s, 0, %s); ", streamed ? "stream" : "store",
                       kind, streamed ? emit_streaming(e) : "", streamed ? ", " : "", bits,
                       address(e, last, record, at->base, number * lanes),
-                      join_fields(e, last, values, record.fields, 1, number));
+                      if_alike
+                          ? vectors[number]
+                          : emit_join_fields(e, emit_memory_type(at->kind), values, record.fields, number));
   }
   for (int k = 0; k < stores.count; k++) xpu_text_printf(&apart, "%s; ", emit_vector_store(e, stores.at[k]));
-  emit_line(e, "if (%s) { %s} else { %s}", condition(e, last, record, at->stride), whole.data, apart.data);
+  emit_line(e, "if (%s%s) { %s} else { %s}", condition(e, last, record, at->stride), if_alike ? if_alike : "",
+            whole.data, apart.data);
 }
