@@ -82,7 +82,7 @@ describe("reductions of a whole array", function()
   end)
 
   it("find the boolean that decides, early or late in a long vector #compiled", function()
-    for _, place in ipairs({ 0, 8191, 8192, 269999 }) do
+    for _, place in ipairs({ 0, 1023, 1024, 269999 }) do
       local flags = xpu.zeros(range(0, 269999), "bool")
       assert.same({ false, false, 0 }, { flags:max(), flags:min(), flags:argmax() })
       flags[place] = true
@@ -140,6 +140,15 @@ describe("reductions along an axis", function()
       assert.same(expected, columns:argmax(1):totable())
       assert.same(expected, columns:transpose():argmax(2):totable())
       assert.same(expected, (-columns:transpose()):argmin(2):totable())
+    end
+  end)
+
+  it("find the extremes of long lines of floats, and NaN in any place", function()
+    for _, place in ipairs({ 1, 40, 77 }) do
+      local rows = samples.array({ 3, 77 })
+      rows[1][place], rows[2][place], rows[3][place] = 99, -99, 0 / 0
+      local greatest, least = rows:max(2), rows:min(-1)
+      assert.same({ 99, -99, true, true }, { greatest[1], least[2], greatest[3] ~= greatest[3], least[3] ~= least[3] })
     end
   end)
 

@@ -32,6 +32,12 @@ describe("operators of arrays", function()
     end
   end)
 
+  it("raise the integer 0 as pow does", function()
+    local powers = (array({ 0, 2 }, "u8"):reshape(2, 1) ^ array({ 5, 0, -1, 0 / 0 })):totable()
+    assert.same({ "0.0 1.0 inf", true, 32 }, { table.concat(powers[1], " ", 1, 3), powers[1][4] ~= powers[1][4],
+      powers[2][1] })
+  end)
+
   it("raise singles as pow does, whatever the base and the exponent", function()
     local values = { 0.0, -0.0, math.huge, -math.huge, 0 / 0, 1, -3, 3, 10, 0.3, 1.7, 2 ^ -140, 3e38, -25, 70 }
     local x = array(values, "f32")
@@ -135,13 +141,16 @@ describe("operators of arrays", function()
   end)
 
   it("give the same for transposes of any rank and type as for their copies", function()
-    for _, element in ipairs({ "i8", "f64" }) do
-      for _, shape in ipairs({ { 5, 3, 4 }, { 19, 2, 21 }, { 70, 1, 3, 180 } }) do
-        local a = samples.array(shape, element):transpose()
-        local copy = a:clone()
-        assert.same((copy + copy):reshape(a.size):totable(), (a + a):reshape(a.size):totable())
-        assert.same((-copy):reshape(a.size):totable(), (-a):reshape(a.size):totable())
-      end
+    local function assert_alike(expected, actual)
+      assert.equal(0, xpu.norm(expected:reshape(actual.size) - actual:reshape(actual.size)))
+    end
+    for _, case in ipairs({
+      { "i8", { 5, 3, 4 } }, { "i8", { 19, 2, 21 } }, { "f64", { 70, 1, 3, 180 } }, { "i32", { 261, 253 } },
+    }) do
+      local a = samples.array(case[2], case[1]):transpose()
+      local copy = a:clone()
+      assert_alike(copy + copy, a + a)
+      assert_alike(copy - copy[1], a - a[1])
     end
   end)
 

@@ -61,6 +61,22 @@ describe("packed lanes", function()
     end
   end)
 
+  it("compare singles with any double as Lua does", function()
+    local edges = { 0.1, 0.3, -0.1, 0.5, 0.0, 1e-46, 2 ^ -149, 1e39, -1e39, math.huge, -math.huge, 0 / 0, 3.4028235e38 }
+    local a, out = xpu.array(tabulate(N, function(i) return edges[i % #edges + 1] end), "f32"), xpu.zeros(6, N, "bool")
+    local function compare(x, limit) return x < limit, x <= limit, limit < x, limit <= x, x == limit, x > 0.1 end
+    local function kernel(i, limit)
+      out[1][i], out[2][i], out[3][i], out[4][i], out[5][i], out[6][i] = compare(a[i], limit)
+    end
+    local x = a:totable()
+    for _, limit in ipairs(edges) do
+      xpu.parallel_for(N, kernel, limit)
+      assert.same(tabulate(N, function(i) return { compare(x[i], limit) } end), out:transpose():totable())
+    end
+    local row = out[1]
+    assert_packed("u32", N, function(i, limit) row[i] = a[i] < limit end, 0.1)
+  end)
+
   it("read an element under a condition, and none outside the array", function()
     local x = scattered("u8", 4)
     local a, short, out = xpu.array(x, "u8"), xpu.array(x, "u8"):slice(xpu.range(1, 300)):clone(), xpu.zeros(N, "u8")

@@ -12,9 +12,18 @@ enum { MOST_AT_STAKE = 1 << 22 };
  * that one thread takes column by column instead. */
 enum { SHORT_ROW = 4, SHORT_COMPLEX_ROW = 15, MOST_BY_COLUMNS = 1 << 15 };
 
-/* A result is transposed as a whole if it has so many elements, and they are narrow integers or stay in the
- * cache. */
-enum { LEAST_REPACKED = 256, CACHED_BYTES = 256 << 10 };
+/* A result is transposed as a whole if it has so many elements, and they are narrow or stay in the cache. The
+ * compiler reads squares of TILE by TILE elements. */
+enum {
+  LEAST_REPACKED = 256,
+  NARROW = 2,
+  CACHED_BYTES = 256 << 10,
+  MOST_IN_BANDS = 16 << 20 /* bytes */,
+  TILE = 8
+};
+
+/* The arrays of a reduction or a scan, which takes booleans as numbers. */
+enum { MOST_COMBINED = 2 };
 
 /* The arguments of a job are the result, if its loop stores, and then the operands. */
 typedef struct alignment {
@@ -109,15 +118,17 @@ static bool continues(const alignment *all, int axis, int back) {
   return true;
 }
 
+/* `order` is that of the dimensions, or NULL for row-major order. */
 static void find_range(alignment *all, const int *order) {
   xpu_job *job = all->job;
   job->rank = 0;
   for (int k = 0; k < all->shape.rank; k++) {
-    xpu_int extent = xpu_dim_at(&all->shape, order[k]).extent;
+    int back = order ? order[k] : all->shape.rank - 1 - k;
+    xpu_int extent = xpu_dim_at(&all->shape, back).extent;
     if (extent == 1) continue;
-    if (job->rank == 0 || !continues(all, job->rank - 1, order[k])) job->extents[job->rank++] = 1;
+    if (job->rank == 0 || !continues(all, job->rank - 1, back)) job->extents[job->rank++] = 1;
     job->extents[job->rank - 1] *= extent;
-    all->backs[job->rank - 1] = order[k];
+    all->backs[job->rank - 1] = back;
   }
   if (job->rank > 0) return;
   job->extents[job->rank++] = 1;
@@ -159,7 +170,7 @@ static void take_view(const alignment *all, xpu_argument *argument) {
 }
 
 static void lay_out(alignment *all, const int *order) {
-  all->job->cost = 0;
+  all->job->cost = all->job->turned = 0;
   find_range(all, order);
   if (may_reorder(all)) avoid_short_rows(all);
   for (xpu_argument *argument = all->job->arguments; argument < all->end; argument++)
@@ -185,9 +196,27 @@ static void move_inwards(int *order, int rank, int back) {
     if (order[k] == back) order[k] = order[k + 1], order[k + 1] = back;
 }
 
-/* Fills a new result from transposes. Either it is worked out in their order and then transposed, so that
- * whole vectors move in both steps; or the two dimensions that cross go last, where the compiler takes them
- * in tiles, and lanes run along that of most arrays.
+/* A lane that goes down a band of a transposed matrix walks along memory, and the compiler reads such lanes
+ * in tiles. A repeated row is not turned. */
+static bool lay_out_in_bands(alignment *all) {
+  xpu_job *job = all->job;
+  lay_out(all, NULL);
+  if (job->rank != 2 || job->extents[0] < TILE || job->extents[1] < TILE || job->count > XPU_MOST_IN_SHORTCUT)
+    return false;
+  for (xpu_argument *operand = all->operands; operand < all->end; operand++) {
+    if (!operand->array || operand->rank != 2 || operand->dims->stride == 0) continue;
+    xpu_swap_dims(operand->dims, 0, 1);
+    job->turned |= 1U << (operand - job->arguments);
+  }
+  job->extents[0] = (job->extents[0] - 1) / XPU_BAND + 1;
+  job->cost = XPU_BAND;
+  return true;
+}
+
+/* Fills a new result from transposes, in one of three ways. It is worked out in their order and then
+ * transposed, so that whole vectors move in both steps. Beyond the cache one step is quicker: in bands for
+ * elements of four bytes; else with the two dimensions that cross as the last, and lanes along that of most
+ * arrays.
  *
  * A shortcut draws no random numbers, so the order could show only in a fault. If there is one, or no room
  * for a second copy, this gives false, and the job must run in row-major order. */
@@ -195,17 +224,19 @@ static bool fill_from_transposes(lua_State *L, alignment *all, xpu_array *result
   const xpu_array *guide;
   int transposes = count_transposes(all, &guide), order[XPU_MAX_RANK];
   if (!transposes) return false;
-  bool is_narrow = result->type->size < sizeof(xpu_int) && !xpu_is_float(result->type);
-  bool repacks =
-      xpu_array_count(result) >= LEAST_REPACKED && (is_narrow || result->memory->size <= CACHED_BYTES);
+  size_t size = result->type->size;
+  bool is_large = result->memory->size > CACHED_BYTES;
+  bool repacks = xpu_array_count(result) >= LEAST_REPACKED && (size <= NARROW || !is_large);
   xpu_order_dimensions(result->rank, guide, order);
   if (repacks) {
     xpu_pack_like(result, guide);
-  } else {
+    lay_out(all, order);
+  } else if (!is_large || size != sizeof(float) || (transposes > 1 && result->memory->size > MOST_IN_BANDS) ||
+             !lay_out_in_bands(all)) {
     move_inwards(order, result->rank, 0);
     if (transposes > 1) move_inwards(order, result->rank, xpu_transposed_dimension(guide));
+    lay_out(all, order);
   }
-  lay_out(all, order);
   all->job->quiet = true;
   xpu_error ignored;
   if (xpu_take_shortcut(L, all->job) == 0 && (!repacks || xpu_repack(result, &ignored))) return true;
@@ -241,9 +272,13 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
   alignment all;
   all.job = job;
   all.end = all.operands = job->arguments + stores;
+  xpu_array numbers[MOST_COMBINED];
+  bool combines = loop->pattern == XPU_PATTERN_REDUCE || loop->pattern == XPU_PATTERN_SCAN;
   for (int index = first; index < end; index++, all.end++) {
     all.end->index = index;
     all.end->array = xpu_to_array(L, index);
+    if (combines && all.end->array && index - first < MOST_COMBINED)
+      all.end->array = xpu_as_numbers(all.end->array, &numbers[index - first]);
   }
   job->count = (int)(all.end - job->arguments);
   const xpu_argument *leader = find_shape(L, &all);
@@ -260,8 +295,9 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
   if (!(made && made->rank > 1 && loop->pattern == XPU_PATTERN_FOR && made->memory->on_host &&
         fill_from_transposes(L, &all, made))) {
     int order[XPU_MAX_RANK];
-    xpu_order_dimensions(all.shape.rank, stores || loop->locates ? NULL : leader->array, order);
-    lay_out(&all, order);
+    bool follows_memory = !stores && !loop->locates && all.shape.rank > 1;
+    if (follows_memory) xpu_order_dimensions(all.shape.rank, leader->array, order);
+    lay_out(&all, follows_memory ? order : NULL);
     results = xpu_run_job(L, job);
   }
   if (loop->locates) return push_indices(L, &all);

@@ -1,4 +1,5 @@
-/* Views of an array as lines along one of its axes, for lua/xpu/array/axis.lua and cumsum.lua. */
+/* Views of an array as lines along one of its axes, for lua/xpu/array/axis.lua and cumsum.lua. Their
+ * loops get booleans as 0 and 1. */
 #include "core/order.h"
 #include "lua/loops.h"
 
@@ -205,7 +206,12 @@ static int launch(lua_State *L, int loop, const xpu_array *array, const xpu_arra
   xpu_int parts = cut->parts ? cut->parts : 1;
   for (int k = 0; k < DIMENSIONS; k++) job.extents[k] = k == ALONG ? parts : into->dims[k].extent;
   job.cost = parts > 1 ? (from->dims[ALONG].extent + parts - 1) / parts : from->dims[ALONG].extent;
-  if (job.loop->pattern == XPU_PATTERN_TEAMS) xpu_swap_dims(from->dims, ALONG, INNER);
+  if (job.loop->pattern == XPU_PATTERN_TEAMS) {
+    xpu_swap_dims(from->dims, ALONG, INNER);
+    /* A team takes more narrow elements at a time. */
+    if (array->type->size < sizeof(float) && job.cost > FAN)
+      job.cost = job.cost * (xpu_int)array->type->size / (xpu_int)sizeof(float);
+  }
   if (job.cost > 0) xpu_run_job(L, &job);
   lua_pushvalue(L, into->index);
   return 1;
@@ -216,7 +222,8 @@ static int launch(lua_State *L, int loop, const xpu_array *array, const xpu_arra
  * axis or be nil. */
 static int over_lines(lua_State *L) {
   enum { LOOP = PARAMETER + 1, PARTS, TYPE };
-  const xpu_array *array = xpu_check_array(L, ARRAY);
+  xpu_array room;
+  const xpu_array *array = xpu_as_numbers(xpu_check_array(L, ARRAY), &room);
   lines cut = {.axis = check_axis(L, AXIS, array), .parts = luaL_optinteger(L, PARTS, 0)};
   cut.split = find_split(array, cut.axis, cut.dims);
   luaL_argcheck(L, cut.split >= 0, ARRAY, "no view as lines");
@@ -233,16 +240,16 @@ typedef struct method {
 
 static int in_one_stage(lua_State *L) {
   const method *how = lua_touserdata(L, lua_upvalueindex(METHOD));
-  xpu_array array = *xpu_check_array(L, ARRAY);
-  if (array.type->kind == XPU_BOOL) array.type = &xpu_scalars[XPU_U8];
+  xpu_array room;
+  const xpu_array *array = xpu_as_numbers(xpu_check_array(L, ARRAY), &room);
   lua_Integer given = lua_tointeger(L, AXIS);
   lines cut;
-  cut.axis = (int)(given < 0 ? array.rank + given : given - 1);
-  if (array.rank > 1 && given && -array.rank <= given && given <= array.rank && !is_out_of_order(&array) &&
-      divide(&array, how->goal, &cut) && cut.parts == 1 && cut.dims[ALONG].extent > 0) {
+  cut.axis = (int)(given < 0 ? array->rank + given : given - 1);
+  if (array->rank > 1 && given && -array->rank <= given && given <= array->rank && !is_out_of_order(array) &&
+      divide(array, how->goal, &cut) && cut.parts == 1 && cut.dims[ALONG].extent > 0) {
     lua_pushnil(L);
-    lua_pushinteger(L, how->goal == LOCATE ? array.dims[cut.axis].lower : cut.dims[ALONG].extent);
-    return launch(L, lua_upvalueindex(cut.by_teams ? BY_TEAMS : ACROSS), &array, NULL, how->type, &cut);
+    lua_pushinteger(L, how->goal == LOCATE ? array->dims[cut.axis].lower : cut.dims[ALONG].extent);
+    return launch(L, lua_upvalueindex(cut.by_teams ? BY_TEAMS : ACROSS), array, NULL, how->type, &cut);
   }
   lua_pushvalue(L, lua_upvalueindex(OTHERWISE));
   lua_insert(L, 1);
@@ -251,8 +258,8 @@ static int in_one_stage(lua_State *L) {
 }
 
 /* new_line_method(otherwise, across, by_teams, type, purpose): a function of an array and an integer. Where
- * one stage will do, it launches one of the two loops with no Lua code in between, and with booleans as
- * numbers. The parameter is the first index of a search, or else the length of a line. */
+ * one stage will do, it launches one of the two loops with no Lua code in between. The parameter is the first
+ * index of a search, or else the length of a line. */
 static int new_line_method(lua_State *L) {
   method how = {xpu_check_type(L, 4), (purpose)luaL_checkoption(L, 5, NULL, purposes)};
   luaL_argcheck(L, xpu_is_number_like(how.type), 4, "a type that may be collected");

@@ -9,7 +9,7 @@ bool xpu_start_job(lua_State *L, int index, xpu_job *job) {
   job->loop = xpu_to_object(L, index, &loop_class);
   job->index = index;
   job->if_known = job->quiet = false;
-  job->digest = 0;
+  job->digest = job->turned = 0;
   job->state = xpu_state_of(L);
   if (job->state->assigning) xpu_forget_overwritten(job->state);
   return job->loop;
@@ -34,12 +34,15 @@ static void push_range(lua_State *L, const xpu_job *job) {
   lua_remove(L, -2);
 }
 
-/* A signature has a digit for the rank of the range, and one for that of each argument. */
+/* A signature has a digit for the rank of the range, and one for that of each argument, or "T" if it is
+ * turned. */
 static void push_kernel(lua_State *L, const xpu_job *job) {
   if (lua_getiuservalue(L, job->index, XPU_LOOP_KERNELS) == LUA_TFUNCTION) return;
   char signature[2 + XPU_MOST_OPERANDS] = {(char)('0' + job->rank)};
   for (int k = 0; k < job->count; k++)
     signature[1 + k] = (char)('0' + (job->arguments[k].array ? job->arguments[k].rank : 0));
+  for (int k = 0; job->turned >> k; k++)
+    if (job->turned >> k & 1) signature[1 + k] = 'T';
   lua_pushlstring(L, signature, 1 + (size_t)job->count);
   lua_gettable(L, -2);
   lua_remove(L, -2);
@@ -216,4 +219,6 @@ void xpu_open_loops(lua_State *L) {
   lua_pushvalue(L, XPU_OPEN_STATE);
   lua_pushvalue(L, XPU_OPEN_MODULE);
   luaL_setfuncs(L, functions, 2);
+  lua_pushinteger(L, XPU_BAND);
+  lua_setfield(L, -2, "BAND");
 }

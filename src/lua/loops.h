@@ -6,7 +6,7 @@
 #include "compiler/compile.h"
 #include "lua/library.h"
 
-enum { XPU_MOST_OPERANDS = 64 };
+enum { XPU_MOST_OPERANDS = 64, XPU_MOST_IN_SHORTCUT = 7 /* arguments */, XPU_BAND = 16 };
 
 typedef struct xpu_loop {
   const char *operation; /* names it in errors */
@@ -41,6 +41,9 @@ typedef struct xpu_job {
   int rank;
   xpu_int extents[XPU_MAX_RANK];
   int64_t cost; /* see xpu_launch */
+  /* A bit for each matrix whose two indices have changed places. If there is one, the range's first axis
+   * counts bands of XPU_BAND rows. */
+  unsigned turned;
   int count;
   xpu_argument arguments[1 + XPU_MOST_OPERANDS];
 } xpu_job;
@@ -49,6 +52,14 @@ static inline void xpu_swap_dims(xpu_dim *dims, int first, int second) {
   xpu_dim kept = dims[first];
   dims[first] = dims[second];
   dims[second] = kept;
+}
+
+/* The array, or if it has booleans a view of them as 0 and 1, which `room` holds. */
+static inline const xpu_array *xpu_as_numbers(const xpu_array *array, xpu_array *room) {
+  if (array->type->kind != XPU_BOOL) return array;
+  *room = *array;
+  room->type = &xpu_scalars[XPU_U8];
+  return room;
 }
 
 /* The first three add their functions to the table on top of the stack. */

@@ -15,7 +15,7 @@ typedef struct scalar {
 } scalar;
 
 /* A key has a digit for the class of each argument. */
-enum { CLASSES = (XPU_MAX_RANK + 1) << 5, MOST_ARGUMENTS = 7, MOST_RESULTS = 32 };
+enum { CLASSES = (XPU_MAX_RANK + 1) << 5, MOST_RESULTS = 32 };
 
 /* The one argument that may be the user's function, in a loop that stores. */
 enum { FUNCTION = 1 };
@@ -25,7 +25,7 @@ typedef struct shortcut {
   struct {
     int64_t offset; /* in the block, or -1 if the kernel has no use for it */
     bool written;
-  } places[MOST_ARGUMENTS];
+  } places[XPU_MOST_IN_SHORTCUT];
   xpu_launch launch; /* what each starts as; a copy is made sooner than zeros are */
   xpu_slot block[];
 } shortcut;
@@ -47,7 +47,7 @@ static bool find_places(const xpu_call *call, const xpu_compiled *compiled, shor
   if (xpu_fixes_values(&compiled->capture) || compiled->capture.kept_count || compiled->capture.random_key ||
       call->size > sizeof call->small)
     return false;
-  for (int k = 0; k < MOST_ARGUMENTS; k++) way->places[k].offset = -1;
+  for (int k = 0; k < XPU_MOST_IN_SHORTCUT; k++) way->places[k].offset = -1;
   for (int k = 0; k < compiled->capture.roots.count; k++) {
     const xpu_question *question = compiled->capture.roots.at[k];
     int64_t root = question->key.scalar.i,
@@ -243,9 +243,9 @@ uint64_t xpu_digest_of(lua_State *L, int index) {
 }
 
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
-  if (job->count > MOST_ARGUMENTS || !job->arguments->array || !compiles(job->state)) return -1;
-  scalar values[MOST_ARGUMENTS];
-  lua_Integer key = job->rank;
+  if (job->count > XPU_MOST_IN_SHORTCUT || !job->arguments->array || !compiles(job->state)) return -1;
+  scalar values[XPU_MOST_IN_SHORTCUT];
+  lua_Integer key = job->rank + (lua_Integer)job->turned * (XPU_MAX_RANK + 1);
   bool has_function = false;
   for (int k = 0; k < job->count; k++) {
     int class = classify(L, &job->arguments[k], &values[k]);

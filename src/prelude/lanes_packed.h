@@ -13,6 +13,7 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
 #define XPU_PACKED_SPLAT(x) ((xpu_packed){0} + (XPU_PACKED_ELEMENT)(x))
 #define XPU_CHOOSE(mask, yes, no) (((xpu_packed)(mask) & (yes)) | (~(xpu_packed)(mask) & (no)))
 #define XPU_FLOATS(x) ((XPU_PACKED_OF(XPU_PACKED_FLOAT))(x))
+#define XPU_FLOATS_SPLAT(x) ((xpu_packed)((XPU_PACKED_FLOAT)(x)-XPU_FLOATS((xpu_packed){0})))
 #define XPU_PACKED_ANY(mask) xpu_any(xpu_vb_of_vi((xpu_vi)(mask)))
 
 /* Whether an index is within a dimension in the first lane and in the last. */

@@ -38,7 +38,6 @@ local cumsum = loops.by_element("cumsum", function(element)
   local total = types.total(element)
   return function(a, given)
     local axis, rank = operands.axis("cumsum", a, given == nil and 1 or given)
-    if element == "bool" then a = operands.bits(a) end
     if rank == 1 then return loops.add_up(total, a) end
     if given == nil then return operands.as_vector(loops.add_up(total, a)) end
     return sum_lines(a, axis, total)

@@ -157,6 +157,11 @@ local function define(operator, left, right)
     local logarithm = ("%s * log(%s)"):format(as_number(right, "b"), base)
     expression = ("%s > 0 and abs(%s) < 200 and exp(%s) or %s"):format(base, logarithm, logarithm, expression)
   end
+  if operator == OPERATORS.pow and kinds[left].level < FLOAT and kinds[right].level < COMPLEX then
+    -- Lanes would leave each power of 0 to the C library, and integers are often 0.
+    local base, exponent = as_number(left, "a"), as_number(right, "b")
+    expression = ("%s == 0 and (%s > 0 and 0.0 or %s == 0 and 1.0) or %s"):format(base, exponent, exponent, expression)
+  end
   if operator == OPERATORS.bnot and not kinds[element].signed then
     expression = ("a ~ %d"):format((1 << kinds[element].digits) - 1)
   end

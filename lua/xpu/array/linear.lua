@@ -15,8 +15,8 @@ local sum_conjugate_products = loops.reducing("xpu.dot", "dot", "return $1:conj(
 -- The sum of the products of the elements, in which those of a complex `x` are conjugated.
 linear.dot = loops.by_element("xpu.dot", function(first, second)
   local loop = kinds[first].level == types.COMPLEX and sum_conjugate_products or sum_products
-  if first ~= "bool" and second ~= "bool" and kinds[second] and not kinds[second].scalar then return loop end
-  return function(x, y) return loop(as_numbers(x, first), as_numbers(y, (check_numbers("xpu.dot", y)))) end
+  if kinds[second] and not kinds[second].scalar then return loop end
+  return function(_, y) check_numbers("xpu.dot", y) end
 end)
 
 local sum_squares = loops.reducing("xpu.norm", "norm", "local x = $1 * $2 return x * x")
@@ -33,7 +33,6 @@ function linear.norm(x, ...)
   local element = check_numbers("xpu.norm", x)
   if ... ~= nil then checks.fail("xpu.norm is the Euclidean norm, and takes one argument") end
   local loop = kinds[element].level == types.COMPLEX and sum_complex_squares or sum_squares
-  x = as_numbers(x, element)
   local sum = loop(x, 1.0)
   local scale = sum == huge and DOWN or sum < LEAST_SAFE_SUM and UP
   if not scale then return sqrt(sum) end

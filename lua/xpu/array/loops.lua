@@ -1,12 +1,14 @@
 -- Loops over broadcast operands, and the views and copies that suit arrays to kernels.
 --
 -- A loop is one Lua statement in which `$0` stands for an element of the result, and `$1`, `$2`, ... for those of
--- the operands. It becomes a kernel for each signature (see src/lua/loops.c) with which it is called.
+-- the operands. It becomes a kernel for each signature (see src/lua/loops.c) with which it is called. A loop that
+-- reduces or scans gets booleans as 0 and 1.
 local core = require("xpu.core")
 local checks = require("xpu.array.checks")
 local types = require("xpu.array.types")
 
 local operands = core.intrinsics.operands
+local BAND = operands.BAND
 
 local loops = {}
 
@@ -23,9 +25,13 @@ local function write_kernel(statement, signature, first, taken)
   for number = taken, #signature - 2 + first do
     local name, rank = number == 0 and "result" or "operand" .. number, rank_at(2 + number - first)
     parameters[#parameters + 1] = name
-    elements[tostring(number)] = name .. table.concat(subscripts, "", 1, rank)
+    elements[tostring(number)] = name .. (rank and table.concat(subscripts, "", 1, rank) or "[i2][i1]")
   end
   local body = statement:gsub("%$(%d+)", elements)
+  if signature:find("T") then
+    parameters[1] = "band"
+    body = ("for i1 = (band - 1) * %d + 1, min(band * %d, #result) do %s end"):format(BAND, BAND, body)
+  end
   return ("return function(%s) %s end"):format(table.concat(parameters, ", "), body)
 end
 

@@ -5,7 +5,7 @@ local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands = require("xpu.core").intrinsics.operands
-local bits, check_axis, untranspose, kinds = operands.bits, operands.axis, operands.untranspose, types.kinds
+local check_axis, measure, untranspose, kinds = operands.axis, operands.measure, operands.untranspose, types.kinds
 local sqrt, NAN = math.sqrt, 0 / 0
 
 local reduce = {}
@@ -27,15 +27,14 @@ end
 -- Reading a transposed array in the order of memory leaves only the result to be transposed, which is smaller.
 local function in_memory_order(along, a, axis) return transposed_back(along, a, axis, untranspose(a, axis)) end
 
--- A method. For each element type, `define` gives a function of the whole array and one of an array and an axis,
--- which both get booleans as numbers. Then come the xpu.OnlyStage of the second, and the type of its result.
+-- A method. For each element type, `define` gives a function of the whole array and one of an array and an axis.
+-- Then come the xpu.OnlyStage of the second, and the type of its result.
 local function new_method(operation, highest, define)
   return loops.by_element(operation, function(element, second)
     local whole, along, only, result = define(element)
-    if second == "nil" and element ~= "bool" then return whole end
+    if second == "nil" then return whole end
     local function method(a, given)
       local axis = axis_if_any(operation, a, given)
-      if element == "bool" then a = bits(a) end
       if not axis then return whole(a) end
       return in_memory_order(along, a, axis)
     end
@@ -102,7 +101,6 @@ function reduce.std(a, given, correction)
   if correction ~= nil and type(correction) ~= "number" then
     checks.fail("std takes an axis and then a number, but got %s", operands.describe(correction))
   end
-  a = loops.as_numbers(a, element)
   local count = (axis and a.shape[axis] or size) - (correction or 0.0)
   local divisor = count > 0 and count + 0.0 or NAN
   if axis then
@@ -119,7 +117,7 @@ end
 local function is_true(x) return x ~= 0 end
 
 -- The elements that are tried first, and how much longer each try is than the one before.
-local FIRST_TRY <const>, GROWTH <const> = 1 << 13, 32
+local FIRST_TRY <const>, GROWTH <const> = 1 << 10, 32
 
 -- The start of many booleans as a vector, if its `extreme` is already `deciding`. A GPU's launches would cost more
 -- than this saves.
@@ -144,14 +142,17 @@ for op, deciding in pairs({ min = 0, max = 1 }) do
     if element ~= "bool" then
       return whole, function(a, axis) return along(a, axis, element, element) end, only, element
     end
-    return function(a) return is_true(deciding_start(a, a.size, whole, deciding) and deciding or whole(a)) end,
-      function(a, axis) return along_booleans(a, axis, "u8", element) end, only_booleans, element
+    local function of_booleans(a)
+      local _, _, size = measure(op, a)
+      return is_true(deciding_start(a, size, whole, deciding) and deciding or whole(a))
+    end
+    return of_booleans, function(a, axis) return along_booleans(a, axis, "u8", element) end, only_booleans, element
   end)
 
   reduce[arg_op] = new_method(arg_op, types.FLOAT, function(element)
     if element ~= "bool" then return locate, locate_along, only_locate, "i64" end
     return function(a)
-      local _, rank, size = operands.measure(arg_op, a)
+      local _, rank, size = measure(arg_op, a)
       local start = rank == 1 and deciding_start(a, size, whole, deciding)
       if start then return a.bounds[1].first + (locate(start) - 1) end
       return locate(a)

@@ -76,6 +76,7 @@ void emit_define_packing(emitter *e) {
 }
 
 const char *emit_packed_splat(emitter *e, const ir_inst *inst) {
+  if (inst->type == IR_F32) return EMIT_FORMAT(e, "XPU_FLOATS_SPLAT(%s)", emit_value(e, inst));
   return EMIT_FORMAT(e, "XPU_PACKED_SPLAT(%s(%s))", inst->type == IR_BOOL ? "-" : "", emit_value(e, inst));
 }
 

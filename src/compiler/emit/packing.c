@@ -158,7 +158,7 @@ static bool can_take(const trial *t, const ir_inst *inst, int k) {
   emitter *e = t->e;
   const ir_inst *operand = inst->args.at[k];
   bool varies = emit_is_varying(e, operand);
-  if (ir_is_float(operand->type) && !varies) return false;
+  if (ir_is_float(operand->type) && !varies) return operand->type == IR_F32 && emit_packed_bits(e) == 32;
   if (emit_spread_of(e, operand) == EMIT_LINEAR || (ir_is(operand, IR_FLOATING) && varies)) return false;
   if (emit_assumes_operand(e, inst, k) && !may_give_up(t, inst)) return false;
   return emit_packed_value_of(e, operand)->saturates ? takes_saturated(e, inst, k)
@@ -265,8 +265,10 @@ void emit_plan_packing(emitter *e) {
   bool fits = false;
   for (int k = 0; k < XPU_COUNT(kinds) && !fits; k++) fits = try_kind(e, kinds[k], false);
   if (!fits) fits = try_kind(e, plan->elements.greatest > INT32_MAX ? XPU_U32 : XPU_I32, true);
-  /* With no more lanes, it is still quicker to read elements twice than to carry their places along. */
-  if (!fits && emit_locates(loop) && loop->body->body.last->args.at[0]->op == IR_LOAD)
+  /* With no more lanes, it is still quicker to read elements twice than to carry their places along. And a
+   * team's loop, which may be short, takes its steps one by one, so each extreme would wait for the last. */
+  bool is_in_team = plan->call && loop->combine && ir_is_float(loop->identity.at[0]->type);
+  if (!fits && (emit_locates(loop) || is_in_team) && loop->body->body.last->args.at[0]->op == IR_LOAD)
     fits = try_kind(e, XPU_I64, false);
   if (fits) plan->packing = 64 / emit_packed_bits(e);
 }

@@ -3,7 +3,7 @@
  * A double has over twice the digits of a single. So a sum, difference, product, quotient or square root of
  * singles that is rounded to a double and then to a single comes out as if it was rounded once. This looks
  * for such an operation under each rounding to a single, and gives it and its operands twins that are single.
- */
+ * A comparison of a single with a number that the launch gives is done likewise. */
 #include "compiler/passes.h"
 
 #include "compiler/passes/steps.h"
@@ -13,14 +13,14 @@
 enum { DEPTH = 6 }; /* of operations that are looked through */
 
 typedef struct facts {
-  bool wanted, takes_twins;
+  bool wanted, takes_twins, has_threshold;
   ir_inst *twin;
 } facts;
 
 typedef struct narrower {
   ir_kernel *kernel;
   ir_table facts;
-  bool changed;
+  bool changed, stores_booleans;
 } narrower;
 
 static facts *facts_of(narrower *n, const ir_inst *inst) { return ir_record(&n->facts, inst); }
@@ -65,6 +65,7 @@ static void want(narrower *n, const ir_inst *value) {
 }
 
 static void find_roundings(void *context, ir_inst *inst) {
+  ((narrower *)context)->stores_booleans |= inst->op == IR_STORE && inst->access->kind == XPU_BOOL;
   if (inst->op != IR_ROUND_F32 && (inst->op != IR_STORE || inst->access->kind != XPU_F32)) return;
   const ir_inst *operand = inst->args.at[inst->args.count - 1];
   if (!ir_is(operand, IR_PURE) || !can_narrow(operand, true, DEPTH)) return;
@@ -72,13 +73,37 @@ static void find_roundings(void *context, ir_inst *inst) {
   want(context, operand);
 }
 
-/* Once some values are singles, those that are compared need not be widened either. */
+static bool is_threshold(const ir_inst *value) { return value->op == IR_CONST || value->op == IR_PARAM; }
+
+/* Once some values are singles, those that are compared need not be widened either. Nor need those that give
+ * an array of booleans, which may then be packed. */
 static void find_comparisons(void *context, ir_inst *inst) {
   ir_inst *const *args = inst->args.at;
-  bool compares = inst->op == IR_EQ || inst->op == IR_LT || inst->op == IR_LE;
-  if (!compares || !can_narrow(args[0], false, DEPTH) || !can_narrow(args[1], false, DEPTH)) return;
-  facts_of(context, inst)->takes_twins = true;
-  for (int k = 0; k < 2; k++) want(context, args[k]);
+  if ((inst->op != IR_EQ && inst->op != IR_LT && inst->op != IR_LE) || args[0]->type != IR_F64) return;
+  const bool narrows[] = {can_narrow(args[0], false, DEPTH), can_narrow(args[1], false, DEPTH)};
+  if (narrows[0] && narrows[1])
+    facts_of(context, inst)->takes_twins = true;
+  else if (is_threshold(args[0]) != is_threshold(args[1]) && narrows[is_threshold(args[0])])
+    facts_of(context, inst)->has_threshold = true;
+  else
+    return;
+  for (int k = 0; k < 2; k++)
+    if (narrows[k]) want(context, args[k]);
+}
+
+/* No single lies between a threshold and the one nearest to it. So others compare with both alike, and that
+ * one is compared in double precision, once for all iterations. */
+static void round_threshold(narrower *n, ir_builder *b, ir_inst *comparison) {
+  ir_inst **args = comparison->args.at, *singles[2], *doubles[2];
+  const int own = is_threshold(args[1]);
+  singles[own] = ir_pure(b, IR_TO_FLOAT, IR_F32, 0, 1, &args[own]);
+  singles[!own] = facts_of(n, args[!own])->twin;
+  doubles[own] = args[own];
+  doubles[!own] = ir_unary(b, IR_TO_FLOAT, singles[own]);
+  args[0] = comparison->op == IR_EQ ? ir_bool(n->kernel, false) : ir_binary(b, IR_LT, singles[0], singles[1]);
+  args[1] = ir_binary(b, IR_AND, ir_binary(b, IR_EQ, singles[0], singles[1]),
+                      ir_binary(b, comparison->op, doubles[0], doubles[1]));
+  comparison->op = IR_OR;
 }
 
 static void take_twins(narrower *n, ir_inst *inst) {
@@ -112,6 +137,7 @@ static void narrow_region(narrower *n, ir_region *region) {
       take_twins(n, inst);
       if (inst->op == IR_ROUND_F32) inst->op = IR_TO_FLOAT;
     }
+    if (facts_of(n, inst)->has_threshold) round_threshold(n, &b, inst);
     if (facts_of(n, inst)->wanted) facts_of(n, inst)->twin = make_twin(n, &b, inst);
     narrow_region(n, &inst->body);
     ir_append(&out, inst);
@@ -124,8 +150,9 @@ bool ir_narrow(ir_kernel *kernel) {
   if (kernel->options.math != XPU_MATH_EXACT) return false;
   narrower n = {.kernel = kernel, .facts = IR_TABLE(kernel->arena, facts)};
   IR_EACH_FUNCTION (function, kernel) ir_walk(function->body, find_roundings, &n);
-  if (!n.changed) return false;
+  if (!n.changed && !n.stores_booleans) return false;
   IR_EACH_FUNCTION (function, kernel) ir_walk(function->body, find_comparisons, &n);
+  if (!n.changed) return false;
   IR_EACH_FUNCTION (function, kernel) narrow_region(&n, &function->body);
   return true;
 }
