@@ -48,7 +48,7 @@ end)
 describe("a copy of a transpose #once", function()
   it("has its elements, whatever their size and the extents", function()
     for _, element in ipairs({ "i8", "i16", "f32", "f64", "c128" }) do
-      for _, shape in ipairs({ { 3, 200 }, { 200, 3 }, { 16, 16 }, { 133, 37 }, { 17, 3, 140 } }) do
+      for _, shape in ipairs({ { 3, 200 }, { 200, 3 }, { 16, 16 }, { 133, 37 }, { 67, 1024 }, { 17, 3, 140 } }) do
         local turned = samples.array(shape):astype(element):transpose()
         local expected = samples.tabulate(turned.shape, function(i, j, k)
           return tostring(k and turned[i][j][k] or turned[i][j])

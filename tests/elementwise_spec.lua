@@ -145,7 +145,8 @@ describe("operators of arrays", function()
       assert.equal(0, xpu.norm(expected:reshape(actual.size) - actual:reshape(actual.size)))
     end
     for _, case in ipairs({
-      { "i8", { 5, 3, 4 } }, { "i8", { 19, 2, 21 } }, { "f64", { 70, 1, 3, 180 } }, { "i32", { 261, 253 } },
+      { "i8", { 5, 3, 4 } }, { "i8", { 19, 2, 21 } }, { "f64", { 70, 1, 3, 180 } }, { "f64", { 128, 3, 128 } },
+      { "i32", { 261, 253 } },
     }) do
       local a = samples.array(case[2], case[1]):transpose()
       local copy = a:clone()

@@ -1,6 +1,7 @@
 /* Copies elements in the host's memory: in runs, or in square tiles if the two sides run along different
  * axes.
  */
+#include "core/order.h"
 #include "core/runs.h"
 
 /* `omp simd` is only a wish here, which no compiler can grant for every type, or under a sanitizer. */
@@ -45,9 +46,14 @@ static bool copy_run(const xpu_walk *walk, size_t to, size_t from, int64_t count
 
 /* ---- Tiles ---- */
 
-/* The bytes in a row of a tile, which every processor can shuffle; and the rows of the source in a strip,
- * which stay in the cache until all of each line has been read. */
-enum { ROW = 16, STRIP = 128 };
+enum {
+  ROW = 16,    /* the bytes in a row of a tile, which every processor can shuffle */
+  STRIP = 128, /* rows of the source stay in the cache until all of each line has been read */
+  /* Where rows collide: those of a strip, and the rows and bytes of the source in a block. */
+  FEW_ROWS = 8,
+  BLOCK_ROWS = 64,
+  BLOCK_BYTES = 128
+};
 
 typedef char row __attribute__((vector_size(ROW)));
 
@@ -91,10 +97,11 @@ XPU_INLINE void turn_tile(char *to, int64_t to_step, const char *from, int64_t f
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* The target's elements adjoin `along`, and the source's `down`. The last tiles go back over the others. */
-XPU_INLINE void turn(char *to, const char *from, xpu_walk_axis along, xpu_walk_axis down, int64_t size) {
+XPU_INLINE void turn_tiles(char *to, const char *from, xpu_walk_axis along, xpu_walk_axis down, int64_t strip,
+                           int64_t size) {
   const int64_t side = ROW / size;
-  for (int64_t first = 0; first < along.extent; first += STRIP) {
-    const int64_t last = smaller(first + STRIP, along.extent) - side;
+  for (int64_t first = 0; first < along.extent; first += strip) {
+    const int64_t last = smaller(first + strip, along.extent) - side;
     for (int64_t next = 0; next < down.extent; next += side) {
       const int64_t k = smaller(next, down.extent - side);
       char *target = to + k * down.to;
@@ -116,6 +123,36 @@ static void turn_untiled(char *to, const char *from, xpu_walk_axis longer, xpu_w
                (xpu_walk_axis){smaller(STRIP, longer.extent - first), longer.to, longer.from}, size);
 }
 
+static void turn(char *to, const char *from, xpu_walk_axis along, xpu_walk_axis down, int64_t strip) {
+  const int64_t size = along.to;
+  switch (smaller(along.extent, down.extent) * size < ROW ? 0 : size) {
+  case 1: turn_tiles(to, from, along, down, strip < ROW ? ROW : strip, 1); break;
+  case 2: turn_tiles(to, from, along, down, strip, 2); break;
+  case 4: turn_tiles(to, from, along, down, strip, 4); break;
+  case 8: turn_tiles(to, from, along, down, strip, 8); break;
+  case 16: turn_tiles(to, from, along, down, strip, 16); break;
+  default:
+    turn_untiled(to, from, along.extent < down.extent ? down : along,
+                 along.extent < down.extent ? along : down, size);
+  }
+}
+
+/* Each block goes through a buffer, so that every line of the two sides is used up as soon as it is touched.
+ */
+static void turn_blocks(char *to, const char *from, xpu_walk_axis along, xpu_walk_axis down) {
+  char buffer[BLOCK_ROWS * BLOCK_BYTES];
+  const int64_t size = along.to, columns = BLOCK_BYTES / size;
+  for (int64_t i = 0; i < along.extent; i += BLOCK_ROWS)
+    for (int64_t k = 0; k < down.extent; k += columns) {
+      const xpu_walk_axis part = {smaller(BLOCK_ROWS, along.extent - i), size, along.from},
+                          rows = {smaller(columns, down.extent - k), BLOCK_ROWS * size, size};
+      turn(buffer, from + i * along.from + k * size, part, rows, FEW_ROWS);
+      for (int64_t n = 0; n < rows.extent; n++)
+        xpu_move(to + i * size + (k + n) * down.to, buffer + n * rows.to,
+                 (xpu_walk_axis){part.extent, size, size}, size);
+    }
+}
+
 static bool turn_run(const xpu_walk *walk, size_t to_offset, size_t from_offset, int64_t count,
                      xpu_error *error) {
   (void)error;
@@ -124,16 +161,10 @@ static bool turn_run(const xpu_walk *walk, size_t to_offset, size_t from_offset,
   const int64_t size = (int64_t)walk->to->type->size;
   const xpu_walk_axis run = {count, walk->axes->to, walk->axes->from};
   const xpu_walk_axis along = run.to == size ? run : walk->across, down = run.to == size ? walk->across : run;
-  switch (smaller(along.extent, down.extent) * size < ROW ? 0 : size) {
-  case 1: turn(to, from, along, down, 1); break;
-  case 2: turn(to, from, along, down, 2); break;
-  case 4: turn(to, from, along, down, 4); break;
-  case 8: turn(to, from, along, down, 8); break;
-  case 16: turn(to, from, along, down, 16); break;
-  default:
-    turn_untiled(to, from, along.extent < down.extent ? down : along,
-                 along.extent < down.extent ? along : down, size);
-  }
+  if (size <= ROW && along.extent > ROW && xpu_rows_collide(along.from))
+    turn_blocks(to, from, along, down);
+  else
+    turn(to, from, along, down, STRIP);
   return true;
 }
 

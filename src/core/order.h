@@ -15,6 +15,9 @@ static inline xpu_int xpu_stride_at(const xpu_array *array, int back) {
   return dim.extent == 1 ? 0 : dim.stride;
 }
 
+/* Whether rows so far apart compete for a few sets of the cache, as those of 1024 elements do. */
+static inline bool xpu_rows_collide(xpu_int stride) { return stride % 1024 == 0; }
+
 /* Lists the dimensions from the outermost loop inwards: by the strides of `guide`, or without one in
  * row-major order. */
 void xpu_order_dimensions(int rank, const xpu_array *guide, int *order);

@@ -2,8 +2,7 @@
  *
  * Dimensions are counted back from the last, which is 0. A broadcast view repeats elements by a stride of 0;
  * it is only read, and never reaches the user. */
-#include "core/order.h"
-#include "lua/loops.h"
+#include "lua/alignment.h"
 
 /* The elements of a result that is made for a job that may not run. A longer job gains nothing by trying. */
 enum { MOST_AT_STAKE = 1 << 22 };
@@ -12,31 +11,13 @@ enum { MOST_AT_STAKE = 1 << 22 };
  * that one thread takes column by column instead. */
 enum { SHORT_ROW = 4, SHORT_COMPLEX_ROW = 15, MOST_BY_COLUMNS = 1 << 15 };
 
-/* A result is transposed as a whole if it has so many elements, and they are narrow or stay in the cache. The
- * compiler reads squares of TILE by TILE elements. */
-enum {
-  LEAST_REPACKED = 256,
-  NARROW = 2,
-  CACHED_BYTES = 256 << 10,
-  MOST_IN_BANDS = 16 << 20 /* bytes */,
-  TILE = 8
-};
-
 /* The arrays of a reduction or a scan, which takes booleans as numbers. */
 enum { MOST_COMBINED = 2 };
-
-/* The arguments of a job are the result, if its loop stores, and then the operands. */
-typedef struct alignment {
-  xpu_job *job;
-  xpu_argument *operands, *end;
-  xpu_array shape;         /* with the bounds and the device of the result */
-  int backs[XPU_MAX_RANK]; /* for each axis of the range, the last of the dimensions that it joins */
-} alignment;
 
 /* ---- The result ---- */
 
 /* The first operand that is not stretched along a dimension. */
-static const xpu_array *source_of(lua_State *L, const alignment *all, int back) {
+static const xpu_array *source_of(lua_State *L, const xpu_alignment *all, int back) {
   const xpu_argument *source = NULL;
   for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
     if (!operand->array || back >= operand->array->rank) continue;
@@ -53,7 +34,7 @@ static const xpu_array *source_of(lua_State *L, const alignment *all, int back) 
 }
 
 /* Returns the first operand that is an array. */
-static const xpu_argument *find_shape(lua_State *L, alignment *all) {
+static const xpu_argument *find_shape(lua_State *L, xpu_alignment *all) {
   const xpu_argument *first = NULL;
   all->shape.rank = 0;
   for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
@@ -75,7 +56,7 @@ static const xpu_argument *find_shape(lua_State *L, alignment *all) {
 }
 
 /* An operand that the result overlaps is copied first, unless each element lies on its own result. */
-static void take_given_result(lua_State *L, alignment *all, int index) {
+static void take_given_result(lua_State *L, xpu_alignment *all, int index) {
   const xpu_array *result = xpu_check_array(L, index);
   const char *operation = all->job->loop->operation;
   bool fits = result->rank >= all->shape.rank;
@@ -98,7 +79,7 @@ static void take_given_result(lua_State *L, alignment *all, int index) {
   }
 }
 
-static xpu_array *make_result(lua_State *L, alignment *all, const xpu_type *type) {
+static xpu_array *make_result(lua_State *L, xpu_alignment *all, const xpu_type *type) {
   all->shape.type = type;
   xpu_array *result = xpu_new_array(L, &all->shape);
   all->job->arguments->array = result;
@@ -109,7 +90,7 @@ static xpu_array *make_result(lua_State *L, alignment *all, const xpu_type *type
 /* ---- The range and the views ---- */
 
 /* Whether a dimension can join the axis before it. */
-static bool continues(const alignment *all, int axis, int back) {
+static bool continues(const xpu_alignment *all, int axis, int back) {
   xpu_int extent = xpu_dim_at(&all->shape, back).extent;
   for (const xpu_argument *argument = all->job->arguments; argument < all->end; argument++)
     if (argument->array &&
@@ -118,8 +99,7 @@ static bool continues(const alignment *all, int axis, int back) {
   return true;
 }
 
-/* `order` is that of the dimensions, or NULL for row-major order. */
-static void find_range(alignment *all, const int *order) {
+static void find_range(xpu_alignment *all, const int *order) {
   xpu_job *job = all->job;
   job->rank = 0;
   for (int k = 0; k < all->shape.rank; k++) {
@@ -136,14 +116,14 @@ static void find_range(alignment *all, const int *order) {
 }
 
 /* Whether the job is an operator on the host's floats. It cannot fault, so no order of its elements shows. */
-static bool may_reorder(const alignment *all) {
+static bool may_reorder(const xpu_alignment *all) {
   const xpu_type *type = all->job->loop->type;
   return all->job->rank > 1 && all->job->loop->is_operator && (xpu_is_float(type) || type->read_as) &&
          all->shape.device->backend->host_memory;
 }
 
 /* The cache hides the strides of columns, but threads would share every line of it. */
-static void avoid_short_rows(alignment *all) {
+static void avoid_short_rows(xpu_alignment *all) {
   xpu_job *job = all->job;
   int last = job->rank - 1, back = all->backs[last];
   xpu_int row = job->extents[last];
@@ -158,7 +138,7 @@ static void avoid_short_rows(alignment *all) {
 }
 
 /* An operand that is stretched along the last axis does not take that index, so lanes share its element. */
-static void take_view(const alignment *all, xpu_argument *argument) {
+static void take_view(const xpu_alignment *all, xpu_argument *argument) {
   const xpu_job *job = all->job;
   bool column = job->rank > 1 && argument >= all->operands &&
                 xpu_stride_at(argument->array, all->backs[job->rank - 1]) == 0;
@@ -169,7 +149,7 @@ static void take_view(const alignment *all, xpu_argument *argument) {
     argument->dims->stride = (xpu_int)argument->array->type->size;
 }
 
-static void lay_out(alignment *all, const int *order) {
+void xpu_lay_out(xpu_alignment *all, const int *order) {
   all->job->cost = all->job->turned = 0;
   find_range(all, order);
   if (may_reorder(all)) avoid_short_rows(all);
@@ -177,77 +157,8 @@ static void lay_out(alignment *all, const int *order) {
     if (argument->array) take_view(all, argument);
 }
 
-/* ---- Transposed operands ---- */
-
-/* How many operands are not stretched, if all those are transposes; else 0. Sets the last of them. */
-static int count_transposes(const alignment *all, const xpu_array **guide) {
-  int found = 0;
-  for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
-    if (!operand->array || xpu_array_count(operand->array) < xpu_array_count(&all->shape)) continue;
-    if (!xpu_transposed_dimension(*guide = operand->array)) return 0;
-    found++;
-  }
-  return found;
-}
-
-/* Makes a dimension the last of the order. */
-static void move_inwards(int *order, int rank, int back) {
-  for (int k = 0; k < rank - 1; k++)
-    if (order[k] == back) order[k] = order[k + 1], order[k + 1] = back;
-}
-
-/* A lane that goes down a band of a transposed matrix walks along memory, and the compiler reads such lanes
- * in tiles. A repeated row is not turned. */
-static bool lay_out_in_bands(alignment *all) {
-  xpu_job *job = all->job;
-  lay_out(all, NULL);
-  if (job->rank != 2 || job->extents[0] < TILE || job->extents[1] < TILE || job->count > XPU_MOST_IN_SHORTCUT)
-    return false;
-  for (xpu_argument *operand = all->operands; operand < all->end; operand++) {
-    if (!operand->array || operand->rank != 2 || operand->dims->stride == 0) continue;
-    xpu_swap_dims(operand->dims, 0, 1);
-    job->turned |= 1U << (operand - job->arguments);
-  }
-  job->extents[0] = (job->extents[0] - 1) / XPU_BAND + 1;
-  job->cost = XPU_BAND;
-  return true;
-}
-
-/* Fills a new result from transposes, in one of three ways. It is worked out in their order and then
- * transposed, so that whole vectors move in both steps. Beyond the cache one step is quicker: in bands for
- * elements of four bytes; else with the two dimensions that cross as the last, and lanes along that of most
- * arrays.
- *
- * A shortcut draws no random numbers, so the order could show only in a fault. If there is one, or no room
- * for a second copy, this gives false, and the job must run in row-major order. */
-static bool fill_from_transposes(lua_State *L, alignment *all, xpu_array *result) {
-  const xpu_array *guide;
-  int transposes = count_transposes(all, &guide), order[XPU_MAX_RANK];
-  if (!transposes) return false;
-  size_t size = result->type->size;
-  bool is_large = result->memory->size > CACHED_BYTES;
-  bool repacks = xpu_array_count(result) >= LEAST_REPACKED && (size <= NARROW || !is_large);
-  xpu_order_dimensions(result->rank, guide, order);
-  if (repacks) {
-    xpu_pack_like(result, guide);
-    lay_out(all, order);
-  } else if (!is_large || size != sizeof(float) || (transposes > 1 && result->memory->size > MOST_IN_BANDS) ||
-             !lay_out_in_bands(all)) {
-    move_inwards(order, result->rank, 0);
-    if (transposes > 1) move_inwards(order, result->rank, xpu_transposed_dimension(guide));
-    lay_out(all, order);
-  }
-  all->job->quiet = true;
-  xpu_error ignored;
-  if (xpu_take_shortcut(L, all->job) == 0 && (!repacks || xpu_repack(result, &ignored))) return true;
-  all->job->quiet = false;
-  lua_settop(L, all->job->arguments->index);
-  xpu_pack_like(result, NULL);
-  return false;
-}
-
 /* The indices in the range are on top of the stack. Pushes those in the shape, and says how many they are. */
-static int push_indices(lua_State *L, const alignment *all) {
+static int push_indices(lua_State *L, const xpu_alignment *all) {
   const xpu_job *job = all->job;
   lua_Integer position = 0, indices[XPU_MAX_RANK];
   for (int axis = 0; axis < job->rank; axis++)
@@ -269,7 +180,7 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
   if (loop->unary) end = first + 1;
   if (end - first > XPU_MOST_OPERANDS)
     xpu_raisef(L, "%s takes at most %d operands", loop->operation, XPU_MOST_OPERANDS);
-  alignment all;
+  xpu_alignment all;
   all.job = job;
   all.end = all.operands = job->arguments + stores;
   xpu_array numbers[MOST_COMBINED];
@@ -292,16 +203,18 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
     xpu_raisef(L, "%s needs at least one element, but got %s", loop->operation,
                xpu_describe_operand(L, leader->index));
   int results = 0;
-  if (!(made && made->rank > 1 && loop->pattern == XPU_PATTERN_FOR && made->memory->on_host &&
-        fill_from_transposes(L, &all, made))) {
+  const xpu_array *guide = made && loop->pattern == XPU_PATTERN_FOR ? xpu_find_transpose(&all) : NULL;
+  bool is_done = guide && xpu_fill_from_transposes(L, &all, made, guide);
+  bool is_unknown = guide && !is_done && job->if_known;
+  if (!is_done && !is_unknown) {
     int order[XPU_MAX_RANK];
     bool follows_memory = !stores && !loop->locates && all.shape.rank > 1;
     if (follows_memory) xpu_order_dimensions(all.shape.rank, leader->array, order);
-    lay_out(&all, follows_memory ? order : NULL);
+    xpu_lay_out(&all, follows_memory ? order : NULL);
     results = xpu_run_job(L, job);
   }
   if (loop->locates) return push_indices(L, &all);
-  if (job->if_known && results > 0) {
+  if (is_unknown || (job->if_known && results > 0)) {
     xpu_free(L, job->arguments->array->memory);
     return 0;
   }
