@@ -166,6 +166,15 @@ describe("operators of arrays", function()
     assert.same(noisy(a:transpose():clone()), noisy(a:transpose()))
   end)
 
+  it("keep the checks that a new number needs, whatever the shapes before it", function()
+    local x = xpu.full(100, 50, "u8")
+    for length = 1, 3 do
+      assert.same({ 200, 25 }, { (x:slice(length) * 2)[length], (x:slice(length) // 4)[length] })
+      refuses(function() return x:slice(length + 10) * 3 end, "cannot store 300")
+      refuses(function() return x:slice(length + 20) // 0 end, "n//0")
+    end
+  end)
+
   it("take the complex number of each call", function()
     local x, lying = array({ 1.0, 2.0 }), array({ complex(7, 8) })
     for _, z in ipairs({ complex(1, 2), complex(3, -4), lying[1] }) do assert.is_true((x * z)[2] == 2 * z) end

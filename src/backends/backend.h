@@ -43,6 +43,7 @@ typedef struct xpu_launch {
   size_t block_size;
   int64_t iterations; /* 0 only in a reduction, which still finishes */
   int64_t cost;       /* of each, where the caller knows better than the program; else 0 */
+  bool any_shape;     /* see xpu_prove_any_shape */
   xpu_slot *results;  /* receives program->results slots */
   xpu_fault fault;    /* zeroed by the caller */
   bool begun;         /* likewise; set once the kernel may have run, so that it cannot be tried again */

@@ -16,6 +16,9 @@ xpu_prover *xpu_prover_new(const ir_kernel *kernel);
  * names both accesses and the ways out, if iterations may conflict. Runs at every launch, so it takes a few
  * nanoseconds, and allocates nothing, when it agrees with a recent launch in all that matters. */
 const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *error);
+/* The same for a caller that has the range and the arrays in hand: no check depends on their shapes but those
+ * of indices, which all pass, and what is written is new and owned. So a new shape needs no new proof. */
+const xpu_verdict *xpu_prove_any_shape(xpu_prover *prover, const char *block, xpu_error *error);
 
 /* Changes a clone of the prover's kernel to suit a verdict: drops proven checks, turns conflicting updates
  * into ACCUMULATEs, and marks arrays. Adds a line to `notes` for each decision that a user may care about. */

@@ -43,7 +43,9 @@ void xpu_plan_free(xpu_plan *plan) {
 }
 
 static bool judge(xpu_plan *plan, const xpu_launch *launch, const xpu_verdict **verdict, xpu_error *error) {
-  *verdict = launch->iterations ? xpu_prove(plan->prover, launch->block, error) : NULL;
+  *verdict = launch->iterations
+                 ? (launch->any_shape ? xpu_prove_any_shape : xpu_prove)(plan->prover, launch->block, error)
+                 : NULL;
   return *verdict || !launch->iterations;
 }
 

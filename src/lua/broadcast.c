@@ -202,6 +202,7 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
   else if (loop->needs_element && xpu_array_count(&all.shape) == 0)
     xpu_raisef(L, "%s needs at least one element, but got %s", loop->operation,
                xpu_describe_operand(L, leader->index));
+  job->any_shape = made || !stores;
   int results = 0;
   const xpu_array *guide = made && loop->pattern == XPU_PATTERN_FOR ? xpu_find_transpose(&all) : NULL;
   bool is_done = guide && xpu_fill_from_transposes(L, &all, made, guide);

@@ -202,6 +202,7 @@ static int launch(lua_State *L, int loop, const xpu_array *array, const xpu_arra
   take_lines(L, OTHERS, others, array->rank, cut, &job.arguments[2]);
   take_lines(L, PARAMETER, NULL, array->rank, cut, &job.arguments[3]);
   job.count = 4;
+  job.any_shape = true;
   job.rank = DIMENSIONS;
   xpu_int parts = cut->parts ? cut->parts : 1;
   for (int k = 0; k < DIMENSIONS; k++) job.extents[k] = k == ALONG ? parts : into->dims[k].extent;

@@ -8,7 +8,7 @@ static const xpu_class loop_class = {"xpu.loop", "a loop"};
 bool xpu_start_job(lua_State *L, int index, xpu_job *job) {
   job->loop = xpu_to_object(L, index, &loop_class);
   job->index = index;
-  job->if_known = job->quiet = false;
+  job->if_known = job->quiet = job->any_shape = false;
   job->digest = job->turned = 0;
   job->state = xpu_state_of(L);
   if (job->state->assigning) xpu_forget_overwritten(job->state);

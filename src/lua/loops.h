@@ -37,6 +37,7 @@ typedef struct xpu_job {
   int index;       /* of the loop */
   bool if_known;   /* where it would have to compile, it does not run and gives false */
   bool quiet;      /* a shortcut that faults says that it must go the long way */
+  bool any_shape;  /* see xpu_prove_any_shape */
   uint64_t digest; /* of the user's function, or 0 if it is not known yet */
   int rank;
   xpu_int extents[XPU_MAX_RANK];

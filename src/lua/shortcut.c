@@ -199,6 +199,7 @@ static int follow(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_
   launch.block = (const char *)block;
   launch.iterations = iterations;
   launch.cost = job->cost;
+  launch.any_shape = job->any_shape;
   launch.results = results;
   xpu_code_source source = XPU_FROM_PLAN;
   xpu_error error;

@@ -13,7 +13,7 @@ typedef struct word {
 
 typedef struct precedent {
   const xpu_verdict *verdict;
-  int word_count;
+  int word_count, argument_count; /* the first words are no part of a shape */
   word *words;
   int64_t *addresses;
   prove_span *spans;
@@ -59,10 +59,22 @@ static bool overlaps_alike(const ir_kernel *kernel, const precedent *p, const ch
   return true;
 }
 
-static bool applies(const ir_kernel *kernel, const precedent *p, const char *block) {
-  for (const word *w = p->words; w < p->words + p->word_count; w++)
+static bool agrees(const precedent *p, int count, const char *block) {
+  for (const word *w = p->words; w < p->words + count; w++)
     if (word_at(block, w->offset) != w->value) return false;
-  return overlaps_alike(kernel, p, block);
+  return true;
+}
+
+static bool applies(const ir_kernel *kernel, const precedent *p, const char *block) {
+  return agrees(p, p->word_count, block) && overlaps_alike(kernel, p, block);
+}
+
+static bool is_in_shape(const ir_kernel *kernel, int64_t offset) {
+  for (const ir_array *array = kernel->arrays.at; array < kernel->arrays.at + kernel->arrays.count; array++)
+    if (!array->shared &&
+        (size_t)(offset - array->offset) - sizeof(xpu_int) < (size_t)array->rank * sizeof(xpu_dim))
+      return true;
+  return (size_t)offset < (size_t)kernel->loop.rank * sizeof(xpu_axis);
 }
 
 static void note_words(precedent *p, const char *block, int64_t offset, size_t size) {
@@ -83,9 +95,11 @@ static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_v
   prover->oldest = (prover->oldest + 1) % PRECEDENTS;
   p->verdict = verdict;
   p->word_count = 0;
-  note_words(p, launch->block, 0, (size_t)kernel->loop.rank * sizeof(xpu_axis));
   for (int k = 0; k < launch->consulted.count; k++)
-    note_words(p, launch->block, launch->consulted.at[k] & ~7, 1);
+    if (!is_in_shape(kernel, launch->consulted.at[k]))
+      note_words(p, launch->block, launch->consulted.at[k] & ~7, 1);
+  p->argument_count = p->word_count;
+  note_words(p, launch->block, 0, (size_t)kernel->loop.rank * sizeof(xpu_axis));
   for (int a = 0; a < kernel->arrays.count; a++) {
     const ir_array *array = &kernel->arrays.at[a];
     if (!array->shared)
@@ -141,4 +155,9 @@ const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *e
     return prover->precedents[k].verdict;
   }
   return judge_afresh(prover, block, error);
+}
+
+const xpu_verdict *xpu_prove_any_shape(xpu_prover *prover, const char *block, xpu_error *error) {
+  const precedent *p = &prover->precedents[prover->latest];
+  return p->verdict && agrees(p, p->argument_count, block) ? p->verdict : xpu_prove(prover, block, error);
 }
