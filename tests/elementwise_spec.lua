@@ -175,6 +175,12 @@ describe("operators of arrays", function()
     end
   end)
 
+  it("stretch a single element of any rank along a long array", function()
+    local x, one = samples.array({ 9, 11 }, "i8"), xpu.full(3, range(5, 5), 1, "i8")
+    assert.same((x + 3):totable(), (x + one):totable())
+    assert.same((3 - x):totable(), (one[5] - x):totable())
+  end)
+
   it("take the complex number of each call", function()
     local x, lying = array({ 1.0, 2.0 }), array({ complex(7, 8) })
     for _, z in ipairs({ complex(1, 2), complex(3, -4), lying[1] }) do assert.is_true((x * z)[2] == 2 * z) end

@@ -139,7 +139,7 @@ static void avoid_short_rows(xpu_alignment *all) {
 
 /* An operand that is stretched along the last axis does not take that index, so lanes share its element. */
 static void take_view(const xpu_alignment *all, xpu_argument *argument) {
-  const xpu_job *job = all->job;
+  xpu_job *job = all->job;
   bool column = job->rank > 1 && argument >= all->operands &&
                 xpu_stride_at(argument->array, all->backs[job->rank - 1]) == 0;
   argument->rank = job->rank - column;
@@ -147,10 +147,14 @@ static void take_view(const xpu_alignment *all, xpu_argument *argument) {
     argument->dims[axis] = (xpu_dim){1, job->extents[axis], xpu_stride_at(argument->array, all->backs[axis])};
   if (argument->rank == 1 && job->extents[0] == 1)
     argument->dims->stride = (xpu_int)argument->array->type->size;
+  if (job->rank == 1 && argument->dims->stride == 0 && job->count <= XPU_MOST_IN_SHORTCUT) {
+    *argument->dims = (xpu_dim){1, 1, (xpu_int)argument->array->type->size};
+    job->special |= 1U << (argument - job->arguments);
+  }
 }
 
 void xpu_lay_out(xpu_alignment *all, const int *order) {
-  all->job->cost = all->job->turned = 0;
+  all->job->cost = all->job->special = 0;
   find_range(all, order);
   if (may_reorder(all)) avoid_short_rows(all);
   for (xpu_argument *argument = all->job->arguments; argument < all->end; argument++)
@@ -173,10 +177,9 @@ static int push_indices(lua_State *L, const xpu_alignment *all) {
   return all->shape.rank;
 }
 
-int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end) {
+int xpu_broadcast(lua_State *L, xpu_job *job, int given, int first, int end) {
   const xpu_loop *loop = job->loop;
-  bool stores = loop->pattern == XPU_PATTERN_FOR || loop->pattern == XPU_PATTERN_SCAN;
-  int given = stores && !loop->type ? first++ : 0;
+  bool stores = xpu_stores(loop);
   if (loop->unary) end = first + 1;
   if (end - first > XPU_MOST_OPERANDS)
     xpu_raisef(L, "%s takes at most %d operands", loop->operation, XPU_MOST_OPERANDS);

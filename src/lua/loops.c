@@ -9,7 +9,7 @@ bool xpu_start_job(lua_State *L, int index, xpu_job *job) {
   job->loop = xpu_to_object(L, index, &loop_class);
   job->index = index;
   job->if_known = job->quiet = job->any_shape = false;
-  job->digest = job->turned = 0;
+  job->digest = job->special = 0;
   job->state = xpu_state_of(L);
   if (job->state->assigning) xpu_forget_overwritten(job->state);
   return job->loop;
@@ -34,15 +34,15 @@ static void push_range(lua_State *L, const xpu_job *job) {
   lua_remove(L, -2);
 }
 
-/* A signature has a digit for the rank of the range, and one for that of each argument, or "T" if it is
- * turned. */
+/* A signature has a digit for the rank of the range, and one for that of each argument; or "S" for a single
+ * element, and "T" for a turned matrix. */
 static void push_kernel(lua_State *L, const xpu_job *job) {
   if (lua_getiuservalue(L, job->index, XPU_LOOP_KERNELS) == LUA_TFUNCTION) return;
   char signature[2 + XPU_MOST_OPERANDS] = {(char)('0' + job->rank)};
   for (int k = 0; k < job->count; k++)
     signature[1 + k] = (char)('0' + (job->arguments[k].array ? job->arguments[k].rank : 0));
-  for (int k = 0; job->turned >> k; k++)
-    if (job->turned >> k & 1) signature[1 + k] = 'T';
+  for (int k = 0; job->special >> k; k++)
+    if (job->special >> k & 1) signature[1 + k] = job->arguments[k].rank == 1 ? 'S' : 'T';
   lua_pushlstring(L, signature, 1 + (size_t)job->count);
   lua_gettable(L, -2);
   lua_remove(L, -2);
@@ -106,11 +106,12 @@ int xpu_run_job(lua_State *L, const xpu_job *job) {
 static int call_loop(lua_State *L) {
   xpu_job job;
   luaL_argexpected(L, xpu_start_job(L, 1, &job), 1, "loop");
-  return xpu_broadcast(L, &job, 2, lua_gettop(L) + 1);
+  int given = xpu_stores(job.loop) && !job.loop->type ? 2 : 0;
+  return xpu_broadcast(L, &job, given, given ? 3 : 2, lua_gettop(L) + 1);
 }
 
 /* The upvalues of a mapper, after the state. */
-enum { OTHERWISE = 2, GUESSES };
+enum { OTHERWISE = 2, KNOWN };
 
 static bool is_plain_table(lua_State *L, int index) {
   if (!lua_istable(L, index)) return false;
@@ -119,23 +120,42 @@ static bool is_plain_table(lua_State *L, int index) {
   return false;
 }
 
+/* Puts the value of the options in their place, if they have just `into` or just `type`. */
+static bool take_only_option(lua_State *L, int options) {
+  lua_pushnil(L);
+  if (!lua_next(L, options)) return false;
+  bool fits = xpu_is_name(L, -2, "into") ? xpu_to_array(L, -1) != NULL
+                                         : xpu_is_name(L, -2, "type") && lua_isstring(L, -1);
+  lua_rotate(L, -2, 1);
+  if (!fits || lua_next(L, options)) return false;
+  lua_replace(L, options);
+  return true;
+}
+
+/* The same for closures of one code with the same types of array. */
+static lua_Integer key_of(lua_State *L, int count, uint64_t digest) {
+  enum { KEY_BITS = 10 };
+  for (int index = count; index > 1; index--) {
+    const xpu_array *array = xpu_to_array(L, index);
+    digest = (digest + (uintptr_t)(array ? array->type : NULL)) * 0x9e3779b97f4a7c15U;
+  }
+  return (lua_Integer)(digest >> (64 - KEY_BITS) | (uint64_t)count << KEY_BITS);
+}
+
 static int map(lua_State *L) {
-  enum { FUNCTION = 1, KEY_BITS = 10 };
+  enum { FUNCTION = 1 };
   const int count = lua_gettop(L);
   lua_Integer key = 0;
-  if (lua_type(L, FUNCTION) == LUA_TFUNCTION && !is_plain_table(L, count)) {
-    uint64_t digest = xpu_digest_of(L, FUNCTION), hash = digest;
-    for (int index = count; index > FUNCTION; index--) {
-      const xpu_array *array = xpu_to_array(L, index);
-      hash = (hash + (uintptr_t)(array ? array->type : NULL)) * 0x9e3779b97f4a7c15U;
-    }
-    key = (lua_Integer)(hash >> (64 - KEY_BITS) | (uint64_t)count << KEY_BITS);
-    lua_rawgeti(L, lua_upvalueindex(GUESSES), key);
-    xpu_job job;
-    if (xpu_start_job(L, count + 1, &job)) {
-      job.if_known = true;
+  xpu_job job;
+  if (lua_type(L, FUNCTION) == LUA_TFUNCTION) {
+    const bool has_options = is_plain_table(L, count);
+    const uint64_t digest = xpu_digest_of(L, FUNCTION);
+    key = has_options ? -count : key_of(L, count, digest);
+    lua_rawgeti(L, lua_upvalueindex(KNOWN), key);
+    if (xpu_start_job(L, count + 1, &job) && (!has_options || take_only_option(L, count))) {
+      job.if_known = !has_options;
       job.digest = digest;
-      if (xpu_broadcast(L, &job, FUNCTION, count + 1)) return 1;
+      if (xpu_broadcast(L, &job, has_options ? count : 0, FUNCTION, count + !has_options)) return 1;
     }
     lua_settop(L, count);
   }
@@ -146,15 +166,16 @@ static int map(lua_State *L) {
   return 1;
 }
 
-/* new_mapper(otherwise, guesses): a function of `f` and its operands. It calls the loop that `guesses` has
- * for this code and these types of array, if that takes no compiling. Else it calls `otherwise` with the key
- * there and its own arguments. It does so too if the last is a plain table. */
+/* new_mapper(otherwise, known): a function of `f`, its operands and perhaps options. It calls the loop that
+ * `known` has for such arguments, or else `otherwise` with their key there and themselves. With options, that
+ * loop takes a type or an array to fill. Without, its type is a guess, so it runs only if that takes no
+ * compiling. */
 static int new_mapper(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   lua_settop(L, 2);
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_insert(L, 1);
-  lua_pushcclosure(L, map, GUESSES);
+  lua_pushcclosure(L, map, KNOWN);
   return 1;
 }
 

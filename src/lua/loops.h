@@ -19,6 +19,10 @@ typedef struct xpu_loop {
   bool locates;         /* it gives the indices of an element */
 } xpu_loop;
 
+static inline bool xpu_stores(const xpu_loop *loop) {
+  return loop->pattern == XPU_PATTERN_FOR || loop->pattern == XPU_PATTERN_SCAN;
+}
+
 /* The user values of a loop. */
 enum { XPU_LOOP_OPERATION = 1, XPU_LOOP_LAUNCH, XPU_LOOP_KERNELS, XPU_LOOP_OPTIONS, XPU_LOOP_SHORTCUTS };
 
@@ -42,9 +46,10 @@ typedef struct xpu_job {
   int rank;
   xpu_int extents[XPU_MAX_RANK];
   int64_t cost; /* see xpu_launch */
-  /* A bit for each matrix whose two indices have changed places. If there is one, the range's first axis
-   * counts bands of XPU_BAND rows. */
-  unsigned turned;
+  /* A bit for each array that is indexed in a way of its own. A vector has one element, which all iterations
+   * read. A matrix is turned: its two indices have changed places, and the range's first axis counts bands of
+   * XPU_BAND rows. */
+  unsigned special;
   int count;
   xpu_argument arguments[1 + XPU_MOST_OPERANDS];
 } xpu_job;
@@ -88,8 +93,9 @@ bool xpu_try_overload(lua_State *L, int index, int *results);
 
 /* ---- broadcast.c ---- */
 
-/* Calls a job's loop with the values from `first` up to `end`, and returns as a C function does. */
-int xpu_broadcast(lua_State *L, xpu_job *job, int first, int end);
+/* Calls a job's loop with the values from `first` up to `end`, and returns as a C function does. For a loop
+ * that stores and has no type, `given` is the position of one or of an array to fill; else it is 0. */
+int xpu_broadcast(lua_State *L, xpu_job *job, int given, int first, int end);
 
 /* ---- shortcut.c ---- */
 

@@ -28,11 +28,11 @@ static void push_definition(lua_State *L, int overload, const xpu_array *first, 
 static int apply(lua_State *L, int overload, int count, const xpu_array *first, const xpu_array *second) {
   push_definition(L, overload, first, second);
   xpu_job job;
-  if (xpu_start_job(L, lua_gettop(L), &job)) return xpu_broadcast(L, &job, 1, 1 + count);
+  if (xpu_start_job(L, lua_gettop(L), &job)) return xpu_broadcast(L, &job, 0, 1, 1 + count);
   if (lua_istable(L, job.index)) {
     lua_pushvalue(L, 2);
     if (lua_rawget(L, job.index) == LUA_TNIL) lua_getfield(L, job.index, "otherwise");
-    if (xpu_start_job(L, lua_gettop(L), &job)) return xpu_broadcast(L, &job, 1, 1 + count);
+    if (xpu_start_job(L, lua_gettop(L), &job)) return xpu_broadcast(L, &job, 0, 1, 1 + count);
   }
   for (int index = 1; index <= count; index++) lua_pushvalue(L, index);
   lua_call(L, count, LUA_MULTRET);

@@ -14,8 +14,9 @@ typedef struct scalar {
   bool is_complex;
 } scalar;
 
-/* A key has a digit for the class of each argument. */
-enum { CLASSES = (XPU_MAX_RANK + 1) << 5, MOST_RESULTS = 32 };
+/* A key has a digit for the class of each argument. A special vector or matrix has a rank of its own there.
+ */
+enum { CLASSES = (XPU_MAX_RANK + 3) << 5, MOST_RESULTS = 32 };
 
 /* The one argument that may be the user's function, in a loop that stores. */
 enum { FUNCTION = 1 };
@@ -246,7 +247,7 @@ uint64_t xpu_digest_of(lua_State *L, int index) {
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   if (job->count > XPU_MOST_IN_SHORTCUT || !job->arguments->array || !compiles(job->state)) return -1;
   scalar values[XPU_MOST_IN_SHORTCUT];
-  lua_Integer key = job->rank + (lua_Integer)job->turned * (XPU_MAX_RANK + 1);
+  lua_Integer key = job->rank;
   bool has_function = false;
   for (int k = 0; k < job->count; k++) {
     int class = classify(L, &job->arguments[k], &values[k]);
@@ -255,7 +256,7 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
                      lua_isfunction(L, job->arguments[k].index);
       if (!has_function) return -1;
     }
-    key = key * CLASSES + class;
+    key = key * CLASSES + class + (lua_Integer)(job->special >> k & 1) * (XPU_MAX_RANK << 5);
   }
   int64_t iterations = 1;
   for (int axis = 0; axis < job->rank; axis++) iterations *= job->extents[axis];

@@ -45,7 +45,7 @@ static bool lay_out_in_bands(xpu_alignment *all) {
   for (xpu_argument *operand = all->operands; operand < all->end; operand++) {
     if (!operand->array || operand->rank != 2 || operand->dims->stride == 0) continue;
     xpu_swap_dims(operand->dims, 0, 1);
-    job->turned |= 1U << (operand - job->arguments);
+    job->special |= 1U << (operand - job->arguments);
   }
   job->extents[0] = (job->extents[0] - 1) / XPU_BAND + 1;
   job->cost = XPU_BAND;

@@ -39,9 +39,9 @@ end
 
 local function memoised(make)
   return setmetatable({}, {
-    __index = function(known, key)
-      known[key] = make(key)
-      return known[key]
+    __index = function(made, key)
+      made[key] = make(key)
+      return made[key]
     end,
   })
 end
@@ -62,11 +62,11 @@ local function new_loops(operation, count)
   }
 end
 
--- What a mapper (see src/lua/loops.c) does when it has no guess that fits.
-local function map_afresh(operation, own, guesses, key, f, ...)
+-- What a mapper (see src/lua/loops.c) does when no loop that it knows fits.
+local function map_afresh(operation, own, known, key, f, ...)
   local element, is_general = returned_type(operation, own.probe, f, ...)
   if not (is_general and kinds[element]) then return own.store(element, f, ...) end
-  guesses[key] = own.probed[element]
+  if key > 0 then known[key] = own.probed[element] end
   return own.probed[element](f, ...)
 end
 
@@ -85,7 +85,7 @@ local function result_in(options)
   return options.into
 end
 
-local by_count, guesses = memoised(function(count) return new_loops("xpu.map", count) end), {}
+local by_count, known = memoised(function(count) return new_loops("xpu.map", count) end), {}
 
 --- The array of `f(a[i], b[i], ...)`. Arrays are broadcast, and other operands are passed as they are.
 --- A plain table at the end holds the options `type` and `into`.
@@ -95,12 +95,14 @@ elementwise.map = operands.new_mapper(function(key, f, ...)
   local count = select("#", ...)
   local last = count > 0 and select(count, ...)
   if type(last) ~= "table" or getmetatable(last) then
-    return map_afresh("xpu.map", by_count[count], guesses, key, f, ...)
+    return map_afresh("xpu.map", by_count[count], known, key, f, ...)
   end
   local result, given = result_in(last), { ... }
-  if result then return by_count[count - 1].store(result, f, table.unpack(given, 1, count - 1)) end
-  return map_afresh("xpu.map", by_count[count - 1], guesses, key, f, table.unpack(given, 1, count - 1))
-end, guesses)
+  local own = by_count[count - 1]
+  if not result then return map_afresh("xpu.map", own, known, key, f, table.unpack(given, 1, count - 1)) end
+  known[key] = own.store
+  return own.store(result, f, table.unpack(given, 1, count - 1))
+end, known)
 
 -- ---- Operators ----
 
@@ -198,8 +200,8 @@ local function specialise(name, operator, left, right)
   local operation = ("the operator %s"):format(operator.symbol)
   if left == "struct" or right == "struct" then
     local f = loops.compile(name, ("return function(a, b) return %s end"):format(apply(operator, "a", "b")))
-    local own, own_guesses = new_loops(operation, 2), {}
-    local map = operands.new_mapper(function(...) return map_afresh(operation, own, own_guesses, ...) end, own_guesses)
+    local own, own_known = new_loops(operation, 2), {}
+    local map = operands.new_mapper(function(...) return map_afresh(operation, own, own_known, ...) end, own_known)
     return function(a, b) return map(f, a, b) end
   end
   local element, expression = define(operator, left, right)

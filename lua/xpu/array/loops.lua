@@ -17,15 +17,18 @@ local FOLDER = debug.getinfo(1, "S").source:gsub("loops%.lua$", "")
 local GLOBALS = { type = type, abs = math.abs, exp = math.exp, log = math.log, min = math.min,
   Single = core.struct({ { value = "f32" } }) }
 
+local SPECIAL_SUBSCRIPTS = { S = "[1]", T = "[i2][i1]" }
+
 -- `first` is the number of the argument that the signature starts with, and `taken` that of the first parameter.
 local function write_kernel(statement, signature, first, taken)
   local parameters, subscripts, elements = {}, {}, {}
-  local function rank_at(position) return tonumber(signature:sub(position, position)) end
-  for axis = 1, rank_at(1) do parameters[axis], subscripts[axis] = "i" .. axis, ("[i%d]"):format(axis) end
+  for axis = 1, tonumber(signature:sub(1, 1)) do
+    parameters[axis], subscripts[axis] = "i" .. axis, ("[i%d]"):format(axis)
+  end
   for number = taken, #signature - 2 + first do
-    local name, rank = number == 0 and "result" or "operand" .. number, rank_at(2 + number - first)
+    local name, form = number == 0 and "result" or "operand" .. number, signature:sub(2 + number - first):sub(1, 1)
     parameters[#parameters + 1] = name
-    elements[tostring(number)] = name .. (rank and table.concat(subscripts, "", 1, rank) or "[i2][i1]")
+    elements[tostring(number)] = name .. (SPECIAL_SUBSCRIPTS[form] or table.concat(subscripts, "", 1, tonumber(form)))
   end
   local body = statement:gsub("%$(%d+)", elements)
   if signature:find("T") then
