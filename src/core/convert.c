@@ -11,6 +11,8 @@
 #include "base/crew.h"
 #include "core/runs.h"
 
+#include <sys/param.h>
+
 /* So many elements stay in the nearest cache. */
 enum { BATCH = 256 };
 
@@ -33,15 +35,13 @@ XPU_INLINE void put(xpu_kind from_kind, xpu_kind to_kind, char *to, xpu_slot int
 #define FROM_INTEGERS(name, U)                                                                               \
   XPU_INLINE bool name(xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from,   \
                        int64_t count) {                                                                      \
-    const int64_t least = kinds[kinds[to_kind].least > kinds[from_kind].least ? to_kind : from_kind].least,  \
-                  greatest =                                                                                 \
-                      kinds[kinds[to_kind].greatest < kinds[from_kind].greatest ? to_kind : from_kind]       \
-                          .greatest;                                                                         \
-    const U outside = to_kind <= XPU_F32 || from_kind == XPU_BOOL ? 0 : (U) ~((U)greatest - (U)least);       \
+    const U least = (U)MAX(kinds[to_kind].least, kinds[from_kind].least),                                    \
+            greatest = (U)MIN(kinds[to_kind].greatest, kinds[from_kind].greatest);                           \
+    const U outside = to_kind <= XPU_F32 || from_kind == XPU_BOOL ? 0 : (U) ~(greatest - least);             \
     U seen = 0;                                                                                              \
     for (int64_t i = 0; i < count; i++) {                                                                    \
       const xpu_slot value = xpu_scalar_load(from_kind, from + i * (int64_t)sizeof(U));                      \
-      seen |= (U)((U)value.i - (U)least);                                                                    \
+      seen |= (U)((U)value.i - least);                                                                       \
       put(from_kind, to_kind, to + i * kinds[to_kind].size, value);                                          \
     }                                                                                                        \
     return !(seen & outside);                                                                                \
@@ -177,7 +177,7 @@ static bool convert_run(const xpu_walk *walk, size_t to_offset, size_t from_offs
   const int64_t most = gathers || scatters || lifts ? BATCH : count;
   _Alignas(XPU_CACHE_LINE) double gathered[2 * BATCH], reals[BATCH], converted[2 * BATCH];
   for (int64_t done = 0, length; done < count; done += length) {
-    length = count - done < most ? count - done : most;
+    length = MIN(count - done, most);
     char *const place = xpu_address(walk->to->memory, to_offset) + done * run->to;
     char *const to = scatters ? (char *)converted : place;
     const char *from = xpu_address(walk->from->memory, from_offset) + done * run->from;

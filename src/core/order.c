@@ -14,7 +14,7 @@ void xpu_order_dimensions(int rank, const xpu_array *guide, int *order) {
 }
 
 void xpu_pack_like(xpu_array *array, const xpu_array *guide) {
-  int order[XPU_MAX_RANK];
+  int order[XPU_MAX_RANK] = {0};
   xpu_order_dimensions(array->rank, guide, order);
   xpu_int stride = (xpu_int)array->type->size;
   for (int k = array->rank - 1; k >= 0; k--) {

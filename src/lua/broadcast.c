@@ -164,7 +164,7 @@ void xpu_lay_out(xpu_alignment *all, const int *order) {
 /* The indices in the range are on top of the stack. Pushes those in the shape, and says how many they are. */
 static int push_indices(lua_State *L, const xpu_alignment *all) {
   const xpu_job *job = all->job;
-  lua_Integer position = 0, indices[XPU_MAX_RANK];
+  lua_Integer position = 0, indices[XPU_MAX_RANK] = {0};
   for (int axis = 0; axis < job->rank; axis++)
     position = position * job->extents[axis] + lua_tointeger(L, axis - job->rank) - 1;
   for (int axis = all->shape.rank - 1; axis > 0; axis--) {

@@ -13,11 +13,9 @@ enum {
   FEW_ELEMENTS = 1024, /* fewer take less time than transposing the result */
   MANY_LINES = 256,    /* are work for all threads without being cut */
   SHORT_SEARCH = 32,   /* elements take as long as joining the lanes of a search */
-  /* Elements for each team. For each iteration: as many as the processor can stream at once, or more from the
-     cache. */
-  BLOCK = 8192,
-  FAN = 16,
-  CACHED_FAN = 128,
+  BLOCK = 8192,        /* elements for each team */
+  FAN = 16,            /* and for each iteration: as many as the processor can stream at once */
+  CACHED_FAN = 128,    /* or more from the cache */
   MOST_CACHED = 1 << 16
 };
 

@@ -167,9 +167,9 @@ static int map(lua_State *L) {
 }
 
 /* new_mapper(otherwise, known): a function of `f`, its operands and perhaps options. It calls the loop that
- * `known` has for such arguments, or else `otherwise` with their key there and themselves. With options, that
- * loop takes a type or an array to fill. Without, its type is a guess, so it runs only if that takes no
- * compiling. */
+ * `known` has for such arguments, or else `otherwise` with their key there and themselves. With options the
+ * key is negative, and the loop takes a type or an array to fill. Otherwise the loop's type is a guess, so it
+ * runs only if that takes no compiling. */
 static int new_mapper(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   lua_settop(L, 2);

@@ -5,7 +5,7 @@ ADDRESS = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover
 THREAD = -fsanitize=thread
 ADDRESS_OBJECTS := $(patsubst %.c,build/asan/%.o,$(SOURCES) tests/sanitize/scarcity.c)
 THREAD_OBJECTS := $(SOURCES:%.c=build/tsan/%.o)
-ADDRESS_SPECS = tests/sanitize/scarcity.lua $(patsubst %,tests/%_spec.lua,misuse array struct errors checks \
+ADDRESS_SPECS = tests/sanitize/scarcity.lua $(patsubst %,tests/%_spec.lua,misuse array convert struct errors checks \
   capture tables lists aliases races kernel lanes atomic reduce scan teams options queue memory npy interop)
 THREAD_SPECS = tests/queue_spec.lua tests/process_spec.lua
 MADE_TO_FAIL = malloc calloc realloc reallocarray aligned_alloc strdup asprintf dlsym
