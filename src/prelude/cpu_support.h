@@ -2,6 +2,9 @@
 
 #define XPU_OUT_OF_LINE static __attribute__((noinline, unused))
 #define XPU_LOAD_CONSTANT(T, address) XPU_AT(const T, address)
+/* GCC takes XPU_RARELY for one time in ten, and a loop with a few such exits for one that is not worth
+ * registers. */
+#define XPU_HARDLY_EVER(condition) __builtin_expect_with_probability(!!(condition), 0, 0.999)
 /* Makes the compiler forget how a variable got its value. */
 #define XPU_HIDE_INTEGER(x) __asm__("" : "+r"(x))
 

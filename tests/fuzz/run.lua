@@ -18,7 +18,7 @@ local last, failures = first + count - 1, 0
 local ways = {
   { "in lanes", "runs in %d+ lanes" }, { "in batches", "get other iterations" },
   { "with an interior copy", "define XPU_HAS_INTERIOR_COPY 1" }, { "with tiles", "%(column == 0%)" },
-  { "with fields alike", "&& is_whole_" }, { "with ranges checked early", "if %(hasty && XPU_RARELY%([^!]" },
+  { "with fields alike", "&& is_whole_" }, { "with ranges checked early", "hasty && XPU_HARDLY_EVER%([^!]" },
 }
 
 local function count_ways(kernels)

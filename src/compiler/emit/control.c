@@ -251,8 +251,8 @@ static void emit_check(emitter *e, const ir_inst *inst) {
     emit_line(e, LIVE " &= ~%s;", failing);
     emit_leave_if_empty(e, inst);
   } else {
-    emit_line(e, "if (%sXPU_RARELY(!%s)) {", emit_facts_of(e, inst)->checked_early ? "!hasty && " : "",
-              holds);
+    emit_line(e, "if (%s%s(!%s)) {", emit_facts_of(e, inst)->checked_early ? "!hasty && " : "",
+              emit_may_start_afresh(e, inst) ? "XPU_HARDLY_EVER" : "XPU_RARELY", holds);
     emit_fault(e, inst, !is_range);
   }
   emit_line(e, "}");

@@ -24,8 +24,7 @@ const emit_dialect emit_dialects[] = {
                                       "#define XPU_FUNCTION static inline\n"
                                       "#define XPU_RESTRICT __restrict__\n"
                                       "#define XPU_LIBM(name) __builtin_##name\n"
-                                      "#define XPU_RARELY(condition) "
-                                      "__builtin_expect_with_probability(!!(condition), 0, 0.999)\n"
+                                      "#define XPU_RARELY(condition) __builtin_expect(!!(condition), 0)\n"
                                       "typedef _Bool xpu_bool;\n" NO_SPACES,
                        .extern_header = "#include <math.h>\n#include <stdbool.h>\n#include <stdint.h>\n",
                        .pointer_cast = "(void *)",

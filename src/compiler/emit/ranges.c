@@ -50,7 +50,7 @@ static void check_ends(emitter *e, const ir_inst *loop, const ir_inst *check) {
              *greatest = index_at(e, loop, args[0], counter[rises ? 2 : 1]);
   if (!least) return;
   /* Ends in the wrong order show an index that wraps round in between. */
-  emit_line(e, "if (hasty && XPU_RARELY(%s < %s || %s < %s || %s < %s)) return 0;", least,
+  emit_line(e, "if (hasty && XPU_HARDLY_EVER(%s < %s || %s < %s || %s < %s)) return 0;", least,
             emit_value(e, args[1]), greatest, least, emit_value(e, args[2]), greatest);
   emit_facts_of(e, check)->checked_early = emit_facts_of(e, loop)->checked_early = true;
 }

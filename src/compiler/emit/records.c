@@ -155,19 +155,29 @@ const char *emit_vector_as_read(emitter *e, const ir_inst *load, int number) {
   return EMIT_FORMAT(e, "whole_%d_%d" PART, load->id, number);
 }
 
+/* For fields.c. GCC makes worse code if the shuffles take these variables too. */
+static void keep_as_read(emitter *e, const ir_inst *load, const char *is_whole, const char **vectors,
+                         int count) {
+  xpu_text copies = {.arena = e->arena};
+  for (int number = 0; number < count; number++) {
+    emit_declare(e, emit_type(emit_memory_type(load->access->kind), true),
+                 emit_vector_as_read(e, load, number));
+    xpu_text_printf(&copies, "%s = %s; ", emit_vector_as_read(e, load, number), vectors[number]);
+  }
+  emit_declare(e, "xpu_bool", emit_was_read_whole(e, load));
+  emit_line(e, "if ((%s = %s)) { %s}", emit_was_read_whole(e, load), is_whole, copies.data);
+}
+
 const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
                              const char *otherwise) {
-  const char *vectors[EMIT_MOST_FIELDS] = {0}, *is_whole = emit_was_read_whole(e, inst);
+  const char *vectors[EMIT_MOST_FIELDS] = {0}, *is_whole = condition(e, inst, record, at->stride);
   ir_type type = emit_memory_type(at->kind);
-  xpu_text loads = {.arena = e->arena};
   for (int number = 0; number < record.fields; number++) {
     int early = record.sort == EMIT_STEP && number == record.fields - 1 ? number : 0;
-    emit_declare(e, emit_type(type, true), vectors[number] = emit_vector_as_read(e, inst, number));
-    xpu_text_printf(&loads, "%s = xpu_load_%s(XPU_ALL, %s, 0); ", vectors[number], xpu_scalars[at->kind].name,
-                    address(e, inst, record, at->base, number * e->plan->lanes - early));
+    vectors[number] = EMIT_FORMAT(e, "xpu_load_%s(XPU_ALL, %s, 0)", xpu_scalars[at->kind].name,
+                                  address(e, inst, record, at->base, number * e->plan->lanes - early));
   }
-  emit_declare(e, "xpu_bool", is_whole);
-  emit_line(e, "if ((%s = %s)) { %s}", is_whole, condition(e, inst, record, at->stride), loads.data);
+  if (record.sort != EMIT_STEP) keep_as_read(e, inst, is_whole, vectors, record.fields);
   return EMIT_FORMAT(e, "(%s ? %s : %s)", is_whole,
                      record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
                                               : take_field(e, type, vectors, record.fields, record.field),

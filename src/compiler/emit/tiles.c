@@ -53,10 +53,12 @@ const char *emit_tile_load(emitter *e, const ir_inst *inst, const emit_place *at
                     emit_suffix(type, false));
   e->tiled_kinds |= 1U << at->kind;
   emit_declare(e, emit_type(type, true), EMIT_FORMAT(e, "%s[XPU_LANES]", tile));
-  emit_line(e,
-            "if (column == 0) xpu_load_tile_%s(%s, " LIVE ", %s + " PART_NUMBER
-            " * XPU_LANES * (%s), %s, xpu_expanse_of(%s, %zu));",
-            kind, tile, at->base, at->stride, at->stride, emit_descriptor(e, inst->access),
-            e->kernel->arrays.at[inst->access->array].element->size);
+  const char *expanse =
+      emit_add_input(e, "xpu_expanse", emit_array_input(e, inst->access->array, "expanse"),
+                     EMIT_FORMAT(e, "xpu_expanse_of(%s, %zu)", emit_descriptor(e, inst->access),
+                                 e->kernel->arrays.at[inst->access->array].element->size));
+  emit_line(
+      e, "if (column == 0) xpu_load_tile_%s(%s, " LIVE ", %s + " PART_NUMBER " * XPU_LANES * (%s), %s, %s);",
+      kind, tile, at->base, at->stride, at->stride, expanse);
   return EMIT_FORMAT(e, "%s[column]", tile);
 }
