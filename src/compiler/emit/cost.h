@@ -13,6 +13,7 @@ typedef struct emit_estimate {
   bool strides;           /* a loop walks along a row of its own in each lane */
   bool updates;           /* an array is both read and written */
   bool rereads;           /* and so a step may read what the one before it wrote, and must wait for that */
+  bool recurs;            /* or a pass of a loop what the one before it wrote */
   bool spins;             /* a loop has an atomic, and so may wait for another iteration */
   double singles, others; /* the cost of varying values: those with floats alone, and the rest */
   double worst_cost;      /* of the instruction that lanes help least */

@@ -1,6 +1,7 @@
 /* Lanes that each have a short record: a struct, a complex number, a row of three, or every other element.
- * Their records adjoin, so whole vectors are moved, and shuffled to or from one vector for each field. That
- * needs all lanes to be live; otherwise, or if a guess at the layout is wrong, elements move one at a time.
+ * Their records adjoin, so whole vectors are moved, and shuffled to or from one vector for each field.
+ * Without AVX-512 that needs all lanes to be live; otherwise, or if a guess at the layout is wrong, elements
+ * move one at a time.
  */
 #include "compiler/emit/emitter.h"
 
@@ -83,7 +84,7 @@ static const char *condition(emitter *e, const ir_inst *inst, emit_record record
     xpu_text_printf(&e->guesses, " && %s", layout);
     layout = EMIT_FORMAT(e, "(hasty || %s)", layout);
   }
-  return EMIT_FORMAT(e, "!XPU_RARELY(!(%s && xpu_all(" LIVE ")))", layout);
+  return EMIT_FORMAT(e, "!XPU_RARELY(!(%s && xpu_can_mask_records(" LIVE ")))", layout);
 }
 
 /* The address of a scalar, counted from the record of the part's first lane. */
@@ -91,6 +92,17 @@ static const char *address(emitter *e, const ir_inst *inst, emit_record record, 
                            int scalar) {
   return EMIT_FORMAT(e, "%s + (" PART_NUMBER " * %d + %d) * %d", base, record.fields * e->plan->lanes,
                      scalar - record.field, scalar_size(inst));
+}
+
+/* The mask of a vector from that scalar on: the live lanes' fields that have a bit in `wanted`. If all lanes
+ * are live, a load takes the others too. */
+static const char *mask_from(emitter *e, emit_record record, int scalar, unsigned wanted, bool loads) {
+  unsigned whole = 0;
+  for (int lane = 0; lane < e->plan->lanes; lane++)
+    whole |= (loads | (wanted >> (scalar + lane) % record.fields & 1)) << lane;
+  return whole ? EMIT_FORMAT(e, "xpu_record_mask(" LIVE ", %d, %d, %#x, %#x)", record.fields, scalar, wanted,
+                             whole)
+               : NULL;
 }
 
 /* Lane k of a new vector is lane `from[k].lane` of `from[k].vector`, or anything if that is NULL. */
@@ -173,9 +185,12 @@ const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record
   const char *vectors[EMIT_MOST_FIELDS] = {0}, *is_whole = condition(e, inst, record, at->stride);
   ir_type type = emit_memory_type(at->kind);
   for (int number = 0; number < record.fields; number++) {
-    int early = record.sort == EMIT_STEP && number == record.fields - 1 ? number : 0;
-    vectors[number] = EMIT_FORMAT(e, "xpu_load_%s(XPU_ALL, %s, 0)", xpu_scalars[at->kind].name,
-                                  address(e, inst, record, at->base, number * e->plan->lanes - early));
+    int scalar =
+        number * e->plan->lanes - (record.sort == EMIT_STEP && number == record.fields - 1 ? number : 0);
+    unsigned wanted = record.sort == EMIT_STEP ? 1 : (1U << record.fields) - 1;
+    vectors[number] =
+        EMIT_FORMAT(e, "xpu_load_%s(%s, %s, 0)", xpu_scalars[at->kind].name,
+                    mask_from(e, record, scalar, wanted, true), address(e, inst, record, at->base, scalar));
   }
   if (record.sort != EMIT_STEP) keep_as_read(e, inst, is_whole, vectors, record.fields);
   return EMIT_FORMAT(e, "(%s ? %s : %s)", is_whole,
@@ -238,18 +253,20 @@ void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
   emit_record record = emit_record_of(e, last);
   int lanes = e->plan->lanes;
   const char *values[EMIT_MOST_FIELDS] = {0}, *kind = xpu_scalars[at->kind].name;
-  for (int k = 0; k < stores.count; k++)
-    values[emit_record_of(e, stores.at[k]).field] = emit_stored_vector(e, stores.at[k]);
+  unsigned stored = 0;
+  for (int k = 0; k < stores.count; k++) {
+    int field = emit_record_of(e, stores.at[k]).field;
+    values[field] = emit_stored_vector(e, stores.at[k]);
+    stored |= 1U << field;
+  }
   const char *vectors[EMIT_MOST_FIELDS], *if_alike = emit_fields_alike(e, stores, vectors);
   xpu_text whole = {.arena = e->arena}, apart = {.arena = e->arena};
   for (int number = 0; number < record.fields; number++) {
-    unsigned bits = 0;
-    for (int lane = 0; lane < lanes; lane++)
-      bits |= (unsigned)(values[(number * lanes + lane) % record.fields] != NULL) << lane;
+    const char *mask = mask_from(e, record, number * lanes, stored, false);
     bool streamed = at->streamed && stores.count == record.fields;
-    if (bits)
-      xpu_text_printf(&whole, "xpu_%s_%s(%s%sxpu_mask_of(%#x), %s, 0, %s); ", streamed ? "stream" : "store",
-                      kind, streamed ? emit_streaming(e) : "", streamed ? ", " : "", bits,
+    if (mask)
+      xpu_text_printf(&whole, "xpu_%s_%s(%s%s%s, %s, 0, %s); ", streamed ? "stream" : "store", kind,
+                      streamed ? emit_streaming(e) : "", streamed ? ", " : "", mask,
                       address(e, last, record, at->base, number * lanes),
                       if_alike
                           ? vectors[number]
