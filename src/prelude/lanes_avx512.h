@@ -57,21 +57,27 @@ XPU_INSTRUCTION(ceil, vf, "vrndscaleps $10,")
 
 #define xpu_vd_of_vi(x) __builtin_convertvector(x, xpu_vd)
 
-/* The processor touches no memory for a lane that is masked off. */
+/* The processor touches no memory for a lane that is masked off. Even a full mask slows a move beyond the
+ * cache. */
 #define XPU_MASKED_MEMORY(kind, T, t, load, store)                                                           \
   XPU_INLINE xpu_v##t xpu_load_##kind(xpu_vb mask, const char *first, int part) {                            \
     const T(*at)[XPU_LANES / XPU_PIECES_OF(v##t)] = (const void *)(first + part * XPU_LANES * sizeof(T));    \
     xpu_v##t x;                                                                                              \
     if (sizeof *at == sizeof x && XPU_KNOWN_ALL(mask)) return XPU_IN_MEMORY(xpu_##t, at);                    \
-    XPU_EACH_PIECE(v##t, __asm__(load " %1, %0%{%2%}%{z%}"                                                   \
-                                 : "=v"(XPU_PIECE(v##t, x))                                                  \
-                                 : "m"(at[piece]), "Yk"(XPU_PIECE_MASK)))                                    \
+    if (XPU_KNOWN_ALL(mask))                                                                                 \
+      XPU_EACH_PIECE(v##t, __asm__(load " %1, %0" : "=v"(XPU_PIECE(v##t, x)) : "m"(at[piece])))              \
+    else                                                                                                     \
+      XPU_EACH_PIECE(v##t, __asm__(load " %1, %0%{%2%}%{z%}"                                                 \
+                                   : "=v"(XPU_PIECE(v##t, x))                                                \
+                                   : "m"(at[piece]), "Yk"(XPU_PIECE_MASK)))                                  \
     return x;                                                                                                \
   }                                                                                                          \
   XPU_INLINE void xpu_store_##kind(xpu_vb mask, char *first, int part, xpu_v##t x) {                         \
     T(*at)[XPU_LANES / XPU_PIECES_OF(v##t)] = (void *)(first + part * XPU_LANES * sizeof(T));                \
     if (sizeof *at == sizeof x && XPU_KNOWN_ALL(mask))                                                       \
       XPU_IN_MEMORY(xpu_##t, at) = x;                                                                        \
+    else if (XPU_KNOWN_ALL(mask))                                                                            \
+      XPU_EACH_PIECE(v##t, __asm__(store " %1, %0" : "=m"(at[piece]) : "v"(XPU_PIECE(v##t, x))))             \
     else                                                                                                     \
       XPU_EACH_PIECE(v##t, __asm__(store " %1, %0%{%2%}"                                                     \
                                    : "+m"(at[piece])                                                         \

@@ -84,9 +84,11 @@ static const char *try_lanes(emitter *e) {
   plan->parts = choose_parts(e, spans ? &flat : &rows);
   bool is_plain = !rows.has_math && (plan->call || !e->program.uneven);
   plan->small = is_plain && rows.instructions <= SMALL_KERNEL;
-  plan->has_whole_copy = plan->small || plan->has_interior_copy ||
-                         (is_plain && !rows.carried && !plan->helpers.count &&
-                          rows.instructions * plan->parts <= MOST_INTERLEAVED);
+  /* A load waits long for a masked store. Other inner loops gain nothing by losing their masks. */
+  bool gains = (is_plain && !rows.carried) || (rows.recurs && !rows.is_ragged && !rows.has_math);
+  plan->has_whole_copy =
+      plan->small || plan->has_interior_copy ||
+      (gains && !plan->helpers.count && rows.instructions * plan->parts <= MOST_INTERLEAVED);
   /* A masked store holds up the load of the next short row, which overlaps it. */
   plan->has_scalar_copy = plan->small && rows.updates && may_span && !spans && !plan->loop->combine &&
                           !plan->helpers.count && !e->local_bytes;
