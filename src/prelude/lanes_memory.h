@@ -10,12 +10,23 @@ static const xpu_int xpu_spare[32];
 #define XPU_READ_AT(lane, T) XPU_AT(const T, addresses[lane] + beside)
 #define XPU_WRITE_AT(lane, T) XPU_AT(T, addresses[lane]) = (T)x[lane]
 
-/* For emit/listed.c, whose address names the `lane`. */
-#define XPU_READ_LISTED(number, T, ...)                                                                      \
+/* The value of an expression that names the `lane`. */
+#define XPU_IN_LANE(number, ...)                                                                             \
   ({                                                                                                         \
     enum { lane = number };                                                                                  \
-    XPU_AT(const T, __VA_ARGS__);                                                                            \
+    __VA_ARGS__;                                                                                             \
   })
+
+#if XPU_HAS_FMA && XPU_PIECES == 1
+/* Each lane of the result is the one of `x` that `from` names. AVX2 can only move their halves. */
+XPU_INLINE xpu_vi xpu_permute(xpu_vi x, xpu_vi from) {
+  if (XPU_LANES == 8)
+    __asm__("vpermq %0, %1, %0" : "+v"(x) : "v"(from));
+  else
+    __asm__("vpermd %0, %1, %0" : "+v"(x) : "v"((from << 1 | from << 33) + (1LL << 32)));
+  return x;
+}
+#endif
 
 /* Private copies are small, so 32 bits say where in one a lane points, and one move takes two lanes out of a
  * vector. Lanes that are masked off apply the identity, `spacing` apart from the offset `idle` on, since

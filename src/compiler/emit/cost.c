@@ -25,6 +25,7 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   /* A plan that spans rows is meant for short ones, where few vectors are contiguous. */
   if (pattern == EMIT_SCATTERED && inst->access && !e->plan->flat && emit_is_nearly_contiguous(e, inst))
     return (emit_cost){1.5, 6 + lanes};
+  if (emit_is_stretched(e, inst)) return (emit_cost){1.5, 8};
   bool wide = e->target->simd == XPU_SIMD_AVX512;
   if (emit_is_tiled(e, inst)) return (emit_cost){1.5, 6};
   emit_record record = emit_record_of(e, inst);

@@ -376,9 +376,11 @@ const char *emit_private_input(emitter *e, int number, const char *what);
 const char *emit_offset_as(emitter *e, const ir_inst *inst, const char *(*read)(emitter *, const ir_inst *));
 const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type to);
 
-/* listed.c */
+/* gathers.c */
+/* Whether a load's lanes share a few neighbours, as when a fine grid reads a coarse one. */
+bool emit_is_stretched(emitter *e, const ir_inst *inst);
 /* `otherwise` is the usual gather, and the result for any other load. */
-const char *emit_listed_load(emitter *e, const ir_inst *load, const char *otherwise);
+const char *emit_gather(emitter *e, const ir_inst *load, const char *otherwise);
 
 /* prefetch.c */
 void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at);

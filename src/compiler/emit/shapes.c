@@ -242,7 +242,14 @@ emit_pattern emit_pattern_of(emitter *e, const ir_inst *inst) {
 
 enum { INDEX_DEPTH = 6 };
 
-/* Whether an integer is a loop's index but for a shift, a clamp or a wrap, as at the edges of a grid. */
+/* Whether a bitwise operation may well leave the low bits of its other operand alone. */
+static bool keeps_runs(emitter *e, const ir_inst *inst, const ir_inst *bits) {
+  if (bits->op != IR_CONST) return emit_spread_of(e, bits) == EMIT_UNIFORM;
+  return (inst->op == IR_AND ? ~bits->integer : bits->integer) % EMIT_SHORTEST_PERIOD == 0;
+}
+
+/* Whether an integer is a loop's index but for a shift, a clamp or a wrap, as at the edges of a grid, or for
+ * some bits, as in a butterfly. */
 static bool follows_index(emitter *e, const ir_inst *inst, int depth) {
   if (inst->op == IR_INDEX) return true;
   if (depth == 0) return false;
@@ -256,6 +263,12 @@ static bool follows_index(emitter *e, const ir_inst *inst, int depth) {
   case IR_MOD:
     return (sources.at[1]->op != IR_CONST || sources.at[1]->integer >= EMIT_SHORTEST_PERIOD) &&
            follows_index(e, sources.at[0], depth - 1);
+  case IR_AND:
+  case IR_OR:
+  case IR_XOR:
+    for (int k = 0; k < 2; k++)
+      if (keeps_runs(e, inst, sources.at[k]) && follows_index(e, sources.at[1 - k], depth - 1)) return true;
+    return false;
   case IR_SELECT:
     return follows_index(e, sources.at[1], depth - 1) || follows_index(e, sources.at[2], depth - 1);
   case IR_ADD:
