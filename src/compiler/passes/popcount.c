@@ -40,13 +40,17 @@ static ir_inst *lone_exit(finder *f, const ir_inst *loop) {
   return f->repeats == 1 && loop->body.last->op == IR_JUMP && loop->body.last->target == loop ? exit : NULL;
 }
 
+static ir_inst *bits_of(ir_builder *b, ir_inst *x, int shift, int64_t mask) {
+  return ir_binary(b, IR_AND, ir_binary(b, IR_SHR, x, ir_int(b->kernel, shift)), ir_int(b->kernel, mask));
+}
+
 /* Adds up neighbouring bits, then pairs, then nibbles; a multiplication adds up the bytes. */
 static ir_inst *count_bits(ir_builder *b, ir_inst *x) {
-  static const int64_t masks[] = {0x5555555555555555, 0x3333333333333333, 0x0f0f0f0f0f0f0f0f};
-  for (int k = 0; k < XPU_COUNT(masks); k++) {
-    ir_inst *mask = ir_int(b->kernel, masks[k]), *upper = ir_binary(b, IR_SHR, x, ir_int(b->kernel, 1 << k));
-    x = ir_binary(b, IR_ADD, ir_binary(b, IR_AND, x, mask), ir_binary(b, IR_AND, upper, mask));
-  }
+  x = ir_binary(b, IR_SUB, x, bits_of(b, x, 1, 0x5555555555555555));
+  ir_inst *lower_pairs = bits_of(b, x, 0, 0x3333333333333333);
+  x = ir_binary(b, IR_ADD, lower_pairs, bits_of(b, x, 2, 0x3333333333333333));
+  x = bits_of(b, ir_binary(b, IR_ADD, x, ir_binary(b, IR_SHR, x, ir_int(b->kernel, 4))), 0,
+              0x0f0f0f0f0f0f0f0f);
   return ir_binary(b, IR_SHR, ir_binary(b, IR_MUL, x, ir_int(b->kernel, 0x0101010101010101)),
                    ir_int(b->kernel, 56));
 }
