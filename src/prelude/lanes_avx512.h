@@ -115,3 +115,11 @@ XPU_INLINE xpu_vi xpu_divide(xpu_vi a, xpu_vi b) {
   XPU_EACH_PIECE(vd, __asm__("vdivpd %1, %0, %0" : "+v"(XPU_PIECE(vd, exact)) : "v"(XPU_PIECE(vd, divisor))))
   return rough + xpu_vi_of_vd(xpu_floor_vd(exact));
 }
+
+/* The mask of a vector that starts at a `scalar` of the lanes' records, for the `wanted` ones of their
+ * `fields`. It is `whole` if all lanes are live. */
+XPU_INLINE xpu_vb xpu_record_mask(xpu_vb live, int fields, int scalar, unsigned wanted, unsigned whole) {
+  if (XPU_KNOWN_ALL(live)) return whole;
+  const xpu_uint first_fields = ((1ULL << 48 / fields * fields) - 1) / ((1 << fields) - 1);
+  return __builtin_ia32_pdep_di(live >> scalar / fields, first_fields) * wanted >> scalar % fields;
+}

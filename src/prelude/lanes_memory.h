@@ -125,21 +125,6 @@ XPU_INLINE xpu_int xpu_multiple(xpu_int stride, int times) {
   }
 XPU_EACH_KIND(XPU_SCATTERED_MEMORY)
 
-/* The mask of a vector that starts at a `scalar` of the lanes' records, for the `wanted` ones of their
- * `fields`. It is `whole` if all lanes are live. Before AVX-512, masked moves and the spreading of bits may
- * be slow. */
-#ifdef __AVX512F__
-#define xpu_can_mask_records(live) 1
-XPU_INLINE xpu_vb xpu_record_mask(xpu_vb live, int fields, int scalar, unsigned wanted, unsigned whole) {
-  if (XPU_KNOWN_ALL(live)) return whole;
-  const xpu_uint first_fields = ((1ULL << 48 / fields * fields) - 1) / ((1 << fields) - 1);
-  return __builtin_ia32_pdep_di(live >> scalar / fields, first_fields) * wanted >> scalar % fields;
-}
-#else
-#define xpu_can_mask_records xpu_all
-#define xpu_record_mask(live, fields, scalar, wanted, whole) xpu_mask_of(whole)
-#endif
-
 /* Whether an array's rows adjoin, and have just these columns. */
 XPU_INLINE xpu_bool xpu_has_rows(const char *descriptor, int rank, xpu_int first, int columns) {
   const xpu_dim *row = xpu_dims(descriptor) + rank - 1;

@@ -77,6 +77,9 @@ leaves.fields = {
   "for k = 1, 3 do local old = moved[i][k]; moved[i][k] = $field; pushed[i][k] = old + $field end",
   "for k = 3, 1, -1 do pushed[i][k] = $field end", "for k = 1, 3, 2 do moved[i][k] = $field end",
   "for k = 1, 3 do if $bool then pushed[i][k] = $field end end",
+  2, "if $bool then for k = 1, 3 do moved[i][k] = $field end end",
+  "if $bool then cells[i].a, cells[i].x = cells[i].b + $int, $float end",
+  "if 2 * i < #ints and $bool then flat[3 * i - 1], !float = ints[2 * i], @float + singles[2 * i + 1] end",
 }
 leaves.field = {
   4, "moved[i][k]", 2, "pushed[i][k]", 4, "triples[i][k]", 0.4, "triples[i][4 - k]", 0.4, "moved[i][k % 3 + 1]", "p.x",

@@ -69,8 +69,11 @@ emit_record emit_record_of(emitter *e, const ir_inst *inst) {
                                                                                      : (emit_record){0};
 }
 
-/* Whether the vectors of this record may be moved whole. */
-static const char *condition(emitter *e, const ir_inst *inst, emit_record record, const char *stride) {
+static bool can_mask(const emitter *e) { return e->target->simd == XPU_SIMD_AVX512; }
+
+/* Whether the vectors of this record may be moved: whole, or else `masked`. */
+static const char *condition(emitter *e, const ir_inst *inst, emit_record record, const char *stride,
+                             bool masked) {
   const char *layout = EMIT_FORMAT(e, "%s == %d", stride, record.fields * scalar_size(inst));
   if (record.sort == EMIT_ROW) {
     int array = inst->access->array;
@@ -84,7 +87,7 @@ static const char *condition(emitter *e, const ir_inst *inst, emit_record record
     xpu_text_printf(&e->guesses, " && %s", layout);
     layout = EMIT_FORMAT(e, "(hasty || %s)", layout);
   }
-  return EMIT_FORMAT(e, "!XPU_RARELY(!(%s && xpu_can_mask_records(" LIVE ")))", layout);
+  return EMIT_FORMAT(e, "!XPU_RARELY(!(%s%s))", layout, masked ? "" : " && xpu_all(" LIVE ")");
 }
 
 /* The address of a scalar, counted from the record of the part's first lane. */
@@ -94,15 +97,16 @@ static const char *address(emitter *e, const ir_inst *inst, emit_record record, 
                      scalar - record.field, scalar_size(inst));
 }
 
-/* The mask of a vector from that scalar on: the live lanes' fields that have a bit in `wanted`. If all lanes
- * are live, a load takes the others too. */
-static const char *mask_from(emitter *e, emit_record record, int scalar, unsigned wanted, bool loads) {
+/* The mask of a vector from that scalar on, for the fields that have a bit in `wanted`; NULL if it has none.
+ */
+static const char *mask_from(emitter *e, emit_record record, int scalar, unsigned wanted) {
   unsigned whole = 0;
   for (int lane = 0; lane < e->plan->lanes; lane++)
-    whole |= (loads | (wanted >> (scalar + lane) % record.fields & 1)) << lane;
-  return whole ? EMIT_FORMAT(e, "xpu_record_mask(" LIVE ", %d, %d, %#x, %#x)", record.fields, scalar, wanted,
-                             whole)
-               : NULL;
+    whole |= (wanted >> (scalar + lane) % record.fields & 1) << lane;
+  if (!whole) return NULL;
+  return can_mask(e) ? EMIT_FORMAT(e, "xpu_record_mask(" LIVE ", %d, %d, %#x, %#x)", record.fields, scalar,
+                                   wanted, whole)
+                     : EMIT_FORMAT(e, "xpu_mask_of(%#x)", whole);
 }
 
 /* Lane k of a new vector is lane `from[k].lane` of `from[k].vector`, or anything if that is NULL. */
@@ -167,36 +171,51 @@ const char *emit_vector_as_read(emitter *e, const ir_inst *load, int number) {
   return EMIT_FORMAT(e, "whole_%d_%d" PART, load->id, number);
 }
 
+static const char *load_vector(emitter *e, const ir_inst *load, emit_record record, const emit_place *at,
+                               int number, bool masked) {
+  bool steps = record.sort == EMIT_STEP;
+  int scalar = number * e->plan->lanes - (steps && number == record.fields - 1 ? number : 0);
+  const char *mask = masked ? mask_from(e, record, scalar, steps ? 1 : (1U << record.fields) - 1) : "XPU_ALL";
+  return EMIT_FORMAT(e, "xpu_load_%s(%s, %s, 0)", xpu_scalars[at->kind].name, mask,
+                     address(e, load, record, at->base, scalar));
+}
+
+static bool comes_before_store(emitter *e, const ir_inst *inst, emit_record record) {
+  while (inst && !(inst->op == IR_STORE && emit_record_of(e, inst).fields == record.fields))
+    inst = inst->next;
+  return inst;
+}
+
 /* For fields.c. GCC makes worse code if the shuffles take these variables too. */
-static void keep_as_read(emitter *e, const ir_inst *load, const char *is_whole, const char **vectors,
-                         int count) {
+static void keep_as_read(emitter *e, const ir_inst *load, emit_record record, const emit_place *at) {
   xpu_text copies = {.arena = e->arena};
-  for (int number = 0; number < count; number++) {
-    emit_declare(e, emit_type(emit_memory_type(load->access->kind), true),
-                 emit_vector_as_read(e, load, number));
-    xpu_text_printf(&copies, "%s = %s; ", emit_vector_as_read(e, load, number), vectors[number]);
+  for (int number = 0; number < record.fields; number++) {
+    const char *name = emit_vector_as_read(e, load, number);
+    emit_declare(e, emit_type(emit_memory_type(at->kind), true), name);
+    xpu_text_printf(&copies, "%s = %s; ", name, load_vector(e, load, record, at, number, can_mask(e)));
   }
   emit_declare(e, "xpu_bool", emit_was_read_whole(e, load));
-  emit_line(e, "if ((%s = %s)) { %s}", emit_was_read_whole(e, load), is_whole, copies.data);
+  emit_line(e, "if ((%s = %s)) { %s}", emit_was_read_whole(e, load),
+            condition(e, load, record, at->stride, can_mask(e)), copies.data);
+}
+
+static const char *load_field(emitter *e, const ir_inst *load, emit_record record, const emit_place *at,
+                              bool masked, const char *otherwise) {
+  const char *vectors[EMIT_MOST_FIELDS] = {0};
+  for (int number = 0; number < record.fields; number++)
+    vectors[number] = load_vector(e, load, record, at, number, masked);
+  ir_type type = emit_memory_type(at->kind);
+  return EMIT_FORMAT(e, "(%s ? %s : %s)", condition(e, load, record, at->stride, masked),
+                     record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
+                                              : take_field(e, type, vectors, record.fields, record.field),
+                     otherwise);
 }
 
 const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
                              const char *otherwise) {
-  const char *vectors[EMIT_MOST_FIELDS] = {0}, *is_whole = condition(e, inst, record, at->stride);
-  ir_type type = emit_memory_type(at->kind);
-  for (int number = 0; number < record.fields; number++) {
-    int scalar =
-        number * e->plan->lanes - (record.sort == EMIT_STEP && number == record.fields - 1 ? number : 0);
-    unsigned wanted = record.sort == EMIT_STEP ? 1 : (1U << record.fields) - 1;
-    vectors[number] =
-        EMIT_FORMAT(e, "xpu_load_%s(%s, %s, 0)", xpu_scalars[at->kind].name,
-                    mask_from(e, record, scalar, wanted, true), address(e, inst, record, at->base, scalar));
-  }
-  if (record.sort != EMIT_STEP) keep_as_read(e, inst, is_whole, vectors, record.fields);
-  return EMIT_FORMAT(e, "(%s ? %s : %s)", is_whole,
-                     record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
-                                              : take_field(e, type, vectors, record.fields, record.field),
-                     otherwise);
+  if (record.sort != EMIT_STEP && comes_before_store(e, inst, record)) keep_as_read(e, inst, record, at);
+  if (can_mask(e)) otherwise = load_field(e, inst, record, at, true, otherwise);
+  return load_field(e, inst, record, at, false, otherwise);
 }
 
 int emit_field_beside(emitter *e, const ir_inst *first, emit_record record, const ir_inst *inst) {
@@ -262,7 +281,7 @@ void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
   const char *vectors[EMIT_MOST_FIELDS], *if_alike = emit_fields_alike(e, stores, vectors);
   xpu_text whole = {.arena = e->arena}, apart = {.arena = e->arena};
   for (int number = 0; number < record.fields; number++) {
-    const char *mask = mask_from(e, record, number * lanes, stored, false);
+    const char *mask = mask_from(e, record, number * lanes, stored);
     bool streamed = at->streamed && stores.count == record.fields;
     if (mask)
       xpu_text_printf(&whole, "xpu_%s_%s(%s%s%s, %s, 0, %s); ", streamed ? "stream" : "store", kind,
@@ -273,6 +292,6 @@ void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
                           : emit_join_fields(e, emit_memory_type(at->kind), values, record.fields, number));
   }
   for (int k = 0; k < stores.count; k++) xpu_text_printf(&apart, "%s; ", emit_vector_store(e, stores.at[k]));
-  emit_line(e, "if (%s%s) { %s} else { %s}", condition(e, last, record, at->stride), if_alike ? if_alike : "",
-            whole.data, apart.data);
+  emit_line(e, "if (%s%s) { %s} else { %s}", condition(e, last, record, at->stride, can_mask(e)),
+            if_alike ? if_alike : "", whole.data, apart.data);
 }
