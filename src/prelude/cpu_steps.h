@@ -131,8 +131,15 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
                  xpu_update_min(end - begin, XPU_LONGEST_RUN) / row)
 #define XPU_WHOLE_STEPS(take, streams)                                                                       \
   for (const xpu_bool streaming = streams, hasty = 1; begin <= last - (XPU_WIDTH - 1);                       \
-       XPU_ADVANCE(XPU_WIDTH))                                                                               \
+       XPU_ADVANCE(XPU_WIDTH), XPU_KEEP_ONE_INDEX)                                                           \
   take(XPU_WIDTH, xpu_whole_body)
+/* GCC would give each row of a stencil a pointer of its own, which is a tenth slower than one index for all.
+ */
+#define XPU_KEEP_ONE_INDEX                                                                                   \
+  ({                                                                                                         \
+    if (XPU_IN_LANES && XPU_SMALL && !XPU_HAS_INTERIOR_COPY && (XPU_HAS_ROWS || XPU_LOOP))                   \
+      XPU_HIDE_INTEGER(index[XPU_LAST]);                                                                     \
+  })
 #define XPU_IS_STREAMING ((XPU_MAY_STREAM && streaming_launch) || XPU_HAS_FAR_ARRAY)
 #define XPU_CARRY                                                                                            \
   XPU_EACH_AXIS if (axis && position[axis] == counts[axis]) position[axis] = 0, position[axis - 1]++
