@@ -88,6 +88,21 @@ describe("the edges of a grid", function()
     end
   end)
 
+  it("are found after a store, and by a limit that is read from an array", function()
+    local n, u, limits = 150, grid(1, 150)[1], { 0, 37, 150 }
+    local function visit(i, j, from, limit, to)
+      local near = from[min(j, limit[i] + 1 - i // 3)]
+      to[i][j] = near
+      to[i][j] = to[i][j] + 1000 * from[(j + 20 * i) % n + 1]
+    end
+    local expected, got = grid(3, n), xpu.zeros(3, n)
+    for i = 1, 3 do
+      for j = 1, n do visit(i, j, u, limits, expected) end
+    end
+    xpu.parallel_for({ 3, n }, visit, xpu.array(u), xpu.array(limits, "i32"), got)
+    assert.same(expected, got:totable())
+  end)
+
   it("do not hide a fault in the interior, nor repeat a store", function()
     local u, counts = xpu.ones(200), xpu.zeros(200)
     local function visit(i, last)

@@ -322,6 +322,16 @@ describe("the CPU's threads #once", function()
     assert.same({ sum("1"), sum("1") }, { sum("2"), sum("7") })
   end)
 
+  it("give a short sum the same bits after a long launch, whose threads it then takes", function()
+    local x = xpu.zeros(5003)
+    local function sum() return xpu.parallel_reduce(#x, function(i) return 1 / i end) end
+    local alone = sum()
+    xpu.parallel_for(#x, function(i)
+      while x[i] < i % 7 do x[i] = x[i] + 0.5 end
+    end)
+    assert.equal(alone, sum())
+  end)
+
   it("merge every share of their private copies", function()
     local program = [[
       local bins = xpu.zeros(70001, xpu.struct({ { hits = "i16" }, { weight = "f64" } }))

@@ -98,6 +98,17 @@ describe("short records #compiled", function()
     end
   end)
 
+  it("give all fields the same arithmetic, each on the values that it had then", function()
+    for _, type in ipairs({ "f64", "f32" }) do
+      agree([[local weight = i / 4
+        for k = 1, 3 do b[i][k] = b[i][k] * 2 - k; a[i][k] = math.max(a[i][k] + weight * b[i][k], 99.0) end
+        if i % 3 ~= 0 then for k = 1, 3 do a[i][k] = a[i][k] - b[i][k] end end]],
+        function() return numbered(3, type) end, flattened)
+    end
+    agree([[local x = b[i][1]; b[i][2] = 7; b[i][2] = b[i][2] + x
+      a[i][1], a[i][2], a[i][3] = -x, -b[i][2], -b[i][3] ]], function() return numbered(3, "f64") end, flattened)
+  end)
+
   it("write the elements of a step and none between them", function()
     local function make() return numbered(3, "f64"):reshape(3 * N) end
     agree("a[3 * i] = b[3 * i - 1]", make, flattened)
@@ -143,6 +154,52 @@ describe("lanes that each walk along a row", function()
   end)
 end)
 
+describe("a stretched index", function()
+  it("gives each lane its own element, up to both ends of the array", function()
+    local function refine(i, coarse, fine, shift)
+      fine[i] = coarse[(i + shift) // 2] + 1000 * coarse[(i + shift - 2) // 3 + 1]
+    end
+    for _, type in ipairs({ "f64", "f32", "i16" }) do
+      local coarse = numbered(1, type):reshape(N)
+      for shift = 1, 4 do
+        local fine, expected = xpu.zeros(2 * N + 1 - shift), {}
+        for i = 1, #fine do refine(i, coarse, expected, shift) end
+        xpu.parallel_for(#fine, refine, coarse, fine, shift)
+        assert.same(expected, fine:totable())
+      end
+    end
+  end)
+end)
+
+describe("the rows of a sparse matrix", function()
+  local function add_row(i, first, last, shift, columns, x)
+    local sum = 0
+    for k = first[i], last[i] do sum = sum + x[columns[k + shift] ] * x[#columns + 1 - (k + shift)] end
+    return sum
+  end
+  local function total(first, last, shift, columns)
+    return xpu.parallel_reduce(#first, add_row, xpu.array(first, "i64"), xpu.array(last, "i64"), shift,
+      xpu.array(columns, "i32"), xpu.array({ 1, 10, 100, 1000, 10000 }))
+  end
+
+  it("may be empty, and lie anywhere among the integers", function()
+    local top = math.maxinteger
+    assert.equal(1e3 + 1e3 + 1e4 + 1e4, total({ 1, 9, 3 }, { 2, -9, 4 }, 0, { 1, 2, 4, 5 }))
+    assert.equal(1e4 + 1e4, total({ top - 1 }, { top }, 4 - top, { 1, 2, 4, 5 }))
+  end)
+
+  it("fault in the first pass that goes wrong", function()
+    for _, case in ipairs({
+      { { 1, 2 }, { 1, 7 }, 0, { 1, 2, 3, 4 }, "index 5 is outside 'columns'.* in iteration 2$" },
+      { { 1, 2 }, { 1, 7 }, 0, { 1, 2, 6, 4 }, "index 6 is outside 'x'.* in iteration 2$" },
+      { { 0, 2 }, { 3, 7 }, 0, { 1, 2, 3, 4 }, "index 0 is outside 'columns'.* in iteration 1$" },
+      { { math.mininteger }, { math.maxinteger }, math.mininteger + 3, { 1, 2, 3, 4 }, "index 5 is outside 'columns'" },
+    }) do
+      support.fails(function() total(table.unpack(case, 1, 4)) end, case[5])
+    end
+  end)
+end)
+
 describe("an array beyond the cache #compiled", function()
   it("is gathered and scattered through lists that end anywhere", function()
     local far = xpu.zeros(3 << 20)
@@ -160,7 +217,7 @@ end)
 describe("reading ahead #compiled", function()
   it("stays within an array that has no memory beside it", function()
     if xpu.device().backend ~= "cpu" then return pending("only the CPU reads ahead") end
-    assert.equal("1024\t1024\t500\t1024", support.output([[
+    assert.equal("1024\t1024\t500\t1024\t2048\t1022", support.output([[
       -- Forbids the pages on both sides of two whole ones, and gives the index at which those start.
       local fence = xpu.cfunction({ name = "fence", args = { "i64*" }, returns = "i64",
         include = { "sys/mman.h", "unistd.h" }, source = [=[
@@ -183,7 +240,11 @@ describe("reading ahead #compiled", function()
       print(xpu.parallel_reduce(256, add_row, fenced:reshape(256, 4), 1),
         xpu.parallel_reduce(256, add_row, fenced:reshape(256, 4):slice(xpu.range(256, 1, -1)), 1),
         xpu.parallel_reduce(100, add_row, tail, 2),
-        xpu.parallel_reduce(1024, function(i) return far[fenced[i] ] end))
+        xpu.parallel_reduce(1024, function(i) return far[fenced[i] ] end),
+        xpu.parallel_reduce(2048, function(i) return fenced[(i + 1) // 2] end),
+        xpu.parallel_reduce(xpu.range(-2, 520), function(i, pair)
+          if i > 1 and i <= #pair then return pair[i][1] + pair[i][2] end
+        end, fenced:reshape(512, 2)))
       os.exit(0)
     ]]))
   end)
