@@ -1,4 +1,4 @@
--- The accuracy of exp, log, ^, sin and cos on the CPU, which has its own code for them in lanes.
+-- The accuracy of exp, log, ^, sin and cos on the CPU, which has its own code for them in lanes, and with CUDA.
 local xpu = require("xpu")
 
 local NAMES = { "exp", "log", "pow", "sin", "cos" }
@@ -81,14 +81,15 @@ end
 
 for _, type_name in ipairs({ "f64", "f32" }) do
   describe("maths functions in " .. type_name .. " #compiled", function()
-    local function on_cpu(name, test)
+    local function on(backends, name, test)
       it(name, function()
-        if xpu.device().backend ~= "cpu" then return pending("this device has its maker's functions") end
+        if not backends[xpu.device().backend] then return pending("this device has its maker's functions") end
         test()
       end)
     end
+    local function on_cpu(...) on({ cpu = true }, ...) end
 
-    on_cpu("stay within 4 ulp of the interpreter, and agree with it on special values", function()
+    on({ cpu = true, cuda = true }, "stay within 4 ulp of the interpreter, and agree with it on special values", function()
       local xs, ys = arguments(type_name)
       assert_accurate(evaluate_inlined(xs, ys, type_name), xs, ys, type_name)
     end)

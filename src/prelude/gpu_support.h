@@ -68,6 +68,9 @@ XPU_INLINE bool xpu_stopped(xpu_context *cx) {
     if (xpu_again && xpu_is_needless(cx))                                                                    \
       return 0;                                                                                              \
     else
+#define XPU_COUNTED_ROUND(later)                                                                             \
+  for (int xpu_left = (xpu_uint)(later) < XPU_PASSES_PER_POLL ? (int)(later) + 1 : XPU_PASSES_PER_POLL;      \
+       xpu_left > 0; xpu_left--)
 #define XPU_ARITHMETIC_LOOP XPU_IN_ROUNDS for (int xpu_pass = 0; xpu_pass < XPU_PASSES_PER_POLL; xpu_pass++)
 #define XPU_INNERMOST_LOOP                                                                                   \
   XPU_IN_ROUNDS for (bool xpu_go = true; xpu_go; xpu_go = ++cx->passes % XPU_PASSES_PER_POLL)

@@ -34,6 +34,8 @@ STANDIN_2(fmin) STANDIN_2(fmax)
     /* clang-format on */
     double fma(double, double, double);
 float fmaf(float, float, float);
+void sincos(double, double *, double *);
+void sincosf(float, float *, float *);
 void *memcpy(void *, const void *, __SIZE_TYPE__);
 }
 

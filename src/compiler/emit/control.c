@@ -171,6 +171,11 @@ static void emit_poll(emitter *e) {
   emit_line(e, "if (XPU_RARELY(xpu_%sstopped(cx))) return 0;", emit_is_team_level(e) ? "team_" : "");
 }
 
+void emit_start_pass(emitter *e, const ir_inst *loop) {
+  for (int k = 0; k < loop->phis.count; k++)
+    emit_assign(e, loop->phis.at[k], phi_variable(e, loop->phis.at[k]));
+}
+
 /* Jumps set a second variable for each phi, which makes their assignments simultaneous. */
 static void emit_loop(emitter *e, const ir_inst *loop) {
   bool divergent = emit_is_divergent(e, loop);
@@ -181,14 +186,15 @@ static void emit_loop(emitter *e, const ir_inst *loop) {
   emit_look_beyond_row(e, loop);
   emit_polling polling = emit_polling_of(e, loop);
   if (polling == EMIT_POLLS_AT_START) emit_poll(e);
+  if ((polling == EMIT_POLLS_NOW_AND_THEN || polling == EMIT_POLLS_UNROLLED) && emit_counted_rounds(e, loop))
+    return;
   bool tiled = emit_has_tiles(e, loop);
   emit_line(e, tiled                                ? "for (;;) XPU_EACH_COLUMN({"
                : polling == EMIT_POLLS_NOW_AND_THEN ? "XPU_INNERMOST_LOOP {"
                : polling == EMIT_POLLS_UNROLLED     ? "XPU_ARITHMETIC_LOOP {"
                                                     : "for (;;) {");
   if (polling == EMIT_POLLS_EACH_PASS) emit_poll(e);
-  for (int k = 0; k < loop->phis.count; k++)
-    emit_assign(e, loop->phis.at[k], phi_variable(e, loop->phis.at[k]));
+  emit_start_pass(e, loop);
   if (divergent) start_waiting(e, loop, "XPU_NONE");
   emit_line(e, "{");
   emit_region(e, loop->body);
@@ -285,11 +291,12 @@ static void mention_site(emitter *e, const ir_site *site) {
   emit_line(e, "// %s:%d", emit_harmless(e, folder_end ? folder_end + 1 : file), site->line);
 }
 
-void emit_region(emitter *e, ir_region region) {
-  XPU_EACH_INST (inst, region) {
+void emit_stretch(emitter *e, ir_inst *first, const ir_inst *stop) {
+  for (ir_inst *inst = first; inst != stop; inst = inst->next) {
     if (inst->op != IR_JUMP && inst->op != IR_BLOCK) mention_site(e, inst->site);
     if (e->packed && emit_packed(e, inst)) continue;
     if (inst->op == IR_LE && emit_tests_next_count(e, inst)) continue;
+    if (inst->op == IR_MATH && emit_sine_with_cosine(e, inst)) continue;
     switch (inst->op) {
     case IR_BLOCK: emit_block(e, inst); break;
     case IR_LOOP: emit_loop(e, inst); break;

@@ -48,9 +48,10 @@ typedef struct emit_facts {
   /* While writing. */
   const char *name;
   int declared_in, label_used_in;
-  bool checked_early; /* by the hasty copy: this CHECK_RANGE, or one in this LOOP */
-  int finding;        /* where the survey of the interior leaves this value */
-  ir_list together;   /* the STOREs to one record, this one among them, which the last writes */
+  bool checked_early;    /* by the hasty copy: this CHECK_RANGE, or one in this LOOP */
+  bool has_earlier_twin; /* which has written this sine or cosine */
+  int finding;           /* where the survey of the interior leaves this value */
+  ir_list together;      /* the STOREs to one record, this one among them, which the last writes */
 } emit_facts;
 
 typedef struct emit_function_facts {
@@ -153,6 +154,7 @@ typedef struct emitter {
 
   /* The function being written. */
   bool in_lanes, packed, interior;
+  bool repeating;                       /* statements whose variables are declared already */
   XPU_LIST(const ir_inst *) rows_ahead; /* a load from each row that is fetched ahead */
   XPU_LIST(const ir_inst *) followed;   /* an access to each array that is fetched by its indices */
   bool streams;        /* the body or the store has asked whether the launch is `streaming` */
@@ -332,7 +334,10 @@ void emit_pure(emitter *e, const ir_inst *inst);
 /* control.c */
 /* A statement with an effect, which leaves its result in `variable` unless that is NULL. */
 void emit_effect(emitter *e, const char *variable, const char *statement);
-void emit_region(emitter *e, ir_region region);
+/* The instructions of a region from `first` on, without `stop` and those after it. */
+void emit_stretch(emitter *e, ir_inst *first, const ir_inst *stop);
+static inline void emit_region(emitter *e, ir_region region) { emit_stretch(e, region.first, NULL); }
+void emit_start_pass(emitter *e, const ir_inst *loop);
 /* Goes on with the lanes that wait nearest outside `inst`, if `live` is empty. */
 void emit_leave_if_empty(emitter *e, const ir_inst *inst);
 /* Whether the body has a hasty copy, which has had no effect when it reaches `inst`. */
@@ -341,6 +346,9 @@ bool emit_may_start_afresh(emitter *e, const ir_inst *inst);
 void emit_leave_if_hasty(emitter *e, const ir_inst *inst);
 /* The statement that gives up all live lanes at `inst`. */
 const char *emit_leave(emitter *e, const ir_inst *inst);
+
+/* rounds.c. False, with nothing written, for a loop that does not count. */
+bool emit_counted_rounds(emitter *e, const ir_inst *loop);
 
 /* ranges.c */
 void emit_check_ranges(emitter *e, const ir_inst *loop);
@@ -444,6 +452,8 @@ void emit_define_externs(emitter *e);
 /* Whether, in lanes, it comes from prelude/lanes_math.h and not from a library. */
 bool emit_has_own_math(const emitter *e, const ir_inst *math);
 void emit_define_maths(emitter *e);
+/* Writes a sine or cosine that a GPU works out together with its twin. False for any other function. */
+bool emit_sine_with_cosine(emitter *e, const ir_inst *math);
 
 /* cpu.c */
 void emit_cpu_before(emitter *e);

@@ -12,6 +12,7 @@
  *      xpu_print(cx, iteration, site, count, slots)   needed only if XPU_PRINTS
  *      xpu_stopped(cx)            asked in loops that may be long; true ends the iteration
  *      XPU_INNERMOST_LOOP, XPU_ARITHMETIC_LOOP        in CUDA, `for (;;)` with that question
+ *      XPU_IN_ROUNDS, XPU_COUNTED_ROUND(later)        its outer part, and an inner one of known length
  *      XPU_LOAD_CONSTANT(T, address)                  reads memory that the launch does not write
  *      xpu_atomic(update, T, address, value)          `update` is add, min, max, band, bor, bxor or exchange
  *      xpu_atomic_cas(T, address, expected, value)

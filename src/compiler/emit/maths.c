@@ -1,4 +1,4 @@
-/* Defines the maths functions that a CPU kernel calls in lanes. Each comes from the first of these that has
+/* The maths functions of a kernel. Each that a CPU calls in lanes comes from the first of these that has
  * it: prelude/lanes_math.h, glibc's libmvec, and the C library, one lane at a time. */
 #include "compiler/emit/emitter.h"
 
@@ -67,4 +67,20 @@ void emit_define_maths(emitter *e) {
                     calls * parts <= MOST_INLINED ? "XPU_INLINE" : "XPU_OUT_OF_LINE __attribute__((const))");
   define_for_type(e, IR_F64);
   define_for_type(e, IR_F32);
+}
+
+/* CUDA's compiler would reduce the angle once for each. The earlier of the two writes both. */
+bool emit_sine_with_cosine(emitter *e, const ir_inst *math) {
+  const bool is_sine = math->integer == IR_MATH_sin;
+  if (e->target->dialect != XPU_DIALECT_CUDA || (!is_sine && math->integer != IR_MATH_cos)) return false;
+  if (emit_facts_of(e, math)->has_earlier_twin) return true;
+  const ir_inst *twin = math->next;
+  while (twin && !(twin->op == IR_MATH && twin->integer == (is_sine ? IR_MATH_cos : IR_MATH_sin) &&
+                   twin->args.at[0] == math->args.at[0]))
+    twin = twin->next;
+  if (!twin) return false;
+  emit_facts_of(e, twin)->has_earlier_twin = true;
+  emit_line(e, "sincos%s(%s, &%s, &%s);", math->type == IR_F32 ? "f" : "", emit_value(e, math->args.at[0]),
+            emit_variable(e, is_sine ? math : twin, ""), emit_variable(e, is_sine ? twin : math, ""));
+  return true;
 }

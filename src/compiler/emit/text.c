@@ -50,7 +50,7 @@ void emit_redefine(emitter *e, const char *name, const char *format, ...) {
 }
 
 void emit_declare(emitter *e, const char *type, const char *name) {
-  xpu_text_printf(&e->declarations, "  %s %s;\n", type, emit_parts(e, name, ", "));
+  if (!e->repeating) xpu_text_printf(&e->declarations, "  %s %s;\n", type, emit_parts(e, name, ", "));
 }
 
 static bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
