@@ -2,6 +2,7 @@
 #ifndef XPU_BASE_TARGET_H
 #define XPU_BASE_TARGET_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -53,6 +54,7 @@ typedef struct xpu_program {
   /* For GPUs. */
   bool scans, teams;
   int threads, per_thread; /* in a block, and the iterations that each takes at a time */
+  bool elastic;            /* a block may have fewer, in whole warps */
   int warp_size;           /* the target's */
   int blocks_per_unit;     /* the most that a launch has for each multiprocessor */
   size_t shared_bytes;     /* of a team's own arrays */
@@ -61,5 +63,16 @@ typedef struct xpu_program {
   int descriptor_count;
   int team_slots; /* through which the threads of one team exchange values */
 } xpu_program;
+
+/* The cost of an iteration in the launch with this argument block, or 0 if nothing bounds its loops. */
+static inline double xpu_bounded_cost(const xpu_program *program, const char *block) {
+  const xpu_lengths *lengths = &program->lengths;
+  double passes = (double)lengths->least + 1, cost = (double)program->cost, guess = cost;
+  for (int k = 0; k < lengths->count; k++)
+    passes = fmax(passes, fabs((double)*(const int64_t *)(block + lengths->offsets[k])));
+  for (int k = 0; k < lengths->depth; k++) cost *= passes / XPU_GUESSED_PASSES;
+  /* What lies outside the loops does not shrink with them. */
+  return lengths->depth ? fmax(cost, guess / 4) : 0;
+}
 
 #endif

@@ -45,12 +45,12 @@ XPU_INLINE void xpu_each_warp(const typename M::partial &total, unsigned lane, V
   __shared__ xpu_slot of_warp[at_once][M::slots];
   const unsigned own = threadIdx.x / XPU_WARP;
 #pragma unroll 1
-  for (unsigned first = 0; first < XPU_WARPS; first += at_once) {
+  for (unsigned first = 0; first < XPU_OWN_WARPS; first += at_once) {
     if (first > 0) __syncthreads();
     if (threadIdx.x % XPU_WARP == lane && own - first < at_once) M::pack(total, of_warp[own - first]);
     __syncthreads();
 #pragma unroll 1
-    for (unsigned k = 0; k < at_once; k++) visit(first + k, of_warp[k]);
+    for (unsigned k = 0; k < at_once && k < XPU_OWN_WARPS; k++) visit(first + k, of_warp[k]);
   }
 }
 

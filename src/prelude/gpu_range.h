@@ -66,11 +66,12 @@ struct xpu_strip {
  * transposition finds in the cache what the other warps have read. */
 XPU_INLINE xpu_strip xpu_strip_of(const xpu_gpu_launch &launch, const char *block, xpu_gpu_bits tile) {
   const unsigned warp = threadIdx.x / XPU_WARP;
-  if (XPU_RANK == 1 || !launch.strips_per_row) return {tile * XPU_TILE + warp * XPU_STRIP, launch.iterations};
+  if (XPU_RANK == 1 || !launch.strips_per_row)
+    return {(tile * XPU_OWN_WARPS + warp) * XPU_STRIP, launch.iterations};
   const unsigned band = xpu_divide((unsigned)tile, launch.by_strips);
   const unsigned column = ((unsigned)tile - band * (unsigned)launch.strips_per_row) * XPU_STRIP;
   const unsigned length = ((const xpu_axis *)block)[XPU_RANK - 1].count;
-  const xpu_gpu_bits row_start = (xpu_gpu_bits)(band * XPU_WARPS + warp) * length;
+  const xpu_gpu_bits row_start = (xpu_gpu_bits)(band * XPU_OWN_WARPS + warp) * length;
   return {row_start + column, row_start + length};
 }
 
@@ -103,7 +104,7 @@ XPU_INLINE void xpu_run_tiles(xpu_context *cx, const char *block, const xpu_gpu_
   for (unsigned taken = 0;; tile += gridDim.x, taken++) {
     const xpu_strip strip = xpu_strip_of(launch, block, tile);
     if (strip.first >= launch.iterations) return;
-    if (xpu_polls(launch, XPU_TILE, taken) && xpu_beyond_horizon(cx, strip.first)) return;
+    if (xpu_polls(launch, XPU_OWN_WARPS * XPU_STRIP, taken) && xpu_beyond_horizon(cx, strip.first)) return;
     xpu_run_strip(launch, block, strip, iterate);
   }
 }

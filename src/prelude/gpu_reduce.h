@@ -54,7 +54,7 @@ template <class M> XPU_INLINE bool xpu_deliver(const xpu_gpu_launch &launch, con
 
 /* Each thread combines a run of the blocks' totals. */
 template <class M> XPU_INLINE xpu_partial xpu_gather(const M &monoid, const xpu_slot *partials) {
-  const unsigned run = (gridDim.x + XPU_THREADS - 1) / XPU_THREADS, first = threadIdx.x * run;
+  const unsigned run = (gridDim.x + XPU_OWN_THREADS - 1) / XPU_OWN_THREADS, first = threadIdx.x * run;
   const unsigned end = first + run < gridDim.x ? first + run : gridDim.x;
   xpu_partial total = M::identity();
 #pragma unroll XPU_UNROLL

@@ -26,7 +26,7 @@ XPU_INLINE xpu_bool xpu_team_loop(xpu_context *cx, const char *block, const xpu_
 
 #if XPU_SCANS || (XPU_REDUCES && XPU_ORDERED)
 #pragma unroll 1
-  for (xpu_gpu_bits first = 0; first < count; first += XPU_THREADS) {
+  for (xpu_gpu_bits first = 0; first < count; first += XPU_OWN_THREADS) {
     if (first > 0 && __syncthreads_or(cx->failed)) break;
     const xpu_gpu_bits iteration = first + threadIdx.x;
     const bool ended = iteration < count && evaluate(iteration);
@@ -40,8 +40,8 @@ XPU_INLINE xpu_bool xpu_team_loop(xpu_context *cx, const char *block, const xpu_
   }
 #else
   /* Written so that a constant count leaves no test in whole rounds, whose loads can then overlap. */
-  for (xpu_gpu_bits first = 0; first < count; first += XPU_THREADS) {
-    if (count - first < XPU_THREADS && threadIdx.x >= count - first) break;
+  for (xpu_gpu_bits first = 0; first < count; first += XPU_OWN_THREADS) {
+    if (count - first < XPU_OWN_THREADS && threadIdx.x >= count - first) break;
     if (!evaluate(first + threadIdx.x)) break;
 #if XPU_REDUCES
     total = monoid.join(total, own);

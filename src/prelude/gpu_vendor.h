@@ -29,6 +29,9 @@
 #define XPU_END_UNMARKED
 #endif
 
+/* A block may have fewer threads than XPU_THREADS. */
+#define XPU_OWN_WARPS (XPU_OWN_THREADS / XPU_WARP)
+
 /* What gpu_support.h leaves to the language. */
 #define XPU_MORE_CONTEXT
 #if XPU_TEAMS

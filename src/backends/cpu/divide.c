@@ -66,14 +66,8 @@ static int64_t count_chunks(const cpu_run *r, const xpu_program *program, int64_
 
 /* The cost of an iteration, if the launch shows that its loops are all short; else 0. */
 static int64_t cost_if_short(const xpu_launch *launch) {
-  const xpu_lengths *lengths = &launch->program->lengths;
-  double passes = (double)lengths->least + 1, cost = (double)launch->program->cost, guess = cost;
-  for (int k = 0; k < lengths->count; k++)
-    passes = fmax(passes, fabs((double)*(const xpu_int *)(launch->block + lengths->offsets[k])));
-  for (int k = 0; k < lengths->depth; k++) cost *= passes / XPU_GUESSED_PASSES;
-  /* What lies outside the loops does not shrink with them. */
-  cost = fmax(cost, guess / 4);
-  return lengths->depth && cost * (double)launch->iterations < WATCHED_WORK ? (int64_t)cost + 1 : 0;
+  double cost = xpu_bounded_cost(launch->program, launch->block);
+  return cost && cost * (double)launch->iterations < WATCHED_WORK ? (int64_t)cost + 1 : 0;
 }
 
 /* The length of a row if the launch gains by tiles, or else 0. */

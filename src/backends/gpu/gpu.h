@@ -88,6 +88,17 @@ bool gpu_fingerprint(gpu_vendor *vendor, const xpu_target *target, const xpu_pro
 bool gpu_compile(gpu_vendor *vendor, const xpu_target *target, const xpu_program *program, xpu_binary *binary,
                  xpu_error *error);
 
+/* ---- Grids (divide.c) ---- */
+
+typedef struct gpu_grid {
+  unsigned blocks, threads;
+} gpu_grid;
+
+/* Also tells the kernel, in a header that has the number of iterations. */
+gpu_grid gpu_divide(const gpu_device *device, const xpu_launch *launch, xpu_gpu_launch *header);
+/* The bytes that the blocks pass to each other. */
+size_t gpu_partial_bytes(const xpu_launch *launch, gpu_grid grid);
+
 /* ---- Kernels (launch.c) ---- */
 
 xpu_module *gpu_load(xpu_device *base, const xpu_program *program, const xpu_binary *binary,

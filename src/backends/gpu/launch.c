@@ -1,13 +1,12 @@
 /* Loads GPU kernels and launches them, as prelude/gpu_abi.h describes. A launch returns at once unless there
- * is something to learn from it. The grid depends only on the range, the program and the device, so a
- * reduction adds in the same order every time. */
+ * is something to learn from it. */
 #include "backends/gpu/gpu.h"
-#include "base/type.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(XPU_GPU_AXES == XPU_MAX_RANK, "every axis but the first has a divisor");
+/* An iteration of this cost is over within milliseconds. */
+enum { BRIEF_COST = 1 << 16 };
 
 struct xpu_module {
   gpu_module handle;
@@ -61,60 +60,10 @@ void gpu_unload(xpu_device *base, xpu_module *module) {
   free(module);
 }
 
-static xpu_gpu_divisor divisor_of(uint64_t count) {
-  unsigned shift = count > 1 ? 64 - (unsigned)__builtin_clzll(count - 1) : 0;
-  uint64_t multiplier = (uint64_t)((((unsigned __int128)1 << (63 + shift)) + count - 1) / count);
-  return (xpu_gpu_divisor){multiplier, (unsigned)(((multiplier - 1) >> 32) + 1), shift};
-}
-
-/* The iterations that a block takes at a time. */
-static uint64_t tile_of(const xpu_program *program) {
-  return program->teams ? 1 : (uint64_t)program->threads * (uint64_t)program->per_thread;
-}
-
-/* The bytes that blocks pass to each other. A scan's tree has 32 or more children to a node, and under 16
- * levels. */
-static size_t partials_of(const xpu_launch *launch, unsigned blocks) {
-  const xpu_program *program = launch->program;
-  if (!program->scans) return sizeof(xpu_slot) * (size_t)program->accumulators * blocks;
-  uint64_t tiles = xpu_divide_up((uint64_t)launch->iterations, tile_of(program));
-  return sizeof(xpu_slot) * (1 + (tiles + tiles / 31 + 16) * 2 * (size_t)program->accumulators);
-}
-
-/* Makes tiles patches of rows, if few threads would idle at the ends of those. Returns how many tiles there
- * are. */
-static uint64_t lay_tiles(const xpu_launch *launch, xpu_gpu_launch *header) {
-  const xpu_program *program = launch->program;
-  const uint64_t tiles = xpu_divide_up(header->iterations, tile_of(program));
-  if (program->rank == 1 || program->teams || program->scans || program->ordered) return tiles;
-  const uint64_t warp = (uint64_t)program->warp_size, warps = (uint64_t)program->threads / warp;
-  const uint64_t length = (uint64_t)((const xpu_axis *)launch->block)[program->rank - 1].count;
-  const uint64_t strips = xpu_divide_up(length, warp * (uint64_t)program->per_thread);
-  const uint64_t rows = header->iterations / length, patches = xpu_divide_up(rows, warps) * strips;
-  /* The kernel finds a patch in 32 bits. */
-  if (patches > tiles + tiles / 16 || (length | rows | patches) >> 30) return tiles;
-  header->strips_per_row = strips;
-  header->by_strips = divisor_of(strips);
-  return patches;
-}
-
-/* Splits the range among blocks, and returns how many there are. */
-static unsigned divide_range(const gpu_device *device, const xpu_launch *launch, xpu_gpu_launch *header) {
-  if (launch->iterations == 0) return 1;
-  const xpu_axis *axes = (const xpu_axis *)launch->block;
-  for (int axis = 1; axis < launch->program->rank; axis++)
-    header->divisors[axis - 1] = divisor_of((uint64_t)axes[axis].count);
-  uint64_t tiles = lay_tiles(launch, header);
-  uint64_t most = (uint64_t)device->multiprocessors * (uint64_t)launch->program->blocks_per_unit;
-  uint64_t tiles_each = xpu_divide_up(tiles, most);
-  header->share = tiles_each * tile_of(launch->program);
-  return (unsigned)xpu_divide_up(tiles, tiles_each);
-}
-
 /* The stream puts each upload after the previous launch, so one buffer serves every argument block. */
-static bool provide_buffers(gpu_device *device, const xpu_launch *launch, unsigned blocks, xpu_error *error) {
+static bool provide_buffers(gpu_device *device, const xpu_launch *launch, gpu_grid grid, xpu_error *error) {
   const xpu_program *program = launch->program;
-  size_t partials = partials_of(launch, blocks);
+  size_t partials = gpu_partial_bytes(launch, grid);
   size_t report = sizeof(xpu_gpu_report) + sizeof(xpu_slot) * (size_t)program->results;
   size_t printed = program->prints ? sizeof(xpu_printed) * XPU_GPU_PRINT_CAPACITY : 0;
   if (!gpu_reserve(device, &device->partials, partials, false, error) ||
@@ -156,11 +105,18 @@ static bool collect(gpu_device *device, xpu_launch *launch, xpu_error *error) {
          xpu_read_state(&device->base, &state, fetch_printed, launch, error);
 }
 
+/* Such a kernel is waited for, so that Ctrl-C is reported by its own launch. */
+static bool may_run_long(const xpu_launch *launch) {
+  if (!launch->program->uneven) return false;
+  const double cost = xpu_bounded_cost(launch->program, launch->block);
+  return cost == 0 || cost > BRIEF_COST;
+}
+
 static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch, xpu_error *error) {
   const xpu_program *program = launch->program;
   xpu_gpu_launch header = {.iterations = (xpu_gpu_bits)launch->iterations};
-  unsigned blocks = divide_range(device, launch, &header);
-  if (!provide_buffers(device, launch, blocks, error)) return false;
+  const gpu_grid grid = gpu_divide(device, launch, &header);
+  if (!provide_buffers(device, launch, grid, error)) return false;
   if (device->state_dirty && !reset_state(device, error)) return false;
   header.state = gpu_pointer(device->state.address);
   header.report = gpu_pointer(device->report.address);
@@ -171,12 +127,11 @@ static bool run(gpu_device *device, const xpu_module *module, xpu_launch *launch
 
   void *parameters[] = {&header, program->by_value ? (void *)launch->block : &device->arguments.address};
   gpu_status status =
-      device->driver->launch(module->function, blocks, 1, 1, (unsigned)program->threads, 1, 1,
+      device->driver->launch(module->function, grid.blocks, 1, 1, grid.threads, 1, 1,
                              (unsigned)program->shared_bytes, device->stream, parameters, NULL);
   if (!gpu_check(device->vendor, status, "launch the kernel", error)) return false;
   launch->begun = true;
-  /* A kernel that may never end is waited for, so that Ctrl-C is reported by its own launch. */
-  bool eventful = program->can_fault || program->prints || program->results || program->uneven;
+  bool eventful = program->can_fault || program->prints || program->results || may_run_long(launch);
   return !eventful || collect(device, launch, error);
 }
 

@@ -93,12 +93,21 @@ static int least_resident(const emit_frame *frame) {
   return is_cheap_tally(frame) ? 3 : frame->program->per_thread > 1 || frame->program->teams;
 }
 
+/* Whether the launch may choose smaller blocks. Elsewhere their size is worth more as a constant. */
+static bool is_elastic(const emit_frame *frame) {
+  const ir_kernel *kernel = frame->kernel;
+  if (kernel->teams) return !kernel->team_threads && !kernel->shared_bytes;
+  return !is_cheap(frame) && !kernel->loop.store && !kernel->loop.ordered && !has_private_copies(kernel);
+}
+
 static void describe(const emit_frame *frame) {
   const xpu_program *program = frame->program;
+  const char *limit = program->elastic ? "up to " : "";
   if (program->teams)
-    xpu_text_printf(frame->notes, "each team is a block of %d GPU threads\n", program->threads);
+    xpu_text_printf(frame->notes, "each team is a block of %s%d GPU threads\n", limit, program->threads);
   else
-    xpu_text_printf(frame->notes, "runs in blocks of %d GPU threads, each taking %d iteration%s at a time\n",
+    xpu_text_printf(frame->notes,
+                    "runs in blocks of %s%d GPU threads, each taking %d iteration%s at a time\n", limit,
                     program->threads, program->per_thread, program->per_thread > 1 ? "s" : "");
   xpu_text_printf(frame->notes, "its arguments go %s\n",
                   program->by_value ? "by value" : "through a device buffer");
@@ -114,14 +123,17 @@ void emit_gpu_before(const emit_frame *frame) {
   program->threads = threads_of(frame);
   program->per_thread = iterations_per_thread(frame);
   program->blocks_per_unit = blocks_per_unit(kernel);
+  program->elastic = is_elastic(frame);
   describe(frame);
 
   long long words = program->by_value ? (kernel->block_size + 7) / 8 : 0;
   xpu_text_printf(frame->out,
                   "#define XPU_WARP %d\n#define XPU_THREADS %d\n#define XPU_PER_THREAD %d\n"
-                  "#define XPU_BLOCK_WORDS %lld\n#define XPU_TILES_PER_POLL %d\n#define XPU_RESIDENT %d\n",
+                  "#define XPU_BLOCK_WORDS %lld\n#define XPU_TILES_PER_POLL %d\n#define XPU_RESIDENT %d\n"
+                  "#define XPU_OWN_THREADS %s\n",
                   frame->target->warp_size, program->threads, program->per_thread, words,
-                  program->uneven || program->cost > SLOW_COST ? 1 : 16, least_resident(frame));
+                  program->cost > SLOW_COST ? 1 : 16, least_resident(frame),
+                  program->elastic ? "blockDim.x" : "XPU_THREADS");
   xpu_text_printf(frame->out, "%s%s%s%s%s%s%sXPU_BEGIN_UNMARKED\n", emit_gpu_abi, vendor_text,
                   emit_gpu_support, atomic_text, kernel->teams || kernel->loop.combine ? collective_text : "",
                   kernel->teams ? emit_gpu_barriers : "", kernel->teams ? team_text : "");
