@@ -42,7 +42,7 @@ describe("a GPU launch #gpu", function()
     end
   end)
 
-  it("finds the indices of iterations beyond 2^31", function()
+  it("finds the indices of iterations beyond 2^31 #no_gpu_sanitizer", function()
     local n, m = 46349, 46351
     assert.equal(n * (n + 1) // 2 * (m * (m + 1) // 2), xpu.parallel_reduce({ n, m }, function(i, j)
       return i * j
@@ -67,6 +67,59 @@ describe("a GPU launch #gpu", function()
     end
     assert.equal(n * (n + 1) // 2 * (m * (m + 1) // 2), xpu.parallel_reduce({ n, m }, term, n))
     support.fails(function() xpu.parallel_reduce({ n, m }, term, 801) end, "too far", "%(802, 900%)")
+  end)
+
+  it("takes each pass of a loop that counts once, whatever is left after whole rounds", function()
+    local lengths = xpu.array({ 0, 1, 2, 1023, 1024, 1025, 2048, 2049, 5000 }, "i64")
+    local out, ramp = xpu.zeros(#lengths, 4, "i64"), xpu.linspace(1, 2049, 2049):astype("i64")
+    local function hashes(i, into)
+      local up, down, edge = 0, 0, 0
+      for k = 1, lengths[i] do up = 31 * up + k * lengths[2] end
+      for k = lengths[i], 1, -1 do down = 31 * down + k end
+      for k = math.maxinteger - lengths[i], math.maxinteger do edge = 31 * edge + k end
+      local k, below = 5, 0
+      while k < lengths[i] + 5 do k, below = k + 1, 31 * below + k end
+      while k <= 2 * lengths[i] do k, below = k + 1, 31 * below + k end
+      for position, value in ipairs(i % 2 == 0 and ramp or lengths) do edge = 31 * edge + position * value end
+      for position, value in ipairs(ramp) do
+        if position == lengths[i] then break end
+        up = 31 * up + value
+      end
+      into[i][1], into[i][2], into[i][3], into[i][4] = up, down, edge, below
+    end
+    local expected = out:totable()
+    for i = 1, #lengths do hashes(i, expected) end
+    xpu.parallel_for(#lengths, hashes, out)
+    assert.same(expected, out:totable())
+  end)
+
+  it("gives the same sums in blocks of every size", function()
+    local function term(i, j, passes)
+      local sum = 0
+      for k = 1, passes do sum = sum + (i * j ~ k) end
+      return sum
+    end
+    local totals = xpu.zeros(40000, "i64")
+    for _, n in ipairs({ 1, 33, 700, 5000, 40000 }) do
+      assert.equal(5 * n * (n + 1), xpu.parallel_reduce({ n, 4 }, function(i, j) return term(i, j, n // n) ~ 1 end))
+      xpu.parallel_teams(n, function(team, t)
+        totals[t] = team:parallel_reduce(t % 3 * 150, function() return t end)
+      end)
+      assert.equal(0, xpu.parallel_reduce(n, function(t) return totals[t] ~ t % 3 * 150 * t end))
+    end
+  end)
+
+  it("keeps shared arrays apart when one is read by columns", function()
+    local out = xpu.zeros(2, 8, 16, "i32")
+    xpu.parallel_teams(1, function(team)
+      local before, tile, after = team:shared(16, "i32"), team:shared(2, 16, 8, "i32"), team:shared(16, "i32")
+      team:parallel_for(16, function(k) before[k], after[k] = 1000 * k, 100000 * k end)
+      team:parallel_for({ 2, 16, 8 }, function(p, i, j) tile[p][i][j] = (p * 16 + i) * 8 + j end)
+      team:parallel_for({ 2, 8, 16 }, function(p, j, i) out[p][j][i] = tile[p][i][j] + before[i] + after[i] end)
+    end)
+    assert.equal(0, xpu.parallel_reduce(out.shape, function(p, j, i)
+      return out[p][j][i] ~ (p * 16 + i) * 8 + j + 101000 * i
+    end))
   end)
 
   it("reads zeros from a shared array that nothing writes", function()
@@ -215,7 +268,7 @@ describe("a GPU launch #gpu", function()
   end)
 
   for kind, factors in pairs({ arithmetic = "nil ", loads = "xpu.full(0.5, 2) " }) do
-    it("is stopped by Ctrl-C in a loop of " .. kind .. ", and the next one works", function()
+    it("is stopped by Ctrl-C in a loop of " .. kind .. ", and the next one works #no_gpu_sanitizer", function()
       support.matches(support.output("local factors = " .. factors .. [[
         local function spin(n)
           return xpu.parallel_reduce(5000, function(i)

@@ -28,6 +28,7 @@ end
 
 describe("inner loops along rows #compiled", function()
   local function make() return numbered(21, "f64") end
+  local function make_long() return numbered(301, "f64") end
 
   it("give what the interpreter gives, whether or not their passes depend on each other", function()
     for _, statements in ipairs({
@@ -39,6 +40,20 @@ describe("inner loops along rows #compiled", function()
       "for j = 1, #a[i] do if b[i][j] % 16 == 0 then break end a[i][j] = 0 end",
     }) do
       agree(statements, make, flattened)
+      agree(statements, make_long, flattened)
+    end
+  end)
+
+  it("get a team for each row on a GPU, but only while the rows are long #cuda", function()
+    local function number(i, a)
+      for j = 1, #a[i] do a[i][j] = i * j end
+    end
+    for _, case in ipairs({ { 5000, 23 }, { 5000, 24, true }, { 3, 2500, true }, { 7, 3 } }) do
+      local rows, columns = case[1], case[2]
+      local a = xpu.zeros(rows, columns, "i64")
+      xpu.parallel_for(rows, number, a)
+      assert.equal(rows * (rows + 1) * columns * (columns + 1) // 4, a:sum())
+      assert.equal(case[3] or false, xpu.inspect(rows, number, a).notes:find("each team is") ~= nil)
     end
   end)
 
@@ -50,6 +65,8 @@ describe("inner loops along rows #compiled", function()
     end
     assert.equal(N * (N + 1) // 2, xpu.parallel_reduce(N, fill, N + 1))
     support.fails(function() xpu.parallel_reduce(N, fill, 30) end, "index 22 is outside .* in iteration 30")
+    a = make_long()
+    support.fails(function() xpu.parallel_for(N, fill, 30) end, "index 302 is outside .* in iteration 30")
   end)
 end)
 

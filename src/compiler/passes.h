@@ -12,8 +12,14 @@ ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena);
  * steps run only once the kernel is `proved`. */
 void ir_simplify(ir_kernel *kernel, bool proved);
 
-/* For a proved kernel on a CPU: turns inner loops along rows into those of teams, and says whether it did. */
+/* For a proved kernel: the number of an array along whose rows its inner loops run, if they can become those
+ * of teams, or else -1. The second turns them into such loops, and says whether it did. */
+int ir_find_rows(ir_kernel *kernel);
 bool ir_spread_inner_loops(ir_kernel *kernel);
+
+/* For a proved kernel on a GPU: pads shared arrays that are read by columns, while they all fit `most_bytes`.
+ */
+void ir_spread_over_banks(ir_kernel *kernel, int64_t most_bytes);
 
 /* A call of a helper that holds a loop. It takes the first values of the loop's `states` phis, a limit on the
  * passes or -1 for none, and then what the loop only reads. It returns whether it reached the limit, the phis

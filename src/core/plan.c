@@ -9,10 +9,19 @@
 
 #include <stdlib.h>
 
+/* On a GPU, a team for each iteration pays only where the rows of its inner loops about fill a warp. */
+enum { LONG_ROW = 24 };
+
+typedef struct row_choice {
+  const ir_array *array; /* NULL if the rows do not matter */
+  bool by_teams;
+} row_choice;
+
 typedef struct xpu_variant {
   xpu_device *device;
   const xpu_verdict *verdict; /* NULL if it was made for an empty range */
   xpu_program program;        /* without its source */
+  row_choice rows;
   xpu_cached code;
   struct xpu_variant *next;
 } variant;
@@ -49,18 +58,39 @@ static bool judge(xpu_plan *plan, const xpu_launch *launch, const xpu_verdict **
   return *verdict || !launch->iterations;
 }
 
+static const xpu_dim *dims_of(const ir_array *array, const char *block) {
+  return (const xpu_dim *)(block + array->offset + sizeof(xpu_slot));
+}
+
+/* The iterations share out a vector. */
+static bool has_long_rows(const ir_array *array, const xpu_launch *launch) {
+  if (!array || !launch->iterations) return false;
+  const int64_t length = dims_of(array, launch->block)[array->rank - 1].extent;
+  return length / (array->rank == 1 ? launch->iterations : 1) >= LONG_ROW;
+}
+
+static row_choice choose_rows(const xpu_plan *plan, ir_kernel *kernel, const xpu_target *target,
+                              const xpu_launch *launch) {
+  if (target->dialect != XPU_DIALECT_CUDA || kernel->loop.combine)
+    return (row_choice){.by_teams = target->dialect == XPU_DIALECT_C && target->simd != XPU_SIMD_NONE};
+  const int number = ir_find_rows(kernel);
+  const ir_array *array = number < 0 ? NULL : &plan->compiled->kernel->arrays.at[number];
+  return (row_choice){array, has_long_rows(array, launch)};
+}
+
 static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xpu_target *target,
-                            xpu_text *notes) {
+                            const xpu_launch *launch, row_choice *rows, xpu_text *notes) {
   xpu_arena_free(&plan->scratch);
   *notes = (xpu_text){.arena = &plan->scratch};
   xpu_text_printf(notes, "%s", plan->compiled->notes);
   ir_kernel *kernel = ir_clone(plan->compiled->kernel, &plan->scratch);
   if (verdict) xpu_apply_verdict(verdict, kernel, notes);
   ir_simplify(kernel, true);
-  if (target->dialect == XPU_DIALECT_C && target->simd != XPU_SIMD_NONE && ir_spread_inner_loops(kernel))
-    ir_simplify(kernel, true);
+  *rows = choose_rows(plan, kernel, target, launch);
+  if (rows->by_teams && ir_spread_inner_loops(kernel)) ir_simplify(kernel, true);
   /* OpenCL may divide singles less well, and flush the smallest to zero. */
   if (target->dialect != XPU_DIALECT_OPENCL && ir_narrow(kernel)) ir_simplify(kernel, true);
+  if (target->dialect == XPU_DIALECT_CUDA) ir_spread_over_banks(kernel, (int64_t)target->shared_limit / 2);
   ir_trace(kernel, "the verdict");
   return xpu_emit(kernel, target, notes);
 }
@@ -71,13 +101,16 @@ static const char *name_of(const xpu_plan *plan, const xpu_program *program) {
 
 /* `native` is the hand-written program, or NULL. */
 static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdict *verdict,
-                            const xpu_program *native, xpu_code_source *source, xpu_error *error) {
+                            const xpu_launch *launch, const xpu_program *native, xpu_code_source *source,
+                            xpu_error *error) {
   int64_t start = xpu_span_start();
   xpu_target target;
   if (!device->backend->target(device, NULL, &target, error)) return NULL;
   xpu_text notes;
-  xpu_program program = native ? *native : generate(plan, verdict, &target, &notes);
-  variant fresh = {.device = device, .verdict = verdict, .program = program, .next = plan->variants};
+  row_choice rows = {0};
+  xpu_program program = native ? *native : generate(plan, verdict, &target, launch, &rows, &notes);
+  variant fresh = {
+      .device = device, .verdict = verdict, .program = program, .rows = rows, .next = plan->variants};
   fresh.program.symbol = xpu_arena_format(&plan->arena, "%s", program.symbol);
   fresh.program.source = NULL;
   fresh.program.link = NULL;
@@ -90,6 +123,12 @@ static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdic
   return plan->variants = v;
 }
 
+/* Any code serves an empty range. */
+static bool serves(const variant *v, const xpu_verdict *verdict, const xpu_launch *launch) {
+  return !verdict || (v->verdict == verdict &&
+                      (!v->rows.array || v->rows.by_teams == has_long_rows(v->rows.array, launch)));
+}
+
 xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
                              xpu_launch *launch, xpu_code_source *source, xpu_error *error) {
   *source = XPU_FROM_PLAN;
@@ -97,8 +136,8 @@ xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_progr
   const xpu_verdict *verdict = NULL;
   if (!program && !judge(plan, launch, &verdict, error)) return NULL;
   const variant *v = plan->variants;
-  while (v && (v->device != device || (verdict && v->verdict != verdict))) v = v->next;
-  if (!v) v = add_variant(plan, device, verdict, program, source, error);
+  while (v && (v->device != device || !serves(v, verdict, launch))) v = v->next;
+  if (!v) v = add_variant(plan, device, verdict, launch, program, source, error);
   if (!v) return NULL;
   launch->program = &v->program;
   return v->code.module;
@@ -126,7 +165,7 @@ static int64_t array_bytes(const ir_kernel *kernel, const char *block) {
   int64_t total = 0;
   for (const ir_array *array = kernel->arrays.at; array < kernel->arrays.at + kernel->arrays.count; array++) {
     if (array->shared) continue;
-    const xpu_dim *dims = (const xpu_dim *)(block + array->offset + sizeof(xpu_slot));
+    const xpu_dim *dims = dims_of(array, block);
     int64_t bytes = (int64_t)array->element->size;
     for (int k = 0; k < array->rank; k++) bytes *= dims[k].extent;
     total += bytes;
@@ -175,7 +214,8 @@ bool xpu_plan_inspect(xpu_plan *plan, xpu_device *device, const char *target, co
       !judge(plan, launch, &verdict, error))
     return false;
   xpu_text notes;
-  xpu_program program = generate(plan, verdict, &described, &notes);
+  row_choice rows;
+  xpu_program program = generate(plan, verdict, &described, launch, &rows, &notes);
   *inspection = (xpu_inspection){.source = program.source, .notes = notes.data};
   if (!target) return true;
   xpu_binary binary;

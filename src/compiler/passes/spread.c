@@ -2,8 +2,8 @@
  *
  *   parallel_for(n, function(i) for j = 1, m do b[i][j] = a[i][j] end end)
  *
- * With a lane for each `i`, every element would move on its own. So each iteration becomes a team of one
- * thread, and those loops become the team's. That leaves all other code without lanes, so it is done only if
+ * With a lane or a GPU thread for each `i`, every element would move on its own. So each iteration becomes a
+ * team, and those loops become the team's. That leaves all other code without lanes, so it is done only if
  * no innermost loop is left over. */
 #include "compiler/passes.h"
 
@@ -21,6 +21,7 @@ typedef struct spreader {
   ir_list accesses;
   ir_table motions;
   bool fits;
+  int rows;      /* an array that a chosen loop writes */
   ir_inst *call; /* being made */
 } spreader;
 
@@ -79,14 +80,16 @@ static bool can_spread(spreader *s, const ir_inst *loop) {
   s->motions = ir_find_motions(s->kernel->arena, loop);
   walk_pass(s, enclose);
   note_of(s, loop->phis.at[0])->loop = note_of(s, s->test)->loop = note_of(s, loop->body.last)->loop = loop;
-  bool stores = false;
+  int written = -1;
   for (int k = 0; k < s->accesses.count && s->fits; k++) {
     if (s->accesses.at[k]->op != IR_STORE) continue;
-    stores = true;
+    written = s->accesses.at[k]->access->array;
     s->fits = keeps_to_column(s, s->accesses.at[k]);
   }
-  if (stores && s->fits) ir_walk(s->kernel->loop.body->body, find_escape, s);
-  return stores && s->fits;
+  if (written < 0) return false;
+  if (s->fits) ir_walk(s->kernel->loop.body->body, find_escape, s);
+  if (s->fits) s->rows = written;
+  return s->fits;
 }
 
 /* Returns how many loops it chose, or -1 if an innermost one is left over. */
@@ -156,10 +159,20 @@ static void spread(spreader *s, ir_region *out, ir_region region) {
   }
 }
 
+static bool choose_all(spreader *s, ir_kernel *kernel) {
+  *s = (spreader){.kernel = kernel, .notes = IR_TABLE(kernel->arena, note)};
+  return !kernel->teams && !kernel->loop.store && choose(s, kernel->loop.body->body) > 0;
+}
+
+int ir_find_rows(ir_kernel *kernel) {
+  spreader s;
+  return choose_all(&s, kernel) ? s.rows : -1;
+}
+
 bool ir_spread_inner_loops(ir_kernel *kernel) {
-  spreader s = {.kernel = kernel, .notes = IR_TABLE(kernel->arena, note)};
+  spreader s;
+  if (!choose_all(&s, kernel)) return false;
   ir_region body = kernel->loop.body->body;
-  if (kernel->teams || kernel->loop.store || choose(&s, body) <= 0) return false;
   kernel->loop.body->body = (ir_region){0};
   spread(&s, &kernel->loop.body->body, body);
   kernel->teams = true;
