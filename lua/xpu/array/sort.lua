@@ -22,6 +22,9 @@ local NARROW_DIGIT <const>, WIDE_DIGIT <const>, LEAST_FOR_WIDE_DIGITS <const> = 
 local SPARE_BITS <const> = 6
 local MOST_HOST_CHUNKS <const>, COST_OF_KEY <const> = 256, 4
 
+-- On a GPU each key looks at the rest of its chunk, so chunks are short, and digits have fewer values than that.
+local DEVICE_DIGIT <const>, DEVICE_CHUNK <const> = 6, 128
+
 local GOLDEN_RATIO <const> = 0x9e3779b97f4a7c15
 
 local BITS = { f64 = "i64", f32 = "i32", bool = "u8" }
@@ -68,7 +71,7 @@ local function new_steps(order)
     sample[k] = order(keys[((mixed ~ mixed >> 32) * GOLDEN_RATIO >> 1) % #keys + 1])
   end
 
-  function steps.count(chunk, counters, keys, least, shift)
+  function steps.count(chunk, counters, _, least, shift, keys)
     local count, first, last = counters[chunk], ends_of(chunk, counters, keys)
     for digit = 1, #count do count[digit] = 0 end
     for i = first, last do
@@ -78,7 +81,7 @@ local function new_steps(order)
   end
 
   -- Backwards, since the counters now hold the last place for each digit of each chunk.
-  function steps.distribute(chunk, counters, least, shift, keys, ...)
+  function steps.distribute(chunk, counters, _, least, shift, keys, ...)
     local places, first, last = counters[chunk], ends_of(chunk, counters, keys)
     for i = last, first, -1 do
       local digit = digit_of(keys[i], least, shift, places)
@@ -86,6 +89,22 @@ local function new_steps(order)
       places[digit] = position - 1
       move(i, position, keys, ...)
     end
+  end
+
+  -- The same two with an iteration for each key.
+  function steps.count_key(i, counters, digits, least, shift, keys)
+    local count = counters[(i - 1) // DEVICE_CHUNK + 1]
+    local digit = digit_of(keys[i], least, shift, count)
+    digits[i], count[digit] = digit, count[digit] + 1
+  end
+
+  function steps.distribute_key(i, counters, digits, _, _, ...)
+    local chunk, digit = (i - 1) // DEVICE_CHUNK + 1, digits[i]
+    local position = counters[chunk][digit]
+    for later = min(chunk * DEVICE_CHUNK, #digits), i + 1, -1 do
+      if digits[later] == digit then position = position - 1 end
+    end
+    move(i, position, ...)
   end
 
   -- Whether a key is out of order, and whether its run then goes on for REACH keys on either side.
@@ -96,7 +115,7 @@ local function new_steps(order)
       or i + REACH <= #keys and top_of(keys[i + REACH], least, shift) == top
   end
 
-  function steps.place_in_run(i, _, least, shift, keys, ...)
+  function steps.place_in_run(i, _, _, least, shift, keys, ...)
     local top, position = top_of(keys[i], least, shift), i
     for distance = 1, 2 * REACH do
       local before, after = keys[i], keys[i]
@@ -156,30 +175,38 @@ local function idle_bits(steps, keys, length)
   return bit_length(run(nearest_below, size, size // 4, sample) - math.mininteger) + 1
 end
 
+-- The width of a digit, the counters by chunk and digit, and on a GPU room for each key's digit.
+local function new_counters(keys, length, bits)
+  if not loops.is_on_host(keys) then
+    local by_digit = empty(keys, "i64", 1 << DEVICE_DIGIT, (length - 1) // DEVICE_CHUNK + 1)
+    return DEVICE_DIGIT, by_digit:transpose(), empty(keys, "u8", length)
+  end
+  local width = length >= LEAST_FOR_WIDE_DIGITS and bits > NARROW_DIGIT and WIDE_DIGIT or NARROW_DIGIT
+  return width, empty(keys, "i64", min(1 << bit_length(length >> width + 5) - 1, MOST_HOST_CHUNKS), 1 << width)
+end
+
 local function sort_by_digits(steps, given, values, key_type, length)
-  local on_host = loops.is_on_host(given)
   local least, greatest = run(steps.span, length, 0, given)
   local bits, keys, spare_keys, spare_values = bit_length(greatest - least), given, nil, nil
-  local width = on_host and length >= LEAST_FOR_WIDE_DIGITS and bits > NARROW_DIGIT and WIDE_DIGIT or NARROW_DIGIT
-  local chunks = on_host and min(1 << bit_length(length >> width + 5) - 1, MOST_HOST_CHUNKS)
-    or (length >> width + 2) + 1
-  local counters <close> = empty(given, "i64", chunks, 1 << width)
+  local width, counters, digits = new_counters(given, length, bits)
+  local pieces = digits and length or #counters
   -- In the result, the keys stand by digit and then by chunk.
-  local by_digit, cost = counters:transpose(), length // chunks * COST_OF_KEY
+  local by_digit, cost = counters:transpose(), length // pieces * COST_OF_KEY
 
   local function move_all(step, count, cost_of_each, shift)
     local to_keys, to_values = spare_keys, spare_values
     if not to_keys then to_keys, to_values = new_buffers(keys, values, key_type) end
-    run(step, count, cost_of_each, counters, least, shift, keys, values, to_keys, to_values)
+    run(step, count, cost_of_each, counters, digits, least, shift, keys, values, to_keys, to_values)
     if keys ~= given then spare_keys, spare_values = keys, values end
     keys, values = to_keys, to_values
   end
 
   local function sort_from(lowest)
     for shift = lowest, bits - 1, width do
-      run(steps.count, chunks, cost, counters, keys, least, shift)
+      if digits then by_digit:fill(0) end
+      run(digits and steps.count_key or steps.count, pieces, cost, counters, digits, least, shift, keys)
       loops.add_up(by_digit, by_digit)
-      move_all(steps.distribute, chunks, cost, shift)
+      move_all(digits and steps.distribute_key or steps.distribute, pieces, cost, shift)
     end
   end
 
@@ -198,6 +225,7 @@ local function sort_by_digits(steps, given, values, key_type, length)
       move_all(steps.place_in_run, length, COST_OF_KEY, low_bits)
     end
   end
+  release(counters, digits)
   if spare_keys then release(spare_keys, spare_values) end
   return keys, values
 end

@@ -34,30 +34,33 @@ function map.apply(edges, y)
   return below + 1, lower + width * (y * bins - below), width * bins
 end
 
+-- Two neighbouring places of an ascending list from 0, of which only the first `is_before`, or else two at an end.
+local function bracket(list, is_before)
+  local below, above = 0, #list - 1
+  while above - below > 1 do
+    local middle = (below + above) // 2
+    if is_before(list[middle]) then below = middle else above = middle end
+  end
+  return below, above
+end
+
 --- The map's slope at the `y` that it takes to `unit`.
 ---@param edges any one axis
 ---@param unit number
 ---@return number
 function map.slope_at(edges, unit)
-  local bins = #edges - 1
-  local below, above = 0, bins
-  while above - below > 1 do
-    local middle = (below + above) // 2
-    if edges[middle] <= unit then below = middle else above = middle end
-  end
-  return (edges[above] - edges[below]) * bins
+  local below, above = bracket(edges, function(edge) return edge <= unit end)
+  return (edges[above] - edges[below]) * (#edges - 1)
 end
 
 -- Damps the relative powers into demands, and returns their sum. Rounding to whole numbers hides the last bits of
 -- the tally, which depend on the order in which threads added to it.
-local function damp(demand, bins, alpha)
-  local sum = 0.0
-  for bin = 1, bins do
+local function damp(team, demand, bins, alpha)
+  return team:parallel_reduce(bins, function(bin)
     local part = math.max(FAINTEST, math.min(demand[bin] / bins, 0.99))
     demand[bin] = (((part - 1) / math.log(part)) ^ alpha * 0x1p26) // 1 + 1
-    sum = sum + demand[bin]
-  end
-  return sum
+    return demand[bin]
+  end)
 end
 
 -- Raises the demand, going one way along the axis, wherever the new bins would widen too suddenly. Otherwise one
@@ -73,16 +76,14 @@ local function taper(edges, demand, mean, first, last, step)
   end
 end
 
--- Moves the edges of one axis so that each bin has an equal part of the demand.
-local function rebin(edges, demand, refined)
-  local bins, old = #edges - 1, 1
-  for bin = 1, bins do demand[bin] = demand[bin - 1] + demand[bin] end
-  for bin = 1, bins do
-    local goal = demand[bins] * bin / bins
-    while old < bins and demand[old] < goal do old = old + 1 end
-    local excess = (demand[old] - goal) / (demand[old] - demand[old - 1])
-    refined[bin] = edges[old] - (edges[old] - edges[old - 1]) * excess
-  end
+-- Moves the edges of one axis so that each bin has an equal part of the demand, whose running sums are given.
+local function rebin(team, edges, total, refined)
+  local bins = #edges - 1
+  team:parallel_for(bins, function(bin)
+    local goal = total[bins] * bin / bins
+    local below, old = bracket(total, function(sum) return sum < goal end)
+    refined[bin] = edges[old] - (edges[old] - edges[below]) * ((total[old] - goal) / (total[old] - total[below]))
+  end)
 end
 
 --- New edges that suit the integrand better.
@@ -93,13 +94,17 @@ end
 function map.refine(edges, tally, alpha)
   local refined = xpu.zeros(edges.bounds, { device = edges.device })
   local demand <close> = xpu.zeros(edges.bounds, { device = edges.device })
-  xpu.parallel_for({ #edges, device = edges.device }, function(axis)
-    local bins = #tally[axis]
-    tallies.read(tally[axis], demand[axis], #edges)
-    local mean = damp(demand[axis], bins, alpha) / bins
-    taper(edges[axis], demand[axis], mean, 1, bins, 1)
-    taper(edges[axis], demand[axis], mean, bins, 1, -1)
-    rebin(edges[axis], demand[axis], refined[axis])
+  xpu.parallel_teams({ #edges, device = edges.device }, function(team, axis)
+    local bins, own = #tally[axis], demand[axis]
+    tallies.read(team, tally[axis], own, #edges)
+    local mean = damp(team, own, bins, alpha) / bins
+    team:parallel_for(1, function()
+      taper(edges[axis], own, mean, 1, bins, 1)
+      taper(edges[axis], own, mean, bins, 1, -1)
+      local sum = 0.0
+      for bin = 1, bins do sum, own[bin] = sum + own[bin], sum + own[bin] end
+    end)
+    rebin(team, edges[axis], own, refined[axis])
   end)
   return refined
 end

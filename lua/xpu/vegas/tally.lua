@@ -16,33 +16,32 @@ local function smoothed(tally, bin, column)
   return tally[math.max(bin - 1, 1)][column] + 6 * tally[bin][column] + tally[math.min(bin + 1, #tally)][column]
 end
 
-local function take_powers(tally, relative)
-  local power, weight = 0.0, 0.0
-  for bin = 1, #tally do power, weight = power + tally[bin][tallies.POWER], weight + tally[bin][tallies.WEIGHT] end
-  for bin = 1, #tally do
+local function take_powers(team, tally, relative)
+  local power, weight = team:parallel_reduce(#tally, function(bin)
+    return tally[bin][tallies.POWER], tally[bin][tallies.WEIGHT]
+  end)
+  team:parallel_for(#tally, function(bin)
     local own_weight, own = smoothed(tally, bin, tallies.WEIGHT), 1.0 -- which a bin without samples keeps
     if own_weight > 0 and power > 0 then own = smoothed(tally, bin, tallies.POWER) / power * (weight / own_weight) end
     relative[bin] = own
-  end
+  end)
 end
 
 -- How much neighbours differ, from 0 to 1. A few true steps add little.
-local function roughness(values, bins)
-  local sum = 0.0
-  for bin = 2, bins do
-    local a, b = values[bin - 1], values[bin]
-    if a ~= b then sum = sum + ((a - b) / (a + b)) ^ 2 end
-  end
-  return sum / bins
+local function roughness(team, values, bins)
+  return team:parallel_reduce(bins - 1, function(bin)
+    local a, b = values[bin], values[bin + 1]
+    return a ~= b and ((a - b) / (a + b)) ^ 2 or 0.0
+  end) / bins
 end
 
-local function mean_jump(values, bins)
-  local sum, count = 0.0, 1
-  for bin = 2, bins do
-    local a, b = values[bin - 1], values[bin]
-    if a > 0 and b > 0 then sum, count = sum + math.abs(math.log(a) - math.log(b)), count + 1 end
-  end
-  return sum / count
+local function mean_jump(team, values, bins)
+  local sum, count = team:parallel_reduce(bins - 1, function(bin)
+    local a, b = values[bin], values[bin + 1]
+    if a > 0 and b > 0 then return math.abs(math.log(a) - math.log(b)), 1 end
+    return 0.0, 0
+  end)
+  return sum / (count + 1)
 end
 
 -- A moving average that goes one way. Returns the largest result.
@@ -55,27 +54,30 @@ local function blur(values, reach, first, last, step)
   return largest
 end
 
-local function average(values, bins, reach)
-  local root, sum = math.max(1, mean_jump(values, bins) / LARGEST_JUMP), 0.0
-  for bin = 1, bins do values[bin] = values[bin] ^ (1 / root) end
-  blur(values, reach, 1, bins, 1)
-  local largest = blur(values, reach, bins, 1, -1)
-  for bin = 1, bins do
+local function average(team, values, bins, reach)
+  local root = math.max(1, mean_jump(team, values, bins) / LARGEST_JUMP)
+  team:parallel_for(bins, function(bin) values[bin] = values[bin] ^ (1 / root) end)
+  local largest = team:parallel_reduce(1, function()
+    blur(values, reach, 1, bins, 1)
+    return blur(values, reach, bins, 1, -1)
+  end)
+  local sum = team:parallel_reduce(bins, function(bin)
     values[bin] = (values[bin] / largest) ^ root
-    sum = sum + values[bin]
-  end
-  for bin = 1, bins do values[bin] = values[bin] * (bins / sum) end
+    return values[bin]
+  end)
+  team:parallel_for(bins, function(bin) values[bin] = values[bin] * (bins / sum) end)
 end
 
 --- Sets `relative[bin]` to each bin's power over that of the mean bin.
+---@param team xpu.Team
 ---@param tally any one axis, indexed by bin and then POWER or WEIGHT
 ---@param relative any
 ---@param dimensions integer
-function tallies.read(tally, relative, dimensions)
+function tallies.read(team, tally, relative, dimensions)
   local bins = #tally
-  take_powers(tally, relative)
-  local reach = math.min(REACH * dimensions * roughness(relative, bins), LONGEST_REACH * bins)
-  if reach >= 1 then average(relative, bins, reach) end
+  take_powers(team, tally, relative)
+  local reach = math.min(REACH * dimensions * roughness(team, relative, bins), LONGEST_REACH * bins)
+  if reach >= 1 then average(team, relative, bins, reach) end
 end
 
 return tallies
