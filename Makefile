@@ -6,6 +6,7 @@
 # make bench-library   compare array maths, sorting and matmul with NumPy and OpenBLAS
 # make bench-mpi  compare two ranks with two threads, and with C and MPI
 # make sanitize, make sanitize-threads   some specs, or SPEC, under the sanitizers
+# make sanitize-gpu   the same under compute-sanitizer, on an NVIDIA GPU
 # make fuzz       feed the readers of bytecode and .npy files random bytes
 # make fuzz-kernels   compare KERNELS random kernels with the interpreter, at every lane width and as CUDA
 # make endurance  millions of launches, with memory, mappings and descriptors watched

@@ -1,6 +1,7 @@
 -- Times the loops of loops.lua on a GPU, in xpu and in its peers, and prints the ratios as Markdown.
 -- Usage: lua5.4 tests/bench/gpu.lua [tiny] [loop, class or "overlap" ...], from the top of the checkout.
--- GPU_PEERS narrows the peers, as in GPU_PEERS=cuda,cupy. Only results that disagree make it fail.
+-- GPU_PEERS narrows the peers, as in GPU_PEERS=cuda,cupy, and PYTHON names a Python that has them.
+-- Only results that disagree make it fail.
 local xpu = require("xpu")
 local peers = require("tests.bench.peers")
 local report = require("tests.bench.report")

@@ -47,6 +47,19 @@ build/tests/preload.so: tests/sanitize/preload.c
 
 -include $(ADDRESS_OBJECTS:.o=.d) $(THREAD_OBJECTS:.o=.d)
 
+# ---- NVIDIA's compute-sanitizer, on a GPU. `make -j` runs its tools and the specs side by side. ----
+
+GPU_TOOLS = memcheck racecheck synccheck initcheck
+GPU_SPECS = $(patsubst %,tests/%_spec.lua,gpu kernel checks struct lists atomic collisions reduce scan teams rows sort axis)
+GPU_RUNS = $(foreach tool,$(GPU_TOOLS),$(addprefix sanitize-gpu/$(tool)/,$(or $(SPEC),$(GPU_SPECS))))
+
+.PHONY: sanitize-gpu $(GPU_RUNS)
+sanitize-gpu: $(GPU_RUNS)
+$(GPU_RUNS): sanitize-gpu/%: all build/tests/host.so
+	XPU_DEVICE=cuda XPU_CACHE_DIR="$${XPU_CACHE_DIR:-$(CURDIR)/build/cache}" compute-sanitizer --error-exitcode 1 \
+	  --tool $(firstword $(subst /, ,$*)) "$(LUA)" tests/busted.lua --exclude-tags=once,hip,opencl,standin,no_gpu_sanitizer \
+	  $(patsubst $(firstword $(subst /, ,$*))/%,%,$*)
+
 # ---- libFuzzer. What it finds is left in build/fuzz/. ----
 
 FUZZ_SECONDS ?= 600

@@ -188,8 +188,15 @@ KERNEL(particles) {
   for (int k = 0; k < 3; k++) position[k] += 0.01 * velocity[k];
 }
 
+// Through a tile, whose extra column keeps a column's elements in different banks.
 KERNEL(transpose) {
-  if (down() < n && along() < n) out[down() * n + along()] = a[along() * n + down()];
+  __shared__ double tile[TILE][TILE + 1];
+  const int top = blockIdx.y * TILE, side = blockIdx.x * TILE, x = threadIdx.x, y = threadIdx.y;
+  for (int k = 0; k < TILE; k += ROWS)
+    if (top + y + k < n && side + x < n) tile[y + k][x] = a[(top + y + k) * n + side + x];
+  __syncthreads();
+  for (int k = 0; k < TILE; k += ROWS)
+    if (side + y + k < n && top + x < n) out[(side + y + k) * n + top + x] = tile[x][y + k];
 }
 
 __device__ bool is_inside(int n) { return down() > 0 && down() < n - 1 && along() > 0 && along() < n - 1; }
@@ -225,6 +232,43 @@ KERNEL(boltzmann) {
   }
 }
 
+// ---- Awkward ----
+
+// A warp takes a row, and adds in another order than Lua does.
+KERNEL(row_sums) {
+  const int i = along() / warpSize;
+  if (i >= n) return;
+  double sum = 0;
+  for (int j = threadIdx.x % warpSize; j < n; j += warpSize) sum += a[i * n + j] * b[j];
+  for (int distance = warpSize / 2; distance > 0; distance /= 2) sum += __shfl_down_sync(~0U, sum, distance);
+  if (threadIdx.x % warpSize == 0) out[i] = sum;
+}
+
+KERNEL(periodic) {
+  const int i = down(), j = along(), row = i * n;
+  if (i >= n || j >= n) return;
+  const int up = i ? i - 1 : n - 1, below = i < n - 1 ? i + 1 : 0;
+  const int left = j ? j - 1 : n - 1, right = j < n - 1 ? j + 1 : 0;
+  const double own = a[row + j];
+  out[row + j] = own + 0.2 * (a[up * n + j] + a[below * n + j] + a[row + left] + a[row + right] - 4 * own);
+}
+
+KERNEL(window) {
+  const int i = along(), first = max(0, i - 10), last = min(n - 1, i + 10);
+  if (i >= n) return;
+  double sum = 0;
+  for (int k = first; k <= last; k++) sum += a[k];
+  out[i] = sum / (last - first + 1);
+}
+
+__global__ void generation(int n, unsigned char *__restrict__ out, const unsigned char *__restrict__ a) {
+  if (!is_inside(n)) return;
+  const int k = down() * n + along();
+  const int near =
+      a[k - n - 1] + a[k - n] + a[k - n + 1] + a[k - 1] + a[k + 1] + a[k + n - 1] + a[k + n] + a[k + n + 1];
+  out[k] = near == 3 || (near == 2 && a[k] == 1);
+}
+
 // ---- Teams: a block of TILE by ROWS threads takes a tile ----
 
 KERNEL(team_matmul) {
@@ -242,12 +286,4 @@ KERNEL(team_matmul) {
     __syncthreads();
   }
   for (int i = 0; i < TILE; i += ROWS) out[(top + i) * n + along()] = sums[i / ROWS];
-}
-
-KERNEL(team_transpose) {
-  __shared__ double tile[TILE][TILE];
-  const int top = blockIdx.y * TILE, side = blockIdx.x * TILE, x = threadIdx.x, y = threadIdx.y;
-  for (int k = 0; k < TILE; k += ROWS) tile[y + k][x] = a[(top + y + k) * n + side + x];
-  __syncthreads();
-  for (int k = 0; k < TILE; k += ROWS) out[(side + y + k) * n + top + x] = tile[x][y + k];
 }

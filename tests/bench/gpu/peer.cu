@@ -19,6 +19,9 @@ static void check(cudaError_t status) {
 
 static unsigned blocks_for(int count, int each) { return (count + each - 1) / each; }
 
+// Few iterations reach all multiprocessors only in small blocks.
+static int threads_for(int count) { return count < 1 << 17 ? 64 : BLOCK; }
+
 template <class F> __global__ void call_for_each(int count, F f) {
   if (along() < count) f(along());
 }
@@ -37,6 +40,7 @@ struct problem {
   double *out, *a, *b, *c, *values, *vectors, result;
   void *totals; // where CUB leaves its results
   float *singles;
+  unsigned char *cells, *next_cells;
   int *places, *starts, *columns;
   char *scratch; // for CUB, which says how much it needs
   size_t scratch_bytes;
@@ -83,6 +87,10 @@ void prepare(problem &p, const char *inputs) {
   if (std::strchr(inputs, 's')) p.fill(p.singles, p.count, [] __device__(int i) { return spread(i, 1); });
   if (std::strchr(inputs, 'p'))
     p.fill(p.places, p.count, [=] __device__(long i) { return i * i % n * i % n; });
+  if (std::strchr(inputs, 'l')) {
+    p.fill(p.cells, p.count, [] __device__(int i) { return spread(i, 1) > 0.7; });
+    p.fill(p.next_cells, p.count, [] __device__(int) { return 0; });
+  }
   p.totals = p.allocate<double>(256);
   if (!sparse) return;
   p.vectors = p.allocate<double>(3 * n);
@@ -110,6 +118,19 @@ void hash_search(problem &p) {
     }
     return hash >> 54 == 0 ? i + 1 : 0;
   });
+}
+
+void primes(problem &p) {
+  p.result = p.sum<int>([] __device__(int i) -> int {
+    unsigned number = i + 1, divisor = 2;
+    while (divisor * divisor <= number && number % divisor) divisor++;
+    return number > 1 && divisor * divisor > number;
+  });
+}
+
+void life(problem &p) {
+  generation<<<dim3(blocks_for(p.n, TILE), blocks_for(p.n, ROWS)), dim3(TILE, ROWS)>>>(p.n, p.next_cells,
+                                                                                       p.cells);
 }
 
 // As xpu's, it gives the host the total.
@@ -170,10 +191,10 @@ void time_steps(problem &p) {
   {                                                                                                          \
 #name, [](problem & p) { launch(name, __VA_ARGS__, p); }                                                 \
   }
-#define LINE(name, count) ROW(name, blocks_for(count, BLOCK), BLOCK)
+#define LINE(name, count) ROW(name, blocks_for(count, threads_for(count)), threads_for(count))
 #define PLANES(name, planes)                                                                                 \
   ROW(name, dim3(blocks_for(p.n, TILE), blocks_for(p.n, ROWS), planes), dim3(TILE, ROWS))
-#define TILES(name) ROW(name, dim3(p.n / TILE, p.n / TILE), dim3(TILE, ROWS))
+#define TILES(name) ROW(name, dim3(blocks_for(p.n, TILE), blocks_for(p.n, TILE)), dim3(TILE, ROWS))
 #define WHOLE(name)                                                                                          \
   { #name, name }
 
@@ -182,10 +203,12 @@ static const std::map<std::string, void (*)(problem &)> rows = {
     PLANES(mandelbrot, 1), LINE(kepler, p.n), LINE(black_scholes, p.n), LINE(lorenz, p.n), LINE(nas_ep, p.n),
     LINE(n_body, p.n), LINE(docking, p.n), LINE(transport, p.n), LINE(hllc, p.n), WHOLE(hash_search),
     LINE(copy, p.n), LINE(mul, p.n), LINE(add, p.n), LINE(triad, p.n), WHOLE(dot), PLANES(heat, 1),
-    PLANES(heat_3d, p.n - 2), PLANES(boltzmann, 1), WHOLE(sparse_cg), PLANES(transpose, 1), LINE(gather, p.n),
+    PLANES(heat_3d, p.n - 2), PLANES(boltzmann, 1), WHOLE(sparse_cg), TILES(transpose), LINE(gather, p.n),
     LINE(scatter, p.n), LINE(scatter_add, p.n), WHOLE(histogram), LINE(particles, p.n),
     LINE(rows_of_3, 3 * p.n), LINE(stepped, p.n / 2), WHOLE(scan), WHOLE(time_steps), TILES(team_matmul),
-    TILES(team_transpose)};
+    LINE(row_sums, 32 * p.n), WHOLE(primes), WHOLE(life), PLANES(periodic, 1), LINE(window, p.n)};
+/* These differ only in how Lua says them. */
+static const std::map<std::string, std::string> twins = {{"team_transpose", "transpose"}, {"row_loop", "heat"}};
 /* clang-format on */
 
 template <class T> static std::vector<T> download(const void *from, int count) {
@@ -199,6 +222,8 @@ static double checksum(const problem &p, bool of_counts) {
   long k = 0;
   if (of_counts)
     for (int count : download<int>(p.totals, 256)) sum += (double)count * ++k;
+  else if (p.cells)
+    for (int cell : download<unsigned char>(p.next_cells, p.count)) sum += cell * (1 + k++ % 7);
   else
     for (double value : download<double>(p.out, p.count)) sum += std::fabs(value) * (1 + k++ % 7);
   return sum;
@@ -228,7 +253,7 @@ static double least_seconds(void (*run)(problem &), problem &p, double duration)
 
 int main(int count, char **words) {
   for (char **row = words + 2; row + 3 < words + count; row += 4) {
-    const auto run = rows.at(row[0]);
+    const auto run = rows.at(twins.count(row[0]) ? twins.at(row[0]) : row[0]);
     problem p = {std::atoi(row[1]), std::atoi(row[2])};
     prepare(p, row[3]);
     run(p);

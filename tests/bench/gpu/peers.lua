@@ -1,6 +1,8 @@
 -- Builds or installs the peers of the GPU benchmarks, under build/. Each has a `name` and a `command`.
 local peers = require("tests.bench.peers")
 
+local PYTHON = os.getenv("PYTHON") -- one that has the packages already
+
 local makers = {}
 
 function makers.cuda()
@@ -10,11 +12,11 @@ function makers.cuda()
 end
 
 local function in_python(name, system, packages)
-  for _, package in ipairs(packages) do
+  for _, package in ipairs(PYTHON and {} or packages) do
     local version, why = peers.python_package(package)
     if not version then return nil, why end
   end
-  return { name = name, command = ("%s -B tests/bench/gpu/peer.py %s"):format(peers.python, system) }
+  return { name = name, command = ("%s -B tests/bench/gpu/peer.py %s"):format(PYTHON or peers.python, system) }
 end
 
 -- CuPy has a package for each release of the toolkit, and takes its inputs from Numba's side.
