@@ -171,7 +171,7 @@ describe("operators of arrays", function()
     for length = 1, 3 do
       assert.same({ 200, 25 }, { (x:slice(length) * 2)[length], (x:slice(length) // 4)[length] })
       refuses(function() return x:slice(length + 10) * 3 end, "cannot store 300")
-      refuses(function() return x:slice(length + 20) // 0 end, "n//0")
+      refuses(function() return x:slice(length + 20) // 0 end, "attempt to")
     end
   end)
 
