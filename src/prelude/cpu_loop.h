@@ -147,7 +147,7 @@ XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *
 #if XPU_HAS_SCALAR_COPY
   xpu_int counts[XPU_RANK];
   XPU_EACH_AXIS counts[axis] = axes[axis].count;
-  if (begin < end && counts[XPU_LAST] <= XPU_SHORT_ROW && !XPU_ROWS_JOIN) {
+  if (begin < end && counts[XPU_LAST] <= XPU_SHORT_ROW && !XPU_ROWS_JOIN && !XPU_JOINS_SHORT_ROWS) {
     xpu_int index[XPU_RANK], position[XPU_RANK], rest = begin;
     XPU_EACH_AXIS position[axis] = rest % counts[axis], rest /= counts[axis];
     for (; begin < end; begin++) {

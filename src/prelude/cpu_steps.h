@@ -87,6 +87,7 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
   xpu_int setbacks = 0, retry = 0; /* an interior copy that keeps failing is tried less and less often */    \
   while (begin < end) {                                                                                      \
     if (XPU_RARELY(xpu_stopped(cx))) return 0;                                                               \
+    XPU_JOINED_STEPS(take)                                                                                   \
     xpu_int length = end - begin < XPU_LONGEST_STEPS ? end - begin : XPU_LONGEST_STEPS;                      \
     if (XPU_HAS_ROWS && length > row - position[XPU_LAST]) length = row - position[XPU_LAST];                \
     if (XPU_LOOP && row <= XPU_LONGEST_RUN)                                                                  \
@@ -100,6 +101,24 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
     position[XPU_LAST] += length, position[XPU_ROW_AXIS] += rows - 1;                                        \
     XPU_CARRY;                                                                                               \
   }
+/* Takes whole steps across short rows, as far as the end of their plane. */
+#define XPU_JOINS_SHORT_ROWS                                                                                 \
+  (XPU_HAS_JOINED_COPY && XPU_HAS_WHOLE_COPY && counts[XPU_LAST] <= XPU_LANES &&                             \
+   counts[XPU_ROW_AXIS] >= XPU_WIDTH)
+#define XPU_JOINED_STEPS(take)                                                                               \
+  if (XPU_JOINS_SHORT_ROWS) {                                                                                \
+    const xpu_int from = begin,                                                                              \
+                  in_plane = (counts[XPU_ROW_AXIS] - position[XPU_ROW_AXIS]) * row - position[XPU_LAST];     \
+    const xpu_int last = begin + xpu_update_min(xpu_update_min(end - begin, in_plane), XPU_LONGEST_RUN) - 1; \
+    XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);                          \
+    XPU_WHOLE_STEPS(take, XPU_IS_STREAMING, xpu_joined_body)                                                 \
+    if (begin > from) {                                                                                      \
+      const xpu_int column = position[XPU_LAST] + begin - from;                                              \
+      position[XPU_ROW_AXIS] += column / row, position[XPU_LAST] = column % row;                             \
+      XPU_CARRY;                                                                                             \
+      continue;                                                                                              \
+    }                                                                                                        \
+  }
 #define XPU_STEPS_OF_ROW(take)                                                                               \
   xpu_int stop = begin + length;                                                                             \
   XPU_BEFORE_STEPS                                                                                           \
@@ -109,9 +128,9 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
       xpu_int findings[XPU_FINDINGS + 1];                                                                    \
       const xpu_int from = begin, last = begin + xpu_survey(stop - begin - 1, begin, index XPU_INPUTS);      \
       if (XPU_SMALL && XPU_RARELY(XPU_IS_STREAMING))                                                         \
-        XPU_WHOLE_STEPS(take, 1)                                                                             \
+        XPU_WHOLE_STEPS(take, 1, xpu_whole_body)                                                             \
       else                                                                                                   \
-        XPU_WHOLE_STEPS(take, !XPU_SMALL && XPU_IS_STREAMING)                                                \
+        XPU_WHOLE_STEPS(take, !XPU_SMALL && XPU_IS_STREAMING, xpu_whole_body)                                \
       if (XPU_HAS_INTERIOR_COPY)                                                                             \
         setbacks = begin == from ? setbacks + 1 : 0, retry = begin + setbacks / 4 * XPU_WIDTH;               \
     }                                                                                                        \
@@ -129,10 +148,10 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
 #define XPU_ROWS_AHEAD                                                                                       \
   xpu_update_min(counts[XPU_ROW_AXIS] - position[XPU_ROW_AXIS],                                              \
                  xpu_update_min(end - begin, XPU_LONGEST_RUN) / row)
-#define XPU_WHOLE_STEPS(take, streams)                                                                       \
+#define XPU_WHOLE_STEPS(take, streams, body)                                                                 \
   for (const xpu_bool streaming = streams, hasty = 1; begin <= last - (XPU_WIDTH - 1);                       \
        XPU_ADVANCE(XPU_WIDTH), XPU_KEEP_ONE_INDEX)                                                           \
-  take(XPU_WIDTH, xpu_whole_body)
+  take(XPU_WIDTH, body)
 /* GCC would give each row of a stencil a pointer of its own, which is a tenth slower than one index for all.
  */
 #define XPU_KEEP_ONE_INDEX                                                                                   \

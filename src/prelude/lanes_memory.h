@@ -17,13 +17,24 @@ static const xpu_int xpu_spare[32];
     __VA_ARGS__;                                                                                             \
   })
 
+/* Each lane of the result is the one of `x` that `from` names. AVX2 can only move the halves of 8-byte lanes.
+ */
 #if XPU_HAS_FMA && XPU_PIECES == 1
-/* Each lane of the result is the one of `x` that `from` names. AVX2 can only move their halves. */
-XPU_INLINE xpu_vi xpu_permute(xpu_vi x, xpu_vi from) {
+XPU_INLINE xpu_vi xpu_permute_vi(xpu_vi x, xpu_vi from) {
   if (XPU_LANES == 8)
     __asm__("vpermq %0, %1, %0" : "+v"(x) : "v"(from));
   else
     __asm__("vpermd %0, %1, %0" : "+v"(x) : "v"((from << 1 | from << 33) + (1LL << 32)));
+  return x;
+}
+#define xpu_permute_vd(x, from) ((xpu_vd)xpu_permute_vi((xpu_vi)(x), from))
+#endif
+#if XPU_HAS_FMA
+XPU_INLINE xpu_vf xpu_permute_vf(xpu_vf x, xpu_vi from) {
+  if (XPU_LANES == 4)
+    __asm__("vpermilps %1, %0, %0" : "+v"(x) : "v"(__builtin_convertvector(from, xpu_v32)));
+  else
+    __asm__("vpermps %0, %1, %0" : "+v"(x) : "v"(__builtin_convertvector(from, xpu_v32)));
   return x;
 }
 #endif

@@ -100,30 +100,34 @@ typedef struct emit_input {
 /* How one loop runs: the launch's own, or a team's. */
 typedef struct emit_plan {
   const ir_loop *loop;
-  const ir_inst *call; /* its TEAM_LOOP, or NULL */
+  const ir_inst *call;             /* its TEAM_LOOP, or NULL */
+  XPU_LIST(ir_function *) helpers; /* that it needs, each after those it calls */
   int number;
-  XPU_LIST(ir_function *) helpers;     /* that it needs, each after those it calls */
-  int lanes, parts;                    /* 1 and 1 in scalar code */
-  bool flat;                           /* a vector may span rows, so every index varies */
-  bool has_whole_copy;                 /* of the body, which is hasty, for steps whose lanes are all live */
-  bool small;                          /* and that is worth another for launches that stream */
-  bool has_interior_copy;              /* the whole copy is that of interior.c */
-  int findings;                        /* that its survey hands on */
-  bool has_scalar_copy;                /* of the body, for rows that are too short for lanes */
-  int packing;                         /* the packed copy's lanes for each usual one, or 0 if there is none */
-  xpu_kind packed_kind;                /* of those lanes */
-  ir_bounds elements;                  /* of the integers that the body loads */
-  ir_table packed_values;              /* see packed.h */
-  bool may_repeat;                     /* a packed step may take iterations that have run already */
+  int lanes, parts; /* 1 and 1 in scalar code */
+  bool flat;        /* a vector may span rows, so every index varies */
+  double cost;      /* of one iteration */
+  /* Copies of the body. */
+  bool has_whole_copy;            /* which is hasty, for steps whose lanes are all live */
+  bool small;                     /* and that is worth another for launches that stream */
+  bool has_interior_copy;         /* the whole copy is that of interior.c */
+  bool has_scalar_copy;           /* for rows that are too short for lanes */
+  bool has_joined_copy;           /* or better, that of joined.c */
+  bool may_repeat;                /* a packed step may take iterations that have run already */
+  int findings;                   /* that the survey of the interior hands on */
+  ir_inst *rows_on, *true_column; /* of each lane, in the joined copy */
+  int packing;                    /* the packed copy's lanes for each usual one, or 0 if there is none */
+  xpu_kind packed_kind;           /* of those lanes */
+  ir_bounds elements;             /* of the integers that the body loads */
+  ir_table packed_values;         /* see packed.h */
+  ir_pausable batched;            /* the loop that runs in batches, if `call` is set */
+  double pass_cost;               /* of that, for one vector */
+  /* How its steps lie over the arrays. */
   const ir_inst *leading;              /* the STORE to whose addresses vectors are aligned, or NULL */
+  bool rows_may_join;                  /* rows that adjoin in memory may run as one */
   bool tiled;                          /* rows are best taken several at a time, piece by piece */
   const ir_array *view;                /* or are so if the launch shows that this one is a transpose */
-  bool rows_may_join;                  /* rows that adjoin in memory may run as one */
-  XPU_LIST(const ir_access *) by_rows; /* the accesses that this depends on */
+  XPU_LIST(const ir_access *) by_rows; /* the accesses whose rows must adjoin, for that or the joined copy */
   XPU_LIST(const ir_inst *) streams;   /* an access for each stretch of memory that the loop moves through */
-  double cost;                         /* of one iteration */
-  ir_pausable batched;                 /* the loop that runs in batches, if `call` is set */
-  double pass_cost;                    /* of that, for one vector */
 } emit_plan;
 
 typedef struct emitter {
@@ -264,6 +268,13 @@ emit_shape emit_assumed_shape(emitter *e, const ir_inst *inst);
 /* The statements of xpu_survey (cpu_steps.h), which come before the copy's own. */
 void emit_survey(emitter *e);
 void emit_interior_pure(emitter *e, const ir_inst *inst);
+
+/* joined.c */
+void emit_plan_joining(emitter *e);
+/* Turns the body into the joined copy, for good. */
+void emit_join_rows(emitter *e);
+/* The PARAM at this offset in the xpu_axis of the launch's last index. */
+ir_inst *emit_last_axis(emitter *e, size_t member);
 
 /* batches.c */
 void emit_plan_batches(emitter *e);

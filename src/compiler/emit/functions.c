@@ -137,43 +137,31 @@ static const char *input_declarations(emitter *e, const char *before, const char
   return text.data;
 }
 
-static void write_input_parameters(emitter *e) {
-  for (int k = 0; k < e->inputs.count; k++)
-    xpu_text_printf(&e->source, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
+static const char *common_parameters(emitter *e) {
+  return EMIT_FORMAT(e, "xpu_context *cx, const %s *block%s", emit_in_space(e, EMIT_IN_BLOCK, "char"),
+                     e->in_lanes && !e->packed ? ", xpu_vb *mask" : "");
 }
 
+static const char *partial_type(const emitter *e) {
+  return e->packed ? "xpu_packed" : e->in_lanes ? "xpu_partials" : "xpu_partial";
+}
+
+/* For a function that reads its own inputs. */
 static void write_head(emitter *e, const ir_function *function, emit_role role) {
   xpu_text *out = &e->source;
-  const char *common =
-      EMIT_FORMAT(e, "xpu_context *cx, const %s *block%s", emit_in_space(e, EMIT_IN_BLOCK, "char"),
-                  e->in_lanes && !e->packed ? ", xpu_vb *mask" : "");
-  const char *partial = e->packed ? "xpu_packed" : e->in_lanes ? "xpu_partials" : "xpu_partial";
+  const char *common = common_parameters(e), *partial = partial_type(e);
   xpu_text_printf(out, "\n");
-  switch (role) {
-  case EMIT_HELPER: write_helper_head(e, function, common); break;
-  case EMIT_BODY:
-  case EMIT_STORE:
-    xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_%s(%s, xpu_int iteration, const xpu_int *index, %s%s *%s",
-                    role == EMIT_STORE                    ? "store"
-                    : e->packed                           ? "packed_body"
-                    : e->interior                         ? "whole_body"
-                    : e->in_lanes == (e->plan->lanes > 1) ? "body"
-                                                          : "scalar_body",
-                    common, role == EMIT_BODY ? "" : "const ", partial, role == EMIT_BODY ? "out" : "total");
-    write_input_parameters(e);
-    break;
-  case EMIT_COMBINE:
+  if (role == EMIT_HELPER)
+    write_helper_head(e, function, common);
+  else if (role == EMIT_COMBINE)
     xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_%s(%s, %s *out, const %s *next%s",
                     e->packed     ? "packed_combine"
                     : e->in_lanes ? "combine_lanes"
                                   : "combine",
                     common, partial, partial, e->in_lanes ? ", xpu_bool in_order" : "");
-    break;
-  case EMIT_FINISH:
+  else
     xpu_text_printf(out, "XPU_INLINE xpu_bool xpu_finish(%s, const xpu_partial *total, xpu_slot *out",
                     common);
-    break;
-  }
   xpu_text_printf(out, ") {\n");
 }
 
@@ -242,36 +230,74 @@ static void write_function(emitter *e, const ir_function *function, emit_role ro
 static const char *packed_text(emitter *e, const ir_function *function, emit_role role) {
   int parts = e->plan->parts;
   e->plan->parts = 1;
-  e->packed = true;
   const char *text = function_text(e, function, role);
-  e->packed = false;
   e->plan->parts = parts;
   return text;
 }
 
-static void write_packed(emitter *e, const ir_function *function, emit_role role, const char *text) {
-  e->packed = true;
-  write_head(e, function, role);
-  xpu_text_printf(&e->source, "%s", text);
-  e->packed = false;
+/* The store, and the copies of the body, get their inputs as arguments, which the frame reads once for all
+ * iterations. So their heads can be ended only when all of them have been written. */
+typedef struct draft {
+  const char *head, *text;
+} draft;
+typedef XPU_LIST(draft) draft_list;
+
+static void add_draft(emitter *e, draft_list *drafts, const char *name, emit_role role) {
+  const ir_function *function = role == EMIT_BODY ? e->plan->loop->body : e->plan->loop->store;
+  const char *head = EMIT_FORMAT(e, "xpu_bool %s(%s, xpu_int iteration, const xpu_int *index, %s%s *%s", name,
+                                 common_parameters(e), role == EMIT_BODY ? "" : "const ", partial_type(e),
+                                 role == EMIT_BODY ? "out" : "total");
+  const char *text = (e->packed ? packed_text : function_text)(e, function, role);
+  XPU_PUSH(e->arena, *drafts, (draft){head, text});
 }
 
-static const char *interior_text(emitter *e, const char **survey) {
+static void add_interior_drafts(emitter *e, draft_list *drafts) {
   e->interior = true;
   emit_find_shapes(e);
   start_text(e, EMIT_BODY);
   emit_survey(e);
-  *survey = finish_text(e);
-  const char *text = function_text(e, e->plan->loop->body, EMIT_BODY);
+  const char *head =
+      "xpu_int XPU_OF_LOOP(xpu_survey_interior)(xpu_int reach, xpu_int iteration, const xpu_int *index";
+  const char *text = finish_text(e);
+  XPU_PUSH(e->arena, *drafts, (draft){head, text});
+  add_draft(e, drafts, "xpu_whole_body", EMIT_BODY);
   e->interior = false;
   emit_find_shapes(e);
-  return text;
 }
 
-/* These two get their inputs as arguments, which the frame reads once for all iterations. */
+static draft_list draft_copies(emitter *e) {
+  const emit_plan *plan = e->plan;
+  draft_list drafts = {0};
+  add_draft(e, &drafts, "xpu_body", EMIT_BODY);
+  if (plan->has_interior_copy) add_interior_drafts(e, &drafts);
+  if (plan->loop->store) add_draft(e, &drafts, "xpu_store", EMIT_STORE);
+  if (plan->packing) {
+    e->packed = true;
+    add_draft(e, &drafts, "xpu_packed_body", EMIT_BODY);
+    e->packed = false;
+  }
+  if (plan->has_scalar_copy) {
+    e->in_lanes = false;
+    add_draft(e, &drafts, "xpu_scalar_body", EMIT_BODY);
+    e->in_lanes = true;
+  }
+  if (plan->has_joined_copy) {
+    emit_join_rows(e);
+    add_draft(e, &drafts, "xpu_joined_body", EMIT_BODY);
+  }
+  return drafts;
+}
+
+static void write_packed_combine(emitter *e) {
+  e->packed = true;
+  const char *text = packed_text(e, e->plan->loop->combine, EMIT_COMBINE);
+  write_head(e, e->plan->loop->combine, EMIT_COMBINE);
+  xpu_text_printf(&e->source, "%s", text);
+  e->packed = false;
+}
+
 static void write_body_and_store(emitter *e) {
   const emit_plan *plan = e->plan;
-  const ir_loop *loop = plan->loop;
   start_inputs(e);
   if (e->in_lanes || plan->has_whole_copy) { /* each step declares its own */
     emit_add_input(e, "xpu_bool", "streaming", "0");
@@ -286,46 +312,20 @@ static void write_body_and_store(emitter *e) {
   e->streams = false;
   e->guesses = e->far_arrays = (xpu_text){.arena = e->arena};
   if (plan->call && e->in_lanes) emit_add_input(e, "xpu_int", "last_step", "axes[XPU_LAST].step");
-  const char *body = function_text(e, loop->body, EMIT_BODY);
-  const char *survey = NULL, *interior_copy = plan->has_interior_copy ? interior_text(e, &survey) : NULL;
-  const char *store = loop->store ? function_text(e, loop->store, EMIT_STORE) : NULL;
-  const char *packed_copy = plan->packing ? packed_text(e, loop->body, EMIT_BODY) : NULL;
-  const char *scalar_copy = NULL;
-  if (plan->has_scalar_copy) {
-    e->in_lanes = false;
-    scalar_copy = function_text(e, loop->body, EMIT_BODY);
-    e->in_lanes = true;
-  }
+  draft_list drafts = draft_copies(e);
   xpu_text names = {.arena = e->arena};
   for (int k = 0; k < e->inputs.count; k++) xpu_text_printf(&names, ", %s", e->inputs.at[k].name);
   xpu_text_printf(&e->source, "\n");
   emit_redefine(e, "XPU_READ_INPUTS", "%s", input_declarations(e, "\\\n", " "));
   emit_redefine(e, "XPU_INPUTS", "%s", names.length ? names.data : "");
   if (e->target->dialect == XPU_DIALECT_C) emit_define_layout(e);
-  write_head(e, loop->body, EMIT_BODY);
-  xpu_text_printf(&e->source, "%s", body);
-  if (interior_copy) {
-    xpu_text_printf(&e->source, "\nXPU_INLINE xpu_int XPU_OF_LOOP(xpu_survey_interior)(xpu_int reach, "
-                                "xpu_int iteration, const xpu_int *index");
-    write_input_parameters(e);
-    xpu_text_printf(&e->source, ") {\n%s", survey);
-    e->interior = true;
-    write_head(e, loop->body, EMIT_BODY);
-    xpu_text_printf(&e->source, "%s", interior_copy);
-    e->interior = false;
+  for (int number = 0; number < drafts.count; number++) {
+    xpu_text_printf(&e->source, "\nXPU_INLINE %s", drafts.at[number].head);
+    for (int k = 0; k < e->inputs.count; k++)
+      xpu_text_printf(&e->source, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
+    xpu_text_printf(&e->source, ") {\n%s", drafts.at[number].text);
   }
-  if (store) {
-    write_head(e, loop->store, EMIT_STORE);
-    xpu_text_printf(&e->source, "%s", store);
-  }
-  if (packed_copy) write_packed(e, loop->body, EMIT_BODY, packed_copy);
-  if (packed_copy && loop->combine)
-    write_packed(e, loop->combine, EMIT_COMBINE, packed_text(e, loop->combine, EMIT_COMBINE));
-  if (scalar_copy) {
-    e->in_lanes = false;
-    write_head(e, loop->body, EMIT_BODY);
-    xpu_text_printf(&e->source, "%s", scalar_copy);
-  }
+  if (plan->packing && plan->loop->combine) write_packed_combine(e);
 }
 
 static void reach(void *context, ir_inst *inst) {

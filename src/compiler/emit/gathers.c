@@ -3,6 +3,8 @@
  * 2]`, the lanes share a few neighbours, which are read together and then spread. */
 #include "compiler/emit/emitter.h"
 
+#include <stddef.h>
+
 enum { DEEPEST_SUM = 4 };
 
 /* Whether this reads, side by side in the lanes, integers that nothing changes. */
@@ -12,8 +14,9 @@ static bool reads_list(emitter *e, const ir_inst *inst) {
   return array->exclusive && !array->written;
 }
 
-/* Whether an integer goes up by one in every few lanes. */
+/* Whether an integer goes up by one in every few lanes, or round the columns of a short row. */
 static bool creeps(emitter *e, const ir_inst *inst, int depth) {
+  if (inst == e->plan->rows_on || inst == e->plan->true_column) return true;
   if (!depth || inst->args.count != 2 || emit_spread_of(e, inst->args.at[1]) != EMIT_UNIFORM) return false;
   ir_inst *const *args = inst->args.at;
   if (inst->op == IR_ADD || inst->op == IR_SUB) return creeps(e, args[0], depth - 1);
@@ -36,12 +39,18 @@ static const ir_inst *gathering_index(emitter *e, const ir_inst *inst) {
 
 bool emit_is_stretched(emitter *e, const ir_inst *inst) {
   const ir_inst *index = gathering_index(e, inst);
-  return index && e->plan->lanes >= 4 && e->pieces == 1 && creeps(e, index, DEEPEST_SUM);
+  return index && e->plan->lanes >= 4 && (e->pieces == 1 || inst->access->kind == XPU_F32) &&
+         creeps(e, index, DEEPEST_SUM);
 }
 
 static const char *address_in_lane(emitter *e, const ir_inst *load);
 
+/* For the columns of short rows, the first lane stands for the least and the others for the greatest. */
 static const char *index_in_lane(emitter *e, const ir_inst *index) {
+  if (index == e->plan->true_column)
+    return EMIT_FORMAT(e, "(%s + (lane ? %s - 1 : 0))",
+                       emit_value(e, emit_last_axis(e, offsetof(xpu_axis, first))),
+                       emit_value(e, emit_last_axis(e, offsetof(xpu_axis, count))));
   if (emit_spread_of(e, index) != EMIT_VARYING) return emit_in_lane(e, index);
   if (index->op == IR_LOAD)
     return EMIT_FORMAT(e, "(xpu_int)XPU_AT(%s, %s)", emit_kind_type(index->access->kind),
@@ -55,17 +64,15 @@ static const char *address_in_lane(emitter *e, const ir_inst *load) {
 }
 
 static const char *stretched_load(emitter *e, const ir_inst *load, const ir_inst *index) {
-  ir_type type = emit_memory_type(load->access->kind), wide = type == IR_F32 ? IR_F64 : type;
   const char *in_lane = index_in_lane(e, index);
   const char *neighbours =
       EMIT_FORMAT(e,
                   "xpu_load_%s(xpu_mask_of((2 << XPU_IN_LANE(XPU_LANES - 1, %s) - XPU_IN_LANE(0, %s)) - 1), "
                   "XPU_IN_LANE(0, %s), 0)",
                   xpu_scalars[load->access->kind].name, in_lane, in_lane, address_in_lane(e, load));
-  const char *spread =
-      EMIT_FORMAT(e, "(%s)xpu_permute((xpu_vi)%s, %s - XPU_IN_LANE(0, %s))", emit_type(wide, true),
-                  emit_converted(e, neighbours, type, wide), emit_value(e, index), in_lane);
-  return emit_converted(e, spread, wide, type);
+  return EMIT_FORMAT(e, "xpu_permute_%s(%s, %s - XPU_IN_LANE(0, %s))",
+                     emit_suffix(emit_memory_type(load->access->kind), true), neighbours,
+                     emit_value(e, index), in_lane);
 }
 
 const char *emit_gather(emitter *e, const ir_inst *load, const char *otherwise) {

@@ -125,12 +125,16 @@ void emit_define_layout(emitter *e) {
   emit_redefine(e, "XPU_LEADING_SIZE", "%zu",
                 plan->leading ? xpu_scalars[plan->leading->access->kind].size : 1);
   xpu_text adjoin = {.arena = e->arena};
-  xpu_text_printf(&adjoin, "%d", plan->rows_may_join);
-  for (int k = 0; plan->rows_may_join && k < plan->by_rows.count; k++) {
+  bool may_join = plan->rows_may_join || plan->has_joined_copy;
+  xpu_text_printf(&adjoin, "%d", may_join);
+  for (int k = 0; may_join && k < plan->by_rows.count; k++) {
     const ir_access *access = plan->by_rows.at[k];
     int last = e->kernel->arrays.at[access->array].rank - 1;
     xpu_text_printf(&adjoin, " && %s == %s * counts[XPU_LAST]", emit_array_stride(e, access, last - 1),
                     emit_array_stride(e, access, last));
   }
-  emit_redefine(e, "XPU_ROWS_JOIN", "(%s)", adjoin.data);
+  emit_redefine(e, "XPU_ROWS_JOIN", "(%s)", plan->rows_may_join ? adjoin.data : "0");
+  emit_redefine(e, "XPU_HAS_JOINED_COPY", "(%s)", plan->has_joined_copy ? adjoin.data : "0");
+  emit_redefine(e, "xpu_joined_body", "%s",
+                plan->has_joined_copy ? "XPU_OF_LOOP(xpu_joined_rows)" : "xpu_body");
 }

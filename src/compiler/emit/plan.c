@@ -138,6 +138,7 @@ static void plan_loop(emitter *e) {
   if (e->target->dialect != XPU_DIALECT_C) return;
   (plan->lanes > 1 ? emit_find_shapes : plan_scalar_code)(e);
   if (!plan->flat) emit_plan_layout(e);
+  emit_plan_joining(e);
   emit_plan_packing(e);
   e->locals_in_scratch |= e->local_bytes * plan->lanes * plan->parts > STACK_BYTES;
   explain(e, obstacle);

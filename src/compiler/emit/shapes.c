@@ -30,8 +30,7 @@ static emit_shape index_shape(emitter *e, int axis) {
     const ir_inst *step = e->plan->call->args.at[3 * axis + 1];
     return step->op == IR_CONST ? linear((uint64_t)step->integer, NULL) : varying;
   }
-  int64_t step = axis * (int64_t)sizeof(xpu_axis) + (int64_t)offsetof(xpu_axis, step);
-  return linear(1, ir_floating(e->kernel, IR_PARAM, IR_INT, step, XPU_I64));
+  return linear(1, emit_last_axis(e, offsetof(xpu_axis, step)));
 }
 
 static emit_shape known(emitter *e, const ir_inst *inst) {
