@@ -224,6 +224,9 @@ XPU_INLINE xpu_vi xpu_indices(const xpu_axis *axes, int rank, int axis, xpu_bool
 #else
 #define XPU_PICK(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})
 #endif
+#define XPU_INDICES_i xpu_vi
+#define XPU_INDICES_d xpu_vi
+#define XPU_INDICES_f xpu_v32
 #define XPU_SHUFFLE(indices, a, b, ...) XPU_PICK(indices, a, b, XPU_LANE_LIST(__VA_ARGS__))
 
 /* Moves every lane up by a constant `distance`, and takes the first ones from `fill`. */

@@ -95,6 +95,11 @@ XPU_INLINE xpu_int xpu_multiple(xpu_int stride, int times) {
 #define XPU_STRIDED(lane) (first + xpu_multiple(stride, lane / 4 * 4) + xpu_multiple(stride, lane % 4))
 #define XPU_READ_STRIDED(lane, T) XPU_AT(const T, XPU_STRIDED(lane))
 #define XPU_WRITE_STRIDED(lane, T) XPU_AT(T, XPU_STRIDED(lane)) = (T)x[lane]
+/* Lanes that go backwards through memory still move whole vectors. */
+#define XPU_IS_BACKWARDS(T, t)                                                                               \
+  (XPU_PIECES_OF(v##t) == 1 && __builtin_constant_p(stride) && stride == -(xpu_int)sizeof(T))
+#define XPU_MIRRORED_LANE(lane, ...) XPU_LANES - 1 - lane
+#define XPU_MIRROR(t, x) XPU_SHUFFLE(XPU_INDICES_##t, x, x, XPU_MIRRORED_LANE, )
 #define XPU_SCATTERED_MEMORY(kind, T, t)                                                                     \
   XPU_INLINE xpu_v##t xpu_gather_##kind(xpu_vb mask, const char *base, xpu_vi offsets, int beside) {         \
     XPU_ADDRESSES(mask, base - beside, offsets, xpu_spare[16]);                                              \
@@ -125,12 +130,16 @@ XPU_INLINE xpu_int xpu_multiple(xpu_int stride, int times) {
   XPU_INLINE xpu_v##t xpu_load_strided_##kind(xpu_vb mask, const char *first, xpu_int stride, int part) {    \
     first += part * XPU_LANES * stride;                                                                      \
     if (XPU_RARELY(!xpu_all(mask))) return xpu_load_some_##kind(mask, first, XPU_IOTA * stride);             \
+    if (XPU_IS_BACKWARDS(T, t))                                                                              \
+      return XPU_MIRROR(t, xpu_load_##kind(XPU_ALL, first + (XPU_LANES - 1) * stride, 0));                   \
     return (xpu_v##t){XPU_LANE_LIST(XPU_READ_STRIDED, T)};                                                   \
   }                                                                                                          \
   XPU_INLINE void xpu_store_strided_##kind(xpu_vb mask, char *first, xpu_int stride, int part, xpu_v##t x) { \
     first += part * XPU_LANES * stride;                                                                      \
     if (XPU_RARELY(!xpu_all(mask)))                                                                          \
       xpu_store_some_##kind(mask, first, XPU_IOTA *stride, x);                                               \
+    else if (XPU_IS_BACKWARDS(T, t))                                                                         \
+      xpu_store_##kind(XPU_ALL, first + (XPU_LANES - 1) * stride, 0, XPU_MIRROR(t, x));                      \
     else                                                                                                     \
       XPU_LANE_LIST(XPU_WRITE_STRIDED, T);                                                                   \
   }

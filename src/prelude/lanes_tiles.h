@@ -79,6 +79,3 @@ XPU_OUT_OF_LINE void xpu_copy_rows(char *to, unsigned live, const char *first, x
     XPU_EACH_ROW(XPU_EXCHANGE, XPU_INDICES_##t, 2);                                                          \
     XPU_EACH_ROW(XPU_EXCHANGE, XPU_INDICES_##t, 1);                                                          \
   }
-#define XPU_INDICES_i xpu_vi
-#define XPU_INDICES_d xpu_vi
-#define XPU_INDICES_f xpu_v32
