@@ -129,6 +129,7 @@ describe("short records #compiled", function()
   it("write the elements of a step and none between them", function()
     local function make() return numbered(3, "f64"):reshape(3 * N) end
     agree("a[3 * i] = b[3 * i - 1]", make, flattened)
+    agree("a[#a + 1 - i] = b[i] - b[99 - i] / 4", make, flattened)
     for _, step in ipairs({ 2, 3, -2 }) do
       local range = step > 0 and xpu.range(1, 3 * N, step) or xpu.range(3 * N, 1, step)
       agree("a[i] = -b[i]", make, flattened, range)
@@ -168,6 +169,42 @@ describe("lanes that each walk along a row", function()
     end
     assert.equal(m:sum(), xpu.parallel_reduce(N, add_up, 12))
     support.fails(function() xpu.parallel_reduce(N, add_up, 13) end, "index 637 is outside 'm'.* in iteration 53$")
+  end)
+end)
+
+describe("rows that are shorter than a vector", function()
+  local function blend(i, j, c, from, weights, gains, to, sums)
+    local value = weights[i][j] * from[i][j + 1][c] + gains[c - 1] * from[i][j - 1][c]
+    to[i][j][c] = j % 5 == c and -value or value
+    sums[c - 1] = sums[c - 1] + j
+  end
+
+  it("give each lane its own row and column, whether or not the rows adjoin", function()
+    for _, type in ipairs({ "f64", "f32" }) do
+      for _, case in ipairs({ { 1, 1 }, { 2, 2 }, { 3, 3 }, { 3, 4 }, { 4, 4 }, { 7, 7 }, { 8, 8 }, { 9, 9 } }) do
+        local count, columns = case[1], xpu.range(2, case[2] + 1)
+        local from, to = xpu.zeros(2, N, columns, type), xpu.zeros(2, N, columns, type)
+        from[1], from[2] = numbered(case[2], type, 2), numbered(case[2], type, 2) + 3
+        local weights, gains = numbered(2, type):transpose():clone(), numbered(1, type):reshape(N)
+        local expected, sums, expected_sums = to:clone(), xpu.zeros(count), xpu.zeros(count)
+        for i = 1, 2 do
+          for j = 2, N - 1 do
+            for c = 2, count + 1 do blend(i, j, c, from, weights, gains, expected, expected_sums) end
+          end
+        end
+        xpu.parallel_for({ 2, xpu.range(2, N - 1), xpu.range(2, count + 1) }, blend, from, weights, gains, to, sums)
+        assert.same({ flattened(expected), expected_sums:totable() }, { flattened(to), sums:totable() })
+      end
+    end
+  end)
+
+  it("take part in a reduction, and report the lowest fault", function()
+    local a, weights = xpu.ones(20011, 3, "i32"), xpu.ones(20011, "i32")
+    local function weigh(i, c, w) return a[i][c] * w[i] * (i * 3 + c) end
+    local last = 3 * #a + 3
+    assert.equal(last * (last + 1) // 2 - 6, xpu.parallel_reduce(a.shape, weigh, weights))
+    support.fails(function() xpu.parallel_reduce(a.shape, weigh, weights:slice(xpu.range(1, 777))) end,
+      "index 778 is outside 'w'.* in iteration %(778, 1%)$")
   end)
 end)
 

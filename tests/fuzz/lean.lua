@@ -51,7 +51,7 @@ leaves.edge = {
   3, "($shifted + $digit) % #ints + 1", 3, "math.min(math.max($shifted + $digit, 1), #ints)",
   "(i == 1 and #ints or i - 1)", "(i < #ints and i + 1 or 1)", "(i - 1) // 37 + 1", "(i - 1) % 40 + 1",
   "math.max(i - p.n, 1)", "(i + 1) // 2", "(i + p.a) // 3 + p.n", "(i >> 2) + 1", "(i - 1 & ~32) + 1",
-  "(i - 1 & p.b) + 1",
+  "(i - 1 & p.b) + 1", "#ints + 1 - i",
 }
 leaves.shifted = { 4, "i", "2 * i", "i + p.a", "#ints - i" }
 leaves.window = {
