@@ -50,7 +50,7 @@ static int64_t count_chunks(const cpu_run *r, const xpu_program *program, int64_
     return divide_up(vectors, size ? size : 1);
   }
   int64_t worth = least_of(work / CHUNK_WORK, MOST_CHUNKS);
-  if (worth < 2 && r->context.iterations >= 2 * RESIDENT_ITERATIONS) worth = 2;
+  if (worth < 2 && r->context.iterations / RESIDENT_ITERATIONS >= 2) worth = 2;
   /* Threads that take short chunks from each other spend their time on that. */
   if (worth > FEWEST_UNEVEN_CHUNKS) worth = least_of(worth, FEWEST_UNEVEN_CHUNKS + work / LONG_CHUNK_WORK);
   if (r->tiled_row) worth = least_of(worth, r->context.iterations / r->tiled_row / CPU_TILE_ROWS);
@@ -144,7 +144,7 @@ bool cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_trial **trial) {
   r->chunks = r->shares = 1;
   r->tiled_row = tiled_row(r->entry, launch->block);
   if (r->context.iterations <= width ||
-      (!uneven && work < THREAD_WORK && r->context.iterations < 2 * RESIDENT_ITERATIONS))
+      (!uneven && work < THREAD_WORK && r->context.iterations / RESIDENT_ITERATIONS < 2))
     return may_be_long;
 
   int64_t vectors = divide_up(r->context.iterations, width),

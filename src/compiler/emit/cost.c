@@ -174,7 +174,7 @@ static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
     s->moves_in_loop |= inst->access && emit_facts_of(e, inst)->loop;
     s->rereads |= inst->access && inst->op == IR_LOAD && e->kernel->arrays.at[inst->access->array].written &&
                   emit_pattern_of(e, inst) == EMIT_CONTIGUOUS && is_shifted(inst);
-    s->recurs |= inst->op == IR_LOAD && emit_facts_of(e, inst)->loop &&
+    s->recurs |= inst->access && inst->op == IR_LOAD && emit_facts_of(e, inst)->loop &&
                  e->kernel->arrays.at[inst->access->array].written &&
                  emit_pattern_of(e, inst) == EMIT_CONTIGUOUS;
     s->strides |= inst->access && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_STRIDED;
