@@ -6,7 +6,7 @@
 #include "compiler/compile.h"
 #include "lua/library.h"
 
-enum { XPU_MOST_OPERANDS = 64, XPU_MOST_IN_SHORTCUT = 7 /* arguments */, XPU_BAND = 16 };
+enum { XPU_MOST_OPERANDS = 64, XPU_MOST_IN_SHORTCUT = 12 /* arguments */, XPU_BAND = 16 };
 
 typedef struct xpu_loop {
   const char *operation; /* names it in errors */

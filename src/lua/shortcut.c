@@ -14,9 +14,7 @@ typedef struct scalar {
   bool is_complex;
 } scalar;
 
-/* A key has a digit for the class of each argument. A special vector or matrix has a rank of its own there.
- */
-enum { CLASSES = (XPU_MAX_RANK + 3) << 5, MOST_RESULTS = 32 };
+enum { MOST_RESULTS = 32 };
 
 /* The one argument that may be the user's function, in a loop that stores. */
 enum { FUNCTION = 1 };
@@ -137,7 +135,7 @@ void xpu_open_shortcuts(lua_State *L) {
 
 /* ---- Taking one ---- */
 
-/* A number below CLASSES, or 0 for what has no shortcut. Sets the value unless it is an array. */
+/* A number for its class, or 0 for what has no shortcut. Sets the value unless it is an array. */
 static int classify(lua_State *L, const xpu_argument *argument, scalar *value) {
   const xpu_array *array = argument->array;
   if (array) {
@@ -244,10 +242,13 @@ uint64_t xpu_digest_of(lua_State *L, int index) {
   return function.detail[0];
 }
 
+/* A shortcut's key is a digest of its ranks and classes, as a plan's is of its code. */
+static uint64_t mix(uint64_t key, uint64_t word) { return key * 0x9e3779b97f4a7c15U + word; }
+
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   if (job->count > XPU_MOST_IN_SHORTCUT || !job->arguments->array || !compiles(job->state)) return -1;
   scalar values[XPU_MOST_IN_SHORTCUT];
-  lua_Integer key = job->rank;
+  uint64_t key = mix((uint64_t)job->rank, job->special);
   bool has_function = false;
   for (int k = 0; k < job->count; k++) {
     int class = classify(L, &job->arguments[k], &values[k]);
@@ -256,21 +257,18 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
                      lua_isfunction(L, job->arguments[k].index);
       if (!has_function) return -1;
     }
-    key = key * CLASSES + class + (lua_Integer)(job->special >> k & 1) * (XPU_MAX_RANK << 5);
+    key = mix(key, (uint64_t) class);
   }
   int64_t iterations = 1;
   for (int axis = 0; axis < job->rank; axis++) iterations *= job->extents[axis];
   if (iterations == 0) return -1;
-  /* Gathering confirms the code, and so the classes too. The sign keeps these keys apart from the others. */
   if (has_function)
-    key =
-        (key ^ (lua_Integer)(job->digest ? job->digest : xpu_digest_of(L, job->arguments[FUNCTION].index))) |
-        LUA_MININTEGER;
+    key = mix(key, job->digest ? job->digest : xpu_digest_of(L, job->arguments[FUNCTION].index));
   lua_getiuservalue(L, job->index, XPU_LOOP_SHORTCUTS);
-  if (lua_rawgeti(L, -1, key) == LUA_TNIL && !job->if_known) {
+  if (lua_rawgeti(L, -1, (lua_Integer)key) == LUA_TNIL && !job->if_known) {
     push_new_shortcut(L, job);
     lua_pushvalue(L, -1);
-    lua_rawseti(L, -4, key);
+    lua_rawseti(L, -4, (lua_Integer)key);
   }
   shortcut *way = lua_touserdata(L, -1);
   /* While a Lua state closes, a finalizer may come after that of the plan. */
