@@ -99,10 +99,9 @@ XPU_INLINE void xpu_run_strip(const xpu_gpu_launch &launch, const char *block, x
 template <class Iterate>
 XPU_INLINE void xpu_run_tiles(xpu_context *cx, const char *block, const xpu_gpu_launch &launch,
                               Iterate iterate) {
-  xpu_gpu_bits tile = blockIdx.x;
 #pragma unroll 1
-  for (unsigned taken = 0;; tile += gridDim.x, taken++) {
-    const xpu_strip strip = xpu_strip_of(launch, block, tile);
+  for (unsigned taken = 0;; taken++) {
+    const xpu_strip strip = xpu_strip_of(launch, block, (xpu_gpu_bits)taken * gridDim.x + blockIdx.x);
     if (strip.first >= launch.iterations) return;
     if (xpu_polls(launch, XPU_OWN_WARPS * XPU_STRIP, taken) && xpu_beyond_horizon(cx, strip.first)) return;
     xpu_run_strip(launch, block, strip, iterate);

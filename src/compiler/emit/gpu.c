@@ -87,10 +87,12 @@ static int blocks_per_unit(const ir_kernel *kernel) {
 }
 
 /* The blocks that must fit a multiprocessor at once, or 0 to leave that to ptxas. Unless it is told that one
- * is enough, it saves registers by making the loads of a thread's iterations wait for each other. Clearing
- * and merging private copies would take more registers than a cheap iteration can afford. */
+ * is enough, it saves registers by making the loads of a thread's iterations wait for each other, and by
+ * spilling in a long iteration. Clearing and merging private copies would take more registers than a cheap
+ * iteration can afford. */
 static int least_resident(const emit_frame *frame) {
-  return is_cheap_tally(frame) ? 3 : frame->program->per_thread > 1 || frame->program->teams;
+  const xpu_program *program = frame->program;
+  return is_cheap_tally(frame) ? 3 : program->per_thread > 1 || program->teams || program->cost > SLOW_COST;
 }
 
 /* Whether the launch may choose smaller blocks. Elsewhere their size is worth more as a constant. */

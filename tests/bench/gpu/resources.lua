@@ -6,8 +6,8 @@ local peers = require("tests.bench.peers")
 local report = require("tests.bench.report")
 
 local FOLDER, ARCHITECTURE = "build/bench", 90
---- CUDA's own sine and cosine take this much for arguments beyond 10^9, in CUDA C too.
-local LIBRARY_STACK, LIBRARY_FUNCTION = 40, "trig_reduction_slowpath"
+--- CUDA's own sine and cosine take up to this much for huge arguments, which they reduce with a table of 2 / pi.
+local LIBRARY_STACK, LIBRARY_TABLE = 40, "cudart_i2opi"
 
 -- The loops run on the CPU, and each launch is compiled for the GPU as well while `kernels` is there to take it.
 local kernels
@@ -54,7 +54,7 @@ for _, class in ipairs(require("tests.bench.gpu.rows")({ "tiny", table.unpack(ar
     local name = case.row[1]
     for _, code in ipairs(seen[name] and {} or kernels_of(case)) do
       local registers, shared, spills, stack = needs(code)
-      local excused = code:find(LIBRARY_FUNCTION) and LIBRARY_STACK or 0
+      local excused = code:find(LIBRARY_TABLE) and LIBRARY_STACK or 0
       report.print_row(name, registers, shared, spills, stack .. (stack > 0 and excused > 0 and ", CUDA's sine" or ""))
       if spills > 0 or stack > excused then wasteful[#wasteful + 1] = name end
     end
