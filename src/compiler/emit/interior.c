@@ -126,6 +126,9 @@ void emit_interior_pure(emitter *e, const ir_inst *inst) {
     emit_assign(e, inst, emit_value(e, inst->args.at[assumed_operand(e, inst)]));
   else
     emit_pure(e, inst);
+  /* Where GCC sees that a window keeps its length, its loop is up to half as slow again beyond the cache. */
+  if (inst->op == IR_MAX && is_assumed(e, inst) && !e->plan->small)
+    emit_line(e, "XPU_HIDE_INTEGER(%s);", emit_value(e, inst));
   if (is_assumed(e, inst) && !facts->from_indices)
     emit_line(e, "if (XPU_RARELY(%s < XPU_WIDTH - 1)) return 0;", reach(e, inst));
 }
