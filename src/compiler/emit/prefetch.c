@@ -17,13 +17,15 @@ static bool is_short(emitter *e, const ir_inst *loop) {
   return facts->passes && facts->passes <= 8 && !facts->loop;
 }
 
-/* The processor keeps up by itself with a simple loop over one stretch of each array, unless masks hold its
- * loads back. */
+/* The processor keeps up by itself with a simple loop over one stretch of each array, of scalars or the
+ * shortest records, unless masks hold its loads back. */
 void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
   const emit_plan *plan = e->plan;
   const ir_inst *loop = emit_facts_of(e, inst)->loop;
   bool simple = plan->loop->rank == 1 && plan->small && !plan->call && !plan->loop->store &&
                 !e->privates.count && !emit_is_under_condition(e, inst);
+  emit_record record = emit_record_of(e, inst);
+  if (simple && record.fields && record.fields <= 3 && record.sort != EMIT_STEP) return;
   bool strided = at->pattern == EMIT_STRIDED && at->stride && (!loop || is_short(e, loop));
   bool contiguous = at->pattern == EMIT_CONTIGUOUS && inst->op == IR_LOAD && !loop && !simple;
   if (!(strided || contiguous) || !emit_takes_inputs(e) || !inst->access ||
