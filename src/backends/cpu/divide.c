@@ -84,18 +84,18 @@ static int64_t private_slots(const cpu_run *r) {
 }
 
 /* A copy pays only if a share has enough work to make up for clearing and merging it. */
-static bool copies_pay(const cpu_run *r, const xpu_program *program, int64_t slots) {
+static bool copies_pay(const cpu_run *r, const xpu_program *program, int64_t slots, int shares) {
   bool may_be_long = program->uneven || program->cost > slots;
-  return slots <= MOST_PRIVATE_SLOTS / r->shares &&
-         (slots / 2 <= r->context.iterations / r->shares || (may_be_long && slots <= FEW_PRIVATE_SLOTS));
+  return slots <= MOST_PRIVATE_SLOTS / shares &&
+         (slots / 2 <= r->context.iterations / shares || (may_be_long && slots <= FEW_PRIVATE_SLOTS));
 }
 
 /* Whether sharing the accumulated arrays would cost more than the other threads save. */
-static bool sharing_costs_more(const cpu_run *r, const xpu_program *program, int64_t work) {
+static bool sharing_costs_more(const cpu_run *r, const xpu_program *program, int64_t work, int shares) {
   int64_t slots = private_slots(r);
-  double cost = copies_pay(r, program, slots) ? (double)slots * SLOT_WORK
-                                              : (double)r->context.iterations / r->shares * ATOMIC_WORK;
-  return slots && cost > (double)work - (double)work / r->shares;
+  double cost = copies_pay(r, program, slots, shares) ? (double)slots * SLOT_WORK
+                                                      : (double)r->context.iterations / shares * ATOMIC_WORK;
+  return slots && cost > (double)work - (double)work / shares;
 }
 
 /* The last launch that was long enough to be shared for certain. Short launches over about as many iterations
@@ -112,7 +112,7 @@ static int follow_leader(int64_t iterations) {
   return (int)least_of(leader.shares, iterations / RESIDENT_ITERATIONS);
 }
 
-static int count_shares(cpu_run *r, const xpu_program *program, int64_t work, bool uneven,
+static int count_shares(const cpu_run *r, const xpu_program *program, int64_t work, bool uneven,
                         cpu_trial **trial) {
   int64_t iterations = r->context.iterations, worth = uneven ? INT64_MAX : work / THREAD_WORK;
   int shares = (int)least_of(least_of(worth > 2 ? worth : 2, divide_up(iterations, r->entry->width)),
@@ -120,14 +120,14 @@ static int count_shares(cpu_run *r, const xpu_program *program, int64_t work, bo
   if (shares == 1) return 1;
   bool collides = program->collides && work / iterations < COLLISION_WORK && work <= MOST_TRIED_WORK;
   if (uneven || (work >= CERTAIN_WORK && !collides)) {
-    if (!uneven && sharing_costs_more(r, program, work)) return 1;
+    if (!uneven && sharing_costs_more(r, program, work, shares)) return 1;
     leader.iterations = iterations, leader.shares = shares, leader.followers = FOLLOWERS;
     return shares;
   }
   int followed = program->collides ? 0 : follow_leader(iterations);
   if (followed > 1) return followed;
   if (!worth) return 1;
-  bool alone = worth < 2 || sharing_costs_more(r, program, work);
+  bool alone = worth < 2 || sharing_costs_more(r, program, work, shares);
   *trial = cpu_begin_trial(r->entry, iterations, &alone);
   return alone ? 1 : shares;
 }
@@ -163,7 +163,7 @@ bool cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_trial **trial) {
 size_t cpu_size_copies(cpu_run *r, const xpu_program *program) {
   int64_t slots = private_slots(r);
   if (!slots) return 0;
-  bool pays = copies_pay(r, program, slots);
+  bool pays = copies_pay(r, program, slots, r->shares);
   r->in_place = r->entry->has_wide_privates && slots <= MOST_REACHED_SLOTS && (pays || r->shares == 1);
   int copies = pays ? r->shares - r->in_place : 0;
   r->copy_stride = divide_up(slots + 7, 16) * 16;
