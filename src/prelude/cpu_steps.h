@@ -156,7 +156,8 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
  */
 #define XPU_KEEP_ONE_INDEX                                                                                   \
   ({                                                                                                         \
-    if (XPU_IN_LANES && XPU_SMALL && !XPU_HAS_INTERIOR_COPY && (XPU_HAS_ROWS || XPU_LOOP))                   \
+    if (XPU_IN_LANES && XPU_SMALL && !XPU_HAS_INTERIOR_COPY && (XPU_HAS_ROWS || XPU_LOOP) &&                 \
+        !__builtin_constant_p(row))                                                                          \
       XPU_HIDE_INTEGER(index[XPU_LAST]);                                                                     \
   })
 #define XPU_IS_STREAMING ((XPU_MAY_STREAM && streaming_launch) || XPU_HAS_FAR_ARRAY)

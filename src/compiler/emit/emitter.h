@@ -403,6 +403,8 @@ const char *emit_gather(emitter *e, const ir_inst *load, const char *otherwise);
 
 /* prefetch.c */
 void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at);
+/* At the end of a function, which may have read several rows of one array. */
+void emit_pace(emitter *e);
 /* For an access whose indices come from arrays. */
 void emit_follow_indices(emitter *e, const ir_inst *inst);
 /* Before a loop that starts where the data say, as over a row of a sparse matrix. */

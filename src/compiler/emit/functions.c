@@ -107,6 +107,7 @@ void emit_return(emitter *e, const ir_inst *inst) {
     else
       emit_line(e, "%s = %s;", to, value);
   }
+  emit_pace(e);
   if (e->in_lanes) emit_line(e, "mask[" PART_NUMBER "] = " LIVE ";");
   emit_line(e, "return 1;");
 }

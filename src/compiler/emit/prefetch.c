@@ -27,7 +27,11 @@ void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
   emit_record record = emit_record_of(e, inst);
   if (simple && record.fields && record.fields <= 3 && record.sort != EMIT_STEP) return;
   bool strided = at->pattern == EMIT_STRIDED && at->stride && (!loop || is_short(e, loop));
-  bool contiguous = at->pattern == EMIT_CONTIGUOUS && inst->op == IR_LOAD && !loop && !simple;
+  /* A lone input, whose output goes round the cache, leaves the memory idle unless it is asked for far ahead.
+   */
+  bool is_lone =
+      simple && plan->streams.count == 2 && plan->leading && !e->arrays[plan->leading->access->array].loaded;
+  bool contiguous = at->pattern == EMIT_CONTIGUOUS && inst->op == IR_LOAD && !loop && (!simple || is_lone);
   if (!(strided || contiguous) || !emit_takes_inputs(e) || !inst->access ||
       e->kernel->arrays.at[inst->access->array].shared)
     return;
@@ -35,8 +39,19 @@ void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
     if (is_fetched_with(e, e->rows_ahead.at[k], inst)) return;
   XPU_PUSH(e->arena, e->rows_ahead, inst);
   /* In a long body, one request costs less than asking whether it is needed. */
-  emit_line(e, "xpu_look_ahead(%s, %s, %s, " PART_NUMBER ");",
-            plan->small || strided ? emit_streaming(e) : "1", at->base, at->stride);
+  emit_line(e, "xpu_look_ahead(%s, %s%s, %s, " PART_NUMBER ");",
+            plan->small || strided ? emit_streaming(e) : "1", at->base,
+            is_lone && contiguous ? " + XPU_FARTHER" : "", at->stride);
+}
+
+void emit_pace(emitter *e) {
+  for (int k = 1; k < e->rows_ahead.count && e->plan->small; k++) {
+    const ir_inst *row = e->rows_ahead.at[k];
+    if (row->access != e->rows_ahead.at[k - 1]->access || emit_pattern_of(e, row) != EMIT_CONTIGUOUS)
+      continue;
+    emit_line(e, "xpu_pace(%s);", emit_streaming(e));
+    return;
+  }
 }
 
 /* Works out an index as it will be some iterations later. */
