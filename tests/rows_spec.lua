@@ -268,7 +268,8 @@ describe("an array beyond the cache #compiled", function()
   end)
 end)
 
-describe("reading ahead #compiled", function()
+-- The leak check would read the forbidden pages.
+describe("reading ahead #compiled #no_asan", function()
   it("stays within an array that has no memory beside it", function()
     if xpu.device().backend ~= "cpu" then return pending("only the CPU reads ahead") end
     assert.equal("1024\t1024\t500\t1024\t2048\t1022", support.output([[
