@@ -231,6 +231,19 @@ describe("lanes", function()
     assert.same(tabulate(n, function(i) return i % 3 ~= 0 and (i < 38 and i // 5 or -i) or 0 end), counts:totable())
   end)
 
+  it("combine results of every type when they are twice as many #compiled", function()
+    local n = 77
+    local floats = xpu.array(tabulate(n, function(i) return i end), "f32")
+    local function square(i)
+      local x = floats[i]
+      return (x + 1.5) * (x - 1.5) + (x + 0.5) * (x - 0.5) - x * x + 2.5
+    end
+    local function reduce(op, f) return xpu.parallel_reduce({ n, op = op, precision = "f32" }, f) end
+    assert.equal(n - 10, reduce("sum", function(i) return square(i) > 100 and 1 or 0 end))
+    assert.equal(n * n, reduce("max", square))
+    assert.is_true(reduce("or", function(i) return square(i) == 100 end))
+  end)
+
   it("run rows as one only where they adjoin in every array", function()
     local function add(i, j, to, from) to[i][j] = to[i][j] + from[i][j] end
     for _, width in ipairs({ 3, 5 }) do

@@ -214,11 +214,12 @@ XPU_INLINE xpu_vi xpu_indices(const xpu_axis *axes, int rank, int axis, xpu_bool
 #ifdef __clang__
 #define XPU_PICK(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #elif defined(__AVX512F__)
-/* GCC 12 takes some constant shuffles, such as {0, 1, 2, 6, 4, 5, 6, 7}, for ones within pairs of lanes. */
+/* GCC 12 takes some constant shuffles, such as {0, 1, 2, 6, 4, 5, 6, 7}, for ones within pairs of lanes. It
+ * moves the lanes of a vector of two registers one by one. */
 #define XPU_PICK(indices, a, b, ...)                                                                         \
   __builtin_shuffle(a, b, ({                                                                                 \
                       indices xpu_hidden = {__VA_ARGS__};                                                    \
-                      __asm__("" : "+v"(xpu_hidden));                                                        \
+                      if (sizeof xpu_hidden <= sizeof(xpu_piece_vi)) __asm__("" : "+v"(xpu_hidden));         \
                       xpu_hidden;                                                                            \
                     }))
 #else
