@@ -49,8 +49,7 @@ typedef xpu_vf xpu_piece_vf;
 /* GCC would build a vector of two registers in memory, lane by lane and in every step of a loop. */
 #define XPU_VECTOR_BASICS(t)                                                                                 \
   XPU_INLINE xpu_v##t xpu_splat_v##t(xpu_##t x) {                                                            \
-    if (XPU_PIECES_OF(v##t) == 1 || __builtin_constant_p(x))                                                 \
-      return (xpu_v##t){XPU_LANE_LIST(XPU_THE_SAME, x)};                                                     \
+    if (XPU_PIECES_OF(v##t) == 1) return (xpu_v##t){XPU_LANE_LIST(XPU_THE_SAME, x)};                         \
     xpu_v##t all;                                                                                            \
     XPU_EACH_PIECE(v##t, XPU_PIECE(v##t, all) = x - (xpu_piece_v##t){0})                                     \
     return all;                                                                                              \
