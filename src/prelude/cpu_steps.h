@@ -103,7 +103,7 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
   }
 /* Takes whole steps across short rows, as far as the end of their plane. */
 #define XPU_JOINS_SHORT_ROWS                                                                                 \
-  (XPU_HAS_JOINED_COPY && XPU_HAS_WHOLE_COPY && counts[XPU_LAST] <= XPU_LANES &&                             \
+  (XPU_HAS_JOINED_COPY && XPU_HAS_WHOLE_COPY && counts[XPU_LAST] < XPU_LANES &&                              \
    counts[XPU_ROW_AXIS] >= XPU_WIDTH)
 #define XPU_JOINED_STEPS(take)                                                                               \
   if (XPU_JOINS_SHORT_ROWS) {                                                                                \
