@@ -11,6 +11,7 @@ local TYPES = {
   f64 = { digits = 53, least = -1022, largest_exp = 750, largest_angle = 42 },
   f32 = { digits = 24, least = -126, largest_exp = 110, largest_angle = 19 },
 }
+local ACCURATE = { cpu = true, cuda = true }
 local SPECIAL = {
   0.0, -0.0, 1, -1, 2, -2.5, 5e-324, 1e-40, 2.0 ^ -1022, 2.0 ^ -126, 3e38, 1e308, math.huge, -math.huge, 0 / 0,
 }
@@ -89,7 +90,7 @@ for _, type_name in ipairs({ "f64", "f32" }) do
     end
     local function on_cpu(...) on({ cpu = true }, ...) end
 
-    on({ cpu = true, cuda = true }, "stay within 4 ulp of the interpreter, and agree with it on special values", function()
+    on(ACCURATE, "stay within 4 ulp of the interpreter, and agree with it on special values", function()
       local xs, ys = arguments(type_name)
       assert_accurate(evaluate_inlined(xs, ys, type_name), xs, ys, type_name)
     end)

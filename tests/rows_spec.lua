@@ -45,6 +45,7 @@ describe("inner loops along rows #compiled", function()
   end)
 
   it("get a team for each row on a GPU, but only while the rows are long #cuda", function()
+    local function has_teams(f, a, ...) return xpu.inspect(#a, f, a, ...).notes:find("each team is") ~= nil end
     local function number(i, a)
       for j = 1, #a[i] do a[i][j] = i * j end
     end
@@ -53,8 +54,12 @@ describe("inner loops along rows #compiled", function()
       local a = xpu.zeros(rows, columns, "i64")
       xpu.parallel_for(rows, number, a)
       assert.equal(rows * (rows + 1) * columns * (columns + 1) // 4, a:sum())
-      assert.equal(case[3] or false, xpu.inspect(rows, number, a).notes:find("each team is") ~= nil)
+      assert.equal(case[3] or false, has_teams(number, a))
     end
+    local function start(i, a, length)
+      for j = 1, length do a[i][j] = i * j end
+    end
+    assert.same({ false, true }, { has_teams(start, make_long(), 3), has_teams(start, make_long(), 300) })
   end)
 
   it("report the first fault of the lowest iteration, and take part in a reduction", function()

@@ -12,9 +12,14 @@ ir_kernel *ir_clone(const ir_kernel *kernel, xpu_arena *arena);
  * steps run only once the kernel is `proved`. */
 void ir_simplify(ir_kernel *kernel, bool proved);
 
-/* For a proved kernel: the number of an array along whose rows its inner loops run, if they can become those
- * of teams, or else -1. The second turns them into such loops, and says whether it did. */
-int ir_find_rows(ir_kernel *kernel);
+/* An array along whose rows an inner loop runs, or -1, and that loop's last index. */
+typedef struct ir_rows {
+  int array;
+  const ir_inst *last;
+} ir_rows;
+/* For a proved kernel. The first finds whether its inner loops can become those of teams; the second turns
+ * them into such loops, and says whether it did. */
+ir_rows ir_find_rows(ir_kernel *kernel);
 bool ir_spread_inner_loops(ir_kernel *kernel);
 
 /* For a proved kernel on a GPU: pads shared arrays that are read by columns, while they all fit `most_bytes`.

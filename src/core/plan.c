@@ -14,6 +14,7 @@ enum { LONG_ROW = 24 };
 
 typedef struct row_choice {
   const ir_array *array; /* NULL if the rows do not matter */
+  int64_t last_at;       /* where the argument block has about the loop's last index, or 0 */
   bool by_teams;
 } row_choice;
 
@@ -63,19 +64,25 @@ static const xpu_dim *dims_of(const ir_array *array, const char *block) {
 }
 
 /* The iterations share out a vector. */
-static bool has_long_rows(const ir_array *array, const xpu_launch *launch) {
-  if (!array || !launch->iterations) return false;
-  const int64_t length = dims_of(array, launch->block)[array->rank - 1].extent;
-  return length / (array->rank == 1 ? launch->iterations : 1) >= LONG_ROW;
+static bool has_long_rows(const row_choice *rows, const xpu_launch *launch) {
+  if (!launch->iterations || (rows->last_at && *(const xpu_int *)(launch->block + rows->last_at) < LONG_ROW))
+    return false;
+  const int64_t length = dims_of(rows->array, launch->block)[rows->array->rank - 1].extent;
+  return length / (rows->array->rank == 1 ? launch->iterations : 1) >= LONG_ROW;
 }
 
 static row_choice choose_rows(const xpu_plan *plan, ir_kernel *kernel, const xpu_target *target,
                               const xpu_launch *launch) {
   if (target->dialect != XPU_DIALECT_CUDA || kernel->loop.combine)
     return (row_choice){.by_teams = target->dialect == XPU_DIALECT_C && target->simd != XPU_SIMD_NONE};
-  const int number = ir_find_rows(kernel);
-  const ir_array *array = number < 0 ? NULL : &plan->compiled->kernel->arrays.at[number];
-  return (row_choice){array, has_long_rows(array, launch)};
+  const ir_rows found = ir_find_rows(kernel);
+  const ir_inst *last = found.last;
+  if (found.array < 0 || (last->op == IR_CONST && last->integer < LONG_ROW)) return (row_choice){0};
+  if (last->op == IR_ADD && last->args.at[1]->op == IR_CONST) last = last->args.at[0];
+  row_choice rows = {.array = &plan->compiled->kernel->arrays.at[found.array]};
+  if (last->op == IR_PARAM && last->kind == XPU_I64) rows.last_at = last->integer;
+  rows.by_teams = has_long_rows(&rows, launch);
+  return rows;
 }
 
 static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xpu_target *target,
@@ -125,8 +132,8 @@ static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdic
 
 /* Any code serves an empty range. */
 static bool serves(const variant *v, const xpu_verdict *verdict, const xpu_launch *launch) {
-  return !verdict || (v->verdict == verdict &&
-                      (!v->rows.array || v->rows.by_teams == has_long_rows(v->rows.array, launch)));
+  return !verdict ||
+         (v->verdict == verdict && (!v->rows.array || v->rows.by_teams == has_long_rows(&v->rows, launch)));
 }
 
 xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,

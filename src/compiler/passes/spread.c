@@ -21,7 +21,7 @@ typedef struct spreader {
   ir_list accesses;
   ir_table motions;
   bool fits;
-  int rows;      /* an array that a chosen loop writes */
+  ir_rows rows;  /* of a chosen loop */
   ir_inst *call; /* being made */
 } spreader;
 
@@ -88,7 +88,7 @@ static bool can_spread(spreader *s, const ir_inst *loop) {
   }
   if (written < 0) return false;
   if (s->fits) ir_walk(s->kernel->loop.body->body, find_escape, s);
-  if (s->fits) s->rows = written;
+  if (s->fits) s->rows = (ir_rows){written, counted.counter->args.at[2]};
   return s->fits;
 }
 
@@ -164,9 +164,9 @@ static bool choose_all(spreader *s, ir_kernel *kernel) {
   return !kernel->teams && !kernel->loop.store && choose(s, kernel->loop.body->body) > 0;
 }
 
-int ir_find_rows(ir_kernel *kernel) {
+ir_rows ir_find_rows(ir_kernel *kernel) {
   spreader s;
-  return choose_all(&s, kernel) ? s.rows : -1;
+  return choose_all(&s, kernel) ? s.rows : (ir_rows){.array = -1};
 }
 
 bool ir_spread_inner_loops(ir_kernel *kernel) {
