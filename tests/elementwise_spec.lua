@@ -290,6 +290,31 @@ describe("xpu.map", function()
     assert.not_same(xpu.map(draw, x):totable(), xpu.map(draw, x):totable())
   end)
 
+  it("checks a captured array afresh at each call", function()
+    local places, from = array({ 3, 1, 4 }, "i64"), nil
+    local function pick(k) return from[k] end
+    for round = 1, 3 do
+      from = array({ 10, 20, 30, 40 }) * round
+      assert.same({ 30 * round, 10 * round, 40 * round }, xpu.map(pick, places):totable())
+    end
+    xpu.parallel_for({ #from, queue = xpu.queue() }, function(i) from[i] = i end)
+    assert.same({ 3, 1, 4 }, xpu.map(pick, places):totable())
+    from = xpu.ones(3)
+    support.fails(function() return xpu.map(pick, places) end, "index 4 is outside")
+    from = xpu.ones(4)
+    from:free()
+    support.fails(function() return xpu.map(pick, places) end, "freed")
+  end)
+
+  it("lets a function count in a captured array, once for each element of a transpose", function()
+    local counts, turned = xpu.zeros(2, "i64"), xpu.ones(30, 40, "i64"):transpose()
+    local function count(k)
+      counts[k] = counts[k] + 1
+      return k
+    end
+    for round = 1, 3 do assert.same({ 1200, 1200 * round }, { xpu.map(count, turned):sum(), counts[1] }) end
+  end)
+
   it("takes a type, or an array to fill that may overlap the operands", function()
     local function double(a) return 2 * a end
     assert_array("i8", { -3, 1, 5 }, xpu.map(double, x, { type = "i8" }))

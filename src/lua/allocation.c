@@ -27,9 +27,6 @@ typedef struct owner {
  * allowance. */
 enum { OWNER_CHARGE = sizeof(owner) * 3 * ALLOWANCE_PER_HEAP_BYTE };
 
-/* The registry's key for the metatable of owners, which is that of other arrays with a finalizer. */
-static const char metatable_key = 0;
-
 static void discharge(xpu_state *state, size_t size) {
   state->uncollected -= size < state->uncollected ? size : state->uncollected;
 }
@@ -113,7 +110,7 @@ static xpu_array *push_owner(lua_State *L, xpu_state *state, const xpu_array *pa
   made->array.memory = &made->memory;
   made->array.offset = 0;
   made->array.split = false;
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &metatable_key);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, state->owner_metatable);
   lua_setmetatable(L, -2);
   lua_pushvalue(L, -1);
   lua_setiuservalue(L, -2, XPU_OWNER);
@@ -176,9 +173,10 @@ xpu_array *xpu_push_converted(lua_State *L, const xpu_array *from, const xpu_typ
   return copy;
 }
 
+/* The metatable of owners is that of other arrays with a finalizer. */
 void xpu_open_allocation(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__gc", finalize}, {NULL, NULL}};
   xpu_copy_metatable(L, &xpu_array_class);
   xpu_add_functions(L, metamethods);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &metatable_key);
+  ((xpu_state *)lua_touserdata(L, XPU_OPEN_STATE))->owner_metatable = luaL_ref(L, LUA_REGISTRYINDEX);
 }

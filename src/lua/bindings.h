@@ -13,6 +13,7 @@ typedef struct xpu_state {
   xpu_device *device; /* the default; NULL until it is first needed */
   int64_t launches, compiles, cache_hits, bytes_in_use;
   struct xpu_launcher *launcher;
+  int owner_metatable;           /* a reference in the registry */
   size_t uncollected;            /* bytes charged for arrays made since the last full collection */
   size_t minor_due;              /* how many of those call for a minor collection */
   struct xpu_assigner *assigner; /* see assign.c */

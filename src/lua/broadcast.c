@@ -56,7 +56,8 @@ static const xpu_argument *find_shape(lua_State *L, xpu_alignment *all) {
 }
 
 /* An operand that the result overlaps is copied first, unless each element lies on its own result. */
-static void take_given_result(lua_State *L, xpu_alignment *all, int index) {
+static void take_given_result(lua_State *L, xpu_alignment *all) {
+  const int index = all->job->arguments->index;
   const xpu_array *result = xpu_check_array(L, index);
   const char *operation = all->job->loop->operation;
   bool fits = result->rank >= all->shape.rank;
@@ -67,12 +68,10 @@ static void take_given_result(lua_State *L, xpu_alignment *all, int index) {
     xpu_raisef(L, "%s cannot put a result of shape %s into %s", operation, xpu_shape_text(L, &all->shape),
                xpu_describe_operand(L, index));
   all->shape = *result;
-  all->job->arguments->index = index;
-  all->job->arguments->array = result;
   for (xpu_argument *operand = all->operands; operand < all->end; operand++) {
     const xpu_array *array = operand->array;
     if (!array) continue;
-    xpu_check_same_device(L, operation, operand->index, index);
+    if (array->device != result->device) xpu_check_same_device(L, operation, operand->index, index);
     if (!xpu_may_overlap(array, result) || xpu_same_elements(array, result)) continue;
     operand->array = xpu_push_converted(L, array, array->type, array->device);
     lua_replace(L, operand->index);
@@ -177,31 +176,27 @@ static int push_indices(lua_State *L, const xpu_alignment *all) {
   return all->shape.rank;
 }
 
-int xpu_broadcast(lua_State *L, xpu_job *job, int given, int first, int end) {
+int xpu_broadcast(lua_State *L, xpu_job *job) {
   const xpu_loop *loop = job->loop;
   bool stores = xpu_stores(loop);
-  if (loop->unary) end = first + 1;
-  if (end - first > XPU_MOST_OPERANDS)
+  if (loop->unary) job->count = stores + 1;
+  if (job->count - stores > XPU_MOST_OPERANDS)
     xpu_raisef(L, "%s takes at most %d operands", loop->operation, XPU_MOST_OPERANDS);
   xpu_alignment all;
   all.job = job;
-  all.end = all.operands = job->arguments + stores;
+  all.operands = job->arguments + stores;
+  all.end = job->arguments + job->count;
   xpu_array numbers[MOST_COMBINED];
   bool combines = loop->pattern == XPU_PATTERN_REDUCE || loop->pattern == XPU_PATTERN_SCAN;
-  for (int index = first; index < end; index++, all.end++) {
-    all.end->index = index;
-    all.end->array = xpu_to_array(L, index);
-    if (combines && all.end->array && index - first < MOST_COMBINED)
-      all.end->array = xpu_as_numbers(all.end->array, &numbers[index - first]);
-  }
-  job->count = (int)(all.end - job->arguments);
+  for (int k = 0; combines && k < MOST_COMBINED && all.operands + k < all.end; k++)
+    if (all.operands[k].array) all.operands[k].array = xpu_as_numbers(all.operands[k].array, &numbers[k]);
   const xpu_argument *leader = find_shape(L, &all);
   if (job->if_known && xpu_array_count(&all.shape) > MOST_AT_STAKE) return 0;
   xpu_array *made = NULL;
-  if (given && xpu_to_array(L, given))
-    take_given_result(L, &all, given);
+  if (stores && !loop->type && job->arguments->array)
+    take_given_result(L, &all);
   else if (stores)
-    made = make_result(L, &all, given ? xpu_check_type(L, given) : loop->type);
+    made = make_result(L, &all, loop->type ? loop->type : xpu_check_type(L, job->arguments->index));
   else if (loop->needs_element && xpu_array_count(&all.shape) == 0)
     xpu_raisef(L, "%s needs at least one element, but got %s", loop->operation,
                xpu_describe_operand(L, leader->index));
@@ -218,8 +213,8 @@ int xpu_broadcast(lua_State *L, xpu_job *job, int given, int first, int end) {
     results = xpu_run_job(L, job);
   }
   if (loop->locates) return push_indices(L, &all);
-  if (is_unknown || (job->if_known && results > 0)) {
-    xpu_free(L, job->arguments->array->memory);
+  if (made && (is_unknown || (job->if_known && results > 0))) {
+    xpu_free(L, made->memory);
     return 0;
   }
   if (stores) lua_pushvalue(L, job->arguments->index);

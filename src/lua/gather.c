@@ -201,29 +201,22 @@ bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
   return fits;
 }
 
-bool xpu_asks_only_values(const xpu_question *question) {
-  if (question->asking == XPU_ASK_ELEMENTS) return false;
-  const xpu_case *c = question->cases.at[0];
-  if (c->like.sort == XPU_IS_ARRAY || (c->like.sort == XPU_IS_RECORD && c->like.detail[0])) return false;
-  for (int k = 0; k < c->questions.count; k++)
-    if (!xpu_asks_only_values(c->questions.at[k])) return false;
-  return true;
-}
-
 bool xpu_gather_again(xpu_call *call, const xpu_capture *capture, int root, int index) {
   lua_State *L = call->L;
-  int top = lua_gettop(L);
+  call->anchors = lua_gettop(L) + 1;
+  call->arrays_found = 0;
+  const int top = call->anchors + capture->array_count - 1;
+  luaL_checkstack(L, capture->array_count + LUA_MINSTACK, NULL);
   bool fits = true;
   for (int k = 0; fits && k < capture->roots.count; k++) {
     const xpu_question *q = capture->roots.at[k];
-    if (q->asking != XPU_ASK_ROOT)
-      xpu_push_answer(call, 0, q->asking, &q->key);
-    else if (q->key.scalar.i == root)
+    if (q->asking == XPU_ASK_ROOT && q->key.scalar.i != root) continue;
+    lua_settop(L, top);
+    if (q->asking == XPU_ASK_ROOT)
       lua_pushvalue(L, index);
     else
-      continue;
+      xpu_push_answer(call, 0, q->asking, &q->key);
     fits = take(call, q, lua_type(L, -1), 0);
-    lua_settop(L, top);
   }
   return fits && guards_hold(call, capture);
 }

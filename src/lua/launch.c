@@ -278,6 +278,7 @@ void xpu_open_launches(lua_State *L) {
   xpu_state *state = lua_touserdata(L, XPU_OPEN_STATE);
   state->launcher = memset(lua_newuserdatauv(L, sizeof(xpu_launcher), 0), 0, sizeof(xpu_launcher));
   lua_rawsetp(L, LUA_REGISTRYINDEX, state->launcher);
+  state->launcher->sees_prototypes = xpu_can_see_prototypes(L);
 
   lua_pushvalue(L, XPU_OPEN_STATE);
   lua_createtable(L, XPU_REMEMBERED, 0);

@@ -20,9 +20,10 @@ typedef struct xpu_launcher {
   /* The digests of the closures in XPU_CLOSURES, which were seen lately. */
   xpu_digest digests[XPU_REMEMBERED];
   struct xpu_stored_plan *buckets[XPU_BUCKETS];
+  int closures, shortcuts; /* the registry's references to XPU_CLOSURES, and to the table of shortcut.c */
   int plan_count;
   size_t plan_bytes, evicted_bytes; /* the second since the last collection */
-  bool warned_of_size;
+  bool sees_prototypes, warned_of_size;
 } xpu_launcher;
 
 /* One launch on its way. The stack holds its range, its kernel and the extra arguments, then these. */
@@ -78,6 +79,8 @@ static inline void xpu_count_launch(xpu_state *state, const xpu_launch *launch, 
 
 /* ---- Live values (sample.c) ---- */
 
+/* Whether this Lua lays closures out as expected. If not, each closure is read afresh. */
+bool xpu_can_see_prototypes(lua_State *L);
 /* `type` is the Lua type of the value. The sample has no handle. */
 void xpu_sample_value(const xpu_call *call, int index, int type, xpu_sample *sample);
 /* Pushes the answer to a question about the value at an absolute index, and returns its Lua type. */
@@ -90,10 +93,9 @@ bool xpu_is_dense(lua_State *L, int index);
 /* Fills the argument block, but for the addresses of arrays, and pushes those arrays: a finalizer could drop
  * them from where they were found. False, with nothing pushed, if the values do not fit (gather.c). */
 bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture);
-/* Whether all that a question leads to is values in the block: no array and no list. */
-bool xpu_asks_only_values(const xpu_question *question);
 /* Renews in a block that was filled before what the value at `index` captures, as the root with that number.
- * Those questions, and any that are about no root, must ask only values. False if the answers do not fit. */
+ * Those questions, and any that are about no root, must lead to no list, and to no array but whole and plain
+ * ones, which it pushes as the first does. False if the answers do not fit. */
 bool xpu_gather_again(xpu_call *call, const xpu_capture *capture, int root, int index);
 /* Whether it fits only some values of a captured number or boolean. */
 static inline bool xpu_fixes_values(const xpu_capture *capture) {

@@ -36,47 +36,34 @@ static entries plotting = {"xpu.plot", "plot", NULL};
 static entries imaging = {"xpu.image", "image", NULL};
 static entries progressing = {"xpu.progress", "progress", NULL};
 
-/* The function, which may be an overload, is nil until it is first called. */
-#define MODULE lua_upvalueindex(2)
-#define FUNCTION lua_upvalueindex(3)
-#define NAME lua_upvalueindex(4)
-#define MOST_ARGUMENTS lua_upvalueindex(5)
+typedef struct entry {
+  xpu_state *state;
+  const char *module, *name;
+  xpu_routine *routine; /* NULL until it is first called */
+} entry;
 
-static void push_function(lua_State *L, const char *module) {
+static void push_function(lua_State *L, const char *module, const char *name) {
   xpu_require(L, module);
-  lua_getfield(L, -1, lua_tostring(L, NAME));
+  lua_getfield(L, -1, name);
   lua_remove(L, -2);
 }
 
-static void load(lua_State *L) {
-  push_function(L, lua_tostring(L, MODULE));
-  lua_Debug function = {.nparams = 2}; /* as an overload has */
-  if (lua_isfunction(L, -1)) {
-    lua_pushvalue(L, -1);
-    lua_getinfo(L, ">u", &function);
-  }
-  lua_replace(L, FUNCTION);
-  lua_pushinteger(L, function.isvararg ? INT_MAX : function.nparams);
-  lua_replace(L, MOST_ARGUMENTS);
+static void load(lua_State *L, entry *own) {
+  push_function(L, own->module, own->name);
+  own->routine = xpu_as_routine(L, lua_gettop(L));
+  lua_pop(L, 1);
 }
 
-static bool has_distributed_argument(lua_State *L, int count) {
-  for (int index = 1; index <= count; index++) {
-    const xpu_array *array = xpu_to_array(L, index);
-    if (array && array->split) return true;
-  }
-  return false;
-}
-
+/* Upvalue 2 is its entry. */
 static int enter(lua_State *L) {
-  if (lua_isnil(L, FUNCTION)) load(L);
-  int count = lua_gettop(L), most = (int)lua_tointeger(L, MOST_ARGUMENTS), results;
-  if (count > most) xpu_refuse_more(L, lua_tostring(L, NAME), most);
-  if (xpu_try_overload(L, FUNCTION, &results)) return results;
-  if (has_distributed_argument(L, count))
-    push_function(L, "xpu.mpi.library");
-  else
-    lua_pushvalue(L, FUNCTION);
+  entry *own = lua_touserdata(L, lua_upvalueindex(2));
+  if (!own->routine) load(L, own);
+  const int count = lua_gettop(L);
+  if (count > own->routine->most_arguments) xpu_refuse_more(L, own->name, own->routine->most_arguments);
+  xpu_arguments given;
+  if (!xpu_read_arguments(L, own->state, 1, count, &given))
+    return own->routine->call(L, own->routine, &given);
+  push_function(L, "xpu.mpi.library", own->name);
   lua_insert(L, 1);
   lua_call(L, count, LUA_MULTRET);
   return lua_gettop(L);
@@ -85,11 +72,9 @@ static int enter(lua_State *L) {
 static void add_entries(lua_State *L, entries list) {
   for (const char *const *name = list + 1; *name; name++) {
     lua_pushvalue(L, XPU_OPEN_STATE);
-    lua_pushstring(L, list[0]);
-    lua_pushnil(L);
-    lua_pushstring(L, *name);
-    lua_pushnil(L);
-    lua_pushcclosure(L, enter, 5);
+    *(entry *)lua_newuserdatauv(L, sizeof(entry), 0) =
+        (entry){.state = lua_touserdata(L, XPU_OPEN_STATE), .module = list[0], .name = *name};
+    lua_pushcclosure(L, enter, 2);
     lua_setfield(L, -2, *name);
   }
 }
@@ -116,6 +101,8 @@ void xpu_open_library(lua_State *L) {
   xpu_open_lines(L);
   xpu_add_functions(L, xpu_product_functions);
   xpu_open_loops(L);
+  xpu_open_mappers(L);
   xpu_open_overloads(L);
+  xpu_open_routines(L);
   xpu_open_shortcuts(L);
 }

@@ -17,9 +17,6 @@ extern const luaL_Reg xpu_operand_functions[], xpu_product_functions[];
 
 /* Pushes "f64[3][0..9]" for an array, and the usual description of any other value. */
 const char *xpu_describe_operand(lua_State *L, int index);
-/* An array's element type, "integer", "float", "complex", "struct" (for their arrays too), or a type of
- * Lua's. Each name has one address. `array` is the value as one, or NULL. */
-const char *xpu_kind_of(lua_State *L, int index, const xpu_array *array);
 /* For two arrays. */
 void xpu_check_same_device(lua_State *L, const char *operation, int first, int second);
 /* Call before an unqueued launch or product uses the array. */

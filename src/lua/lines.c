@@ -155,17 +155,15 @@ static int untranspose(lua_State *L) {
 }
 
 /* The argument is no array, or one with the `rank` of the operand, or one that lacks the axis. */
-static void take_lines(lua_State *L, int index, const xpu_array *array, int rank, const lines *cut,
-                       xpu_argument *argument) {
-  argument->index = index;
-  argument->array = array;
+static void take_lines(lua_State *L, int rank, const lines *cut, xpu_argument *argument) {
+  const xpu_array *array = argument->array;
   argument->rank = DIMENSIONS;
   if (!array) return;
   bool has_axis = array->rank == rank;
   luaL_argcheck(L,
                 find_lines(array, has_axis ? cut->axis : -1,
                            cut->split - (!has_axis && cut->split > cut->axis), argument->dims),
-                index, "no view as lines");
+                argument->index, "no view as lines");
 }
 
 /* Pushes an array of the type, with the parts of the lines of `array`: without the axis for one part, and
@@ -184,22 +182,21 @@ static xpu_array *push_result(lua_State *L, const xpu_array *array, const xpu_ty
   return result;
 }
 
-/* The stack of what launches a loop over lines. */
-enum { ARRAY = 1, AXIS, OTHERS, PARAMETER };
+/* The arguments of a loop over lines. */
+enum { RESULT, ARRAY, OTHERS, PARAMETER, ARGUMENTS };
 
 /* The loop runs over { outer, parts, inner }. It takes lines of the result, the array and the others, and
  * then the parameter. Teams get the array's lines as [outer][inner][position]. */
-static int launch(lua_State *L, int loop, const xpu_array *array, const xpu_array *others,
-                  const xpu_type *type, const lines *cut) {
+static int launch(lua_State *L, const xpu_loop *loop, xpu_arguments *given, const xpu_type *type,
+                  const lines *cut) {
   xpu_job job;
-  luaL_argexpected(L, xpu_start_job(L, loop, &job), loop, "loop");
-  xpu_argument *into = &job.arguments[0], *from = &job.arguments[1];
-  const xpu_array *result = push_result(L, array, type, cut);
-  take_lines(L, lua_gettop(L), result, array->rank, cut, into);
-  take_lines(L, ARRAY, array, array->rank, cut, from);
-  take_lines(L, OTHERS, others, array->rank, cut, &job.arguments[2]);
-  take_lines(L, PARAMETER, NULL, array->rank, cut, &job.arguments[3]);
-  job.count = 4;
+  xpu_start_job(&job, given->state, loop, given->room, ARGUMENTS);
+  xpu_argument *into = &job.arguments[RESULT], *from = &job.arguments[ARRAY];
+  xpu_array room;
+  const xpu_array *array = from->array = xpu_as_numbers(from->array, &room);
+  into->array = push_result(L, array, type, cut);
+  into->index = lua_gettop(L);
+  for (int k = 0; k < ARGUMENTS; k++) take_lines(L, array->rank, cut, &job.arguments[k]);
   job.any_shape = true;
   job.rank = DIMENSIONS;
   xpu_int parts = cut->parts ? cut->parts : 1;
@@ -216,57 +213,59 @@ static int launch(lua_State *L, int loop, const xpu_array *array, const xpu_arra
   return 1;
 }
 
-/* over_lines(array, axis, others, parameter, loop, parts, type): a new array with `parts` elements along the
+/* over_lines(array, others, parameter, axis, loop, parts, type): a new array with `parts` elements along the
  * axis, or without the axis if that is 1. If it is nil, a line gives a line as long. `others` may lack the
  * axis or be nil. */
 static int over_lines(lua_State *L) {
-  enum { LOOP = PARAMETER + 1, PARTS, TYPE };
-  xpu_array room;
-  const xpu_array *array = xpu_as_numbers(xpu_check_array(L, ARRAY), &room);
+  enum { AXIS = ARGUMENTS, LOOP, PARTS, TYPE };
+  const xpu_array *array = xpu_check_array(L, ARRAY);
   lines cut = {.axis = check_axis(L, AXIS, array), .parts = luaL_optinteger(L, PARTS, 0)};
   cut.split = find_split(array, cut.axis, cut.dims);
   luaL_argcheck(L, cut.split >= 0, ARRAY, "no view as lines");
   luaL_argcheck(L, cut.parts >= 0 && array->rank > 1, PARTS, "no result of that shape");
-  return launch(L, LOOP, array, xpu_to_array(L, OTHERS), xpu_check_type(L, TYPE), &cut);
+  xpu_arguments given;
+  xpu_read_arguments(L, xpu_state_of(L), ARRAY, PARAMETER, &given);
+  return launch(L, xpu_check_loop(L, LOOP), &given, xpu_check_type(L, TYPE), &cut);
 }
 
-/* The upvalues of a method, after the state. */
-enum { OTHERWISE = 2, ACROSS, BY_TEAMS, METHOD };
 typedef struct method {
+  xpu_routine routine, *otherwise;
+  const xpu_loop *across, *by_teams;
   const xpu_type *type;
   purpose goal;
 } method;
 
-static int in_one_stage(lua_State *L) {
-  const method *how = lua_touserdata(L, lua_upvalueindex(METHOD));
-  xpu_array room;
-  const xpu_array *array = xpu_as_numbers(xpu_check_array(L, ARRAY), &room);
-  lua_Integer given = lua_tointeger(L, AXIS);
+static int in_one_stage(lua_State *L, xpu_routine *routine, xpu_arguments *given) {
+  const method *how = (method *)routine;
+  const xpu_array *array = given->room[ARRAY].array;
+  xpu_check_live(L, array->memory);
+  const xpu_int axis = given->room[ARRAY + 1].value->i;
   lines cut;
-  cut.axis = (int)(given < 0 ? array->rank + given : given - 1);
-  if (array->rank > 1 && given && -array->rank <= given && given <= array->rank && !is_out_of_order(array) &&
-      divide(array, how->goal, &cut) && cut.parts == 1 && cut.dims[ALONG].extent > 0) {
-    lua_pushnil(L);
-    lua_pushinteger(L, how->goal == LOCATE ? array->dims[cut.axis].lower : cut.dims[ALONG].extent);
-    return launch(L, lua_upvalueindex(cut.by_teams ? BY_TEAMS : ACROSS), array, NULL, how->type, &cut);
-  }
-  lua_pushvalue(L, lua_upvalueindex(OTHERWISE));
-  lua_insert(L, 1);
-  lua_call(L, AXIS, LUA_MULTRET);
-  return lua_gettop(L);
+  cut.axis = (int)(axis < 0 ? array->rank + axis : axis - 1);
+  if (array->rank == 1 || !axis || axis < -array->rank || axis > array->rank || is_out_of_order(array) ||
+      !divide(array, how->goal, &cut) || cut.parts != 1 || cut.dims[ALONG].extent == 0)
+    return how->otherwise->call(L, how->otherwise, given);
+  xpu_argument *others = &given->room[OTHERS], *parameter = &given->room[PARAMETER];
+  others->kind = XPU_OF_NIL;
+  parameter->kind = XPU_OF_INTEGER;
+  parameter->array = NULL;
+  parameter->value->i = how->goal == LOCATE ? array->dims[cut.axis].lower : cut.dims[ALONG].extent;
+  return launch(L, cut.by_teams ? how->by_teams : how->across, given, how->type, &cut);
 }
 
-/* new_line_method(otherwise, across, by_teams, type, purpose): a function of an array and an integer. Where
- * one stage will do, it launches one of the two loops with no Lua code in between. The parameter is the first
- * index of a search, or else the length of a line. */
+/* new_line_method(otherwise, across, by_teams, type, purpose): a routine for an overload to call with an
+ * array and an integer. Where one stage will do, it launches one of the two loops with no Lua code in
+ * between. The parameter is the first index of a search, or else the length of a line. */
 static int new_line_method(lua_State *L) {
-  method how = {xpu_check_type(L, 4), (purpose)luaL_checkoption(L, 5, NULL, purposes)};
+  method how = {.across = xpu_check_loop(L, 2),
+                .by_teams = xpu_check_loop(L, 3),
+                .type = xpu_check_type(L, 4),
+                .goal = (purpose)luaL_checkoption(L, 5, NULL, purposes),
+                .otherwise = xpu_as_routine(L, 1)};
   luaL_argcheck(L, xpu_is_number_like(how.type), 4, "a type that may be collected");
-  lua_settop(L, 3);
-  lua_pushvalue(L, lua_upvalueindex(1));
-  lua_insert(L, 1);
-  *(method *)lua_newuserdatauv(L, sizeof how, 0) = how;
-  lua_pushcclosure(L, in_one_stage, METHOD);
+  method *made = xpu_new_routine(L, in_one_stage, sizeof how, 0);
+  how.routine = made->routine;
+  *made = how;
   return 1;
 }
 

@@ -1,22 +1,16 @@
 /* Makes the loops of the array library, and launches them as Lua code would. */
 #include "lua/loops.h"
 
-static const xpu_class loop_class = {"xpu.loop", "a loop"};
-
 /* ---- Launches ---- */
 
-bool xpu_start_job(lua_State *L, int index, xpu_job *job) {
-  job->loop = xpu_to_object(L, index, &loop_class);
-  job->index = index;
-  job->if_known = job->quiet = job->any_shape = false;
-  job->digest = job->special = 0;
-  job->state = xpu_state_of(L);
-  if (job->state->assigning) xpu_forget_overwritten(job->state);
-  return job->loop;
+static int push_own(lua_State *L, const xpu_job *job, int user_value) {
+  int type = xpu_push_from_routine(L, &job->loop->routine, user_value);
+  lua_remove(L, -2);
+  return type;
 }
 
 static void push_range(lua_State *L, const xpu_job *job) {
-  bool has_options = lua_getiuservalue(L, job->index, XPU_LOOP_OPTIONS) != LUA_TNIL;
+  bool has_options = push_own(L, job, XPU_LOOP_OPTIONS) != LUA_TNIL;
   if (!has_options && job->rank == 1) {
     lua_pushinteger(L, job->extents[0]);
   } else {
@@ -37,7 +31,7 @@ static void push_range(lua_State *L, const xpu_job *job) {
 /* A signature has a digit for the rank of the range, and one for that of each argument; or "S" for a single
  * element, and "T" for a turned matrix. */
 static void push_kernel(lua_State *L, const xpu_job *job) {
-  if (lua_getiuservalue(L, job->index, XPU_LOOP_KERNELS) == LUA_TFUNCTION) return;
+  if (push_own(L, job, XPU_LOOP_KERNELS) == LUA_TFUNCTION) return;
   char signature[2 + XPU_MOST_OPERANDS] = {(char)('0' + job->rank)};
   for (int k = 0; k < job->count; k++)
     signature[1 + k] = (char)('0' + (job->arguments[k].array ? job->arguments[k].rank : 0));
@@ -58,14 +52,18 @@ static bool is_whole(lua_State *L, const xpu_argument *argument) {
 static void push_argument(lua_State *L, const xpu_job *job, const xpu_argument *argument) {
   const xpu_argument *earliest = job->arguments;
   while (earliest->array != argument->array) earliest++;
-  if (!argument->array || (earliest == argument && is_whole(L, argument))) {
+  if (!argument->array && argument->kind == XPU_OF_NIL) {
+    lua_pushnil(L);
+  } else if (!argument->array && argument->kind == XPU_OF_INTEGER) {
+    lua_pushinteger(L, argument->value->i);
+  } else if (!argument->array || (earliest == argument && is_whole(L, argument))) {
     lua_pushvalue(L, argument->index);
-    return;
+  } else {
+    xpu_array view = *argument->array;
+    view.rank = argument->rank;
+    memcpy(view.dims, argument->dims, (size_t)view.rank * sizeof(xpu_dim));
+    xpu_push_view(L, argument->index, &view);
   }
-  xpu_array view = *argument->array;
-  view.rank = argument->rank;
-  memcpy(view.dims, argument->dims, (size_t)view.rank * sizeof(xpu_dim));
-  xpu_push_view(L, argument->index, &view);
 }
 
 void xpu_pass_on(lua_State *L, const xpu_job *job) {
@@ -97,103 +95,41 @@ int xpu_run_job(lua_State *L, const xpu_job *job) {
   if (job->if_known)
     xpu_push_known_launch(L);
   else
-    lua_getiuservalue(L, job->index, XPU_LOOP_LAUNCH);
+    push_own(L, job, XPU_LOOP_LAUNCH);
   return xpu_launch_job(L, job);
 }
 
 /* ---- Loops ---- */
 
-static int call_loop(lua_State *L) {
+static int call_loop(lua_State *L, xpu_routine *routine, xpu_arguments *given) {
+  const xpu_loop *loop = (xpu_loop *)routine;
+  const bool makes = xpu_stores(loop) && loop->type;
   xpu_job job;
-  luaL_argexpected(L, xpu_start_job(L, 1, &job), 1, "loop");
-  int given = xpu_stores(job.loop) && !job.loop->type ? 2 : 0;
-  return xpu_broadcast(L, &job, given, given ? 3 : 2, lua_gettop(L) + 1);
+  xpu_start_job(&job, given->state, loop, given->room + !makes, given->count + makes);
+  return xpu_broadcast(L, &job);
 }
 
-/* The upvalues of a mapper, after the state. */
-enum { OTHERWISE = 2, KNOWN };
-
-static bool is_plain_table(lua_State *L, int index) {
-  if (!lua_istable(L, index)) return false;
-  if (!lua_getmetatable(L, index)) return true;
-  lua_pop(L, 1);
-  return false;
-}
-
-/* Puts the value of the options in their place, if they have just `into` or just `type`. */
-static bool take_only_option(lua_State *L, int options) {
-  lua_pushnil(L);
-  if (!lua_next(L, options)) return false;
-  bool fits = xpu_is_name(L, -2, "into") ? xpu_to_array(L, -1) != NULL
-                                         : xpu_is_name(L, -2, "type") && lua_isstring(L, -1);
-  lua_rotate(L, -2, 1);
-  if (!fits || lua_next(L, options)) return false;
-  lua_replace(L, options);
-  return true;
-}
-
-/* The same for closures of one code with the same types of array. */
-static lua_Integer key_of(lua_State *L, int count, uint64_t digest) {
-  enum { KEY_BITS = 10 };
-  for (int index = count; index > 1; index--) {
-    const xpu_array *array = xpu_to_array(L, index);
-    digest = (digest + (uintptr_t)(array ? array->type : NULL)) * 0x9e3779b97f4a7c15U;
-  }
-  return (lua_Integer)(digest >> (64 - KEY_BITS) | (uint64_t)count << KEY_BITS);
-}
-
-static int map(lua_State *L) {
-  enum { FUNCTION = 1 };
-  const int count = lua_gettop(L);
-  lua_Integer key = 0;
-  xpu_job job;
-  if (lua_type(L, FUNCTION) == LUA_TFUNCTION) {
-    const bool has_options = is_plain_table(L, count);
-    const uint64_t digest = xpu_digest_of(L, FUNCTION);
-    key = has_options ? -count : key_of(L, count, digest);
-    lua_rawgeti(L, lua_upvalueindex(KNOWN), key);
-    if (xpu_start_job(L, count + 1, &job) && (!has_options || take_only_option(L, count))) {
-      job.if_known = !has_options;
-      job.digest = digest;
-      if (xpu_broadcast(L, &job, has_options ? count : 0, FUNCTION, count + !has_options)) return 1;
-    }
-    lua_settop(L, count);
-  }
-  lua_pushvalue(L, lua_upvalueindex(OTHERWISE));
-  lua_pushinteger(L, key);
-  lua_rotate(L, 1, 2);
-  lua_call(L, count + 1, 1);
-  return 1;
-}
-
-/* new_mapper(otherwise, known): a function of `f`, its operands and perhaps options. It calls the loop that
- * `known` has for such arguments, or else `otherwise` with their key there and themselves. With options the
- * key is negative, and the loop takes a type or an array to fill. Otherwise the loop's type is a guess, so it
- * runs only if that takes no compiling. */
-static int new_mapper(lua_State *L) {
-  luaL_checktype(L, 2, LUA_TTABLE);
-  lua_settop(L, 2);
-  lua_pushvalue(L, lua_upvalueindex(1));
-  lua_insert(L, 1);
-  lua_pushcclosure(L, map, KNOWN);
-  return 1;
+const xpu_loop *xpu_check_loop(lua_State *L, int index) {
+  const xpu_routine *routine = xpu_to_routine(L, index);
+  luaL_argexpected(L, routine && routine->call == call_loop, index, "loop");
+  return (const xpu_loop *)routine;
 }
 
 /* run(loop, count, cost, ...): launches a loop over 1 to `count` with the other arguments as they are, and
  * gives the results of a reduction. The first of them is an array. For `cost`, see xpu_launch. */
 static int run(lua_State *L) {
   enum { LOOP = 1, COUNT, COST, FIRST };
+  xpu_arguments given;
+  xpu_read_arguments(L, xpu_state_of(L), FIRST, lua_gettop(L) - COST, &given);
   xpu_job job;
-  luaL_argexpected(L, xpu_start_job(L, LOOP, &job), LOOP, "loop");
+  xpu_start_job(&job, given.state, xpu_check_loop(L, LOOP), given.room + 1, given.count);
   job.rank = 1;
   job.extents[0] = luaL_checkinteger(L, COUNT);
   job.cost = luaL_checkinteger(L, COST);
-  job.count = lua_gettop(L) - COST;
-  luaL_argcheck(L, job.count <= XPU_MOST_OPERANDS && xpu_to_array(L, FIRST), FIRST,
+  luaL_argcheck(L, job.count > 0 && job.count <= XPU_MOST_OPERANDS && job.arguments->array, FIRST,
                 "an array and a few more");
-  for (int k = 0; k < job.count; k++) {
-    xpu_argument *argument = &job.arguments[k];
-    const xpu_array *array = argument->array = xpu_to_array(L, argument->index = FIRST + k);
+  for (xpu_argument *argument = job.arguments; argument < job.arguments + job.count; argument++) {
+    const xpu_array *array = argument->array;
     argument->rank = array ? array->rank : 0;
     for (int axis = 0; axis < argument->rank; axis++) argument->dims[axis] = array->dims[axis];
   }
@@ -223,20 +159,16 @@ static int new_loop(lua_State *L) {
   lua_getfield(L, lua_upvalueindex(2), launches[loop.pattern]);
   lua_replace(L, LAUNCH);
   lua_settop(L, OPTIONS);
-  lua_newtable(L); /* of shortcuts */
-  xpu_make_weak(L, "v");
-  *(xpu_loop *)xpu_new_object(L, &loop_class, sizeof loop, XPU_LOOP_SHORTCUTS) = loop;
+  xpu_loop *made = xpu_new_routine(L, call_loop, sizeof loop, XPU_LOOP_OPTIONS);
+  loop.routine = made->routine;
+  *made = loop;
   lua_replace(L, DESCRIPTION);
-  for (int value = XPU_LOOP_SHORTCUTS; value > 0; value--) lua_setiuservalue(L, DESCRIPTION, value);
+  for (int value = XPU_LOOP_OPTIONS; value > 0; value--) lua_setiuservalue(L, DESCRIPTION, value);
   return 1;
 }
 
 void xpu_open_loops(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__call", call_loop}, {NULL, NULL}},
-                        functions[] = {
-                            {"new_mapper", new_mapper}, {"new_loop", new_loop}, {"run", run}, {NULL, NULL}};
-  xpu_define_class(L, &loop_class, metamethods);
-  lua_pop(L, 1);
+  static const luaL_Reg functions[] = {{"new_loop", new_loop}, {"run", run}, {NULL, NULL}};
   lua_pushvalue(L, XPU_OPEN_STATE);
   lua_pushvalue(L, XPU_OPEN_MODULE);
   luaL_setfuncs(L, functions, 2);

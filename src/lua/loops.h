@@ -5,10 +5,12 @@
 
 #include "compiler/compile.h"
 #include "lua/library.h"
+#include "lua/routines.h"
 
-enum { XPU_MOST_OPERANDS = 64, XPU_MOST_IN_SHORTCUT = 12 /* arguments */, XPU_BAND = 16 };
+enum { XPU_MOST_IN_SHORTCUT = 12 /* arguments */, XPU_BAND = 16 };
 
 typedef struct xpu_loop {
+  xpu_routine routine;
   const char *operation; /* names it in errors */
   xpu_pattern pattern;
   const xpu_type *type; /* of its results, or NULL if each call says */
@@ -24,21 +26,12 @@ static inline bool xpu_stores(const xpu_loop *loop) {
 }
 
 /* The user values of a loop. */
-enum { XPU_LOOP_OPERATION = 1, XPU_LOOP_LAUNCH, XPU_LOOP_KERNELS, XPU_LOOP_OPTIONS, XPU_LOOP_SHORTCUTS };
-
-/* A view of the array at a stack position, or any other value there. */
-typedef struct xpu_argument {
-  int index;
-  const xpu_array *array; /* or NULL */
-  int rank;
-  xpu_dim dims[XPU_MAX_RANK];
-} xpu_argument;
+enum { XPU_LOOP_OPERATION = 1, XPU_LOOP_LAUNCH, XPU_LOOP_KERNELS, XPU_LOOP_OPTIONS };
 
 /* One launch of a loop. Its arrays are on one device. The first argument of a scan receives the results. */
 typedef struct xpu_job {
   xpu_state *state;
   const xpu_loop *loop;
-  int index;       /* of the loop */
   bool if_known;   /* where it would have to compile, it does not run and gives false */
   bool quiet;      /* a shortcut that faults says that it must go the long way */
   bool any_shape;  /* see xpu_prove_any_shape */
@@ -51,8 +44,19 @@ typedef struct xpu_job {
    * XPU_BAND rows. */
   unsigned special;
   int count;
-  xpu_argument arguments[1 + XPU_MOST_OPERANDS];
+  xpu_argument *arguments;
 } xpu_job;
+
+/* Leaves the range and the views to the caller. */
+static inline void xpu_start_job(xpu_job *job, xpu_state *state, const xpu_loop *loop,
+                                 xpu_argument *arguments, int count) {
+  job->state = state;
+  job->loop = loop;
+  job->if_known = job->quiet = job->any_shape = false;
+  job->digest = job->special = 0;
+  job->arguments = arguments;
+  job->count = count;
+}
 
 static inline void xpu_swap_dims(xpu_dim *dims, int first, int second) {
   xpu_dim kept = dims[first];
@@ -68,16 +72,16 @@ static inline const xpu_array *xpu_as_numbers(const xpu_array *array, xpu_array 
   return room;
 }
 
-/* The first three add their functions to the table on top of the stack. */
+/* All but the last add their functions to the table on top of the stack. */
 void xpu_open_lines(lua_State *L);
 void xpu_open_loops(lua_State *L);
+void xpu_open_mappers(lua_State *L);
 void xpu_open_overloads(lua_State *L);
 void xpu_open_shortcuts(lua_State *L);
 
 /* ---- loops.c ---- */
 
-/* False unless the value at the absolute index is a loop. */
-bool xpu_start_job(lua_State *L, int index, xpu_job *job);
+const xpu_loop *xpu_check_loop(lua_State *L, int index);
 /* Leaves what the launch returns on top of the stack, and says how many values that is. */
 int xpu_run_job(lua_State *L, const xpu_job *job);
 /* The same the long way, by calling the function on top of the stack. Its results take its place. */
@@ -85,24 +89,18 @@ int xpu_launch_job(lua_State *L, const xpu_job *job);
 /* Raises the error of a launch, which is on top of the stack. */
 _Noreturn void xpu_pass_on(lua_State *L, const xpu_job *job);
 
-/* ---- overloads.c ---- */
-
-/* Whether the value is an overload, and no operand is distributed. If so, calls it with the whole stack and
- * sets how many values it gave. */
-bool xpu_try_overload(lua_State *L, int index, int *results);
-
 /* ---- broadcast.c ---- */
 
-/* Calls a job's loop with the values from `first` up to `end`, and returns as a C function does. For a loop
- * that stores and has no type, `given` is the position of one or of an array to fill; else it is 0. */
-int xpu_broadcast(lua_State *L, xpu_job *job, int given, int first, int end);
+/* Runs a job, and returns as a C function does. If its loop stores, the first argument is room for the
+ * result; unless the loop has a type, that comes as a type or an array to fill. */
+int xpu_broadcast(lua_State *L, xpu_job *job);
 
 /* ---- shortcut.c ---- */
 
 /* Pushes the launch for jobs that are `if_known`. */
 void xpu_push_known_launch(lua_State *L);
-/* A number that closures of the same code share, for the value at an absolute index. */
-uint64_t xpu_digest_of(lua_State *L, int index);
+/* A number that closures of the same code share, for the function at an absolute index. */
+uint64_t xpu_digest_of(lua_State *L, const xpu_state *state, int index);
 /* As xpu_run_job, or -1 if the job must go the long way. */
 int xpu_take_shortcut(lua_State *L, const xpu_job *job);
 

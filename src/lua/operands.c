@@ -1,6 +1,7 @@
 /* What the array library asks about its operands, and the simple views that it takes of them. Errors start
  * with the name of the operation. */
 #include "lua/library.h"
+#include "lua/routines.h"
 #include "lua/split.h"
 
 const char *xpu_describe_operand(lua_State *L, int index) {
@@ -28,18 +29,12 @@ static int measure(lua_State *L) {
   return 3;
 }
 
-const char *xpu_kind_of(lua_State *L, int index, const xpu_array *array) {
-  if (array) return xpu_is_number_like(array->type) ? array->type->name : "struct";
-  if (lua_type(L, index) == LUA_TNUMBER) return lua_isinteger(L, index) ? "integer" : "float";
-  const xpu_record *record = xpu_to_record(L, index);
-  if (record) return record->type->read_as ? "complex" : "struct";
-  return luaL_typename(L, index);
-}
-
 /* kinds(...): the kind of each value. */
 static int kinds(lua_State *L) {
   for (int index = lua_gettop(L); index > 0; index--) {
-    lua_pushstring(L, xpu_kind_of(L, index, xpu_to_array(L, index)));
+    xpu_argument argument;
+    xpu_read_argument(L, index, &argument);
+    lua_pushstring(L, xpu_kind_name(argument.kind));
     lua_replace(L, index);
   }
   return lua_gettop(L);

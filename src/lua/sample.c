@@ -27,54 +27,47 @@ static int digest_piece(lua_State *L, const void *piece, size_t size, void *cont
   return 0;
 }
 
-typedef struct code_search {
-  int pieces_before;
-  const void *code;
-} code_search;
+/* Every Lua 5.4 has a closure's prototype as its fourth word. */
+static const void *prototype_of(const void *closure) { return ((const void *const *)closure)[3]; }
 
-static int find_code(lua_State *L, const void *piece, size_t size, void *context) {
-  (void)L;
-  code_search *search = context;
-  if (search->pieces_before--) return 0;
-  if (size % sizeof(uint32_t) == 0) search->code = piece;
-  return 1;
+bool xpu_can_see_prototypes(lua_State *L) {
+  if (luaL_loadstring(L, "local function f() return function() end end return f(), f(), f") != LUA_OK)
+    lua_error(L);
+  lua_call(L, 0, 3);
+  const void *first = prototype_of(lua_topointer(L, -3));
+  bool sees = first == prototype_of(lua_topointer(L, -2)) && first != prototype_of(lua_topointer(L, -1));
+  lua_pop(L, 3);
+  return sees;
 }
 
 static int slot_of(const void *address) {
   return (int)((uintptr_t)address * 0x9e3779b97f4a7c15U >> 32) & (XPU_REMEMBERED - 1);
 }
 
-/* The closure that is remembered at `slot`, if it is still alive. */
-static const void *remembered(const xpu_call *call, int slot) {
-  lua_State *L = call->L;
-  lua_rawgeti(L, call->closures, slot + 1);
-  const void *closure = lua_topointer(L, -1);
-  lua_pop(L, 1);
-  return closure;
+/* Whether the closure that is remembered at `slot` is still alive. */
+static bool is_remembered(const xpu_call *call, int slot) {
+  const bool is_alive = lua_rawgeti(call->L, call->closures, slot + 1) != LUA_TNIL;
+  lua_pop(call->L, 1);
+  return is_alive;
 }
 
-/* The dump has names and lines in it, so that two kernels never share a message. A fresh closure seldom needs
- * all of it: Lua 5.4 hands the writer a function's own instructions, whose address no other live one has. */
+/* The dump has names and lines in it, so that two kernels never share a message. It is made once for all
+ * closures of a prototype, whose address no other can have while one of them is alive. */
 static void digest_function(const xpu_call *call, int index, const void *address, uint64_t digest[2]) {
-  enum { PIECES_BEFORE_CODE = 17 }; /* of a stripped dump */
   lua_State *L = call->L;
+  const void *code = call->launcher->sees_prototypes ? prototype_of(address) : address;
   xpu_digest *known = call->launcher->digests;
-  int own = slot_of(address);
-  if (remembered(call, own) != address) {
-    code_search search = {PIECES_BEFORE_CODE, NULL};
+  int slot = slot_of(code);
+  if (known[slot].code != code && (known[slot ^ 1].code == code || is_remembered(call, slot))) slot ^= 1;
+  if (known[slot].code != code || !is_remembered(call, slot)) {
     lua_pushvalue(L, index);
-    lua_dump(L, find_code, &search, true);
-    int shared = slot_of(search.code);
-    if (!search.code || known[shared].code != search.code || !remembered(call, shared)) {
-      known[shared] = (xpu_digest){search.code, {0x243f6a8885a308d3U, 0x13198a2e03707344U}};
-      lua_dump(L, digest_piece, known[shared].halves, false);
-      lua_pushvalue(L, -1);
-      lua_rawseti(L, call->closures, shared + 1);
-    }
-    known[own] = known[shared];
-    lua_rawseti(L, call->closures, own + 1);
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, call->closures, slot + 1);
+    known[slot] = (xpu_digest){code, {0x243f6a8885a308d3U, 0x13198a2e03707344U}};
+    lua_dump(L, digest_piece, known[slot].halves, false);
+    lua_pop(L, 1);
   }
-  memcpy(digest, known[own].halves, sizeof known->halves);
+  memcpy(digest, known[slot].halves, sizeof known->halves);
 }
 
 static void sample_userdata(lua_State *L, int index, xpu_sample *sample) {

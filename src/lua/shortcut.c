@@ -3,18 +3,12 @@
  * A loop's kernels capture only constants, so launches whose arguments are of the same classes differ only in
  * the range and in those arguments. A shortcut keeps their plan and an argument block, and overwrites these.
  * It lasts as long as the Lua state keeps the plan. If the loop calls the user's function, what that captures
- * is gathered each time; one that captures an array or a list has no shortcut. Such a loop can also be run on
- * condition that it has a plan. */
+ * is gathered each time; one that captures a list, or writes to an array, has no shortcut. Such a loop can
+ * also be run on condition that it has a plan. */
 #include "lua/launch.h"
 #include "lua/loops.h"
 
-/* An argument that is no array: a number, a boolean or a complex number. */
-typedef struct scalar {
-  xpu_slot parts[2];
-  bool is_complex;
-} scalar;
-
-enum { MOST_RESULTS = 32 };
+enum { MOST_RESULTS = 32, MOST_ARRAYS = 32 };
 
 /* The one argument that may be the user's function, in a loop that stores. */
 enum { FUNCTION = 1 };
@@ -25,12 +19,13 @@ typedef struct shortcut {
     int64_t offset; /* in the block, or -1 if the kernel has no use for it */
     bool written;
   } places[XPU_MOST_IN_SHORTCUT];
+  uint32_t captured; /* a bit for each array of the kernel that the function brings */
   xpu_launch launch; /* what each starts as; a copy is made sooner than zeros are */
   xpu_slot block[];
 } shortcut;
 
-/* The registry's keys for `make` by pattern, for `launch_if_known`, and for XPU_CLOSURES. */
-static const char makers_key = 0, known_key = 0, closures_key = 0;
+/* The registry's keys for `make` by pattern, and for `launch_if_known`. */
+static const char makers_key = 0, known_key = 0;
 
 /* Whether launches run as compiled code, unless an array is on the "lua" device. */
 static bool compiles(const xpu_state *state) {
@@ -38,6 +33,21 @@ static bool compiles(const xpu_state *state) {
 }
 
 /* ---- Making one ---- */
+
+/* Notes the arrays that a question leads to. False if xpu_gather_again would not do, or if one is written. */
+static bool note_captured(const ir_kernel *kernel, const xpu_question *question, shortcut *way) {
+  if (question->asking == XPU_ASK_ELEMENTS) return false;
+  const xpu_case *c = question->cases.at[0];
+  if (c->like.sort == XPU_IS_RECORD && c->like.detail[0]) return false;
+  if (c->array >= 0) {
+    if (c->array >= MOST_ARRAYS || kernel->arrays.at[c->array].written || kernel->arrays.at[c->array].split)
+      return false;
+    way->captured |= 1U << c->array;
+  }
+  for (int k = 0; k < c->questions.count; k++)
+    if (!note_captured(kernel, c->questions.at[k], way)) return false;
+  return true;
+}
 
 /* False if the kernel depends on more than the class and the value of an argument. */
 static bool find_places(const xpu_call *call, const xpu_compiled *compiled, shortcut *way) {
@@ -52,7 +62,7 @@ static bool find_places(const xpu_call *call, const xpu_compiled *compiled, shor
     int64_t root = question->key.scalar.i,
             number = root == XPU_ROOT_OUT ? 0 : root - XPU_ROOT_ARGUMENTS + scans;
     if (has_function && (question->asking != XPU_ASK_ROOT || number == FUNCTION)) {
-      if (!xpu_asks_only_values(question)) return false;
+      if (!note_captured(compiled->kernel, question, way)) return false;
       continue;
     }
     if (question->asking != XPU_ASK_ROOT || (root < XPU_ROOT_ARGUMENTS && !(scans && root == XPU_ROOT_OUT)))
@@ -129,47 +139,28 @@ void xpu_open_shortcuts(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &makers_key);
   push_launching(L, launch_if_known, XPU_PATTERN_FOR);
   lua_getupvalue(L, -1, 2);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &closures_key);
+  xpu_launcher *launcher = ((xpu_state *)lua_touserdata(L, XPU_OPEN_STATE))->launcher;
+  launcher->closures = luaL_ref(L, LUA_REGISTRYINDEX);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &known_key);
+  lua_newtable(L);
+  xpu_make_weak(L, "v");
+  launcher->shortcuts = luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
 /* ---- Taking one ---- */
 
-/* A number for its class, or 0 for what has no shortcut. Sets the value unless it is an array. */
-static int classify(lua_State *L, const xpu_argument *argument, scalar *value) {
+/* A number for its class, or -1 for what has no shortcut. */
+static int classify(const xpu_argument *argument) {
   const xpu_array *array = argument->array;
-  if (array) {
-    bool contiguous = argument->dims[argument->rank - 1].stride == (xpu_int)array->type->size;
-    if (!xpu_is_number_like(array->type) || xpu_is_interpreter(array->device)) return 0;
-    int kind =
-        array->type->read_as ? XPU_STRUCT + (int)array->type->fields->type->kind : (int)array->type->kind;
-    return argument->rank << 5 | kind << 1 | contiguous;
-  }
-  value->is_complex = false;
-  switch (lua_type(L, argument->index)) {
-  case LUA_TNIL: return 1 + XPU_IS_NIL;
-  case LUA_TBOOLEAN: value->parts->i = lua_toboolean(L, argument->index); return 1 + XPU_IS_BOOLEAN;
-  case LUA_TNUMBER: break;
-  default: {
-    const xpu_record *record = xpu_to_record(L, argument->index);
-    if (!record || record->memory || !record->type->read_as || record->type->size != sizeof value->parts)
-      return 0;
-    xpu_record_read(L, argument->index, value->parts);
-    value->is_complex = true;
-    return 1 + XPU_IS_RECORD;
-  }
-  }
-  if (lua_isinteger(L, argument->index)) {
-    value->parts->i = lua_tointeger(L, argument->index);
-    return 1 + XPU_IS_INTEGER;
-  }
-  value->parts->f = lua_tonumber(L, argument->index);
-  return 1 + XPU_IS_FLOAT;
+  const int kind = array ? xpu_kind_of_array(array) : argument->kind;
+  if (kind >= XPU_OF_FUNCTION || (array && xpu_is_interpreter(array->device))) return -1;
+  if (!array) return kind << 1;
+  return argument->rank << 6 | kind << 1 |
+         (argument->dims[argument->rank - 1].stride == (xpu_int)array->type->size);
 }
 
 /* Fills the block, and readies the arrays. No Lua code may run from here until the launch is over. */
-static bool bind(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_job *job, const scalar *values,
-                 xpu_error *error) {
+static bool bind(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_job *job, xpu_error *error) {
   for (int axis = 0; axis < job->rank; axis++) ((xpu_axis *)block)[axis].count = job->extents[axis];
   for (int k = 0; k < job->count; k++) {
     if (way->places[k].offset < 0) continue;
@@ -177,8 +168,8 @@ static bool bind(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_j
     const xpu_array *array = argument->array;
     xpu_slot *slot = block + way->places[k].offset / (int64_t)sizeof *slot;
     if (!array) {
-      slot[0] = values[k].parts[0];
-      if (values[k].is_complex) slot[1] = values[k].parts[1];
+      slot[0] = argument->value[0];
+      if (argument->kind == XPU_OF_COMPLEX) slot[1] = argument->value[1];
       continue;
     }
     xpu_check_live(L, array->memory);
@@ -192,23 +183,20 @@ static bool bind(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_j
 }
 
 static int follow(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_job *job,
-                  const scalar *values, int64_t iterations, bool may_retry) {
+                  int64_t iterations) {
   xpu_slot results[MOST_RESULTS];
   xpu_launch launch = way->launch;
   launch.block = (const char *)block;
   launch.iterations = iterations;
   launch.cost = job->cost;
-  launch.any_shape = job->any_shape;
+  launch.any_shape = job->any_shape && !way->captured;
   launch.results = results;
   xpu_code_source source = XPU_FROM_PLAN;
   xpu_error error;
-  bool bound = bind(L, way, block, job, values, &error);
+  bool bound = bind(L, way, block, job, &error);
   bool done = bound && xpu_plan_launch(way->plan, job->arguments->array->device, &launch, &source, &error);
   xpu_count_launch(job->state, &launch, source);
-  if (!done && bound && may_retry && xpu_was_starved(&launch, &error)) {
-    xpu_reclaim(L);
-    return follow(L, way, block, job, values, iterations, false);
-  }
+  if (!done && bound && xpu_was_starved(&launch, &error)) return -1; /* the long way makes room */
   for (int k = 0; done && k < job->count; k++)
     if (job->arguments[k].array && job->arguments[k].array->memory->exposed)
       done = xpu_memory_after_launch(job->arguments[k].array->memory, &error);
@@ -226,35 +214,52 @@ static int follow(lua_State *L, const shortcut *way, xpu_slot *block, const xpu_
 
 /* Readies a call for no more than looking at functions. */
 static void begin_looking(lua_State *L, const xpu_state *state, xpu_call *call) {
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &closures_key);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, state->launcher->closures);
   call->L = L;
   call->launcher = state->launcher;
   call->closures = lua_gettop(L);
   call->block = (char *)call->small;
 }
 
-uint64_t xpu_digest_of(lua_State *L, int index) {
+uint64_t xpu_digest_of(lua_State *L, const xpu_state *state, int index) {
   xpu_call call;
-  begin_looking(L, xpu_state_of(L), &call);
+  begin_looking(L, state, &call);
   xpu_sample function;
-  xpu_sample_value(&call, index, lua_type(L, index), &function);
+  xpu_sample_value(&call, index, LUA_TFUNCTION, &function);
   lua_pop(L, 1);
   return function.detail[0];
 }
 
-/* A shortcut's key is a digest of its ranks and classes, as a plan's is of its code. */
+/* Fills the block with what the function captures. False unless its arrays are ready, and beside the others.
+ */
+static bool capture(xpu_call *call, const shortcut *way, const xpu_job *job) {
+  const xpu_compiled *compiled = way->plan->compiled;
+  if (!xpu_gather_again(call, &compiled->capture, XPU_ROOT_ARGUMENTS + FUNCTION,
+                        job->arguments[FUNCTION].index))
+    return false;
+  for (uint32_t left = way->captured; left; left &= left - 1) {
+    const xpu_array *array = xpu_captured_arrays(call)[__builtin_ctz(left)];
+    const xpu_memory *memory = array->memory;
+    if (array->device != job->arguments->array->device || memory->freed || memory->ledger || memory->mirror)
+      return false;
+    *(char **)(call->block + compiled->kernel->arrays.at[__builtin_ctz(left)].offset) =
+        memory->data + array->offset;
+  }
+  return true;
+}
+
+/* A shortcut's key is a digest of its loop, ranks and classes, as a plan's is of its code. */
 static uint64_t mix(uint64_t key, uint64_t word) { return key * 0x9e3779b97f4a7c15U + word; }
 
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   if (job->count > XPU_MOST_IN_SHORTCUT || !job->arguments->array || !compiles(job->state)) return -1;
-  scalar values[XPU_MOST_IN_SHORTCUT];
-  uint64_t key = mix((uint64_t)job->rank, job->special);
+  uint64_t key = mix(mix((uintptr_t)job->loop, (uint64_t)job->rank), job->special);
   bool has_function = false;
   for (int k = 0; k < job->count; k++) {
-    int class = classify(L, &job->arguments[k], &values[k]);
-    if (!class) {
-      has_function = k == FUNCTION && job->loop->pattern == XPU_PATTERN_FOR &&
-                     lua_isfunction(L, job->arguments[k].index);
+    int class = classify(&job->arguments[k]);
+    if (class < 0) {
+      has_function =
+          k == FUNCTION && job->loop->pattern == XPU_PATTERN_FOR && job->arguments[k].kind == XPU_OF_FUNCTION;
       if (!has_function) return -1;
     }
     key = mix(key, (uint64_t) class);
@@ -263,8 +268,8 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   for (int axis = 0; axis < job->rank; axis++) iterations *= job->extents[axis];
   if (iterations == 0) return -1;
   if (has_function)
-    key = mix(key, job->digest ? job->digest : xpu_digest_of(L, job->arguments[FUNCTION].index));
-  lua_getiuservalue(L, job->index, XPU_LOOP_SHORTCUTS);
+    key = mix(key, job->digest ? job->digest : xpu_digest_of(L, job->state, job->arguments[FUNCTION].index));
+  lua_rawgeti(L, LUA_REGISTRYINDEX, job->state->launcher->shortcuts);
   if (lua_rawgeti(L, -1, (lua_Integer)key) == LUA_TNIL && !job->if_known) {
     push_new_shortcut(L, job);
     lua_pushvalue(L, -1);
@@ -273,13 +278,12 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   shortcut *way = lua_touserdata(L, -1);
   /* While a Lua state closes, a finalizer may come after that of the plan. */
   if (!way || !way->plan || !way->plan->compiled) return -1;
-  if (!has_function) return follow(L, way, way->block, job, values, iterations, true);
+  if (!has_function) return follow(L, way, way->block, job, iterations);
   xpu_call call;
   begin_looking(L, job->state, &call);
   /* Gathering may run a finalizer that takes this shortcut too, so it fills a copy of the block. */
   memcpy(call.small, way->block, way->launch.block_size);
-  if (!xpu_gather_again(&call, &way->plan->compiled->capture, XPU_ROOT_ARGUMENTS + FUNCTION,
-                        job->arguments[FUNCTION].index))
-    return -1;
-  return follow(L, way, call.small, job, values, iterations, true);
+  xpu_array *arrays[MOST_ARRAYS];
+  call.buffer = (char *)arrays;
+  return capture(&call, way, job) ? follow(L, way, call.small, job, iterations) : -1;
 }

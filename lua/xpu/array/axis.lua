@@ -124,10 +124,10 @@ function reductions.new(how)
         if length == 0 and not how.if_empty then
           refuse_empty(operation, a)
         elseif parts <= 1 then
-          local result = over_lines(a, axis, others, parameter, final[by_teams], 1, element)
+          local result = over_lines(a, others, parameter, axis, final[by_teams], 1, element)
           return length == 0 and count > 0 and result:fill(how.if_empty) or result
         end
-        a, inner, final, others = over_lines(a, axis, others, nil, inner[by_teams], parts, partial), middle, last, nil
+        a, inner, final, others = over_lines(a, others, nil, axis, inner[by_teams], parts, partial), middle, last, nil
       else
         a = loops.copy(a.type, a)
       end
@@ -148,9 +148,9 @@ function reductions.locating(operation, op)
     local length, _, by_teams, parts, first = line(a, axis, "locate")
     if not length then return locate_along(loops.copy(a.type, a), axis) end
     if length == 0 then refuse_empty(operation, a) end
-    if parts == 1 then return over_lines(a, axis, nil, first, locate[by_teams], 1, "i64") end
-    local places <close> = over_lines(a, axis, nil, 1, locate[by_teams], parts, "i64")
-    return over_lines(a, axis, places, first, choose, 1, "i64")
+    if parts == 1 then return over_lines(a, nil, first, axis, locate[by_teams], 1, "i64") end
+    local places <close> = over_lines(a, nil, 1, axis, locate[by_teams], parts, "i64")
+    return over_lines(a, places, first, axis, choose, 1, "i64")
   end
   return locate_along, { locate[false], locate[true], "locate" }
 end

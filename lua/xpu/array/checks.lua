@@ -69,8 +69,8 @@ end
 ---@param operation string
 ---@param f any
 function checks.callable(operation, f)
-  local kind = operands.kinds(f)
-  if kind ~= "function" and kind ~= "table" and kind ~= "userdata" then
+  local kind = type(f)
+  if kind ~= "function" and kind ~= "table" and (kind ~= "userdata" or operands.kinds(f) ~= "other") then
     checks.fail("%s needs a function, but got %s", operation, operands.describe(f))
   end
 end

@@ -23,7 +23,7 @@ local function sum_lines(a, axis, total)
   if not length then return sum_lines(loops.copy(a.type, a), axis, total) end
   if length < LEAST_SCANNED or count == 0
     or count >= (loops.is_on_host(a) and ENOUGH_HOST_LINES or ENOUGH_DEVICE_LINES) then
-    return operands.over_lines(a, axis, nil, nil, at_once, nil, total)
+    return operands.over_lines(a, nil, nil, axis, at_once, nil, total)
   end
   local result = operands.empty(a, total)
   local into, from = operands.lines(result, axis):transpose(1, 3, 2), operands.lines(a, axis):transpose(1, 3, 2)

@@ -62,12 +62,11 @@ local function new_loops(operation, count)
   }
 end
 
--- What a mapper (see src/lua/loops.c) does when no loop that it knows fits.
-local function map_afresh(operation, own, known, key, f, ...)
+-- What a mapper (see src/lua/mappers.c) does when no loop that it knows fits.
+local function map_afresh(operation, own, f, ...)
   local element, is_general = returned_type(operation, own.probe, f, ...)
-  if not (is_general and kinds[element]) then return own.store(element, f, ...) end
-  if key > 0 then known[key] = own.probed[element] end
-  return own.probed[element](f, ...)
+  if not (is_general and kinds[element]) then return nil, own.store(element, f, ...) end
+  return own.probed[element], own.probed[element](f, ...)
 end
 
 local function result_in(options)
@@ -85,24 +84,21 @@ local function result_in(options)
   return options.into
 end
 
-local by_count, known = memoised(function(count) return new_loops("xpu.map", count) end), {}
+local by_count = memoised(function(count) return new_loops("xpu.map", count) end)
 
 --- The array of `f(a[i], b[i], ...)`. Arrays are broadcast, and other operands are passed as they are.
 --- A plain table at the end holds the options `type` and `into`.
 ---@type fun(f: function, ...: any): xpu.Array
-elementwise.map = operands.new_mapper(function(key, f, ...)
+elementwise.map = operands.new_mapper(function(f, ...)
   if type(f) ~= "function" then checks.callable("xpu.map", f) end
   local count = select("#", ...)
   local last = count > 0 and select(count, ...)
-  if type(last) ~= "table" or getmetatable(last) then
-    return map_afresh("xpu.map", by_count[count], known, key, f, ...)
-  end
+  if type(last) ~= "table" or getmetatable(last) then return map_afresh("xpu.map", by_count[count], f, ...) end
   local result, given = result_in(last), { ... }
   local own = by_count[count - 1]
-  if not result then return map_afresh("xpu.map", own, known, key, f, table.unpack(given, 1, count - 1)) end
-  known[key] = own.store
-  return own.store(result, f, table.unpack(given, 1, count - 1))
-end, known)
+  if not result then return nil, select(2, map_afresh("xpu.map", own, f, table.unpack(given, 1, count - 1))) end
+  return own.store, own.store(result, f, table.unpack(given, 1, count - 1))
+end)
 
 -- ---- Operators ----
 
@@ -200,8 +196,8 @@ local function specialise(name, operator, left, right)
   local operation = ("the operator %s"):format(operator.symbol)
   if left == "struct" or right == "struct" then
     local f = loops.compile(name, ("return function(a, b) return %s end"):format(apply(operator, "a", "b")))
-    local own, own_known = new_loops(operation, 2), {}
-    local map = operands.new_mapper(function(...) return map_afresh(operation, own, own_known, ...) end, own_known)
+    local own = new_loops(operation, 2)
+    local map = operands.new_mapper(function(...) return map_afresh(operation, own, ...) end)
     return function(a, b) return map(f, a, b) end
   end
   local element, expression = define(operator, left, right)
