@@ -118,7 +118,7 @@ bench-library:
 
 fuzz-kernels: all $(if $(NVRTC),standin)
 	@mkdir -p build/tests
-	@NVRTC="$(NVRTC)" ON="$(ON)" "$(LUA)" tests/fuzz/spread.lua $(or $(KERNELS),2000) $(SEED)
+	@NVRTC="$(NVRTC)" ON="$(ON)" "$(LUA)" tests/fuzz/spread.lua $(or $(KERNELS),2000) $(or $(SEED),1) $(FAMILIES)
 
 endurance:
 	@$(SETUP) build test

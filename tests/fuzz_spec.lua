@@ -1,13 +1,20 @@
 -- A quick slice of the random kernels. tests/fuzz/run.lua takes longer runs.
 local support = require("tests.support")
 
+local function fuzz(seed, count, families)
+  return support.command({ support.lua, "tests/fuzz/run.lua", seed, count, families, 0 })
+end
+
 describe("random kernels", function()
   it("agree with the interpreter", function()
-    support.matches(support.command({ support.lua, "tests/fuzz/run.lua", 1, 36, 6, 0 }), "54 kernels, 0 differences")
+    support.matches(fuzz(1, 36, "long,lean"), "^54 kernels, 0 differences")
+  end)
+
+  it("agree with it over grids #compiled", function()
+    support.matches(fuzz(1, 15, "grid"), "^15 kernels, 0 differences")
   end)
 
   it("survive a conversion of NaN in lanes that are off", function()
-    local output = support.command({ support.lua, "tests/fuzz/run.lua", 17657, 6 })
-    support.matches(output, "9 kernels, 0 differences")
+    support.matches(fuzz(17657, 6, "long,lean"), "^9 kernels, 0 differences")
   end)
 end)

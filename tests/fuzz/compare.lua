@@ -1,6 +1,7 @@
 -- Runs random kernels on the default device and as ordinary Lua on ordinary tables, and says where the two differ.
 -- Several kernels share one compilation: an argument of the launch selects among them.
 local xpu = require("xpu")
+local difference = require("tests.fuzz.difference")
 local generate = require("tests.fuzz.generate")
 local grammar = require("tests.fuzz.grammar")
 
@@ -140,18 +141,6 @@ local function interpret(chunk, which, skip)
   debug.sethook()
   out.bytes = bytes
   return out, totals, faults
-end
-
--- NaNs are alike, since Lua's own depend on the processor.
-local function difference(name, expected, actual)
-  if type(expected) == "table" then
-    for k, element in pairs(expected) do
-      local found = difference(("%s[%s]"):format(name, k), element, actual[k])
-      if found then return found end
-    end
-  elseif (expected ~= actual or expected == 0) and ("%q"):format(expected) ~= ("%q"):format(actual) then
-    return ("%s is %q, but Lua gives %q"):format(name, actual, expected)
-  end
 end
 
 local function check(chunk, which, reduces)

@@ -1,6 +1,8 @@
 -- Grows the tree of one random kernel from a seed. A node is a list of strings and nodes, with the `kind`
 -- of phrase that it is. The same seed always gives the same tree.
 local grammar = require("tests.fuzz.grammar")
+local language = require("tests.fuzz.grid.language")
+local launches = require("tests.fuzz.grid.launches")
 local lean = require("tests.fuzz.lean")
 
 local MOST_STATEMENTS, LEAN_STATEMENTS, NESTING, EXPRESSION_DEPTH, FLOAT_OUTPUTS = 16, 4, 3, 3, 12
@@ -130,8 +132,8 @@ end
 
 local generate = { FLOAT_OUTPUTS = FLOAT_OUTPUTS }
 
-local function new_generator(language, statements)
-  return setmetatable({ grammar = language, scope = {}, marks = {}, names = 0, statements = statements }, Generator)
+local function new_generator(templates, statements)
+  return setmetatable({ grammar = templates, scope = {}, marks = {}, names = 0, statements = statements }, Generator)
 end
 
 --- The body of a function of the index `i`.
@@ -152,6 +154,17 @@ function generate.lean_kernel(seed)
   tree[1] = self:expand("start", "local ?int, ?float = ints[i], floats[i]\n", 0)
   for part in form[2]:gmatch("[^\n]+") do table.insert(tree, self:expand("statement", part .. "\n", -1)) end
   table.insert(tree, self:reveal())
+  return tree
+end
+
+--- The same for a kernel over a grid, whose `setting` says how it is launched.
+function generate.grid_kernel(seed)
+  local tree = { kind = "kernel", setting = launches.setting(seed) }
+  local templates, fill = language.of(tree.setting)
+  local self = new_generator(templates, 0)
+  for part in fill(tree.setting.form[2]):gmatch("[^\n]+") do
+    table.insert(tree, self:expand("statement", part .. "\n", -1))
+  end
   return tree
 end
 

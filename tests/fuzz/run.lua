@@ -1,55 +1,70 @@
 -- Compares random kernels with the interpreter on the default device, and shrinks those that differ:
 --
---   lua5.4 tests/fuzz/run.lua [first seed [number of kernels [kernels per compilation [number to shrink]]]]
+--   lua5.4 tests/fuzz/run.lua [first seed [number of seeds [families [number to shrink]]]]
 --
--- Every other seed also gives a lean kernel. The status is 0 if none differs.
-local compare = require("tests.fuzz.compare")
+-- The families are "long,lean,grid", or some of those. The status is 0 if no kernel differs.
 local generate = require("tests.fuzz.generate")
+local grid_compare = require("tests.fuzz.grid.compare")
+local line_compare = require("tests.fuzz.compare")
 local shrink = require("tests.fuzz.shrink")
+
+--- A compilation takes a `group` of kernels. Only `every` so many seeds give one.
+local FAMILIES = {
+  { name = "long", make = generate.kernel, compare = line_compare, group = 6, every = 1 },
+  { name = "lean", make = generate.lean_kernel, compare = line_compare, group = 1, every = 2 },
+  { name = "grid", make = generate.grid_kernel, compare = grid_compare, group = 1, every = 1 },
+}
 
 local function argument(position, default)
   return math.tointeger(tonumber(arg[position] or default)) or error("not a whole number: " .. arg[position], 0)
 end
 
-local first, count, group, to_shrink = argument(1, 1), argument(2, 1000), argument(3, 6), argument(4, 3)
-local last, failures = first + count - 1, 0
+local first, count, chosen, to_shrink = argument(1, 1), argument(2, 1000), arg[3], argument(4, 3)
+local last, kernels, failures = first + count - 1, 0, 0
 
--- What shows, in a kernel's notes or source, that it ran in a certain way.
+-- What shows, in a kernel's notes or source, that it was compiled in a certain way.
 local ways = {
-  { "in lanes", "runs in %d+ lanes" }, { "in batches", "get other iterations" },
-  { "with an interior copy", "define XPU_HAS_INTERIOR_COPY 1" }, { "with tiles", "%(column == 0%)" },
-  { "with fields alike", "&& is_whole_" }, { "with ranges checked early", "hasty && XPU_HARDLY_EVER%([^!]" },
+  { "in lanes", "runs in %d+ lanes" }, { "across rows", ", across rows" }, { "in batches", "get other iterations" },
+  { "with an interior copy", "define XPU_HAS_INTERIOR_COPY 1" }, { "with joined rows", "XPU_HAS_JOINED_COPY %(1" },
+  { "packed", "packed as" }, { "with tiles", "%(column == 0%)" }, { "with records", "%) %? %(*XPU_PICK" },
+  { "with fields alike", "&& is_whole_" }, { "with gathers", "%(xpu_all%(live[%w_]*%) %? xpu_permute" },
+  { "with ranges checked early", "hasty && XPU_HARDLY_EVER%([^!]" }, { "spread", "lanes to its inner loops" },
+  { "as teams", "each team is a block" },
 }
 
-local function count_ways(kernels)
-  local text = compare.inspected and compare.inspected.notes .. compare.inspected.source or ""
-  for _, way in ipairs(ways) do way.count = (way.count or 0) + (text:find(way[2]) and kernels or 0) end
+local function count_ways(inspected, number)
+  local text = inspected and inspected.notes .. inspected.source or ""
+  for _, way in ipairs(ways) do way.count = text:find(way[2]) and (way.count or 0) + number or way.count end
 end
 
-local function check(make, from, to)
-  local trees = {}
-  for seed = from, to do trees[#trees + 1] = make(seed) end
+local function check(family, from, to)
+  local trees, compare = {}, family.compare
+  for number = from, to do trees[#trees + 1] = family.make(number) end
   local kind, details = compare.kernels(trees)
-  if not kind then return count_ways(#trees) end
+  if not kind then return count_ways(compare.inspected, #trees) end
   local before = failures
   if from < to then
-    for seed = from, to do check(make, seed, seed) end
+    for number = from, to do check(family, number, number) end
     if failures > before then return end
   end
   failures = failures + 1
-  local seeds = from == to and from or from .. " to " .. to .. " together"
-  if trees[1].form then seeds = 2 * from .. ", lean" end
-  print(("seed %s: %s: %s"):format(seeds, kind, details))
+  local seeds = from == to and from * family.every or from .. " to " .. to .. " together"
+  print(("seed %s, %s: %s: %s"):format(seeds, family.name, kind, details))
   if from == to and failures <= to_shrink then
-    shrink(trees[1], kind)
+    shrink(compare, trees[1], kind)
     print(("-- shrunk: %s\n%s"):format(select(2, compare.kernels(trees)), generate.text(trees[1])))
   end
 end
 
 io.stdout:setvbuf("line")
-for from = first, last, group do check(generate.kernel, from, math.min(from + group - 1, last)) end
-for half = (first + 1) // 2, last // 2 do check(generate.lean_kernel, half, half) end
-io.write(("%d kernels, %d differences"):format(count + last // 2 - (first - 1) // 2, failures))
-for _, way in ipairs(ways) do io.write((", %d %s"):format(way.count or 0, way[1])) end
-print()
+for _, family in ipairs(FAMILIES) do
+  if not chosen or chosen:find(family.name) then
+    local from, to = (first - 1) // family.every + 1, last // family.every
+    for start = from, to, family.group do check(family, start, math.min(start + family.group - 1, to)) end
+    kernels = kernels + to - from + 1
+  end
+end
+io.write(("%d kernels, %d differences"):format(kernels, failures))
+for _, way in ipairs(ways) do io.write(way.count and (", %d %s"):format(way.count, way[1]) or "") end
+print(("; %d of %d launches over grids fault"):format(grid_compare.faults, grid_compare.launches))
 os.exit(failures == 0, true)

@@ -1,5 +1,4 @@
 -- Makes a failing kernel smaller, one edit at a time, for as long as it fails in the same way.
-local compare = require("tests.fuzz.compare")
 local generate = require("tests.fuzz.generate")
 
 local SIMPLEST = { statement = "", block = "", int = "i", float = "0.5", bool = "(i > 20)", small = "2" }
@@ -17,18 +16,18 @@ local function stand_ins(node, kind, found)
 end
 
 -- A variable that has lost its declaration is a global, whose name survives stripping.
-local function well_formed(tree)
+local function well_formed(compare, tree)
   local chunk = load(compare.source({ tree }))
   return chunk and not string.dump(chunk, true):find("\4[\x83-\x85]v%d")
 end
 
---- Edits `tree` in place.
-return function(tree, kind)
+--- Edits `tree` in place. `compare` is the module that found a difference of that `kind`.
+return function(compare, tree, kind)
   local function try(parent, k, replacement)
     local old = parent[k]
     if #generate.text(replacement) >= #generate.text(old) then return false end
     parent[k] = replacement
-    if well_formed(tree) and compare.kernels({ tree }) == kind then return true end
+    if well_formed(compare, tree) and compare.kernels({ tree }) == kind then return true end
     parent[k] = old
     return false
   end
