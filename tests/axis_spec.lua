@@ -90,6 +90,19 @@ describe("reductions of a whole array", function()
     end
   end)
 
+  it("find it in a matrix, a transpose and a block too", function()
+    for _, place in ipairs({ { 1, 2 }, { 3, 100 }, { 11, 1 }, { 12, 7 }, { 120, 100 } }) do
+      local flags, i, j = xpu.zeros(120, 101, "bool"), table.unpack(place)
+      flags[i][j], flags[120][101] = true, true
+      local block = flags:slice(120, 100)
+      assert.same({ { i, j }, { i, j }, { j, i } },
+        { { flags:argmax() }, { block:argmax() }, { flags:transpose():argmax() } })
+      assert.same({ true, true, false }, { block:max(), block:transpose():max(), block:min() })
+      flags[i][j] = false
+      assert.is_false(block:max())
+    end
+  end)
+
   it("lose no accuracy to a large mean", function()
     assert_close(math.sqrt(2 / 3), array({ 1e15 + 1, 1e15 + 2, 1e15 + 3 }):std())
   end)

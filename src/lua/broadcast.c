@@ -11,6 +11,10 @@ enum { MOST_AT_STAKE = 1 << 22 };
  * that one thread takes column by column instead. */
 enum { SHORT_ROW = 4, SHORT_COMPLEX_ROW = 15, MOST_BY_COLUMNS = 1 << 15 };
 
+/* The booleans that are tried first, how much longer each try is than the one before, and how much longer the
+ * array must be. */
+enum { FIRST_TRY = 1 << 10, GROWTH = 32, LEAST_SAVING = 8 };
+
 /* The arrays of a reduction or a scan, which takes booleans as numbers. */
 enum { MOST_COMBINED = 2 };
 
@@ -176,6 +180,22 @@ static int push_indices(lua_State *L, const xpu_alignment *all) {
   return all->shape.rank;
 }
 
+/* Reduces ever longer starts of an array of booleans, until one has the element that decides. A GPU's
+ * launches would cost more than this saves. */
+static int seek(lua_State *L, xpu_alignment *all) {
+  xpu_job *job = all->job;
+  const xpu_int rows = job->extents[0];
+  for (xpu_int tried = 1 + (FIRST_TRY - 1) / (xpu_array_count(&all->shape) / rows);; tried *= GROWTH) {
+    const bool is_last = tried > rows / LEAST_SAVING || !all->shape.device->backend->host_memory;
+    job->extents[0] = job->arguments->dims->extent = is_last ? rows : tried;
+    const int results = xpu_run_job(L, job);
+    const bool found = lua_tointeger(L, -results) != 0;
+    if (!job->loop->locates) lua_pushboolean(L, found);
+    if (found == job->loop->sought || is_last) return 1;
+    lua_settop(L, job->arguments->index);
+  }
+}
+
 int xpu_broadcast(lua_State *L, xpu_job *job) {
   const xpu_loop *loop = job->loop;
   bool stores = xpu_stores(loop);
@@ -210,7 +230,7 @@ int xpu_broadcast(lua_State *L, xpu_job *job) {
     bool follows_memory = !stores && !loop->locates && all.shape.rank > 1;
     if (follows_memory) xpu_order_dimensions(all.shape.rank, leader->array, order);
     xpu_lay_out(&all, follows_memory ? order : NULL);
-    results = xpu_run_job(L, job);
+    results = loop->sought < 0 ? xpu_run_job(L, job) : seek(L, &all);
   }
   if (loop->locates) return push_indices(L, &all);
   if (made && (is_unknown || (job->if_known && results > 0))) {

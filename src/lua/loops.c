@@ -156,6 +156,7 @@ static int new_loop(lua_State *L) {
                    .locates = xpu_is_name(L, OP, "minloc") || xpu_is_name(L, OP, "maxloc")};
   luaL_argcheck(L, !loop.type || xpu_is_number_like(loop.type), DESCRIPTION, "a type that may be collected");
   loop.needs_element = loop.locates || xpu_is_name(L, OP, "min") || xpu_is_name(L, OP, "max");
+  loop.sought = lua_getfield(L, DESCRIPTION, "sought") == LUA_TNIL ? -1 : lua_toboolean(L, -1);
   lua_getfield(L, lua_upvalueindex(2), launches[loop.pattern]);
   lua_replace(L, LAUNCH);
   lua_settop(L, OPTIONS);

@@ -19,6 +19,7 @@ typedef struct xpu_loop {
   bool is_operator;     /* it has a type, and runs none of the user's code */
   bool needs_element;   /* it is a reduction with no identity */
   bool locates;         /* it gives the indices of an element */
+  int sought;           /* over booleans, the one that decides its result when it is met; else -1 */
 } xpu_loop;
 
 static inline bool xpu_stores(const xpu_loop *loop) {

@@ -19,6 +19,7 @@ typedef struct shortcut {
     int64_t offset; /* in the block, or -1 if the kernel has no use for it */
     bool written;
   } places[XPU_MOST_IN_SHORTCUT];
+  bool gathers;      /* the function captures something */
   uint32_t captured; /* a bit for each array of the kernel that the function brings */
   xpu_launch launch; /* what each starts as; a copy is made sooner than zeros are */
   xpu_slot block[];
@@ -63,6 +64,8 @@ static bool find_places(const xpu_call *call, const xpu_compiled *compiled, shor
             number = root == XPU_ROOT_OUT ? 0 : root - XPU_ROOT_ARGUMENTS + scans;
     if (has_function && (question->asking != XPU_ASK_ROOT || number == FUNCTION)) {
       if (!note_captured(compiled->kernel, question, way)) return false;
+      way->gathers |= question->asking != XPU_ASK_ROOT || question->cases.at[0]->questions.count ||
+                      compiled->capture.guards.count;
       continue;
     }
     if (question->asking != XPU_ASK_ROOT || (root < XPU_ROOT_ARGUMENTS && !(scans && root == XPU_ROOT_OUT)))
@@ -278,7 +281,7 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   shortcut *way = lua_touserdata(L, -1);
   /* While a Lua state closes, a finalizer may come after that of the plan. */
   if (!way || !way->plan || !way->plan->compiled) return -1;
-  if (!has_function) return follow(L, way, way->block, job, iterations);
+  if (!way->gathers) return follow(L, way, way->block, job, iterations);
   xpu_call call;
   begin_looking(L, job->state, &call);
   /* Gathering may run a finalizer that takes this shortcut too, so it fills a copy of the block. */

@@ -51,6 +51,7 @@ function loops.compile(name, source) return assert(load(source, FOLDER .. name, 
 ---@field kernels? function|table<string, function> one, or one for each signature
 ---@field type? string of the result. A loop that stores or scans without it first takes a type, or an array to fill
 ---@field same_shape? boolean its arrays are not broadcast
+---@field sought? boolean it finds an extreme of booleans, which this one decides. Its result is a boolean, or indices
 ---@field unary? boolean it ignores all operands but the first
 ---@field is_operator? boolean it has a type, and runs none of the user's code
 

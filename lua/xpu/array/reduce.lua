@@ -5,7 +5,7 @@ local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands = require("xpu.core").intrinsics.operands
-local check_axis, measure, untranspose, kinds = operands.axis, operands.measure, operands.untranspose, types.kinds
+local check_axis, untranspose, kinds = operands.axis, operands.untranspose, types.kinds
 local sqrt, NAN = math.sqrt, 0 / 0
 
 local reduce = {}
@@ -116,24 +116,16 @@ end
 
 local function is_true(x) return x ~= 0 end
 
--- The elements that are tried first, and how much longer each try is than the one before.
-local FIRST_TRY <const>, GROWTH <const> = 1 << 10, 32
-
--- The start of many booleans as a vector, if its `extreme` is already `deciding`. A GPU's launches would cost more
--- than this saves.
-local function deciding_start(a, size, extreme, deciding)
-  local all, tried = size >= FIRST_TRY * GROWTH and loops.is_on_host(a) and operands.as_vector(a), FIRST_TRY
-  while all and tried * GROWTH <= size do
-    local start = all:slice(tried)
-    if extreme(start) == deciding then return start end
-    tried = tried * GROWTH
-  end
+local function of_booleans(operation, op, sought)
+  return loops.new("reduce", "return $1",
+    { operation = operation, launch = "parallel_reduce", options = { op = op }, sought = sought })
 end
 
-for op, deciding in pairs({ min = 0, max = 1 }) do
+for op, sought in pairs({ min = false, max = true }) do
   local arg_op = "arg" .. op
   local whole = loops.reducing(op, "reduce", "return $1", op)
   local locate = loops.reducing(arg_op, "reduce", "return $1", op .. "loc")
+  local whole_booleans, locate_boolean = of_booleans(op, op, sought), of_booleans(arg_op, op .. "loc", sought)
   local along, only = axis_reductions.new({ operation = op, op = op })
   local along_booleans, only_booleans = axis_reductions.new({ operation = op, op = op, finish = is_true })
   local locate_along, only_locate = axis_reductions.locating(arg_op, op)
@@ -142,21 +134,11 @@ for op, deciding in pairs({ min = 0, max = 1 }) do
     if element ~= "bool" then
       return whole, function(a, axis) return along(a, axis, element, element) end, only, element
     end
-    local function of_booleans(a)
-      local _, _, size = measure(op, a)
-      return is_true(deciding_start(a, size, whole, deciding) and deciding or whole(a))
-    end
-    return of_booleans, function(a, axis) return along_booleans(a, axis, "u8", element) end, only_booleans, element
+    return whole_booleans, function(a, axis) return along_booleans(a, axis, "u8", element) end, only_booleans, element
   end)
 
   reduce[arg_op] = new_method(arg_op, types.FLOAT, function(element)
-    if element ~= "bool" then return locate, locate_along, only_locate, "i64" end
-    return function(a)
-      local _, rank, size = measure(arg_op, a)
-      local start = rank == 1 and deciding_start(a, size, whole, deciding)
-      if start then return a.bounds[1].first + (locate(start) - 1) end
-      return locate(a)
-    end, locate_along, only_locate, "i64"
+    return element == "bool" and locate_boolean or locate, locate_along, only_locate, "i64"
   end)
 end
 
