@@ -6,7 +6,8 @@ local fails, range = require("tests.support").fails, xpu.range
 local REALS = { "f64", "f32", "i64", "i32", "i16", "i8", "u32", "u16", "u8" }
 
 describe("astype #once", function()
-  local edges = { 0 / 0, math.huge, -math.huge, 0.5, -0.5, -0.0, 2.0 ^ 63, math.maxinteger, math.mininteger }
+  local edges = { 0 / 0, math.huge, -math.huge, 0.5, -0.5, -0.0, 2.0 ^ 63, math.maxinteger, math.mininteger,
+    1e-300, 1 + 2 ^ -52, -3 * 2 ^ 51, -3 * 2 ^ 52 }
   for _, bits in ipairs({ 0, 7, 8, 15, 16, 24, 31, 32, 53 }) do
     for offset = -1, 1 do
       table.insert(edges, (1 << bits) + offset)

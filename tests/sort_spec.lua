@@ -118,6 +118,14 @@ describe("xpu.filter", function()
     assert.same({ { id = 1 }, { id = 3 } }, kept:totable())
   end)
 
+  it("takes booleans as they are, and sees what the function captures at each call", function()
+    assert.same({ false }, xpu.filter(array({ true, false, true }), function(flag) return not flag end):totable())
+    for least = 1, 3 do
+      local marks = array({ 3, 2, 1 })
+      assert.equal(4 - least, #xpu.filter(array({ 1, 2, 3 }, "i64"), function(k) return marks[k] >= least end))
+    end
+  end)
+
   it("names the user's line in errors", function()
     refuses(function() return xpu.filter(xpu.zeros(2), function() error("bad") end) end, "bad")
     refuses(function() return xpu.filter(xpu.zeros(2), xpu.zeros(2, "bool")) end, "needs a function")

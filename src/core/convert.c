@@ -80,8 +80,25 @@ FROM_INTEGERS(from_64_bits, uint64_t)
 FROM_FLOATS(from_doubles, double, uint64_t)
 FROM_FLOATS(from_singles, float, uint32_t)
 
+/* Adding so large a number rounds to an integer, and leaves that in the low bits. */
+XPU_INLINE bool narrow_doubles(xpu_kind to_kind, char *restrict to, const char *restrict from,
+                               int64_t count) {
+  const double shift = 0x1.8p52;
+  const xpu_slot least = {.f = shift + (double)kinds[to_kind].least};
+  uint64_t seen = 0, lost = 0;
+  for (int64_t i = 0; i < count; i++) {
+    const double value = xpu_scalar_load(XPU_F64, from + i * (int64_t)sizeof value).f;
+    const xpu_slot shifted = {.f = value + shift}, rest = {.f = shifted.f - shift - value};
+    seen |= (uint64_t)shifted.i - (uint64_t)least.i;
+    lost |= (uint64_t)rest.i;
+    xpu_scalar_put(to_kind, to + i * kinds[to_kind].size, shifted, false);
+  }
+  return seen <= (uint64_t)(kinds[to_kind].greatest - kinds[to_kind].least) && !(lost << 1);
+}
+
 XPU_INLINE bool between(xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from,
                         int64_t count) {
+  if (from_kind == XPU_F64 && to_kind > XPU_I64) return narrow_doubles(to_kind, to, from, count);
   if (from_kind <= XPU_F32)
     return from_kind == XPU_F64 ? from_doubles(to_kind, to, from, count)
                                 : from_singles(to_kind, to, from, count);
@@ -173,8 +190,8 @@ static bool convert_run(const xpu_walk *walk, size_t to_offset, size_t from_offs
   const int64_t to_size = (int64_t)target->size, from_size = (int64_t)source->size;
   const xpu_walk_axis *run = walk->axes;
   const bool gathers = run->from != from_size, scatters = run->to != to_size,
-             lifts = target->read_as && !source->read_as;
-  const int64_t most = gathers || scatters || lifts ? BATCH : count;
+             lifts = target->read_as && !source->read_as, converts = source != part_of(target);
+  const int64_t most = gathers || scatters || (lifts && converts) ? BATCH : count;
   _Alignas(XPU_CACHE_LINE) double gathered[2 * BATCH], reals[BATCH], converted[2 * BATCH];
   for (int64_t done = 0, length; done < count; done += length) {
     length = MIN(count - done, most);
@@ -185,10 +202,12 @@ static bool convert_run(const xpu_walk *walk, size_t to_offset, size_t from_offs
       xpu_move((char *)gathered, from, (xpu_walk_axis){length, from_size, run->from}, from_size);
       from = (const char *)gathered;
     }
-    if (!convert(part_of(source)->kind, part_of(target)->kind, lifts ? (char *)reals : to, from,
-                 source->read_as ? 2 * length : length))
+    if (converts && !convert(part_of(source)->kind, part_of(target)->kind, lifts ? (char *)reals : to, from,
+                             source->read_as ? 2 * length : length))
       return refuse(source, target, from, error);
-    if (lifts) (to_size == 2 * sizeof(float) ? lift_singles : lift_doubles)(to, (char *)reals, length);
+    if (lifts)
+      (to_size == 2 * sizeof(float) ? lift_singles : lift_doubles)(to, converts ? (char *)reals : from,
+                                                                   length);
     if (scatters) xpu_move(place, to, (xpu_walk_axis){length, run->to, to_size}, to_size);
   }
   return true;

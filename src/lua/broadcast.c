@@ -15,7 +15,7 @@ enum { SHORT_ROW = 4, SHORT_COMPLEX_ROW = 15, MOST_BY_COLUMNS = 1 << 15 };
  * array must be. */
 enum { FIRST_TRY = 1 << 10, GROWTH = 32, LEAST_SAVING = 8 };
 
-/* The arrays of a reduction or a scan, which takes booleans as numbers. */
+/* The arrays with which a reduction or a scan starts, and whose booleans it takes as numbers. */
 enum { MOST_COMBINED = 2 };
 
 /* ---- The result ---- */
@@ -208,8 +208,8 @@ int xpu_broadcast(lua_State *L, xpu_job *job) {
   all.end = job->arguments + job->count;
   xpu_array numbers[MOST_COMBINED];
   bool combines = loop->pattern == XPU_PATTERN_REDUCE || loop->pattern == XPU_PATTERN_SCAN;
-  for (int k = 0; combines && k < MOST_COMBINED && all.operands + k < all.end; k++)
-    if (all.operands[k].array) all.operands[k].array = xpu_as_numbers(all.operands[k].array, &numbers[k]);
+  for (int k = 0; combines && k < MOST_COMBINED && all.operands + k < all.end && all.operands[k].array; k++)
+    all.operands[k].array = xpu_as_numbers(all.operands[k].array, &numbers[k]);
   const xpu_argument *leader = find_shape(L, &all);
   if (job->if_known && xpu_array_count(&all.shape) > MOST_AT_STAKE) return 0;
   xpu_array *made = NULL;

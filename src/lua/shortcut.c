@@ -53,7 +53,8 @@ static bool note_captured(const ir_kernel *kernel, const xpu_question *question,
 /* False if the kernel depends on more than the class and the value of an argument. */
 static bool find_places(const xpu_call *call, const xpu_compiled *compiled, shortcut *way) {
   bool scans = call->request.pattern == XPU_PATTERN_SCAN;
-  bool has_function = call->request.argument_count > FUNCTION && lua_isfunction(call->L, 3 + FUNCTION);
+  bool has_function =
+      call->request.argument_count > FUNCTION - scans && lua_isfunction(call->L, 3 + FUNCTION - scans);
   if (xpu_fixes_values(&compiled->capture) || compiled->capture.kept_count || compiled->capture.random_key ||
       call->size > sizeof call->small)
     return false;
@@ -237,7 +238,8 @@ uint64_t xpu_digest_of(lua_State *L, const xpu_state *state, int index) {
  */
 static bool capture(xpu_call *call, const shortcut *way, const xpu_job *job) {
   const xpu_compiled *compiled = way->plan->compiled;
-  if (!xpu_gather_again(call, &compiled->capture, XPU_ROOT_ARGUMENTS + FUNCTION,
+  if (!xpu_gather_again(call, &compiled->capture,
+                        XPU_ROOT_ARGUMENTS + FUNCTION - (job->loop->pattern == XPU_PATTERN_SCAN),
                         job->arguments[FUNCTION].index))
     return false;
   for (uint32_t left = way->captured; left; left &= left - 1) {
@@ -261,8 +263,7 @@ int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   for (int k = 0; k < job->count; k++) {
     int class = classify(&job->arguments[k]);
     if (class < 0) {
-      has_function =
-          k == FUNCTION && job->loop->pattern == XPU_PATTERN_FOR && job->arguments[k].kind == XPU_OF_FUNCTION;
+      has_function = k == FUNCTION && xpu_stores(job->loop) && job->arguments[k].kind == XPU_OF_FUNCTION;
       if (!has_function) return -1;
     }
     key = mix(key, (uint64_t) class);

@@ -97,12 +97,15 @@ static const xpu_type *load_complex(lua_State *L, const xpu_type *type) {
 }
 
 const xpu_type *xpu_check_type(lua_State *L, int index) {
-  const xpu_type *type = xpu_to_struct_type(L, index);
+  size_t length = 0;
+  const char *name = lua_type(L, index) == LUA_TSTRING ? lua_tolstring(L, index, &length) : NULL;
+  const xpu_type *type = name ? NULL : xpu_to_struct_type(L, index);
   if (type) return type;
-  const char *name = lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index) : "";
-  for (int kind = 0; kind < XPU_STRUCT; kind++) /* the library asks at every call */
-    if (*name == *xpu_scalars[kind].name && xpu_is_name(L, index, xpu_scalars[kind].name))
-      return &xpu_scalars[kind];
+  for (type = xpu_scalars; length > 1 && type < xpu_scalars + XPU_STRUCT;
+       type++) /* the library asks at every call */
+    if (name[0] == type->name[0] && name[1] == type->name[1] && !strcmp(name, type->name) &&
+        strlen(name) == length)
+      return type;
   for (int i = 0; i < COMPLEX_TYPES; i++)
     if (xpu_is_name(L, index, complex_types[i].name)) return load_complex(L, &complex_types[i]);
 #define X(kind, label, ...) label ", "

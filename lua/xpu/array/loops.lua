@@ -2,7 +2,7 @@
 --
 -- A loop is one Lua statement in which `$0` stands for an element of the result, and `$1`, `$2`, ... for those of
 -- the operands. It becomes a kernel for each signature (see src/lua/loops.c) with which it is called. A loop that
--- reduces or scans gets booleans as 0 and 1.
+-- reduces or scans gets booleans as 0 and 1, unless its first operand is no array.
 local core = require("xpu.core")
 local checks = require("xpu.array.checks")
 local types = require("xpu.array.types")

@@ -11,7 +11,8 @@ local selecting = {}
 
 -- ---- xpu.filter ----
 
-local function verdict(i, a, f) return f(a[i]) and 1 or 0 end
+local count_kept = loops.new("filter", "return $1($2) and 1 or 0",
+  { operation = "xpu.filter", launch = "parallel_scan" })
 
 local keep = loops.of_kernel("filter", function(i, result, a, kept)
   local position = kept[i]
@@ -28,9 +29,8 @@ function selecting.filter(a, f)
   if size == 0 then return empty(a, element, 0) end
   a = loops.flatten(a)
   -- How many of the elements up to each are kept.
-  local kept <close> = empty(a, size < 1 << 32 and "u32" or "i64", size)
-  local total = checks.call("xpu.filter", core.parallel_scan, size, kept, verdict, a, f)
-  local result = empty(a, element, total)
+  local kept <close> = count_kept(size < 1 << 32 and "u32" or "i64", f, a)
+  local result = empty(a, element, kept[size])
   -- A low cost keeps it on one thread for as long as the scan is, in whose cache the data are.
   operands.run(keep, size, 1, result, a, kept)
   return result
