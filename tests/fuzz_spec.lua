@@ -11,7 +11,7 @@ describe("random kernels", function()
   end)
 
   it("agree with it over grids #compiled", function()
-    support.matches(fuzz(1, 15, "grid"), "^15 kernels, 0 differences")
+    support.matches(fuzz(1, 18, "grid"), "^18 kernels, 0 differences")
   end)
 
   it("survive a conversion of NaN in lanes that are off", function()

@@ -30,7 +30,8 @@ local function run(source, setting, launch, arrays, device, how)
   local outputs = {}
   for name, array in pairs(arrays) do
     local copy = array.whole:clone():to(device)
-    env[name], outputs[name] = array.view(copy), array.is_output and copy or nil
+    outputs[name] = array.is_output and copy or nil
+    for user in pairs(array.users) do env[user] = array.view(copy, user == name) end
   end
   local range = { device = device, independent = setting.form.independent, table.unpack(launch.range) }
   range.precision = setting.is_single and not is_oracle and "f32" or nil
@@ -64,13 +65,18 @@ local function check(source, setting, number)
   local launch = launches.draw(setting, number, source:find("for c = .*[lc]%["))
   local arrays, described = {}, {}
   for name in source:gmatch("[%a_]+") do
-    local whole, view, description, is_output = launches.array(not arrays[name] and name, setting, launch)
-    if whole then
-      arrays[name], described[#described + 1] = { whole = whole, view = view, is_output = is_output }, description
+    local owner = launches.owner(name, setting)
+    if owner and not arrays[owner] then
+      arrays[owner] = launches.array(owner, setting, launch)
+      arrays[owner].users = {}
+      table.insert(described, arrays[owner].description)
     end
+    if owner then arrays[owner].users[name] = true end
   end
-  local expected, fault = run(source, setting, launch, arrays, "lua")
   local actual, message = run(source, setting, launch, arrays, xpu.device())
+  local expected, fault = run(source, setting, launch, arrays, "lua")
+  -- Arrays that share memory may race. The compiler also refuses what might, and overlooks reads that have no use.
+  if setting.sharing and ("%s %s"):format(message, fault):find("independent = true") then return end
   local kind, details
   if message and not gist(message) then
     kind, details = "refusal", message
@@ -88,12 +94,13 @@ local function check(source, setting, number)
   if not kind then return end
   for _, range in ipairs(launch.range) do table.insert(described, tostring(range)) end
   for name, value in pairs(launch.numbers) do table.insert(described, ("%s = %s"):format(name, value)) end
-  return kind, ("%s\n  op %s, %s precision, %s data; %s"):format(details, setting.op,
-    setting.is_single and "single" or "double", launch.data, table.concat(described, ", "))
+  return kind, ("%s\n  op %s, %s precision, %s data, sharing %s; %s"):format(details, setting.op,
+    setting.is_single and "single" or "double", launch.data, setting.sharing, table.concat(described, ", "))
 end
 
 --- As in ../compare.lua, for a list of one kernel.
 function compare.kernels(trees)
+  compare.inspected = nil
   for number = 1, LAUNCHES do
     local kind, details = check(compare.source(trees), trees[1].setting, number)
     if kind then return kind, details end

@@ -12,12 +12,14 @@ local leaves, rules = {}, {}
 --- A kernel is one of these. Its inputs are read `at` that place, and `lacks` names the phrases that it does without.
 language.forms = {
   { "plain", "$store\n$maybe_store" },
-  { "narrow integers", "$whole_store\n$maybe_whole_store", lacks = "float index" },
+  { "narrow integers", "$whole_store\n$maybe_whole_store", lacks = "float index other" },
+  { "one narrow store", "p HERE = $fitting", lacks = "float index other" },
+  { "singles", "$rounded\n$maybe_rounded", lacks = "index other", float = "f32" },
   { "stencils", "$window\n$store\n$maybe_store", at = "$near" },
   { "records", "$fields\n$maybe_store\n$maybe_fields" },
   { "stretched indices", "$store\n$maybe_store", at = "$far" },
   { "rows", "$along\n$maybe_along" },
-  { "stencils of integers", "$whole_store", at = "$shifted", lacks = "float index" },
+  { "stencils of integers", "$whole_store", at = "$shifted", lacks = "float index other" },
   { "sums along rows", "local ?int, ?float = 0, 0.0\n$walk\nu HERE, p HERE = @float, @int % 100" },
   { "short rows", "$pixel\n$maybe_pixel", lacks = "index", rank = 2 },
   { "sparse rows", "local ?int, ?float = 0, 0.0\n$sparse\nu HERE, p HERE = @float, @int % 100" },
@@ -25,6 +27,7 @@ language.forms = {
   { "colours", "$colour", independent = true },
   { "tallies", "$tally\n$maybe_store\n$maybe_tally", at = "$anywhere" },
   { "reductions", "$maybe_store\n$result", at = "$anywhere", reduces = true },
+  { "short reductions", "$result", lacks = "index other", reduces = true },
   { "mixtures", "local ?int, ?float = $int, $float\n$any\n$any\n$store", at = "$anywhere" },
 }
 
@@ -58,7 +61,7 @@ leaves.near = { "HERE", 2, "$shifted", 3, "$clamped" }
 
 leaves.int = { 5, "a$at", 4, "b$at", 6, "@int", 2, "$digit", "$index", 0.5, "p HERE", 0.3, "$other_int", 0.3, "big" }
 leaves.index = { 2, "i", "FLAT", "$axis" }
-leaves.other_int = { "line[i]", "side[$row_axis]", "ia HERE[$key]", "cells HERE.id", "cells HERE.tag" }
+leaves.other_int = { "line[i]", "side[$row_axis]", "ia HERE[$key]", "cells HERE.id", "cells HERE.tags[2]" }
 rules.int = {
   4, "($int + $int)", 2, "($int - $int)", 2, "($int * $int)", "($int * 3)", "($int & $int)", "($int | $int)",
   "($int ~ $int)", "($int >> $reach)", "($int << $reach)", 0.3, "($int >> $int)", 0.3, "($int << $int)",
@@ -78,7 +81,7 @@ leaves.other_float = {
 rules.float = {
   4, "r($float + $float)", 2, "r($float - $float)", 3, "r($float * $float)", "r($float / $float)", "(- $float)",
   0.5, "r(math.sqrt($float))", 0.5, "math.abs($float)", 0.5, "math.min($float, $float)",
-  0.5, "math.max($float, $float)", "($bool and $float or $float)",
+  0.5, "math.max($float, $float)", 0.5, "r($float * ($int & 255))", "($bool and $float or $float)",
 }
 
 leaves.bool = { 2, "m$at", 2, "(a$at > 1)", "(b$at & 1 == 0)", "($float > scale)", "($index % 3 == 0)", 0.5, "$edge" }
@@ -100,6 +103,12 @@ leaves.store = {
   0.2, 'if $int & 255 == 77 then error("stop") end', 0.3, "if $bool then return end",
 }
 
+leaves.rounded = {
+  3, "u HERE = $float", 2, "f HERE = $float $compare $float", 2, "f HERE = x HERE $compare scale and $bool",
+  "v HERE = $float $compare scale and $float or $float", "u HERE = $float; v HERE = r(u HERE * $float)",
+}
+leaves.compare = { "<", "<=", ">", ">=", "==", "~=" }
+
 leaves.window = {
   3, "local ?float = r(r(x$near + x$near) - r(x$near + y$near))", "local ?int = a$near + a$near + b$near",
   "local ?float = 0.0 for c = math.max(i - $reach, LOW), math.min(i + $reach, ni) do $1 = r($1 + x ROW[c]) end",
@@ -113,7 +122,7 @@ leaves.fields = {
   2, "for _, c in ipairs({ KEYS }) do ip HERE[c] = (ia HERE[c] + $int) & MOST end", "us HERE[$key] = $float",
   "for _, c in ipairs({ KEYS }) do if $bool then vs HERE[c] = $field end end", "vs HERE = xs$anywhere",
   0.5, "us HERE, vs HERE = vs HERE, us HERE", "ip HERE[$key] = $fitting", 0.5, "moved HERE = cells$anywhere",
-  "moved HERE.mass, moved HERE.tag = $float, $int & 127",
+  "moved HERE.mass, moved HERE.tags[$reach] = $float, $int & 127",
 }
 leaves.field = { 4, "xs HERE[c]", 3, "us HERE[c]", "vs HERE[c]", "scale", "x HERE", 0.5, "xs$near[c]", "xs HERE[$key]" }
 rules.field = {
@@ -139,12 +148,13 @@ leaves.along = {
   5, "for c = $span do ul HERE[c] = $element end", 2, "for c = $span do pl HERE[c] = (al HERE[c] + $int) & MOST end",
   "for c = $span do pl HERE[c] = al HERE[c] + $int end", "for c = $span do uc[c]HERE = $element end",
   "for c = $span do if $element > scale then ul HERE[c] = $element end end", "if $bool then $along end",
-  "for _ = 1, two do $along end", "do local ?float = $float $along end", "$store $along",
+  "for _ = 1, two do $along end", "do $open local ?float = $float $along $close end", "$store $along",
 }
 leaves.walk = {
   5, "for c = $span do @float = r(@float + $element) end", 2, "for c = $span do @int = @int + al HERE[c] * $int end",
   "for c = $span do if $element > 7 then break end @float = r(@float - $element) end",
   "for c = $span do @float = math.max(@float, $element); @int = @int ~ al HERE[c] end",
+  "do local c = $reach while c <= length do @float = r(@float + $element); c = c + 1 end end",
   "for c = $span do @float = r(@float + $element); ul HERE[c] = @float end",
 }
 
@@ -153,7 +163,7 @@ leaves.sparse = {
   "for c = starts[i + 1] - 1, starts[i], -1 do @int = @int * 3 + a ROW[columns[c]] end",
   "for c = starts[i], starts[i + 1] - 1 do if $entry > 5 then break end @int = @int + columns[c] end",
 }
-leaves.entry = { 5, "x ROW[columns[c]]", "weights[columns[c]]", "$float", 0.5, "values[c + $digit]" }
+leaves.entry = { 5, "x ROW[columns[c]]", "weights[columns[c]]", "$float", "values[c + $digit]", "values[#values - c]" }
 
 leaves.draw = { "s = s * 1103515245 + 12345 & 0x7fffffff\n" }
 leaves.pass = {
@@ -185,7 +195,7 @@ leaves.tally = {
 leaves.any = { 2, "$store", "$window", "$fields", "$along", "$walk", "$sparse", "$tally", "!float = $float" }
 leaves.result = { 3, "return $value", "if $bool then return $value end" }
 
-for _, kind in ipairs({ "store", "whole_store", "fields", "along", "pixel", "pass", "tally" }) do
+for _, kind in ipairs({ "store", "whole_store", "rounded", "fields", "along", "pixel", "pass", "tally" }) do
   leaves["maybe_" .. kind] = { "", "$" .. kind }
 end
 

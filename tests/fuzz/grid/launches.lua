@@ -11,7 +11,7 @@ local LIMITS = {
 }
 local WHOLE = { "u8", "u8", "i8", "u16", "i16", "u32", "i32", "i32", "i64" }
 local EXTENTS = { 1, 2, 3, 3, 4, 5, 7, 8, 13, 16, 17, 31, 32, 37, 64, 67, 101, 128, 131, 256, 257, 331 }
-local ODD_FLOATS = { 0 / 0, math.huge, -math.huge, -0.0, 0.0, 0x1p-140, 0x1p127 }
+local ODD_FLOATS = { 0 / 0, math.huge, -math.huge, -0.0, 0.0, 0x1p-140, 0x1p127, 0.5, 0x1.99999ap-4 }
 local MOST_ITERATIONS, MOST_ELEMENTS = 6000, 20000
 
 --- By shape, the names of the arrays and what they hold. Those that kernels write come after the bar.
@@ -24,6 +24,8 @@ local ARRAYS = {
   line = "line:int weights:float | sums:count seen:bool", side = "side:int heights:float | totals:total",
   entries = "columns:place values:float |", bins = "| bins:count peaks:i64",
 }
+--- The inputs that may share memory with an output.
+local PARTNERS = { x = "u", y = "v", a = "p", xs = "us", ia = "ip", xl = "ul", al = "pl", fine = "fine_out" }
 local arrays = {}
 for shape, text in pairs(ARRAYS) do
   for at, name, role in text:gmatch("()([%w_]+):(%w+)") do
@@ -33,6 +35,12 @@ end
 
 local function pick(list) return list[math.random(#list)] end
 local function one_in(n) return math.random(n) == 1 end
+
+local function reversed(list)
+  local result = {}
+  for k, element in ipairs(list) do result[#list + 1 - k] = element end
+  return result
+end
 
 --- Rounds to single precision.
 function launches.single(x) return (string.unpack("f", string.pack("f", x))) end
@@ -44,8 +52,9 @@ function launches.setting(seed)
   local rank = math.max(pick({ 1, 1, 2, 2, 2, 3 }), form.rank or 1)
   local setting = {
     seed = seed, form = form, axes = { table.unpack({ "k", "j", "i" }, 4 - rank) }, margins = {}, steps = {}, keys = {},
-    low = pick({ 1, 1, 1, 1, 1, 0, -1, -40, 1000 }), int = pick(WHOLE), float = pick({ "f64", "f32" }),
-    mixes = one_in(3), has_views = one_in(3), has_structs = one_in(2), is_single = one_in(5),
+    low = pick({ 1, 1, 1, 1, 1, 0, -1, -40, 1000 }), int = pick(WHOLE), mixes = one_in(3),
+    float = form.float or pick({ "f64", "f32" }), has_views = one_in(3), has_structs = one_in(2),
+    is_single = one_in(5), sharing = one_in(5) and not form.independent and pick({ "in place", "interleaved" }),
     op = form.reduces and pick({ "sum", "sum", "min", "max", "minloc", "maxloc", "and", "or", "last" }),
   }
   setting.scans = setting.op == "last" and one_in(2)
@@ -64,7 +73,7 @@ function launches.draw(setting, number, has_long_rows)
   math.randomseed(setting.seed, number)
   local launch = { number = number, data = pick({ "small", "small", "spiked", "wide" }), range = {}, bounds = {} }
   local numbers = { two = pick({ 1, 2, 2, 3 }), big = pick({ 5, 200, 70000, -3, 1 << 40 }) }
-  numbers.scale = pick({ 0.5, -3 / 8 })
+  numbers.scale = pick({ 0.5, -3 / 8, setting.is_single and 3.0 or 0.1 })
   numbers.bit, numbers.length = 1 << math.random(0, 5), has_long_rows and pick(EXTENTS) + 2 or 3
   local extents, size
   repeat
@@ -94,18 +103,16 @@ local function bounds_of(shape, setting, launch)
     list[at] = bounds
     return list
   end
-  local turned = {}
-  for k = 1, rank do turned[k] = grid[rank + 1 - k] end
   return ({
-    grid = grid, turned = turned, line = { line }, side = { grid[rank - 1] or line }, flat = { { 1, launch.size } },
+    grid = grid, turned = reversed(grid), line = { line }, side = { grid[rank - 1] or line },
     record = setting.has_structs and grid or grid_with(rank + 1, { 1, #setting.keys }), long = { length },
     rows = grid_with(rank + 1, length), columns = { length, table.unpack(grid) }, bins = { { 1, 11 } },
     fine = grid_with(rank, { 2 * line[1] - 1, 2 * line[2] }), starts = { { line[1], line[2] + 1 } },
-    entries = { { 1, 5 * (line[2] - line[1] + 1) } },
+    entries = { { 1, 5 * (line[2] - line[1] + 1) } }, flat = { { 1, launch.size } },
   })[shape]
 end
 
-local Cell = xpu.struct({ { mass = "f32" }, { id = "i32" }, { tag = "i8" }, { spare = "u16" } })
+local Cell = xpu.struct({ { mass = "f32" }, { id = "i32" }, { tags = { "i32", 2 } } })
 local structs = {}
 
 local function struct_of(type, keys)
@@ -140,13 +147,13 @@ local function elements(role, type, setting, launch, count)
   return ({
     float = float, int = whole, out = whole, bool = function() return one_in(2) end,
     complex = function() return xpu.complex(float(), float()) end,
-    cell = function(k) return { mass = float(), id = k * 7919, tag = k % 256 - 128, spare = k % 1000 } end,
+    cell = function(k) return { mass = float(), id = k * 7919, tags = { k % 256 - 128, k % 1000 } } end,
     place = function() return rarely() and setting.low - 1 or math.random(setting.low, launch.numbers.ni) end,
     start = function(k) return rarely() and 5 * count or math.max(5 * k - math.random(4, 12), 1) end,
   })[role] or function() return 0 end
 end
 
--- How a view lies in its array. Each gives the array's bounds for the view's, and then the view.
+-- How a view lies in its array. Each takes the view's bounds, and gives the array's and a function that takes the view.
 local function sliced(step, margin)
   return function(bounds)
     local whole, ranges = {}, {}
@@ -159,30 +166,44 @@ local function sliced(step, margin)
     return whole, function(array) return array:slice(table.unpack(ranges)) end
   end
 end
-local LAYOUTS = {
-  plain = function(bounds) return bounds, function(array) return array end end,
-  inset = sliced(1, 1), stepped = sliced(2, 0), sparse = sliced(3, 2), reversed = sliced(-1, 0),
-  transposed = function(bounds)
-    local turned = {}
-    for k = 1, #bounds do turned[k] = bounds[#bounds + 1 - k] end
-    return turned, function(array) return array:transpose() end
-  end,
-}
+local LAYOUTS = { inset = sliced(1, 1), stepped = sliced(2, 0), sparse = sliced(3, 2), reversed = sliced(-1, 0) }
 
---- Makes the array of that name on the "lua" device, or nothing if there is none. Returns it whole, a function that
---- takes the kernel's view of it or of a copy, a description, and whether kernels write it.
+function LAYOUTS.plain(bounds)
+  return bounds, function(array) return array end
+end
+
+function LAYOUTS.transposed(bounds)
+  return reversed(bounds), function(array) return array:transpose() end
+end
+
+-- Two views whose rows alternate, or their elements if they have one dimension.
+function LAYOUTS.interleaved(bounds)
+  local whole, order, at = { table.unpack(bounds) }, {}, math.max(#bounds, 2)
+  table.insert(whole, at, { 1, 2 })
+  for k = 1, #whole do table.insert(order, k == at and 1 or k, k) end
+  return whole, function(array, is_owner) return array:transpose(table.unpack(order))[is_owner and 1 or 2] end
+end
+
+--- The name of the array whose memory a kernel's array of that name uses; nothing if it has no such array.
+function launches.owner(name, setting)
+  return setting.sharing and PARTNERS[name] or arrays[name] and name
+end
+
+--- Makes an array on the "lua" device. Its `view(copy, is_owner)` is what a kernel sees of a copy of the `whole`.
 function launches.array(name, setting, launch)
-  local array = arrays[name]
-  if not array then return end
-  local own_seed = setting.seed << 32 | tonumber(name:gsub("_", ""), 36) % 1000003
+  local array, own_seed = arrays[name], setting.seed << 32 | tonumber(name:gsub("_", ""), 36) % 1000003
   math.randomseed(own_seed)
-  local type, bounds = type_of(array.role, setting), bounds_of(array.shape, setting, launch)
-  local layout = setting.has_views and one_in(2) and pick({ "inset", "inset", "stepped", "sparse", "reversed" })
-  if setting.low ~= 1 then layout = nil end -- slices start at 1
-  layout = setting.has_views and one_in(4) and "transposed" or layout or "plain"
-  local whole, view = LAYOUTS[layout](bounds)
+  local type, layout = type_of(array.role, setting), "plain"
+  if setting.sharing == "interleaved" and array.is_output then
+    layout = "interleaved"
+  elseif setting.has_views and one_in(4) then
+    layout = "transposed"
+  elseif setting.has_views and setting.low == 1 and one_in(2) then -- slices start at 1
+    layout = pick({ "inset", "inset", "stepped", "sparse", "reversed" })
+  end
+  local bounds, view = LAYOUTS[layout](bounds_of(array.shape, setting, launch))
   local ranges, count, values = {}, 1, {}
-  for k, axis in ipairs(whole) do ranges[k], count = xpu.range(axis[1], axis[2]), count * (axis[2] - axis[1] + 1) end
+  for k, axis in ipairs(bounds) do ranges[k], count = xpu.range(axis[1], axis[2]), count * (axis[2] - axis[1] + 1) end
 
   math.randomseed(own_seed, launch.number)
   local element = elements(array.role, type, setting, launch, count)
@@ -191,8 +212,10 @@ function launches.array(name, setting, launch)
     values[k] = keys and {} or element(k)
     for _, key in ipairs(keys or {}) do values[k][key] = element(k) end
   end
-  local made = xpu.array(values, keys and struct_of(type, keys) or type, { device = "lua" }):reshape(ranges)
-  return made, view, ("%s: %s %s"):format(name, layout, type == Cell and "cells" or type), array.is_output
+  return {
+    whole = xpu.array(values, keys and struct_of(type, keys) or type, { device = "lua" }):reshape(ranges), view = view,
+    is_output = array.is_output, description = ("%s: %s %s"):format(name, layout, type == Cell and "cells" or type),
+  }
 end
 
 return launches
