@@ -74,6 +74,7 @@ enum {
   X(ROUND_F32, 1, IR_PURE)     /* the nearest single, in the operand's own type */ \
   X(INDUCTION, 4, IR_READS)    /* args[0], a loop's phi, known to be args[1] + k * args[3] for the */ \
                                /* k-th pass and not beyond args[2] */ \
+  X(GREATEST, 1, IR_READS)     /* of an integer, over iterations that run together; the emitter's own */ \
   X(BLOCK_LOAD, 1, IR_READS)   /* the scalar of .kind at byte args[0] of the argument block */ \
   X(LOAD, -1, IR_READS)        /* .access at the indices in args; widens to the result type */ \
   X(STORE, -1, IR_EFFECT)      /* the indices, then a value that was checked to fit; floats round */ \

@@ -78,6 +78,11 @@ XPU_INLINE xpu_vf xpu_permute_vf(xpu_vf x, xpu_vi from) {
     XPU_LANE_LIST(XPU_FOLD_LANE, update);                                                                    \
   })
 
+XPU_INLINE xpu_int xpu_greatest(xpu_vb mask, xpu_int so_far, xpu_vi x) {
+  const xpu_int own = xpu_fold(mask, max, i, XPU_LEAST, x);
+  return xpu_update_max(so_far, own);
+}
+
 /* Whether there are live lanes, and they are where a contiguous vector from the first lane would have
  * them.
  */

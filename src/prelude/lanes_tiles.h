@@ -15,12 +15,21 @@ XPU_INLINE xpu_bool xpu_holds(xpu_expanse bytes, const char *row, xpu_int size) 
   return (xpu_uint)bytes.start <= (xpu_uint)row && (xpu_uint)row <= (xpu_uint)bytes.end - size;
 }
 
-/* Gathers what there is of the rows of the live lanes, each `size` bytes long. */
+/* From the one at `first` up to number `last`. A short stride cannot wrap round. */
+XPU_INLINE xpu_bool xpu_holds_rows(xpu_expanse bytes, const char *first, int last, xpu_int stride,
+                                   xpu_int size) {
+  return xpu_abs_i(stride) >> 56 == 0 && xpu_holds(bytes, first, size) &&
+         xpu_holds(bytes, first + last * stride, size);
+}
+
+/* Gathers what the array has of the rows of the live lanes, each `size` bytes long. */
 XPU_OUT_OF_LINE void xpu_copy_rows(char *to, unsigned live, const char *first, xpu_int stride,
-                                   const char *end, xpu_int size) {
+                                   xpu_expanse array, xpu_int size) {
   __builtin_memset(to, 0, XPU_LANES * size);
-  for (; live; live >>= 1, first += stride, to += size)
-    if (live & 1) __builtin_memcpy(to, first, xpu_update_min(size, end - first));
+  for (xpu_int at = (xpu_int)first - (xpu_int)array.start; live; live >>= 1, at += stride, to += size) {
+    const xpu_int from = xpu_update_max(at, 0), end = xpu_update_min(at + size, array.end - array.start);
+    if (live & 1 && from < end) __builtin_memcpy(to + (from - at), array.start + from, end - from);
+  }
 }
 
 /* As XPU_LANE_LIST, which a macro that it expands may not use again. */
@@ -64,17 +73,23 @@ XPU_OUT_OF_LINE void xpu_copy_rows(char *to, unsigned live, const char *first, x
   }
 #define XPU_READ_ROW(lane, kind)                                                                             \
   __builtin_prefetch(XPU_STRIDED(lane) + 512), tile[lane] = xpu_load_##kind(XPU_ALL, XPU_STRIDED(lane), 0)
+#define XPU_READ_ROW_UP_TO(lane, kind)                                                                       \
+  tile[lane] = xpu_load_##kind(XPU_ALL, first + xpu_update_min(lane, last) * stride, 0)
+/* Rows after the last live lane's may lie beyond the array, and then that one is read in their place. */
 #define XPU_TILES(kind, T, t)                                                                                \
   XPU_INLINE void xpu_load_tile_##kind(xpu_v##t *tile, xpu_vb mask, const char *first, xpu_int stride,       \
                                        xpu_expanse array) {                                                  \
     T spare[XPU_LANES][XPU_LANES];                                                                           \
-    const xpu_bool is_short = xpu_abs_i(stride) >> 56 == 0; /* so the lanes do not wrap round */             \
-    if (XPU_RARELY(!(is_short && xpu_holds(array, first, sizeof *spare) &&                                   \
-                     xpu_holds(array, first + (XPU_LANES - 1) * stride, sizeof *spare)))) {                  \
-      xpu_copy_rows((char *)spare, xpu_bits(mask), first, stride, array.end, sizeof *spare);                 \
-      first = (const char *)spare, stride = sizeof *spare;                                                   \
+    if (XPU_RARELY(!xpu_holds_rows(array, first, XPU_LANES - 1, stride, sizeof *spare))) {                   \
+      const int last = 31 - __builtin_clz(xpu_bits(mask) | 1);                                               \
+      if (XPU_RARELY(!xpu_holds_rows(array, first, last, stride, sizeof *spare))) {                          \
+        xpu_copy_rows((char *)spare, xpu_bits(mask), first, stride, array, sizeof *spare);                   \
+        first = (const char *)spare, stride = sizeof *spare;                                                 \
+      }                                                                                                      \
+      XPU_LANE_LIST(XPU_READ_ROW_UP_TO, kind);                                                               \
+    } else {                                                                                                 \
+      XPU_LANE_LIST(XPU_READ_ROW, kind);                                                                     \
     }                                                                                                        \
-    XPU_LANE_LIST(XPU_READ_ROW, kind);                                                                       \
     XPU_EACH_ROW(XPU_EXCHANGE, XPU_INDICES_##t, (4 % XPU_LANES));                                            \
     XPU_EACH_ROW(XPU_EXCHANGE, XPU_INDICES_##t, 2);                                                          \
     XPU_EACH_ROW(XPU_EXCHANGE, XPU_INDICES_##t, 1);                                                          \

@@ -189,9 +189,11 @@ static void emit_loop(emitter *e, const ir_inst *loop) {
   if ((polling == EMIT_POLLS_NOW_AND_THEN || polling == EMIT_POLLS_UNROLLED) && emit_counted_rounds(e, loop))
     return;
   bool tiled = emit_has_tiles(e, loop);
-  emit_line(e, tiled                                ? "for (;;) XPU_EACH_COLUMN({"
-               : polling == EMIT_POLLS_NOW_AND_THEN ? "XPU_INNERMOST_LOOP {"
-               : polling == EMIT_POLLS_UNROLLED     ? "XPU_ARITHMETIC_LOOP {"
+  if (tiled)
+    emit_open_tiled_loop(e, loop);
+  else
+    emit_line(e, polling == EMIT_POLLS_NOW_AND_THEN ? "XPU_INNERMOST_LOOP {"
+                 : polling == EMIT_POLLS_UNROLLED   ? "XPU_ARITHMETIC_LOOP {"
                                                     : "for (;;) {");
   if (polling == EMIT_POLLS_EACH_PASS) emit_poll(e);
   emit_start_pass(e, loop);
@@ -310,8 +312,12 @@ void emit_stretch(emitter *e, ir_inst *first, const ir_inst *stop) {
     case IR_CALL: emit_call(e, inst); break;
     case IR_TEAM_LOOP: emit_team_loop(e, inst); break;
     case IR_EXTERN: emit_extern_call(e, inst); break;
+    case IR_GREATEST: emit_greatest(e, inst); break;
     case IR_RESULT: emit_result(e, inst); break;
-    case IR_INDUCTION: emit_assign(e, inst, emit_value_like(e, inst->args.at[0], inst)); break;
+    case IR_INDUCTION:
+      emit_assign(e, inst, emit_value_like(e, inst->args.at[0], inst));
+      emit_read_tiles(e, inst);
+      break;
     default:
       !ir_is(inst, IR_PURE) ? emit_memory(e, inst)
       : e->interior         ? emit_interior_pure(e, inst)

@@ -210,6 +210,8 @@ static inline bool emit_reaches_limit(const ir_inst *test) {
   return counter && counter->op == IR_INDUCTION && counter->args.at[2] == test->args.at[0] &&
          counter->args.at[3]->op == IR_CONST && counter->args.at[3]->integer == 1;
 }
+/* Whether a loop counts, and is left in no other way than by reaching its limit or by a fault. */
+bool emit_runs_to_limit(emitter *e, const ir_inst *loop);
 /* When a loop asks whether to stop. */
 typedef enum emit_polling {
   EMIT_NEVER_POLLS,
@@ -281,6 +283,10 @@ void emit_plan_batches(emitter *e);
 void emit_define_batches(emitter *e);
 /* Writes what stands in for the call in a batch, and opens the branch in which it is made after all. */
 void emit_use_batch(emitter *e, const ir_inst *call);
+
+/* lockstep.c */
+void emit_plan_lockstep(emitter *e);
+void emit_greatest(emitter *e, const ir_inst *inst);
 
 /* lengths.c */
 void emit_bound_lengths(emitter *e);
@@ -362,6 +368,9 @@ const char *emit_leave(emitter *e, const ir_inst *inst);
 bool emit_counted_rounds(emitter *e, const ir_inst *loop);
 
 /* ranges.c */
+/* Whether an index can be worked out from the loop's counter alone; and its value if that is `count`. */
+bool emit_foresees_index(emitter *e, const ir_inst *loop, const ir_inst *index);
+const char *emit_index_at(emitter *e, const ir_inst *loop, const ir_inst *index, const ir_inst *count);
 void emit_check_ranges(emitter *e, const ir_inst *loop);
 /* Writes the test that ends a loop which was so checked. False for any other instruction. */
 bool emit_tests_next_count(emitter *e, const ir_inst *test);
@@ -375,6 +384,7 @@ typedef struct emit_place {
   int beside; /* a constant part of `base`, without which neighbours have the same */
   bool constant, streamed, nearly_contiguous;
 } emit_place;
+emit_place emit_array_place(emitter *e, const ir_inst *inst);
 /* A name for something about an array. */
 const char *emit_array_input(emitter *e, int array, const char *what);
 /* A truth about an array that is worked out once for the launch. */
@@ -418,7 +428,11 @@ void emit_define_privates(emitter *e);
 /* tiles.c */
 bool emit_is_tiled(emitter *e, const ir_inst *inst);
 bool emit_has_tiles(emitter *e, const ir_inst *loop);
-const char *emit_tile_load(emitter *e, const ir_inst *inst, const emit_place *at);
+/* Opens a loop whose body is written out for each column of a tile. */
+void emit_open_tiled_loop(emitter *e, const ir_inst *loop);
+/* Follows a loop's counter. */
+void emit_read_tiles(emitter *e, const ir_inst *counter);
+const char *emit_tile_column(emitter *e, const ir_inst *load);
 
 /* records.c */
 enum { EMIT_MOST_FIELDS = 8 };

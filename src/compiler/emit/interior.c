@@ -18,7 +18,7 @@ static int moving_operand(emitter *e, const ir_inst *inst, int first) {
   for (int k = 0; k < 2; k++) {
     const ir_inst *other = inst->args.at[first + 1 - k];
     if (counts_up(emit_shape_of(e, inst->args.at[first + k])) && emit_spread_of(e, other) == EMIT_UNIFORM &&
-        !emit_facts_of(e, other)->loop)
+        !emit_facts_of(e, other)->loop && other->op != IR_GREATEST)
       return first + k;
   }
   return -1;
@@ -31,6 +31,13 @@ static bool keeps_distance(emitter *e, const ir_inst *inst) {
   return counts_up(a) && counts_up(b) && a.stride == b.stride;
 }
 
+/* Whether this may be the test that ends a loop, whose answer then changes in every step. */
+static bool may_end_loop(emitter *e, const ir_inst *inst) {
+  const emit_facts *facts = emit_facts_of(e, inst);
+  return emit_reaches_limit(inst) || (inst->type == IR_BOOL && facts->loop &&
+                                      !emit_facts_of(e, facts->loop)->counter && !facts->from_indices);
+}
+
 emit_shape emit_assumed_shape(emitter *e, const ir_inst *inst) {
   const emit_shape none = {.spread = EMIT_VARYING}, uniform = {.spread = EMIT_UNIFORM};
   const emit_facts *facts = emit_facts_of(e, inst);
@@ -38,7 +45,7 @@ emit_shape emit_assumed_shape(emitter *e, const ir_inst *inst) {
   ir_inst *const *args = inst->args.at;
   if (keeps_distance(e, inst)) return uniform;
   int moving = moving_operand(e, inst, inst->op == IR_SELECT);
-  if (moving < 0) return none;
+  if (moving < 0 || may_end_loop(e, inst)) return none;
   switch (inst->op) {
   case IR_EQ:
   case IR_LT:

@@ -106,7 +106,7 @@ const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char 
                      offset(e, inst->access, indices, ir_index_count(inst)));
 }
 
-static emit_place array_place(emitter *e, const ir_inst *inst) {
+emit_place emit_array_place(emitter *e, const ir_inst *inst) {
   const ir_access *access = inst->access;
   const ir_array *array = &e->kernel->arrays.at[access->array];
   emit_place at = {.pattern = emit_pattern_of(e, inst), .kind = access->kind};
@@ -178,7 +178,7 @@ static emit_place indexed_place(emitter *e, const char *start, const ir_inst *in
 
 static emit_place place_of(emitter *e, const ir_inst *inst) {
   if (inst->op == IR_BLOCK_LOAD) return indexed_place(e, "block", inst->args.at[0], inst->kind, 1, 1);
-  if (inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE) return array_place(e, inst);
+  if (inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE) return emit_array_place(e, inst);
   static const xpu_kind kinds[] = {
       [IR_BOOL] = XPU_BOOL, [IR_INT] = XPU_I64, [IR_F64] = XPU_F64, [IR_F32] = XPU_F32};
   int number = (int)inst->integer;
@@ -224,7 +224,7 @@ static void emit_load(emitter *e, const ir_inst *inst) {
     emit_record record = emit_record_of(e, inst);
     value = EMIT_FORMAT(e, "%s)", vector_access(e, at, false));
     if (emit_is_tiled(e, inst))
-      value = emit_tile_load(e, inst, &at);
+      value = emit_tile_column(e, inst);
     else if (record.fields)
       value = emit_record_load(e, inst, record, &at, value);
     else

@@ -161,6 +161,7 @@ void emit_plan_loops(emitter *e) {
   plan_loop(e);
   emit_bound_lengths(e);
   emit_plan_batches(e);
+  emit_plan_lockstep(e);
   e->program.packing = e->plan->packing;
   e->program.cost = e->plan->cost < INT32_MAX ? (int64_t)e->plan->cost + 1 : INT32_MAX;
 }

@@ -4,6 +4,7 @@
  * that loop only through a phi of a BLOCK: lanes leave a loop at different times, and each must take along
  * the value that it saw last. */
 #include "compiler/emit/emitter.h"
+#include "compiler/passes/steps.h"
 
 #include <string.h>
 
@@ -82,6 +83,23 @@ ir_motion emit_motion_in(emitter *e, const ir_inst *loop, const ir_inst *value) 
   ir_table *motions = &emit_facts_of(e, loop)->motions;
   if (!motions->arena) *motions = ir_find_motions(e->arena, loop);
   return ir_motion_of(motions, value);
+}
+
+typedef struct exits {
+  emitter *e;
+  const ir_inst *loop;
+  int count;
+} exits;
+
+static void count_exits(void *context, ir_inst *inst) {
+  exits *x = context;
+  x->count += inst->op == IR_JUMP && inst->target != x->loop && !emit_contains(x->e, x->loop, inst->target);
+}
+
+bool emit_runs_to_limit(emitter *e, const ir_inst *loop) {
+  exits x = {e, loop, 0};
+  ir_walk(loop->body, count_exits, &x);
+  return x.count == 1 && ir_counted_loop(loop).counter;
 }
 
 static void find_inner_work(void *context, ir_inst *inst) {
@@ -240,7 +258,7 @@ void emit_prepare(emitter *e) {
   const ir_kernel *kernel = e->kernel;
   e->facts = IR_TABLE(e->arena, emit_facts);
   e->function_facts = IR_TABLE(e->arena, emit_function_facts);
-  e->externs.count = e->maths.count = 0, e->local_bytes = 0;
+  e->externs.count = e->maths.count = e->team_loops.count = 0, e->local_bytes = 0;
   e->arrays = XPU_NEW(e->arena, emit_array_facts, kernel->arrays.count);
   e->locals = XPU_NEW(e->arena, emit_local_facts, kernel->locals.count);
   for (int k = 0; k < kernel->locals.count; k++)

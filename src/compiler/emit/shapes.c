@@ -163,6 +163,7 @@ static void visit(void *context, ir_inst *inst) {
     break;
   case IR_RESULT: raise_to(a, inst, result_shape(e, inst)); break;
   case IR_INDUCTION: raise_to(a, inst, known(e, inst->args.at[0])); break;
+  case IR_GREATEST: raise_to(a, inst, uniform); break;
   case IR_ATOMIC: raise_to(a, inst, varying); break;
   case IR_LOCAL_STORE: visit_local_store(a, inst); break;
   case IR_LOCAL_LOAD:

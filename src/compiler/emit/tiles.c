@@ -8,17 +8,19 @@ static const char prelude[] = {
 #include "prelude/lanes_tiles.h.inc"
 };
 
-/* Whether a loop can be written out several times over: it is short, and has no maths function and no branch
- * but those that leave it. So every pass runs all of it, with no lane that the one before did not have. */
+static void find_long_work(void *context, ir_inst *inst) {
+  *(bool *)context |= inst->op == IR_MATH || inst->op == IR_LOOP || ir_calls(inst);
+}
+
+/* Whether a loop can be written out several times over. No pass has a lane that the one before did not have.
+ */
 static bool is_plain(emitter *e, const ir_inst *loop) {
   const emit_facts *facts = emit_facts_of(e, loop);
-  if (facts->last - facts->first > LONGEST_LOOP || (facts->passes && facts->passes < e->plan->lanes) ||
-      facts->jumps.count != 1 || facts->jumps.at[0] != loop->body.last)
-    return false;
-  XPU_EACH_INST (inst, loop->body)
-    if (inst->op == IR_MATH || (inst->body.first && (inst->op != IR_IF || inst->body.first->op != IR_JUMP)))
-      return false;
-  return true;
+  bool is_long = facts->last - facts->first > LONGEST_LOOP;
+  if (!is_long) ir_walk(loop->body, find_long_work, &is_long);
+  return !is_long && facts->counter && emit_facts_of(e, facts->counter)->parent == loop &&
+         facts->counter->args.at[3] == ir_int(e->kernel, 1) &&
+         !(facts->passes && facts->passes < e->plan->lanes);
 }
 
 bool emit_is_tiled(emitter *e, const ir_inst *inst) {
@@ -32,26 +34,56 @@ bool emit_is_tiled(emitter *e, const ir_inst *inst) {
       inst->access->kind == XPU_BOOL ||
       emit_fixed_stride(e, inst->access, last) != (int64_t)xpu_scalars[inst->access->kind].size)
     return false;
-  for (int k = 0; k < last; k++)
-    if (emit_motion_in(e, loop, inst->args.at[k]) != IR_FIXED) return false;
-  return emit_motion_in(e, loop, inst->args.at[last]) == IR_WITH_COUNTER &&
-         emit_facts_of(e, loop)->counter->args.at[3] == ir_int(e->kernel, 1);
+  for (int k = 0; k <= last; k++)
+    if (emit_motion_in(e, loop, inst->args.at[k]) != (k < last ? IR_FIXED : IR_WITH_COUNTER) ||
+        !emit_foresees_index(e, loop, inst->args.at[k]))
+      return false;
+  return true;
+}
+
+typedef struct search {
+  emitter *e;
+  const ir_inst *loop;
+  bool found;
+} search;
+
+static void find_tile(void *context, ir_inst *inst) {
+  search *s = context;
+  s->found |= emit_facts_of(s->e, inst)->loop == s->loop && emit_is_tiled(s->e, inst);
 }
 
 bool emit_has_tiles(emitter *e, const ir_inst *loop) {
-  XPU_EACH_INST (inst, loop->body)
-    if (emit_is_tiled(e, inst)) return true;
-  return false;
+  search s = {e, loop, false};
+  if (e->in_lanes && is_plain(e, loop)) ir_walk(loop->body, find_tile, &s);
+  return s.found;
 }
 
-const char *emit_tile_load(emitter *e, const ir_inst *inst, const emit_place *at) {
-  const char *tile = EMIT_FORMAT(e, "tile_%d" PART, inst->id), *kind = xpu_scalars[at->kind].name;
+static void declare_label(void *context, ir_inst *inst) {
+  if (inst->body.first) emit_line(context, "__label__ end_%d;", inst->id);
+}
+
+void emit_open_tiled_loop(emitter *e, const ir_inst *loop) {
+  emit_line(e, "for (;;) XPU_EACH_COLUMN({");
+  emit_line(e, "__label__ end_%d;", loop->id);
+  ir_walk(loop->body, declare_label, e);
+}
+
+/* It stays within the array, so it may come before the checks and branches that guard the load. */
+static void read_tile(void *context, ir_inst *inst) {
+  emitter *e = context;
+  if (!emit_is_tiled(e, inst)) return;
+  const ir_inst *loop = emit_facts_of(e, inst)->loop;
+  const emit_place at = emit_array_place(e, inst);
+  const char *indices[2 * XPU_MAX_RANK];
+  for (int k = 0; k < ir_index_count(inst); k++)
+    indices[k] = emit_index_at(e, loop, inst->args.at[k], emit_facts_of(e, loop)->counter);
+  const char *tile = EMIT_FORMAT(e, "tile_%d" PART, inst->id), *kind = xpu_scalars[at.kind].name;
   if (!e->tiled_kinds) xpu_text_printf(&e->source, "%s", prelude);
-  ir_type type = emit_natural_type(at->kind);
-  if (!(e->tiled_kinds >> at->kind & 1))
-    xpu_text_printf(&e->source, "XPU_TILES(%s, %s, %s)\n", kind, emit_kind_type(at->kind),
+  ir_type type = emit_natural_type(at.kind);
+  if (!(e->tiled_kinds >> at.kind & 1))
+    xpu_text_printf(&e->source, "XPU_TILES(%s, %s, %s)\n", kind, emit_kind_type(at.kind),
                     emit_suffix(type, false));
-  e->tiled_kinds |= 1U << at->kind;
+  e->tiled_kinds |= 1U << at.kind;
   emit_declare(e, emit_type(type, true), EMIT_FORMAT(e, "%s[XPU_LANES]", tile));
   const char *expanse =
       emit_add_input(e, "xpu_expanse", emit_array_input(e, inst->access->array, "expanse"),
@@ -59,6 +91,15 @@ const char *emit_tile_load(emitter *e, const ir_inst *inst, const emit_place *at
                                  e->kernel->arrays.at[inst->access->array].element->size));
   emit_line(
       e, "if (column == 0) xpu_load_tile_%s(%s, " LIVE ", %s + " PART_NUMBER " * XPU_LANES * (%s), %s, %s);",
-      kind, tile, at->base, at->stride, at->stride, expanse);
-  return EMIT_FORMAT(e, "%s[column]", tile);
+      kind, tile, emit_first_lane_address(e, inst, indices), at.stride, at.stride, expanse);
+}
+
+void emit_read_tiles(emitter *e, const ir_inst *counter) {
+  const ir_inst *loop = emit_facts_of(e, counter)->loop;
+  if (loop && emit_facts_of(e, loop)->counter == counter && emit_has_tiles(e, loop))
+    ir_walk(loop->body, read_tile, e);
+}
+
+const char *emit_tile_column(emitter *e, const ir_inst *load) {
+  return EMIT_FORMAT(e, "tile_%d" PART "[column]", load->id);
 }

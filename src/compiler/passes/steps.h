@@ -28,6 +28,13 @@ bool ir_substitute(ir_table *replacements, ir_inst *inst);
 /* Does so throughout a region, and drops what is replaced. */
 void ir_substitute_all(ir_table *replacements, ir_region *region);
 
+/* The copies of instructions, in a table of `ir_inst *`. A copy has copies of all that the original holds. */
+ir_inst *ir_copy_inst(ir_kernel *kernel, ir_table *copies, const ir_inst *inst);
+static inline ir_inst **ir_copy_of(ir_table *copies, const ir_inst *inst) { return ir_record(copies, inst); }
+static inline ir_inst *ir_latest(ir_table *copies, ir_inst *inst) {
+  return *ir_copy_of(copies, inst) ? *ir_copy_of(copies, inst) : inst;
+}
+
 /* Gives `callee` one more argument, for which `call` passes `value`. */
 ir_inst *ir_add_argument(ir_kernel *kernel, ir_inst *call, ir_function *callee, ir_inst *value);
 /* The caller's value as `callee` sees it: itself, or an argument after the first `fixed` ones. */

@@ -13,9 +13,7 @@ typedef struct unroller {
   bool changed;
 } unroller;
 
-static ir_inst **copy_of(unroller *u, const ir_inst *inst) { return ir_record(&u->copies, inst); }
-
-static ir_inst *latest(unroller *u, ir_inst *inst) { return *copy_of(u, inst) ? *copy_of(u, inst) : inst; }
+static ir_inst **copy_of(unroller *u, const ir_inst *inst) { return ir_copy_of(&u->copies, inst); }
 
 /* Returns 0 unless the passes are known and few. */
 static int count_passes(unroller *u, const ir_inst *loop) {
@@ -42,23 +40,6 @@ static int measure(unroller *u, ir_region region, const ir_inst *end) {
   return size;
 }
 
-static void copy_into(unroller *u, ir_region *out, ir_region region, const ir_inst *end) {
-  for (const ir_inst *inst = region.first; inst && inst != end; inst = inst->next) {
-    if (inst == u->test || inst == u->counter) continue;
-    ir_inst *copy = *copy_of(u, inst) =
-        ir_new(u->kernel, inst->op, inst->type, inst->args.count, inst->args.at);
-    ir_inst blank = *copy;
-    *copy = *inst;
-    copy->id = blank.id, copy->args = blank.args, copy->phis = blank.phis, copy->body = blank.body;
-    for (int k = 0; k < inst->args.count; k++) copy->args.at[k] = latest(u, inst->args.at[k]);
-    for (int k = 0; k < inst->phis.count; k++)
-      *copy_of(u, inst->phis.at[k]) = ir_add_phi(u->kernel, copy, inst->phis.at[k]->type);
-    if (inst->op == IR_JUMP) copy->target = latest(u, inst->target);
-    copy_into(u, &copy->body, inst->body, NULL);
-    ir_append(out, copy);
-  }
-}
-
 static void forget(void *context, ir_inst *inst) {
   *copy_of(context, inst) = NULL;
   for (int k = 0; k < inst->phis.count; k++) *copy_of(context, inst->phis.at[k]) = NULL;
@@ -73,8 +54,9 @@ static void unroll(void *context, ir_region *before, ir_inst *loop) {
   while (--passes) {
     for (int k = 0; k < loop->phis.count; k++) *copy_of(u, loop->phis.at[k]) = loop->args.at[k];
     *copy_of(u, u->counter) = facts[1];
-    copy_into(u, before, loop->body, repeat);
-    for (int k = 0; k < loop->phis.count; k++) loop->args.at[k] = latest(u, repeat->args.at[k]);
+    for (const ir_inst *inst = loop->body.first; inst != repeat; inst = inst->next)
+      if (inst != u->test && inst != u->counter) ir_append(before, ir_copy_inst(u->kernel, &u->copies, inst));
+    for (int k = 0; k < loop->phis.count; k++) loop->args.at[k] = ir_latest(&u->copies, repeat->args.at[k]);
     loop->args.at[facts[0]->integer] = facts[1] = ir_int(u->kernel, facts[1]->integer + facts[3]->integer);
   }
   u->test->args.at[0] = ir_bool(u->kernel, true);
