@@ -294,8 +294,8 @@ typedef struct ir_kernel {
   bool named;       /* by the user; otherwise the name is its file and line */
   ir_options options;
   ir_loop loop;
-  bool teams;                     /* each iteration is a team's, and its body may hold TEAM_LOOPs */
-  XPU_LIST(ir_loop *) team_loops; /* that they name, in order; ir_list_team_loops keeps it true */
+  bool teams;                     /* each iteration is a team's */
+  XPU_LIST(ir_loop *) team_loops; /* that the body names, in order; ir_list_team_loops keeps it true */
   int team_threads;               /* that the user asks for, or 0 */
   int64_t shared_bytes;           /* of each team's own arrays, which start undefined */
   int64_t block_size;             /* of the argument block, without its lists */

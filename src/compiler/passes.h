@@ -18,9 +18,10 @@ typedef struct ir_rows {
   const ir_inst *last;
 } ir_rows;
 /* For a proved kernel. The first finds whether its inner loops can become those of teams; the second turns
- * them into such loops, and says whether it did. */
+ * them into such loops, and says whether it did. A target that `has_lanes` may get some without becoming
+ * teams. */
 ir_rows ir_find_rows(ir_kernel *kernel);
-bool ir_spread_inner_loops(ir_kernel *kernel);
+bool ir_spread_inner_loops(ir_kernel *kernel, bool has_lanes);
 
 /* For a proved kernel on a GPU: pads shared arrays that are read by columns, while they all fit `most_bytes`.
  */

@@ -94,7 +94,8 @@ static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xp
   if (verdict) xpu_apply_verdict(verdict, kernel, notes);
   ir_simplify(kernel, true);
   *rows = choose_rows(plan, kernel, target, launch);
-  if (rows->by_teams && ir_spread_inner_loops(kernel)) ir_simplify(kernel, true);
+  if (rows->by_teams && ir_spread_inner_loops(kernel, target->dialect == XPU_DIALECT_C))
+    ir_simplify(kernel, true);
   /* OpenCL may divide singles less well, and flush the smallest to zero. */
   if (target->dialect != XPU_DIALECT_OPENCL && ir_narrow(kernel)) ir_simplify(kernel, true);
   if (target->dialect == XPU_DIALECT_CUDA) ir_spread_over_banks(kernel, (int64_t)target->shared_limit / 2);

@@ -6,7 +6,7 @@
 
 #if XPU_LANES > 1
 #define XPU_END_STREAMING                                                                                    \
-  if (XPU_TEAMS || cx->iterations >= XPU_STREAMS_FROM) xpu_end_streaming()
+  if (XPU_TEAM_LOOPS || cx->iterations >= XPU_STREAMS_FROM) xpu_end_streaming()
 #else
 #define XPU_END_STREAMING
 #endif

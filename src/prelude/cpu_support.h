@@ -45,6 +45,16 @@ enum { XPU_AHEAD = 128, XPU_CLOSE = 1 << 19 };
 #define XPU_ONCE(...) __VA_ARGS__
 #define XPU_ONCE_INTO(variable, ...) __VA_ARGS__
 
+/* For one lane's run of a team's loop, which cannot fault but would end at another lane's fault. */
+#define XPU_DESPITE_FAULTS(run)                                                                              \
+  ({                                                                                                         \
+    const xpu_int xpu_site = cx->fault.site;                                                                 \
+    cx->fault.site = 0;                                                                                      \
+    const xpu_bool xpu_ended = run;                                                                          \
+    cx->fault.site = xpu_site;                                                                               \
+    xpu_ended;                                                                                               \
+  })
+
 XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report(xpu_context *cx, xpu_int iteration, xpu_int site,
                                                       xpu_slot a, xpu_slot b, xpu_slot c) {
   if (iteration < 0) iteration = -1;

@@ -108,7 +108,10 @@ static emit_cost own_cost(emit_estimate *s, const ir_inst *inst) {
     if (emit_pattern_of(e, inst) == EMIT_ONE_PLACE) return (emit_cost){3, 2 * lanes};
 
     return (emit_cost){4, 4 * lanes};
-  case IR_TEAM_LOOP: return (emit_cost){team_loop_cost(e, inst), 0};
+  case IR_TEAM_LOOP: {
+    const double cost = team_loop_cost(e, inst);
+    return (emit_cost){cost, cost * lanes};
+  }
   case IR_CALL: {
     const emit_function_facts *callee = emit_function_facts_of(e, inst->callee);
     return (emit_cost){callee->scalar_cost, callee->lanes_cost};

@@ -59,6 +59,6 @@ void emit_cpu_before_loop(emitter *e) {
 }
 
 void emit_cpu_after(emitter *e) {
-  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n%s%s", (long long)e->scratch_bytes, loop,
-                  entry);
+  xpu_text_printf(&e->source, "\n#define XPU_SCRATCH_BYTES %lld\n#define XPU_TEAM_LOOPS %d\n%s%s",
+                  (long long)e->scratch_bytes, e->team_loops.count, loop, entry);
 }

@@ -61,19 +61,19 @@ void emit_team_loop(emitter *e, const ir_inst *call) {
   while (e->team_loops.at[number - 1] != call) number++;
   xpu_text axes = {.arena = e->arena}, captured = {.arena = e->arena};
   for (int k = 0; k < bounds; k++)
-    xpu_text_printf(&axes, "%s%s%s", k % 3 ? "" : "{", emit_value(e, call->args.at[k]),
+    xpu_text_printf(&axes, "%s%s%s", k % 3 ? "" : "{", emit_in_lane(e, call->args.at[k]),
                     k % 3 == 2 ? "}, " : ", ");
   for (int k = bounds; k < call->args.count; k++)
     xpu_text_printf(&captured, "xpu_slot_%s(%s), ", emit_suffix(call->args.at[k]->type, false),
-                    emit_value(e, call->args.at[k]));
+                    emit_in_lane(e, call->args.at[k]));
   emit_declare(e, "xpu_slot", EMIT_FORMAT(e, "results_%d[%d]", call->id, call->loop->identity.count + 1));
-  emit_line(e, "{");
-  emit_line(e, "const xpu_axis axes[] = {%s};", axes.data);
-  emit_line(e, "const xpu_slot captured[] = {%s};", captured.length ? captured.data : "{0}");
+  const char *run = EMIT_FORMAT(e, "XPU_JOINED(xpu_team_loop, %d)(cx, block, axes, captured, results_%d)",
+                                number, call->id);
   emit_line(
-      e, "if (XPU_RARELY(!XPU_JOINED(xpu_team_loop, %d)(cx, block, axes, captured, results_%d))) return 0;",
-      number, call->id);
-  emit_line(e, "}");
+      e,
+      "%s{ const xpu_axis axes[] = {%s}; const xpu_slot captured[] = {%s}; if (XPU_RARELY(!%s)) return 0; }",
+      emit_each_lane(e, LIVE), axes.data, captured.length ? captured.data : "{0}",
+      e->in_lanes ? EMIT_FORMAT(e, "XPU_DESPITE_FAULTS(%s)", run) : run);
 }
 
 void emit_result(emitter *e, const ir_inst *result) {

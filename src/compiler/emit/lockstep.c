@@ -15,14 +15,18 @@ typedef struct splitter {
   bool changed;
 } splitter;
 
+static void find_team_loop(void *context, ir_inst *inst) { *(bool *)context |= inst->op == IR_TEAM_LOOP; }
+
 static bool is_worth_splitting(emitter *e, const ir_inst *loop) {
   const emit_facts *facts = emit_facts_of(e, loop);
   ir_counted counted = ir_counted_loop(loop);
   if (!counted.counter || counted.test->next != loop->body.last || !emit_runs_to_limit(e, loop) ||
       facts->passes || facts->jumps.count != 1 || facts->last - facts->first > LONGEST_LOOP)
     return false;
+  bool has_team_loop = false; /* whose plan serves one call */
+  ir_walk(loop->body, find_team_loop, &has_team_loop);
   ir_inst *const *ends = counted.counter->args.at + 1;
-  return ends[2]->integer == 1 && emit_is_divergent(e, counted.test) &&
+  return !has_team_loop && ends[2]->integer == 1 && emit_is_divergent(e, counted.test) &&
          emit_spread_of(e, ends[0]) != EMIT_VARYING && emit_spread_of(e, ends[1]) != EMIT_VARYING &&
          emit_facts_of(e, ends[1])->loop != loop;
 }

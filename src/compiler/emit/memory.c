@@ -49,7 +49,7 @@ const char *emit_origin(emitter *e, const ir_access *access) {
   facts->declared_in = e->inputs_serial;
   /* Helpers, C functions and a team's loops reach the array by pointers of their own. */
   bool alone = array->exclusive && !facts->updated && !e->plan->helpers.count && !e->externs.count &&
-               !emit_is_team_level(e);
+               (e->plan->call || !e->team_loops.count);
   emit_add_input(e, emit_in_space(e, space_of_array(array), alone ? "char *XPU_RESTRICT" : "char *"), name,
                  array->shared ? shared_origin(e, array) : global_origin(e, access));
   for (int k = 0; k < array->rank; k++)

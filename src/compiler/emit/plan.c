@@ -52,7 +52,7 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
 
 /* Floats may fill a register, at the price of two for each vector of 8-byte elements. */
 static bool favours_singles(emitter *e) {
-  if (e->lanes < 4 || e->kernel->teams || e->plan->loop->store) return false;
+  if (e->lanes < 4 || e->kernel->teams || e->team_loops.count || e->plan->loop->store) return false;
   emit_estimate s = {.e = e};
   emit_loop_cost(&s);
   return s.singles > 2 * s.others;

@@ -42,7 +42,7 @@ static void list_team_loop(void *context, ir_inst *inst) {
 
 void ir_list_team_loops(ir_kernel *kernel) {
   kernel->team_loops.count = 0;
-  if (kernel->teams) ir_walk(kernel->loop.body->body, list_team_loop, kernel);
+  ir_walk(kernel->loop.body->body, list_team_loop, kernel);
 }
 
 void ir_walk(ir_region region, void (*visit)(void *context, ir_inst *inst), void *context) {

@@ -4,10 +4,13 @@
  *
  * With a lane or a GPU thread for each `i`, every element would move on its own. So each iteration becomes a
  * team, and those loops become the team's. That leaves all other code without lanes, so it is done only if
- * no innermost loop is left over. */
+ * no innermost loop is left over. Otherwise a CPU keeps its lanes, and each of those runs such a loop as a
+ * team would, in turn. */
 #include "compiler/passes.h"
 
 #include "compiler/passes/steps.h"
+
+enum { MOST_LOOPS = 16, LONG_ROW = 24 /* from which lanes gain by taking turns */ };
 
 typedef struct note {
   const ir_inst *loop; /* the candidate that it lies in */
@@ -17,10 +20,11 @@ typedef struct note {
 typedef struct spreader {
   ir_kernel *kernel;
   ir_table notes;
-  const ir_inst *loop, *test;
+  const ir_inst *loop;
+  ir_inst *test;
   ir_list accesses;
   ir_table motions;
-  bool fits;
+  bool fits, in_turn;
   ir_rows rows;  /* of a chosen loop */
   ir_inst *call; /* being made */
 } spreader;
@@ -37,6 +41,8 @@ static void enclose(void *context, ir_inst *inst) {
   s->fits &= !ir_calls(inst) && inst->op != IR_ATOMIC && inst->op != IR_ACCUMULATE && inst->op != IR_PRINT &&
              inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE && inst->op != IR_RETURN &&
              (inst->op != IR_JUMP || is_inside(s, inst->target));
+  /* A team's loop would not know which lane had faulted. */
+  s->fits &= !s->in_turn || (inst->op != IR_CHECK && inst->op != IR_CHECK_RANGE && inst->op != IR_FAULT);
 }
 
 /* Visits a pass: the body up to its test. */
@@ -94,12 +100,12 @@ static bool can_spread(spreader *s, const ir_inst *loop) {
 
 /* Returns how many loops it chose, or -1 if an innermost one is left over. */
 static int choose(spreader *s, ir_region region) {
-  enum { MOST_LOOPS = 16 };
   int count = 0;
   XPU_EACH_INST (inst, region) {
     bool chosen = note_of(s, inst)->chosen = inst->op == IR_LOOP && can_spread(s, inst);
     int inner = choose(s, chosen ? s->test->body : inst->body);
-    if (inner < 0 || (inst->op == IR_LOOP && !chosen && !inner) || ir_calls(inst)) return -1;
+    if (inner < 0 || (!s->in_turn && ((inst->op == IR_LOOP && !chosen && !inner) || ir_calls(inst))))
+      return -1;
     count += chosen + inner;
     if (count > MOST_LOOPS) return -1;
   }
@@ -125,6 +131,24 @@ static ir_inst *count_passes(ir_builder *b, ir_inst *first, ir_inst *last) {
   return ir_select(b, ir_binary(b, IR_LT, ir_int(b->kernel, 0), count), count, ir_int(b->kernel, INT64_MAX));
 }
 
+static void end_with_jump(const ir_builder *b, ir_region *region, ir_inst *block) {
+  ir_emit(&(ir_builder){b->kernel, region, b->site}, IR_JUMP, IR_VOID, 0, NULL)->target = block;
+}
+
+/* Opens a BLOCK, which short rows leave after running a copy of the loop. */
+static ir_inst *keep_for_short_rows(spreader *s, ir_builder *b, ir_inst *count) {
+  ir_inst *is_short = ir_binary(b, IR_LT, count, ir_int(s->kernel, LONG_ROW));
+  ir_inst *block = ir_emit(b, IR_BLOCK, IR_VOID, 0, NULL);
+  b->region = &block->body;
+  ir_region rest = s->test->body;
+  s->test->body = (ir_region){0};
+  end_with_jump(b, &s->test->body, block);
+  ir_table copies = IR_TABLE(s->kernel->arena, ir_inst *);
+  ir_append(&ir_emit(b, IR_IF, IR_VOID, 1, &is_short)->body, ir_copy_inst(s->kernel, &copies, s->loop));
+  s->test->body = rest;
+  return block;
+}
+
 /* Appends the team's loop, and returns what follows it. */
 static ir_region hand_to_team(spreader *s, ir_region *out, const ir_inst *loop) {
   ir_kernel *kernel = s->kernel;
@@ -133,7 +157,9 @@ static ir_region hand_to_team(spreader *s, ir_region *out, const ir_inst *loop) 
   s->loop = loop, s->test = counted.test;
   ir_builder b = {kernel, out, counted.counter->site};
   ir_inst *axis[] = {facts[1], facts[3], count_passes(&b, facts[1], facts[2])};
+  ir_inst *block = s->in_turn ? keep_for_short_rows(s, &b, axis[2]) : NULL;
   s->call = ir_emit(&b, IR_TEAM_LOOP, IR_VOID, 3, axis);
+  if (block) end_with_jump(&b, b.region, block);
   ir_function *body = XPU_COPY(kernel->arena, &(ir_function){.name = "body"}, 1);
   s->call->loop = XPU_NEW(kernel->arena, ir_loop, 1);
   *s->call->loop = (ir_loop){.rank = 1, .unit_step = {true}, .body = body};
@@ -159,23 +185,23 @@ static void spread(spreader *s, ir_region *out, ir_region region) {
   }
 }
 
-static bool choose_all(spreader *s, ir_kernel *kernel) {
-  *s = (spreader){.kernel = kernel, .notes = IR_TABLE(kernel->arena, note)};
+static bool choose_all(spreader *s, ir_kernel *kernel, bool in_turn) {
+  *s = (spreader){.kernel = kernel, .notes = IR_TABLE(kernel->arena, note), .in_turn = in_turn};
   return !kernel->teams && !kernel->loop.store && choose(s, kernel->loop.body->body) > 0;
 }
 
 ir_rows ir_find_rows(ir_kernel *kernel) {
   spreader s;
-  return choose_all(&s, kernel) ? s.rows : (ir_rows){.array = -1};
+  return choose_all(&s, kernel, false) ? s.rows : (ir_rows){.array = -1};
 }
 
-bool ir_spread_inner_loops(ir_kernel *kernel) {
+bool ir_spread_inner_loops(ir_kernel *kernel, bool has_lanes) {
   spreader s;
-  if (!choose_all(&s, kernel)) return false;
+  if (!choose_all(&s, kernel, false) && !(has_lanes && choose_all(&s, kernel, true))) return false;
   ir_region body = kernel->loop.body->body;
   kernel->loop.body->body = (ir_region){0};
   spread(&s, &kernel->loop.body->body, body);
-  kernel->teams = true;
+  kernel->teams = !s.in_turn;
   ir_list_team_loops(kernel);
   return true;
 }

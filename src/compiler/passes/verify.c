@@ -125,7 +125,7 @@ static bool iterates(const verifier *v) {
 
 static const char *check_team_loop(const verifier *v, const ir_inst *inst) {
   int limits = 3 * inst->loop->rank;
-  if (!v->kernel->teams || v->function != v->kernel->loop.body) return "is not in a team's body";
+  if (v->function != v->kernel->loop.body) return "is not in the launch's body";
   ir_list taken = {inst->args.at + limits, inst->args.count - limits, 0};
   return all_of_type(inst, 0, limits, IR_INT) && same_types(taken, inst->loop->body->arguments)
              ? NULL
