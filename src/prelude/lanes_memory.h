@@ -164,6 +164,13 @@ XPU_INLINE void xpu_look_ahead(xpu_bool wanted, const char *first, xpu_int strid
   for (xpu_int at = 0; at < XPU_LANES * stride; at += 64) __builtin_prefetch(first + at);
 }
 
+/* For lanes that take `size` bytes of each row. */
+XPU_INLINE void xpu_look_down(xpu_bool wanted, const char *first, xpu_int stride, int size) {
+  if (!wanted) return;
+  _Pragma("GCC unroll 9") for (int at = 0; at < size + 63; at += 64)
+      __builtin_prefetch(first + 16 * stride + xpu_update_min(at, size - 1));
+}
+
 enum { XPU_FARTHER = 12288 }; /* bytes beyond that, for a loop's only input */
 
 /* The processor runs so far ahead in a small stencil that its loads get in the way of those requests. A few

@@ -17,11 +17,39 @@ static bool is_short(emitter *e, const ir_inst *loop) {
   return facts->passes && facts->passes <= 8 && !facts->loop;
 }
 
+/* Scalar code has few registers to spare, so a copy of it for small arrays does not even ask. */
+static const char *is_far(emitter *e, const ir_access *access) {
+  const char *flag = emit_array_flag(e, access->array, "is_far",
+                                     EMIT_FORMAT(e, "xpu_is_far(%s)", emit_descriptor(e, access)));
+  if (e->plan->lanes > 1 || !e->plan->small) return flag;
+  xpu_text_printf(&e->far_arrays, " || %s", flag);
+  return EMIT_FORMAT(e, "streaming && %s", flag);
+}
+
+/* The index along which a loop goes from row to row, or -1. */
+static int descending_index(emitter *e, const ir_inst *loop, const ir_inst *inst) {
+  const ir_array *array = &e->kernel->arrays.at[inst->access->array];
+  for (int k = 0; k < array->rank - 1 && !array->shared; k++)
+    if (emit_motion_in(e, loop, inst->args.at[k]) == IR_WITH_COUNTER) return k;
+  return -1;
+}
+
+/* Lanes that go down columns side by side touch little of each row, in steps that the processor does not
+ * follow. */
+static void look_down(emitter *e, const ir_inst *loop, const ir_inst *inst, const emit_place *at) {
+  int k = descending_index(e, loop, inst);
+  const ir_inst *step = k < 0 ? NULL : emit_facts_of(e, loop)->counter->args.at[3];
+  if (!step || step->op != IR_CONST || is_short(e, loop)) return;
+  emit_line(e, "xpu_look_down(%s, %s, %s * %s, XPU_WIDTH * %zu);", is_far(e, inst->access), at->base,
+            emit_value(e, step), emit_array_stride(e, inst->access, k), xpu_scalars[at->kind].size);
+}
+
 /* The processor keeps up by itself with a simple loop over one stretch of each array, of scalars or the
  * shortest records, unless masks hold its loads back. */
 void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
   const emit_plan *plan = e->plan;
   const ir_inst *loop = emit_facts_of(e, inst)->loop;
+  if (loop && inst->access && at->pattern == EMIT_CONTIGUOUS && !e->packed) look_down(e, loop, inst, at);
   bool simple = plan->loop->rank == 1 && plan->small && !plan->call && !plan->loop->store &&
                 !e->privates.count && !emit_is_under_condition(e, inst);
   emit_record record = emit_record_of(e, inst);
@@ -101,15 +129,6 @@ static const char *later_value(forecast *f, const ir_inst *inst) {
   for (int k = 0; k < inst->args.count && ir_is(inst, IR_PURE); k++)
     if (!(operands[k] = later_value(f, inst->args.at[k]))) return NULL;
   return ir_is(inst, IR_PURE) ? EMIT_FORMAT(e, "(%s)", emit_expression(e, inst, operands, false)) : NULL;
-}
-
-/* Scalar code has few registers to spare, so a copy of it for small arrays does not even ask. */
-static const char *is_far(emitter *e, const ir_access *access) {
-  const char *flag = emit_array_flag(e, access->array, "is_far",
-                                     EMIT_FORMAT(e, "xpu_is_far(%s)", emit_descriptor(e, access)));
-  if (e->plan->lanes > 1 || !e->plan->small) return flag;
-  xpu_text_printf(&e->far_arrays, " || %s", flag);
-  return EMIT_FORMAT(e, "streaming && %s", flag);
 }
 
 static void follow(forecast f, const ir_inst *inst) {
