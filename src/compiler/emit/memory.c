@@ -2,7 +2,10 @@
  * only. An address is the array's origin, where an element with all indices at 0 would be, plus an offset. */
 #include "compiler/emit/emitter.h"
 
-enum { NEAR_BYTES = 120 }; /* within what xpu_spare allows for */
+enum {
+  NEAR_BYTES = 120 /* within what xpu_spare allows for */,
+  MOST_INPUTS = 100 /* with elements among them */
+};
 
 const char *emit_array_input(emitter *e, int array, const char *what) {
   return EMIT_FORMAT(e, "%s_%d_%s", emit_identifier(e, e->kernel->arrays.at[array].name, "array"), array,
@@ -216,6 +219,28 @@ const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type
   return EMIT_FORMAT(e, "xpu_%s_of_%s(%s)", emit_suffix(to, true), emit_suffix(from, true), vector);
 }
 
+/* An element that the whole launch shares, such as a stencil's weight, is read once on a CPU: the C compiler
+ * would fear that each store changes it. That comes before any check, so it has a test of its own. */
+static const char *shared_element(emitter *e, const ir_inst *load, const char *value) {
+  const ir_array *array = &e->kernel->arrays.at[load->access->array];
+  if (e->target->dialect != XPU_DIALECT_C || !emit_takes_inputs(e) || e->plan->call || array->shared ||
+      e->kernel->options.unchecked || e->inputs.count >= MOST_INPUTS)
+    return value;
+  xpu_text inside = {.arena = e->arena};
+  for (int k = 0; k < load->args.count; k++) {
+    const ir_inst *index = load->args.at[k];
+    if (index->op != IR_CONST && index->op != IR_PARAM) return value;
+    xpu_text_printf(&inside, "%s && ",
+                    k < array->rank ? EMIT_FORMAT(e, "xpu_has_more(block + %lld, %d, %s, 0)",
+                                                  (long long)array->offset, k, emit_value(e, index))
+                                    : EMIT_FORMAT(e, "XPU_IS_AMONG(%s, 1, %lld)", emit_value(e, index),
+                                                  (long long)load->access->fixed[k - array->rank].extent));
+  }
+  return emit_add_input(e, emit_kind_type(load->access->kind),
+                        EMIT_FORMAT(e, "%s_shared", emit_name(e, load)),
+                        EMIT_FORMAT(e, "%s1 ? %s : 0", inside.data, value));
+}
+
 static void emit_load(emitter *e, const ir_inst *inst) {
   emit_place at = place_of(e, inst);
   const char *value;
@@ -233,6 +258,7 @@ static void emit_load(emitter *e, const ir_inst *inst) {
   } else {
     value = EMIT_FORMAT(e, "%s(%s, %s)", at.constant ? "XPU_LOAD_CONSTANT" : "XPU_AT",
                         accessed_type(e, inst, at.kind), at.base);
+    if (at.constant) value = shared_element(e, inst, value);
     if (emit_spread_of(e, inst) == EMIT_VARYING)
       value = EMIT_FORMAT(e, "xpu_splat_%s(%s)", emit_suffix(inst->type, true), value);
   }
