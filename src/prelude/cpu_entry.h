@@ -56,12 +56,6 @@ static void xpu_finish_slots(xpu_context *cx, const xpu_slot *slots, xpu_slot *r
 
 #if XPU_PRIVATES
 #if XPU_LANES > 1
-#define xpu_merge_add(t, old, value) ((old) + (value))
-#define xpu_merge_min(t, old, value) xpu_min_v##t(old, value)
-#define xpu_merge_max(t, old, value) xpu_max_v##t(old, value)
-#define xpu_merge_band(t, old, value) ((old) & (value))
-#define xpu_merge_bor(t, old, value) ((old) | (value))
-#define xpu_merge_bxor(t, old, value) ((old) ^ (value))
 /* Moves `k` on by whole vectors. It stops before one in which a result does not fit. */
 #define XPU_MERGE_VECTORS(descriptor, rank, size, T, t, update, identity, site, least, greatest, load,       \
                           store)                                                                             \

@@ -69,13 +69,32 @@ XPU_INLINE xpu_vf xpu_permute_vf(xpu_vf x, xpu_vi from) {
     XPU_LANE_LIST(XPU_UPDATE_AT, update, xpu_##t, start);                                                    \
   }
 
-/* What all live lanes add to one place. */
-#define XPU_FOLD_LANE(lane, update) xpu_total = xpu_update_##update(xpu_total, xpu_values[lane])
+#define xpu_merge_add(t, old, value) ((old) + (value))
+#define xpu_merge_min(t, old, value) xpu_min_v##t(old, value)
+#define xpu_merge_max(t, old, value) xpu_max_v##t(old, value)
+#define xpu_merge_band(t, old, value) ((old) & (value))
+#define xpu_merge_bor(t, old, value) ((old) | (value))
+#define xpu_merge_bxor(t, old, value) ((old) ^ (value))
+
+/* The same for lanes that are neighbours. */
+#define xpu_private_update_row(mask, update, t, kind, first, part, values)                                   \
+  xpu_store_##kind(mask, first, part, xpu_merge_##update(t, xpu_load_##kind(mask, first, part), values))
+
+/* What all live lanes add to one place. The identity comes first, so an extreme leaves out NaN. */
+#define XPU_OPPOSITE_LANE(lane, distance) (lane ^ distance % XPU_LANES)
+#define XPU_FOLD_ACROSS(update, t, distance)                                                                 \
+  if (distance < XPU_LANES)                                                                                  \
+  xpu_total = xpu_merge_##update(t, xpu_total,                                                               \
+                                 XPU_SHUFFLE(xpu_vi, xpu_total, xpu_total, XPU_OPPOSITE_LANE, distance))
 #define xpu_fold(mask, update, t, identity, values)                                                          \
   ({                                                                                                         \
-    const xpu_v##t xpu_values = xpu_select_v##t(mask, values, xpu_splat_v##t(identity));                     \
-    xpu_##t xpu_total = identity;                                                                            \
-    XPU_LANE_LIST(XPU_FOLD_LANE, update);                                                                    \
+    const xpu_v##t xpu_none = xpu_splat_v##t(identity);                                                      \
+    xpu_v##t xpu_total = xpu_merge_##update(t, xpu_none, xpu_select_v##t(mask, values, xpu_none));           \
+    XPU_FOLD_ACROSS(update, t, 8);                                                                           \
+    XPU_FOLD_ACROSS(update, t, 4);                                                                           \
+    XPU_FOLD_ACROSS(update, t, 2);                                                                           \
+    XPU_FOLD_ACROSS(update, t, 1);                                                                           \
+    xpu_total[0];                                                                                            \
   })
 
 XPU_INLINE xpu_int xpu_greatest(xpu_vb mask, xpu_int so_far, xpu_vi x) {

@@ -15,21 +15,24 @@ XPU_INLINE xpu_bool xpu_holds(xpu_expanse bytes, const char *row, xpu_int size) 
   return (xpu_uint)bytes.start <= (xpu_uint)row && (xpu_uint)row <= (xpu_uint)bytes.end - size;
 }
 
-/* From the one at `first` up to number `last`. A short stride cannot wrap round. */
-XPU_INLINE xpu_bool xpu_holds_rows(xpu_expanse bytes, const char *first, int last, xpu_int stride,
-                                   xpu_int size) {
-  return xpu_abs_i(stride) >> 56 == 0 && xpu_holds(bytes, first, size) &&
-         xpu_holds(bytes, first + last * stride, size);
+/* Gathers what the array has of the rows of the live lanes, each `size` bytes long. */
+XPU_OUT_OF_LINE void xpu_copy_rows(char *to, xpu_vb mask, xpu_vi rows, xpu_expanse array, xpu_int size) {
+  __builtin_memset(to, 0, XPU_LANES * size);
+  XPU_EACH_LANE(mask) {
+    const xpu_int at = rows[lane] - (xpu_int)array.start;
+    const xpu_int from = xpu_update_max(at, 0), end = xpu_update_min(at + size, array.end - array.start);
+    if (from < end) __builtin_memcpy(to + lane * size + (from - at), array.start + from, end - from);
+  }
 }
 
-/* Gathers what the array has of the rows of the live lanes, each `size` bytes long. */
-XPU_OUT_OF_LINE void xpu_copy_rows(char *to, unsigned live, const char *first, xpu_int stride,
-                                   xpu_expanse array, xpu_int size) {
-  __builtin_memset(to, 0, XPU_LANES * size);
-  for (xpu_int at = (xpu_int)first - (xpu_int)array.start; live; live >>= 1, at += stride, to += size) {
-    const xpu_int from = xpu_update_max(at, 0), end = xpu_update_min(at + size, array.end - array.start);
-    if (live & 1 && from < end) __builtin_memcpy(to + (from - at), array.start + from, end - from);
-  }
+/* Where each lane may read `size` bytes: in its row, anywhere in the array if it is idle, or else in `spare`.
+ */
+XPU_INLINE xpu_vi xpu_readable_rows(xpu_vb mask, xpu_vi rows, xpu_expanse array, char *spare, xpu_int size) {
+  const xpu_vi start = xpu_splat_vi((xpu_int)array.start), last = xpu_splat_vi((xpu_int)array.end - size);
+  rows = xpu_select_vi(mask, rows, start);
+  if (!XPU_RARELY(xpu_any(xpu_lt_vi(rows, start) | xpu_lt_vi(last, rows)))) return rows;
+  xpu_copy_rows(spare, mask, rows, array, size);
+  return xpu_ramp((xpu_int)spare, size, 0);
 }
 
 /* As XPU_LANE_LIST, which a macro that it expands may not use again. */
@@ -73,24 +76,31 @@ XPU_OUT_OF_LINE void xpu_copy_rows(char *to, unsigned live, const char *first, x
   }
 #define XPU_READ_ROW(lane, kind)                                                                             \
   __builtin_prefetch(XPU_STRIDED(lane) + 512), tile[lane] = xpu_load_##kind(XPU_ALL, XPU_STRIDED(lane), 0)
-#define XPU_READ_ROW_UP_TO(lane, kind)                                                                       \
-  tile[lane] = xpu_load_##kind(XPU_ALL, first + xpu_update_min(lane, last) * stride, 0)
-/* Rows after the last live lane's may lie beyond the array, and then that one is read in their place. */
+#define XPU_GATHER_ROW(lane, kind) tile[lane] = xpu_load_##kind(XPU_ALL, (const char *)rows[lane], 0)
+#define XPU_GATHER_ROWS(kind, T, offsets)                                                                    \
+  T spare[XPU_LANES][XPU_LANES];                                                                             \
+  const xpu_vi rows =                                                                                        \
+      xpu_readable_rows(mask, (xpu_int)first + (offsets), array, (char *)spare, sizeof *spare);              \
+  XPU_LANE_LIST(XPU_GATHER_ROW, kind)
 #define XPU_TILES(kind, T, t)                                                                                \
-  XPU_INLINE void xpu_load_tile_##kind(xpu_v##t *tile, xpu_vb mask, const char *first, xpu_int stride,       \
-                                       xpu_expanse array) {                                                  \
-    T spare[XPU_LANES][XPU_LANES];                                                                           \
-    if (XPU_RARELY(!xpu_holds_rows(array, first, XPU_LANES - 1, stride, sizeof *spare))) {                   \
-      const int last = 31 - __builtin_clz(xpu_bits(mask) | 1);                                               \
-      if (XPU_RARELY(!xpu_holds_rows(array, first, last, stride, sizeof *spare))) {                          \
-        xpu_copy_rows((char *)spare, xpu_bits(mask), first, stride, array, sizeof *spare);                   \
-        first = (const char *)spare, stride = sizeof *spare;                                                 \
-      }                                                                                                      \
-      XPU_LANE_LIST(XPU_READ_ROW_UP_TO, kind);                                                               \
-    } else {                                                                                                 \
-      XPU_LANE_LIST(XPU_READ_ROW, kind);                                                                     \
-    }                                                                                                        \
+  XPU_INLINE void xpu_transpose_##kind(xpu_v##t *tile) {                                                     \
     XPU_EACH_ROW(XPU_EXCHANGE, XPU_INDICES_##t, (4 % XPU_LANES));                                            \
     XPU_EACH_ROW(XPU_EXCHANGE, XPU_INDICES_##t, 2);                                                          \
     XPU_EACH_ROW(XPU_EXCHANGE, XPU_INDICES_##t, 1);                                                          \
+  }                                                                                                          \
+  XPU_INLINE void xpu_gather_tile_##kind(xpu_v##t *tile, xpu_vb mask, const char *first, xpu_vi offsets,     \
+                                         xpu_expanse array) {                                                \
+    XPU_GATHER_ROWS(kind, T, offsets);                                                                       \
+    xpu_transpose_##kind(tile);                                                                              \
+  }                                                                                                          \
+  XPU_INLINE void xpu_load_tile_##kind(xpu_v##t *tile, xpu_vb mask, const char *first, xpu_int stride,       \
+                                       xpu_expanse array) {                                                  \
+    const xpu_bool is_short = xpu_abs_i(stride) >> 56 == 0; /* so the lanes do not wrap round */             \
+    if (XPU_RARELY(!(is_short && xpu_holds(array, first, XPU_LANES * sizeof(T)) &&                           \
+                     xpu_holds(array, first + (XPU_LANES - 1) * stride, XPU_LANES * sizeof(T))))) {          \
+      XPU_GATHER_ROWS(kind, T, XPU_IOTA *stride);                                                            \
+    } else {                                                                                                 \
+      XPU_LANE_LIST(XPU_READ_ROW, kind);                                                                     \
+    }                                                                                                        \
+    xpu_transpose_##kind(tile);                                                                              \
   }

@@ -27,7 +27,7 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
     return (emit_cost){1.5, 6 + lanes};
   if (emit_is_stretched(e, inst)) return (emit_cost){1.5, 8};
   bool wide = e->target->simd == XPU_SIMD_AVX512;
-  if (emit_is_tiled(e, inst)) return (emit_cost){1.5, 6};
+  if (emit_is_tiled(e, inst)) return (emit_cost){1.5, pattern == EMIT_SCATTERED ? 8 : 6};
   emit_record record = emit_record_of(e, inst);
   if (record.fields && (wide || !stores || record.sort != EMIT_STEP))
     return (emit_cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
@@ -105,8 +105,9 @@ static emit_cost own_cost(emit_estimate *s, const ir_inst *inst) {
   case IR_PRINT:
   case IR_EXTERN: return (emit_cost){CALL_COST, (CALL_COST + 6) * lanes};
   case IR_ACCUMULATE:
-    if (emit_pattern_of(e, inst) == EMIT_ONE_PLACE) return (emit_cost){3, 2 * lanes};
-
+    if (emit_pattern_of(e, inst) == EMIT_ONE_PLACE) return (emit_cost){3, 10};
+    if (emit_pattern_of(e, inst) == EMIT_CONTIGUOUS && e->kernel->arrays.at[inst->access->array].privatised)
+      return (emit_cost){4, 5};
     return (emit_cost){4, 4 * lanes};
   case IR_TEAM_LOOP: {
     const double cost = team_loop_cost(e, inst);
@@ -116,9 +117,12 @@ static emit_cost own_cost(emit_estimate *s, const ir_inst *inst) {
     const emit_function_facts *callee = emit_function_facts_of(e, inst->callee);
     return (emit_cost){callee->scalar_cost, callee->lanes_cost};
   }
-  case IR_IF: return emit_is_divergent(e, inst) ? (emit_cost){3, 4} : (emit_cost){1, 1};
-  case IR_CHECK:
-  case IR_CHECK_RANGE: return (emit_cost){1.5, 4};
+  case IR_IF:
+    return emit_is_divergent(e, inst) ? (emit_cost){emit_reaches_limit(inst->args.at[0]) ? 1 : 3, 4}
+                                      : (emit_cost){1, 1};
+  case IR_CHECK: return (emit_cost){1.5, 4};
+  case IR_CHECK_RANGE:
+    return (emit_cost){inst->args.at[0]->op == IR_INDUCTION ? 0 : 1.5, 4}; /* see ranges.c */
   case IR_JUMP: return (emit_cost){0, emit_is_divergent(e, inst->target) ? 1 + inst->args.count : 0};
   default: return (emit_cost){0, 0};
   }
@@ -180,7 +184,8 @@ static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
     s->recurs |= inst->access && inst->op == IR_LOAD && emit_facts_of(e, inst)->loop &&
                  e->kernel->arrays.at[inst->access->array].written &&
                  emit_pattern_of(e, inst) == EMIT_CONTIGUOUS;
-    s->strides |= inst->access && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_STRIDED;
+    s->strides |= inst->access && emit_facts_of(e, inst)->loop &&
+                  (emit_pattern_of(e, inst) == EMIT_STRIDED || emit_is_tiled(e, inst));
     double loss = (own.lanes - own.scalar * e->plan->lanes) * times;
     if (loss > s->worst_cost && inst->op != IR_CALL) s->worst_cost = loss, s->worst = inst;
     double passes = 1;

@@ -368,9 +368,6 @@ const char *emit_leave(emitter *e, const ir_inst *inst);
 bool emit_counted_rounds(emitter *e, const ir_inst *loop);
 
 /* ranges.c */
-/* Whether an index can be worked out from the loop's counter alone; and its value if that is `count`. */
-bool emit_foresees_index(emitter *e, const ir_inst *loop, const ir_inst *index);
-const char *emit_index_at(emitter *e, const ir_inst *loop, const ir_inst *index, const ir_inst *count);
 void emit_check_ranges(emitter *e, const ir_inst *loop);
 /* Writes the test that ends a loop which was so checked. False for any other instruction. */
 bool emit_tests_next_count(emitter *e, const ir_inst *test);

@@ -10,36 +10,27 @@ static bool is_made_in(emitter *e, const ir_inst *loop, const ir_inst *value) {
   return emit_facts_of(e, value)->loop == loop;
 }
 
-static bool is_short_sum(emitter *e, const ir_inst *loop, const ir_inst *index, int depth) {
-  if (!is_made_in(e, loop, index) || index == emit_facts_of(e, loop)->counter) return true;
-  return depth &&
-         (index->op == IR_ADD || index->op == IR_SUB || index->op == IR_MUL || index->op == IR_MUL32) &&
-         is_short_sum(e, loop, index->args.at[0], depth - 1) &&
-         is_short_sum(e, loop, index->args.at[1], depth - 1);
-}
-
-bool emit_foresees_index(emitter *e, const ir_inst *loop, const ir_inst *index) {
-  enum { DEEPEST_SUM = 6 };
-  return is_short_sum(e, loop, index, DEEPEST_SUM);
-}
-
-const char *emit_index_at(emitter *e, const ir_inst *loop, const ir_inst *index, const ir_inst *count) {
+/* An index in the pass where the counter is `count`; NULL if that takes a value which is not made yet. */
+static const char *index_at(emitter *e, const ir_inst *loop, const ir_inst *index, const ir_inst *count) {
   if (!is_made_in(e, loop, index)) return emit_value(e, index);
+  if (emit_motion_in(e, loop, index) == IR_FIXED) return NULL;
   if (index->op == IR_INDUCTION) return emit_value(e, count);
-  const char *operands[] = {emit_index_at(e, loop, index->args.at[0], count),
-                            emit_index_at(e, loop, index->args.at[1], count)};
-  return EMIT_FORMAT(e, "(%s)", emit_expression(e, index, operands, false));
+  const char *operands[] = {index_at(e, loop, index->args.at[0], count),
+                            index_at(e, loop, index->args.at[1], count)};
+  return operands[0] && operands[1] ? EMIT_FORMAT(e, "(%s)", emit_expression(e, index, operands, false))
+                                    : NULL;
 }
 
 static void check_ends(emitter *e, const ir_inst *loop, const ir_inst *check) {
   ir_inst *const *args = check->args.at, *const *counter = emit_facts_of(e, loop)->counter->args.at;
   ir_motion motion = emit_motion_in(e, loop, args[0]);
   if ((motion != IR_WITH_COUNTER && motion != IR_AGAINST_COUNTER) || is_made_in(e, loop, args[1]) ||
-      is_made_in(e, loop, args[2]) || !emit_foresees_index(e, loop, args[0]))
+      is_made_in(e, loop, args[2]))
     return;
   bool rises = (motion == IR_WITH_COUNTER) == (counter[3]->integer > 0);
-  const char *least = emit_index_at(e, loop, args[0], counter[rises ? 1 : 2]),
-             *greatest = emit_index_at(e, loop, args[0], counter[rises ? 2 : 1]);
+  const char *least = index_at(e, loop, args[0], counter[rises ? 1 : 2]),
+             *greatest = index_at(e, loop, args[0], counter[rises ? 2 : 1]);
+  if (!least) return;
   /* Ends in the wrong order show an index that wraps round in between. */
   emit_line(e, "if (hasty && XPU_HARDLY_EVER(%s < %s || %s < %s || %s < %s)) return 0;", least,
             emit_value(e, args[1]), greatest, least, emit_value(e, args[2]), greatest);

@@ -2,7 +2,7 @@
  * element from every row in each pass, they read a square tile in every few passes, and transpose it. */
 #include "compiler/emit/emitter.h"
 
-enum { LONGEST_LOOP = 48 /* instructions */ };
+enum { LONGEST_LOOP = 48 /* instructions */, DEEPEST_SUM = 4 };
 
 static const char prelude[] = {
 #include "prelude/lanes_tiles.h.inc"
@@ -20,13 +20,37 @@ static bool is_plain(emitter *e, const ir_inst *loop) {
   if (!is_long) ir_walk(loop->body, find_long_work, &is_long);
   return !is_long && facts->counter && emit_facts_of(e, facts->counter)->parent == loop &&
          facts->counter->args.at[3] == ir_int(e->kernel, 1) &&
+         emit_spread_of(e, facts->counter) != EMIT_VARYING &&
          !(facts->passes && facts->passes < e->plan->lanes);
+}
+
+static bool is_made_in_pass(emitter *e, const ir_inst *loop, const ir_inst *value) {
+  return emit_facts_of(e, value)->loop == loop && value != emit_facts_of(e, loop)->counter;
+}
+
+/* Whether an index can be worked out at the start of a pass. */
+static bool is_short_sum(emitter *e, const ir_inst *loop, const ir_inst *index, int depth) {
+  if (!is_made_in_pass(e, loop, index)) return true;
+  return depth && (index->op == IR_ADD || index->op == IR_SUB) &&
+         is_short_sum(e, loop, index->args.at[0], depth - 1) &&
+         is_short_sum(e, loop, index->args.at[1], depth - 1);
+}
+
+static void foresee(emitter *e, const ir_inst *loop, const ir_inst *index) {
+  if (!is_made_in_pass(e, loop, index)) return;
+  const char *operands[2];
+  for (int k = 0; k < 2; k++) {
+    foresee(e, loop, index->args.at[k]);
+    operands[k] = emit_value_like(e, index->args.at[k], index);
+  }
+  emit_line(e, "%s = %s;", emit_value(e, index),
+            emit_expression(e, index, operands, emit_spread_of(e, index) == EMIT_VARYING));
 }
 
 bool emit_is_tiled(emitter *e, const ir_inst *inst) {
   const ir_inst *loop = emit_facts_of(e, inst)->loop;
   if (inst->op != IR_LOAD || !loop || e->plan->lanes < 4 || e->pieces > 1 ||
-      emit_pattern_of(e, inst) != EMIT_STRIDED)
+      emit_pattern_of(e, inst) < EMIT_STRIDED || emit_is_nearly_contiguous(e, inst))
     return false;
   const ir_array *array = &e->kernel->arrays.at[inst->access->array];
   int last = ir_index_count(inst) - 1;
@@ -36,7 +60,7 @@ bool emit_is_tiled(emitter *e, const ir_inst *inst) {
     return false;
   for (int k = 0; k <= last; k++)
     if (emit_motion_in(e, loop, inst->args.at[k]) != (k < last ? IR_FIXED : IR_WITH_COUNTER) ||
-        !emit_foresees_index(e, loop, inst->args.at[k]))
+        !is_short_sum(e, loop, inst->args.at[k], DEEPEST_SUM))
       return false;
   return true;
 }
@@ -72,11 +96,8 @@ void emit_open_tiled_loop(emitter *e, const ir_inst *loop) {
 static void read_tile(void *context, ir_inst *inst) {
   emitter *e = context;
   if (!emit_is_tiled(e, inst)) return;
-  const ir_inst *loop = emit_facts_of(e, inst)->loop;
+  for (int k = 0; k < inst->args.count; k++) foresee(e, emit_facts_of(e, inst)->loop, inst->args.at[k]);
   const emit_place at = emit_array_place(e, inst);
-  const char *indices[2 * XPU_MAX_RANK];
-  for (int k = 0; k < ir_index_count(inst); k++)
-    indices[k] = emit_index_at(e, loop, inst->args.at[k], emit_facts_of(e, loop)->counter);
   const char *tile = EMIT_FORMAT(e, "tile_%d" PART, inst->id), *kind = xpu_scalars[at.kind].name;
   if (!e->tiled_kinds) xpu_text_printf(&e->source, "%s", prelude);
   ir_type type = emit_natural_type(at.kind);
@@ -89,9 +110,14 @@ static void read_tile(void *context, ir_inst *inst) {
       emit_add_input(e, "xpu_expanse", emit_array_input(e, inst->access->array, "expanse"),
                      EMIT_FORMAT(e, "xpu_expanse_of(%s, %zu)", emit_descriptor(e, inst->access),
                                  e->kernel->arrays.at[inst->access->array].element->size));
-  emit_line(
-      e, "if (column == 0) xpu_load_tile_%s(%s, " LIVE ", %s + " PART_NUMBER " * XPU_LANES * (%s), %s, %s);",
-      kind, tile, emit_first_lane_address(e, inst, indices), at.stride, at.stride, expanse);
+  if (at.pattern == EMIT_SCATTERED)
+    emit_line(e, "if (column == 0) xpu_gather_tile_%s(%s, " LIVE ", %s, %s, %s);", kind, tile, at.base,
+              at.offsets, expanse);
+  else
+    emit_line(e,
+              "if (column == 0) xpu_load_tile_%s(%s, " LIVE ", %s + " PART_NUMBER
+              " * XPU_LANES * (%s), %s, %s);",
+              kind, tile, at.base, at.stride, at.stride, expanse);
 }
 
 void emit_read_tiles(emitter *e, const ir_inst *counter) {

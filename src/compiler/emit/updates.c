@@ -79,20 +79,28 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
              *lowest = emit_private_input(e, number, "lowest");
   int scale = (int)(sizeof(xpu_slot) / xpu_scalars[inst->access->kind].size);
   emit_origin(e, inst->access);
-  if (emit_pattern_of(e, inst) != EMIT_ONE_PLACE) {
+  const emit_pattern pattern = emit_pattern_of(e, inst);
+  const char *values =
+      e->in_lanes ? emit_converted(e, emit_vector(e, value), value->type, identity->type) : NULL;
+  if (pattern >= EMIT_STRIDED) {
     emit_line(e, "xpu_private_update_lanes(" LIVE ", %s, %s, %s, %s, (%s - %s) * %d, %s, %s * %d, %s);",
               update, suffix, emit_constant(e, identity), start, emit_offset_as(e, inst, emit_vector), lowest,
               scale, emit_integer(e, inst->access->offset * scale), emit_private_input(e, number, "spacing"),
-              scale, emit_converted(e, emit_vector(e, value), value->type, identity->type));
+              scale, values);
     return;
   }
-  const char *total = emit_value(e, value);
-  if (e->in_lanes)
-    total = EMIT_FORMAT(e, "xpu_fold(" LIVE ", %s, %s, %s, %s)", update, suffix, emit_constant(e, identity),
-                        emit_converted(e, emit_vector(e, value), value->type, identity->type));
-  const char *once = EMIT_FORMAT(e, "xpu_private_update(%s, %s, %s + (%s - %s) * %d, %s)", update,
-                                 private_type(inst->access), start, emit_offset_as(e, inst, emit_value),
-                                 lowest, scale, total);
+  const char *first =
+      EMIT_FORMAT(e, "%s + (%s - %s) * %d", start, emit_offset_as(e, inst, emit_value), lowest, scale);
+  if (pattern == EMIT_CONTIGUOUS) {
+    emit_line(e, "xpu_private_update_row(" LIVE ", %s, %s, %s, %s, " PART_NUMBER ", %s);", update, suffix,
+              identity->type == IR_INT ? "i64" : "f64", first, values);
+    return;
+  }
+  const char *total = values ? EMIT_FORMAT(e, "xpu_fold(" LIVE ", %s, %s, %s, %s)", update, suffix,
+                                           emit_constant(e, identity), values)
+                             : emit_value(e, value);
+  const char *once =
+      EMIT_FORMAT(e, "xpu_private_update(%s, %s, %s, %s)", update, private_type(inst->access), first, total);
   emit_line(e, emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", once);
 }
 
