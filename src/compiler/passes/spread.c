@@ -10,7 +10,9 @@
 
 #include "compiler/passes/steps.h"
 
-enum { MOST_LOOPS = 16, LONG_ROW = 24 /* from which lanes gain by taking turns */ };
+enum { MOST_LOOPS = 16 };
+/* The passes from which lanes gain by taking turns. */
+enum { LONG_ROW = 16 };
 
 typedef struct note {
   const ir_inst *loop; /* the candidate that it lies in */
@@ -38,8 +40,8 @@ static void enclose(void *context, ir_inst *inst) {
   note_of(s, inst)->loop = s->loop;
   for (int k = 0; k < inst->phis.count; k++) note_of(s, inst->phis.at[k])->loop = s->loop;
   if (inst->access) XPU_PUSH(s->kernel->arena, s->accesses, inst);
-  s->fits &= !ir_calls(inst) && inst->op != IR_ATOMIC && inst->op != IR_ACCUMULATE && inst->op != IR_PRINT &&
-             inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE && inst->op != IR_RETURN &&
+  s->fits &= !ir_calls(inst) && inst->op != IR_ATOMIC && inst->op != IR_PRINT && inst->op != IR_LOCAL_LOAD &&
+             inst->op != IR_LOCAL_STORE && inst->op != IR_RETURN &&
              (inst->op != IR_JUMP || is_inside(s, inst->target));
   /* A team's loop would not know which lane had faulted. */
   s->fits &= !s->in_turn || (inst->op != IR_CHECK && inst->op != IR_CHECK_RANGE && inst->op != IR_FAULT);
@@ -77,6 +79,12 @@ static bool keeps_to_column(spreader *s, const ir_inst *store) {
   return true;
 }
 
+/* Whole vectors of a private copy are updated at once, and with no check. */
+static bool is_plain_update(const spreader *s, const ir_inst *update) {
+  return s->in_turn && s->kernel->arrays.at[update->access->array].privatised &&
+         !(update->site && update->site->id);
+}
+
 static bool can_spread(spreader *s, const ir_inst *loop) {
   ir_counted counted = ir_counted_loop(loop);
   if (!counted.counter || counted.counter->args.at[3]->integer != 1 || loop->phis.count != 1 ||
@@ -88,9 +96,10 @@ static bool can_spread(spreader *s, const ir_inst *loop) {
   note_of(s, loop->phis.at[0])->loop = note_of(s, s->test)->loop = note_of(s, loop->body.last)->loop = loop;
   int written = -1;
   for (int k = 0; k < s->accesses.count && s->fits; k++) {
-    if (s->accesses.at[k]->op != IR_STORE) continue;
-    written = s->accesses.at[k]->access->array;
-    s->fits = keeps_to_column(s, s->accesses.at[k]);
+    const ir_inst *inst = s->accesses.at[k];
+    if (inst->op != IR_STORE && inst->op != IR_ACCUMULATE) continue;
+    written = inst->access->array;
+    s->fits = keeps_to_column(s, inst) && (inst->op == IR_STORE || is_plain_update(s, inst));
   }
   if (written < 0) return false;
   if (s->fits) ir_walk(s->kernel->loop.body->body, find_escape, s);
