@@ -29,6 +29,24 @@ describe("accumulating #compiled", function()
     end
   end)
 
+  it("takes neighbours together, and many lanes for one place", function()
+    for _, type_name in ipairs({ "f64", "f32", "i32", "i64" }) do
+      for _, columns in ipairs({ 5, 43 }) do
+        agree(1500, function() return xpu.full(7, 4, columns, type_name) end, function(whole) return whole end,
+          function(i, out)
+            local row = out[i % 3 + 1]
+            for k = 1, columns do
+              if (i + k) % 5 > 0 then row[k] = row[k] + k end
+            end
+          end)
+      end
+      agree(700, function() return xpu.full(7, 703, type_name) end, function(whole) return whole end, function(i, out)
+        out[i], out[703] = math.min(out[i], i % 9), math.min(out[703], (i - 300) * (i - 300) - 4)
+        out[i + 1] = math.min(out[i + 1], i % 11)
+      end)
+    end
+  end)
+
   it("leaves the other fields of a struct alone, even in lanes that are off", function()
     local Cell = xpu.struct({ { tag = "i64" }, { least = "f64" }, { first = "i64" } })
     local SIGNALLING_NAN = 0x7ff0000000000001

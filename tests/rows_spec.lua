@@ -38,10 +38,26 @@ describe("inner loops along rows #compiled", function()
       "for j = 2, #a[i] do a[i][j] = a[i][j - 1] + b[i][j] end",
       "local last = 0 for j = 1, #a[i] - 1 do last = b[i][j] * 2; a[i][j] = last end a[i][21] = last",
       "for j = 1, #a[i] do if b[i][j] % 16 == 0 then break end a[i][j] = 0 end",
+      "local s = 0 for j = 1, #b[i] do s = s + b[i][j] end for j = 1, #a[i] do a[i][j] = b[i][j] / s end",
+      "local s = 0 for j = 1, 19 do s = s / 2 + b[i][j] end for j = i % 9 + 1, 21 do a[i][j] = a[i][j] * s end",
+      "if i % 3 > 0 then for j = 1, #a[i] do a[i][j] = i - j end end for j = 2, 21 do a[i][j] = a[i][j - 1] * 2 end",
     }) do
       agree(statements, make, flattened)
       agree(statements, make_long, flattened)
     end
+  end)
+
+  it("do not hide a fault that a lower iteration makes after them", function()
+    local a = make_long()
+    support.fails(function()
+      xpu.parallel_for(N, function(i)
+        local sum = 0
+        for j = 1, 301 do sum = sum / 2 + a[i][j] end
+        assert(i ~= 12, "before")
+        for j = 1, 301 do a[i][j] = sum end
+        assert(i ~= 10, "after")
+      end)
+    end, "after in iteration 10$")
   end)
 
   it("get a team for each row on a GPU, but only while the rows are long #cuda", function()
@@ -165,6 +181,20 @@ describe("lanes that each walk along a row", function()
     end
   end)
 
+  it("may skip passes, and take their rows from a list", function()
+    local m, list = numbered(29, "f64"), xpu.zeros(N, "i32")
+    for i = 1, N do list[i] = i % 4 == 0 and -i or i * 17 % N + 1 end
+    oracle.agree(N, function(i, emit)
+      local own, listed = 0.0, 0.0
+      for j = 0, 30 do
+        if j > 1 and j ~= i then own = own / 2 + m[i][j - 1] end
+      end
+      for j = 1, list[i] > 0 and 29 - i % 3 or 0 do listed = listed / 2 + m[list[i]][j] end
+      emit(own)
+      emit(listed)
+    end)
+  end)
+
   it("fault where a row ends, not where its tile does", function()
     local m = numbered(12, "f64"):reshape(12 * N)
     local function add_up(i, columns)
@@ -277,7 +307,7 @@ end)
 describe("reading ahead #compiled #no_asan", function()
   it("stays within an array that has no memory beside it", function()
     if xpu.device().backend ~= "cpu" then return pending("only the CPU reads ahead") end
-    assert.equal("1024\t1024\t500\t1024\t2048\t1022", support.output([[
+    assert.equal("1024\t1024\t500\t1024\t2048\t1022\t2040\t7", support.output([[
       -- Forbids the pages on both sides of two whole ones, and gives the index at which those start.
       local fence = xpu.cfunction({ name = "fence", args = { "i64*" }, returns = "i64",
         include = { "sys/mman.h", "unistd.h" }, source = [=[
@@ -304,7 +334,18 @@ describe("reading ahead #compiled #no_asan", function()
         xpu.parallel_reduce(2048, function(i) return fenced[(i + 1) // 2] end),
         xpu.parallel_reduce(xpu.range(-2, 520), function(i, pair)
           if i > 1 and i <= #pair then return pair[i][1] + pair[i][2] end
-        end, fenced:reshape(512, 2)))
+        end, fenced:reshape(512, 2)),
+        xpu.parallel_reduce(4, function(i, m, last)
+          local sum = 0
+          for j = -5, last do
+            if j > 0 and j < 256 then sum = sum + m[i][j] + m[3 * fenced[i] + 1][j + 1] end
+          end
+          return sum
+        end, fenced:reshape(4, 256), 270),
+        xpu.parallel_reduce(9, function(i, at)
+          if i > 2 then return fenced[at] end
+          if i > 100 then return fenced[at + 1] end
+        end, 1024))
       os.exit(0)
     ]]))
   end)
