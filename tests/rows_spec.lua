@@ -53,9 +53,9 @@ describe("inner loops along rows #compiled", function()
       xpu.parallel_for(N, function(i)
         local sum = 0
         for j = 1, 301 do sum = sum / 2 + a[i][j] end
-        assert(i ~= 12, "before")
+        if i == 12 then error("before") end
         for j = 1, 301 do a[i][j] = sum end
-        assert(i ~= 10, "after")
+        if i == 10 then error("after") end
       end)
     end, "after in iteration 10$")
   end)

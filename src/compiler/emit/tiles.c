@@ -82,14 +82,21 @@ bool emit_has_tiles(emitter *e, const ir_inst *loop) {
   return s.found;
 }
 
-static void declare_label(void *context, ir_inst *inst) {
-  if (inst->body.first) emit_line(context, "__label__ end_%d;", inst->id);
+/* Each column has labels of its own, which clang wants defined even if they go unused. */
+static void declare_label(emitter *e, const ir_inst *construct) {
+  emit_line(e, "__label__ end_%d;", construct->id);
+  emit_facts_of(e, construct)->label_used_in = e->serial;
+}
+
+static void declare_inner_label(void *context, ir_inst *inst) {
+  if (inst->op == IR_BLOCK || (inst->op == IR_IF && inst->body.first->op != IR_JUMP))
+    declare_label(context, inst);
 }
 
 void emit_open_tiled_loop(emitter *e, const ir_inst *loop) {
   emit_line(e, "for (;;) XPU_EACH_COLUMN({");
-  emit_line(e, "__label__ end_%d;", loop->id);
-  ir_walk(loop->body, declare_label, e);
+  declare_label(e, loop);
+  ir_walk(loop->body, declare_inner_label, e);
 }
 
 /* It stays within the array, so it may come before the checks and branches that guard the load. */
