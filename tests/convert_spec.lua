@@ -46,6 +46,30 @@ describe("astype #once", function()
   end)
 end)
 
+describe("a view with short rows or small steps #once", function()
+  it("is copied, converted and filled element for element", function()
+    for _, element in ipairs({ "i8", "i16", "f32", "f64" }) do
+      for _, shape in ipairs({ { 300, 9 }, { 2, 301 } }) do
+        for _, step in ipairs({ -1, 1, 2, 3, 4, 5 }) do
+          local a, last = samples.array(shape):astype(element), shape[2] - 1
+          local view = a:slice(nil, step < 0 and range(last, 1, -1) or range(1, last, step))
+          local expected = samples.tabulate(view.shape, function(i, j) return view[i][j] end)
+          assert.same({ expected, expected }, { view:clone():totable(), view:astype("i64"):totable() })
+          local others = a:sum() - view:sum()
+          view:fill(3)
+          assert.equal(others + 3 * view.size, a:sum())
+        end
+      end
+    end
+  end)
+
+  it("names the first element that cannot be converted", function()
+    local a = xpu.zeros(100, 3)
+    a[1][2], a[2][1] = 300, 400
+    fails(function() a:slice(nil, 2):astype("u8") end, "cannot store 300")
+  end)
+end)
+
 describe("a copy of a transpose #once", function()
   it("has its elements, whatever their size and the extents", function()
     for _, element in ipairs({ "i8", "i16", "f32", "f64", "c128" }) do

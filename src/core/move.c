@@ -1,40 +1,71 @@
 /* Copies elements in the host's memory: in runs, or in square tiles if the two sides run along different
  * axes.
  */
+
+/* As in convert.c. */
+#ifndef __clang__
+#pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic")
+#endif
+
 #include "core/order.h"
 #include "core/runs.h"
 
-/* `omp simd` is only a wish here, which no compiler can grant for every type, or under a sanitizer. */
-#ifdef __clang__
-#pragma clang diagnostic ignored "-Wpass-failed"
-#endif
-
 /* ---- Runs ---- */
 
+enum { LONG_RUN = 256 };
+
+XPU_INLINE void pick(char *restrict to, const char *restrict from, int64_t count, int64_t size,
+                     int64_t step) {
+  for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from + i * step * size, (size_t)size);
+}
+
+/* The steps of a fill, a mirror image and a channel of a picture are constants, and so run in lanes. */
 XPU_INLINE void move(char *restrict to, const char *restrict from, xpu_walk_axis run, int64_t size) {
-  if (run.to == size && run.from == 0) {
-#pragma omp simd
-    for (int64_t i = 0; i < run.extent; i++) memcpy(to + i * size, from, (size_t)size);
-  } else {
+  const int64_t step = run.to == size ? run.from : 1;
+  if (step == 0)
+    pick(to, from, run.extent, size, 0);
+  else if (step == -size)
+    pick(to, from, run.extent, size, -1);
+  else if (step == 2 * size)
+    pick(to, from, run.extent, size, 2);
+  else if (step == 3 * size)
+    pick(to, from, run.extent, size, 3);
+  else if (step == 4 * size)
+    pick(to, from, run.extent, size, 4);
+  else
 #pragma GCC unroll 4
     for (int64_t i = 0; i < run.extent; i++) memcpy(to + i * run.to, from + i * run.from, (size_t)size);
-  }
 }
+
+#define MOVER(name, ...)                                                                                     \
+  __attribute__((noinline, __VA_ARGS__)) static void name(char *restrict to, const char *restrict from,      \
+                                                          const xpu_walk_axis *run, int64_t size) {          \
+    switch (size) {                                                                                          \
+    case 1: move(to, from, *run, 1); break;                                                                  \
+    case 2: move(to, from, *run, 2); break;                                                                  \
+    case 4: move(to, from, *run, 4); break;                                                                  \
+    case 8: move(to, from, *run, 8); break;                                                                  \
+    case 16: move(to, from, *run, 16); break;                                                                \
+    default: move(to, from, *run, size);                                                                     \
+    }                                                                                                        \
+  }
+MOVER(in_plain_lanes, )
+#ifdef __x86_64__
+MOVER(in_avx2, target("avx2"))
+#endif
 
 void xpu_move(char *to, const char *from, xpu_walk_axis run, int64_t size) {
   if (run.to == size && run.from == size)
     memcpy(to, from, (size_t)(run.extent * size));
-  else if (run.to == size && run.from == 0 && !memcmp(from, from + 1, (size_t)size - 1))
+  else if (run.to == size && run.from == 0 && run.extent >= LONG_RUN &&
+           !memcmp(from, from + 1, (size_t)size - 1))
     memset(to, *from, (size_t)(run.extent * size));
+#ifdef __x86_64__
+  else if (__builtin_cpu_supports("avx2"))
+    in_avx2(to, from, &run, size);
+#endif
   else
-    switch (size) {
-    case 1: move(to, from, run, 1); break;
-    case 2: move(to, from, run, 2); break;
-    case 4: move(to, from, run, 4); break;
-    case 8: move(to, from, run, 8); break;
-    case 16: move(to, from, run, 16); break;
-    default: move(to, from, run, size);
-    }
+    in_plain_lanes(to, from, &run, size);
 }
 
 static bool copy_run(const xpu_walk *walk, size_t to, size_t from, int64_t count, xpu_error *error) {

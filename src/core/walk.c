@@ -9,6 +9,9 @@
 
 /* Less is not worth handing to a thread. */
 enum { SHARE_BYTES = 96 << 10 };
+/* Rows so short take longer to start than their elements take one by one. So many of them stay in the cache.
+ */
+enum { SHORT_ROW = 12, STRIP = 128 };
 
 void xpu_walk_plan(xpu_walk *walk, const xpu_array *to, const xpu_array *from, const xpu_array *leader) {
   int order[XPU_MAX_RANK], used = 0;
@@ -86,13 +89,44 @@ static void walk_share(void *context, int number) {
     s->failed = true;
 }
 
-bool xpu_walk_parallel(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
+static bool walk_shares(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
   size_t size = walk->to->type->size > walk->from->type->size ? walk->to->type->size : walk->from->type->size;
   size_t worth = (size_t)(walk->count * walk->across.extent) * size / SHARE_BYTES;
   int shares = worth < 2 ? 1 : worth < (size_t)xpu_max_threads() ? (int)worth : xpu_max_threads();
   if (shares == 1) return xpu_walk_serial(walk, run, error);
   shared_walk s = {walk, run, walk->count / shares + 1, false};
   xpu_run_shares(&(xpu_job){walk_share, &s, sizeof s}, shares);
-  /* A failed walk is repeated on one thread, so that the error does not depend on their number. */
-  return !s.failed || xpu_walk_serial(walk, run, error);
+  return !s.failed;
+}
+
+/* A walk whose runs go down the columns of short rows, which are `across`. */
+typedef struct columns {
+  xpu_walk walk;
+  xpu_run *run;
+} columns;
+
+static bool run_columns(const xpu_walk *walk, size_t to, size_t from, int64_t count, xpu_error *error) {
+  const xpu_walk_axis down = walk->axes[0], row = walk->across;
+  for (int64_t i = 0; i < count; i += STRIP)
+    for (int64_t k = 0; k < row.extent; k++)
+      if (!((const columns *)walk)
+               ->run(walk, to + (size_t)(i * down.to + k * row.to),
+                     from + (size_t)(i * down.from + k * row.from), count - i < STRIP ? count - i : STRIP,
+                     error))
+        return false;
+  return true;
+}
+
+static bool walk_columns(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
+  columns turned = {*walk, run};
+  xpu_walk_set_aside(&turned.walk, 0);
+  return walk_shares(&turned.walk, run_columns, error);
+}
+
+bool xpu_walk_parallel(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
+  const int64_t row = walk->axes->extent;
+  const bool has_short_rows = walk->rank > 1 && walk->count > 0 && walk->across.extent == 1 &&
+                              row <= SHORT_ROW && walk->axes[1].extent > 2 * row;
+  /* A failed walk is repeated in order, so that the error depends on neither the threads nor the shape. */
+  return (has_short_rows ? walk_columns : walk_shares)(walk, run, error) || xpu_walk_serial(walk, run, error);
 }
