@@ -42,7 +42,8 @@ typedef struct xpu_program {
   int accumulators;        /* slots in a partial result; 0 unless it reduces */
   int results;             /* slots that the launch returns to the host */
   bool ordered;            /* partial results must be combined in index order */
-  bool by_value;           /* the argument block has a fixed size within the target's limit */
+  int exchanged_axis; /* how far before the last it is, if the code takes the two in each other's place */
+  bool by_value;      /* the argument block has a fixed size within the target's limit */
   bool can_fault, prints;
   bool uneven;   /* iterations may differ widely in cost, or never end */
   bool collides; /* iterations may write to the same places */

@@ -23,6 +23,11 @@ typedef struct ir_rows {
 ir_rows ir_find_rows(ir_kernel *kernel);
 bool ir_spread_inner_loops(ir_kernel *kernel, bool has_lanes);
 
+/* For a proved kernel: may exchange the last axis with one along which it moves better through memory.
+ * Returns how far before the last that one is, or 0. The argument block must then have those two exchanged.
+ */
+int ir_order_axes(ir_kernel *kernel);
+
 /* For a proved kernel on a GPU: pads shared arrays that are read by columns, while they all fit `most_bytes`.
  */
 void ir_spread_over_banks(ir_kernel *kernel, int64_t most_bytes);

@@ -99,8 +99,14 @@ static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xp
   /* OpenCL may divide singles less well, and flush the smallest to zero. */
   if (target->dialect != XPU_DIALECT_OPENCL && ir_narrow(kernel)) ir_simplify(kernel, true);
   if (target->dialect == XPU_DIALECT_CUDA) ir_spread_over_banks(kernel, (int64_t)target->shared_limit / 2);
+  const int exchanged = ir_order_axes(kernel);
+  if (exchanged)
+    xpu_text_printf(notes, "takes axis %d as its last, since that leads through memory\n",
+                    kernel->loop.rank - exchanged);
   ir_trace(kernel, "the verdict");
-  return xpu_emit(kernel, target, notes);
+  xpu_program program = xpu_emit(kernel, target, notes);
+  program.exchanged_axis = exchanged;
+  return program;
 }
 
 static const char *name_of(const xpu_plan *plan, const xpu_program *program) {
@@ -181,14 +187,25 @@ static int64_t array_bytes(const ir_kernel *kernel, const char *block) {
   return total;
 }
 
+/* Undoes itself. Whoever launches has the block to itself meanwhile. */
+static void exchange_axes(const xpu_launch *launch) {
+  const xpu_program *program = launch->program;
+  if (!program->exchanged_axis) return;
+  xpu_axis *last = (xpu_axis *)launch->block + program->rank - 1, kept = *last;
+  *last = last[-program->exchanged_axis], last[-program->exchanged_axis] = kept;
+}
+
 bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,
                   xpu_error *error) {
   int64_t start = xpu_span_start();
-  if (!device->backend->launch(device, module, launch, error)) {
-    if (!xpu_was_starved(launch, error)) return false;
+  exchange_axes(launch);
+  bool ran = device->backend->launch(device, module, launch, error);
+  if (!ran && xpu_was_starved(launch, error)) {
     xpu_drain_pools();
-    if (!device->backend->launch(device, module, launch, error)) return false;
+    ran = device->backend->launch(device, module, launch, error);
   }
+  exchange_axes(launch);
+  if (!ran) return false;
   if (start)
     xpu_span_end(start, XPU_LAUNCHING, name_of(plan, launch->program), device,
                  plan->compiled ? array_bytes(plan->compiled->kernel, launch->block) : 0);
