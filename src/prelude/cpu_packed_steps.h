@@ -67,11 +67,43 @@
   }
 #endif
 
+#define XPU_ADD_TERM(k, t, identity) sums[k] += XPU_WORD_SUMS(terms[k] & fresh);
+#define XPU_ADD_WORDS(x, distance)                                                                           \
+  if (distance < XPU_LANES) x += (xpu_vu)xpu_shift_vi((xpu_vi)x, (xpu_vi)x, distance % XPU_LANES)
+#define XPU_ADD_SUM(k, t, identity)                                                                          \
+  XPU_ADD_WORDS(sums[k], 1);                                                                                 \
+  XPU_ADD_WORDS(sums[k], 2);                                                                                 \
+  XPU_ADD_WORDS(sums[k], 4);                                                                                 \
+  total.v##k += sums[k][XPU_LANES - 1] - bias;
+
 #undef XPU_PACKED_STEPS
 #if !XPU_REDUCES
 #define XPU_PACKED_STEPS                                                                                     \
   const xpu_int start = begin;                                                                               \
   while (XPU_PACKED_STEP(0)) continue;
+#elif XPU_PACKED_SUMS
+/* A last step that goes back counts only its `fresh` lanes. */
+#define XPU_PACKED_STEPS                                                                                     \
+  if (stop - begin >= XPU_PACKED_LANES) {                                                                    \
+    static const xpu_int edge[16] = {[8 ... 15] = -1};                                                       \
+    xpu_packed terms[XPU_ACCUMULATORS], fresh = XPU_PACKED_SPLAT(-1);                                        \
+    xpu_vu sums[XPU_ACCUMULATORS] = {0};                                                                     \
+    const xpu_int start = begin;                                                                             \
+    while (begin <= stop - XPU_PACKED_LANES && XPU_WHOLE_STEP(terms)) {                                      \
+      XPU_EACH_ACCUMULATOR(XPU_ADD_TERM)                                                                     \
+    }                                                                                                        \
+    const xpu_int reached = begin, again = begin + XPU_PACKED_LANES - stop;                                  \
+    if (XPU_PACKED_REPEATS && again > 0 && begin < stop) {                                                   \
+      fresh = XPU_PACKED_LOAD(XPU_PACKED_ELEMENT, (const XPU_PACKED_ELEMENT *)(edge + 8) - again);           \
+      if (XPU_GO_TO(begin - again), XPU_WHOLE_STEP(terms)) {                                                 \
+        XPU_EACH_ACCUMULATOR(XPU_ADD_TERM)                                                                   \
+      } else {                                                                                               \
+        XPU_GO_TO(reached);                                                                                  \
+      }                                                                                                      \
+    }                                                                                                        \
+    const xpu_uint bias = (begin - start + (begin > reached ? again : 0)) * XPU_PACKED_BIAS;                 \
+    XPU_EACH_ACCUMULATOR(XPU_ADD_SUM)                                                                        \
+  }
 #else
 #define XPU_PACKED_STEPS                                                                                     \
   const xpu_int start = begin;                                                                               \

@@ -64,6 +64,25 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
 #define XPU_SATURATED_SUM(a, b)                                                                              \
   XPU_PACKED_BY("vpaddus" XPU_PACKED_SIZE, a, b, (a + b) | (xpu_packed)(a + b < a))
 
+/* The sum of the lanes in each word, after XPU_PACKED_BIAS has made each of them a natural number. */
+#define XPU_PACKED_BIAS ((XPU_PACKED_ELEMENT)-1 < 0 ? 1ULL << (XPU_PACKED_BITS - 1) : 0)
+#define XPU_HALVES_ADDED(words)                                                                              \
+  ({                                                                                                         \
+    xpu_vu xpu_sums = (xpu_vu)(words);                                                                       \
+    _Pragma("GCC unroll 3") for (int bits = XPU_PACKED_BITS; bits < 64; bits *= 2) {                         \
+      const xpu_uint low = ~0ULL / ((1ULL << bits) + 1);                                                     \
+      xpu_sums = (xpu_sums & low) + (xpu_sums >> bits & low);                                                \
+    }                                                                                                        \
+    xpu_sums;                                                                                                \
+  })
+#define XPU_WORD_SUMS(x)                                                                                     \
+  ({                                                                                                         \
+    const xpu_packed xpu_biased = (x) ^ XPU_PACKED_SPLAT(XPU_PACKED_BIAS);                                   \
+    XPU_PACKED_BITS == 8                                                                                     \
+        ? (xpu_vu)XPU_PACKED_BY("vpsadbw", xpu_biased, (xpu_packed){0}, XPU_HALVES_ADDED(xpu_biased))        \
+        : XPU_HALVES_ADDED(xpu_biased);                                                                      \
+  })
+
 /* The upper half of a product of lanes of 16 or 32 bits. `u` is "u" and `sign` unsigned, or "" and signed. */
 #undef XPU_HIGH_PRODUCT
 #if XPU_PACKED_BITS == 16

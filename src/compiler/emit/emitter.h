@@ -115,6 +115,7 @@ typedef struct emit_plan {
   bool may_repeat;                /* a packed step may take iterations that have run already */
   int findings;                   /* that the survey of the interior hands on */
   ir_inst *rows_on, *true_column; /* of each lane, in the joined copy */
+  bool adds_integers;             /* its `combine` does nothing else */
   int packing;                    /* the packed copy's lanes for each usual one, or 0 if there is none */
   xpu_kind packed_kind;           /* of those lanes */
   ir_bounds elements;             /* of the integers that the body loads */
@@ -255,6 +256,9 @@ static inline bool emit_locates(const ir_loop *loop) {
 
 /* packing.c */
 void emit_plan_packing(emitter *e);
+static inline bool emit_packs_combine(const emit_plan *plan) {
+  return plan->loop->combine && !plan->adds_integers;
+}
 
 /* packed.c */
 void emit_define_packing(emitter *e);

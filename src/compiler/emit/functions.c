@@ -56,6 +56,10 @@ void emit_call(emitter *e, const ir_inst *call) {
   if (call == e->plan->batched.call) emit_line(e, "}");
 }
 
+static const char *results_in_lane(emitter *e, const ir_inst *call) {
+  return EMIT_FORMAT(e, "results_%d[%s]", call->id, e->in_lanes ? "XPU_LANE(" PART_NUMBER ")" : "0");
+}
+
 void emit_team_loop(emitter *e, const ir_inst *call) {
   int bounds = 3 * call->loop->rank, number = 1;
   while (e->team_loops.at[number - 1] != call) number++;
@@ -66,9 +70,12 @@ void emit_team_loop(emitter *e, const ir_inst *call) {
   for (int k = bounds; k < call->args.count; k++)
     xpu_text_printf(&captured, "xpu_slot_%s(%s), ", emit_suffix(call->args.at[k]->type, false),
                     emit_in_lane(e, call->args.at[k]));
-  emit_declare(e, "xpu_slot", EMIT_FORMAT(e, "results_%d[%d]", call->id, call->loop->identity.count + 1));
-  const char *run = EMIT_FORMAT(e, "XPU_JOINED(xpu_team_loop, %d)(cx, block, axes, captured, results_%d)",
-                                number, call->id);
+  emit_declare(e, "xpu_slot",
+               EMIT_FORMAT(e, "results_%d[%d][%d]", call->id,
+                           e->in_lanes ? e->plan->lanes * e->plan->parts : 1,
+                           call->loop->identity.count + 1));
+  const char *run = EMIT_FORMAT(e, "XPU_JOINED(xpu_team_loop, %d)(cx, block, axes, captured, %s)", number,
+                                results_in_lane(e, call));
   emit_line(
       e,
       "%s{ const xpu_axis axes[] = {%s}; const xpu_slot captured[] = {%s}; if (XPU_RARELY(!%s)) return 0; }",
@@ -78,21 +85,21 @@ void emit_team_loop(emitter *e, const ir_inst *call) {
 
 void emit_result(emitter *e, const ir_inst *result) {
   const ir_inst *call = result->args.at[0];
-  const char *record = EMIT_FORMAT(e, "results_%d", call->id), *suffix = emit_suffix(result->type, true);
+  const char *suffix = emit_suffix(result->type, true), *record = results_in_lane(e, call);
   int position = (int)result->integer;
-  if (call->op == IR_TEAM_LOOP) {
+  if (call->op == IR_CALL) {
     emit_assign(e, result,
-                EMIT_FORMAT(e, "xpu_unslot_%s(%s[%d])", emit_suffix(result->type, false), record, position));
+                field(e, EMIT_FORMAT(e, "results_%d", call->id), position,
+                      emit_spread_of(e, result) == EMIT_VARYING));
     return;
   }
-  if (call->op == IR_CALL || !e->in_lanes) {
-    emit_assign(e, result, field(e, record, position, emit_spread_of(e, result) == EMIT_VARYING));
-    return;
-  }
+  const char *own = call->op == IR_TEAM_LOOP ? EMIT_FORMAT(e, "xpu_unslot_%s(%s[%d])",
+                                                           emit_suffix(result->type, false), record, position)
+                                             : EMIT_FORMAT(e, "%s.v%d", record, position);
+  emit_assign(e, result, e->in_lanes ? EMIT_FORMAT(e, "xpu_splat_%s(0)", suffix) : own);
+  if (!e->in_lanes) return;
   const char *value = emit_value(e, result);
-  emit_assign(e, result, EMIT_FORMAT(e, "xpu_splat_%s(0)", suffix));
-  emit_line(e, "%s%s = xpu_with_lane_%s(%s, lane, %s[XPU_LANE(" PART_NUMBER ")].v%d);",
-            emit_each_lane(e, LIVE), value, suffix, value, record, position);
+  emit_line(e, "%s%s = xpu_with_lane_%s(%s, lane, %s);", emit_each_lane(e, LIVE), value, suffix, value, own);
 }
 
 void emit_return(emitter *e, const ir_inst *inst) {
@@ -326,7 +333,7 @@ static void write_body_and_store(emitter *e) {
       xpu_text_printf(&e->source, ",\n    %s %s", e->inputs.at[k].type, e->inputs.at[k].name);
     xpu_text_printf(&e->source, ") {\n%s", drafts.at[number].text);
   }
-  if (plan->packing && plan->loop->combine) write_packed_combine(e);
+  if (plan->packing && emit_packs_combine(plan)) write_packed_combine(e);
 }
 
 static void reach(void *context, ir_inst *inst) {

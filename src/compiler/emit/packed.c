@@ -71,6 +71,7 @@ void emit_define_packing(emitter *e) {
   emit_redefine(e, "XPU_PACKED_SIZE", "\"%c\"", letter_of(kind));
   emit_redefine(e, "XPU_PACKED_SUFFIX", "\"%c\" XPU_PACKED_SIZE", xpu_scalars[kind].least < 0 ? 's' : 'u');
   emit_redefine(e, "XPU_PACKED_REPEATS", "%d", e->plan->may_repeat);
+  emit_redefine(e, "XPU_PACKED_SUMS", "%d", e->plan->adds_integers);
   emit_redefine(e, "XPU_PACKED_TOTAL(x)", "%s", has_floats ? "XPU_FLOATS(x)" : "(x)");
   xpu_text_printf(&e->source, "%s%s", operations, steps);
 }
@@ -197,7 +198,8 @@ bool emit_packed(emitter *e, const ir_inst *inst) {
     emit_line(e, "XPU_PACKED_STORE(%s, %s%s);", place_of(e, inst), x[0],
               inst->access->kind == XPU_BOOL ? " & 1" : "");
   } else if (inst->op == IR_RETURN) {
-    if (inst->args.count) emit_line(e, "*out = %s;", x[0]);
+    for (int k = 0; k < inst->args.count && emit_packs_operand(e, inst, k); k++)
+      emit_line(e, "out[%d] = %s;", k, emit_vector(e, inst->args.at[k]));
     emit_line(e, "return 1;");
   } else if (inst->type == IR_VOID || !emit_is_varying(e, inst)) {
     return false;

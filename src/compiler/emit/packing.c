@@ -16,8 +16,8 @@ bool emit_chooses_shift(const ir_inst *inst) {
 
 bool emit_packs_operand(emitter *e, const ir_inst *inst, int k) {
   switch (inst->op) {
-  case IR_CHECK:
-  case IR_RETURN: return k == 0;
+  case IR_CHECK: return k == 0;
+  case IR_RETURN: return k == 0 || e->plan->adds_integers;
   case IR_IF: return emit_is_divergent(e, inst);
   case IR_CHECK_RANGE: return true;
   case IR_STORE: return k == inst->args.count - 1;
@@ -209,7 +209,7 @@ static bool try_kind(emitter *e, xpu_kind kind, bool hopes) {
   e->plan->packed_kind = kind;
   ir_walk(loop->body->body, try_instruction, &t);
   t.combines = true;
-  if (loop->combine) ir_walk(loop->combine->body, try_instruction, &t);
+  if (emit_packs_combine(e->plan)) ir_walk(loop->combine->body, try_instruction, &t);
   return t.fits;
 }
 
@@ -242,10 +242,26 @@ static void find_needed(emitter *e, ir_list all) {
   }
 }
 
-/* The copy combines one number, which only an extreme keeps within a type. For a minloc it then runs again,
- * to see where that was. */
+static bool adds_integers(const ir_loop *loop) {
+  const ir_inst *end = loop->combine->body.last;
+  ir_inst *const *operands = loop->combine->arguments.at;
+  XPU_EACH_INST (inst, loop->combine->body)
+    if (inst->op != (inst == end ? IR_RETURN : IR_ADD)) return false;
+  for (int k = 0; k < end->args.count; k++) {
+    const ir_inst *sum = end->args.at[k];
+    if (sum->op != IR_ADD || sum->type != IR_INT || sum->args.at[0] != operands[k] ||
+        sum->args.at[1] != operands[end->args.count + k])
+      return false;
+  }
+  return true;
+}
+
+/* Sums are widened as they are taken. Otherwise the copy combines one number, which only an extreme keeps
+ * within a type. For a minloc it then runs again, to see where that was. */
 static bool can_reduce(emitter *e, const ir_loop *loop) {
   if (loop->store || loop->ordered) return false;
+  e->plan->adds_integers = adds_integers(loop);
+  if (e->plan->adds_integers) return true;
   if (emit_locates(loop)) return !emit_facts_of(e, loop->body->body.last)->follows_effect;
   return loop->identity.count == 1 && loop->identity.at[0]->type != IR_BOOL;
 }
@@ -260,7 +276,7 @@ void emit_plan_packing(emitter *e) {
   plan->packed_values = IR_TABLE(e->arena, emit_packed_value);
   survey s = {.e = e};
   ir_walk(loop->body->body, note, &s);
-  if (loop->combine) ir_walk(loop->combine->body, note, &s);
+  if (emit_packs_combine(plan)) ir_walk(loop->combine->body, note, &s);
   find_needed(e, s.all);
   bool fits = false;
   for (int k = 0; k < XPU_COUNT(kinds) && !fits; k++) fits = try_kind(e, kinds[k], false);
@@ -268,7 +284,8 @@ void emit_plan_packing(emitter *e) {
   /* With no more lanes, it is still quicker to read elements twice than to carry their places along. And a
    * team's loop, which may be short, takes its steps one by one, so each extreme would wait for the last. */
   bool is_in_team = plan->call && loop->combine && ir_is_float(loop->identity.at[0]->type);
-  if (!fits && (emit_locates(loop) || is_in_team) && loop->body->body.last->args.at[0]->op == IR_LOAD)
+  if (!fits && !plan->adds_integers && (emit_locates(loop) || is_in_team) &&
+      loop->body->body.last->args.at[0]->op == IR_LOAD)
     fits = try_kind(e, XPU_I64, false);
   if (fits) plan->packing = 64 / emit_packed_bits(e);
 }

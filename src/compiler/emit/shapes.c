@@ -143,7 +143,7 @@ static void visit_batched_call(analysis *a, const ir_pausable *batched) {
 
 static emit_shape result_shape(emitter *e, const ir_inst *result) {
   const ir_inst *call = result->args.at[0];
-  if (call->op == IR_EXTERN) return varying;
+  if (call->op != IR_CALL) return varying;
   const ir_inst *end = call->callee->body.last;
   return end->op == IR_RETURN ? known(e, end->args.at[result->integer]) : uniform;
 }

@@ -7,6 +7,7 @@
 #include "compiler/front/paths.h"
 #include "compiler/front/report.h"
 #include "compiler/front/struct.h"
+#include "compiler/front/team.h"
 
 enum { MAX_DEPTH = 16 };
 
@@ -27,9 +28,9 @@ static pe_shape *find_shape(evaluator *e, value v, int depth) {
     return shape;
   }
   const xpu_type *type = shape->shape.type = pe_record_type(e, v);
-  if (!type && !pe_is_table(e, v))
+  if (type ? type == &pe_range_type : !pe_is_table(e, v))
     pe_refuse(e, "cannot reduce %s: a kernel returns numbers, booleans, or tables and structs of them",
-              pe_describe(e, v));
+              type ? "a range" : pe_describe(e, v));
   if (depth == MAX_DEPTH) pe_refuse(e, "the tables in a result are nested more than %d deep", MAX_DEPTH);
   shape->metatable = type ? pe_nil : pe_metatable(e, v);
   shape->shape.metatable = pe_host_keep(e, shape->metatable);

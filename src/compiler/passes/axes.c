@@ -9,12 +9,7 @@
 
 #include "compiler/passes/flow.h"
 
-enum { SHORT_STEP = 4, LOOP_WEIGHT = 8, GAIN = 3 };
-
-/* A bit for each axis along which a value changes, and for each along which it may do so by long steps. */
-typedef struct course {
-  unsigned moves, leaps;
-} course;
+enum { LOOP_WEIGHT = 8, GAIN = 3 };
 
 typedef struct surveyor {
   ir_kernel *kernel;
@@ -24,49 +19,14 @@ typedef struct surveyor {
   int axis;
 } surveyor;
 
-static course course_of(surveyor *s, const ir_inst *inst) {
-  return inst->op == IR_INDEX ? (course){1U << inst->integer, 0} : *(course *)ir_record(&s->courses, inst);
-}
-
-static void follow(surveyor *s, const ir_inst *inst, const ir_inst *operand, bool leaps) {
-  course *own = ir_record(&s->courses, inst), other = course_of(s, operand);
-  own->moves |= other.moves;
-  own->leaps |= leaps ? other.moves : other.leaps;
-}
-
-static bool keeps_steps_short(const surveyor *s, const ir_inst *inst, int operand) {
-  const ir_inst *last = inst->args.at[inst->args.count - 1];
-  if (inst->access)
-    return operand == s->kernel->arrays.at[inst->access->array].rank - 1 &&
-           s->kernel->arrays.at[inst->access->array].contiguous;
-  if (inst->op == IR_MUL || inst->op == IR_MUL32)
-    return last->op == IR_CONST && last->integer >= -SHORT_STEP && last->integer <= SHORT_STEP;
-  return inst->op != IR_SHL && !ir_is_float(inst->type);
-}
-
-static void note_access(surveyor *s, const ir_inst *inst, double weight) {
-  for (int k = 0; k < ir_index_count(inst); k++)
-    follow(s, inst, inst->args.at[k], !keeps_steps_short(s, inst, k));
-  course *own = ir_record(&s->courses, inst);
-  for (int axis = 0; axis < s->kernel->loop.rank; axis++)
-    s->leaps[axis] += own->leaps >> axis & 1 ? weight : 0;
-  own->leaps = own->moves; /* of what it loads */
-}
-
 static void survey(surveyor *s, ir_region region, double weight) {
   XPU_EACH_INST (inst, region) {
     s->needs_order |= inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE || inst->op == IR_FAULT ||
                       inst->op == IR_PRINT || inst->op == IR_ATOMIC || ir_calls(inst) ||
-                      (inst->op == IR_ACCUMULATE && inst->site->id);
-    const ir_inst *construct = inst->op == IR_JUMP ? inst->target : inst->op == IR_LOOP ? inst : NULL;
-    for (int k = 0; k < inst->args.count; k++) {
-      s->needs_order |= inst->args.at[k]->op == IR_ITERATION;
-      if (construct)
-        follow(s, construct->phis.at[k], inst->args.at[k], false);
-      else if (!inst->access)
-        follow(s, inst, inst->args.at[k], !keeps_steps_short(s, inst, k));
-    }
-    if (inst->access) note_access(s, inst, weight);
+                      (inst->op == IR_ACCUMULATE && inst->site && inst->site->id);
+    for (int k = 0; k < inst->args.count; k++) s->needs_order |= inst->args.at[k]->op == IR_ITERATION;
+    for (int axis = 0; axis < s->kernel->loop.rank; axis++)
+      s->leaps[axis] += ir_course_of(&s->courses, inst).address_leaps >> axis & 1 ? weight : 0;
     survey(s, inst->body, inst->op == IR_LOOP ? weight * LOOP_WEIGHT : weight);
   }
 }
@@ -93,7 +53,7 @@ int ir_order_axes(ir_kernel *kernel) {
   ir_loop *loop = &kernel->loop;
   const int last = loop->rank - 1;
   if (!last || kernel->teams || loop->store || loop->ordered) return 0;
-  surveyor s = {.kernel = kernel, .courses = IR_TABLE(kernel->arena, course)};
+  surveyor s = {.kernel = kernel, .courses = ir_find_courses(kernel)};
   IR_EACH_FUNCTION (function, kernel) survey(&s, function->body, 1);
   for (int axis = 1; axis < last; axis++)
     if (s.leaps[axis] <= s.leaps[s.axis]) s.axis = axis;

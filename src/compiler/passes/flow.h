@@ -43,6 +43,14 @@ static inline ir_motion ir_motion_of(ir_table *motions, const ir_inst *inst) {
   return *(ir_motion *)ir_record(motions, inst);
 }
 
+/* A bit for each axis along which a value changes, for each along which it may do so by long steps, and for
+ * each along which the address of an access may. */
+typedef struct ir_course {
+  unsigned moves, leaps, address_leaps;
+} ir_course;
+ir_table ir_find_courses(const ir_kernel *kernel);
+ir_course ir_course_of(ir_table *courses, const ir_inst *inst);
+
 /* A stretch of code without branches, as a node of the dominator tree. NULL is above every function. */
 typedef struct ir_scope {
   const struct ir_scope *parent;

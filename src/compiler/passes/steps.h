@@ -46,6 +46,14 @@ typedef struct ir_counted {
   ir_inst *counter, *test;
 } ir_counted;
 ir_counted ir_counted_loop(const ir_inst *loop);
+/* For a phi of such a loop: each pass makes `next` of it and its own terms by `op`, and uses it for nothing
+ * else. Otherwise all is zero. */
+typedef struct ir_total {
+  ir_inst *phi, *next;
+  ir_op op;
+  int64_t identity;
+} ir_total;
+ir_total ir_total_of(xpu_arena *arena, const ir_inst *loop, ir_inst *phi);
 /* Inner loops first. The visitor may append to what comes `before` the loop. */
 void ir_visit_loops(ir_region *region, void (*visit)(void *context, ir_region *before, ir_inst *loop),
                     void *context);
