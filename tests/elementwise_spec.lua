@@ -62,6 +62,14 @@ describe("operators of arrays", function()
       (a + b):totable())
   end)
 
+  it("do not take arrays of one size for arrays of one shape", function()
+    local row, column = array({ { 1, 2 } }), array({ { 10 }, { 20 } })
+    assert.same({ { 11, 12 }, { 21, 22 } }, (row + column):totable())
+    assert.same({ { 2, 4 } }, (row[1] + row):totable())
+    refuses(function() return xpu.zeros(2, 3) + xpu.zeros(3, 2) end, "cannot broadcast")
+    refuses(function() return xpu.dot(row, column) end, "arrays of one shape")
+  end)
+
   it("pair the elements of views by position, and keep the first operand's bounds", function()
     local m = samples.array({ 6, 6 })
     local turned, backwards = m:transpose(), m:slice(range(6, 1, -1), range(6, 1, -1))
@@ -137,6 +145,14 @@ describe("operators of arrays", function()
     }) do
       assert.same(samples.tabulate({ 197, 181 }, function(i, j) return a[j][i] - case[2](i, j) end),
         (a:transpose() - case[1]):reshape(197, 181):totable())
+    end
+  end)
+
+  it("take a transpose in bands of either height, with a short last one", function()
+    for _, shape in ipairs({ { 128, 21 }, { 9, 131 }, { 128, 35 }, { 17, 16 } }) do
+      local a = samples.array(shape)
+      assert.same(samples.tabulate({ shape[2], shape[1] }, function(i, j) return a[j][i] * 2.5 end),
+        (a:transpose() * 2.5):totable())
     end
   end)
 
@@ -290,6 +306,23 @@ describe("xpu.map", function()
     assert.not_same(xpu.map(draw, x):totable(), xpu.map(draw, x):totable())
   end)
 
+  it("sees a table or a library's function give way to another kind of value", function()
+    local outer = { inner = { round = math.floor }, after = math.abs }
+    local function f(a) return outer.after(outer.inner.round(a)) end
+    local function check(...)
+      for _ = 1, 2 do assert.same({ ... }, xpu.map(f, x):totable()) end
+    end
+    check(2, 0, 2)
+    outer.inner = { round = function(a) return math.floor(a) + 5 end }
+    check(3, 5, 7)
+    outer.inner.round = setmetatable({}, { __call = function(_, a) return math.ceil(a) end })
+    check(1, 1, 3)
+    for _, other in ipairs({ math.floor, 7 }) do
+      outer.inner = other
+      support.fails(function() return xpu.map(f, x) end, "index")
+    end
+  end)
+
   it("checks a captured array afresh at each call", function()
     local places, from = array({ 3, 1, 4 }, "i64"), nil
     local function pick(k) return from[k] end
@@ -326,6 +359,9 @@ describe("xpu.map", function()
     assert.is_true(rawequal(y, xpu.map(double, y, { into = y })))
     xpu.map(double, y:slice(3), { into = y:slice(range(2, 4)) })
     assert.same({ 2, 4, 8, 12 }, y:totable())
+    assert.same({ { -3, 1, 5 }, { -3, 1, 5 } }, xpu.map(double, x, { into = xpu.zeros(2, 3) }):totable())
+    xpu.map(double, x:slice(2), { into = y:slice(range(4, 1, -3)) })
+    assert.same({ 1, 4, 8, -3 }, y:totable())
   end)
 
   it("names the user's line in errors", function()

@@ -2,17 +2,8 @@
 #include "core/array.h"
 
 bool xpu_array_pack(xpu_array *array, size_t *size) {
-  xpu_int stride = (xpu_int)array->type->size;
-  bool empty = false;
-  for (int axis = array->rank - 1; axis >= 0; axis--) {
-    xpu_dim *dim = &array->dims[axis];
-    dim->stride = stride;
-    if (dim->extent == 0)
-      empty = true;
-    else if (__builtin_mul_overflow(stride, dim->extent, &stride) || stride > INT64_MAX / 2)
-      return false;
-  }
-  *size = empty ? 0 : (size_t)stride;
+  if (!xpu_array_size(array, size)) return false;
+  xpu_pack_dims(array->dims, array);
   return true;
 }
 
@@ -39,12 +30,6 @@ xpu_array xpu_array_field(const xpu_array *array, const xpu_field *field) {
   view.type = field->type;
   view.offset += field->offset;
   return view;
-}
-
-int64_t xpu_array_count(const xpu_array *array) {
-  int64_t count = 1;
-  for (int axis = 0; axis < array->rank; axis++) count *= array->dims[axis].extent;
-  return count;
 }
 
 int64_t xpu_array_spacing(const xpu_array *array) {

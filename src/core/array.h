@@ -20,7 +20,27 @@ typedef struct xpu_array {
 
 /* ---- Views (array.c) ---- */
 
-/* Sets the strides for row-major order without gaps, and the size in bytes. False if that overflows. */
+/* The bytes that its elements take without gaps. False if that overflows, or a stride would. */
+static inline bool xpu_array_size(const xpu_array *array, size_t *size) {
+  xpu_int bytes = (xpu_int)array->type->size;
+  bool empty = false;
+  for (const xpu_dim *dim = array->dims; dim < array->dims + array->rank; dim++)
+    if (dim->extent == 0)
+      empty = true;
+    else if (__builtin_mul_overflow(bytes, dim->extent, &bytes) || bytes > INT64_MAX / 2)
+      return false;
+  *size = empty ? 0 : (size_t)bytes;
+  return true;
+}
+/* Writes the dimensions of an array that has a size, with the strides for row-major order without gaps. */
+static inline void xpu_pack_dims(xpu_dim *dims, const xpu_array *like) {
+  xpu_int stride = (xpu_int)like->type->size;
+  for (int axis = like->rank - 1; axis >= 0; axis--) {
+    dims[axis] = (xpu_dim){like->dims[axis].lower, like->dims[axis].extent, stride};
+    if (dims[axis].extent) stride *= dims[axis].extent;
+  }
+}
+/* Both, in place. */
 bool xpu_array_pack(xpu_array *array, size_t *size);
 /* A packed view of host bytes, with the extents of `like`. */
 xpu_array xpu_array_over(const void *bytes, const xpu_type *type, const xpu_array *like);
@@ -29,7 +49,11 @@ bool xpu_array_unfold(xpu_array *array);
 /* A view of one field of every element. */
 xpu_array xpu_array_field(const xpu_array *array, const xpu_field *field);
 
-int64_t xpu_array_count(const xpu_array *array);
+static inline int64_t xpu_array_count(const xpu_array *array) {
+  int64_t count = 1;
+  for (int axis = 0; axis < array->rank; axis++) count *= array->dims[axis].extent;
+  return count;
+}
 /* The bytes from each element to the next in row-major order, or 0 if that varies. */
 int64_t xpu_array_spacing(const xpu_array *array);
 bool xpu_same_extents(const xpu_array *a, const xpu_array *b);

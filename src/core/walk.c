@@ -71,6 +71,8 @@ static bool walk_part(const xpu_walk *walk, int64_t begin, int64_t end, xpu_run 
 }
 
 bool xpu_walk_serial(const xpu_walk *walk, xpu_run *run, xpu_error *error) {
+  if (walk->rank == 1 && walk->count > 0)
+    return run(walk, walk->to->offset, walk->from->offset, walk->count, error);
   return walk_part(walk, 0, walk->count, run, error);
 }
 

@@ -87,45 +87,46 @@ static void collect_if_due(lua_State *L, xpu_state *state, size_t size) {
 /* An owner's last user values keep alive the element type, and whatever lends it its memory. */
 enum { TYPE = XPU_OWNER + XPU_KEPT_PARTS + 1, LENDER };
 
-/* Packs the array, and returns the bytes that it needs. */
-static size_t check_size(lua_State *L, xpu_state *state, xpu_array *array) {
+/* Returns the bytes that it needs. */
+static inline size_t check_size(lua_State *L, xpu_state *state, const xpu_array *array) {
   if (state->watcher) xpu_watch_refuse(L, "make an array");
   if (state->assigning) xpu_forget_overwritten(state);
   size_t size;
-  if (!xpu_array_pack(array, &size) || size > array->device->memory)
+  if (!xpu_array_size(array, &size) || size > array->device->memory)
     xpu_raisef(L, "out of memory: an array of %s%s is too large for %s, which has %.1f GB", array->type->name,
                xpu_shape_text(L, array), array->device->spec, (double)array->device->memory / 1e9);
   return size;
 }
 
 /* It has no memory yet, and will allocate `size` bytes. */
-static xpu_array *push_owner(lua_State *L, xpu_state *state, const xpu_array *packed, size_t size,
-                             bool borrows) {
+static inline xpu_array *push_owner(lua_State *L, xpu_state *state, const xpu_array *like, size_t size,
+                                    bool borrows) {
   collect_if_due(L, state, size);
   state->uncollected += OWNER_CHARGE;
-  int user_values = borrows || xpu_has_parts(packed) ? LENDER : XPU_OWNER;
+  int user_values = borrows || xpu_has_parts(like) ? LENDER : XPU_OWNER;
   owner *made = xpu_new_bare_object(L, &xpu_array_class, sizeof *made, user_values);
   made->memory = (xpu_memory){.freed = true};
-  made->array = *packed;
   made->array.memory = &made->memory;
+  made->array.device = like->device;
+  made->array.type = like->type;
+  made->array.rank = like->rank;
+  xpu_pack_dims(made->array.dims, like);
   made->array.offset = 0;
   made->array.split = false;
   lua_rawgeti(L, LUA_REGISTRYINDEX, state->owner_metatable);
   lua_setmetatable(L, -2);
   lua_pushvalue(L, -1);
   lua_setiuservalue(L, -2, XPU_OWNER);
-  if (!xpu_is_number_like(packed->type)) {
-    xpu_push_struct_type(L, packed->type);
+  if (!xpu_is_number_like(like->type)) {
+    xpu_push_struct_type(L, like->type);
     lua_setiuservalue(L, -2, TYPE);
   }
   return &made->array;
 }
 
-xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
-  xpu_array packed = *like;
-  xpu_state *state = xpu_state_of(L);
-  size_t size = check_size(L, state, &packed);
-  xpu_array *array = push_owner(L, state, &packed, size, false);
+xpu_array *xpu_new_array_in(lua_State *L, xpu_state *state, const xpu_array *like) {
+  size_t size = check_size(L, state, like);
+  xpu_array *array = push_owner(L, state, like, size, false);
   xpu_error error;
   if (!xpu_memory_allocate(array->memory, array->device, size, &error)) {
     if (error.out_of_memory) xpu_reclaim(L);
@@ -139,10 +140,9 @@ xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
 }
 
 xpu_array *xpu_wrap_array(lua_State *L, const xpu_array *like, void *data, int lender) {
-  xpu_array packed = *like;
   xpu_state *state = xpu_state_of(L);
-  size_t size = check_size(L, state, &packed);
-  xpu_array *array = push_owner(L, state, &packed, 0, true);
+  size_t size = check_size(L, state, like);
+  xpu_array *array = push_owner(L, state, like, 0, true);
   lua_pushvalue(L, lender);
   lua_setiuservalue(L, -2, LENDER);
   xpu_memory_borrow(array->memory, array->device, data, size);
@@ -165,10 +165,15 @@ void xpu_convert(lua_State *L, const xpu_array *to, const xpu_array *from) {
 }
 
 xpu_array *xpu_push_converted(lua_State *L, const xpu_array *from, const xpu_type *type, xpu_device *device) {
-  xpu_array like = *from;
-  like.type = type;
-  like.device = device;
-  xpu_array *copy = xpu_new_array(L, &like);
+  xpu_array other;
+  const xpu_array *like = from;
+  if (type != from->type || device != from->device) {
+    other = *from;
+    other.type = type;
+    other.device = device;
+    like = &other;
+  }
+  xpu_array *copy = xpu_new_array(L, like);
   xpu_convert(L, copy, from);
   return copy;
 }

@@ -101,10 +101,14 @@ static void push_property(lua_State *L, const xpu_array *array) {
 
 /* Upvalue 2 is the table of methods. */
 static int array_index(lua_State *L) {
-  lua_Integer index;
-  if (!xpu_to_integer(L, 2, &index)) {
-    lua_settop(L, 2);
-    xpu_watch_outside(L);
+  const int key = lua_type(L, 2);
+  int is_integer = false;
+  const lua_Integer index = key == LUA_TNUMBER ? lua_tointegerx(L, 2, &is_integer) : 0;
+  if (!is_integer) {
+    if (key != LUA_TSTRING) {
+      lua_settop(L, 2);
+      xpu_watch_outside(L);
+    }
     if (xpu_push_split_member(L)) return 1;
     lua_pushvalue(L, 2);
     if (lua_rawget(L, lua_upvalueindex(2)) == LUA_TNIL)

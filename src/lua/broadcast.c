@@ -37,15 +37,28 @@ static const xpu_array *source_of(lua_State *L, const xpu_alignment *all, int ba
   return source ? source->array : NULL;
 }
 
+/* The number of its elements, if it has the extents of `like` and is row-major without gaps; else 0. */
+static inline xpu_int flat_count(const xpu_array *array, const xpu_array *like) {
+  xpu_int count = array->rank == like->rank;
+  for (int axis = array->rank - 1; count && axis >= 0; axis--) {
+    const xpu_dim *dim = &array->dims[axis];
+    if (dim->extent != like->dims[axis].extent || dim->stride != count * (xpu_int)array->type->size) return 0;
+    count *= dim->extent;
+  }
+  return count;
+}
+
 /* Returns the first operand that is an array. */
 static const xpu_argument *find_shape(lua_State *L, xpu_alignment *all) {
   const xpu_argument *first = NULL;
   all->shape.rank = 0;
+  all->flat = 1;
   for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
     if (!operand->array) continue;
     xpu_check_live(L, operand->array->memory);
     if (!first) first = operand;
-    if (all->job->loop->same_shape && !xpu_same_extents(first->array, operand->array))
+    if (all->flat) all->flat = flat_count(operand->array, first->array);
+    if (!all->flat && all->job->loop->same_shape && !xpu_same_extents(first->array, operand->array))
       xpu_raisef(L, "%s needs arrays of one shape, but got %s and %s", all->job->loop->operation,
                  xpu_describe_operand(L, first->index), xpu_describe_operand(L, operand->index));
     if (operand->array->device != first->array->device)
@@ -55,7 +68,8 @@ static const xpu_argument *find_shape(lua_State *L, xpu_alignment *all) {
   if (!first) xpu_raisef(L, "%s needs at least one array", all->job->loop->operation);
   all->shape.device = first->array->device;
   for (int back = 0; back < all->shape.rank; back++)
-    all->shape.dims[all->shape.rank - 1 - back] = xpu_dim_at(source_of(L, all, back), back);
+    all->shape.dims[all->shape.rank - 1 - back] =
+        xpu_dim_at(all->flat ? first->array : source_of(L, all, back), back);
   return first;
 }
 
@@ -71,6 +85,7 @@ static void take_given_result(lua_State *L, xpu_alignment *all) {
   if (!fits)
     xpu_raisef(L, "%s cannot put a result of shape %s into %s", operation, xpu_shape_text(L, &all->shape),
                xpu_describe_operand(L, index));
+  if (all->flat) all->flat = flat_count(result, &all->shape);
   all->shape = *result;
   for (xpu_argument *operand = all->operands; operand < all->end; operand++) {
     const xpu_array *array = operand->array;
@@ -84,7 +99,7 @@ static void take_given_result(lua_State *L, xpu_alignment *all) {
 
 static xpu_array *make_result(lua_State *L, xpu_alignment *all, const xpu_type *type) {
   all->shape.type = type;
-  xpu_array *result = xpu_new_array(L, &all->shape);
+  xpu_array *result = xpu_new_array_in(L, all->job->state, &all->shape);
   all->job->arguments->array = result;
   all->job->arguments->index = lua_gettop(L);
   return result;
@@ -158,10 +173,23 @@ static void take_view(const xpu_alignment *all, xpu_argument *argument) {
 
 void xpu_lay_out(xpu_alignment *all, const int *order) {
   all->job->cost = all->job->special = 0;
+  all->job->band = 0;
   find_range(all, order);
   if (may_reorder(all)) avoid_short_rows(all);
   for (xpu_argument *argument = all->job->arguments; argument < all->end; argument++)
     if (argument->array) take_view(all, argument);
+}
+
+static void lay_out_flat(const xpu_alignment *all) {
+  xpu_job *job = all->job;
+  job->cost = 0;
+  job->rank = 1;
+  job->extents[0] = all->flat;
+  for (xpu_argument *argument = job->arguments; argument < all->end; argument++) {
+    if (!argument->array) continue;
+    argument->rank = 1;
+    *argument->dims = (xpu_dim){1, all->flat, (xpu_int)argument->array->type->size};
+  }
 }
 
 /* The indices in the range are on top of the stack. Pushes those in the shape, and says how many they are. */
@@ -222,14 +250,18 @@ int xpu_broadcast(lua_State *L, xpu_job *job) {
                xpu_describe_operand(L, leader->index));
   job->any_shape = made || !stores;
   int results = 0;
-  const xpu_array *guide = made && loop->pattern == XPU_PATTERN_FOR ? xpu_find_transpose(&all) : NULL;
+  const xpu_array *guide =
+      made && !all.flat && loop->pattern == XPU_PATTERN_FOR ? xpu_find_transpose(&all) : NULL;
   bool is_done = guide && xpu_fill_from_transposes(L, &all, made, guide);
   bool is_unknown = guide && !is_done && job->if_known;
   if (!is_done && !is_unknown) {
     int order[XPU_MAX_RANK];
-    bool follows_memory = !stores && !loop->locates && all.shape.rank > 1;
+    bool follows_memory = !stores && !loop->locates && !all.flat && all.shape.rank > 1;
     if (follows_memory) xpu_order_dimensions(all.shape.rank, leader->array, order);
-    xpu_lay_out(&all, follows_memory ? order : NULL);
+    if (all.flat)
+      lay_out_flat(&all);
+    else
+      xpu_lay_out(&all, follows_memory ? order : NULL);
     results = loop->sought < 0 ? xpu_run_job(L, job) : seek(L, &all);
   }
   if (loop->locates) return push_indices(L, &all);

@@ -38,7 +38,7 @@ static bool has_keys(const xpu_call *call, int index, const xpu_samples *keys) {
   return seen == keys->count;
 }
 
-static bool ask_all(xpu_call *call, int index, const xpu_questions *questions, size_t record);
+static bool ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record);
 
 static const xpu_case *find_case(xpu_call *call, const xpu_question *q, xpu_sample *answer, size_t record) {
   for (int k = 0; k < q->cases.count; k++) {
@@ -108,8 +108,8 @@ static void take_range(const xpu_call *call, xpu_slot *slots) {
   slots[2].i = axis.step;
 }
 
-/* The answer is on top of the stack, and stays there. */
-static bool take(xpu_call *call, const xpu_question *q, int type, size_t record) {
+/* The answer is on top of the stack, at `top`. It stays there, perhaps below other values. */
+static bool take_sample(xpu_call *call, const xpu_question *q, int type, int top, size_t record) {
   lua_State *L = call->L;
   xpu_sample answer;
   xpu_sample_value(call, -1, type, &answer);
@@ -127,47 +127,85 @@ static bool take(xpu_call *call, const xpu_question *q, int type, size_t record)
   if (c->array >= 0)
     take_array(call, c);
   else if (answer.sort == XPU_IS_RECORD && !answer.detail[0])
-    xpu_record_read(L, lua_gettop(L), slot_at(call, record, c->offset));
+    xpu_record_read(L, top, slot_at(call, record, c->offset));
   else if (answer.sort == XPU_IS_RANGE)
     take_range(call, slot_at(call, record, c->offset));
   else if (c->offset >= 0)
     *slot_at(call, record, c->offset) = answer.scalar;
   if (c->length >= 0) slot_at(call, record, c->length)->i = (xpu_int)lua_rawlen(L, -1);
   if (c->fixed_length >= 0 && (int64_t)lua_rawlen(L, -1) != c->fixed_length) return false;
-  if (c->must_be_dense && !xpu_is_dense(L, lua_gettop(L))) return false;
+  if (c->must_be_dense && !xpu_is_dense(L, top)) return false;
   if (c->kept) {
     lua_pushvalue(L, -1);
     keep(call, c->kept);
   }
-  if (c->keys_matter && !has_keys(call, lua_gettop(L), &c->keys)) return false;
-  return c->questions.count == 0 || ask_all(call, lua_gettop(L), &c->questions, record);
+  if (c->keys_matter && !has_keys(call, top, &c->keys)) return false;
+  return c->questions.count == 0 || ask_all(call, top, top, &c->questions, record);
 }
 
-static bool take_elements(xpu_call *call, int index, const xpu_question *q, size_t record) {
+/* Whether the one class of answer needs nothing but to be recognised, and perhaps asked further. */
+static bool is_bare(const xpu_question *q) {
+  const xpu_case *c = q->cases.at[0];
+  /* Each of these offsets is -1 unless it is needed. */
+  return q->cases.count == 1 && (c->offset & c->identity & c->length & c->fixed_length) < 0 &&
+         !(q->by_metatable | c->must_be_dense | c->keys_matter) && !c->kept;
+}
+
+/* The same, but the way to a function such as `math.sin` takes no samples. */
+static inline bool take(xpu_call *call, const xpu_question *q, int type, int top, size_t record) {
+  if ((type != LUA_TTABLE && type != LUA_TFUNCTION) || !q->cases.count || !is_bare(q))
+    return take_sample(call, q, type, top, record);
+  const xpu_case *c = q->cases.at[0];
+  if (c->like.sort == XPU_IS_C_FUNCTION) {
+    if ((uintptr_t)lua_tocfunction(call->L, top) != c->like.detail[0]) return false;
+  } else if (c->like.sort != XPU_IS_TABLE || type != LUA_TTABLE) {
+    return take_sample(call, q, type, top, record);
+  }
+  return c->questions.count == 0 || ask_all(call, top, top, &c->questions, record);
+}
+
+static bool take_elements(xpu_call *call, int index, int top, const xpu_question *q, size_t record) {
   xpu_list_header header = xpu_list_bounds(call->L, index);
   size_t count = (size_t)(header.last - header.first + 1);
   size_t at = extend(call, count * (size_t)q->record_size);
   header.start = (xpu_int)at;
   memcpy(slot_at(call, record, q->header), &header, sizeof header);
   for (xpu_int k = header.first; k <= header.last; k++, at += (size_t)q->record_size) {
-    if (!take(call, q, lua_rawgeti(call->L, index, k), at)) return false;
-    lua_pop(call->L, 1);
+    if (!take(call, q, lua_rawgeti(call->L, index, k), top + 1, at)) return false;
+    lua_settop(call->L, top);
   }
   return true;
 }
 
-static bool ask_all(xpu_call *call, int index, const xpu_questions *questions, size_t record) {
-  luaL_checkstack(call->L, STACK_PER_LEVEL, "captured tables are nested too deeply");
+/* Makes room for `slots` more values above `top`, which is the top of the stack. */
+static inline void make_room(xpu_call *call, int top, int slots, const char *excess) {
+  if (top + slots <= call->stack_room) return;
+  luaL_checkstack(call->L, slots, excess);
+  call->stack_room = top + slots;
+}
+
+/* Asks about the value at `index`. It may leave values above `top`, which is the top of the stack. */
+static bool ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record) {
+  make_room(call, top, STACK_PER_LEVEL, "captured tables are nested too deeply");
   for (int k = 0; k < questions->count; k++) {
     const xpu_question *q = questions->at[k];
-    if (q->asking == XPU_ASK_ELEMENTS) {
-      if (!take_elements(call, index, q, record)) return false;
-      continue;
-    }
-    if (!take(call, q, xpu_push_answer(call, index, q->asking, &q->key), record)) return false;
-    lua_pop(call->L, 1);
+    if (k > 0) lua_settop(call->L, top);
+    if (q->asking == XPU_ASK_ELEMENTS
+            ? !take_elements(call, index, top, q, record)
+            : !take(call, q, xpu_push_answer(call, index, q->asking, &q->key), top + 1, record))
+      return false;
   }
   return true;
+}
+
+/* Leaves a place on the stack for each array, and returns the top. */
+static int begin(xpu_call *call, const xpu_capture *capture) {
+  const int top = lua_gettop(call->L);
+  call->stack_room = call->arrays_found = 0;
+  call->anchors = top + 1;
+  make_room(call, top, capture->array_count + LUA_MINSTACK, "too many captured arrays");
+  lua_settop(call->L, top + capture->array_count);
+  return top + capture->array_count;
 }
 
 static bool holds(const xpu_call *call, const xpu_guard *guard) {
@@ -184,39 +222,34 @@ static bool guards_hold(const xpu_call *call, const xpu_capture *capture) {
 }
 
 bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
-  lua_State *L = call->L;
-  int top = lua_gettop(L);
-  luaL_checkstack(L, capture->array_count + LUA_MINSTACK, "too many captured arrays");
-  lua_settop(L, top + capture->array_count);
-  call->anchors = top + 1;
+  const int top = begin(call, capture);
   call->block = call->buffer + (size_t)capture->array_count * sizeof(xpu_array *);
   call->size = 0;
-  call->arrays_found = 0;
   extend(call, (size_t)capture->size);
   for (int k = 0; k < call->request.rank; k++) ((xpu_axis *)call->block)[k] = call->axes[k];
 
-  bool fits = ask_all(call, 0, &capture->roots, 0) && call->arrays_found == capture->arrays_wanted &&
+  bool fits = ask_all(call, 0, top, &capture->roots, 0) && call->arrays_found == capture->arrays_wanted &&
               guards_hold(call, capture);
-  lua_settop(L, fits ? top + capture->array_count : top);
+  lua_settop(call->L, fits ? top : call->anchors - 1);
   return fits;
 }
 
 bool xpu_gather_again(xpu_call *call, const xpu_capture *capture, int root, int index) {
   lua_State *L = call->L;
-  call->anchors = lua_gettop(L) + 1;
-  call->arrays_found = 0;
-  const int top = call->anchors + capture->array_count - 1;
-  luaL_checkstack(L, capture->array_count + LUA_MINSTACK, NULL);
+  const int top = begin(call, capture);
   bool fits = true;
   for (int k = 0; fits && k < capture->roots.count; k++) {
     const xpu_question *q = capture->roots.at[k];
     if (q->asking == XPU_ASK_ROOT && q->key.scalar.i != root) continue;
-    lua_settop(L, top);
-    if (q->asking == XPU_ASK_ROOT)
+    if (q->asking != XPU_ASK_ROOT) {
+      fits = take(call, q, xpu_push_answer(call, 0, q->asking, &q->key), top + 1, 0);
+    } else if (is_bare(q)) {
+      fits = ask_all(call, index, top, &q->cases.at[0]->questions, 0);
+    } else {
       lua_pushvalue(L, index);
-    else
-      xpu_push_answer(call, 0, q->asking, &q->key);
-    fits = take(call, q, lua_type(L, -1), 0);
+      fits = take(call, q, LUA_TFUNCTION, top + 1, 0);
+    }
+    lua_settop(L, top);
   }
   return fits && guards_hold(call, capture);
 }

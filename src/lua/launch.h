@@ -43,8 +43,9 @@ enum {
 typedef struct xpu_call {
   lua_State *L;
   xpu_launcher *launcher;
-  int closures; /* the position of XPU_CLOSURES */
-  int base;     /* the stack position of XPU_AT_OP */
+  int closures;   /* the position of XPU_CLOSURES */
+  int base;       /* the stack position of XPU_AT_OP */
+  int stack_room; /* while gathering, the position up to which the stack is known to reach */
   xpu_request request;
   xpu_axis axes[XPU_MAX_RANK];
   int64_t iterations;
@@ -93,9 +94,10 @@ bool xpu_is_dense(lua_State *L, int index);
 /* Fills the argument block, but for the addresses of arrays, and pushes those arrays: a finalizer could drop
  * them from where they were found. False, with nothing pushed, if the values do not fit (gather.c). */
 bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture);
-/* Renews in a block that was filled before what the value at `index` captures, as the root with that number.
- * Those questions, and any that are about no root, must lead to no list, and to no array but whole and plain
- * ones, which it pushes as the first does. False if the answers do not fit. */
+/* Renews in a block that was filled before what the function at `index` captures, as the root with that
+ * number. It must have the code that it had then. Those questions, and any that are about no root, must lead
+ * to no list, and to no array but whole and plain ones, which it pushes as the first does. False if the
+ * answers do not fit. */
 bool xpu_gather_again(xpu_call *call, const xpu_capture *capture, int root, int index);
 /* Whether it fits only some values of a captured number or boolean. */
 static inline bool xpu_fixes_values(const xpu_capture *capture) {

@@ -169,7 +169,8 @@ static void take_lines(lua_State *L, int rank, const lines *cut, xpu_argument *a
 /* Pushes an array of the type, with the parts of the lines of `array`: without the axis for one part, and
  * with all of it for none. Several lie farthest apart, so that each is read and written in order wherever the
  * lines lay. */
-static xpu_array *push_result(lua_State *L, const xpu_array *array, const xpu_type *type, const lines *cut) {
+static xpu_array *push_result(lua_State *L, xpu_state *state, const xpu_array *array, const xpu_type *type,
+                              const lines *cut) {
   xpu_array like = *array;
   like.type = type;
   int axis = cut->axis;
@@ -177,7 +178,7 @@ static xpu_array *push_result(lua_State *L, const xpu_array *array, const xpu_ty
   like.rank -= cut->parts == 1;
   for (int k = axis; cut->parts == 1 && k < like.rank; k++) like.dims[k] = like.dims[k + 1];
   for (int k = axis; cut->parts > 1 && k > 0; k--) xpu_swap_dims(like.dims, k, k - 1);
-  xpu_array *result = xpu_new_array(L, &like);
+  xpu_array *result = xpu_new_array_in(L, state, &like);
   for (int k = 0; cut->parts > 1 && k < axis; k++) xpu_swap_dims(result->dims, k, k + 1);
   return result;
 }
@@ -194,7 +195,7 @@ static int launch(lua_State *L, const xpu_loop *loop, xpu_arguments *given, cons
   xpu_argument *into = &job.arguments[RESULT], *from = &job.arguments[ARRAY];
   xpu_array room;
   const xpu_array *array = from->array = xpu_as_numbers(from->array, &room);
-  into->array = push_result(L, array, type, cut);
+  into->array = push_result(L, given->state, array, type, cut);
   into->index = lua_gettop(L);
   for (int k = 0; k < ARGUMENTS; k++) take_lines(L, array->rank, cut, &job.arguments[k]);
   job.any_shape = true;

@@ -29,7 +29,7 @@ static void push_range(lua_State *L, const xpu_job *job) {
 }
 
 /* A signature has a digit for the rank of the range, and one for that of each argument; or "S" for a single
- * element, and "T" for a turned matrix. */
+ * element, and "T" for a turned matrix. With one of those, a space and the rows of a band follow. */
 static void push_kernel(lua_State *L, const xpu_job *job) {
   if (push_own(L, job, XPU_LOOP_KERNELS) == LUA_TFUNCTION) return;
   char signature[2 + XPU_MOST_OPERANDS] = {(char)('0' + job->rank)};
@@ -37,7 +37,7 @@ static void push_kernel(lua_State *L, const xpu_job *job) {
     signature[1 + k] = (char)('0' + (job->arguments[k].array ? job->arguments[k].rank : 0));
   for (int k = 0; job->special >> k; k++)
     if (job->special >> k & 1) signature[1 + k] = job->arguments[k].rank == 1 ? 'S' : 'T';
-  lua_pushlstring(L, signature, 1 + (size_t)job->count);
+  lua_pushfstring(L, job->band ? "%s %d" : "%s", signature, job->band);
   lua_gettable(L, -2);
   lua_remove(L, -2);
 }
@@ -173,6 +173,4 @@ void xpu_open_loops(lua_State *L) {
   lua_pushvalue(L, XPU_OPEN_STATE);
   lua_pushvalue(L, XPU_OPEN_MODULE);
   luaL_setfuncs(L, functions, 2);
-  lua_pushinteger(L, XPU_BAND);
-  lua_setfield(L, -2, "BAND");
 }

@@ -7,7 +7,7 @@
 #include "lua/library.h"
 #include "lua/routines.h"
 
-enum { XPU_MOST_IN_SHORTCUT = 12 /* arguments */, XPU_BAND = 16 };
+enum { XPU_MOST_IN_SHORTCUT = 12 /* arguments */ };
 
 typedef struct xpu_loop {
   xpu_routine routine;
@@ -42,8 +42,9 @@ typedef struct xpu_job {
   int64_t cost; /* see xpu_launch */
   /* A bit for each array that is indexed in a way of its own. A vector has one element, which all iterations
    * read. A matrix is turned: its two indices have changed places, and the range's first axis counts bands of
-   * XPU_BAND rows. */
+   * rows. */
   unsigned special;
+  int band; /* the rows in one, or 0 */
   int count;
   xpu_argument *arguments;
 } xpu_job;
@@ -55,6 +56,7 @@ static inline void xpu_start_job(xpu_job *job, xpu_state *state, const xpu_loop 
   job->loop = loop;
   job->if_known = job->quiet = job->any_shape = false;
   job->digest = job->special = 0;
+  job->band = 0;
   job->arguments = arguments;
   job->count = count;
 }

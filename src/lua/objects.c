@@ -7,12 +7,6 @@ void *xpu_check_object(lua_State *L, int index, const xpu_class *class) {
   return object;
 }
 
-void *xpu_new_bare_object(lua_State *L, const xpu_class *class, size_t size, int user_values) {
-  const xpu_class **object = lua_newuserdatauv(L, sizeof(void *) + size, user_values);
-  *object = class;
-  return object + 1;
-}
-
 void *xpu_new_object(lua_State *L, const xpu_class *class, size_t size, int user_values) {
   void *object = xpu_new_bare_object(L, class, size, user_values);
   lua_rawgetp(L, LUA_REGISTRYINDEX, class);

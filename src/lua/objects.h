@@ -21,7 +21,11 @@ static inline void *xpu_to_object(lua_State *L, int index, const xpu_class *clas
 }
 void *xpu_check_object(lua_State *L, int index, const xpu_class *class);
 /* Pushes an object with undefined contents and no metatable. */
-void *xpu_new_bare_object(lua_State *L, const xpu_class *class, size_t size, int user_values);
+static inline void *xpu_new_bare_object(lua_State *L, const xpu_class *class, size_t size, int user_values) {
+  const xpu_class **object = lua_newuserdatauv(L, sizeof(void *) + size, user_values);
+  *object = class;
+  return object + 1;
+}
 /* The same, with the metatable of its class. */
 void *xpu_new_object(lua_State *L, const xpu_class *class, size_t size, int user_values);
 
@@ -121,7 +125,10 @@ enum { XPU_KEPT_PARTS = 4 };
 /* Pushes a view that lies where the array at the absolute `index` does. */
 xpu_array *xpu_push_view(lua_State *L, int index, const xpu_array *view);
 /* Pushes a new array with the device, type, bounds and extents of `like`, and undefined elements. */
-xpu_array *xpu_new_array(lua_State *L, const xpu_array *like);
+xpu_array *xpu_new_array_in(lua_State *L, xpu_state *state, const xpu_array *like);
+static inline xpu_array *xpu_new_array(lua_State *L, const xpu_array *like) {
+  return xpu_new_array_in(L, xpu_state_of(L), like);
+}
 /* The same over memory that the value at the absolute `lender` owns, and that the array keeps alive. */
 xpu_array *xpu_wrap_array(lua_State *L, const xpu_array *like, void *data, int lender);
 /* Pushes a new array on `device` that holds the elements of `from`, converted to `type`. */

@@ -48,7 +48,29 @@ static int new_overload(lua_State *L) {
   return 1;
 }
 
+typedef struct choice {
+  xpu_routine routine, *single, *otherwise;
+} choice;
+
+static int call_by_digits(lua_State *L, xpu_routine *routine, xpu_arguments *given) {
+  const xpu_argument *number = &given->room[given->room[1].array ? 2 : 1];
+  const double x = number->kind == XPU_OF_INTEGER ? (double)number->value->i : number->value->f;
+  xpu_routine *chosen = (float)x == x ? ((choice *)routine)->single : ((choice *)routine)->otherwise;
+  return chosen->call(L, chosen, given);
+}
+
+/* by_digits(single, otherwise): a routine for an overload to call with an array and a number, in either
+ * order. It calls the first of the two if a single holds that number. */
+static int by_digits(lua_State *L) {
+  xpu_routine *single = xpu_as_routine(L, 1), *otherwise = xpu_as_routine(L, 2);
+  choice *made = xpu_new_routine(L, call_by_digits, sizeof *made, 0);
+  made->single = single;
+  made->otherwise = otherwise;
+  return 1;
+}
+
 void xpu_open_overloads(lua_State *L) {
-  static const luaL_Reg functions[] = {{"new_overload", new_overload}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"by_digits", by_digits}, {"new_overload", new_overload}, {NULL, NULL}};
   xpu_add_functions(L, functions);
 }

@@ -258,7 +258,8 @@ static uint64_t mix(uint64_t key, uint64_t word) { return key * 0x9e3779b97f4a7c
 
 int xpu_take_shortcut(lua_State *L, const xpu_job *job) {
   if (job->count > XPU_MOST_IN_SHORTCUT || !job->arguments->array || !compiles(job->state)) return -1;
-  uint64_t key = mix(mix((uintptr_t)job->loop, (uint64_t)job->rank), job->special);
+  uint64_t key =
+      mix(mix((uintptr_t)job->loop, (uint64_t)job->rank), (uint64_t)job->band << 32 | job->special);
   bool has_function = false;
   for (int k = 0; k < job->count; k++) {
     int class = classify(&job->arguments[k]);

@@ -1,7 +1,8 @@
 /* Fills a new array on the host from operands that are transposes. The result is row-major, as any other is.
  *
  * It is worked out in the operands' order and then transposed, so that whole vectors move in both steps. For
- * wide elements beyond the cache, one step is quicker where a layout suits the compiler's tiles.
+ * wide elements, in one transpose or beyond the cache, one step is quicker where a layout suits the
+ * compiler's tiles.
  *
  * Only a shortcut runs out of order, and that draws no random numbers. So the order could show only in a
  * fault. If there is one, or no room for a second copy, the job runs again in row-major order. */
@@ -10,6 +11,8 @@
 /* A result is transposed as a whole if it has so many elements, and they are narrow or stay in the cache. The
  * compiler reads squares of TILE by TILE elements. */
 enum { LEAST_REPACKED = 256, NARROW = 2, CACHED_BYTES = 256 << 10, TILE = 8 };
+/* The rows of a band. Many use up more of each line that is fetched, unless they compete for the cache. */
+enum { BAND = 128, COLLIDING_BAND = 16 };
 
 static bool is_stretched(const xpu_alignment *all, const xpu_argument *operand) {
   return !operand->array || xpu_array_count(operand->array) < xpu_array_count(&all->shape);
@@ -47,17 +50,17 @@ static bool lay_out_in_bands(xpu_alignment *all) {
     xpu_swap_dims(operand->dims, 0, 1);
     job->special |= 1U << (operand - job->arguments);
   }
-  job->extents[0] = (job->extents[0] - 1) / XPU_BAND + 1;
-  job->cost = XPU_BAND;
+  job->band = xpu_rows_collide(job->arguments->dims->stride) ? COLLIDING_BAND : BAND;
+  job->cost = job->extents[0] < job->band ? job->extents[0] : job->band;
+  job->extents[0] = (job->extents[0] - 1) / job->band + 1;
   return true;
 }
 
 /* Makes the two dimensions that cross the last of the range, which the compiler then takes in tiles. Lanes
  * run along that of most arrays, and step through the rows of the other. */
-static bool lay_out_across(xpu_alignment *all, const xpu_array *result, const xpu_array *guide) {
-  int order[XPU_MAX_RANK], crossing = xpu_transposed_dimension(guide), transposes = 0;
-  for (const xpu_argument *operand = all->operands; operand < all->end; operand++)
-    transposes += !is_stretched(all, operand);
+static bool lay_out_across(xpu_alignment *all, const xpu_array *result, const xpu_array *guide,
+                           int transposes) {
+  int order[XPU_MAX_RANK], crossing = xpu_transposed_dimension(guide);
   if (xpu_rows_collide(transposes > 1 ? xpu_stride_at(result, crossing) : xpu_stride_at(guide, 0)))
     return false;
   xpu_order_dimensions(result->rank, guide, order);
@@ -68,8 +71,13 @@ static bool lay_out_across(xpu_alignment *all, const xpu_array *result, const xp
 }
 
 bool xpu_fill_from_transposes(lua_State *L, xpu_alignment *all, xpu_array *result, const xpu_array *guide) {
-  bool repacks = result->type->size <= NARROW || result->memory->size <= CACHED_BYTES ||
-                 !(lay_out_in_bands(all) || lay_out_across(all, result, guide));
+  int transposes = 0;
+  for (const xpu_argument *operand = all->operands; operand < all->end; operand++)
+    transposes += !is_stretched(all, operand);
+  const bool is_cached = result->memory->size <= CACHED_BYTES;
+  const bool repacks =
+      result->type->size <= NARROW || !(((transposes == 1 || !is_cached) && lay_out_in_bands(all)) ||
+                                        (!is_cached && lay_out_across(all, result, guide, transposes)));
   if (repacks) {
     int order[XPU_MAX_RANK];
     xpu_order_dimensions(result->rank, guide, order);

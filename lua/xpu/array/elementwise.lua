@@ -179,19 +179,7 @@ local function by_exponent(general, new_loop, base)
   return special
 end
 
--- Whether a float's digits and exponent fit a single: the product keeps just 24 of the digits.
-local function is_single(x)
-  local product = x * (2 ^ 29 + 1)
-  return product - (product - x) == x and x * x > 1e-70 and x * x < 1e70
-end
-
--- The compiler works in single precision, with the same results, if it sees that both operands are singles.
-local function by_digits(general, new_loop, number, expression)
-  local special = new_loop(("%s = Single(%s).value $0 = %s"):format(number, number, expression))
-  return function(a, b) return (is_single((number == "a" and a or b) + 0.0) and special or general)(a, b) end
-end
-
--- What applies an operator to these kinds of operand: a loop, a function, or a table of loops by exponent.
+-- What applies an operator to these kinds of operand: a routine, a function, or a table of loops by exponent.
 local function specialise(name, operator, left, right)
   local operation = ("the operator %s"):format(operator.symbol)
   if left == "struct" or right == "struct" then
@@ -217,7 +205,8 @@ local function specialise(name, operator, left, right)
   end
   local number = IS_NUMBER[left] and "a" or IS_NUMBER[right] and "b"
   if number and operator.rounds_once and (element == "f32" or element == "c64") then
-    return by_digits(general, new_loop, number, expression)
+    -- The compiler works in single precision, with the same results, if it sees that both operands are singles.
+    return operands.by_digits(new_loop(("%s = Single(%s).value $0 = %s"):format(number, number, expression)), general)
   end
   return general
 end

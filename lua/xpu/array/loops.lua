@@ -8,7 +8,6 @@ local checks = require("xpu.array.checks")
 local types = require("xpu.array.types")
 
 local operands = core.intrinsics.operands
-local BAND = operands.BAND
 
 local loops = {}
 
@@ -21,19 +20,20 @@ local SPECIAL_SUBSCRIPTS = { S = "[1]", T = "[i2][i1]" }
 
 -- `first` is the number of the argument that the signature starts with, and `taken` that of the first parameter.
 local function write_kernel(statement, signature, first, taken)
+  local forms, band = signature:match("^%d(%S*) ?(%d*)$")
   local parameters, subscripts, elements = {}, {}, {}
   for axis = 1, tonumber(signature:sub(1, 1)) do
     parameters[axis], subscripts[axis] = "i" .. axis, ("[i%d]"):format(axis)
   end
-  for number = taken, #signature - 2 + first do
-    local name, form = number == 0 and "result" or "operand" .. number, signature:sub(2 + number - first):sub(1, 1)
+  for number = taken, #forms - 1 + first do
+    local name, form = number == 0 and "result" or "operand" .. number, forms:sub(1 + number - first):sub(1, 1)
     parameters[#parameters + 1] = name
     elements[tostring(number)] = name .. (SPECIAL_SUBSCRIPTS[form] or table.concat(subscripts, "", 1, tonumber(form)))
   end
   local body = statement:gsub("%$(%d+)", elements)
-  if signature:find("T") then
+  if band ~= "" then
     parameters[1] = "band"
-    body = ("for i1 = (band - 1) * %d + 1, min(band * %d, #result) do %s end"):format(BAND, BAND, body)
+    body = ("for i1 = (band - 1) * %s + 1, min(band * %s, #result) do %s end"):format(band, band, body)
   end
   return ("return function(%s) %s end"):format(table.concat(parameters, ", "), body)
 end
