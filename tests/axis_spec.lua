@@ -103,6 +103,15 @@ describe("reductions of a whole array", function()
     end
   end)
 
+  it("search rows on both sides of the length at which teams take over", function()
+    for _, shape in ipairs({ { 9, 33 }, { 9, 48 }, { 9, 49 }, { 7, 48 } }) do
+      local rows = array(samples.numbers(shape[1] * shape[2], 9)):reshape(shape)
+      assert_along(rows, 2, "argmax")
+      rows[7][20], rows[7][33] = 0 / 0, 0 / 0
+      assert.equal(20, rows:argmin(2)[7])
+    end
+  end)
+
   it("lose no accuracy to a large mean", function()
     assert_close(math.sqrt(2 / 3), array({ 1e15 + 1, 1e15 + 2, 1e15 + 3 }):std())
   end)

@@ -23,6 +23,7 @@ end
 local function assert_sorts(keys)
   local list = keys:totable()
   local order, positions = stable_order(list), array(tabulate({ #list }, function(k) return k end), "i64")
+  assert.same(spelled(list, order), spelled(xpu.sort(keys:clone()):totable()))
   xpu.sort(keys, positions)
   assert.same(order, positions:totable())
   assert.same(spelled(list, order), spelled(keys:totable()))
@@ -31,7 +32,7 @@ end
 describe("xpu.sort", function()
   it("is stable, with NaN last and equal zeros, at any length", function()
     local special = { 0.0, 0 / 0, -0.0, math.huge, -(0 / 0), -math.huge, 2.0 ^ -1074, -1e308, 0.1 }
-    for _, length in ipairs({ 0, 1, 40, 600 }) do
+    for _, length in ipairs({ 0, 1, 40, 256, 257, 600 }) do
       local numbers = samples.numbers(length, 20)
       local list = tabulate({ length }, function(k) return special[numbers[k]] or numbers[k] / 3 end)
       assert_sorts(array(list))
@@ -45,6 +46,13 @@ describe("xpu.sort", function()
     assert_sorts(array(list, "i64"))
     assert_sorts(array(samples.numbers(9001, 200), "i64"))
     assert_sorts(xpu.full(7, 600, "i64"))
+  end)
+
+  it("sorts short vectors of the extreme integers of each width", function()
+    for element, ends in pairs({ u8 = { 0, 255 }, i16 = { -32768, 32767 }, u32 = { 0, (1 << 32) - 1 },
+      i64 = { math.mininteger, math.maxinteger } }) do
+      assert_sorts(array({ ends[2], 5, ends[1], ends[2], 4, ends[1], 5 }, element))
+    end
   end)
 
   it("settles keys that share their top digits, in runs of any length", function()
@@ -68,6 +76,8 @@ describe("xpu.sort", function()
     local a = array({ 1, 9, 5, 8, 3, 7 })
     xpu.sort(a:slice(range(5, 1, -2)))
     assert.same({ 5, 9, 3, 8, 1, 7 }, a:totable())
+    local ghosted = xpu.sort(xpu.zeros(range(-1, 1)):copy_from({ 3, 1, 2 }))
+    assert.same({ 1, 2, 3 }, { ghosted[-1], ghosted[0], ghosted[1] })
     assert.same({ false, true, true }, xpu.sort(array({ true, false, true })):totable())
   end)
 
@@ -92,7 +102,7 @@ end)
 
 describe("xpu.argsort", function()
   it("gives indices within the bounds, and leaves the keys", function()
-    for _, length in ipairs({ 5, 600 }) do
+    for _, length in ipairs({ 0, 5, 256, 600 }) do
       local list = samples.numbers(length, 9)
       local keys, order = xpu.zeros(range(0, length - 1), "i16"):copy_from(list), stable_order(list)
       assert.same(tabulate({ length }, function(k) return order[k] - 1 end), xpu.argsort(keys):totable())

@@ -9,13 +9,14 @@
 enum { OUTER, ALONG, INNER, DIMENSIONS };
 
 enum {
-  FEW_LINES = 8,       /* fewer side by side would not fill a vector */
-  FEW_ELEMENTS = 1024, /* fewer take less time than transposing the result */
-  MANY_LINES = 256,    /* are work for all threads without being cut */
-  SHORT_SEARCH = 32,   /* elements take as long as joining the lanes of a search */
-  BLOCK = 8192,        /* elements for each team */
-  FAN = 16,            /* and for each iteration: as many as the processor can stream at once */
-  CACHED_FAN = 128,    /* or more from the cache */
+  FEW_LINES = 8,           /* fewer side by side would not fill a vector */
+  FEW_ELEMENTS = 1024,     /* fewer take less time than transposing the result */
+  MANY_LINES = 256,        /* are work for all threads without being cut */
+  SHORT_SEARCH = 32,       /* elements take as long as joining the lanes of a search */
+  SHORT_FLOAT_SEARCH = 48, /* or so many, where that must look out for NaN */
+  BLOCK = 8192,            /* elements for each team */
+  FAN = 16,                /* and for each iteration: as many as the processor can stream at once */
+  CACHED_FAN = 128,        /* or more from the cache */
   MOST_CACHED = 1 << 16
 };
 
@@ -95,12 +96,14 @@ static bool divide(const xpu_array *array, purpose goal, lines *cut) {
     along = after.extent < FEW_LINES;
   }
   const xpu_int length = dims[ALONG].extent, count = dims[OUTER].extent * dims[INNER].extent;
-  cut->by_teams = along && length > (goal == LOCATE ? SHORT_SEARCH : FAN);
+  const xpu_int short_search =
+      xpu_is_float(array->type) && count >= FEW_LINES ? SHORT_FLOAT_SEARCH : SHORT_SEARCH;
+  cut->by_teams = along && length > (goal == LOCATE ? short_search : FAN);
   cut->parts = 1 + (cut->by_teams                   ? (length - 1) / BLOCK
                     : length * count <= MOST_CACHED ? (length - 1) / CACHED_FAN
                                                     : (length - 1) / FAN);
   if (goal != LOCATE || cut->parts == 1) return true;
-  if (length <= SHORT_SEARCH || (cut->by_teams && count >= MANY_LINES))
+  if (length <= short_search || (cut->by_teams && count >= MANY_LINES))
     cut->parts = 1;
   else if (!cut->by_teams) /* the second stage takes the parts in turn, so they should be few */
     cut->parts = (xpu_int)fmin((double)cut->parts, sqrt((double)length));
@@ -197,7 +200,10 @@ static int launch(lua_State *L, const xpu_loop *loop, xpu_arguments *given, cons
   const xpu_array *array = from->array = xpu_as_numbers(from->array, &room);
   into->array = push_result(L, given->state, array, type, cut);
   into->index = lua_gettop(L);
-  for (int k = 0; k < ARGUMENTS; k++) take_lines(L, array->rank, cut, &job.arguments[k]);
+  take_lines(L, array->rank, cut, into);
+  from->rank = DIMENSIONS;
+  memcpy(from->dims, cut->dims, sizeof cut->dims);
+  for (int k = OTHERS; k < ARGUMENTS; k++) take_lines(L, array->rank, cut, &job.arguments[k]);
   job.any_shape = true;
   job.rank = DIMENSIONS;
   xpu_int parts = cut->parts ? cut->parts : 1;

@@ -18,7 +18,7 @@ static int describe(lua_State *L) {
 /* raise(message): an error at the user's line. */
 static int raise_message(lua_State *L) { xpu_raisef(L, "%s", luaL_checkstring(L, 1)); }
 
-/* measure(operation, array): its type, rank and size. */
+/* measure(operation, array): its type, rank, size and first index. */
 static int measure(lua_State *L) {
   if (!xpu_to_array(L, 2))
     xpu_raisef(L, "%s needs an array, but got %s", luaL_checkstring(L, 1), xpu_describe(L, 2));
@@ -26,7 +26,8 @@ static int measure(lua_State *L) {
   xpu_push_type(L, array->type);
   lua_pushinteger(L, array->rank);
   lua_pushinteger(L, xpu_array_count(array));
-  return 3;
+  lua_pushinteger(L, array->dims->lower);
+  return 4;
 }
 
 /* kinds(...): the kind of each value. */
@@ -56,6 +57,18 @@ static int bits(lua_State *L) {
   if (kind != XPU_F64 && kind != XPU_F32 && kind != XPU_BOOL) return 1;
   view.type = &xpu_scalars[kind == XPU_F64 ? XPU_I64 : kind == XPU_F32 ? XPU_I32 : XPU_U8];
   xpu_push_view(L, 1, &view);
+  return 1;
+}
+
+/* bit_length(n): of an unsigned number. That of 0 counts as 1. */
+static int bit_length(lua_State *L) {
+  lua_pushinteger(L, 64 - __builtin_clzll((unsigned long long)luaL_checkinteger(L, 1) | 1));
+  return 1;
+}
+
+/* is_on_host(array): whether its launches run on a few fast threads, as against thousands of slow ones. */
+static int is_on_host(lua_State *L) {
+  lua_pushboolean(L, xpu_check_array(L, 1)->device->backend->host_memory);
   return 1;
 }
 
@@ -97,6 +110,6 @@ static int as_vector(lua_State *L) {
 }
 
 const luaL_Reg xpu_operand_functions[] = {
-    {"as_vector", as_vector}, {"bits", bits},       {"describe", describe},   {"empty", empty},
-    {"kinds", kinds},         {"measure", measure}, {"raise", raise_message}, {"same_shape", same_shape},
-    {"together", together},   {NULL, NULL}};
+    {"as_vector", as_vector}, {"bit_length", bit_length}, {"bits", bits},         {"describe", describe},
+    {"empty", empty},         {"is_on_host", is_on_host}, {"kinds", kinds},       {"measure", measure},
+    {"raise", raise_message}, {"same_shape", same_shape}, {"together", together}, {NULL, NULL}};

@@ -55,15 +55,15 @@ function checks.call(operation, f, ...) return results_of(operation, pcall(f, ..
 ---@param operation string
 ---@param a any
 ---@param highest? integer the highest level of element that will do
----@return string type, integer rank, integer size
+---@return string type, integer rank, integer size, integer first
 function checks.numbers(operation, a, highest)
-  local element, rank, size = measure(operation, a)
+  local element, rank, size, first = measure(operation, a)
   local kind = kinds[element]
   if not kind then checks.fail("%s needs numbers, but got %s; pick a field with :field(name)", operation, a) end
   if highest and kind.level > highest then
     checks.fail("%s needs real numbers, but got %s; use xpu.map or :field(\"re\") first", operation, a)
   end
-  return element, rank, size
+  return element, rank, size, first
 end
 
 ---@param operation string

@@ -22,7 +22,7 @@ local function sum_lines(a, axis, total)
   local length, count = operands.line(a, axis, "scan")
   if not length then return sum_lines(loops.copy(a.type, a), axis, total) end
   if length < LEAST_SCANNED or count == 0
-    or count >= (loops.is_on_host(a) and ENOUGH_HOST_LINES or ENOUGH_DEVICE_LINES) then
+    or count >= (operands.is_on_host(a) and ENOUGH_HOST_LINES or ENOUGH_DEVICE_LINES) then
     return operands.over_lines(a, nil, nil, axis, at_once, nil, total)
   end
   local result = operands.empty(a, total)

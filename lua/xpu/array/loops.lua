@@ -135,12 +135,4 @@ function loops.flatten(a) return operands.as_vector(a) or operands.as_vector(loo
 ---@return xpu.Array
 function loops.as_numbers(a, element) return element == "bool" and operands.bits(a) or a end
 
---- Whether an array's launches run on a few fast threads, as against thousands of slow ones.
----@param a xpu.Array
----@return boolean
-function loops.is_on_host(a)
-  local backend = a.device.backend
-  return backend == "cpu" or backend == "lua"
-end
-
 return loops

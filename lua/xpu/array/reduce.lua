@@ -21,7 +21,7 @@ local function transposed_back(along, a, axis, view, view_axis, ...)
   if not view then return along(a, axis) end
   local result <close> = along(view, view_axis)
   local back = result:transpose(...)
-  return loops.is_on_host(a) and back:clone() or loops.copy(back.type, back)
+  return operands.is_on_host(a) and back:clone() or loops.copy(back.type, back)
 end
 
 -- Reading a transposed array in the order of memory leaves only the result to be transposed, which is smaller.

@@ -1,5 +1,5 @@
 -- Stable sorting. Each key has an integer order, taken from its bits, in which NaN comes last and the two zeros
--- are equal. Short vectors are sorted by counting the keys that come before each. Long ones are sorted by one digit
+-- are equal. One team sorts a short vector by counting the keys below each. Long ones are sorted by one digit
 -- of the order at a time, upwards. Its top digits usually leave only short runs of keys in doubt, which counting
 -- settles. A sample tells how many digits that takes; if it was wrong, the sort starts again with all of them.
 -- The user's arrays change only at the very end.
@@ -11,11 +11,13 @@ local loops = require("xpu.array.loops")
 local types = require("xpu.array.types")
 
 local operands = require("xpu.core").intrinsics.operands
-local empty, run, min = operands.empty, operands.run, math.min
+local bit_length, empty, run, min = operands.bit_length, operands.empty, operands.run, math.min
 
 local sort = {}
 
-local SHORT <const>, REACH <const> = 256, 16
+-- SHORT has a statement to itself, so that Lua folds it: a loop that captured a size would have no shortcut.
+local SHORT <const> = 256
+local REACH <const> = 16
 -- A wider digit saves passes, but pays only where a chunk is long and its counters stay in the cache.
 local NARROW_DIGIT <const>, WIDE_DIGIT <const>, LEAST_FOR_WIDE_DIGITS <const> = 8, 11, 1 << 17
 -- The top digits have so many bits more than the length has, since floats spend theirs on rare exponents first.
@@ -37,7 +39,7 @@ local function float_order(magnitude_bits, infinity)
 end
 
 local function move(i, position, keys, values, to_keys, to_values)
-  to_keys[position] = keys[i]
+  if to_keys then to_keys[position] = keys[i] end
   if values then to_values[position] = type(values) == "number" and values + i - 1 or values[i] end
 end
 
@@ -54,13 +56,25 @@ local function new_steps(order)
   local function digit_of(key, least, shift, row) return (top_of(key, least, shift) & #row - 1) + 1 end
   local steps = {}
 
-  function steps.place(i, keys, ...)
-    local own, position = order(keys[i]), 1
-    for j = 1, #keys do
-      local other = order(keys[j])
-      if other < own or other == own and j < i then position = position + 1 end
-    end
-    move(i, position, keys, ...)
+  -- Without values it sorts in place. Lanes count the lower keys, and then equal ones take their places in turn.
+  function steps.place(team, _, keys, values, to_keys, to_values)
+    local orders, kept = team:shared(SHORT, "i64"), team:shared(SHORT, "i64")
+    local places, taken = team:shared(SHORT, "i32"), team:shared(SHORT, "i32")
+    team:parallel_for(#keys, function(i) orders[i], kept[i] = order(keys[i]), keys[i] end)
+    team:parallel_for(#keys, function(i)
+      local own, first = orders[i], 1
+      for j = 1, #keys do first = first + (orders[j] < own and 1 or 0) end
+      places[i] = first
+    end)
+    team:parallel_for(1, function()
+      for i = 1, #keys do
+        local first = places[i]
+        places[i], taken[first] = first + taken[first], taken[first] + 1
+      end
+    end)
+    team:parallel_for({ #keys, independent = true }, function(i)
+      move(i, places[i], kept, values, not values and keys or to_keys, to_values)
+    end)
   end
 
   function steps.span(i, keys) return order(keys[i]), order(keys[i]) end
@@ -129,7 +143,8 @@ local function new_steps(order)
 
   local ops = { span = { "min", "max" }, survey = "or" }
   for name, kernel in pairs(steps) do
-    steps[name] = loops.of_kernel("sort", kernel, ops[name] and "parallel_reduce", ops[name])
+    steps[name] = loops.of_kernel("sort", kernel,
+      name == "place" and "parallel_teams" or ops[name] and "parallel_reduce", ops[name])
   end
   return steps
 end
@@ -150,15 +165,6 @@ local function release(keys, values)
   if values then values:free() end
 end
 
--- Of an unsigned number. That of 0 counts as 1.
-local function bit_length(n)
-  local bits = 0
-  for power = 5, 0, -1 do
-    if n >> bits + (1 << power) ~= 0 then bits = bits + (1 << power) end
-  end
-  return bits + 1
-end
-
 -- The distance down to the nearest other order. It is offset so that `min` takes it as unsigned, with 0 as the largest.
 local nearest_below = loops.of_kernel("sort", function(k, sample)
   local own, nearest = sample[k] + math.maxinteger, math.maxinteger
@@ -177,7 +183,7 @@ end
 
 -- The width of a digit, the counters by chunk and digit, and on a GPU room for each key's digit.
 local function new_counters(keys, length, bits)
-  if not loops.is_on_host(keys) then
+  if not operands.is_on_host(keys) then
     local by_digit = empty(keys, "i64", 1 << DEVICE_DIGIT, (length - 1) // DEVICE_CHUNK + 1)
     return DEVICE_DIGIT, by_digit:transpose(), empty(keys, "u8", length)
   end
@@ -185,64 +191,80 @@ local function new_counters(keys, length, bits)
   return width, empty(keys, "i64", min(1 << bit_length(length >> width + 5) - 1, MOST_HOST_CHUNKS), 1 << width)
 end
 
-local function sort_by_digits(steps, given, values, key_type, length)
-  local least, greatest = run(steps.span, length, 0, given)
-  local bits, keys, spare_keys, spare_values = bit_length(greatest - least), given, nil, nil
-  local width, counters, digits = new_counters(given, length, bits)
-  local pieces = digits and length or #counters
+-- What the passes of one sort share. Each pass moves `keys` and `values` to the spare ones, and makes those current.
+---@class xpu.Sorting
+---@field steps table<string, any>
+---@field given xpu.Array the user's keys
+---@field key_type string
+---@field length integer
+---@field least integer order
+---@field bits integer that the orders span
+---@field width integer of a digit
+---@field counters xpu.Array
+---@field digits? xpu.Array
+---@field keys xpu.Array
+---@field values any
+---@field spare_keys? xpu.Array
+---@field spare_values? xpu.Array
+
+---@param sorting xpu.Sorting
+local function move_all(sorting, step, count, cost, shift)
+  local keys, values, to_keys, to_values = sorting.keys, sorting.values, sorting.spare_keys, sorting.spare_values
+  if not to_keys then to_keys, to_values = new_buffers(keys, values, sorting.key_type) end
+  run(step, count, cost, sorting.counters, sorting.digits, sorting.least, shift, keys, values, to_keys, to_values)
+  if not rawequal(keys, sorting.given) then sorting.spare_keys, sorting.spare_values = keys, values end
+  sorting.keys, sorting.values = to_keys, to_values
+end
+
+---@param sorting xpu.Sorting
+local function sort_from(sorting, lowest)
+  local steps, counters, digits = sorting.steps, sorting.counters, sorting.digits
+  local pieces = digits and sorting.length or #counters
   -- In the result, the keys stand by digit and then by chunk.
-  local by_digit, cost = counters:transpose(), length // pieces * COST_OF_KEY
-
-  local function move_all(step, count, cost_of_each, shift)
-    local to_keys, to_values = spare_keys, spare_values
-    if not to_keys then to_keys, to_values = new_buffers(keys, values, key_type) end
-    run(step, count, cost_of_each, counters, digits, least, shift, keys, values, to_keys, to_values)
-    if keys ~= given then spare_keys, spare_values = keys, values end
-    keys, values = to_keys, to_values
+  local by_digit, cost = pieces == 1 and counters or counters:transpose(), sorting.length // pieces * COST_OF_KEY
+  for shift = lowest, sorting.bits - 1, sorting.width do
+    if digits then by_digit:fill(0) end
+    run(digits and steps.count_key or steps.count, pieces, cost, counters, digits, sorting.least, shift, sorting.keys)
+    loops.add_up(by_digit, by_digit)
+    move_all(sorting, digits and steps.distribute_key or steps.distribute, pieces, cost, shift)
   end
+end
 
-  local function sort_from(lowest)
-    for shift = lowest, bits - 1, width do
-      if digits then by_digit:fill(0) end
-      run(digits and steps.count_key or steps.count, pieces, cost, counters, digits, least, shift, keys)
-      loops.add_up(by_digit, by_digit)
-      move_all(digits and steps.distribute_key or steps.distribute, pieces, cost, shift)
-    end
-  end
-
+-- Returns new keys and values.
+local function sort_by_digits(steps, keys, values, key_type, length)
+  local least, greatest = run(steps.span, length, 0, keys)
+  local bits = bit_length(greatest - least)
+  local width, counters, digits = new_counters(keys, length, bits)
+  ---@type xpu.Sorting
+  local sorting = { steps = steps, given = keys, key_type = key_type, length = length, least = least, bits = bits,
+    width = width, counters = counters, digits = digits, keys = keys, values = values }
   local low_bits = bits - (bit_length(length) + SPARE_BITS + width - 1) // width * width
   -- Keys that lack more than a digit lie in clusters, and a small cluster is denser than its sample shows.
   local lacking = low_bits > width and low_bits - idle_bits(steps, keys, length) or 0
   if lacking > 0 then low_bits = lacking > width and 0 or low_bits - width end
   if low_bits <= width then
-    sort_from(0)
+    sort_from(sorting, 0)
   else
-    sort_from(low_bits)
-    local is_unsorted, has_long_run = run(steps.survey, length - 1, 0, keys, least, low_bits)
+    sort_from(sorting, low_bits)
+    local is_unsorted, has_long_run = run(steps.survey, length - 1, 0, sorting.keys, least, low_bits)
     if has_long_run then
-      sort_from(0)
+      sort_from(sorting, 0)
     elseif is_unsorted then
-      move_all(steps.place_in_run, length, COST_OF_KEY, low_bits)
+      move_all(sorting, steps.place_in_run, length, COST_OF_KEY, low_bits)
     end
   end
   release(counters, digits)
-  if spare_keys then release(spare_keys, spare_values) end
-  return keys, values
+  if sorting.spare_keys then release(sorting.spare_keys, sorting.spare_values) end
+  return sorting.keys, sorting.values
 end
 
--- Returns new keys and values.
-local function sorted(element, length, keys, values)
-  local steps, key_type = OF_FLOATS[element] or OF_INTEGERS, BITS[element] or element
-  if length > SHORT then return sort_by_digits(steps, keys, values, key_type, length) end
-  local to_keys, to_values = new_buffers(keys, values, key_type)
-  run(steps.place, length, length // 4, keys, values, to_keys, to_values)
-  return to_keys, to_values
-end
-
+-- Returns the steps and the type for the keys' bits, their number, those bits, and the first index.
 local function check_keys(operation, keys)
-  local element, rank, length = checks.numbers(operation, keys, types.FLOAT)
+  local element, rank, length, first = checks.numbers(operation, keys, types.FLOAT)
   if rank > 1 then checks.fail("%s needs a vector of keys, but got %s; take a row, or reshape it", operation, keys) end
-  return element, length, operands.as_vector(operands.bits(keys))
+  local bits = operands.bits(keys)
+  return OF_FLOATS[element] or OF_INTEGERS, BITS[element] or element, length,
+    first == 1 and bits or operands.as_vector(bits), first
 end
 
 --- Sorts the keys in place, and moves the elements or rows of `values` with them. Returns both.
@@ -250,7 +272,7 @@ end
 ---@param values? xpu.Array
 ---@return xpu.Array keys, xpu.Array? values
 function sort.sort(keys, values)
-  local element, length, bits = check_keys("xpu.sort", keys)
+  local steps, key_type, length, bits = check_keys("xpu.sort", keys)
   if values ~= nil then
     if type(values) == "function" then
       checks.fail("xpu.sort takes no comparison; work out keys with xpu.map, and sort the values by those")
@@ -261,8 +283,18 @@ function sort.sort(keys, values)
       checks.fail("xpu.sort needs a value for each key, but got the keys %s and the values %s", keys, values)
     end
   end
+  if length <= SHORT and not values then
+    run(steps.place, 1, COST_OF_KEY, bits, nil, nil, nil)
+    return keys
+  end
   local rows = values and values:slice()
-  local sorted_keys, sorted_rows = sorted(element, length, bits, rows)
+  local sorted_keys, sorted_rows
+  if length <= SHORT then
+    sorted_keys, sorted_rows = new_buffers(bits, rows, key_type)
+    run(steps.place, 1, COST_OF_KEY, bits, rows, sorted_keys, sorted_rows)
+  else
+    sorted_keys, sorted_rows = sort_by_digits(steps, bits, rows, key_type, length)
+  end
   loops.copy(bits, sorted_keys)
   if rows then loops.copy(rows, sorted_rows) end
   release(sorted_keys, sorted_rows)
@@ -274,8 +306,13 @@ end
 ---@param keys xpu.Array
 ---@return xpu.Array
 function sort.argsort(keys)
-  local element, length, bits = check_keys("xpu.argsort", keys)
-  local sorted_keys, indices = sorted(element, length, bits, keys.bounds[1].first)
+  local steps, key_type, length, bits, first = check_keys("xpu.argsort", keys)
+  if length <= SHORT then
+    local indices = empty(bits, "i64")
+    run(steps.place, 1, COST_OF_KEY, bits, first, nil, indices)
+    return indices
+  end
+  local sorted_keys, indices = sort_by_digits(steps, bits, first, key_type, length)
   sorted_keys:free()
   return indices
 end
