@@ -119,6 +119,8 @@ describe("xpu.filter", function()
       for _, x in ipairs(list) do expected[#expected + 1] = x >= least and x or nil end
       assert.same(expected, xpu.filter(array(list):reshape(45, 100), function(x) return x >= least end):totable())
     end
+    local ghosted = xpu.zeros(range(0, 2)):copy_from({ 5, -1, 7 })
+    assert.same({ 5, 7 }, xpu.filter(ghosted, function(x) return x > 0 end):totable())
     assert.same({ 0 }, xpu.filter(xpu.zeros(0), error).shape)
   end)
 

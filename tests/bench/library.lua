@@ -1,16 +1,18 @@
 -- Times the array library on the CPU against NumPy and a direct call of OpenBLAS, and checks that they agree.
 -- Usage: lua5.4 tests/bench/library.lua [row ...], from the top of the checkout. PYTHON names a Python with NumPy.
--- Each side keeps its best time for a batch of calls, which is long enough to include collecting their garbage.
+-- Each side keeps its best time for a batch of calls, which is long enough to include collecting their garbage. The
+-- two take turns, so that both meet whatever else the machine does.
 local xpu = require("xpu")
 
 xpu.use("cpu")
 
-local ROUNDS, LEAST_SECONDS = 3, 0.08
+local TURNS, ROUNDS, LEAST_SECONDS = 3, 2, 0.03
 local PYTHON = os.getenv("PYTHON") or "/usr/bin/python3"
 -- On one thread, processor time will do, and other programs disturb that less.
 local clock = os.getenv("OMP_NUM_THREADS") == "1" and os.clock or xpu.clock
 local SIZES = { 100, 1000, 10000, 100000, 1000000, 10000000 }
-local OPERANDS = "x, y, m, row, singles, counts, bytes, flags, image, turned, shorts, points, centre, inside, groups"
+local OPERANDS = "x, y, m, row, singles, counts, bytes, flags, image, turned, shorts, points, centre, inside, groups, "
+  .. "mask, turned_image, turned_singles, cube, waves, alternate"
 
 -- A name, then the same work in Lua and in Python.
 local MATHS = {
@@ -68,10 +70,43 @@ local OTHERS = {
   { "sort_groups", "xpu.sort(groups:clone())", "np.sort(groups, kind='stable')" },
   { "default_sort", "xpu.sort(x:clone())", "np.sort(x)" },
 }
+-- Where xpu is at its worst. These run only if they are named, or "hard" is. NumPy does no more than it must, so the
+-- last entry says how its result differs: it has indices from 0, is worked out in singles, or is of another kind.
+local HARD = {
+  { "clone", "x:clone()", "x.copy()" },
+  { "long_chain", "(x + y) * (x - y) / y", "(x + y) * (x - y) / y" },
+  { "powers", "x ^ y", "x ** y" },
+  { "map_library", "xpu.map(function(a) return math.abs(a) end, x)", "np.abs(x)" },
+  { "map_two", "xpu.map(function(a, b) return a < b end, x, y)", "x < y" },
+  { "map_type", 'xpu.map(function(a, b) return a + b end, x, y, { type = "f64" })', "np.add(x, y, dtype=float)" },
+  { "place", "x:argmin()", "x.argmin()", "from 0" },
+  { "place_f32", "singles:argmin()", "singles.argmin()", "from 0" },
+  { "place_bool", "flags:argmax()", "flags.argmax()", "from 0" },
+  { "places", "m:argmin(2)", "m.argmin(1)", "from 0" },
+  { "places_bool", "mask:argmax(2)", "mask.argmax(1)", "from 0" },
+  { "turned", "turned * 2.5", "turned * 2.5" },
+  { "turned_u8", "turned_image * 2", "turned_image * 2" },
+  { "turned_f32", "turned_singles + turned_singles", "turned_singles + turned_singles" },
+  { "turned_cube", "cube * 2.5", "cube * 2.5" },
+  { "cube_sum", "cube:sum(3)", "cube.sum(2)" },
+  { "product_c64", "waves * waves", "waves * waves", "singles" },
+  { "modulus_c64", "xpu.map(function(z) return z:abs() end, waves)", "np.abs(waves)", "singles" },
+  { "dot_c64", "xpu.dot(waves, waves)", "np.vdot(waves, waves)", "singles" },
+  { "dot_f32", "xpu.dot(singles, singles)", "singles.dot(singles)", "singles" },
+  { "shift_f32", "singles + 0.1", "singles + 0.1", "singles" },
+  { "powers_f32", "singles ^ singles", "singles ** singles", "singles" },
+  { "log_f32", "xpu.map(math.log, singles)", "np.log(singles)", "singles" },
+  { "tanh_f32", "xpu.map(xpu.math.tanh, singles)", "np.tanh(singles)", "singles" },
+  { "square_i16", "shorts ^ 2", "shorts ** 2" },
+  { "add_bool", "flags + flags", "flags + flags", "other" },
+  { "lift", 'x:astype("c128")', "x.astype(complex)" },
+  { "alternate_u8", "alternate + alternate", "alternate + alternate" },
+  { "sort_u8", "xpu.sort(bytes:clone())", "np.sort(bytes, kind='stable')" },
+}
+local TOLERANCES = { singles = 1e-2, other = math.huge }
 
-local function is_chosen(name)
-  return #arg == 0 or (" %s "):format(table.concat(arg, " ")):find((" %s "):format(name), 1, true)
-end
+local function is_named(name) return (" %s "):format(table.concat(arg, " ")):find((" %s "):format(name), 1, true) end
+local function is_chosen(name) return #arg == 0 or is_named(name) end
 
 local function output_of(command)
   local pipe = assert(io.popen(command))
@@ -89,15 +124,19 @@ local function operands_of(n)
   local m = x:reshape(rows, n / rows)
   local bytes, flags = (counts % 101):astype("u8"), xpu.map(function(a) return a > 0.5 end, x)
   local points = x:slice(n // 3 * 3):reshape(n // 3, 3)
-  return x, y, m, m[1]:clone(), x:astype("f32"), counts, bytes, flags, bytes:reshape(rows, n / rows), m:transpose(),
-    bytes:astype("i16"), points, points[1]:clone(), x:reshape(rows / 5, 5, n / rows):slice(nil, 4, n / rows - 1),
-    counts % 10 + 1 + x / 2 ^ 30
+  local singles, image, blocks = x:astype("f32"), bytes:reshape(m.shape), x:reshape(rows / 5, 5, n / rows)
+  return x, y, m, m[1]:clone(), singles, counts, bytes, flags, image, m:transpose(), bytes:astype("i16"), points,
+    points[1]:clone(), blocks:slice(nil, 4, n / rows - 1), counts % 10 + 1 + x / 2 ^ 30, flags:reshape(m.shape),
+    image:transpose(), singles:reshape(m.shape):transpose(), blocks:transpose(), singles * xpu.complex(1, 2),
+    bytes:slice(xpu.range(1, n, 2))
 end
 
+local function real_part(x) return type(x) == "number" and x or x.re end
+
 local function checksum(result)
-  if type(result) == "number" then return result end
+  if getmetatable(result) ~= "xpu.array" then return real_part(result) end
   local flat = (result * 1.0):reshape(result.size)
-  return xpu.parallel_reduce(#flat, function(i) return flat[i] * i end)
+  return xpu.parallel_reduce(#flat, function(i) return real_part(flat[i]) * i end)
 end
 
 local function batch_seconds(calls, work, ...)
@@ -116,30 +155,47 @@ local function least_seconds(...)
   return best
 end
 
+local pipe = os.tmpname()
+output_of(("rm %s && mkfifo %s"):format(pipe, pipe))
+local questions <close> = assert(io.popen(("%s tests/bench/library.py > %s"):format(PYTHON, pipe), "w"))
+local answers <close> = assert(io.open(pipe))
+os.remove(pipe)
+
+-- NumPy's least seconds for one call, and its checksum.
+local function ask_numpy(n, calls, work)
+  questions:write(("%d %d lambda %s: lambda: %s\n"):format(n, calls, OPERANDS, work)):flush()
+  local seconds, sum = assert(answers:read("l"), "NumPy gave no answer"):match("(%S+) (%S+)")
+  return tonumber(seconds), tonumber(sum)
+end
+
+local operands = {}
+
 -- Prints NumPy's time over xpu's for each size, and adds those ratios to a list.
-local function compare(ratios, name, ours, theirs)
-  local work = assert(load(("local xpu = ... return function(%s) return %s end"):format(OPERANDS, ours)))(xpu)
+local function compare(ratios, name, ours, theirs, difference)
+  local work_on = assert(load(("local xpu, %s = ... return function() return %s end"):format(OPERANDS, ours)))
   local cells, seconds = {}, {}
-  for k, n in ipairs(SIZES) do cells[k] = ("%d %d"):format(n, calls_for(n) // (name:find("sort") and 50 or 1) + 1) end
-  local report = output_of(('%s tests/bench/library.py "lambda %s: %s" %s'):format(PYTHON, OPERANDS, theirs,
-    table.concat(cells, " ")))
-  local next_number = report:gmatch("%S+")
   for k, n in ipairs(SIZES) do
-    local peer_seconds, expected = tonumber(next_number()), tonumber(next_number())
-    local actual = checksum(work(operands_of(n)))
-    assert(math.abs(actual - expected) <= 1e-8 * math.abs(expected),
-      ("%s of %d: xpu's checksum is %.17g, but NumPy's is %.17g"):format(name, n, actual, expected))
-    seconds[k] = least_seconds(tonumber(cells[k]:match("%d+$")), work, operands_of(n))
+    operands[n] = operands[n] or { operands_of(n) }
+    local work = work_on(xpu, table.unpack(operands[n]))
+    local calls = calls_for(n) // (name:find("sort") and 50 or 1) + 1
+    local actual, peer_seconds = checksum(difference == "from 0" and work() - 1 or work()), math.huge
+    for _ = 1, TURNS do
+      local taken, expected = ask_numpy(n, calls, theirs)
+      assert(math.abs(actual - expected) <= (TOLERANCES[difference] or 1e-8) * math.abs(expected),
+        ("%s of %d: xpu's checksum is %.17g, but NumPy's is %.17g"):format(name, n, actual, expected))
+      peer_seconds = math.min(peer_seconds, taken)
+      seconds[k] = math.min(seconds[k] or math.huge, least_seconds(calls, work))
+    end
     ratios[#ratios + 1] = peer_seconds / seconds[k]
     cells[k] = ("%7.2fx"):format(ratios[#ratios])
     collectgarbage()
   end
-  print(("%-13s%s   %8.2f us %8.2f ms"):format(name, table.concat(cells), seconds[1] * 1e6, seconds[#SIZES] * 1e3))
+  print(("%-14s%s   %8.2f us %8.2f ms"):format(name, table.concat(cells), seconds[1] * 1e6, seconds[#SIZES] * 1e3))
 end
 
 print(("%s, against NumPy %s"):format(xpu.device().name,
   output_of(PYTHON .. " -c 'import numpy; print(numpy.__version__, end=str())'")))
-print(("%-13s%8s%8s%8s%8s%8s%8s   %23s"):format("speed-up at", "1e2", "1e3", "1e4", "1e5", "1e6", "1e7",
+print(("%-14s%8s%8s%8s%8s%8s%8s   %23s"):format("speed-up at", "1e2", "1e3", "1e4", "1e5", "1e6", "1e7",
   "xpu's time at 1e2, 1e7"))
 local ratios = {}
 for _, row in ipairs(MATHS) do
@@ -153,6 +209,9 @@ end
 for _, row in ipairs(OTHERS) do
   if is_chosen(row[1]) then compare({}, table.unpack(row)) end
 end
+for _, row in ipairs(HARD) do
+  if is_named(row[1]) or is_named("hard") then compare({}, table.unpack(row)) end
+end
 
 if is_chosen("matmul") then
   output_of('mkdir -p build/bench && ${CC:-cc} -O2 -shared -fPIC -I"${LUA_INCDIR:-/usr/include/lua5.4}" '
@@ -162,7 +221,7 @@ if is_chosen("matmul") then
     local a, direct, calls = xpu.ones(n, n), gemm(n), 100000000 // (n * n * n) + 1
     assert(xpu.matmul(a, a)[n][n] == direct())
     local ours, theirs = math.huge, math.huge
-    for _ = 1, ROUNDS do
+    for _ = 1, 3 * TURNS do
       ours = math.min(ours, least_seconds(calls, xpu.matmul, a, a))
       theirs = math.min(theirs, least_seconds(calls, direct))
     end

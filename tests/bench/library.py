@@ -1,21 +1,22 @@
-"""NumPy's side of library.lua. Arguments: a function of the operands, then pairs of a size and a number of calls.
-
-For each size it prints the least seconds of one call and a checksum of the result.
+"""NumPy's side of library.lua. Each line of input has a size, a number of calls, and a function that takes the
+operands and gives the work. For each it prints the least seconds of one call and a checksum of the result.
 """
+import functools
 import os
 import sys
 import time
 
 import numpy as np
 
-ROUNDS, LEAST_SECONDS = 3, 0.08
+ROUNDS, LEAST_SECONDS = 2, 0.03
 clock = time.process_time if os.getenv("OMP_NUM_THREADS") == "1" else time.perf_counter
 
 # Once malloc has freed so large a block, it keeps NumPy's temporary arrays instead of mapping each afresh.
 np.empty(30 << 20, np.uint8)
 
-work = eval(sys.argv[1])
-for n, calls in zip(map(int, sys.argv[2::2]), map(int, sys.argv[3::2])):
+
+@functools.cache
+def operands_of(n):
     i = np.arange(1, n + 1)
     x, y = (i * i % 1000003 * 7919 % 1000003 + i / n) / 1000004, i / n
     rows = 10 ** (len(str(n)) // 2)
@@ -23,14 +24,31 @@ for n, calls in zip(map(int, sys.argv[2::2]), map(int, sys.argv[3::2])):
     counts = (i % 1000).astype(np.int32)
     small = (counts % 101).astype(np.uint8)
     points = x[: n // 3 * 3].reshape(-1, 3)
-    operands = (x, y, m, m[0].copy(), x.astype(np.float32), counts, small, x > 0.5, small.reshape(rows, -1), m.T,
-                small.astype(np.int16), points, points[0].copy(), x.reshape(rows // 5, 5, -1)[:, :-1, :-1],
-                counts % 10 + 1 + x / 2**30)
+    singles, flags = x.astype(np.float32), x > 0.5
+    image, blocks = small.reshape(m.shape), x.reshape(rows // 5, 5, -1)
+    return (x, y, m, m[0].copy(), singles, counts, small, flags, image, m.T, small.astype(np.int16), points,
+            points[0].copy(), blocks[:, :-1, :-1], counts % 10 + 1 + x / 2**30, flags.reshape(m.shape), image.T,
+            singles.reshape(m.shape).T, blocks.T, singles * (1 + 2j), small[::2])
+
+
+@functools.lru_cache(1)
+def checksum(work):
+    result = np.ravel(work()).real
+    return np.sum(result * np.arange(1, result.size + 1, dtype=float))
+
+
+@functools.lru_cache(1)
+def work_of(n, source):
+    return eval(source)(*operands_of(n))
+
+
+for line in sys.stdin:
+    n, calls, source = line.split(maxsplit=2)
+    work, calls = work_of(int(n), source), int(calls)
     best, rounds, start = float("inf"), 0, clock()
     while rounds < ROUNDS or clock() - start < LEAST_SECONDS:
         before = clock()
         for _ in range(calls):
-            work(*operands)
+            work()
         best, rounds = min(best, clock() - before), rounds + 1
-    result = np.ravel(work(*operands))
-    print(best / calls, np.sum(result * np.arange(1, result.size + 1, dtype=float)))
+    print(best / calls, checksum(work), flush=True)

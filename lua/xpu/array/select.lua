@@ -24,10 +24,10 @@ end)
 ---@param f function
 ---@return xpu.Array
 function selecting.filter(a, f)
-  local element, _, size = operands.measure("xpu.filter", a)
+  local element, rank, size, first = operands.measure("xpu.filter", a)
   checks.callable("xpu.filter", f)
   if size == 0 then return empty(a, element, 0) end
-  a = loops.flatten(a)
+  if rank > 1 or first ~= 1 then a = loops.flatten(a) end
   -- How many of the elements up to each are kept.
   local kept <close> = count_kept(size < 1 << 32 and "u32" or "i64", f, a)
   local result = empty(a, element, kept[size])
