@@ -23,7 +23,16 @@ XPU_INLINE xpu_vi xpu_ramp(xpu_int first, xpu_int stride, int part) {
 #define xpu_vb_of_vi(x) ((xpu_vb)~xpu_eq_vi(x, xpu_splat_vi(0)))
 #define xpu_vi_of_vb(x) xpu_select_vi(x, xpu_splat_vi(1), xpu_splat_vi(0))
 #define xpu_vi_of_vf(x) xpu_vi_of_vd(xpu_vd_of_vf(x))
+#if defined(__AVX2__) && XPU_PIECES == 1 && !defined(__clang__)
+/* GCC 12 would widen half a vector at a time. */
+XPU_INLINE xpu_vd xpu_vd_of_vf(xpu_vf x) {
+  xpu_vd wide;
+  __asm__("vcvtps2pd %1, %0" : "=v"(wide) : "vm"(x));
+  return wide;
+}
+#else
 #define xpu_vd_of_vf(x) __builtin_convertvector(x, xpu_vd)
+#endif
 #define xpu_vf_of_vi(x) __builtin_convertvector(x, xpu_vf)
 #define xpu_vf_of_vd(x) __builtin_convertvector(x, xpu_vf)
 #define xpu_vd_of_vd(x) (x)

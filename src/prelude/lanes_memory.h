@@ -183,6 +183,19 @@ XPU_INLINE void xpu_look_ahead(xpu_bool wanted, const char *first, xpu_int strid
   for (xpu_int at = 0; at < XPU_LANES * stride; at += 64) __builtin_prefetch(first + at);
 }
 
+/* How far ahead a lane that walks along a row asks for memory: in that row if it is long, or else among the
+ * rows of a later step. */
+XPU_INLINE xpu_int xpu_along_row(xpu_int stride) {
+  return (xpu_uint)stride > 4096 ? 512 : XPU_LANES * stride + 6144;
+}
+
+/* Each pass asks for one lane's row, and so comes to every line of all of them. */
+XPU_INLINE void xpu_look_along(xpu_bool wanted, const char *first, xpu_int stride, xpu_int pass, int part) {
+  if (wanted)
+    __builtin_prefetch(first + (part * XPU_LANES + (pass & (XPU_LANES - 1))) * stride +
+                       xpu_along_row(stride));
+}
+
 /* For lanes that take `size` bytes of each row. */
 XPU_INLINE void xpu_look_down(xpu_bool wanted, const char *first, xpu_int stride, int size) {
   if (!wanted) return;

@@ -75,7 +75,8 @@ XPU_INLINE xpu_vi xpu_readable_rows(xpu_vb mask, xpu_vi rows, xpu_expanse array,
     }                                                                                                        \
   }
 #define XPU_READ_ROW(lane, kind)                                                                             \
-  __builtin_prefetch(XPU_STRIDED(lane) + 512), tile[lane] = xpu_load_##kind(XPU_ALL, XPU_STRIDED(lane), 0)
+  __builtin_prefetch(XPU_STRIDED(lane) + xpu_along_row(stride)),                                             \
+      tile[lane] = xpu_load_##kind(XPU_ALL, XPU_STRIDED(lane), 0)
 #define XPU_GATHER_ROW(lane, kind) tile[lane] = xpu_load_##kind(XPU_ALL, (const char *)rows[lane], 0)
 #define XPU_GATHER_ROWS(kind, T, offsets)                                                                    \
   T spare[XPU_LANES][XPU_LANES];                                                                             \

@@ -37,6 +37,7 @@ typedef struct emit_facts {
   bool in_body;           /* of a loop, and not in another of its functions */
   bool from_indices;      /* pure, and made of nothing but indices and the inputs of its loop */
   bool is_function;       /* this BLOCK is a whole function, and its jumps were RETURNs */
+  int uses;               /* as an operand */
   bool is_divided;        /* some IDIV has it as its dividend */
   const ir_inst *counter; /* the INDUCTION of this LOOP, or NULL */
   int64_t passes;         /* of this LOOP at most, or 0 if that is not known */

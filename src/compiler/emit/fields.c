@@ -58,29 +58,30 @@ static const char *spread_over_fields(matcher *m, const ir_inst *const *values, 
   return emit_join_fields(e, type, vectors, m->fields, m->number);
 }
 
-/* The fields may be wanted apart as well, and then this work is done twice. */
-static bool is_cheap(const ir_inst *inst) {
-  return ir_is(inst, IR_PURE) && inst->op != IR_MATH && inst->op != IR_DIV && inst->op != IR_SQRT &&
-         inst->op != IR_IDIV && inst->op != IR_MOD && inst->op != IR_REM;
+/* Where the fields are wanted apart as well, the work is done twice. */
+static bool is_worth_it(const ir_inst *inst, bool wanted_apart) {
+  return ir_is(inst, IR_PURE) && inst->op != IR_MATH && inst->op != IR_IDIV && inst->op != IR_MOD &&
+         inst->op != IR_REM && !(wanted_apart && (inst->op == IR_DIV || inst->op == IR_SQRT));
 }
 
-static const char *match(matcher *m, const ir_inst *const *values) {
+static const char *match(matcher *m, const ir_inst *const *values, bool wanted_apart) {
   emitter *e = m->e;
   bool are_same = true, are_uniform = true, are_alike = true;
   for (int k = 0; k < m->fields; k++) {
     if (values[k]->type != values[0]->type) return NULL;
+    wanted_apart |= emit_facts_of(e, values[k])->uses > 1;
     are_same &= values[k] == values[0];
     are_uniform &= emit_spread_of(e, values[k]) == EMIT_UNIFORM;
     are_alike &= values[k]->op == values[0]->op && emit_spread_of(e, values[k]) == EMIT_VARYING;
   }
   if (are_same || are_uniform) return spread_over_fields(m, values, are_same);
   if (are_alike && values[0]->op == IR_LOAD) return match_loads(m, values);
-  if (!are_alike || !is_cheap(values[0]) || ++m->operations > MOST_OPERATIONS) return NULL;
+  if (!are_alike || !is_worth_it(values[0], wanted_apart) || ++m->operations > MOST_OPERATIONS) return NULL;
   const char *operands[3] = {"", "", ""};
   for (int j = 0; j < values[0]->args.count; j++) {
     const ir_inst *inner[EMIT_MOST_FIELDS];
     for (int k = 0; k < m->fields; k++) inner[k] = values[k]->args.at[j];
-    if (!(operands[j] = match(m, inner))) return NULL;
+    if (!(operands[j] = match(m, inner, wanted_apart))) return NULL;
   }
   return EMIT_FORMAT(e, "(%s)", emit_expression(e, values[0], operands, true));
 }
@@ -93,7 +94,7 @@ const char *emit_fields_alike(emitter *e, ir_list stores, const char **vectors) 
     values[emit_record_of(e, stores.at[k]).field] = stores.at[k]->args.at[stores.at[k]->args.count - 1];
   for (; m.number < m.fields; m.number++) {
     m.operations = m.spread = 0, m.loaded = (xpu_text){.arena = e->arena};
-    const char *vector = match(&m, values);
+    const char *vector = match(&m, values, false);
     if (!vector || !m.loaded.length) return NULL;
     vectors[m.number] = emit_converted(e, vector, values[0]->type, emit_memory_type(last->access->kind));
   }

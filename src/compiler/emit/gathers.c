@@ -9,7 +9,9 @@ enum { DEEPEST_SUM = 4 };
 
 /* Whether this reads, side by side in the lanes, integers that nothing changes. */
 static bool reads_list(emitter *e, const ir_inst *inst) {
-  if (inst->op != IR_LOAD || emit_pattern_of(e, inst) != EMIT_CONTIGUOUS) return false;
+  if (inst->op != IR_LOAD ||
+      emit_pattern_of(e, inst) != (emit_is_tiled(e, inst) ? EMIT_STRIDED : EMIT_CONTIGUOUS))
+    return false;
   const ir_array *array = &e->kernel->arrays.at[inst->access->array];
   return array->exclusive && !array->written;
 }
@@ -80,9 +82,11 @@ const char *emit_gather(emitter *e, const ir_inst *load, const char *otherwise) 
   if (emit_is_stretched(e, load))
     return EMIT_FORMAT(e, "(xpu_all(" LIVE ") ? %s : %s)", stretched_load(e, load, index), otherwise);
   /* This gains too little to be worth a second version in any but the hasty copy. */
-  if (!index || !reads_list(e, index) || e->role != EMIT_BODY || !e->plan->has_whole_copy) return otherwise;
-  return EMIT_FORMAT(e,
-                     "(hasty && xpu_all(" LIVE ") ? (%s){XPU_LANE_LIST(XPU_IN_LANE, XPU_AT(%s, %s))} : %s)",
+  if (!index || !reads_list(e, index) || e->role != EMIT_BODY ||
+      !(e->plan->has_whole_copy || emit_is_tiled(e, index)))
+    return otherwise;
+  return EMIT_FORMAT(e, "(%sxpu_all(" LIVE ") ? (%s){XPU_LANE_LIST(XPU_IN_LANE, XPU_AT(%s, %s))} : %s)",
+                     emit_is_tiled(e, index) ? "" : "hasty && ",
                      emit_type(emit_memory_type(load->access->kind), true),
                      emit_kind_type(load->access->kind), address_in_lane(e, load), otherwise);
 }

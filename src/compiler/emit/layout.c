@@ -25,10 +25,13 @@ static void find_stream(void *context, ir_inst *inst) {
 }
 
 /* The iterations from which a launch moves through more memory than most caches hold. */
-static int64_t streaming_iterations(const emitter *e) {
+static int64_t streaming_iterations(emitter *e) {
   double bytes = 0;
-  for (int k = 0; k < e->plan->streams.count; k++)
-    bytes += (double)xpu_scalars[e->plan->streams.at[k]->access->kind].size;
+  for (int k = 0; k < e->plan->streams.count; k++) {
+    const emit_record record = emit_record_of(e, e->plan->streams.at[k]);
+    bytes += (double)xpu_scalars[e->plan->streams.at[k]->access->kind].size *
+             (record.sort == EMIT_STEP ? record.fields : 1);
+  }
   if (bytes < USUAL_BYTES) bytes = USUAL_BYTES;
   return (int64_t)(CACHE_BYTES / bytes);
 }

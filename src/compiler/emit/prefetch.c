@@ -44,12 +44,31 @@ static void look_down(emitter *e, const ir_inst *loop, const ir_inst *inst, cons
             emit_value(e, step), emit_array_stride(e, inst->access, k), xpu_scalars[at->kind].size);
 }
 
+/* Lanes that each walk along a row of their own mislead the processor. Tiles ask for their rows themselves.
+ */
+static void look_along(emitter *e, const ir_inst *loop, const ir_inst *inst, const emit_place *at) {
+  const ir_inst *counter = emit_facts_of(e, loop)->counter;
+  const ir_array *array = &e->kernel->arrays.at[inst->access->array];
+  if (!counter || !at->stride || array->shared || is_short(e, loop) || emit_is_tiled(e, inst) ||
+      emit_spread_of(e, counter) != EMIT_UNIFORM ||
+      emit_motion_in(e, loop, inst->args.at[array->rank - 1]) != IR_WITH_COUNTER)
+    return;
+  for (int k = 0; k < e->rows_ahead.count; k++)
+    if (e->rows_ahead.at[k]->access->array == inst->access->array &&
+        emit_facts_of(e, e->rows_ahead.at[k])->loop == loop)
+      return;
+  XPU_PUSH(e->arena, e->rows_ahead, inst);
+  emit_line(e, "xpu_look_along(%s, %s, %s, %s, " PART_NUMBER ");", is_far(e, inst->access), at->base,
+            at->stride, emit_value(e, counter));
+}
+
 /* The processor keeps up by itself with a simple loop over one stretch of each array, of scalars or the
  * shortest records, unless masks hold its loads back. */
 void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
   const emit_plan *plan = e->plan;
   const ir_inst *loop = emit_facts_of(e, inst)->loop;
   if (loop && inst->access && at->pattern == EMIT_CONTIGUOUS && !e->packed) look_down(e, loop, inst, at);
+  if (loop && inst->access && at->pattern == EMIT_STRIDED) look_along(e, loop, inst, at);
   bool simple = plan->loop->rank == 1 && plan->small && !plan->call && !plan->loop->store &&
                 !e->privates.count && !emit_is_under_condition(e, inst);
   emit_record record = emit_record_of(e, inst);

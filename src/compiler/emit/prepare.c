@@ -170,6 +170,7 @@ static void note_column(emitter *e, const ir_inst *inst) {
 static void note(survey *s, ir_inst *inst) {
   emitter *e = s->e;
   if (inst->op == IR_LOAD || inst->op == IR_STORE) note_column(e, inst);
+  for (int k = 0; k < inst->args.count; k++) emit_facts_of(e, inst->args.at[k])->uses++;
   switch (inst->op) {
   case IR_JUMP:
     XPU_PUSH(e->arena, emit_facts_of(e, inst->target)->jumps, inst);
