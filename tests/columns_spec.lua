@@ -9,9 +9,10 @@ local function is_exchanged(range, f, ...) return xpu.inspect(range, f, ...).not
 describe("a loop over a grid that is stored by columns", function()
   local function number(i, j, a) a[j][i] = a[j][i] + 100 * i + j end
 
-  it("is exchanged, unlike one over rows or a transposition #compiled", function()
+  it("is exchanged, unlike one over short columns, over rows or over both #compiled", function()
     local a, b = xpu.zeros(M, N), xpu.zeros(N, M)
     assert.is_true(is_exchanged({ N, M }, number, a))
+    assert.is_false(is_exchanged({ 3, M }, number, a))
     assert.is_false(is_exchanged({ N, M }, function(i, j) b[i][j] = 1 end))
     assert.is_false(is_exchanged({ N, M }, function(i, j) b[i][j] = a[j][i] end))
   end)

@@ -61,6 +61,40 @@ describe("packed lanes", function()
     end
   end)
 
+  it("take the interior of a grid whose edges wrap, clamp or branch", function()
+    for _, kind in ipairs({ "u8", "i16", "i32" }) do
+      local rows, x = 3, scattered(kind, 4, 3 * N)
+      local a, grid = xpu.array(x, kind):reshape(rows, N), xpu.array(x, kind):reshape(rows, N):totable()
+      for _, cell in ipairs({
+        function(g, i, j, n) return math.max(g[i % rows + 1][(j - 2) % n + 1], g[i][j % n + 1]) end,
+        function(g, i, j, n) return math.min(g[i][math.max(j - 70, 1)], g[i][math.min(j + 2, n)]) end,
+        function(g, i, j, n) return (j == 200 or j >= n - 1) and 5 or g[i][j + 1] & g[i][j] end,
+      }) do
+        for _, n in ipairs({ 66, 130, N }) do
+          local out, sum = xpu.zeros(rows, n, kind), 0
+          local function kernel(i, j) out[i][j] = cell(a, i, j, n) end
+          assert_packed(kind, out.shape, kernel)
+          xpu.parallel_for(out.shape, kernel)
+          local expected = tabulate(rows, function(i) return tabulate(n, function(j) return cell(grid, i, j, n) end) end)
+          assert.same(expected, out:totable())
+          for k = 0, rows * n - 1 do sum = sum + expected[k // n + 1][k % n + 1] end
+          assert.equal(sum, xpu.parallel_reduce(out.shape, function(i, j) return cell(a, i, j, n) end))
+        end
+      end
+    end
+  end)
+
+  it("store only where the condition holds", function()
+    for from, to in pairs({ u8 = "u8", i16 = "u8", u16 = "u16", i32 = "i16", u32 = "u8" }) do
+      local x = scattered(from, 6)
+      local a, out = xpu.array(x, from), xpu.full(99, N + 64, to)
+      xpu.parallel_for(N, function(i)
+        if a[i] & 8 == 0 then out[i] = a[i] & 63 end
+      end)
+      assert.same(tabulate(N + 64, function(i) return i <= N and x[i] & 8 == 0 and x[i] & 63 or 99 end), out:totable())
+    end
+  end)
+
   it("compare singles with any double as Lua does", function()
     local edges = { 0.1, 0.3, -0.1, 0.5, 0.0, 1e-46, 2 ^ -149, 1e39, -1e39, math.huge, -math.huge, 0 / 0, 3.4028235e38 }
     local a, out = xpu.array(tabulate(N, function(i) return edges[i % #edges + 1] end), "f32"), xpu.zeros(6, N, "bool")

@@ -23,10 +23,10 @@ typedef struct ir_rows {
 ir_rows ir_find_rows(ir_kernel *kernel);
 bool ir_spread_inner_loops(ir_kernel *kernel, bool has_lanes);
 
-/* For a proved kernel: may exchange the last axis with one along which it moves better through memory.
- * Returns how far before the last that one is, or 0. The argument block must then have those two exchanged.
- */
-int ir_order_axes(ir_kernel *kernel);
+/* For a proved kernel: how far before the last axis lies one along which it moves better through memory, or
+ * 0. Once the two are exchanged, the argument block must have them so too. */
+int ir_better_axis(ir_kernel *kernel);
+void ir_exchange_axes(ir_kernel *kernel, int distance);
 
 /* For a proved kernel on a GPU: pads shared arrays that are read by columns, while they all fit `most_bytes`.
  */

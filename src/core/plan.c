@@ -11,11 +11,14 @@
 
 /* On a GPU, a team for each iteration pays only where the rows of its inner loops about fill a warp. */
 enum { LONG_ROW = 24 };
+/* A last axis should about fill a vector. */
+enum { LONG_AXIS = 8 };
 
 typedef struct row_choice {
   const ir_array *array; /* NULL if the rows do not matter */
   int64_t last_at;       /* where the argument block has about the loop's last index, or 0 */
   bool by_teams;
+  int better_axis; /* see ir_better_axis */
 } row_choice;
 
 typedef struct xpu_variant {
@@ -71,6 +74,13 @@ static bool has_long_rows(const row_choice *rows, const xpu_launch *launch) {
   return length / (rows->array->rank == 1 ? launch->iterations : 1) >= LONG_ROW;
 }
 
+/* How far before the last axis the one lies that should take its place in this launch, or 0. */
+static int axis_to_exchange(const row_choice *rows, int rank, const xpu_launch *launch) {
+  const xpu_axis *last = (const xpu_axis *)launch->block + rank - 1;
+  const int64_t count = last[-rows->better_axis].count;
+  return count >= LONG_AXIS || count >= last->count ? rows->better_axis : 0;
+}
+
 static row_choice choose_rows(const xpu_plan *plan, ir_kernel *kernel, const xpu_target *target,
                               const xpu_launch *launch) {
   if (target->dialect != XPU_DIALECT_CUDA || kernel->loop.combine)
@@ -99,10 +109,13 @@ static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xp
   /* OpenCL may divide singles less well, and flush the smallest to zero. */
   if (target->dialect != XPU_DIALECT_OPENCL && ir_narrow(kernel)) ir_simplify(kernel, true);
   if (target->dialect == XPU_DIALECT_CUDA) ir_spread_over_banks(kernel, (int64_t)target->shared_limit / 2);
-  const int exchanged = ir_order_axes(kernel);
-  if (exchanged)
+  rows->better_axis = ir_better_axis(kernel);
+  const int exchanged = axis_to_exchange(rows, kernel->loop.rank, launch);
+  if (exchanged) {
+    ir_exchange_axes(kernel, exchanged);
     xpu_text_printf(notes, "takes axis %d as its last, since that leads through memory\n",
                     kernel->loop.rank - exchanged);
+  }
   ir_trace(kernel, "the verdict");
   xpu_program program = xpu_emit(kernel, target, notes);
   program.exchanged_axis = exchanged;
@@ -140,7 +153,8 @@ static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdic
 /* Any code serves an empty range. */
 static bool serves(const variant *v, const xpu_verdict *verdict, const xpu_launch *launch) {
   return !verdict ||
-         (v->verdict == verdict && (!v->rows.array || v->rows.by_teams == has_long_rows(&v->rows, launch)));
+         (v->verdict == verdict && (!v->rows.array || v->rows.by_teams == has_long_rows(&v->rows, launch)) &&
+          v->program.exchanged_axis == axis_to_exchange(&v->rows, v->program.rank, launch));
 }
 
 xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,

@@ -122,11 +122,17 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
 #define XPU_STEPS_OF_ROW(take)                                                                               \
   xpu_int stop = begin + length;                                                                             \
   XPU_BEFORE_STEPS                                                                                           \
-  XPU_PACKED_STEPS                                                                                           \
+  if (!XPU_PACKS_INTERIOR) {                                                                                 \
+    XPU_PACKED_STEPS                                                                                         \
+  }                                                                                                          \
   for (xpu_int count = XPU_LEAD; begin < stop; count = 0) {                                                  \
     if (XPU_HAS_WHOLE_COPY && !count && (!XPU_HAS_INTERIOR_COPY || begin >= retry)) {                        \
       xpu_int findings[XPU_FINDINGS + 1];                                                                    \
       const xpu_int from = begin, last = begin + xpu_survey(stop - begin - 1, begin, index XPU_INPUTS);      \
+      if (XPU_PACKS_INTERIOR) {                                                                              \
+        const xpu_int stop = last + 1;                                                                       \
+        XPU_PACKED_STEPS                                                                                     \
+      }                                                                                                      \
       if (XPU_SMALL && XPU_RARELY(XPU_IS_STREAMING))                                                         \
         XPU_WHOLE_STEPS(take, 1, xpu_whole_body)                                                             \
       else                                                                                                   \

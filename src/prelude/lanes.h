@@ -250,6 +250,11 @@ XPU_INLINE xpu_vi xpu_indices(const xpu_axis *axes, int rank, int axis, xpu_bool
 
 /* ---- Faults ---- */
 
+/* One comparison of unsigned numbers, made of a signed one by turning their top bits over. */
+XPU_INLINE xpu_vb xpu_is_among(xpu_vi x, xpu_vi first, xpu_vi count) {
+  return xpu_lt_vi((xpu_vi)((xpu_vu)x - (xpu_vu)(first ^ XPU_LEAST)), count ^ XPU_LEAST);
+}
+
 #define xpu_slot_vb xpu_vi_of_vb
 #define xpu_slot_vi(x) (x)
 #define xpu_slot_vd(x) ((xpu_vi)(x))

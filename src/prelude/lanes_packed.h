@@ -49,6 +49,13 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
           ? __builtin_convertvector(__builtin_convertvector(x, XPU_PACKED_OF(short)), XPU_PACKED_OF(T))      \
           : __builtin_convertvector(x, XPU_PACKED_OF(T))
 
+#define XPU_PACKED_STORE_LIVE(instruction, T, address, x)                                                    \
+  ({                                                                                                         \
+    xpu_uint xpu_on;                                                                                         \
+    __asm__("vpmov" XPU_PACKED_SIZE "2m %1, %0" : "=k"(xpu_on) : "v"(live));                                 \
+    __asm__(instruction " %1, %0%{%2%}" : "+m"(XPU_PACKED_AT(T, address)) : "v"(x), "Yk"(xpu_on));           \
+  })
+
 /* ---- Arithmetic ---- */
 
 #define XPU_PACKED_AS(T, x) __builtin_convertvector(x, XPU_PACKED_OF(T))
@@ -59,6 +66,7 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
 #define XPU_PACKED_EXTREME(name, beats, a, b)                                                                \
   XPU_PACKED_BY("vp" #name XPU_PACKED_SUFFIX, a, b, XPU_CHOOSE(b beats a, b, a))
 #endif
+#define XPU_PACKED_ABS(x) ((XPU_PACKED_ELEMENT)-1 < 0 ? XPU_PACKED_EXTREME(max, >, x, -x) : x)
 #define XPU_FLOATS_EXTREME(name, beats, a, b)                                                                \
   XPU_PACKED_BY("v" #name XPU_FLOATS_SUFFIX, a, b, XPU_CHOOSE(XPU_FLOATS(b) beats XPU_FLOATS(a), b, a))
 #define XPU_SATURATED_SUM(a, b)                                                                              \
@@ -66,6 +74,7 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
 
 /* The sum of the lanes in each word, after XPU_PACKED_BIAS has made each of them a natural number. */
 #define XPU_PACKED_BIAS ((XPU_PACKED_ELEMENT)-1 < 0 ? 1ULL << (XPU_PACKED_BITS - 1) : 0)
+#define XPU_PACKED_SIGN XPU_PACKED_SPLAT(XPU_PACKED_BIAS)
 #define XPU_HALVES_ADDED(words)                                                                              \
   ({                                                                                                         \
     xpu_vu xpu_sums = (xpu_vu)(words);                                                                       \
@@ -77,7 +86,7 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
   })
 #define XPU_WORD_SUMS(x)                                                                                     \
   ({                                                                                                         \
-    const xpu_packed xpu_biased = (x) ^ XPU_PACKED_SPLAT(XPU_PACKED_BIAS);                                   \
+    const xpu_packed xpu_biased = (x) ^ XPU_PACKED_SIGN;                                                     \
     XPU_PACKED_BITS == 8                                                                                     \
         ? (xpu_vu)XPU_PACKED_BY("vpsadbw", xpu_biased, (xpu_packed){0}, XPU_HALVES_ADDED(xpu_biased))        \
         : XPU_HALVES_ADDED(xpu_biased);                                                                      \

@@ -225,9 +225,14 @@ static void emit_fault(emitter *e, const ir_inst *inst, int first_shown) {
   emit_line(e, "%s", emit_leave(e, inst));
 }
 
-/* The extent, if a range check is against an array's bounds: from `first` to `first` + extent - 1. */
-static const ir_inst *extent_of(const ir_inst *check) {
+/* The extent, if a range check is against constants or an array's bounds: from `first` to `first` + extent
+ * - 1. */
+static const ir_inst *extent_of(emitter *e, const ir_inst *check) {
   const ir_inst *first = check->args.at[1], *last = check->args.at[2];
+  int64_t span;
+  if (first->op == IR_CONST && last->op == IR_CONST &&
+      !__builtin_sub_overflow(last->integer, first->integer, &span) && span >= 0 && span < INT64_MAX)
+    return ir_int(e->kernel, span + 1);
   if (first->op != IR_PARAM || last->op != IR_ADD) return NULL;
   const ir_inst *end = last->args.at[0], *less = last->args.at[1];
   if (less->op != IR_CONST || less->integer != -1 || end->op != IR_ADD || end->args.at[0] != first)
@@ -244,9 +249,10 @@ static void emit_check(emitter *e, const ir_inst *inst) {
   const char *spelling = !is_range ? "$0"
                          : vector  ? "(xpu_le_$s($1, $0) & xpu_le_$s($0, $2))"
                                    : "($1 <= $0 && $0 <= $2)";
-  if (is_range && !vector && extent_of(inst)) {
-    spelling = "((xpu_uint)$0 - $1 < (xpu_uint)$2)";
-    operands[2] = emit_value(e, extent_of(inst));
+  const ir_inst *extent = is_range ? extent_of(e, inst) : NULL;
+  if (extent) {
+    spelling = vector ? "xpu_is_among($0, $1, $2)" : "((xpu_uint)$0 - $1 < (xpu_uint)$2)";
+    operands[2] = (vector ? emit_vector : emit_value)(e, extent);
   }
   const char *holds = emit_spell(e, spelling, operands, "", emit_suffix(inst->args.at[0]->type, true));
   if (vector) {

@@ -113,6 +113,7 @@ typedef struct emit_plan {
   bool has_interior_copy;         /* the whole copy is that of interior.c */
   bool has_scalar_copy;           /* for rows that are too short for lanes */
   bool has_joined_copy;           /* or better, that of joined.c */
+  bool packs_interior;            /* the packed copy makes the same assumptions */
   bool may_repeat;                /* a packed step may take iterations that have run already */
   int findings;                   /* that the survey of the interior hands on */
   ir_inst *rows_on, *true_column; /* of each lane, in the joined copy */
@@ -270,6 +271,8 @@ bool emit_packed(emitter *e, const ir_inst *inst);
 /* interior.c */
 /* Returns the cost of a vector with that copy, if it pays, or else without. */
 double emit_plan_interior(emitter *e, double general_cost);
+/* Finds the shapes with the copy's assumptions, or without them again. */
+void emit_assume_interior(emitter *e, bool assumed);
 /* Of a pure operation in the interior copy; varying if nothing is assumed about it. */
 emit_shape emit_assumed_shape(emitter *e, const ir_inst *inst);
 /* The statements of xpu_survey (cpu_steps.h), which come before the copy's own. */

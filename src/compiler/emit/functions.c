@@ -259,9 +259,14 @@ static void add_draft(emitter *e, draft_list *drafts, const char *name, emit_rol
   XPU_PUSH(e->arena, *drafts, (draft){head, text});
 }
 
+static void add_packed_draft(emitter *e, draft_list *drafts) {
+  e->packed = true;
+  add_draft(e, drafts, "xpu_packed_body", EMIT_BODY);
+  e->packed = false;
+}
+
 static void add_interior_drafts(emitter *e, draft_list *drafts) {
-  e->interior = true;
-  emit_find_shapes(e);
+  emit_assume_interior(e, true);
   start_text(e, EMIT_BODY);
   emit_survey(e);
   const char *head =
@@ -269,8 +274,8 @@ static void add_interior_drafts(emitter *e, draft_list *drafts) {
   const char *text = finish_text(e);
   XPU_PUSH(e->arena, *drafts, (draft){head, text});
   add_draft(e, drafts, "xpu_whole_body", EMIT_BODY);
-  e->interior = false;
-  emit_find_shapes(e);
+  if (e->plan->packs_interior) add_packed_draft(e, drafts);
+  emit_assume_interior(e, false);
 }
 
 static draft_list draft_copies(emitter *e) {
@@ -279,11 +284,7 @@ static draft_list draft_copies(emitter *e) {
   add_draft(e, &drafts, "xpu_body", EMIT_BODY);
   if (plan->has_interior_copy) add_interior_drafts(e, &drafts);
   if (plan->loop->store) add_draft(e, &drafts, "xpu_store", EMIT_STORE);
-  if (plan->packing) {
-    e->packed = true;
-    add_draft(e, &drafts, "xpu_packed_body", EMIT_BODY);
-    e->packed = false;
-  }
+  if (plan->packing && !plan->packs_interior) add_packed_draft(e, &drafts);
   if (plan->has_scalar_copy) {
     e->in_lanes = false;
     add_draft(e, &drafts, "xpu_scalar_body", EMIT_BODY);

@@ -137,7 +137,13 @@ void emit_interior_pure(emitter *e, const ir_inst *inst) {
   if (inst->op == IR_MAX && is_assumed(e, inst) && !e->plan->small)
     emit_line(e, "XPU_HIDE_INTEGER(%s);", emit_value(e, inst));
   if (is_assumed(e, inst) && !facts->from_indices)
-    emit_line(e, "if (XPU_RARELY(%s < XPU_WIDTH - 1)) return 0;", reach(e, inst));
+    emit_line(e, "if (XPU_RARELY(%s < %s - 1)) return 0;", reach(e, inst),
+              e->packed ? "XPU_PACKED_LANES" : "XPU_WIDTH");
+}
+
+void emit_assume_interior(emitter *e, bool assumed) {
+  e->interior = assumed;
+  emit_find_shapes(e);
 }
 
 double emit_plan_interior(emitter *e, double general_cost) {

@@ -22,7 +22,7 @@ static const char *const spellings[IR_OP_COUNT] = {
     [IR_IDIV] = "$2",
     [IR_MOD] = "$0 - $2 * $1",
     [IR_NEG] = "-$0",
-    [IR_ABS] = "XPU_CHOOSE($0 < 0, -$0, $0)",
+    [IR_ABS] = "XPU_PACKED_ABS($0)",
     [IR_MIN] = "XPU_PACKED_EXTREME(min, <, $0, $1)",
     [IR_MAX] = "XPU_PACKED_EXTREME(max, >, $0, $1)",
     [IR_AND] = "$0 & $1",
@@ -59,6 +59,7 @@ void emit_define_packing(emitter *e) {
   xpu_kind kind = e->plan->packed_kind;
   emit_redefine(e, "XPU_PACKING", "%d", e->plan->packing);
   emit_redefine(e, "XPU_PACKED_STEPS", "%s", "");
+  emit_redefine(e, "XPU_PACKS_INTERIOR", "%d", e->plan->packs_interior);
   if (!e->plan->packing) return;
   emit_redefine(e, "XPU_PACKED_ELEMENT", "%s", emit_kind_type(kind));
   int bits = emit_packed_bits(e);
@@ -110,6 +111,17 @@ static const char *loaded(emitter *e, const ir_inst *load) {
   return load->type == IR_BOOL ? EMIT_FORMAT(e, "(xpu_packed)(%s != 0)", value) : value;
 }
 
+static void store(emitter *e, const ir_inst *inst, const char *value) {
+  const char from = letter_of(e->plan->packed_kind), to = letter_of(inst->access->kind);
+  if (!emit_is_under_condition(e, inst))
+    emit_line(e, "XPU_PACKED_STORE(%s, %s);", place_of(e, inst), value);
+  else
+    emit_line(e, "XPU_PACKED_STORE_LIVE(\"%s\", %s, %s);",
+              from == to ? EMIT_FORMAT(e, "vmovdqu%d", emit_packed_bits(e))
+                         : EMIT_FORMAT(e, "vpmov%c%c", from, to),
+              place_of(e, inst), value);
+}
+
 /* What is not 0 in the lanes that fail. The range of an element type has a power of two of values. */
 static const char *failure_of(const ir_inst *check) {
   if (check->op == IR_CHECK) return "~$0";
@@ -122,10 +134,10 @@ static const char *failure_of(const ir_inst *check) {
 static const char *wrapping_of(const emitter *e, const ir_inst *inst) {
   bool is_signed = xpu_scalars[e->plan->packed_kind].least < 0;
   switch (inst->op) {
-  case IR_ADD: return is_signed ? "(($0 ^ $2) & ($1 ^ $2)) < 0" : "$2 < $0";
-  case IR_SUB: return is_signed ? "(($0 ^ $1) & ($0 ^ $2)) < 0" : "$0 < $1";
+  case IR_ADD: return is_signed ? "($0 ^ $2) & ($1 ^ $2) & XPU_PACKED_SIGN" : "$2 < $0";
+  case IR_SUB: return is_signed ? "($0 ^ $1) & ($0 ^ $2) & XPU_PACKED_SIGN" : "$0 < $1";
   case IR_NEG:
-  case IR_ABS: return is_signed ? "($0 & $2) < 0" : "$0 & $2";
+  case IR_ABS: return is_signed ? "$0 & $2 & XPU_PACKED_SIGN" : "$0 & $2";
   case IR_SHL: return "$2 >> $1 ^ $0";
   default:
     return is_signed ? "XPU_HIGH_PRODUCT(\"\", signed, $0, $1) ^ $2 >> (XPU_PACKED_BITS - 1)"
@@ -195,8 +207,7 @@ bool emit_packed(emitter *e, const ir_inst *inst) {
   if (inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE) {
     give_up_if_any(e, failure_of(inst), x);
   } else if (inst->op == IR_STORE) {
-    emit_line(e, "XPU_PACKED_STORE(%s, %s%s);", place_of(e, inst), x[0],
-              inst->access->kind == XPU_BOOL ? " & 1" : "");
+    store(e, inst, inst->access->kind == XPU_BOOL ? EMIT_FORMAT(e, "%s & 1", x[0]) : x[0]);
   } else if (inst->op == IR_RETURN) {
     for (int k = 0; k < inst->args.count && emit_packs_operand(e, inst, k); k++)
       emit_line(e, "out[%d] = %s;", k, emit_vector(e, inst->args.at[k]));

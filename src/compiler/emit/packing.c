@@ -88,7 +88,7 @@ static bool may_give_up(const trial *t, const ir_inst *inst) {
   return !t->combines && !emit_facts_of(t->e, inst)->follows_effect;
 }
 
-/* There are no masked accesses. A load that some lanes skip is made for all, if that stays in the array. */
+/* Only AVX-512 masks stores. A load that some lanes skip is made for all, if that stays in the array. */
 static bool can_access(const trial *t, const ir_inst *inst) {
   emitter *e = t->e;
   const ir_access *access = inst->access;
@@ -98,9 +98,10 @@ static bool can_access(const trial *t, const ir_inst *inst) {
   if (emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || (ir_is_float(type) ? size != lane : size > lane) ||
       (type != ir_type_of(access->kind) && type != emit_natural_type(access->kind)))
     return false;
-  return !emit_is_under_condition(e, inst) ||
-         (inst->op == IR_LOAD && array->exclusive && !array->written && !array->shared &&
-          !access->fixed_count && may_give_up(t, inst));
+  if (!emit_is_under_condition(e, inst)) return true;
+  if (inst->op == IR_STORE) return e->target->simd == XPU_SIMD_AVX512;
+  return array->exclusive && !array->written && !array->shared && !access->fixed_count &&
+         may_give_up(t, inst);
 }
 
 /* Few processors shift short lanes by a count each. */
@@ -266,11 +267,10 @@ static bool can_reduce(emitter *e, const ir_loop *loop) {
   return loop->identity.count == 1 && loop->identity.at[0]->type != IR_BOOL;
 }
 
-void emit_plan_packing(emitter *e) {
+static bool choose_kind(emitter *e) {
   static const xpu_kind kinds[] = {XPU_U8, XPU_I8, XPU_U16, XPU_I16, XPU_U32, XPU_I32};
   emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
-  if (plan->lanes == 1 || plan->flat || e->pieces > 1 || (loop->combine && !can_reduce(e, loop))) return;
   plan->elements = (ir_bounds){0, 1};
   plan->may_repeat = true;
   plan->packed_values = IR_TABLE(e->arena, emit_packed_value);
@@ -287,5 +287,18 @@ void emit_plan_packing(emitter *e) {
   if (!fits && !plan->adds_integers && (emit_locates(loop) || is_in_team) &&
       loop->body->body.last->args.at[0]->op == IR_LOAD)
     fits = try_kind(e, XPU_I64, false);
+  return fits;
+}
+
+void emit_plan_packing(emitter *e) {
+  emit_plan *plan = e->plan;
+  if (plan->lanes == 1 || plan->flat || e->pieces > 1 || (plan->loop->combine && !can_reduce(e, plan->loop)))
+    return;
+  bool fits = choose_kind(e);
+  if (!fits && plan->has_interior_copy) {
+    emit_assume_interior(e, true);
+    fits = plan->packs_interior = choose_kind(e);
+    emit_assume_interior(e, false);
+  }
   if (fits) plan->packing = 64 / emit_packed_bits(e);
 }

@@ -31,6 +31,17 @@ static void survey(surveyor *s, ir_region region, double weight) {
   }
 }
 
+int ir_better_axis(ir_kernel *kernel) {
+  const ir_loop *loop = &kernel->loop;
+  const int last = loop->rank - 1;
+  if (!last || kernel->teams || loop->store || loop->ordered) return 0;
+  surveyor s = {.kernel = kernel, .courses = ir_find_courses(kernel)};
+  IR_EACH_FUNCTION (function, kernel) survey(&s, function->body, 1);
+  for (int axis = 1; axis < last; axis++)
+    if (s.leaps[axis] <= s.leaps[s.axis]) s.axis = axis;
+  return s.needs_order || s.leaps[last] == 0 || GAIN * s.leaps[s.axis] > s.leaps[last] ? 0 : last - s.axis;
+}
+
 static int64_t exchanged(const surveyor *s, int64_t axis) {
   const int last = s->kernel->loop.rank - 1;
   return axis == last ? s->axis : axis == s->axis ? last : axis;
@@ -49,17 +60,11 @@ static void exchange(void *context, ir_inst *inst) {
   }
 }
 
-int ir_order_axes(ir_kernel *kernel) {
-  ir_loop *loop = &kernel->loop;
-  const int last = loop->rank - 1;
-  if (!last || kernel->teams || loop->store || loop->ordered) return 0;
-  surveyor s = {.kernel = kernel, .courses = ir_find_courses(kernel)};
-  IR_EACH_FUNCTION (function, kernel) survey(&s, function->body, 1);
-  for (int axis = 1; axis < last; axis++)
-    if (s.leaps[axis] <= s.leaps[s.axis]) s.axis = axis;
-  if (s.needs_order || s.leaps[last] == 0 || GAIN * s.leaps[s.axis] > s.leaps[last]) return 0;
+void ir_exchange_axes(ir_kernel *kernel, int distance) {
+  bool *unit_step = kernel->loop.unit_step;
+  const int last = kernel->loop.rank - 1;
+  surveyor s = {.kernel = kernel, .axis = last - distance};
   IR_EACH_FUNCTION (function, kernel) ir_walk(function->body, exchange, &s);
-  const bool unit_step = loop->unit_step[s.axis];
-  loop->unit_step[s.axis] = loop->unit_step[last], loop->unit_step[last] = unit_step;
-  return last - s.axis;
+  const bool kept = unit_step[s.axis];
+  unit_step[s.axis] = unit_step[last], unit_step[last] = kept;
 }

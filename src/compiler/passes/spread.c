@@ -12,7 +12,7 @@
 
 enum { MOST_LOOPS = 16 };
 /* The passes from which lanes gain by taking turns. */
-enum { LONG_ROW = 16, LONG_FOR_TOTALS = 64 };
+enum { LONG_ROW = 16, LONG_FOR_UPDATES = 32, LONG_FOR_TOTALS = 64 };
 
 typedef struct note {
   const ir_inst *loop; /* the candidate that it lies in */
@@ -190,10 +190,16 @@ static void end_with_totals(const spreader *s, ir_region *region, ir_op op, ir_i
   for (int k = 0; k < s->totals.count; k++) XPU_PUSH(s->kernel->arena, end->args, s->totals.at[k].next);
 }
 
+static void find_update(void *context, ir_inst *inst) { *(bool *)context |= inst->op == IR_ACCUMULATE; }
+
 /* Opens a BLOCK, which short rows leave after running a copy of the loop. */
 static ir_inst *keep_for_short_rows(spreader *s, ir_builder *b, ir_inst *count) {
-  ir_inst *is_short =
-      ir_binary(b, IR_LT, count, ir_int(s->kernel, s->totals.count ? LONG_FOR_TOTALS : LONG_ROW));
+  bool updates = false;
+  ir_walk(s->loop->body, find_update, &updates);
+  ir_inst *is_short = ir_binary(b, IR_LT, count,
+                                ir_int(s->kernel, s->totals.count ? LONG_FOR_TOTALS
+                                                  : updates       ? LONG_FOR_UPDATES
+                                                                  : LONG_ROW));
   ir_inst *block = ir_emit(b, IR_BLOCK, IR_VOID, 0, NULL);
   b->region = &block->body;
   ir_region rest = s->test->body;
