@@ -29,6 +29,8 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   bool wide = e->target->simd == XPU_SIMD_AVX512;
   if (emit_is_tiled(e, inst)) return (emit_cost){1.5, pattern == EMIT_SCATTERED ? 8 : 6};
   emit_record record = emit_record_of(e, inst);
+  if (record.fields && stores && !wide && !emit_is_under_condition(e, inst) && emit_keeps_to_field(e, inst))
+    return (emit_cost){1.5, 2};
   if (record.fields && (wide || !stores || record.sort != EMIT_STEP))
     return (emit_cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
   if (!wide && stores && pattern != EMIT_ONE_PLACE && (record.fields || emit_is_under_condition(e, inst))) {

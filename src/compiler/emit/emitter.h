@@ -462,6 +462,8 @@ ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record);
 void emit_record_stores(emitter *e, ir_list stores, const emit_place *at);
 
 /* fields.c */
+/* Whether a store to a record will probably need no shuffle. */
+bool emit_keeps_to_field(emitter *e, const ir_inst *store);
 /* Sets the vectors that these stores to one record write. Returns what must hold for that, after "&&", or
  * NULL. */
 const char *emit_fields_alike(emitter *e, ir_list stores, const char **vectors);

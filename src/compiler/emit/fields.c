@@ -86,6 +86,23 @@ static const char *match(matcher *m, const ir_inst *const *values, bool wanted_a
   return EMIT_FORMAT(e, "(%s)", emit_expression(e, values[0], operands, true));
 }
 
+/* The loads of this field of other records that a value is made from; far below 0 if it has other fields. */
+static int count_like_fields(emitter *e, const ir_inst *value, emit_record own, int *budget) {
+  const emit_record record = emit_record_of(e, value);
+  if (record.fields)
+    return record.fields == own.fields && record.field == own.field ? 1 : -2 * MOST_OPERATIONS;
+  int count = 0;
+  for (int k = 0; k < value->args.count && ir_is(value, IR_PURE) && --*budget > 0; k++)
+    count += count_like_fields(e, value->args.at[k], own, budget);
+  return count;
+}
+
+bool emit_keeps_to_field(emitter *e, const ir_inst *store) {
+  const emit_record record = emit_record_of(e, store);
+  return record.sort != EMIT_STEP &&
+         count_like_fields(e, store->args.at[store->args.count - 1], record, &(int){MOST_OPERATIONS}) > 0;
+}
+
 const char *emit_fields_alike(emitter *e, ir_list stores, const char **vectors) {
   const ir_inst *values[EMIT_MOST_FIELDS], *last = stores.at[stores.count - 1];
   matcher m = {.e = e, .store = last, .fields = emit_record_of(e, last).fields};
