@@ -160,6 +160,18 @@ describe("dropped arrays", function()
       print(peak)]])) < 1e6)
   end)
 
+  it("that were operands in a formula do not grow old #once", function()
+    local mean = support.output([[
+      collectgarbage("generational")
+      local x, total = xpu.ones(1e5), 0
+      for round = 1, 200 do
+        local _ = (2.5 * x + x * x)[1]
+        if round > 100 then total = total + xpu.stats().bytes_in_use end
+      end
+      print(total / 100 / 8e5)]])
+    assert.is_true(tonumber(mean) < 9, mean)
+  end)
+
   it("of 100 MB keep the process small, 1,000 times over #once", function()
     local in_use, resident = peaks("generational", 1000, 100e6)
     assert.is_true(in_use <= 200e6 and resident < 500e6, ("%d in use, %d resident"):format(in_use, resident))

@@ -16,10 +16,14 @@ enum { LEAST_ALLOWANCE = 16 << 20, ALLOWANCE_PER_HEAP_BYTE = 4 };
 /* Between minor collections it may grow in proportion to the time that the last one took. One traverses the
  * whole heap at worst, so that is the most. */
 enum { LEAST_MINOR_ALLOWANCE = 256 << 10, MINOR_ALLOWANCE_PER_NANOSECOND = 128 };
+/* An array that lives through two of them grows old, as the operands of a longer formula would. So the next
+ * one waits for a multiple of the young bytes that the last one found in use. */
+enum { RESPITE_PER_SURVIVING_BYTE = 3 };
 
 typedef struct owner {
   xpu_array array;
   xpu_memory memory;
+  uint64_t generation; /* the state's, when it was made */
 } owner;
 
 /* What an owner counts for beside its memory. Lua takes finalized objects for live ones when it plans the
@@ -39,6 +43,8 @@ static void release(lua_State *L, xpu_state *state, xpu_memory *memory) {
   size_t size = memory->borrowed ? 0 : memory->size;
   state->bytes_in_use -= (int64_t)size;
   discharge(state, size);
+  if (((const owner *)((char *)memory - offsetof(owner, memory)))->generation == state->generation)
+    state->young -= size;
   xpu_memory_free(memory);
 }
 
@@ -51,8 +57,17 @@ static int finalize(lua_State *L) {
   return 0;
 }
 
+/* Returns the bytes that are left of the last generation. */
+static size_t start_generation(xpu_state *state) {
+  const size_t survivors = state->young;
+  state->generation++;
+  state->young = 0;
+  return survivors;
+}
+
 static void collect(lua_State *L) {
   lua_gc(L, LUA_GCCOLLECT);
+  start_generation(xpu_state_of(L));
   xpu_state_of(L)->uncollected = 0;
   xpu_state_of(L)->minor_due = LEAST_MINOR_ALLOWANCE;
 }
@@ -69,8 +84,9 @@ static void collect_young(lua_State *L, xpu_state *state, size_t heap) {
   /* A step that ends a cycle was no minor collection, and cost as much as a full one. */
   bool was_full = lua_gc(L, LUA_GCSTEP, (int)(heap / 1024));
   size_t earned = (size_t)(xpu_now() - start) * MINOR_ALLOWANCE_PER_NANOSECOND;
-  state->minor_due =
-      was_full ? SIZE_MAX : state->uncollected + LEAST_MINOR_ALLOWANCE + (earned < heap ? earned : heap);
+  size_t allowance = LEAST_MINOR_ALLOWANCE + (earned < heap ? earned : heap);
+  size_t respite = RESPITE_PER_SURVIVING_BYTE * start_generation(state);
+  state->minor_due = was_full ? SIZE_MAX : state->uncollected + (allowance > respite ? allowance : respite);
 }
 
 /* Call before allocating. In a finalizer, lua_gc does nothing and returns -1. */
@@ -106,6 +122,7 @@ static inline xpu_array *push_owner(lua_State *L, xpu_state *state, const xpu_ar
   int user_values = borrows || xpu_has_parts(like) ? LENDER : XPU_OWNER;
   owner *made = xpu_new_bare_object(L, &xpu_array_class, sizeof *made, user_values);
   made->memory = (xpu_memory){.freed = true};
+  made->generation = state->generation;
   made->array.memory = &made->memory;
   made->array.device = like->device;
   made->array.type = like->type;
@@ -136,6 +153,7 @@ xpu_array *xpu_new_array_in(lua_State *L, xpu_state *state, const xpu_array *lik
   array->memory->made_in_kernel = state->watcher && xpu_is_watched(L);
   state->bytes_in_use += (int64_t)size;
   state->uncollected += size;
+  state->young += size;
   return array;
 }
 

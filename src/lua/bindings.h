@@ -13,9 +13,11 @@ typedef struct xpu_state {
   xpu_device *device; /* the default; NULL until it is first needed */
   int64_t launches, compiles, cache_hits, bytes_in_use;
   struct xpu_launcher *launcher;
-  int owner_metatable;           /* a reference in the registry */
-  size_t uncollected;            /* bytes charged for arrays made since the last full collection */
-  size_t minor_due;              /* how many of those call for a minor collection */
+  int owner_metatable; /* a reference in the registry */
+  size_t uncollected;  /* bytes charged for arrays made since the last full collection */
+  size_t minor_due;    /* how many of those call for a minor collection */
+  uint64_t generation; /* counts the collections that allocation has run */
+  size_t young;        /* bytes of the arrays that were made since the last of those, and not freed */
   struct xpu_assigner *assigner; /* see assign.c */
   bool assigning;                /* the assigner holds overwritten values */
   struct xpu_watcher *watcher;   /* set while the "lua" device runs a kernel */
