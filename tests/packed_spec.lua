@@ -75,7 +75,8 @@ describe("packed lanes", function()
           local function kernel(i, j) out[i][j] = cell(a, i, j, n) end
           assert_packed(kind, out.shape, kernel)
           xpu.parallel_for(out.shape, kernel)
-          local expected = tabulate(rows, function(i) return tabulate(n, function(j) return cell(grid, i, j, n) end) end)
+          local function row(i) return tabulate(n, function(j) return cell(grid, i, j, n) end) end
+          local expected = tabulate(rows, row)
           assert.same(expected, out:totable())
           for k = 0, rows * n - 1 do sum = sum + expected[k // n + 1][k % n + 1] end
           assert.equal(sum, xpu.parallel_reduce(out.shape, function(i, j) return cell(a, i, j, n) end))
