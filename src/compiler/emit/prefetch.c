@@ -62,6 +62,17 @@ static void look_along(emitter *e, const ir_inst *loop, const ir_inst *inst, con
             at->stride, emit_value(e, counter));
 }
 
+/* Whether every row of a launch comes to the same elements, as to the pivot's row in an elimination. */
+static bool is_read_for_each_row(const emitter *e, const ir_inst *inst) {
+  const int last = e->plan->loop->rank - 1;
+  for (int k = 0; inst->access && k < ir_index_count(inst); k++) {
+    const ir_inst *index = inst->args.at[k];
+    if (index->op == IR_INDEX ? index->integer != last : index->op != IR_CONST && index->op != IR_PARAM)
+      return false;
+  }
+  return last > 0;
+}
+
 /* The processor keeps up by itself with a simple loop over one stretch of each array, of scalars or the
  * shortest records, unless masks hold its loads back. */
 void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
@@ -79,7 +90,7 @@ void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at) {
   bool is_lone =
       simple && plan->streams.count == 2 && plan->leading && !e->arrays[plan->leading->access->array].loaded;
   bool contiguous = at->pattern == EMIT_CONTIGUOUS && inst->op == IR_LOAD && !loop && (!simple || is_lone);
-  if (!(strided || contiguous) || !emit_takes_inputs(e) || !inst->access ||
+  if (!(strided || contiguous) || is_read_for_each_row(e, inst) || !emit_takes_inputs(e) || !inst->access ||
       e->kernel->arrays.at[inst->access->array].shared)
     return;
   for (int k = 0; k < e->rows_ahead.count; k++)
