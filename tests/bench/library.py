@@ -6,6 +6,9 @@ import os
 import sys
 import time
 
+# OpenBLAS's idle threads would otherwise spin through xpu's turn. This lets them do so for a millisecond or two.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")
+
 import numpy as np
 
 ROUNDS, LEAST_SECONDS = 2, 0.03
