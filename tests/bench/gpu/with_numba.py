@@ -1,8 +1,12 @@
 """Rows in Numba-CUDA. Those kernels of ../peer.py whose outer loop suits a GPU run with a thread for each pass."""
 import warnings
 
+import numpy
 import peer as on_cpu
 from numba import cuda
+
+# Numba-CUDA asks for this when it first compiles, and NumPy 2.5 lacks it.
+numpy.row_stack = numpy.vstack
 
 BLOCK, PATCH = 256, (32, 8)
 
