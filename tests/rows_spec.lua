@@ -350,3 +350,23 @@ describe("reading ahead #compiled #no_asan", function()
     ]]))
   end)
 end)
+
+describe("structs with fields of several sizes", function()
+  local Particle = xpu.struct({ { x = "f64" }, { v = "f64" }, { age = "i32" }, { alive = "bool" } })
+  local function make()
+    local a = xpu.zeros(N, Particle)
+    for i = 1, N do a[i] = { x = i / 4, v = 3 - i, age = i % 5, alive = i % 3 ~= 0 } end
+    return a
+  end
+  local function fields(a) return { a:field("x"):totable(), a:field("v"):totable(), a:field("age"):totable() } end
+
+  it("change only where their own fields say so", function()
+    for _, statements in ipairs({
+      "if a[i].alive then a[i].x = a[i].x + 0.5 * a[i].v end",
+      "if b[i].alive and i < #b then a[i].x, a[i].v = b[i + 1].v, b[i].x end",
+      "a[i].x = a[i].x + a[i].v; a[i].age = a[i].age + 1",
+    }) do
+      agree(statements, make, fields)
+    end
+  end)
+end)

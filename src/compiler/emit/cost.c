@@ -1,13 +1,23 @@
 /* Estimates the cost of each instruction, as scalar code and in lanes, and adds them up. */
 #include "compiler/emit/cost.h"
 
-enum { MATH_COST = 50, DIVISION_COST = 20, CALL_COST = 20, SPILL_COST = 12 };
+enum { MATH_COST = 50, DIVISION_COST = 20, CALL_COST = 20, SPILL_COST = 12, STALL_COST = 40 };
 
 static bool is_division(const ir_inst *inst) {
   if (inst->op != IR_IDIV && inst->op != IR_MOD && inst->op != IR_REM) return false;
   const ir_inst *by = inst->args.at[1];
   return !(inst->op != IR_REM && inst->type == IR_INT && by->op == IR_CONST && by->integer > 0 &&
            !(by->integer & (by->integer - 1)));
+}
+
+/* A load from a struct waits until a masked store to its other fields is done. */
+static bool follows_record_store(emitter *e, const ir_inst *load) {
+  const ir_inst *parent = emit_facts_of(e, load)->parent;
+  for (const ir_inst *inst = (parent ? parent->body : e->plan->loop->body->body).first; inst && inst != load;
+       inst = inst->next)
+    if (inst->op == IR_STORE && inst->access->array == load->access->array && emit_record_of(e, inst).fields)
+      return true;
+  return false;
 }
 
 static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
@@ -39,6 +49,8 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
         pattern == EMIT_CONTIGUOUS && lanes >= 4 && inst->access && xpu_scalars[inst->access->kind].size >= 4;
     return (emit_cost){1.5, (masked ? 2 : 7) * lanes};
   }
+  if (pattern == EMIT_STRIDED && !stores && follows_record_store(e, inst))
+    return (emit_cost){1.5, 2.5 * lanes + STALL_COST};
   if (pattern == EMIT_STRIDED) return (emit_cost){1.5, (stores ? 4 : 2.5) * lanes};
   if (pattern == EMIT_SCATTERED)
     return (emit_cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : wide ? 3.5 : 6) * lanes};

@@ -5,6 +5,8 @@
  */
 #include "compiler/emit/emitter.h"
 
+#include <string.h>
+
 enum { MOST_LANES = 16, FARTHEST_STORE = 256 /* instructions */ };
 
 static int scalar_size(const ir_inst *inst) { return (int)xpu_scalars[inst->access->kind].size; }
@@ -199,13 +201,29 @@ static void keep_as_read(emitter *e, const ir_inst *load, emit_record record, co
             condition(e, load, record, at->stride, can_mask(e)), copies.data);
 }
 
+/* Whether the body reads from this record before any branch or effect. In a hasty copy, every lane then has
+ * one. */
+static bool is_read_at_start(emitter *e, const ir_inst *load, emit_record record) {
+  if (e->role != EMIT_BODY || !e->plan->has_whole_copy || record.sort == EMIT_STEP) return false;
+  const int shared = e->kernel->arrays.at[load->access->array].rank - (record.sort == EMIT_ROW);
+  for (const ir_inst *inst = e->plan->loop->body->body.first;
+       inst && inst->op != IR_IF && inst->op != IR_LOOP && !emit_acts(inst);
+       inst = inst->op == IR_BLOCK ? inst->body.first : inst->next)
+    if (inst->op == IR_LOAD && inst->access->array == load->access->array &&
+        !memcmp(inst->args.at, load->args.at, shared * sizeof(ir_inst *)))
+      return true;
+  return false;
+}
+
 static const char *load_field(emitter *e, const ir_inst *load, emit_record record, const emit_place *at,
                               bool masked, const char *otherwise) {
   const char *vectors[EMIT_MOST_FIELDS] = {0};
   for (int number = 0; number < record.fields; number++)
     vectors[number] = load_vector(e, load, record, at, number, masked);
   ir_type type = emit_memory_type(at->kind);
-  return EMIT_FORMAT(e, "(%s ? %s : %s)", condition(e, load, record, at->stride, masked),
+  const char *may_move = condition(e, load, record, at->stride, masked);
+  if (!masked && is_read_at_start(e, load, record)) may_move = EMIT_FORMAT(e, "(hasty || %s)", may_move);
+  return EMIT_FORMAT(e, "(%s ? %s : %s)", may_move,
                      record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
                                               : take_field(e, type, vectors, record.fields, record.field),
                      otherwise);
