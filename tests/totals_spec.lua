@@ -34,6 +34,13 @@ describe("a reduction of narrow integers", function()
     end
   end)
 
+  it("may have nothing to add up", function()
+    assert.same({}, xpu.parallel_reduce(300, function() return {} end))
+    local sizes = xpu.ones(2)
+    xpu.parallel_teams(2, function(team, t) sizes[t] = #team:parallel_reduce(300, function() return {} end) end)
+    assert.same({ 0, 0 }, sizes:totable())
+  end)
+
   it("goes on in 64 bits where a term outgrows its lane, and beside a store", function()
     for _, large in ipairs({ 1, 150, 197, 203 }) do
       local a, seen = xpu.ones(203, "i32"), xpu.zeros(203, "i32")
