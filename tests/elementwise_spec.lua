@@ -373,3 +373,11 @@ describe("xpu.map", function()
     refuses(function() return xpu.map(math.abs, x, { into = xpu.zeros(2) }) end, "%[3%] into f64%[2%]")
   end)
 end)
+
+describe("an operator on structs", function()
+  it("takes a table as its operand, though that looks like the options of xpu.map", function()
+    local Point = xpu.struct({ { x = "f64" } }, { __add = function(p, how) return p.x + #how.type end })
+    local points = xpu.zeros(2, Point)
+    for _ = 1, 2 do assert.same({ 3, 3 }, (points + { type = "f32" }):totable()) end
+  end)
+end)

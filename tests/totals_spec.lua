@@ -36,6 +36,7 @@ describe("a reduction of narrow integers", function()
 
   it("may have nothing to add up", function()
     assert.same({}, xpu.parallel_reduce(300, function() return {} end))
+    assert.same({ {}, 300 }, { xpu.parallel_reduce({ 300, op = "max" }, function(i) return {}, i end) })
     local sizes = xpu.ones(2)
     xpu.parallel_teams(2, function(team, t) sizes[t] = #team:parallel_reduce(300, function() return {} end) end)
     assert.same({ 0, 0 }, sizes:totable())

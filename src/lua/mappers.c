@@ -7,6 +7,7 @@ enum { KEY_BITS = 10 };
 typedef struct mapper {
   xpu_routine routine;
   xpu_routine *otherwise;
+  bool takes_options;
   struct known {
     int count; /* of arguments; negative if the last are options */
     const xpu_loop *loop;
@@ -42,7 +43,7 @@ static int map(lua_State *L, xpu_routine *routine, xpu_arguments *given) {
   struct known *known = NULL;
   bool has_options = false;
   if (count > 1 && count <= XPU_MOST_OPERANDS && given->room[1].kind == XPU_OF_FUNCTION) {
-    has_options = is_plain_table(L, &given->room[count]);
+    has_options = self->takes_options && is_plain_table(L, &given->room[count]);
     const uint64_t digest = xpu_digest_of(L, given->state, given->first);
     known = &self->known[key_of(given, digest)];
     if (known->count == (has_options ? -count : count) &&
@@ -60,12 +61,14 @@ static int map(lua_State *L, xpu_routine *routine, xpu_arguments *given) {
   return 1;
 }
 
-/* new_mapper(otherwise): where it knows no loop that fits, it calls `otherwise`. That gives nil or the loop
- * to try next time, and then the result. For arguments with options, the loop takes a type or an array to
- * fill. Otherwise its type is a guess, so it runs only if that takes no compiling. */
+/* new_mapper(otherwise [, takes_options]): where it knows no loop that fits, it calls `otherwise`. That gives
+ * nil or the loop to try next time, and then the result. For arguments with options, the loop takes a type or
+ * an array to fill. Otherwise its type is a guess, so it runs only if that takes no compiling. */
 static int new_mapper(lua_State *L) {
   xpu_routine *otherwise = xpu_as_routine(L, 1);
-  ((mapper *)xpu_new_routine(L, map, sizeof(mapper), 0))->otherwise = otherwise;
+  const bool takes_options = lua_toboolean(L, 2);
+  mapper *self = (mapper *)xpu_new_routine(L, map, sizeof(mapper), 0);
+  self->otherwise = otherwise, self->takes_options = takes_options;
   return 1;
 }
 

@@ -101,7 +101,7 @@ const xpu_type *xpu_check_type(lua_State *L, int index) {
   const char *name = lua_type(L, index) == LUA_TSTRING ? lua_tolstring(L, index, &length) : NULL;
   const xpu_type *type = name ? NULL : xpu_to_struct_type(L, index);
   if (type) return type;
-  for (type = xpu_scalars; length > 1 && type < xpu_scalars + XPU_STRUCT;
+  for (type = xpu_scalars; name && length > 1 && type < xpu_scalars + XPU_STRUCT;
        type++) /* the library asks at every call */
     if (name[0] == type->name[0] && name[1] == type->name[1] && !strcmp(name, type->name) &&
         strlen(name) == length)

@@ -98,7 +98,7 @@ elementwise.map = operands.new_mapper(function(f, ...)
   local own = by_count[count - 1]
   if not result then return nil, select(2, map_afresh("xpu.map", own, f, table.unpack(given, 1, count - 1))) end
   return own.store, own.store(result, f, table.unpack(given, 1, count - 1))
-end)
+end, true)
 
 -- ---- Operators ----
 

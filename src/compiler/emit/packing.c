@@ -254,7 +254,7 @@ static bool adds_integers(const ir_loop *loop) {
         sum->args.at[1] != operands[end->args.count + k])
       return false;
   }
-  return end->args.count > 0;
+  return true;
 }
 
 /* Sums are widened as they are taken. Otherwise the copy combines one number, which only an extreme keeps

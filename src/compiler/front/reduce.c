@@ -143,7 +143,9 @@ static void describe_result(evaluator *e, result *r, value op, value returned) {
                              : pe_integer(e, 0);
   r->shape = pe_shape_of(e, example);
   check_op(e, r, r->shape);
-  r->by_code = r->op == FUNCTION || (!multiplies_complex(r) && has_own_part(e, r, r->shape));
+  /* An empty table gets a slot that way too, since a GPU has no empty partial result. */
+  r->by_code =
+      r->op == FUNCTION || !r->shape->scalars || (!multiplies_complex(r) && has_own_part(e, r, r->shape));
   r->slots = r->shape->scalars + (locates(r) || r->by_code);
   ir_type *types = r->types = XPU_NEW(e->arena, ir_type, r->slots + 1);
   scalar_types(&r->shape->shape, &types);
