@@ -167,7 +167,10 @@ static void weigh_precision(emit_estimate *s, const ir_inst *inst, emit_cost own
   }
   double weight = own.lanes * times;
   bool moves = inst->op == IR_LOAD || inst->op == IR_STORE;
-  if (moves && (emit_pattern_of(s->e, inst) == EMIT_CONTIGUOUS || emit_record_of(s->e, inst).fields)) {
+  bool is_single =
+      moves && (inst->op == IR_LOAD ? inst : inst->args.at[inst->args.count - 1])->type == IR_F32;
+  if (moves &&
+      (emit_pattern_of(s->e, inst) == EMIT_CONTIGUOUS || (is_single && emit_record_of(s->e, inst).fields))) {
     *(inst->access->kind == XPU_F32 ? &s->singles : &s->others) += weight;
   } else if (emit_spread_of(s->e, inst) == EMIT_VARYING ||
              (inst->access && emit_pattern_of(s->e, inst) != EMIT_ONE_PLACE)) {
