@@ -48,6 +48,7 @@ static void forget(void *context, ir_inst *inst) {
 static void unroll(void *context, ir_region *before, ir_inst *loop) {
   unroller *u = context;
   const ir_inst *repeat = loop->body.last;
+  const ir_list next = repeat->args;
   int passes = count_passes(u, loop);
   if (passes < 2 || measure(u, loop->body, repeat) * passes > MOST_INSTRUCTIONS) return;
   ir_inst **facts = u->counter->args.at;
@@ -56,7 +57,7 @@ static void unroll(void *context, ir_region *before, ir_inst *loop) {
     *copy_of(u, u->counter) = facts[1];
     for (const ir_inst *inst = loop->body.first; inst != repeat; inst = inst->next)
       if (inst != u->test && inst != u->counter) ir_append(before, ir_copy_inst(u->kernel, &u->copies, inst));
-    for (int k = 0; k < loop->phis.count; k++) loop->args.at[k] = ir_latest(&u->copies, repeat->args.at[k]);
+    for (int k = 0; k < loop->phis.count; k++) loop->args.at[k] = ir_latest(&u->copies, next.at[k]);
     loop->args.at[facts[0]->integer] = facts[1] = ir_int(u->kernel, facts[1]->integer + facts[3]->integer);
   }
   u->test->args.at[0] = ir_bool(u->kernel, true);
