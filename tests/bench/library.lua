@@ -71,7 +71,7 @@ local OTHERS = {
   { "default_sort", "xpu.sort(x:clone())", "np.sort(x)" },
 }
 -- Where xpu is at its worst. These run only if they are named, or "hard" is. NumPy does no more than it must, so the
--- last entry says how its result differs: it has indices from 0, is worked out in singles, or is of another kind.
+-- last entry says how its result differs: it has indices from 0, is worked out in singles, or has an "or" for a sum.
 local HARD = {
   { "clone", "x:clone()", "x.copy()" },
   { "long_chain", "(x + y) * (x - y) / y", "(x + y) * (x - y) / y" },
@@ -98,12 +98,13 @@ local HARD = {
   { "log_f32", "xpu.map(math.log, singles)", "np.log(singles)", "singles" },
   { "tanh_f32", "xpu.map(xpu.math.tanh, singles)", "np.tanh(singles)", "singles" },
   { "square_i16", "shorts ^ 2", "shorts ** 2" },
-  { "add_bool", "flags + flags", "flags + flags", "other" },
+  { "add_bool", "flags + flags", "flags + flags", "or" },
   { "lift", 'x:astype("c128")', "x.astype(complex)" },
   { "alternate_u8", "alternate + alternate", "alternate + alternate" },
   { "sort_u8", "xpu.sort(bytes:clone())", "np.sort(bytes, kind='stable')" },
 }
-local TOLERANCES = { singles = 1e-2, other = math.huge }
+local TOLERANCES = { singles = 1e-2 }
+local AS_NUMPY = { ["from 0"] = function(x) return x - 1 end, ["or"] = function(x) return x // 2 end }
 
 local function is_named(name) return (" %s "):format(table.concat(arg, " ")):find((" %s "):format(name), 1, true) end
 local function is_chosen(name) return #arg == 0 or is_named(name) end
@@ -178,7 +179,7 @@ local function compare(ratios, name, ours, theirs, difference)
     operands[n] = operands[n] or { operands_of(n) }
     local work = work_on(xpu, table.unpack(operands[n]))
     local calls = calls_for(n) // (name:find("sort") and 50 or 1) + 1
-    local actual, peer_seconds = checksum(difference == "from 0" and work() - 1 or work()), math.huge
+    local actual, peer_seconds = checksum(AS_NUMPY[difference] and AS_NUMPY[difference](work()) or work()), math.huge
     for _ = 1, TURNS do
       local taken, expected = ask_numpy(n, calls, theirs)
       assert(math.abs(actual - expected) <= (TOLERANCES[difference] or 1e-8) * math.abs(expected),
