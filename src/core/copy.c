@@ -90,12 +90,8 @@ bool xpu_array_copy(const xpu_array *to, const xpu_array *from, xpu_error *error
 
 bool xpu_array_fill(const xpu_array *array, const void *element, xpu_error *error) {
   if (!xpu_array_await(array, true, error)) return false;
-  xpu_array repeated;
-  memcpy(&repeated, array, offsetof(xpu_array, dims));
-  repeated.memory = NULL;
-  repeated.offset = (size_t)element;
-  for (int axis = 0; axis < array->rank; axis++)
-    repeated.dims[axis] = (xpu_dim){1, array->dims[axis].extent, 0};
+  xpu_array repeated = xpu_array_over(element, array->type, array);
+  for (int axis = 0; axis < array->rank; axis++) repeated.dims[axis].stride = 0;
   xpu_walk walk;
   xpu_walk_plan(&walk, array, &repeated, array);
   if (xpu_is_on_host(array->memory)) return xpu_copy_on_host(&walk);

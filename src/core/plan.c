@@ -76,6 +76,7 @@ static bool has_long_rows(const row_choice *rows, const xpu_launch *launch) {
 
 /* How far before the last axis the one lies that should take its place in this launch, or 0. */
 static int axis_to_exchange(const row_choice *rows, int rank, const xpu_launch *launch) {
+  if (!rows->better_axis) return 0;
   const xpu_axis *last = (const xpu_axis *)launch->block + rank - 1;
   const int64_t count = last[-rows->better_axis].count;
   return count >= LONG_AXIS || count >= last->count ? rows->better_axis : 0;

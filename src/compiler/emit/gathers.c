@@ -81,7 +81,7 @@ const char *emit_gather(emitter *e, const ir_inst *load, const char *otherwise) 
   const ir_inst *index = gathering_index(e, load);
   if (emit_is_stretched(e, load))
     return EMIT_FORMAT(e, "(xpu_all(" LIVE ") ? %s : %s)", stretched_load(e, load, index), otherwise);
-  /* This gains too little to be worth a second version in any but the hasty copy. */
+  /* This gains too little to be worth a second version in any but the hasty copy or a tiled loop. */
   if (!index || !reads_list(e, index) || e->role != EMIT_BODY ||
       !(e->plan->has_whole_copy || emit_is_tiled(e, index)))
     return otherwise;
