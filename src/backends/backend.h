@@ -52,6 +52,20 @@ typedef struct xpu_launch {
   size_t printed_count, printed_lost;
 } xpu_launch;
 
+/* Zeroing a whole launch would take a string instruction, which is slow to start. */
+static inline void xpu_start_launch(xpu_launch *launch, const char *block, size_t size, int64_t iterations) {
+  launch->native = NULL;
+  launch->program = NULL;
+  launch->cost = launch->fault.site = 0;
+  launch->any_shape = launch->begun = false;
+  launch->results = NULL;
+  launch->printed = NULL;
+  launch->printed_count = launch->printed_lost = 0;
+  launch->block = block;
+  launch->block_size = size;
+  launch->iterations = iterations;
+}
+
 /* Receives a compiler or library that a back end uses: which one was found, or else what to install. */
 typedef void xpu_report(void *context, const char *title, bool found, const char *text);
 

@@ -10,13 +10,13 @@ enum { MAX_INDEX_DIGITS = 4 };
 
 static pthread_once_t host_once = PTHREAD_ONCE_INIT;
 static xpu_device *host;
-static xpu_device interpreter = {.spec = "lua", .name = "Lua interpreter"};
+xpu_device xpu_lua_device = {.spec = "lua", .name = "Lua interpreter"};
 
 static void open_host(void) {
   xpu_error unused; /* The first CPU is always there. */
   host = xpu_backend_named("cpu", strlen("cpu"))->open(0, &unused);
-  interpreter.backend = host->backend;
-  interpreter.memory = host->memory;
+  xpu_lua_device.backend = host->backend;
+  xpu_lua_device.memory = host->memory;
 }
 
 xpu_device *xpu_host_device(void) {
@@ -26,10 +26,8 @@ xpu_device *xpu_host_device(void) {
 
 xpu_device *xpu_interpreter(void) {
   pthread_once(&host_once, open_host);
-  return &interpreter;
+  return &xpu_lua_device;
 }
-
-bool xpu_is_interpreter(const xpu_device *device) { return device == &interpreter; }
 
 xpu_device *xpu_memory_device(xpu_device *device) {
   return xpu_is_interpreter(device) ? xpu_host_device() : device;
@@ -53,7 +51,8 @@ static void fail_unknown(const char *spec, xpu_error *error) {
 }
 
 xpu_device *xpu_device_find(const char *spec, size_t length, xpu_error *error) {
-  if (length == strlen(interpreter.spec) && strcmp(spec, interpreter.spec) == 0) return xpu_interpreter();
+  if (length == strlen(xpu_lua_device.spec) && strcmp(spec, xpu_lua_device.spec) == 0)
+    return xpu_interpreter();
   size_t name_length = strcspn(spec, ":");
   const xpu_backend *backend = xpu_backend_named(spec, name_length);
   int index = parse_index(spec + name_length, length - name_length);

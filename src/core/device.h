@@ -8,7 +8,10 @@ xpu_device *xpu_host_device(void);
 
 /* The "lua" device. It has the CPU's back end and memory, but is never passed to a back end. */
 xpu_device *xpu_interpreter(void);
-bool xpu_is_interpreter(const xpu_device *device);
+static inline bool xpu_is_interpreter(const xpu_device *device) {
+  extern xpu_device xpu_lua_device;
+  return device == &xpu_lua_device;
+}
 
 /* The device whose memory this one uses. */
 xpu_device *xpu_memory_device(xpu_device *device);

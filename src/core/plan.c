@@ -131,6 +131,7 @@ static const char *name_of(const xpu_plan *plan, const xpu_program *program) {
 static variant *add_variant(xpu_plan *plan, xpu_device *device, const xpu_verdict *verdict,
                             const xpu_launch *launch, const xpu_program *native, xpu_code_source *source,
                             xpu_error *error) {
+  RETURN_ON_ESCAPE(plan, error, NULL);
   int64_t start = xpu_span_start();
   xpu_target target;
   if (!device->backend->target(device, NULL, &target, error)) return NULL;
@@ -161,7 +162,6 @@ static bool serves(const variant *v, const xpu_verdict *verdict, const xpu_launc
 xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
                              xpu_launch *launch, xpu_code_source *source, xpu_error *error) {
   *source = XPU_FROM_PLAN;
-  RETURN_ON_ESCAPE(plan, error, NULL);
   const xpu_verdict *verdict = NULL;
   if (!program && !judge(plan, launch, &verdict, error)) return NULL;
   const variant *v = plan->variants;

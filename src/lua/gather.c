@@ -5,6 +5,8 @@
 
 /* Of stack slots that one level of the walk takes, with room for what it calls. */
 enum { STACK_PER_LEVEL = 8 };
+/* Answers are left on the stack, since popping one costs as much as checking it, until there are so many. */
+enum { MOST_LEFT = 32 };
 
 /* Adds zeroed bytes to the block and returns where they start. The block may move. */
 static size_t extend(xpu_call *call, size_t size) {
@@ -38,7 +40,7 @@ static bool has_keys(const xpu_call *call, int index, const xpu_samples *keys) {
   return seen == keys->count;
 }
 
-static bool ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record);
+static int ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record);
 
 static const xpu_case *find_case(xpu_call *call, const xpu_question *q, xpu_sample *answer, size_t record) {
   for (int k = 0; k < q->cases.count; k++) {
@@ -85,9 +87,8 @@ static xpu_array *view_record(const xpu_call *call, const xpu_case *c) {
   return view;
 }
 
-static void take_array(xpu_call *call, const xpu_case *c) {
-  xpu_array *array = c->like.sort == XPU_IS_ARRAY ? xpu_to_array(call->L, -1) : view_record(call, c);
-  lua_copy(call->L, -1, call->anchors + c->array);
+static inline void take_array(xpu_call *call, const xpu_case *c, xpu_array *array, int index) {
+  lua_copy(call->L, index, call->anchors + c->array);
   xpu_dim *dims = (xpu_dim *)(slot_at(call, 0, c->offset) + 1);
   if (array->split) {
     xpu_split_array *split = (xpu_split_array *)array;
@@ -108,9 +109,13 @@ static void take_range(const xpu_call *call, xpu_slot *slots) {
   slots[2].i = axis.step;
 }
 
-/* The answer is on top of the stack, at `top`. It stays there, perhaps below other values. */
-static bool take_sample(xpu_call *call, const xpu_question *q, int type, int top, size_t record) {
+/* These take the answer at `index`. `top` is the top of the stack; they may leave more values there, and
+ * return the new top, or 0 if the answer does not fit. */
+
+static int take_sample(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
   lua_State *L = call->L;
+  if (index != top) lua_pushvalue(L, index), top++;
+  const int type = lua_type(L, -1);
   xpu_sample answer;
   xpu_sample_value(call, -1, type, &answer);
   if (q->by_metatable && type == LUA_TTABLE && lua_getmetatable(L, -1)) {
@@ -118,63 +123,82 @@ static bool take_sample(xpu_call *call, const xpu_question *q, int type, int top
     lua_pop(L, 1);
   }
   const xpu_case *c = find_case(call, q, &answer, record);
-  if (!c) return false;
+  if (!c) return 0;
   if (c->uniform) {
     record = 0;
-    if (slot_at(call, 0, c->identity)->i) return slot_at(call, 0, c->identity)->i == answer.scalar.i;
+    if (slot_at(call, 0, c->identity)->i)
+      return slot_at(call, 0, c->identity)->i == answer.scalar.i ? top : 0;
   }
   if (c->identity >= 0) *slot_at(call, record, c->identity) = answer.scalar;
-  if (c->array >= 0)
-    take_array(call, c);
-  else if (answer.sort == XPU_IS_RECORD && !answer.detail[0])
+  if (c->array >= 0) {
+    xpu_array *array = answer.sort == XPU_IS_ARRAY ? xpu_to_array(L, -1) : view_record(call, c);
+    take_array(call, c, array, top);
+  } else if (answer.sort == XPU_IS_RECORD && !answer.detail[0]) {
     xpu_record_read(L, top, slot_at(call, record, c->offset));
-  else if (answer.sort == XPU_IS_RANGE)
+  } else if (answer.sort == XPU_IS_RANGE) {
     take_range(call, slot_at(call, record, c->offset));
-  else if (c->offset >= 0)
+  } else if (c->offset >= 0) {
     *slot_at(call, record, c->offset) = answer.scalar;
+  }
   if (c->length >= 0) slot_at(call, record, c->length)->i = (xpu_int)lua_rawlen(L, -1);
-  if (c->fixed_length >= 0 && (int64_t)lua_rawlen(L, -1) != c->fixed_length) return false;
-  if (c->must_be_dense && !xpu_is_dense(L, top)) return false;
+  if (c->fixed_length >= 0 && (int64_t)lua_rawlen(L, -1) != c->fixed_length) return 0;
+  if (c->must_be_dense && !xpu_is_dense(L, top)) return 0;
   if (c->kept) {
     lua_pushvalue(L, -1);
     keep(call, c->kept);
   }
-  if (c->keys_matter && !has_keys(call, top, &c->keys)) return false;
-  return c->questions.count == 0 || ask_all(call, top, top, &c->questions, record);
+  if (c->keys_matter && !has_keys(call, top, &c->keys)) return 0;
+  return c->questions.count ? ask_all(call, top, top, &c->questions, record) : top;
 }
 
-/* Whether the one class of answer needs nothing but to be recognised, and perhaps asked further. */
-static bool is_bare(const xpu_question *q) {
+/* Whether a table or a function needs nothing but to be recognised, and perhaps asked further. */
+static inline bool is_bare(const xpu_question *q) {
   const xpu_case *c = q->cases.at[0];
   /* Each of these offsets is -1 unless it is needed. */
-  return q->cases.count == 1 && (c->offset & c->identity & c->length & c->fixed_length) < 0 &&
+  return (c->offset & c->identity & c->length & c->fixed_length) < 0 &&
          !(q->by_metatable | c->must_be_dense | c->keys_matter) && !c->kept;
 }
 
-/* The same, but the way to a function such as `math.sin` takes no samples. */
-static inline bool take(xpu_call *call, const xpu_question *q, int type, int top, size_t record) {
-  if ((type != LUA_TTABLE && type != LUA_TFUNCTION) || !q->cases.count || !is_bare(q))
-    return take_sample(call, q, type, top, record);
+/* The commonest answers are accepted without a sample. */
+static inline __attribute__((always_inline)) int take(xpu_call *call, const xpu_question *q, int index,
+                                                      int top, size_t record) {
+  lua_State *L = call->L;
+  if (q->cases.count != 1) return take_sample(call, q, index, top, record);
   const xpu_case *c = q->cases.at[0];
-  if (c->like.sort == XPU_IS_C_FUNCTION) {
-    if ((uintptr_t)lua_tocfunction(call->L, top) != c->like.detail[0]) return false;
-  } else if (c->like.sort != XPU_IS_TABLE || type != LUA_TTABLE) {
-    return take_sample(call, q, type, top, record);
+  switch (c->like.sort) {
+  case XPU_IS_NIL: return lua_isnil(L, index) ? top : 0;
+  case XPU_IS_INTEGER:
+    if (c->offset < 0 || !lua_isinteger(L, index)) break;
+    slot_at(call, record, c->offset)->i = lua_tointeger(L, index);
+    return top;
+  case XPU_IS_FLOAT:
+    if (c->offset < 0 || lua_type(L, index) != LUA_TNUMBER || lua_isinteger(L, index)) break;
+    if (c->float_seen >= 0) slot_at(call, 0, c->float_seen)->i = 1;
+    slot_at(call, record, c->offset)->f = lua_tonumber(L, index);
+    return top;
+  case XPU_IS_ARRAY: {
+    xpu_array *array = xpu_to_object(L, index, &xpu_array_class);
+    if (!array || c->array < 0 || c->identity >= 0 || c->questions.count) break;
+    const xpu_sample answer = xpu_sample_array(array);
+    if (!xpu_same_class(&answer, &c->like)) return 0;
+    take_array(call, c, array, index);
+    return top;
   }
-  return c->questions.count == 0 || ask_all(call, top, top, &c->questions, record);
+  case XPU_IS_C_FUNCTION:
+    if (!is_bare(q) || c->questions.count) break;
+    return (uintptr_t)lua_tocfunction(L, index) == c->like.detail[0] ? top : 0;
+  case XPU_IS_TABLE:
+    if (!is_bare(q)) break;
+    return lua_istable(L, index) ? ask_all(call, index, top, &c->questions, record) : 0;
+  default: break;
+  }
+  return take_sample(call, q, index, top, record);
 }
 
-static bool take_elements(xpu_call *call, int index, int top, const xpu_question *q, size_t record) {
-  xpu_list_header header = xpu_list_bounds(call->L, index);
-  size_t count = (size_t)(header.last - header.first + 1);
-  size_t at = extend(call, count * (size_t)q->record_size);
-  header.start = (xpu_int)at;
-  memcpy(slot_at(call, record, q->header), &header, sizeof header);
-  for (xpu_int k = header.first; k <= header.last; k++, at += (size_t)q->record_size) {
-    if (!take(call, q, lua_rawgeti(call->L, index, k), top + 1, at)) return false;
-    lua_settop(call->L, top);
-  }
-  return true;
+/* For a value whose class is known to be the expected one. */
+static inline int take_known(xpu_call *call, const xpu_question *q, int index, int top) {
+  return q->cases.count == 1 && is_bare(q) ? ask_all(call, index, top, &q->cases.at[0]->questions, 0)
+                                           : take_sample(call, q, index, top, 0);
 }
 
 /* Makes room for `slots` more values above `top`, which is the top of the stack. */
@@ -184,18 +208,53 @@ static inline void make_room(xpu_call *call, int top, int slots, const char *exc
   call->stack_room = top + slots;
 }
 
-/* Asks about the value at `index`. It may leave values above `top`, which is the top of the stack. */
-static bool ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record) {
+/* Readies the stack for one more answer. Nothing above `floor` is needed any more. */
+static inline int tidy(xpu_call *call, int floor, int top) {
+  if (top > floor + MOST_LEFT) lua_settop(call->L, top = floor);
   make_room(call, top, STACK_PER_LEVEL, "captured tables are nested too deeply");
-  for (int k = 0; k < questions->count; k++) {
-    const xpu_question *q = questions->at[k];
-    if (k > 0) lua_settop(call->L, top);
-    if (q->asking == XPU_ASK_ELEMENTS
-            ? !take_elements(call, index, top, q, record)
-            : !take(call, q, xpu_push_answer(call, index, q->asking, &q->key), top + 1, record))
-      return false;
+  return top;
+}
+
+static int take_elements(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
+  xpu_list_header header = xpu_list_bounds(call->L, index);
+  size_t count = (size_t)(header.last - header.first + 1);
+  size_t at = extend(call, count * (size_t)q->record_size);
+  header.start = (xpu_int)at;
+  memcpy(slot_at(call, record, q->header), &header, sizeof header);
+  const int floor = top;
+  for (xpu_int k = header.first; top && k <= header.last; k++, at += (size_t)q->record_size) {
+    top = tidy(call, floor, top) + 1;
+    lua_rawgeti(call->L, index, k);
+    top = take(call, q, top, top, at);
   }
-  return true;
+  return top;
+}
+
+/* Asks about the value at `index`. */
+static int ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record) {
+  const int floor = top;
+  for (int k = 0; top && k < questions->count; k++) {
+    const xpu_question *q = questions->at[k];
+    top = tidy(call, floor, top);
+    int answer = top + 1;
+    if (q->asking == XPU_ASK_UPVALUE) {
+      lua_getupvalue(call->L, index, (int)q->key.scalar.i + 1);
+      top++;
+    } else if (q->asking == XPU_ASK_ROOT) {
+      answer = xpu_root_position(call, (int)q->key.scalar.i);
+      if (q->key.scalar.i == XPU_ROOT_KERNEL) { /* by which the plan was found */
+        top = take_known(call, q, answer, top);
+        continue;
+      }
+    } else if (q->asking == XPU_ASK_ELEMENTS) {
+      top = take_elements(call, q, index, top, record);
+      continue;
+    } else if (top++, xpu_push_answer(call, index, q->asking, &q->key) == LUA_TNONE) {
+      return 0;
+    }
+    top = take(call, q, answer, top, record);
+  }
+  return top;
 }
 
 /* Leaves a place on the stack for each array, and returns the top. */
@@ -240,15 +299,12 @@ bool xpu_gather_again(xpu_call *call, const xpu_capture *capture, int root, int 
   bool fits = true;
   for (int k = 0; fits && k < capture->roots.count; k++) {
     const xpu_question *q = capture->roots.at[k];
-    if (q->asking == XPU_ASK_ROOT && q->key.scalar.i != root) continue;
-    if (q->asking != XPU_ASK_ROOT) {
-      fits = take(call, q, xpu_push_answer(call, 0, q->asking, &q->key), top + 1, 0);
-    } else if (is_bare(q)) {
-      fits = ask_all(call, index, top, &q->cases.at[0]->questions, 0);
-    } else {
-      lua_pushvalue(L, index);
-      fits = take(call, q, LUA_TFUNCTION, top + 1, 0);
-    }
+    if (q->asking != XPU_ASK_ROOT)
+      fits = ask_all(call, 0, top, &(xpu_questions){.at = &capture->roots.at[k], .count = 1}, 0);
+    else if (q->key.scalar.i == root)
+      fits = take_known(call, q, index, top);
+    else
+      continue;
     lua_settop(L, top);
   }
   return fits && guards_hold(call, capture);

@@ -32,7 +32,7 @@ static int interpret(const xpu_call *call) {
     }
     lua_rawseti(L, -2, k + 1);
   }
-  xpu_state_of(L)->shares = call->request.share;
+  call->state->shares = call->request.share;
   if (call->request.share) {
     lua_pushinteger(L, call->random_key);
     lua_setfield(L, -2, "key");
@@ -41,7 +41,7 @@ static int interpret(const xpu_call *call) {
   }
   lua_rotate(L, 3, 3); /* the function, the options and the axes go before the kernel */
   lua_pop(L, 1);
-  xpu_state_of(L)->launches++;
+  call->state->launches++;
   /* An error that ended a coroutine would leave the interpreter's variables unclosed, and the kernel watched.
    */
   if (call->queued)
@@ -52,7 +52,7 @@ static int interpret(const xpu_call *call) {
 }
 
 /* Where the launch runs: on the named device, else where its arrays are, else on the default. */
-static xpu_device *choose_device(const xpu_call *call, const ir_kernel *kernel) {
+static inline xpu_device *choose_device(const xpu_call *call, const ir_kernel *kernel) {
   xpu_array *const *arrays = xpu_captured_arrays(call);
   int first = 0;
   while (first < kernel->arrays.count && kernel->arrays.at[first].shared) first++;
@@ -93,16 +93,22 @@ static void start_streams(const xpu_call *call, int64_t offset) {
   slots[1] = call->request.share ? call->first_iteration : 0;
 }
 
-/* No Lua code may run from here until the launch is over, since it could free an array. */
-static xpu_launch bind_arrays(const xpu_call *call, const ir_kernel *kernel) {
-  for (int k = 0; k < kernel->arrays.count; k++) {
-    const ir_array *use = &kernel->arrays.at[k];
+/* No Lua code may run from here until the launch is over, since it could free an array. Returns whether any
+ * array has a ledger or a mirror. */
+static inline bool bind_arrays(const xpu_call *call, const ir_kernel *kernel, xpu_launch *launch) {
+  xpu_array *const *arrays = xpu_captured_arrays(call);
+  char *block = call->block;
+  bool is_tracked = false;
+  for (const ir_array *use = kernel->arrays.at, *end = use + kernel->arrays.count; use < end;
+       use++, arrays++) {
     if (use->shared) continue;
-    const xpu_array *array = xpu_captured_arrays(call)[k];
-    if (array->memory->freed) xpu_raisef(call->L, "the array '%s' was freed", use->name);
-    *(char **)(call->block + use->offset) = array->memory->data + array->offset;
+    const xpu_memory *memory = (*arrays)->memory;
+    if (memory->freed) xpu_raisef(call->L, "the array '%s' was freed", use->name);
+    is_tracked |= memory->ledger || memory->mirror;
+    *(char **)(block + use->offset) = memory->data + (*arrays)->offset;
   }
-  return (xpu_launch){.block = call->block, .block_size = call->size, .iterations = call->iterations};
+  xpu_start_launch(launch, block, call->size, call->iterations);
+  return is_tracked;
 }
 
 /* Makes the arrays ready for a launch without a queue. Returns whether other libraries may use any. */
@@ -121,23 +127,20 @@ static bool claim_arrays(const xpu_call *call, const ir_kernel *kernel) {
   return exposed;
 }
 
-static void run_now(const xpu_call *call, xpu_plan *plan, xpu_device *device, xpu_slot *results,
-                    bool may_retry) {
-  lua_State *L = call->L;
-  xpu_launch running = bind_arrays(call, plan->compiled->kernel);
-  running.results = results;
-  bool exposed = claim_arrays(call, plan->compiled->kernel);
-  xpu_code_source source;
-  xpu_error error;
-  bool done = xpu_plan_launch(plan, device, &running, &source, &error);
-  xpu_count_launch(xpu_state_of(L), &running, source);
-  if (!done && may_retry && xpu_was_starved(&running, &error)) {
-    xpu_reclaim(L);
-    run_now(call, plan, device, results, false);
-    return;
+static inline void run_now(const xpu_call *call, xpu_plan *plan, xpu_device *device, xpu_slot *results) {
+  for (bool may_retry = true;; may_retry = false, xpu_reclaim(call->L)) {
+    xpu_launch running;
+    const ir_kernel *kernel = plan->compiled->kernel;
+    bool exposed = bind_arrays(call, kernel, &running) && claim_arrays(call, kernel);
+    running.results = results;
+    xpu_code_source source;
+    xpu_error error;
+    bool done = xpu_plan_launch(plan, device, &running, &source, &error);
+    xpu_count_launch(call->state, &running, source);
+    /* Other libraries could not wait for a launch that is still under way. */
+    if (done && (!exposed || device->backend->synchronize(device, &error))) return;
+    if (done || !may_retry || !xpu_was_starved(&running, &error)) xpu_raise(call->L, &error);
   }
-  /* Other libraries could not wait for a launch that is still under way. */
-  if (!done || (exposed && !device->backend->synchronize(device, &error))) xpu_raise(L, &error);
 }
 
 static int enqueue(const xpu_call *call, xpu_plan *plan, bool may_retry) {
@@ -148,7 +151,8 @@ static int enqueue(const xpu_call *call, xpu_plan *plan, bool may_retry) {
   if (kernel->arrays.count > FEW_ARRAYS)
     claims.at = lua_newuserdatauv(L, (size_t)kernel->arrays.count * sizeof *few, 0);
   xpu_ticket ticket = xpu_new_event(L, call->base + XPU_AT_QUEUE);
-  xpu_launch queued = bind_arrays(call, kernel);
+  xpu_launch queued;
+  bind_arrays(call, kernel, &queued);
   for (int k = 0; k < kernel->arrays.count; k++) {
     if (kernel->arrays.at[k].shared) continue;
     const xpu_array *array = xpu_captured_arrays(call)[k];
@@ -158,7 +162,7 @@ static int enqueue(const xpu_call *call, xpu_plan *plan, bool may_retry) {
   xpu_code_source source;
   xpu_error error;
   xpu_module *module = xpu_plan_prepare(plan, call->device, NULL, &queued, &source, &error);
-  xpu_count_launch(xpu_state_of(L), &queued, source);
+  xpu_count_launch(call->state, &queued, source);
   if (!module && may_retry && error.out_of_memory) {
     xpu_reclaim(L);
     return enqueue(call, plan, false);
@@ -171,7 +175,8 @@ static int enqueue(const xpu_call *call, xpu_plan *plan, bool may_retry) {
 
 /* While the default device is "lua", every launch that names no other is interpreted. */
 static bool asks_for_interpreter(const xpu_call *call) {
-  return xpu_is_interpreter(call->device ? call->device : xpu_default_device(call->L));
+  const xpu_device *device = call->device ? call->device : call->state->device;
+  return xpu_is_interpreter(device ? device : xpu_default_device(call->L));
 }
 
 int xpu_run_call(xpu_call *call, xpu_plan *plan) {
@@ -195,17 +200,16 @@ int xpu_run_plan(xpu_call *call, xpu_plan *plan) {
   xpu_slot few[FEW_RESULTS], *results = few;
   int result_count = compiled->kernel->loop.finish ? compiled->kernel->loop.finish->results.count : 0;
   if (result_count > FEW_RESULTS) results = lua_newuserdatauv(L, (size_t)result_count * sizeof *results, 0);
-  run_now(call, plan, device, results, true);
+  run_now(call, plan, device, results);
+  if (!compiled->kernel->loop.finish && call->request.pattern != XPU_PATTERN_SCAN) return 0;
   if (lua_isnil(L, call->base + XPU_AT_INTO)) return xpu_push_results(call, &compiled->results, results);
   lua_pushvalue(L, call->base + XPU_AT_INTO);
   return 1;
 }
 
 static int launch(lua_State *L, xpu_pattern pattern) {
-  xpu_watch_refuse(L, "launch another");
-  xpu_end_assignments(L);
   xpu_call call;
-  xpu_read_call(L, pattern, &call);
+  xpu_read_launch(L, pattern, &call);
   return xpu_run_call(&call, NULL);
 }
 
@@ -223,7 +227,8 @@ static int inspect(lua_State *L) {
   xpu_plan *plan = xpu_push_plan(&call);
   const ir_kernel *kernel = plan->compiled->kernel;
   xpu_device *device = xpu_memory_device(choose_device(&call, kernel));
-  xpu_launch would_run = bind_arrays(&call, kernel);
+  xpu_launch would_run;
+  bind_arrays(&call, kernel, &would_run);
   xpu_inspection found;
   xpu_error error;
   if (!xpu_plan_inspect(plan, device, call.target, &would_run, &found, &error)) xpu_raise(L, &error);

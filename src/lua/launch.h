@@ -42,6 +42,7 @@ enum {
 
 typedef struct xpu_call {
   lua_State *L;
+  xpu_state *state;
   xpu_launcher *launcher;
   int closures;   /* the position of XPU_CLOSURES */
   int base;       /* the stack position of XPU_AT_OP */
@@ -64,6 +65,8 @@ typedef struct xpu_call {
 
 /* Reads the range and its options, and pushes the values up to XPU_AT_END (options.c). */
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call);
+/* The same for the user's own launch, which a kernel may not make. */
+void xpu_read_launch(lua_State *L, xpu_pattern pattern, xpu_call *call);
 
 /* Runs the call and returns as a C function does (launch.c). `plan` is NULL unless it has been pushed. */
 int xpu_run_call(xpu_call *call, xpu_plan *plan);
@@ -84,6 +87,17 @@ static inline void xpu_count_launch(xpu_state *state, const xpu_launch *launch, 
 bool xpu_can_see_prototypes(lua_State *L);
 /* `type` is the Lua type of the value. The sample has no handle. */
 void xpu_sample_value(const xpu_call *call, int index, int type, xpu_sample *sample);
+/* Without its address. */
+static inline xpu_sample xpu_sample_array(const xpu_array *array) {
+  const bool contiguous = array->dims[array->rank - 1].stride == (xpu_int)array->type->size;
+  return (xpu_sample){.sort = XPU_IS_ARRAY,
+                      .which = array->type,
+                      .detail = {(uint64_t)array->rank,
+                                 (contiguous ? XPU_CONTIGUOUS : 0U) | (array->split ? XPU_SPLIT : 0U)}};
+}
+static inline int xpu_root_position(const xpu_call *call, int root) {
+  return root < XPU_ROOT_KERNEL ? call->base + root : root - XPU_ROOT_KERNEL + 2;
+}
 /* Pushes the answer to a question about the value at an absolute index, and returns its Lua type. */
 int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xpu_sample *key);
 void xpu_push_constant(lua_State *L, const xpu_sample *constant);

@@ -1,6 +1,7 @@
 /* Reads a launch's range and options, or says what is wrong with them. */
 #include "lua/launch.h"
 #include "lua/queues.h"
+#include "lua/watch.h"
 
 enum { RANGE = 1, MAX_THREADS = 1024 };
 
@@ -148,7 +149,7 @@ static int64_t count_iterations(const xpu_call *call) {
   return count;
 }
 
-void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
+static inline void read_call(lua_State *L, xpu_state *state, xpu_pattern pattern, xpu_call *call) {
   call->inspects = pattern == XPU_PATTERN_ANY;
   if (call->inspects && xpu_to_array(L, 2)) pattern = XPU_PATTERN_SCAN;
   bool scans = pattern == XPU_PATTERN_SCAN;
@@ -161,7 +162,8 @@ void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   if (type != LUA_TFUNCTION && type != LUA_TTABLE && !xpu_to_extern(L, 2))
     xpu_raisef(L, "expected a function to launch, but got %s", top < 2 ? "none" : xpu_describe(L, 2));
   call->L = L;
-  call->launcher = xpu_state_of(L)->launcher;
+  call->state = state;
+  call->launcher = state->launcher;
   call->closures = XPU_CLOSURES;
   call->base = top + 1;
   call->request = (xpu_request){.pattern = pattern, .argument_count = top - 2};
@@ -173,9 +175,25 @@ void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   luaL_checkstack(L, XPU_AT_END + LUA_MINSTACK, NULL);
   lua_settop(L, top + XPU_AT_END);
   if (scans) lua_rotate(L, call->base, XPU_AT_OUT);
-  if (lua_istable(L, RANGE)) read_options(call);
-  if (call->queued) check_queued(call);
-  add_axes(call, RANGE, 0);
-  if (call->request.rank == 0) xpu_raisef(L, "the range has no dimension");
-  call->iterations = count_iterations(call);
+  if (lua_istable(L, RANGE)) {
+    read_options(call);
+    if (call->queued) check_queued(call);
+    add_axes(call, RANGE, 0);
+    if (call->request.rank == 0) xpu_raisef(L, "the range has no dimension");
+    call->iterations = count_iterations(call);
+  } else {
+    add_axis(call, RANGE);
+    call->iterations = call->axes->count;
+  }
+}
+
+void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
+  read_call(L, xpu_state_of(L), pattern, call);
+}
+
+void xpu_read_launch(lua_State *L, xpu_pattern pattern, xpu_call *call) {
+  xpu_state *state = xpu_state_of(L);
+  if (state->watcher) xpu_watch_refuse(L, "launch another");
+  if (state->assigning) xpu_forget_overwritten(state);
+  read_call(L, state, pattern, call);
 }

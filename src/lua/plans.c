@@ -124,7 +124,7 @@ static xpu_plan *compile(xpu_call *call) {
   stored_plan *fresh = xpu_new_object(L, &plan_class, sizeof *fresh, 1);
   int index = lua_gettop(L);
   *fresh =
-      (stored_plan){.kernel = call->kernel, .request = call->request, .last_used = xpu_state_of(L)->launches};
+      (stored_plan){.kernel = call->kernel, .request = call->request, .last_used = call->state->launches};
   if (!xpu_compile_call(call, &fresh->plan)) return NULL;
   if (fresh->request.name) fresh->request.name = fresh->plan.compiled->kernel->name;
   fresh->size = fresh->plan.arena.total + fresh->plan.draft.total;
@@ -155,7 +155,7 @@ xpu_plan *xpu_push_known_plan(xpu_call *call) {
       continue;
     lua_rawgetp(L, LUA_REGISTRYINDEX, stored);
     if (xpu_gather_arguments(call, &stored->plan.compiled->capture)) {
-      stored->last_used = xpu_state_of(L)->launches;
+      stored->last_used = call->state->launches;
       if (*bucket != stored && stored->launcher) {
         unlink_plan(stored);
         link_plan(call->launcher, stored);

@@ -11,9 +11,10 @@ void xpu_push_range(lua_State *L, xpu_axis axis) {
 }
 
 xpu_axis xpu_check_axis(lua_State *L, int index, const char *what) {
-  const xpu_range *range = xpu_to_range(L, index);
+  const bool is_count = lua_isinteger(L, index);
+  const xpu_range *range = is_count ? NULL : xpu_to_range(L, index);
   if (range) return range->axis;
-  lua_Integer count = xpu_check_integer(L, index, what);
+  lua_Integer count = is_count ? lua_tointeger(L, index) : xpu_check_integer(L, index, what);
   if (count < 0) xpu_raisef(L, "%s must not be negative, but is %lld", what, count);
   return (xpu_axis){.first = 1, .step = 1, .count = count};
 }

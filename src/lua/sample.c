@@ -74,12 +74,9 @@ static void sample_userdata(lua_State *L, int index, xpu_sample *sample) {
   const xpu_array *array = xpu_to_array(L, index);
   const xpu_record *record = array ? NULL : xpu_to_record(L, index);
   if (array) {
-    sample->sort = XPU_IS_ARRAY;
-    sample->which = array->type;
-    sample->detail[0] = (uint64_t)array->rank;
-    sample->detail[1] =
-        array->dims[array->rank - 1].stride == (xpu_int)array->type->size ? XPU_CONTIGUOUS : 0;
-    if (array->split) sample->detail[1] |= XPU_SPLIT;
+    const xpu_slot address = sample->scalar;
+    *sample = xpu_sample_array(array);
+    sample->scalar = address;
   } else if (record) {
     sample->sort = XPU_IS_RECORD;
     sample->which = record->type;
@@ -152,9 +149,7 @@ int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xp
   lua_State *L = call->L;
   int number = (int)key->scalar.i;
   switch (asking) {
-  case XPU_ASK_ROOT:
-    lua_pushvalue(L, number < XPU_ROOT_KERNEL ? call->base + number : number - XPU_ROOT_KERNEL + 2);
-    break;
+  case XPU_ASK_ROOT: lua_pushvalue(L, xpu_root_position(call, number)); break;
   case XPU_ASK_METHODS: xpu_push_methods(L, key->which); break;
   case XPU_ASK_LIBRARY:
     lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);

@@ -132,9 +132,7 @@ static void push_survey(const xpu_call *call, const xpu_compiled *compiled) {
 static xpu_plan *read_share(lua_State *L, xpu_call *call) {
   xpu_pattern pattern = (xpu_pattern)luaL_checkinteger(L, 1);
   lua_remove(L, 1);
-  xpu_watch_refuse(L, "launch another");
-  xpu_end_assignments(L);
-  xpu_read_call(L, pattern, call);
+  xpu_read_launch(L, pattern, call);
   if (call->queued) xpu_raisef(L, "a launch over all ranks cannot be given a queue");
   call->request.share = true;
   lua_pushnil(L);

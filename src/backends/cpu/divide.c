@@ -132,32 +132,39 @@ static int count_shares(const cpu_run *r, const xpu_program *program, int64_t wo
   return alone ? 1 : shares;
 }
 
-bool cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_trial **trial) {
-  int64_t width = r->entry->width, cost = launch->cost, work;
-  if (!cost && launch->program->uneven) cost = cost_if_short(launch);
-  bool uneven = launch->program->uneven && !cost;
-  if (!cost) cost = launch->program->cost;
-  if (__builtin_mul_overflow(r->context.iterations, cost, &work)) work = INT64_MAX;
-  if (launch->program->packing) work /= launch->program->packing;
+cpu_work cpu_weigh(const xpu_cpu_entry *entry, const xpu_launch *launch) {
+  const xpu_program *program = launch->program;
+  int64_t cost = launch->cost, work;
+  if (!cost && program->uneven) cost = cost_if_short(launch);
+  bool uneven = program->uneven && !cost;
+  if (__builtin_mul_overflow(launch->iterations, cost ? cost : program->cost, &work)) work = INT64_MAX;
+  if (program->packing) work /= program->packing;
   /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
-  bool may_be_long = uneven || work >= WATCHED_WORK;
+  return (cpu_work){.amount = work,
+                    .uneven = uneven,
+                    .may_be_long = uneven || work >= WATCHED_WORK,
+                    .is_one_chunk = launch->iterations <= entry->width ||
+                                    (!uneven && work < THREAD_WORK &&
+                                     launch->iterations < 2 * (int64_t)RESIDENT_ITERATIONS)};
+}
+
+cpu_trial *cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_work work) {
   r->chunks = r->shares = 1;
   r->tiled_row = tiled_row(r->entry, launch->block);
-  if (r->context.iterations <= width ||
-      (!uneven && work < THREAD_WORK && r->context.iterations / RESIDENT_ITERATIONS < 2))
-    return may_be_long;
+  if (work.is_one_chunk) return NULL;
 
-  int64_t vectors = divide_up(r->context.iterations, width),
-          chunks = count_chunks(r, launch->program, vectors, work, uneven);
-  r->shares = count_shares(r, launch->program, work, uneven, trial);
+  cpu_trial *trial = NULL;
+  int64_t vectors = divide_up(r->context.iterations, r->entry->width),
+          chunks = count_chunks(r, launch->program, vectors, work.amount, work.uneven);
+  r->shares = count_shares(r, launch->program, work.amount, work.uneven, &trial);
   if (r->accumulators)
     r->shares = (int)least_of(r->shares, chunks);
-  else if (!may_be_long || chunks < r->shares)
+  else if (!work.may_be_long || chunks < r->shares)
     chunks = r->shares;
   r->chunks = chunks;
   r->vectors = vectors / chunks;
   r->spare = vectors % chunks;
-  return may_be_long;
+  return trial;
 }
 
 size_t cpu_size_copies(cpu_run *r, const xpu_program *program) {

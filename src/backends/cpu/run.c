@@ -11,6 +11,8 @@
 
 enum { BOARD_SLOTS = 256, MOST_SHARED_BYTES = 64 << 20 /* of one team */ };
 
+static const unsigned no_signals;
+
 /* Where other threads read a launch. It stays in their caches but for what differs from the launch before,
  * and their reading ahead takes nothing from the caller's stack. */
 typedef struct board {
@@ -54,11 +56,11 @@ static void run_all(board *b, cpu_run *draft, bool may_be_long) {
   if (r->entry->finish_slots && is_sound(r->outcome)) cpu_finish_reduction(r);
 }
 
-bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error) {
+static __attribute__((noinline)) bool run_in_shares(xpu_device *device, const xpu_module *module,
+                                                    xpu_launch *launch, cpu_work work, xpu_error *error) {
   if (module->entry->shared_bytes > MOST_SHARED_BYTES)
     return xpu_fail(error, "a team needs %lld bytes of shared memory, but the limit on the CPU is %d",
                     module->entry->shared_bytes, MOST_SHARED_BYTES);
-  static const unsigned no_signals;
   static _Thread_local board own;
   cpu_outcome outcome = {
       .launch = launch, .lock = PTHREAD_MUTEX_INITIALIZER, .scratch_lock = PTHREAD_MUTEX_INITIALIZER};
@@ -71,8 +73,8 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
                .horizon = INT64_MAX,
                .outcome = &outcome,
                .accumulators = launch->program->accumulators};
-  cpu_trial *trial = NULL;
-  bool may_be_long = cpu_divide(&r, launch, &trial);
+  cpu_trial *trial = cpu_divide(&r, launch, work);
+  const bool may_be_long = work.may_be_long;
   r.context.alone = r.shares == 1;
 
   if (r.entry->scratch_bytes && !(outcome.scratch = cpu_new_scratch(r.entry)))
@@ -103,4 +105,27 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
   free(outcome.scratch);
   if (trial) cpu_end_trial(trial, launch->iterations);
   return !may_be_long || !xpu_watch_end(watch) || xpu_fail(error, "interrupted");
+}
+
+/* Setting out a cpu_run would take longer than many such launches do. */
+static void run_one_chunk(const xpu_cpu_entry *entry, xpu_launch *launch) {
+  static const xpu_context blank = {.signals = &no_signals, .alone = true};
+  xpu_context cx = blank;
+  cx.block = launch->block;
+  cx.iterations = launch->iterations;
+  xpu_slot partial[BOARD_SLOTS];
+  launch->begun = true;
+  entry->run_stretch(&cx, 0, launch->iterations, partial);
+  if (entry->finish_slots && !cx.fault.site) entry->finish_slots(&cx, partial, launch->results);
+  if (cx.fault.site) launch->fault = cx.fault;
+}
+
+bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, xpu_error *error) {
+  const xpu_cpu_entry *entry = module->entry;
+  const cpu_work work = cpu_weigh(entry, launch);
+  if (!work.is_one_chunk || work.may_be_long || entry->scratch_bytes || entry->store_stretch ||
+      entry->private_slots || launch->program->prints || launch->program->accumulators > BOARD_SLOTS)
+    return run_in_shares(device, module, launch, work, error);
+  run_one_chunk(entry, launch);
+  return true;
 }

@@ -58,8 +58,13 @@ void cpu_end_trial(cpu_trial *trial, int64_t iterations);
 
 /* ---- divide.c ---- */
 
-/* Sets the chunks and the shares. Returns whether the launch may be long. `trial` is for cpu_end_trial. */
-bool cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_trial **trial);
+typedef struct cpu_work {
+  int64_t amount;
+  bool uneven, may_be_long, is_one_chunk;
+} cpu_work;
+cpu_work cpu_weigh(const xpu_cpu_entry *entry, const xpu_launch *launch);
+/* Sets the chunks and the shares. Returns NULL, or what cpu_end_trial needs. */
+cpu_trial *cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_work work);
 int64_t cpu_chunk_start(const cpu_run *r, int64_t chunk);
 /* Sets `in_place`, `copy_stride` and `merges`. Returns the size of the private copies, or 0 if they would not
  * pay. */
