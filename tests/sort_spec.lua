@@ -72,6 +72,34 @@ describe("xpu.sort", function()
     assert_sorts(array(samples.numbers(140001, 1 << 14), "i64"))
   end)
 
+  it("sorts clusters within clusters, on both sides of the longest short vector #compiled", function()
+    for _, length in ipairs({ 1 << 14, (1 << 14) + 1 }) do
+      local noise = samples.numbers(length, 30)
+      assert_sorts(array(tabulate({ length }, function(k) return noise[k] << k * 7 % 58 end), "i64"))
+      assert_sorts(array(tabulate({ length }, function(k) return k % 10 - 4.5 + noise[k] * 2.0 ^ -40 end)))
+      assert_sorts(array(tabulate({ length }, function(k) return noise[k] + (k * 7 % length // 33 << 40) end), "i64"))
+      assert_sorts(array(noise, "i8"))
+    end
+  end)
+
+  it("sorts floats of both signs that have no NaN and no negative zero", function()
+    for _, element in ipairs({ "f64", "f32" }) do
+      assert_sorts(array({ 0.0, math.huge, -0.1, 2.0 ^ -149, -math.huge, -2.0 ^ -149, 0.1, -0.1, 0.0 }, element))
+    end
+  end)
+
+  it("leaves keys that are in order, and finds a single one that is not #compiled", function()
+    for _, length in ipairs({ 600, 17000 }) do
+      for _, stray in ipairs({ 0, 2, 257, 258, length }) do
+        local list = tabulate({ length }, function(k) return k == stray and -1 or k // 3 end)
+        assert_sorts(array(list))
+        local order = stable_order(list)
+        assert.same(tabulate({ length }, function(k) return order[k] - 1 end),
+          xpu.argsort(xpu.zeros(range(0, length - 1)):copy_from(list)):totable())
+      end
+    end
+  end)
+
   it("sorts a view and leaves the rest", function()
     local a = array({ 1, 9, 5, 8, 3, 7 })
     xpu.sort(a:slice(range(5, 1, -2)))

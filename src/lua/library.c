@@ -100,6 +100,7 @@ void xpu_open_library(lua_State *L) {
   xpu_add_intrinsics(L, "operands", xpu_operand_functions);
   xpu_open_lines(L);
   xpu_add_functions(L, xpu_product_functions);
+  xpu_add_functions(L, xpu_rearranging_functions);
   xpu_open_loops(L);
   xpu_open_mappers(L);
   xpu_open_overloads(L);

@@ -11,7 +11,7 @@ void xpu_add_array_reductions(lua_State *L);
 void xpu_open_library(lua_State *L);
 
 /* What the library calls: `intrinsics.operands`. */
-extern const luaL_Reg xpu_operand_functions[], xpu_product_functions[];
+extern const luaL_Reg xpu_operand_functions[], xpu_product_functions[], xpu_rearranging_functions[];
 
 /* ---- Operands (operands.c) ---- */
 

@@ -2,7 +2,7 @@
 -- are equal. One team sorts a short vector by counting the keys below each. Long ones are sorted by one digit
 -- of the order at a time, upwards. Its top digits usually leave only short runs of keys in doubt, which counting
 -- settles. A sample tells how many digits that takes; if it was wrong, the sort starts again with all of them.
--- The user's arrays change only at the very end.
+-- The user's arrays change only at the very end. On the CPU, src/core/sort.c takes up to some thousands of keys.
 --
 -- Keys are vectors of their bits that start at 1. Values are rows that start at 1, or an integer that stands for
 -- those that count up from it, or nil.
@@ -12,6 +12,7 @@ local types = require("xpu.array.types")
 
 local operands = require("xpu.core").intrinsics.operands
 local bit_length, empty, run, min = operands.bit_length, operands.empty, operands.run, math.min
+local argsort_short, sort_short = operands.argsort_short, operands.sort_short
 
 local sort = {}
 
@@ -79,6 +80,8 @@ local function new_steps(order)
 
   function steps.span(i, keys) return order(keys[i]), order(keys[i]) end
 
+  function steps.falls(i, keys) return order(keys[i]) > order(keys[i + 1]) end
+
   -- Evenly spaced keys would hide how close the neighbours are in a vector that is nearly sorted.
   function steps.draw(k, sample, keys)
     local mixed = k * GOLDEN_RATIO
@@ -141,7 +144,7 @@ local function new_steps(order)
     move(i, position, keys, ...)
   end
 
-  local ops = { span = { "min", "max" }, survey = "or" }
+  local ops = { span = { "min", "max" }, falls = "or", survey = "or" }
   for name, kernel in pairs(steps) do
     steps[name] = loops.of_kernel("sort", kernel,
       name == "place" and "parallel_teams" or ops[name] and "parallel_reduce", ops[name])
@@ -258,6 +261,14 @@ local function sort_by_digits(steps, keys, values, key_type, length)
   return sorting.keys, sorting.values
 end
 
+-- Most vectors are out of order near their start, so that is tried first.
+local function is_sorted(steps, keys, length)
+  return not (run(steps.falls, SHORT, 0, keys) or run(steps.falls, length - 1, 0, keys))
+end
+
+local gather = loops.of_kernel("sort", function(i, indices, ...) move(indices[i], i, ...) end)
+local count_up = loops.of_kernel("sort", function(i, indices, first) indices[i] = first + (i - 1) end)
+
 -- Returns the steps and the type for the keys' bits, their number, those bits, and the first index.
 local function check_keys(operation, keys)
   local element, rank, length, first = checks.numbers(operation, keys, types.FLOAT)
@@ -272,6 +283,7 @@ end
 ---@param values? xpu.Array
 ---@return xpu.Array keys, xpu.Array? values
 function sort.sort(keys, values)
+  if values == nil and sort_short(keys) then return keys end
   local steps, key_type, length, bits = check_keys("xpu.sort", keys)
   if values ~= nil then
     if type(values) == "function" then
@@ -283,21 +295,23 @@ function sort.sort(keys, values)
       checks.fail("xpu.sort needs a value for each key, but got the keys %s and the values %s", keys, values)
     end
   end
-  if length <= SHORT and not values then
-    run(steps.place, 1, COST_OF_KEY, bits, nil, nil, nil)
-    return keys
-  end
   local rows = values and values:slice()
+  local indices <close> = argsort_short(keys:slice())
   local sorted_keys, sorted_rows
-  if length <= SHORT then
+  if indices then
     sorted_keys, sorted_rows = new_buffers(bits, rows, key_type)
+    run(gather, length, 0, indices, bits, rows, sorted_keys, sorted_rows)
+  elseif length <= SHORT then
+    if rows then sorted_keys, sorted_rows = new_buffers(bits, rows, key_type) end
     run(steps.place, 1, COST_OF_KEY, bits, rows, sorted_keys, sorted_rows)
-  else
+  elseif not is_sorted(steps, bits, length) then
     sorted_keys, sorted_rows = sort_by_digits(steps, bits, rows, key_type, length)
   end
-  loops.copy(bits, sorted_keys)
-  if rows then loops.copy(rows, sorted_rows) end
-  release(sorted_keys, sorted_rows)
+  if sorted_keys then
+    loops.copy(bits, sorted_keys)
+    if rows then loops.copy(rows, sorted_rows) end
+    release(sorted_keys, sorted_rows)
+  end
   if values then return keys, values --[[@as xpu.Array]] end
   return keys
 end
@@ -306,14 +320,20 @@ end
 ---@param keys xpu.Array
 ---@return xpu.Array
 function sort.argsort(keys)
+  local indices = argsort_short(keys)
+  if indices then return indices end
   local steps, key_type, length, bits, first = check_keys("xpu.argsort", keys)
   if length <= SHORT then
-    local indices = empty(bits, "i64")
+    indices = empty(bits, "i64")
     run(steps.place, 1, COST_OF_KEY, bits, first, nil, indices)
-    return indices
+  elseif is_sorted(steps, bits, length) then
+    indices = empty(bits, "i64")
+    run(count_up, length, 0, indices, first)
+  else
+    local sorted_keys
+    sorted_keys, indices = sort_by_digits(steps, bits, first, key_type, length)
+    sorted_keys:free()
   end
-  local sorted_keys, indices = sort_by_digits(steps, bits, first, key_type, length)
-  sorted_keys:free()
   return indices
 end
 
