@@ -152,6 +152,22 @@ describe("xpu.filter", function()
     assert.same({ 0 }, xpu.filter(xpu.zeros(0), error).shape)
   end)
 
+  it("keeps runs, lone elements and ends of any width, in a view and over several threads #compiled", function()
+    local Triple = xpu.struct({ { id = "u8" }, { y = "u8" }, { z = "u8" } })
+    local function is_kept(k) return k % 5000 < 40 or k % 1001 == 0 or k > 60000 and k % 3 > 0 end
+    for _, length in ipairs({ 39, 70001, 70002 }) do
+      local ids = tabulate({ length }, function(k) return k % 100 + (is_kept(k) and 100 or 0) end)
+      local expected = {}
+      for _, id in ipairs(ids) do expected[#expected + 1] = id >= 100 and id or nil end
+      local triples = xpu.zeros(length, Triple)
+      triples:field("id"):copy_from(ids)
+      assert.same(expected, xpu.filter(triples, function(t) return t.id >= 100 end):field("id"):totable())
+      for _, a in ipairs({ triples:field("id"), array(ids, "u8"), array(ids, "i16"), array(ids, "f32"), array(ids) }) do
+        assert.same(expected, xpu.filter(a, function(id) return id >= 100 end):totable())
+      end
+    end
+  end)
+
   it("takes structs, and any true value", function()
     local Cell = xpu.struct({ { id = "u8" } })
     local kept = xpu.filter(array({ Cell(1), Cell(2), Cell(3) }), function(cell) return cell.id ~= 2 and 0 or nil end)

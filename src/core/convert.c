@@ -23,10 +23,13 @@ static const struct { int64_t size, least, greatest; } kinds[] = {XPU_SCALARS(X)
 
 /* ---- Adjacent scalars. Each function says whether all of them fitted. ---- */
 
-/* A double would hold these integers exactly, so they round the same without it. */
+/* Most processors convert only integers of 32 bits in lanes. A double would hold those exactly, so they round
+ * the same without it. */
 XPU_INLINE void put(xpu_kind from_kind, xpu_kind to_kind, char *to, xpu_slot integer) {
   if (to_kind == XPU_F32 && kinds[from_kind].greatest <= INT32_MAX)
     memcpy(to, &(float){(float)(int32_t)integer.i}, sizeof(float));
+  else if (to_kind == XPU_F64 && kinds[from_kind].greatest <= INT32_MAX)
+    memcpy(to, &(double){(int32_t)integer.i}, sizeof(double));
   else
     xpu_scalar_put(to_kind, to, integer, false);
 }

@@ -1,7 +1,9 @@
-/* Hands short vectors of keys on the CPU to core/sort.c. Each function gives nothing for any other value,
- * which lua/xpu/array/sort.lua then sorts with kernels, or refuses. */
+/* What sort.lua and select.lua leave to C on the CPU, where it is quicker than kernels. */
+#include "core/sieve.h"
 #include "core/sort.h"
 #include "lua/library.h"
+
+/* ---- Sorting. Each function gives nothing for a value that kernels must sort, or that is refused. ---- */
 
 static const xpu_array *to_short_keys(lua_State *L) {
   if (!xpu_to_array(L, 1) || xpu_state_of(L)->watcher) return NULL;
@@ -38,5 +40,28 @@ static int argsort_short(lua_State *L) {
   return xpu_argsort_short(keys, (int64_t *)indices->memory->data, &error) ? 1 : give_up(L, &error);
 }
 
+/* ---- Selecting ---- */
+
+/* sift(vector, flags): a new vector of the elements on the host whose flags are true. It frees the flags,
+ * which are new. */
+static int sift(lua_State *L) {
+  const xpu_array *vector = xpu_check_array(L, 1), *flags = xpu_check_array(L, 2);
+  luaL_argcheck(L, vector->rank == 1 && vector->memory->on_host, 1, "a vector on the host");
+  luaL_argcheck(L,
+                flags->type->kind == XPU_BOOL && flags->memory->on_host && flags->dims->stride == 1 &&
+                    xpu_same_extents(vector, flags),
+                2, "a flag for each element");
+  xpu_sieve sieve;
+  xpu_array like = *vector;
+  *like.dims = (xpu_dim){1, xpu_count_kept(&sieve, vector, xpu_address(flags->memory, flags->offset)), 0};
+  const xpu_array *kept = xpu_new_array(L, &like);
+  xpu_check_live(L, vector->memory);
+  xpu_error error;
+  if (!xpu_array_await(vector, false, &error)) xpu_raise(L, &error);
+  xpu_copy_kept(&sieve, kept->memory->data);
+  xpu_free(L, flags->memory);
+  return 1;
+}
+
 const luaL_Reg xpu_rearranging_functions[] = {
-    {"sort_short", sort_short}, {"argsort_short", argsort_short}, {NULL, NULL}};
+    {"sift", sift}, {"sort_short", sort_short}, {"argsort_short", argsort_short}, {NULL, NULL}};

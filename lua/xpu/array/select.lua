@@ -6,10 +6,14 @@ local types = require("xpu.array.types")
 
 local operands, parallel_for = core.intrinsics.operands, core.parallel_for
 local empty, floor, min = operands.empty, math.floor, math.min
+local is_on_host, sift = operands.is_on_host, operands.sift
 
 local selecting = {}
 
 -- ---- xpu.filter ----
+
+local flag_kept = loops.new("filter", "$0 = not not $1($2)",
+  { operation = "xpu.filter", launch = "parallel_for", type = "bool" })
 
 local count_kept = loops.new("filter", "return $1($2) and 1 or 0",
   { operation = "xpu.filter", launch = "parallel_scan" })
@@ -28,11 +32,11 @@ function selecting.filter(a, f)
   checks.callable("xpu.filter", f)
   if size == 0 then return empty(a, element, 0) end
   if rank > 1 or first ~= 1 then a = loops.flatten(a) end
+  if is_on_host(a) then return sift(a, flag_kept(f, a)) end
   -- How many of the elements up to each are kept.
   local kept <close> = count_kept(size < 1 << 32 and "u32" or "i64", f, a)
   local result = empty(a, element, kept[size])
-  -- A low cost keeps it on one thread for as long as the scan is, in whose cache the data are.
-  operands.run(keep, size, 1, result, a, kept)
+  operands.run(keep, size, 0, result, a, kept)
   return result
 end
 
