@@ -81,6 +81,16 @@ describe("reductions of a whole array", function()
     assert_close(2, z:std(nil, 1))
   end)
 
+  it("find the boolean that decides each line, early, late or never #compiled", function()
+    for _, length in ipairs({ 3, 8, 9, 70, 20000 }) do
+      local places = { 1, 2, math.min(8, length), math.min(9, length), length // 2 + 1, length }
+      local flags = xpu.zeros(#places + 1, range(0, length - 1), "bool")
+      for line, place in ipairs(places) do flags[line][place - 1], flags[line][length - 1] = true, true end
+      local expected = samples.tabulate({ #flags }, function(line) return (places[line] or 1) - 1 end)
+      assert.same({ expected, expected }, { flags:argmax(2):totable(), (~flags):argmin(2):totable() })
+    end
+  end)
+
   it("find the boolean that decides, early or late in a long vector #compiled", function()
     for _, place in ipairs({ 0, 1023, 1024, 269999 }) do
       local flags = xpu.zeros(range(0, 269999), "bool")

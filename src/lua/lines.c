@@ -98,7 +98,9 @@ static bool divide(const xpu_array *array, purpose goal, lines *cut) {
   const xpu_int length = dims[ALONG].extent, count = dims[OUTER].extent * dims[INNER].extent;
   const xpu_int short_search =
       xpu_is_float(array->type) && count >= FEW_LINES ? SHORT_FLOAT_SEARCH : SHORT_SEARCH;
-  cut->by_teams = along && length > (goal == LOCATE ? short_search : FAN);
+  /* A thread of the host that has a line of booleans to itself stops at the one that decides. */
+  const bool seeks = goal == LOCATE && array->type->kind == XPU_BOOL && array->memory->on_host;
+  cut->by_teams = along && (seeks || length > (goal == LOCATE ? short_search : FAN));
   cut->parts = 1 + (cut->by_teams                   ? (length - 1) / BLOCK
                     : length * count <= MOST_CACHED ? (length - 1) / CACHED_FAN
                                                     : (length - 1) / FAN);

@@ -10,7 +10,7 @@
 
 /* A result is transposed as a whole if it has so many elements, and they are narrow or stay in the cache. The
  * compiler reads squares of TILE by TILE elements. */
-enum { LEAST_REPACKED = 256, NARROW = 2, CACHED_BYTES = 256 << 10, TILE = 8 };
+enum { LEAST_REPACKED = 256, NARROW = 4, CACHED_BYTES = 256 << 10, TILE = 8 };
 /* The rows of a band. Many use up more of each line that is fetched, unless they compete for the cache. */
 enum { BAND = 128, COLLIDING_BAND = 16 };
 

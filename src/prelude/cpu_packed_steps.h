@@ -32,6 +32,12 @@
     __asm__(XPU_PACKED_EQUAL " %2, %1, %0" : "=k"(xpu_equal) : "v"(a), "v"(b));                              \
     xpu_equal ? __builtin_ctzll(xpu_equal) : 64;                                                             \
   })
+#elif defined(__AVX2__)
+#define XPU_FIRST_EQUAL(a, b)                                                                                \
+  ({                                                                                                         \
+    const unsigned xpu_equal = __builtin_ia32_pmovmskb256((XPU_VECTOR_OF(char, 32))(a == b));                \
+    xpu_equal ? 8 * __builtin_ctz(xpu_equal) / XPU_PACKED_BITS : 64;                                         \
+  })
 #else
 #define XPU_FIRST_EQUAL(a, b)                                                                                \
   ({                                                                                                         \

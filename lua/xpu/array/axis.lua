@@ -10,6 +10,7 @@ local operands = require("xpu.core").intrinsics.operands
 local line, over_lines, min, max = operands.line, operands.over_lines, math.min, math.max
 
 local BLOCK = operands.BLOCK
+local FIRST_LOOKS <const> = 8
 
 local COMBINE = {
   sum = function(a, b) return a + b end,
@@ -68,6 +69,20 @@ local function locate_along_memory(op)
     local size = part < into.shape[2] and BLOCK or #elements - before
     local _, place = team:parallel_reduce({ size, op = op }, function(k) return elements[before + k] end)
     into[outer][part][inner] = first + before + ((place or 1) - 1)
+  end
+end
+
+-- A line of booleans is often decided by one of its first few elements, which is then the answer for every part.
+local function seek_along_memory(locate, sought)
+  return function(team, outer, part, inner, into, from, _, first)
+    local elements = from[outer][inner]
+    for k = 1, min(FIRST_LOOKS, #elements) do
+      if elements[k] == sought then
+        into[outer][part][inner] = first + (k - 1)
+        return
+      end
+    end
+    locate(team, outer, part, inner, into, from, _, first)
   end
 end
 
@@ -139,10 +154,12 @@ end
 --- cut into parts, a second stage compares the best elements of those.
 ---@param operation string
 ---@param op "min"|"max"
+---@param sought? integer for booleans, the one that is best, as 0 or 1
 ---@return fun(a: xpu.Array, axis: integer): xpu.Array
 ---@return xpu.OnlyStage
-function reductions.locating(operation, op)
-  local locate = new_loops(operation, locate_across_memory(op), locate_along_memory(op .. "loc"))
+function reductions.locating(operation, op, sought)
+  local along = locate_along_memory(op .. "loc")
+  local locate = new_loops(operation, locate_across_memory(op), sought and seek_along_memory(along, sought) or along)
   local choose = loops.of_kernel(operation, choose_among_places(BEATS[op]))
   local function locate_along(a, axis)
     local length, _, by_teams, parts, first = line(a, axis, "locate")

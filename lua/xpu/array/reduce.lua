@@ -129,6 +129,7 @@ for op, sought in pairs({ min = false, max = true }) do
   local along, only = axis_reductions.new({ operation = op, op = op })
   local along_booleans, only_booleans = axis_reductions.new({ operation = op, op = op, finish = is_true })
   local locate_along, only_locate = axis_reductions.locating(arg_op, op)
+  local seek_along, only_seek = axis_reductions.locating(arg_op, op, sought and 1 or 0)
 
   reduce[op] = new_method(op, types.FLOAT, function(element)
     if element ~= "bool" then
@@ -138,7 +139,8 @@ for op, sought in pairs({ min = false, max = true }) do
   end)
 
   reduce[arg_op] = new_method(arg_op, types.FLOAT, function(element)
-    return element == "bool" and locate_boolean or locate, locate_along, only_locate, "i64"
+    if element == "bool" then return locate_boolean, seek_along, only_seek, "i64" end
+    return locate, locate_along, only_locate, "i64"
   end)
 end
 
