@@ -3,6 +3,23 @@ local xpu = require("xpu")
 local support = require("tests.support")
 
 describe("xpu.cfunction", function()
+  it("returns any type to the host, unchanged", function()
+    local Mixed = xpu.struct({ { x = "f64" }, { negative = "bool" } })
+    local function call(returns, source)
+      return xpu.cfunction({ name = "f", args = { "f64" }, returns = returns, source = source })(-0.0)
+    end
+    assert.equal(-math.huge, 1 / call("f64", "double f(double x) { return x; }"))
+    assert.is_false(call("bool", "bool f(double x) { return x != 0; }"))
+    local mixed = call(Mixed, "Mixed f(double x) { Mixed m = {x, 1 / x < 0}; return m; }")
+    assert.same({ -math.huge, true }, { 1 / mixed.x, mixed.negative })
+  end)
+
+  it("blames the host's line for a wrong argument", function()
+    local f = xpu.cfunction({ name = "f", args = { "u8" }, source = "void f(uint8_t x) {}" })
+    support.fails(function() f() end, "cfunction_spec.lua:%d+: .*takes 1 argument, but got 0")
+    support.fails(function() f(300) end, "cfunction_spec.lua:%d+: .*300")
+  end)
+
   it("takes and returns scalars", function()
     local mix = xpu.cfunction({
       name = "mix", args = { "f64", "i32", "f32", "bool" }, returns = "f64",

@@ -104,14 +104,31 @@ static int new_cfunction(lua_State *L) {
   return 1;
 }
 
+/* The launch would find these faults too, but not at the caller's line. */
+static void check_arguments(lua_State *L, const ir_extern *external) {
+  const int given = lua_gettop(L) - 1, wanted = external->argument_count;
+  if (given != wanted)
+    xpu_raisef(L, "the C function '%s' takes %d argument%s, but got %d", external->name, wanted,
+               wanted == 1 ? "" : "s", given);
+  for (int k = 0; k < wanted; k++) {
+    xpu_slot unused;
+    const ir_extern_argument *argument = &external->arguments[k];
+    if (!argument->pointer && xpu_is_scalar(argument->type))
+      xpu_encode(L, k + 2, argument->type, (char *)&unused);
+  }
+}
+
 static int call(lua_State *L) {
   const cfunction *f = xpu_check_object(L, 1, &cfunction_class);
-  int top = lua_gettop(L);
+  check_arguments(L, &f->external);
   xpu_watch_mode mode = xpu_watch_as(L, XPU_WATCH_NOTHING);
   xpu_require(L, "xpu.cfunction");
-  lua_pushboolean(L, f->external.returns != NULL);
+  if (f->external.returns)
+    xpu_push_type(L, f->external.returns);
+  else
+    lua_pushboolean(L, false);
   lua_newtable(L);
-  for (int k = 1; k < top && k <= f->external.argument_count; k++) {
+  for (int k = 1; k <= f->external.argument_count; k++) {
     const xpu_record *record = xpu_to_record(L, k + 1);
     if (!f->arguments[k - 1].pointer) continue;
     if (xpu_to_array(L, k + 1) || (record && record->memory)) xpu_watch_unseen_write(L);
