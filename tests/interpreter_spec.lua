@@ -125,6 +125,14 @@ describe("the lua device #once", function()
     assert.is_true(math.random == random and alias == random and a[3] == nil)
   end)
 
+  it("lets a part of xpu load during a kernel that can reach the list of modules #once", function()
+    assert.equal("3.0", support.output([[
+      local half = xpu.cfunction({ name = "half", args = { "f64" }, returns = "f64",
+        source = "double half(double x) { return x / 2; }" })
+      local settings = { modules = package.loaded, half = half }
+      print(xpu.parallel_reduce({ 3, device = "lua" }, function(i) return settings.half(i) end))]]))
+  end)
+
   it("refuses launches and work on whole arrays inside a kernel", function()
     support.fails(program("xpu.parallel_for({ 1, device = 'lua' }, function() end)"), "^kernel.lua:6: .*launch")
     support.fails(program("grid[i]:fill(0)"), "^kernel.lua:6: .*fill")

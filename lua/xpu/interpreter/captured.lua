@@ -48,6 +48,7 @@ function Captured.survey(loop, arguments)
   local self = setmetatable({ slots = {}, sizes = {}, objects = {}, replaced = {} }, Captured)
   local queue, seen, mentioned, modules, is_module, is_globals = {}, {}, {}, {}, {}, { [_G] = true }
   for _, module in pairs(package.loaded) do is_module[module] = true end
+  is_module[package.loaded] = true -- which grows when a kernel's call loads a part of xpu
 
   local function reach(value, name)
     local kind = type(value)
