@@ -47,6 +47,23 @@ describe("a process #once", function()
       { env = { OMP_NUM_THREADS = "1000" } }))
   end)
 
+  it("does so if their stacks are too large to have, or too small to use #no_asan #no_tsan", function()
+    for _, env in ipairs({ { OMP_STACKSIZE = "1000000G" }, { GOMP_STACKSIZE = " 1000000000 m" },
+      { OMP_STACKSIZE = "16" } }) do
+      env.OMP_NUM_THREADS = "3"
+      assert.equal("5000050000.0", support.output([[
+        local y = xpu.zeros(1e5)
+        for _ = 1, 3 do
+          xpu.parallel_for(#y, function(i)
+            local t = {}
+            for k = 1, 500 do t[k] = k / 2 end
+            y[i] = i + t[i % 500 + 1] - (i % 500 + 1) / 2
+          end)
+        end
+        print(y:sum())]], { env = env }))
+    end
+  end)
+
   it("outlives an allocation that the machine cannot meet", function()
     support.matches(support.output(SUM .. "print(pcall(xpu.zeros, 2^44)) sum()"), "^false\t.*out of memory")
   end)

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/threads.h"
 
+#include <ctype.h>
 #include <linux/futex.h>
 #include <omp.h>
 #include <pthread.h>
@@ -22,6 +23,9 @@
 enum { AWAKE_NANOSECONDS = 2000000 };
 /* Spins before a thread yields its core, and before the caller asks whether a share has begun. */
 enum { SPINS = 1000, PATIENCE = 40 };
+/* A kernel's local tables and spilled values need room. A thread with less leaves its shares to the caller.
+ */
+enum { LEAST_STACK = 192 << 10 };
 
 /* The number of a job, which a thread can wait on. Processors fetch cache lines in pairs. */
 typedef struct counter {
@@ -85,14 +89,35 @@ static void *pass_gate(void *gate) {
   return NULL;
 }
 
+/* The bytes that the environment asks for OpenMP's stacks, or 0. A plain number counts KiB. */
+static size_t stack_size_asked(void) {
+  static const char *const names[] = {"OMP_STACKSIZE", "GOMP_STACKSIZE", "OMP_STACKSIZE_ALL"},
+                           units[] = "bkmg";
+  for (size_t k = 0; k < sizeof names / sizeof *names; k++) {
+    const char *text = getenv(names[k]);
+    if (!text) continue;
+    char *end;
+    size_t count = strtoull(text, &end, 10);
+    if (end == text) continue;
+    while (isspace((unsigned char)*end)) end++;
+    const char *unit = strchr(units, *end ? tolower((unsigned char)*end) : 'k');
+    if (unit) return count << 10 * (unit - units);
+  }
+  return 0;
+}
+
 /* OpenMP ends the process if it cannot start a thread, so this tries first, and keeps clear of a limit. */
 static int count_possible_threads(int wanted) {
   pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
   pthread_t threads[XPU_MOST_THREADS];
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, stack_size_asked()); /* too small a size leaves the default */
   int count = 1;
   pthread_mutex_lock(&gate);
-  while (count < wanted && pthread_create(&threads[count], NULL, pass_gate, &gate) == 0) count++;
+  while (count < wanted && pthread_create(&threads[count], &attributes, pass_gate, &gate) == 0) count++;
   pthread_mutex_unlock(&gate);
+  pthread_attr_destroy(&attributes);
   for (int k = 1; k < count; k++) pthread_join(threads[k], NULL);
   return count == wanted ? count : (count + 1) / 2;
 }
@@ -100,7 +125,7 @@ static int count_possible_threads(int wanted) {
 static void *hold_region(void *unused) {
 #pragma omp parallel num_threads(count_possible_threads(members))
   for (int number = omp_get_thread_num();; pause())
-    if (number) serve(number);
+    if (number && xpu_stack_left() >= LEAST_STACK) serve(number);
   return unused;
 }
 
