@@ -253,10 +253,10 @@ describe("running out of memory", function()
   -- Takes all of the default device's memory but a few hundred KiB, in arrays that only `litter` keeps.
   local EXHAUST = [[
     local xpu, litter = require("xpu"), nil
-    local function exhaust(size)
+    local function exhaust(size, least)
       collectgarbage("stop")
       litter = {}
-      while size > 2e5 do
+      while size > (least or 2e5) do
         local made, array = pcall(xpu.zeros, size, "u8")
         if made then litter[#litter + 1] = array else size = size // 2 end
       end
@@ -294,6 +294,22 @@ describe("running out of memory", function()
       xpu.parallel_for(1, show)
       print(xpu.stats().launches - launches)]])
     support.matches(output, "could not allocate .* for cuda:1", "\n1\n1\n$")
+  end)
+
+  it("does so for loading a hand-written kernel #standin", function()
+    local output = support.run(EXHAUST .. [[
+      xpu.use("cuda:1")
+      local a, queue = xpu.zeros(1), xpu.queue()
+      for k, options in ipairs({ { grid = 1, block = 1 }, { grid = 1, block = 1, queue = queue } }) do
+        local add = xpu.native({ name = "add", args = { "f64*" },
+          cuda = 'extern "C" __global__ void add(double *a) { *a += ' .. k .. '; }' })
+        exhaust(2^28, 100)
+        print((pcall(add, options, a)))
+        litter = nil
+        add(options, a)
+      end
+      print(a[1])]])
+    assert.equal("false\nfalse\n3.0\n", output)
   end)
 end)
 

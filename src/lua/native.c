@@ -91,7 +91,7 @@ static bool run_unqueued(const xpu_plan *plan, xpu_device *device, xpu_module *m
   return xpu_plan_run(plan, device, module, launch, error) && device->backend->synchronize(device, error);
 }
 
-static int launch_native(lua_State *L) {
+static int try_launch(lua_State *L, bool may_retry) {
   xpu_watch_refuse(L, "launch another");
   xpu_end_assignments(L);
   native *kernel = xpu_check_object(L, KERNEL, &native_class);
@@ -125,13 +125,19 @@ static int launch_native(lua_State *L) {
   xpu_error error;
   xpu_module *module = xpu_plan_prepare(&kernel->plan, device, &program, &launch, &origin, &error);
   xpu_count_launch(xpu_state_of(L), &launch, origin);
-  if (!module || (!queued && !run_unqueued(&kernel->plan, device, module, &launch, claims, &error)))
-    xpu_raise(L, &error);
+  if (!module || (!queued && !run_unqueued(&kernel->plan, device, module, &launch, claims, &error))) {
+    if (!may_retry || !xpu_was_starved(&launch, &error)) xpu_raise(L, &error);
+    lua_settop(L, FIRST_ARGUMENT - 1 + given);
+    xpu_reclaim(L);
+    return try_launch(L, false);
+  }
   if (queued)
     xpu_set_event(L, ticket, xpu_queue_launch(ticket.queue, &kernel->plan, module, &launch, claims, &error),
                   &error);
   return queued;
 }
+
+static int launch_native(lua_State *L) { return try_launch(L, true); }
 
 void xpu_open_native(lua_State *L) {
   static const luaL_Reg functions[] = {

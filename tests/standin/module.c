@@ -35,7 +35,8 @@ CUresult cuModuleLoadData(CUmodule *made, const void *image) {
   trailer tail;
   memcpy(&tail, after, sizeof tail);
   if (!suits(&tail, context)) return CUDA_ERROR_NO_BINARY_FOR_GPU;
-  if (!(*made = malloc(sizeof **made))) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (size > context->capacity - context->used || !(*made = malloc(sizeof **made)))
+    return CUDA_ERROR_OUT_OF_MEMORY;
   **made = (struct CUmod_st){.tail = tail,
                              .shared_limit = *tail.amd_architecture ? 64 << 10 : 48 << 10,
                              .source = strdup(after + sizeof tail)};
