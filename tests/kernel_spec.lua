@@ -93,11 +93,8 @@ describe("arithmetic in kernels", function()
   it("has xpu.math, as on the host", function()
     local m = xpu.math
     local x = xpu.array({ -2.5, -0.3, 0, 1e-12, 0.5, 3, 20.25, math.huge })
-    -- For lgamma of a negative number, CUDA bounds only the absolute error.
-    local offset = xpu.device().backend == "cuda" and 4 or 0
     agree_on_pairs(x, x, function(a, b, emit)
-      emit(m.erf(a)); emit(m.erfc(a)); emit(m.gamma(a)); emit(m.expm1(a)); emit(m.log1p(a))
-      emit(m.lgamma(a) + (a < 0 and offset or 0))
+      emit(m.erf(a)); emit(m.erfc(a)); emit(m.gamma(a)); emit(m.lgamma(a)); emit(m.expm1(a)); emit(m.log1p(a))
       emit(m.sinh(a)); emit(m.cosh(a)); emit(m.tanh(a)); emit(m.asinh(a)); emit(m.acosh(a)); emit(m.atanh(a))
       emit(m.exp2(a)); emit(m.log2(a)); emit(m.log10(a)); emit(m.cbrt(a)); emit(m.cbrt(27))
       emit(m.hypot(a, b)); emit(m.copysign(a, b)); emit(m.fma(a, b, 0.1))

@@ -1,4 +1,4 @@
--- The accuracy of exp, log, ^, sin and cos on the CPU, which has its own code for them in lanes, and with CUDA.
+-- The accuracy of exp, log, ^, sin and cos on every device. The CPU has its own code for them in lanes.
 local xpu = require("xpu")
 
 local NAMES = { "exp", "log", "pow", "sin", "cos" }
@@ -11,7 +11,6 @@ local TYPES = {
   f64 = { digits = 53, least = -1022, largest_exp = 750, largest_angle = 42 },
   f32 = { digits = 24, least = -126, largest_exp = 110, largest_angle = 19 },
 }
-local ACCURATE = { cpu = true, cuda = true }
 local SPECIAL = {
   0.0, -0.0, 1, -1, 2, -2.5, 5e-324, 1e-40, 2.0 ^ -1022, 2.0 ^ -126, 3e38, 1e308, math.huge, -math.huge, 0 / 0,
 }
@@ -82,15 +81,14 @@ end
 
 for _, type_name in ipairs({ "f64", "f32" }) do
   describe("maths functions in " .. type_name .. " #compiled", function()
-    local function on(backends, name, test)
+    local function on_cpu(name, test)
       it(name, function()
-        if not backends[xpu.device().backend] then return pending("this device has its maker's functions") end
+        if xpu.device().backend ~= "cpu" then return pending("this device has its maker's functions") end
         test()
       end)
     end
-    local function on_cpu(...) on({ cpu = true }, ...) end
 
-    on(ACCURATE, "stay within 4 ulp of the interpreter, and agree with it on special values", function()
+    it("stay within 4 ulp of the interpreter, and agree with it on special values", function()
       local xs, ys = arguments(type_name)
       assert_accurate(evaluate_inlined(xs, ys, type_name), xs, ys, type_name)
     end)

@@ -3,6 +3,10 @@
 
 #include <math.h>
 
+#include "prelude/accurate.h"
+#include "prelude/accurate_erf.h"
+#include "prelude/accurate_gamma.h"
+
 static int64_t evaluate_integer(ir_op op, int64_t a, int64_t b) {
   uint64_t x = (uint64_t)a, y = (uint64_t)b;
   bool traps = b == 0 || b == -1;
@@ -33,6 +37,9 @@ static int64_t evaluate_integer(ir_op op, int64_t a, int64_t b) {
 }
 
 double ir_evaluate_math(ir_math function, const xpu_slot *x) {
+  if (function == IR_MATH_tgamma) return xpu_accurate_tgamma(x[0].f);
+  if (function == IR_MATH_lgamma) return xpu_accurate_lgamma(x[0].f);
+  if (function == IR_MATH_erfc) return xpu_accurate_erfc(x[0].f);
 #define OPERANDS_1 x[0].f
 #define OPERANDS_2 x[0].f, x[1].f
 #define OPERANDS_3 x[0].f, x[1].f, x[2].f

@@ -1,5 +1,6 @@
 /* The spellings of pure operations, and the little in which dialects differ. What is not an operator of C
  * is a function of the preludes, named by the operation and a type suffix. */
+#include "compiler/emit/accurate.h"
 #include "compiler/emit/emitter.h"
 
 #include <string.h>
@@ -18,6 +19,11 @@
   "typedef short int16_t;\ntypedef unsigned short uint16_t;\n"                                               \
   "typedef signed char int8_t;\ntypedef unsigned char uint8_t;\n"
 
+static void start_opencl(const emit_frame *frame) {
+  emit_opencl_start(frame);
+  emit_define_accurate(frame);
+}
+
 const emit_dialect emit_dialects[] = {
     /* Compiled with -fwrapv. */
     [XPU_DIALECT_C] = {.definitions = "#define XPU_INLINE static inline __attribute__((always_inline))\n"
@@ -28,7 +34,8 @@ const emit_dialect emit_dialects[] = {
                                       "typedef _Bool xpu_bool;\n" NO_SPACES,
                        .extern_header = "#include <math.h>\n#include <stdbool.h>\n#include <stdint.h>\n",
                        .pointer_cast = "(void *)",
-                       .long_suffix = "LL"},
+                       .long_suffix = "LL",
+                       .start = emit_define_accurate},
     [XPU_DIALECT_CUDA] = {.definitions = "#define XPU_INLINE static __device__ __forceinline__\n"
                                          "#define XPU_FUNCTION static __device__\n"
                                          "#define XPU_RESTRICT __restrict__\n"
@@ -39,6 +46,7 @@ const emit_dialect emit_dialects[] = {
                           .extern_header = INTEGER_TYPES,
                           .pointer_cast = "($0 *)",
                           .long_suffix = "LL",
+                          .start = emit_define_accurate,
                           .before = emit_gpu_before,
                           .after = emit_gpu_after},
     [XPU_DIALECT_OPENCL] = {.definitions = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
@@ -54,7 +62,7 @@ const emit_dialect emit_dialects[] = {
                             .pointer_cast = "($0 *)",
                             .long_suffix = "L",
                             .has_spaces = true,
-                            .start = emit_opencl_start,
+                            .start = start_opencl,
                             .before = emit_opencl_before,
                             .after = emit_opencl_after},
 };
@@ -116,6 +124,8 @@ static const char *math_spelling(emitter *e, const ir_inst *inst, bool vector) {
   static const char *const operands[] = {"", "$0", "$0, $1", "$0, $1, $2"};
   const char *name = ir_math_functions[inst->integer].name, *list = operands[inst->args.count];
   if (vector) return EMIT_FORMAT(e, "xpu_%s_$t(" LIVE ", %s)", name, list);
+  if (emit_is_accurate(e->kernel, e->target, inst))
+    return EMIT_FORMAT(e, "(xpu_$t)xpu_accurate_%s(%s)", name, list);
   return EMIT_FORMAT(e, "XPU_LIBM(%s%s)(%s)", name, inst->type == IR_F32 ? "f" : "", list);
 }
 
