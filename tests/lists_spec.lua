@@ -96,6 +96,20 @@ describe("pairs over an array", function()
   end)
 end)
 
+describe("a list whose length may differ between iterations", function()
+  it("is stored in a row that it fits", function()
+    local rows = xpu.zeros(3, 2)
+    local function kernel(i, longest)
+      local list = { i }
+      if i <= longest then list[#list + 1] = -i end
+      rows[i] = list
+    end
+    xpu.parallel_for(3, kernel, 3)
+    assert.same({ { 1, -1 }, { 2, -2 }, { 3, -3 } }, rows:totable())
+    support.fails(function() xpu.parallel_for(3, kernel, 2) end, "list of 2 values, but got one of 1.* iteration 3")
+  end)
+end)
+
 describe("a message", function()
   it("may join text and numbers", function()
     local _, raise = plain()

@@ -95,12 +95,11 @@ static void copy_elements(evaluator *e, const pe_store *rows, int count, ir_inst
 
 /* Several rows come only from other rows, and have one length. */
 static void copy_rows(evaluator *e, const pe_store *rows, int count) {
-  if (rows->source.kind == V_OBJECT && !pe_object_of(e, rows->source)->local) {
-    ir_inst *length = pe_table_length(e, rows->source), *first, *extent;
+  const bool in_registers = rows->source.kind == V_OBJECT && !pe_object_of(e, rows->source)->local;
+  ir_inst *length = in_registers ? pe_table_length(e, rows->source) : NULL, *first, *extent;
+  if (length && pe_is_constant(length)) {
     pe_place_bounds(e, rows->target, &first, &extent);
     pe_need_constant(e, first, NULL); /* so that the prover sees `m[k] = { m[k][1] + x }` accumulate */
-    if (!pe_is_constant(length))
-      pe_refuse(e, "the length of this list differs between iterations; store its elements one by one");
     for (int k = 0; k < length->integer; k++) copy_elements(e, rows, 1, pe_int(e, k));
     return;
   }
