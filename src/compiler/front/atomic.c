@@ -55,6 +55,10 @@ static value update_member(evaluator *e, const pe_builtin *self, value container
     value element = pe_place_step(e, container, key);
     return e->now.dead ? pe_none : update_element(e, self, element, operands);
   }
+  if (container.kind == V_NUMBER)
+    return pe_fault(e,
+                    "xpu.atomic.%s takes the array and the index apart: write (a, i, ...), not (a[i], ...)",
+                    self->name.name);
   value old = pe_index(e, container, key);
   pe_assign(e, container, key, updated(e, (ir_update)self->variant, old, operands));
   return old;
