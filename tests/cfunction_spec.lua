@@ -18,6 +18,11 @@ describe("xpu.cfunction", function()
     local f = xpu.cfunction({ name = "f", args = { "u8" }, source = "void f(uint8_t x) {}" })
     support.fails(function() f() end, "cfunction_spec.lua:%d+: .*takes 1 argument, but got 0")
     support.fails(function() f(300) end, "cfunction_spec.lua:%d+: .*300")
+    local g = xpu.cfunction({ name = "g", args = { "f64*" }, source = "void g(double *x) {}" })
+    support.fails(function() g(3) end, "cfunction_spec.lua:%d+: argument 1 of 'g' .* of f64, but is 3")
+    support.fails(function() g(xpu.zeros(2, "i32")) end, "cfunction_spec.lua:%d+: .*but is an array of i32")
+    local gapped = xpu.zeros(2, 2, { device = "cpu" }):transpose()[1]
+    support.fails(function() g(gapped) end, "cfunction_spec.lua:%d+: argument 1 of 'g' is a view with gaps")
   end)
 
   it("takes and returns scalars", function()
@@ -49,6 +54,27 @@ describe("xpu.cfunction", function()
       return list[2]
     end)
     assert.same({ 220, { 1, 21, 41 } }, { sum, rows[20]:totable() })
+  end)
+
+  it("may read a captured list or struct through a pointer, and not change it #compiled", function()
+    local Pair = xpu.struct({ { x = "f32" }, { on = "bool" }, { n = "u8" } }, { __name = "Pair" })
+    local touch = xpu.cfunction({
+      name = "touch", args = { "f64*", { Pair }, "i64" }, returns = "f64",
+      source = "double touch(double *t, Pair *p, long i) { t[0] += i == 3; p->n += i == 4; return t[0] + p->x; }",
+    })
+    local list, pair = { 0.25, 0 / 0, 0.1 }, Pair({ x = 2, on = true })
+    local function kernel(i) return touch(list, pair, i) end
+    for _, precision in ipairs({ "f64", "f32" }) do
+      assert.equal(4.5, xpu.parallel_reduce({ 2, precision = precision }, kernel))
+    end
+    support.fails(function() xpu.parallel_reduce(3, kernel) end, "touch changed its argument 1, .* iteration 3")
+    support.fails(function() xpu.parallel_reduce(xpu.range(4, 4), kernel) end, "touch changed its argument 2")
+  end)
+
+  it("gives the host's list the sign of a zero", function()
+    local list = { 0.0, 0 }
+    xpu.cfunction({ name = "f", args = { "f64*" }, source = "void f(double *x) { x[0] = -x[0]; }" })(list)
+    assert.same({ -math.huge, "integer" }, { 1 / list[1], math.type(list[2]) })
   end)
 
   it("takes and returns structs, whose types are declared for it #addresses", function()

@@ -12,7 +12,7 @@ local function copy_back(to, from)
   for key, value in pairs(from) do
     if type(value) == "table" then
       copy_back(to[key], value)
-    elseif to[key] ~= value then
+    elseif to[key] ~= value or value == 0 and 1 / to[key] ~= 1 / value then
       to[key] = value
     end
   end

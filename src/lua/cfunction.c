@@ -104,6 +104,21 @@ static int new_cfunction(lua_State *L) {
   return 1;
 }
 
+static void check_pointer(lua_State *L, const ir_extern *external, int k) {
+  const xpu_type *type = external->arguments[k].type;
+  if (lua_istable(L, k + 2) || xpu_to_record(L, k + 2)) return;
+  const xpu_array *array = xpu_to_array(L, k + 2);
+  if (!array || array->type != type)
+    xpu_raisef(L, "argument %d of '%s' must be an array or a list of %s, but is %s%s", k + 1, external->name,
+               type->name, array ? "an array of " : "", array ? array->type->name : xpu_describe(L, k + 2));
+  xpu_check_live(L, array->memory);
+  if (!xpu_is_on_host(array->memory))
+    xpu_raisef(L, "argument %d of '%s' is on %s, but the host calls it; move it with :to(\"cpu\")", k + 1,
+               external->name, array->device->spec);
+  if (xpu_array_count(array) > 1 && xpu_array_spacing(array) != (int64_t)type->size)
+    xpu_raisef(L, "argument %d of '%s' is a view with gaps; pass a clone", k + 1, external->name);
+}
+
 /* The launch would find these faults too, but not at the caller's line. */
 static void check_arguments(lua_State *L, const ir_extern *external) {
   const int given = lua_gettop(L) - 1, wanted = external->argument_count;
@@ -111,10 +126,13 @@ static void check_arguments(lua_State *L, const ir_extern *external) {
     xpu_raisef(L, "the C function '%s' takes %d argument%s, but got %d", external->name, wanted,
                wanted == 1 ? "" : "s", given);
   for (int k = 0; k < wanted; k++) {
-    xpu_slot unused;
     const ir_extern_argument *argument = &external->arguments[k];
-    if (!argument->pointer && xpu_is_scalar(argument->type))
-      xpu_encode(L, k + 2, argument->type, (char *)&unused);
+    if (argument->pointer) {
+      check_pointer(L, external, k);
+    } else {
+      xpu_encode(L, k + 2, argument->type, lua_newuserdatauv(L, argument->type->size, 0));
+      lua_pop(L, 1);
+    }
   }
 }
 

@@ -1,8 +1,10 @@
 /* Calls of the user's C functions. A pointer argument takes the address of an array, a row or a struct in an
- * array; anything else is copied to a temporary, and back again if it is the iteration's own. */
+ * array; anything else is copied to a temporary. That is copied back if it is the iteration's own, and must
+ * otherwise stay as it was. */
 #include "compiler/front/builtins.h"
 #include "compiler/front/heap.h"
 #include "compiler/front/index.h"
+#include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/place.h"
 #include "compiler/front/report.h"
@@ -62,12 +64,33 @@ static ir_inst *next_result(evaluator *e, xpu_kind kind, void *context) {
 }
 
 static void copy_back(evaluator *e, const ir_extern_argument *argument, value to, values copies) {
-  if (to.kind != V_OBJECT) return;
   bool whole = pe_record_type(e, to) == argument->type;
   if (whole && argument->type->read_as) return;
   values keys = pe_keys(e, to);
   if (whole) copies = pe_object_of(e, copies.at[0])->items;
   for (int k = 0; k < copies.count; k++) pe_assign(e, to, keys.at[k], copies.at[k]);
+}
+
+static ir_inst *equals(evaluator *e, ir_inst *a, ir_inst *b) {
+  return pe_is_true(e, pe_equal(e, pe_scalar(a), pe_scalar(b), true));
+}
+
+static void check_unchanged(evaluator *e, const ir_extern *external, int k, ir_inst *const *before,
+                            values copies) {
+  ir_list after = {0};
+  for (int j = 0; j < copies.count; j++) pe_flatten(e, external->arguments[k].type, copies.at[j], &after);
+  ir_inst *unchanged = ir_bool(e->now.kernel, true);
+  for (int j = 0; j < after.count; j++) {
+    ir_inst *has_number =
+        pe_op(e, IR_OR, equals(e, before[j], before[j]), equals(e, after.at[j], after.at[j]));
+    unchanged = pe_op(e, IR_AND, unchanged,
+                      pe_op(e, IR_OR, equals(e, before[j], after.at[j]), pe_op1(e, IR_NOT, has_number)));
+  }
+  pe_check(e, unchanged,
+           PE_FORMAT(e,
+                     "%s changed its argument %d, which all iterations share: pass a local copy or an array",
+                     external->name, k + 1),
+           NULL);
 }
 
 values pe_call_extern(evaluator *e, const ir_extern *external, values arguments) {
@@ -82,9 +105,11 @@ values pe_call_extern(evaluator *e, const ir_extern *external, values arguments)
   ir_extern_argument *passing = XPU_COPY(e->arena, external->arguments, external->argument_count);
   site->arguments = passing;
   ir_list operands = {0};
+  int *first_operands = XPU_NEW(e->arena, int, arguments.count);
   for (int k = 0; k < arguments.count; k++) {
     const char *name = PE_FORMAT(e, "argument %d of %s", k + 1, external->name);
     const xpu_type *type = passing[k].type;
+    first_operands[k] = operands.count;
     if (passing[k].pointer && is_addressable(arguments.at[k])) {
       XPU_PUSH(e->arena, operands, address_of(e, type, arguments.at[k], name));
       continue;
@@ -104,8 +129,13 @@ values pe_call_extern(evaluator *e, const ir_extern *external, values arguments)
   for (int k = 0; k < arguments.count; k++)
     for (int j = 0; j < passing[k].copied; j++)
       XPU_PUSH(e->arena, copies[k], pe_assemble(e, passing[k].type, next_result, &r));
-  for (int k = 0; k < arguments.count; k++)
-    if (passing[k].copied) copy_back(e, &passing[k], arguments.at[k], copies[k]);
+  for (int k = 0; k < arguments.count; k++) {
+    if (!passing[k].copied) continue;
+    if (arguments.at[k].kind == V_OBJECT)
+      copy_back(e, &passing[k], arguments.at[k], copies[k]);
+    else
+      check_unchanged(e, external, k, operands.at + first_operands[k], copies[k]);
+  }
   if (results.count) results.at[0] = pe_as_read(e, results.at[0]);
   return results;
 }
