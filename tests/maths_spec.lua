@@ -1,9 +1,10 @@
--- The accuracy of exp, log, ^, sin and cos on every device. The CPU has its own code for them in lanes.
+-- The accuracy of exp, log, ^, sin, cos, tanh and hypot on every device. The CPU has its own code for them in lanes.
 local xpu = require("xpu")
 
-local NAMES = { "exp", "log", "pow", "sin", "cos" }
+local NAMES = { "exp", "log", "pow", "sin", "cos", "tanh", "hypot" }
 local FUNCTIONS = {
-  exp = math.exp, sin = math.sin, cos = math.cos,
+  exp = math.exp, sin = math.sin, cos = math.cos, hypot = xpu.math.hypot,
+  tanh = function(x) return xpu.math.tanh(x) end,
   log = function(x) return math.log(x) end,
   pow = function(x, y) return x ^ y end,
 }
@@ -29,6 +30,7 @@ local function arguments(type_name)
     add(either_sign(2 ^ between(-30, limits.largest_angle)), between(-4, 4))
     add(either_sign(2 ^ between(0, limits.largest_angle) // 1 * math.pi / 2), 1.7)
     add(between(0.6, 1.6), between(-100, 100))
+    add(between(-0.6, 0.6), between(-1, 1))
     add_with_any_power(between(0, 7))
     add_with_any_power(1 + either_sign(2 ^ between(-limits.digits, -1)))
     add_with_any_power(math.exp(between(-1, 1) * limits.largest_exp))
@@ -39,7 +41,7 @@ local function arguments(type_name)
   return xpu.array(xs, type_name), xpu.array(ys, type_name)
 end
 
---- A list of results for each name. A kernel with few calls has them inlined, and one with all five does not.
+--- A list of results for each name. A kernel with few calls has them inlined, and one with all of them does not.
 local function evaluate(names, xs, ys, type_name, mode)
   local results = {}
   for _, name in ipairs(names) do results[name] = xpu.zeros(#xs, type_name) end
@@ -51,8 +53,8 @@ local function evaluate(names, xs, ys, type_name, mode)
 end
 
 local function evaluate_inlined(...)
-  local results, waves = evaluate({ "exp", "log", "pow" }, ...), evaluate({ "sin", "cos" }, ...)
-  results.sin, results.cos = waves.sin, waves.cos
+  local results, waves = evaluate({ "exp", "log", "pow" }, ...), evaluate({ "sin", "cos", "tanh", "hypot" }, ...)
+  for name, result in pairs(waves) do results[name] = result end
   return results
 end
 

@@ -1,5 +1,6 @@
-/* exp, log, pow, sin and cos in lanes, for a vector of one register, with fused multiply-adds and no tables.
- * This comes once for doubles and once for floats, as XPU_SINGLES says. XPU_MATH declares a function.
+/* exp, log, pow, sin, cos, tanh and hypot in lanes, for a vector of one register, with fused multiply-adds
+ * and no tables. This comes once for doubles and once for floats, as XPU_SINGLES says. XPU_MATH declares a
+ * function.
  *
  * A lane whose arguments are not ordinary gets the result of xpu_library_NAME, so none depends on its
  * neighbours. Under "fused" and "fast" the compiler finds nothing to fuse that would spoil an exact step.
@@ -155,6 +156,29 @@ XPU_MATH xpu_reals XPU_OWN(pow)(xpu_vb mask, xpu_reals x, xpu_reals y) {
   const xpu_reals result = (xpu_reals)((xpu_words)power + scale);
   XPU_OR_LIBRARY(XPU_IS_POSITIVE_NORMAL(x) & XPU_HAS_NORMAL_EXP(product) & XPU_WITHIN(y * tail, 0.25), result,
                  pow, x, y);
+}
+
+/* ---- tanh and hypot ---- */
+
+/* g / (g + 2), where g = exp(2 |x|) - 1. From `flat` on, that rounds to 1. NaN comes through as it is. */
+XPU_MATH xpu_reals XPU_OWN(tanh)(xpu_vb mask, xpu_reals x) {
+  const xpu_reals flat = XPU_REALS(XPU_BY_TYPE(20.0, 10.0f)), size = XPU_OWN(min)(XPU_OWN(abs)(x), flat);
+  const xpu_reals twice = size + size;
+  XPU_REDUCE_EXP(twice);
+  const xpu_reals r_low = n * -xpu_constants.ln2[1], t = r + r_low;
+  const xpu_reals power = (xpu_reals)((xpu_words)XPU_REALS((xpu_real)1) + scale);
+  const xpu_reals growth =
+      XPU_FMA(power, XPU_FMA(t * t, XPU_SERIES(exp, t), r_low), XPU_FMA(power, r, power - 1));
+  return XPU_OWN(copysign)(mask, growth / (growth + 2), x);
+}
+
+/* A sum this large has lost nothing that matters to underflow. */
+XPU_MATH xpu_reals XPU_OWN(hypot)(xpu_vb mask, xpu_reals x, xpu_reals y) {
+  const xpu_reals sum = XPU_FMA(x, x, y * y), result = XPU_OWN(sqrt)(sum);
+  const xpu_vb is_safe =
+      XPU_BELOW(XPU_BY_TYPE(0x1p-960, 0x1p-96f), sum) & XPU_BELOW(sum, (xpu_real)__builtin_inf());
+  const xpu_vb is_zero = XPU_OWN(eq)(XPU_OWN(abs)(x) + XPU_OWN(abs)(y), (xpu_reals){0});
+  XPU_OR_LIBRARY(is_safe | is_zero, result, hypot, x, y);
 }
 
 /* ---- sin and cos ---- */

@@ -5,7 +5,8 @@
 static const char lanes_math[] = {
 #include "prelude/lanes_math.h.inc"
 };
-static const ir_math own_functions[] = {IR_MATH_exp, IR_MATH_log, IR_MATH_pow, IR_MATH_sin, IR_MATH_cos};
+static const ir_math own_functions[] = {IR_MATH_exp, IR_MATH_log,  IR_MATH_pow,  IR_MATH_sin,
+                                        IR_MATH_cos, IR_MATH_tanh, IR_MATH_hypot};
 
 /* Calls, over all parts. GCC takes 4 ms for each that it inlines, which makes it about a tenth faster. */
 enum { MOST_INLINED = 16 };
