@@ -68,6 +68,26 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
   return xpu_update_min(room, XPU_LONGEST_RUN);
 }
 
+/* A line of memory that is written partly round the cache and partly through it takes as long as dozens of
+ * others. So where a vector is less than a line, the whole lines of a row run apart from its ends. */
+#define XPU_MINDS_LINES (XPU_STREAMS_PART_LINES && (XPU_HAS_ROWS || XPU_LOOP) && XPU_IS_STREAMING)
+#define XPU_NEXT_ROW_SPLITS_LINE                                                                             \
+  ({                                                                                                         \
+    index[XPU_ROW_AXIS] += XPU_STEP(XPU_ROW_AXIS);                                                           \
+    const xpu_uint next = (xpu_uint)XPU_LEADING_ADDRESS;                                                     \
+    index[XPU_ROW_AXIS] -= XPU_STEP(XPU_ROW_AXIS);                                                           \
+    next % 64;                                                                                               \
+  })
+/* Shortens a stretch of a row to its whole lines, and then says so; or to what comes before those. */
+XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, xpu_int *length) {
+  enum { SHORTEST_CUT_ROW = 128 };
+  const xpu_int line = 64 / size, head = -(xpu_uint)first / size % line, tail = *length % line;
+  if (row < SHORTEST_CUT_ROW || *length < line) return !head && !tail;
+  *length = head ? head : *length - tail;
+  for (int k = 0; !head && k < 2; k++) __builtin_prefetch(first + *length * size + 64 * k);
+  return !head;
+}
+
 /* Runs take(count, body) for each step from `begin` up to `end`, with `index` at the step's first iteration.
  * A loop may have a copy in which the count is a constant, and so are the masks; if it is small, one for each
  * value of `streaming`. Those are `hasty`: they may break off a step that has had no effect and reported no
@@ -90,10 +110,16 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
     XPU_JOINED_STEPS(take)                                                                                   \
     xpu_int length = end - begin < XPU_LONGEST_STEPS ? end - begin : XPU_LONGEST_STEPS;                      \
     if (XPU_HAS_ROWS && length > row - position[XPU_LAST]) length = row - position[XPU_LAST];                \
-    if (XPU_LOOP && row <= XPU_LONGEST_RUN)                                                                  \
+    if (XPU_LOOP && row <= XPU_LONGEST_RUN && !XPU_MINDS_LINES)                                              \
       length = row; /* the same, in a form that the compiler can see */                                      \
-    const xpu_int rows = XPU_HAS_ROWS && length == row ? XPU_ROWS_AHEAD : 1;                                 \
     XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);                          \
+    xpu_bool streams = XPU_IS_STREAMING;                                                                     \
+    if (XPU_RARELY(XPU_MINDS_LINES))                                                                         \
+      streams = xpu_cut_at_lines((const char *)XPU_LEADING_ADDRESS, XPU_LEADING_SIZE, row, &length);         \
+    const xpu_int rows =                                                                                     \
+        XPU_HAS_ROWS && length == row && !(XPU_MINDS_LINES && streams && XPU_NEXT_ROW_SPLITS_LINE)           \
+            ? XPU_ROWS_AHEAD                                                                                 \
+            : 1;                                                                                             \
     for (xpu_int left = rows, leftmost = index[XPU_LAST]; left > 0; left--) {                                \
       XPU_STEPS_OF_ROW(take)                                                                                 \
       if (XPU_HAS_ROWS) index[XPU_LAST] = leftmost, index[XPU_ROW_AXIS] += XPU_STEP(XPU_ROW_AXIS);           \
@@ -133,17 +159,17 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
         const xpu_int stop = last + 1;                                                                       \
         XPU_PACKED_STEPS                                                                                     \
       }                                                                                                      \
-      if (XPU_SMALL && XPU_RARELY(XPU_IS_STREAMING))                                                         \
+      if (XPU_SMALL && XPU_RARELY(streams))                                                                  \
         XPU_WHOLE_STEPS(take, 1, xpu_whole_body)                                                             \
       else                                                                                                   \
-        XPU_WHOLE_STEPS(take, !XPU_SMALL && XPU_IS_STREAMING, xpu_whole_body)                                \
+        XPU_WHOLE_STEPS(take, !XPU_SMALL && streams, xpu_whole_body)                                         \
       if (XPU_HAS_INTERIOR_COPY)                                                                             \
         setbacks = begin == from ? setbacks + 1 : 0, retry = begin + setbacks / 4 * XPU_WIDTH;               \
     }                                                                                                        \
     if (begin == stop) break;                                                                                \
     if (!count) count = XPU_WIDTH == 1 || stop - begin > XPU_WIDTH ? XPU_WIDTH : stop - begin;               \
     {                                                                                                        \
-      const xpu_bool streaming = !XPU_SMALL && XPU_IS_STREAMING, hasty = 0;                                  \
+      const xpu_bool streaming = !XPU_SMALL && streams, hasty = 0;                                           \
       take(count, xpu_body);                                                                                 \
     }                                                                                                        \
     XPU_ADVANCE(count);                                                                                      \
@@ -154,8 +180,8 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
 #define XPU_ROWS_AHEAD                                                                                       \
   xpu_update_min(counts[XPU_ROW_AXIS] - position[XPU_ROW_AXIS],                                              \
                  xpu_update_min(end - begin, XPU_LONGEST_RUN) / row)
-#define XPU_WHOLE_STEPS(take, streams, body)                                                                 \
-  for (const xpu_bool streaming = streams, hasty = 1; begin <= last - (XPU_WIDTH - 1);                       \
+#define XPU_WHOLE_STEPS(take, streamed, body)                                                                \
+  for (const xpu_bool streaming = streamed, hasty = 1; begin <= last - (XPU_WIDTH - 1);                      \
        XPU_ADVANCE(XPU_WIDTH), XPU_KEEP_ONE_INDEX)                                                           \
   take(XPU_WIDTH, body)
 /* GCC would give each row of a stencil a pointer of its own, which is a tenth slower than one index for all.

@@ -111,12 +111,23 @@ XPU_LANE_MATH_2(slow_rem, vf, xpu_rem_f)
 XPU_INSTRUCTION(sqrt, vd, "vsqrtpd")
 XPU_INSTRUCTION(sqrt, vf, "vsqrtps")
 
-XPU_INLINE xpu_vi xpu_mul32_vi(xpu_vi a, xpu_vi b) {
-  xpu_vi product;
-  XPU_EACH_PIECE(vi, __asm__("vpmuludq %2, %1, %0"
-                             : "=v"(XPU_PIECE(vi, product))
-                             : "v"(XPU_PIECE(vi, a)), "v"(XPU_PIECE(vi, b))))
-  return product;
+#define XPU_PRODUCT_OF_HALVES(name, instruction)                                                             \
+  XPU_INLINE xpu_vi name(xpu_vi a, xpu_vi b) {                                                               \
+    xpu_vi product;                                                                                          \
+    XPU_EACH_PIECE(vi, __asm__(instruction " %2, %1, %0"                                                     \
+                               : "=v"(XPU_PIECE(vi, product))                                                \
+                               : "v"(XPU_PIECE(vi, a)), "v"(XPU_PIECE(vi, b))))                              \
+    return product;                                                                                          \
+  }
+XPU_PRODUCT_OF_HALVES(xpu_mul32_vi, "vpmuludq")
+XPU_PRODUCT_OF_HALVES(xpu_mul_signed32_vi, "vpmuldq")
+
+/* A short factor has no upper half. GCC would take a dozen shifts and additions for some constants. */
+XPU_INLINE xpu_vi xpu_mul_vi(xpu_vi a, xpu_bool a_is_short, xpu_vi b, xpu_bool b_is_short) {
+  xpu_vi upper = {0};
+  if (!a_is_short) upper += xpu_mul32_vi((xpu_vi)((xpu_vu)a >> 32), b);
+  if (!b_is_short) upper += xpu_mul32_vi(a, (xpu_vi)((xpu_vu)b >> 32));
+  return xpu_mul32_vi(a, b) + (upper << 32);
 }
 
 /* While the quotient is a whole number that the type holds, one fused operation gives the exact remainder. A
@@ -171,13 +182,11 @@ XPU_INLINE xpu_vi xpu_wide_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
 }
 #endif
 
-/* Small integers are within 2^48 of zero. Added to 1.5 * 2^52, one is in the low bits of the sum. */
+/* Whether they are within 2^48 of zero. */
 XPU_INLINE xpu_bool xpu_are_small(xpu_vb mask, xpu_vi a, xpu_vi b) {
   const xpu_vi beyond = (xpu_vi)((xpu_vu)((a + (1LL << 48)) | (b + (1LL << 48))) >> 49);
   return XPU_HAS_FMA && !xpu_any(mask & ~xpu_eq_vi(beyond, xpu_splat_vi(0)));
 }
-#define xpu_vd_of_small(x) ((xpu_vd)((x) + (xpu_vi)xpu_splat_vd(0x1.8p52)) - 0x1.8p52)
-#define xpu_small_of_vd(x) ((xpu_vi)((x) + 0x1.8p52) - (xpu_vi)xpu_splat_vd(0x1.8p52))
 
 /* (a + 1/2) / b rounds down as a / b does, and for a small `a` it is too far from a whole number for three
  * roundings to matter. So a reciprocal will do, which is worked out once if all lanes and steps share `b`. */
@@ -185,18 +194,24 @@ XPU_INLINE xpu_vd xpu_small_quotient(xpu_vd a, xpu_vd b) {
   return xpu_floor_vd((a + xpu_copysign_vd(XPU_ALL, xpu_splat_vd(0.5), b)) * (1.0 / b));
 }
 
-XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
-  if (!xpu_are_small(mask, a, a)) return xpu_wide_idiv_vi(mask, a, b);
+XPU_INLINE xpu_vi xpu_small_idiv_vi(xpu_vi a, xpu_vi b) {
   return xpu_small_of_vd(xpu_small_quotient(xpu_vd_of_small(a), xpu_vd_of_vi(b)));
+}
+
+XPU_INLINE xpu_vi xpu_small_mod_vi(xpu_vi a, xpu_vi b) {
+  const xpu_vd x = xpu_vd_of_small(a), y = xpu_vd_of_small(b);
+  return xpu_small_of_vd(x - xpu_small_quotient(x, y) * y);
+}
+
+XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
+  return xpu_are_small(mask, a, a) ? xpu_small_idiv_vi(a, b) : xpu_wide_idiv_vi(mask, a, b);
 }
 
 /* AVX2 multiplies and converts 64-bit integers slowly, so it stays with doubles where it can. */
 XPU_INLINE xpu_vi xpu_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
   if (!xpu_any(mask)) return a;
-  if (XPU_HAS_DIVISION || __builtin_constant_p(b[0])) return a - xpu_idiv_vi(mask, a, b) * b;
-  if (!xpu_are_small(mask, a, b)) return a - xpu_wide_idiv_vi(mask, a, b) * b;
-  const xpu_vd x = xpu_vd_of_small(a), y = xpu_vd_of_small(b);
-  return xpu_small_of_vd(x - xpu_small_quotient(x, y) * y);
+  if (XPU_HAS_DIVISION) return a - xpu_idiv_vi(mask, a, b) * b;
+  return xpu_are_small(mask, a, b) ? xpu_small_mod_vi(a, b) : a - xpu_wide_idiv_vi(mask, a, b) * b;
 }
 
 XPU_INLINE xpu_vi xpu_near_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {

@@ -208,8 +208,8 @@ enum { XPU_FARTHER = 12288 }; /* bytes beyond that, for a loop's only input */
 /* The processor runs so far ahead in a small stencil that its loads get in the way of those requests. A few
  * idle instructions, which take less time than memory does, make it a seventh faster. */
 XPU_INLINE void xpu_pace(xpu_bool wanted) {
-#if XPU_HAS_FMA
-  if (wanted) __asm__ volatile(".rept %c0; nop; .endr" : : "i"(sizeof(xpu_piece_vd) * 3 / 8));
+#ifdef __AVX512F__
+  if (wanted) __asm__ volatile(".rept 24; nop; .endr");
 #endif
 }
 

@@ -85,12 +85,17 @@ XPU_INLINE xpu_vd xpu_vd_of_vi(xpu_vi x) {
   return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
 }
 
-/* Likewise the other way: a whole number below 2^51, added to 1.5 * 2^52, is in the low bits of the sum. */
 XPU_INSTRUCTION(truncate, vd, "vroundpd $11,")
-XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) {
-  const xpu_vd high = xpu_truncate_vd(x * 0x1p-32), low = xpu_truncate_vd(x - high * 0x1p32);
-  return ((xpu_vi)(high + 0x1.8p52) << 32) + ((xpu_vi)(low + 0x1.8p52) - 0x4338000000000000);
+XPU_INLINE xpu_bool xpu_is_small_vd(xpu_vd x) {
+  const xpu_vd size = (xpu_vd)((xpu_vi)x & 0x7fffffffffffffff);
+  return !XPU_RARELY(!xpu_all(xpu_lt_vd(size, xpu_splat_vd(0x1p51))));
 }
+XPU_INLINE xpu_vi xpu_vi_of_whole(xpu_vd x) {
+  if (xpu_is_small_vd(x)) return xpu_small_of_vd(x);
+  const xpu_vd high = xpu_truncate_vd(x * 0x1p-32);
+  return ((xpu_vi)(high + 0x1.8p52) << 32) + xpu_small_of_vd(x - high * 0x1p32);
+}
+#define xpu_vi_of_vd(x) xpu_vi_of_whole(xpu_truncate_vd(x))
 #else
 #define XPU_LANE_BY_LANE(name, t)                                                                            \
   XPU_INLINE xpu_v##t xpu_##name##_v##t(xpu_v##t x) {                                                        \

@@ -60,6 +60,10 @@ XPU_VECTOR_BASICS(i)
 XPU_VECTOR_BASICS(d)
 XPU_VECTOR_BASICS(f)
 
+/* A whole number within 2^51 of zero, added to 1.5 * 2^52, is in the low bits of the sum. */
+#define xpu_vd_of_small(x) ((xpu_vd)((x) + (xpu_vi)xpu_splat_vd(0x1.8p52)) - 0x1.8p52)
+#define xpu_small_of_vd(x) ((xpu_vi)((x) + 0x1.8p52) - (xpu_vi)xpu_splat_vd(0x1.8p52))
+
 #define XPU_EACH_LANE(mask)                                                                                  \
   for (unsigned xpu_rest = xpu_bits(mask), lane; xpu_rest && (lane = __builtin_ctz(xpu_rest), 1);            \
        xpu_rest &= xpu_rest - 1)

@@ -79,6 +79,7 @@ static emit_cost pure_cost(emitter *e, const ir_inst *inst) {
   } else if (is_division(inst)) {
     scalar = is_int && inst->args.at[1]->op == IR_CONST ? 6 : DIVISION_COST;
     vector = wide ? 1.5 * DIVISION_COST : lanes >= 4 ? 2 * DIVISION_COST : (scalar + 3) * lanes;
+    if (!wide && lanes >= 4 && emit_divides_small(inst)) vector = 0.7 * DIVISION_COST;
   } else if (inst->op == IR_DIV || inst->op == IR_SQRT) {
     scalar = 10;
     vector = 16;
@@ -171,7 +172,9 @@ static void weigh_precision(emit_estimate *s, const ir_inst *inst, emit_cost own
       moves && (inst->op == IR_LOAD ? inst : inst->args.at[inst->args.count - 1])->type == IR_F32;
   if (moves &&
       (emit_pattern_of(s->e, inst) == EMIT_CONTIGUOUS || (is_single && emit_record_of(s->e, inst).fields))) {
-    *(inst->access->kind == XPU_F32 ? &s->singles : &s->others) += weight;
+    /* AVX2 converts singles sooner as it moves them than as halves of a register. */
+    const bool gains = is_single || s->e->target->simd == XPU_SIMD_AVX512;
+    *(inst->access->kind == XPU_F32 && gains ? &s->singles : &s->others) += weight;
   } else if (emit_spread_of(s->e, inst) == EMIT_VARYING ||
              (inst->access && emit_pattern_of(s->e, inst) != EMIT_ONE_PLACE)) {
     bool narrow = ir_is(inst, IR_PURE) && !is_wide(inst->type) && !is_wide(inst->args.at[0]->type);

@@ -145,7 +145,8 @@ static const char *spelling_of(emitter *e, const ir_inst *inst, bool vector) {
   /* An index modulo an extent is the neighbour on a periodic grid, which seldom needs a division. */
   if (emit_wraps_index(e, inst))
     return vector ? "xpu_near_mod_vi(" LIVE ", $0, $1)" : "xpu_near_mod_i($0, $1)";
-  const char *special = by_power_of_two(e, inst);
+  const char *special = vector ? emit_narrow_spelling(e, inst) : NULL;
+  if (!special) special = by_power_of_two(e, inst);
   if (!special && inst->type == IR_INT) special = e->dialect->integer_spellings[inst->op];
   if (special) return special;
   return vector && spellings[inst->op][1] ? spellings[inst->op][1] : spellings[inst->op][0];

@@ -126,6 +126,7 @@ typedef struct emit_plan {
   double pass_cost;               /* of that, for one vector */
   /* How its steps lie over the arrays. */
   const ir_inst *leading;              /* the STORE to whose addresses vectors are aligned, or NULL */
+  bool splits_lines;                   /* if it stored round the cache, so it does not */
   bool rows_may_join;                  /* rows that adjoin in memory may run as one */
   bool tiled;                          /* rows are best taken several at a time, piece by piece */
   const ir_array *view;                /* or are so if the launch shows that this one is a transpose */
@@ -301,6 +302,8 @@ void emit_bound_lengths(emitter *e);
 
 /* layout.c */
 void emit_plan_layout(emitter *e);
+/* Whether an access is a store that goes round the cache in a large launch. */
+bool emit_is_streamed(emitter *e, const ir_inst *inst);
 /* Whether stores of this kind can go round the cache. */
 static inline bool emit_can_stream(xpu_kind kind) {
   return kind == XPU_F64 || kind == XPU_F32 || kind == XPU_I64;
@@ -355,6 +358,12 @@ const char *emit_spell(emitter *e, const char *spelling, const char *const *oper
                        const char *first);
 const char *emit_expression(emitter *e, const ir_inst *inst, const char *const *operands, bool vector);
 void emit_pure(emitter *e, const ir_inst *inst);
+
+/* integers.c */
+/* A quicker spelling of an operation in AVX2 lanes than the usual one, or NULL. */
+const char *emit_narrow_spelling(emitter *e, const ir_inst *inst);
+/* Whether this divides by a constant an integer that is no hash, and so probably takes the quick way. */
+bool emit_divides_small(const ir_inst *division);
 
 /* control.c */
 /* A statement with an effect, which leaves its result in `variable` unless that is NULL. */

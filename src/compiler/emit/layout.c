@@ -36,6 +36,15 @@ static int64_t streaming_iterations(emitter *e) {
   return (int64_t)(CACHE_BYTES / bytes);
 }
 
+/* Whether the frame can work out an index by itself. */
+static bool is_known_to_frame(const emitter *e, const ir_inst *index, int depth) {
+  if (index->op == IR_ADD || index->op == IR_SUB)
+    return depth && is_known_to_frame(e, index->args.at[0], depth - 1) &&
+           is_known_to_frame(e, index->args.at[1], depth - 1);
+  if (index->op == IR_ARGUMENT) return !e->plan->loop->store; /* it comes from the team */
+  return ir_is(index, IR_FLOATING) && index->op != IR_ITERATION;
+}
+
 /* Vectors are aligned to the first array that the body writes at its own indices. */
 static void find_leading_store(void *context, ir_inst *inst) {
   emitter *e = context;
@@ -43,11 +52,8 @@ static void find_leading_store(void *context, ir_inst *inst) {
       emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || !emit_can_stream(inst->access->kind) ||
       e->kernel->arrays.at[inst->access->array].shared)
     return;
-  for (int k = 0; k < ir_index_count(inst); k++) {
-    const ir_inst *index = inst->args.at[k];
-    bool from_team = index->op == IR_ARGUMENT && !e->plan->loop->store;
-    if (!from_team && (!ir_is(index, IR_FLOATING) || index->op == IR_ITERATION)) return;
-  }
+  for (int k = 0; k < ir_index_count(inst); k++)
+    if (!is_known_to_frame(e, inst->args.at[k], 2)) return;
   e->plan->leading = inst;
 }
 
@@ -82,11 +88,36 @@ static void find_crossing(void *context, ir_inst *inst) {
   for (int k = 0; k < rank - 1; k++) e->plan->tiled |= is_index(inst->args.at[k], last);
 }
 
+bool emit_is_streamed(emitter *e, const ir_inst *inst) {
+  const ir_array *array = &e->kernel->arrays.at[inst->access->array];
+  return inst->op == IR_STORE && emit_can_stream(inst->access->kind) && !array->shared && array->exclusive &&
+         !e->arrays[inst->access->array].loaded && !emit_facts_of(e, inst)->loop && !e->plan->splits_lines;
+}
+
+/* AVX2 streams half a line at a time. The processor keeps few such lines open, and only a leading store tells
+ * where a row's lines begin. */
+static bool would_split_lines(emitter *e) {
+  enum { LINE_BYTES = 64, MOST_OPEN_LINES = 4 };
+  const emit_plan *plan = e->plan;
+  int outputs = 0;
+  for (int k = 0; k < plan->streams.count; k++) {
+    const ir_inst *access = plan->streams.at[k];
+    if (!emit_is_streamed(e, access)) continue;
+    if (emit_is_under_condition(e, access)) return true;
+    outputs += plan->parts * plan->lanes * xpu_scalars[access->access->kind].size < LINE_BYTES;
+  }
+  if (outputs > MOST_OPEN_LINES) return true;
+  /* The steps of a reduction must not depend on addresses. */
+  return (plan->loop->rank > 1 || plan->call) &&
+         (plan->loop->combine || !plan->leading || !emit_is_streamed(e, plan->leading));
+}
+
 void emit_plan_layout(emitter *e) {
   emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
   if (plan->lanes > 1) ir_walk((loop->store ? loop->store : loop->body)->body, find_leading_store, e);
   ir_walk(loop->body->body, find_stream, e);
+  plan->splits_lines = e->target->simd == XPU_SIMD_AVX2 && would_split_lines(e);
   /* Tiles change the order of iterations, on which a sum and the lowest fault depend. */
   if (!loop->combine && !e->program.can_fault && !e->kernel->teams)
     ir_walk(loop->body->body, find_crossing, e);
@@ -95,13 +126,16 @@ void emit_plan_layout(emitter *e) {
   if (plan->rows_may_join) ir_walk(loop->body->body, check_use_of_rows, e);
 }
 
+static const char *index_in_frame(emitter *e, const ir_inst *index) {
+  if (index->op == IR_INDEX) return EMIT_FORMAT(e, "index[%d]", (int)index->integer);
+  if (index->op != IR_ADD && index->op != IR_SUB) return emit_value(e, index);
+  const char *operands[] = {index_in_frame(e, index->args.at[0]), index_in_frame(e, index->args.at[1])};
+  return EMIT_FORMAT(e, "(%s)", emit_expression(e, index, operands, false));
+}
+
 static const char *leading_address(emitter *e, const ir_inst *store) {
   const char *indices[2 * XPU_MAX_RANK];
-  for (int k = 0; k < ir_index_count(store); k++) {
-    const ir_inst *index = store->args.at[k];
-    indices[k] =
-        index->op == IR_INDEX ? EMIT_FORMAT(e, "index[%d]", (int)index->integer) : emit_value(e, index);
-  }
+  for (int k = 0; k < ir_index_count(store); k++) indices[k] = index_in_frame(e, store->args.at[k]);
   return emit_first_lane_address(e, store, indices);
 }
 
@@ -127,6 +161,8 @@ void emit_define_layout(emitter *e) {
   emit_redefine(e, "XPU_LEADING_ADDRESS", "(%s)", plan->leading ? leading_address(e, plan->leading) : "0");
   emit_redefine(e, "XPU_LEADING_SIZE", "%zu",
                 plan->leading ? xpu_scalars[plan->leading->access->kind].size : 1);
+  emit_redefine(e, "XPU_STREAMS_PART_LINES", "%d",
+                e->target->simd == XPU_SIMD_AVX2 && plan->leading && emit_is_streamed(e, plan->leading));
   xpu_text adjoin = {.arena = e->arena};
   bool may_join = plan->rows_may_join || plan->has_joined_copy;
   xpu_text_printf(&adjoin, "%d", may_join);

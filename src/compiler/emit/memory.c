@@ -114,8 +114,7 @@ emit_place emit_array_place(emitter *e, const ir_inst *inst) {
   const ir_array *array = &e->kernel->arrays.at[access->array];
   emit_place at = {.pattern = emit_pattern_of(e, inst), .kind = access->kind};
   at.constant = array->exclusive && !array->written;
-  at.streamed = inst->op == IR_STORE && emit_can_stream(access->kind) && !array->shared && array->exclusive &&
-                !e->arrays[access->array].loaded && emit_takes_inputs(e) && !emit_facts_of(e, inst)->loop;
+  at.streamed = emit_is_streamed(e, inst) && emit_takes_inputs(e);
   at.nearly_contiguous = at.pattern == EMIT_SCATTERED && emit_is_nearly_contiguous(e, inst);
   const char *scalars[2 * XPU_MAX_RANK] = {0};
   uint64_t displacement = 0;                 /* kept apart, so that neighbours share an address register */

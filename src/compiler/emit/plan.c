@@ -35,8 +35,10 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
   bool may_be_short = !row && (plan->call || (loop->rank > 1 && !plan->flat));
   bool has_chain =
       s->has_math || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
-  if (!(s->carried || s->rereads || s->recurs || (has_chain && !may_be_short)) || s->strides || loop->store)
-    return 1;
+  if (s->strides || loop->store) return 1;
+  /* A loop of single AVX2 vectors spends much of its time on counting. */
+  if (!(s->carried || s->rereads || s->recurs || (has_chain && !may_be_short)))
+    return e->target->simd == XPU_SIMD_AVX2 && loop->rank == 1 && !plan->call && !e->local_bytes ? 2 : 1;
   /* A pass needs about as many registers for what it works out as for what it carries. */
   int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16;
   bool is_lone_chain = s->carried == 1 ? !s->is_ragged && !s->moves_in_loop
