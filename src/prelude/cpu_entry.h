@@ -76,10 +76,15 @@ static void xpu_finish_slots(xpu_context *cx, const xpu_slot *slots, xpu_slot *r
 #endif
 
 /* A copy overruns into the next, which is cleared after it. */
-typedef xpu_int xpu_line __attribute__((vector_size(64), aligned(8)));
+#ifdef __AVX512F__
+#define XPU_CLEARED 8
+#else
+#define XPU_CLEARED 4 /* GCC would clear more than a register slot by slot */
+#endif
+typedef xpu_int xpu_line __attribute__((vector_size(8 * XPU_CLEARED), aligned(8)));
 #define XPU_CLEAR_LINES(number, descriptor, rank, size, T, t, update, identity, ...)                         \
   for (xpu_int k = xpu_slots_of_first(block, number), end = xpu_slots_of_first(block, number + 1); k < end;  \
-       k += 8)                                                                                               \
+       k += XPU_CLEARED)                                                                                     \
     XPU_AT(xpu_line, copies + k) = (xpu_line){0} + xpu_slot_##t(identity).i;
 static void xpu_clear_copies(xpu_context *cx) {
   const char *const block = cx->block;

@@ -56,6 +56,7 @@ XPU_INSTRUCTION(ceil, vd, "vrndscalepd $10,")
 XPU_INSTRUCTION(ceil, vf, "vrndscaleps $10,")
 
 #define xpu_vd_of_vi(x) __builtin_convertvector(x, xpu_vd)
+#define xpu_low_halves(x) __builtin_convertvector(x, xpu_v32)
 
 /* The processor touches no memory for a lane that is masked off. Even a full mask slows a move beyond the
  * cache. */

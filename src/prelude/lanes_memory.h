@@ -32,9 +32,9 @@ XPU_INLINE xpu_vi xpu_permute_vi(xpu_vi x, xpu_vi from) {
 #if XPU_HAS_FMA
 XPU_INLINE xpu_vf xpu_permute_vf(xpu_vf x, xpu_vi from) {
   if (XPU_LANES == 4)
-    __asm__("vpermilps %1, %0, %0" : "+v"(x) : "v"(__builtin_convertvector(from, xpu_v32)));
+    __asm__("vpermilps %1, %0, %0" : "+v"(x) : "v"(xpu_low_halves(from)));
   else
-    __asm__("vpermps %0, %1, %0" : "+v"(x) : "v"(__builtin_convertvector(from, xpu_v32)));
+    __asm__("vpermps %0, %1, %0" : "+v"(x) : "v"(xpu_low_halves(from)));
   return x;
 }
 #endif
@@ -63,8 +63,7 @@ XPU_INLINE xpu_vf xpu_permute_vf(xpu_vf x, xpu_vi from) {
     const union {                                                                                            \
       xpu_v32 each;                                                                                          \
       XPU_VECTOR_OF(xpu_uint, XPU_LANES / 2) pairs;                                                          \
-    } xpu_at = {                                                                                             \
-        __builtin_convertvector(xpu_select_vi(mask, offsets, idle + (XPU_IOTA & 7) * (spacing)), xpu_v32)};  \
+    } xpu_at = {xpu_low_halves(xpu_select_vi(mask, offsets, idle + (XPU_IOTA & 7) * (spacing)))};            \
     xpu_uint xpu_pair;                                                                                       \
     XPU_LANE_LIST(XPU_UPDATE_AT, update, xpu_##t, start);                                                    \
   }

@@ -32,6 +32,42 @@ XPU_INLINE xpu_vb xpu_mask_of(unsigned bits) {
   return (xpu_vb)((own & (int)bits) == own);
 }
 
+#if XPU_LANES == 4 && !defined(__clang__)
+/* GCC converts vectors of narrow integers in halves, or one lane at a time. */
+#define xpu_mask_of_halves(x) __builtin_ia32_pmovsxdq256(x)
+#define XPU_CONVERTS_BADLY(T) (XPU_IS_INTEGER(T) && sizeof(T) < 8)
+typedef XPU_VECTOR_OF(char, 16) xpu_bytes;
+typedef XPU_VECTOR_OF(short, 8) xpu_shorts;
+typedef XPU_VECTOR_OF(int, 8) xpu_halves;
+
+XPU_INLINE xpu_vi xpu_widen(const void *elements, int size, xpu_bool is_signed) {
+  const XPU_VECTOR_OF(xpu_int, 2)
+      x = {size == 1 ? XPU_AT(const unsigned, elements) : XPU_AT(const xpu_int, elements)};
+  if (size == 1)
+    return is_signed ? __builtin_ia32_pmovsxbq256((xpu_bytes)x) : __builtin_ia32_pmovzxbq256((xpu_bytes)x);
+  if (size == 2)
+    return is_signed ? __builtin_ia32_pmovsxwq256((xpu_shorts)x) : __builtin_ia32_pmovzxwq256((xpu_shorts)x);
+  const xpu_v32 whole = XPU_IN_MEMORY(int, elements);
+  return is_signed ? __builtin_ia32_pmovsxdq256(whole) : __builtin_ia32_pmovzxdq256(whole);
+}
+
+XPU_INLINE xpu_v32 xpu_low_halves(xpu_vi x) {
+  return __builtin_ia32_si_si256(__builtin_shuffle((xpu_halves)x, (xpu_halves){0, 2, 4, 6, 0, 2, 4, 6}));
+}
+
+/* The lanes as integers of this size, at the start of the result. */
+XPU_INLINE xpu_v32 xpu_narrow(xpu_vi x, int size) {
+  const xpu_bytes kept = size == 1 ? (xpu_bytes){0, 4, 8, 12} : (xpu_bytes){0, 1, 4, 5, 8, 9, 12, 13};
+  return size == 4 ? xpu_low_halves(x) : (xpu_v32)__builtin_shuffle((xpu_bytes)xpu_low_halves(x), kept);
+}
+#else
+#define xpu_mask_of_halves(x) __builtin_convertvector(x, xpu_vb)
+#define XPU_CONVERTS_BADLY(T) 0
+#define xpu_widen(...) XPU_NONE
+#define xpu_low_halves(x) __builtin_convertvector(x, xpu_v32)
+#define xpu_narrow(x, size) xpu_low_halves(x)
+#endif
+
 #if defined(__SSE2__) && !XPU_AVX2 && !defined(__clang__)
 /* SSE2 cannot compare 64-bit integers, and GCC 12 crashes on some choices that it derives from such masks. */
 #define XPU_HIDE(mask) __asm__("" : "+x"(mask));
@@ -47,7 +83,7 @@ XPU_INLINE xpu_vb xpu_mask_of(unsigned bits) {
   XPU_INLINE xpu_vb xpu_##name##_vi(xpu_vi a, xpu_vi b) { XPU_COMPARE_PIECES(vi, operator); }                \
   XPU_INLINE xpu_vb xpu_##name##_vd(xpu_vd a, xpu_vd b) { XPU_COMPARE_PIECES(vd, operator); }                \
   XPU_INLINE xpu_vb xpu_##name##_vf(xpu_vf a, xpu_vf b) {                                                    \
-    return __builtin_convertvector(a operator b, xpu_vb);                                                    \
+    return xpu_mask_of_halves((xpu_v32)(a operator b));                                                      \
   }
 XPU_COMPARISON(eq, ==)
 XPU_COMPARISON(lt, <)
@@ -67,7 +103,7 @@ XPU_INLINE xpu_vi xpu_select_vi(xpu_vb mask, xpu_vi yes, xpu_vi no) {
   return (xpu_vi)xpu_select_vd(mask, (xpu_vd)yes, (xpu_vd)no);
 }
 XPU_INLINE xpu_vf xpu_select_vf(xpu_vb mask, xpu_vf yes, xpu_vf no) {
-  const xpu_v32 narrow = __builtin_convertvector(mask, xpu_v32);
+  const xpu_v32 narrow = xpu_low_halves(mask);
   return (xpu_vf)((narrow & (xpu_v32)yes) | (~narrow & (xpu_v32)no));
 }
 
@@ -119,40 +155,6 @@ XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu
     xpu_vf vf;                                                                                               \
     xpu_vd vd;                                                                                               \
   }
-
-#if XPU_LANES == 4 && !defined(__clang__)
-/* GCC converts vectors of narrow integers in halves, or one lane at a time. */
-#define XPU_CONVERTS_BADLY(T) (XPU_IS_INTEGER(T) && sizeof(T) < 8)
-typedef XPU_VECTOR_OF(char, 16) xpu_bytes;
-typedef XPU_VECTOR_OF(short, 8) xpu_shorts;
-typedef XPU_VECTOR_OF(int, 8) xpu_halves;
-
-XPU_INLINE xpu_vi xpu_widen(const void *elements, int size, xpu_bool is_signed) {
-  const XPU_VECTOR_OF(xpu_int, 2)
-      x = {size == 1 ? XPU_AT(const unsigned, elements) : XPU_AT(const xpu_int, elements)};
-  if (size == 1)
-    return is_signed ? __builtin_ia32_pmovsxbq256((xpu_bytes)x) : __builtin_ia32_pmovzxbq256((xpu_bytes)x);
-  if (size == 2)
-    return is_signed ? __builtin_ia32_pmovsxwq256((xpu_shorts)x) : __builtin_ia32_pmovzxwq256((xpu_shorts)x);
-  const xpu_v32 whole = XPU_IN_MEMORY(int, elements);
-  return is_signed ? __builtin_ia32_pmovsxdq256(whole) : __builtin_ia32_pmovzxdq256(whole);
-}
-
-XPU_INLINE xpu_v32 xpu_low_halves(xpu_vi x) {
-  return __builtin_ia32_si_si256(__builtin_shuffle((xpu_halves)x, (xpu_halves){0, 2, 4, 6, 0, 2, 4, 6}));
-}
-
-/* The lanes as integers of this size, at the start of the result. */
-XPU_INLINE xpu_v32 xpu_narrow(xpu_vi x, int size) {
-  const xpu_bytes kept = size == 1 ? (xpu_bytes){0, 4, 8, 12} : (xpu_bytes){0, 1, 4, 5, 8, 9, 12, 13};
-  return size == 4 ? xpu_low_halves(x) : (xpu_v32)__builtin_shuffle((xpu_bytes)xpu_low_halves(x), kept);
-}
-#else
-#define XPU_CONVERTS_BADLY(T) 0
-#define xpu_widen(...) XPU_NONE
-#define xpu_low_halves(x) __builtin_convertvector(x, xpu_v32)
-#define xpu_narrow(x, size) xpu_low_halves(x)
-#endif
 
 /* AVX2 moves elements of 4 and 8 bytes between `at` and `moved` under a mask that has the same layout. */
 #if XPU_AVX2

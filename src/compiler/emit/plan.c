@@ -44,6 +44,8 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
   bool is_lone_chain = s->carried == 1 ? !s->is_ragged && !s->moves_in_loop
                                        : s->only_computes && registers == 32 && loop->identity.count == 1;
   int parts = is_lone_chain && !s->has_math ? 2 * MOST_PARTS : MOST_PARTS;
+  /* A long body has enough to do meanwhile, and no registers to spare. */
+  if (registers == 16 && s->instructions > SMALL_KERNEL && !s->has_math) parts = 2;
   while (parts > 1 &&
          (parts * s->instructions > MOST_INTERLEAVED ||
           (parts * (2 * s->carried + 1) > registers && !(parts == 2 && s->has_math)) ||
