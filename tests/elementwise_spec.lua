@@ -364,6 +364,12 @@ describe("xpu.map", function()
     assert.same({ 1, 4, 8, -3 }, y:totable())
   end)
 
+  it("names the operands in a race as the user counts them #compiled", function()
+    local a, b = array({ 1, 2 }, "i64"), array({ 2, 1 }, "i64")
+    refuses(function() return xpu.map(function(_, y) b[1] = y return y end, a, b) end, "writes 'second_operand'")
+    refuses(function() return xpu.map(function(x) return b[x] end, a, { into = b }) end, "'result' where .* in 'f'%);")
+  end)
+
   it("names the user's line in errors", function()
     refuses(function() return xpu.map(function(a) return a > 0 and a or error("negative") end, x) end, "negative")
     refuses(function() return xpu.map(function(a) return { a } end, x) end, "tables")

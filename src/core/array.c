@@ -32,26 +32,6 @@ xpu_array xpu_array_field(const xpu_array *array, const xpu_field *field) {
   return view;
 }
 
-int64_t xpu_array_spacing(const xpu_array *array) {
-  int64_t spacing = (int64_t)array->type->size, count = 1;
-  if (xpu_array_count(array) == 0) return spacing;
-  for (int axis = array->rank - 1; axis >= 0; axis--) {
-    const xpu_dim *dim = &array->dims[axis];
-    if (dim->extent == 1) continue;
-    if (count == 1) spacing = dim->stride;
-    if (dim->stride != spacing * count) return 0;
-    count *= dim->extent;
-  }
-  return spacing;
-}
-
-bool xpu_same_extents(const xpu_array *a, const xpu_array *b) {
-  if (a->rank != b->rank) return false;
-  for (int axis = 0; axis < a->rank; axis++)
-    if (a->dims[axis].extent != b->dims[axis].extent) return false;
-  return true;
-}
-
 bool xpu_same_elements(const xpu_array *a, const xpu_array *b) {
   if (a->memory != b->memory || a->offset != b->offset || a->type != b->type || !xpu_same_extents(a, b))
     return false;

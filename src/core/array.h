@@ -54,9 +54,34 @@ static inline int64_t xpu_array_count(const xpu_array *array) {
   for (int axis = 0; axis < array->rank; axis++) count *= array->dims[axis].extent;
   return count;
 }
+/* The dimensions from `first` up to `end`, but for that numbered `without`, as one. False if their elements
+ * are not evenly spaced. */
+static inline bool xpu_join_dimensions(const xpu_array *array, int first, int end, int without,
+                                       xpu_dim *joined) {
+  xpu_int extent = 1, stride = (xpu_int)array->type->size;
+  bool even = true;
+  for (int axis = end - 1; axis >= first; axis--) {
+    const xpu_dim *dim = &array->dims[axis];
+    if (dim->extent == 1 || axis == without) continue;
+    if (extent == 1) stride = dim->stride;
+    even &= dim->stride == stride * extent;
+    extent *= dim->extent;
+  }
+  *joined = (xpu_dim){1, extent, stride};
+  return even || extent == 0;
+}
 /* The bytes from each element to the next in row-major order, or 0 if that varies. */
-int64_t xpu_array_spacing(const xpu_array *array);
-bool xpu_same_extents(const xpu_array *a, const xpu_array *b);
+static inline int64_t xpu_array_spacing(const xpu_array *array) {
+  xpu_dim all;
+  if (!xpu_join_dimensions(array, 0, array->rank, -1, &all)) return 0;
+  return all.extent ? all.stride : (int64_t)array->type->size;
+}
+static inline bool xpu_same_extents(const xpu_array *a, const xpu_array *b) {
+  if (a->rank != b->rank) return false;
+  for (int axis = 0; axis < a->rank; axis++)
+    if (a->dims[axis].extent != b->dims[axis].extent) return false;
+  return true;
+}
 /* Whether they hold the same elements at the same positions, whatever their lower bounds. */
 bool xpu_same_elements(const xpu_array *a, const xpu_array *b);
 

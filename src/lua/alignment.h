@@ -9,8 +9,8 @@
 typedef struct xpu_alignment {
   xpu_job *job;
   xpu_argument *operands, *end;
-  xpu_array shape; /* with the bounds and the device of the result */
-  xpu_int flat;    /* their elements, if all arrays have one shape and are row-major without gaps; else 0 */
+  xpu_array shape;         /* with the bounds and the device of the result */
+  bool flat;               /* all arrays have one shape, and are row-major without gaps */
   int backs[XPU_MAX_RANK]; /* for each axis of the range, the last of the dimensions that it joins */
 } xpu_alignment;
 

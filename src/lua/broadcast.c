@@ -37,27 +37,21 @@ static const xpu_array *source_of(lua_State *L, const xpu_alignment *all, int ba
   return source ? source->array : NULL;
 }
 
-/* The number of its elements, if it has the extents of `like` and is row-major without gaps; else 0. */
-static inline xpu_int flat_count(const xpu_array *array, const xpu_array *like) {
-  xpu_int count = array->rank == like->rank;
-  for (int axis = array->rank - 1; count && axis >= 0; axis--) {
-    const xpu_dim *dim = &array->dims[axis];
-    if (dim->extent != like->dims[axis].extent || dim->stride != count * (xpu_int)array->type->size) return 0;
-    count *= dim->extent;
-  }
-  return count;
+/* Whether it has the extents of `like`, and is row-major without gaps. */
+static inline bool is_flat(const xpu_array *array, const xpu_array *like) {
+  return xpu_same_extents(array, like) && xpu_array_spacing(array) == (int64_t)array->type->size;
 }
 
 /* Returns the first operand that is an array. */
 static const xpu_argument *find_shape(lua_State *L, xpu_alignment *all) {
   const xpu_argument *first = NULL;
   all->shape.rank = 0;
-  all->flat = 1;
+  all->flat = true;
   for (const xpu_argument *operand = all->operands; operand < all->end; operand++) {
     if (!operand->array) continue;
     xpu_check_live(L, operand->array->memory);
     if (!first) first = operand;
-    if (all->flat) all->flat = flat_count(operand->array, first->array);
+    all->flat = all->flat && is_flat(operand->array, first->array);
     if (!all->flat && all->job->loop->same_shape && !xpu_same_extents(first->array, operand->array))
       xpu_raisef(L, "%s needs arrays of one shape, but got %s and %s", all->job->loop->operation,
                  xpu_describe_operand(L, first->index), xpu_describe_operand(L, operand->index));
@@ -85,7 +79,7 @@ static void take_given_result(lua_State *L, xpu_alignment *all) {
   if (!fits)
     xpu_raisef(L, "%s cannot put a result of shape %s into %s", operation, xpu_shape_text(L, &all->shape),
                xpu_describe_operand(L, index));
-  if (all->flat) all->flat = flat_count(result, &all->shape);
+  all->flat = all->flat && is_flat(result, &all->shape);
   all->shape = *result;
   for (xpu_argument *operand = all->operands; operand < all->end; operand++) {
     const xpu_array *array = operand->array;
@@ -184,11 +178,11 @@ static void lay_out_flat(const xpu_alignment *all) {
   xpu_job *job = all->job;
   job->cost = 0;
   job->rank = 1;
-  job->extents[0] = all->flat;
+  job->extents[0] = xpu_array_count(&all->shape);
   for (xpu_argument *argument = job->arguments; argument < all->end; argument++) {
     if (!argument->array) continue;
     argument->rank = 1;
-    *argument->dims = (xpu_dim){1, all->flat, (xpu_int)argument->array->type->size};
+    *argument->dims = (xpu_dim){1, job->extents[0], (xpu_int)argument->array->type->size};
   }
 }
 

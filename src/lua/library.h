@@ -21,21 +21,5 @@ const char *xpu_describe_operand(lua_State *L, int index);
 void xpu_check_same_device(lua_State *L, const char *operation, int first, int second);
 /* Call before an unqueued launch or product uses the array. */
 bool xpu_claim_operand(const xpu_array *array, bool written, xpu_error *error);
-/* The dimensions from `first` up to `end`, but for that numbered `without`, as one. False if their elements
- * are not evenly spaced. */
-static inline bool xpu_join_dimensions(const xpu_array *array, int first, int end, int without,
-                                       xpu_dim *joined) {
-  xpu_int extent = 1, stride = (xpu_int)array->type->size;
-  bool even = true;
-  for (int axis = end - 1; axis >= first; axis--) {
-    const xpu_dim *dim = &array->dims[axis];
-    if (dim->extent == 1 || axis == without) continue;
-    if (extent == 1) stride = dim->stride;
-    even &= dim->stride == stride * extent;
-    extent *= dim->extent;
-  }
-  *joined = (xpu_dim){1, extent, stride};
-  return even || extent == 0;
-}
 
 #endif

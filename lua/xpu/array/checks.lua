@@ -33,10 +33,12 @@ local function drop_if_own(file) return is_own(file) and "" end
 function checks.pass_on(operation, message)
   if type(message) ~= "string" then error(message, 0) end
   message = message:gsub("\n\tin '[^\n]*', called at ([^\n]*):%d+", drop_if_own)
-    :gsub(", called from ([^\n]-):%d+", drop_if_own)
+    :gsub(", called from ([^\n]-):%d+", drop_if_own):gsub(" %(([^\n()]-):%d+%)", drop_if_own)
   local file, cause = message:match("^([^\n]-):%d+: (.*)")
-  if file and is_own(file) then checks.fail("%s: %s", operation, cause) end
-  error(message, 0)
+  if not (file and is_own(file)) then error(message, 0) end
+  -- The report of a race gives bare numbers for other lines of the same file.
+  if cause:find("^possible race: ") then cause = cause:gsub(" %(line %d+%)", ""):gsub(", called from line %d+", "") end
+  checks.fail("%s: %s", operation, cause)
 end
 
 local function results_of(operation, ok, ...)

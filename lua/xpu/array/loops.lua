@@ -18,6 +18,15 @@ local GLOBALS = { type = type, abs = math.abs, exp = math.exp, log = math.log, m
 
 local SPECIAL_SUBSCRIPTS = { S = "[1]", T = "[i2][i1]" }
 
+local ORDINALS = { "first", "second", "third" }
+
+-- Errors show these names. A loop that calls its first operand has the user's function there.
+local function name_of(statement, number)
+  if number == 0 then return "result" end
+  if statement:find("$1(", 1, true) then number = number - 1 end
+  return number == 0 and "f" or ORDINALS[number] and ORDINALS[number] .. "_operand" or "operand_" .. number
+end
+
 -- `first` is the number of the argument that the signature starts with, and `taken` that of the first parameter.
 local function write_kernel(statement, signature, first, taken)
   local forms, band = signature:match("^%d(%S*) ?(%d*)$")
@@ -26,7 +35,7 @@ local function write_kernel(statement, signature, first, taken)
     parameters[axis], subscripts[axis] = "i" .. axis, ("[i%d]"):format(axis)
   end
   for number = taken, #forms - 1 + first do
-    local name, form = number == 0 and "result" or "operand" .. number, forms:sub(1 + number - first):sub(1, 1)
+    local name, form = name_of(statement, number), forms:sub(1 + number - first):sub(1, 1)
     parameters[#parameters + 1] = name
     elements[tostring(number)] = name .. (SPECIAL_SUBSCRIPTS[form] or table.concat(subscripts, "", 1, tonumber(form)))
   end
