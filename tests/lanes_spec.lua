@@ -323,6 +323,62 @@ describe("lanes", function()
       return whole[at] == (at > 3 and at <= n + 3 and at - 3 or 0) and 0 or 1
     end))
   end)
+
+  it("stream the rows of a large output wherever they start and end #compiled", function()
+    for _, case in ipairs({ { 1031, 3, "f64" }, { 259, 2, "f32" }, { 40, 5, "f64" }, { 32, 1, "f64" } }) do
+      local columns, first, element = table.unpack(case)
+      local rows, last = (4 << 20) // (columns - 2 * first) + 1, columns + 1 - first
+      local out = xpu.zeros(rows, columns, element)
+      local function count_wrong(sign)
+        return xpu.parallel_reduce({ rows, columns }, function(i, j)
+          return out[i][j] == (j >= first and j <= last and sign * (i + 64 * j) or 0) and 0 or 1
+        end)
+      end
+      xpu.parallel_for({ rows, xpu.range(first - 1, last - 1) }, function(i, j) out[i][j + 1] = i + 64 * (j + 1) end)
+      assert.equal(0, count_wrong(1), columns)
+      xpu.parallel_for(rows, function(i)
+        for j = first, last do out[i][j] = -i - 64 * j end
+      end)
+      assert.equal(0, count_wrong(-1), columns)
+    end
+  end)
+
+  it("multiply, divide and convert integers at the limits of each type", function()
+    local limits = { i8 = 1 << 7, u8 = 1 << 8, i32 = 1 << 31, u32 = 1 << 32, i64 = 1 << 62 }
+    for element, limit in pairs(limits) do
+      local least = element:find("u") and 0 or -limit
+      local values = xpu.array(tabulate(40, function(i)
+        return ({ least + i // 4, limit - 1 - i // 4, i, (least + limit) // 2 + i })[i % 4 + 1]
+      end), element)
+      oracle.agree(39, function(i, emit)
+        local a, b = values[i], values[i + 1]
+        emit(a + ballast(i))
+        emit(a * b)
+        emit(a * 1103515245)
+        emit(a * -0x3f58476d1ce4e5b9)
+        emit((a & 0xffffffff) * (b << 7))
+        emit(a // 7)
+        emit(a % 7)
+        emit(a // 16)
+        emit(a * 65535 % 1000003)
+        emit(a * 65537 // 140737488355327)
+      end)
+    end
+  end)
+
+  it("round floats on both sides of 2^51 to integers, and back", function()
+    local values = xpu.array(tabulate(64, function(i)
+      return (i % 8 < 4 and 1 or -1) * (({ 0, 2.0 ^ 31, 2.0 ^ 51, 2.0 ^ 62 })[(i - 1) // 16 + 1] + (i % 4 - 2) * 0.75)
+    end))
+    oracle.agree(64, function(i, emit)
+      local x = values[i] + ballast(i)
+      emit(math.floor(x))
+      emit(math.ceil(x))
+      emit(math.ceil(x) * 1.0)
+      emit(x - math.floor(x))
+      emit(math.tointeger(x))
+    end)
+  end)
 end)
 
 describe("the CPU's threads #once", function()

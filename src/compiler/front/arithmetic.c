@@ -10,7 +10,10 @@
 #include <math.h>
 
 ir_inst *pe_to_float(evaluator *e, ir_inst *number) {
-  if (!pe_fact_of(e, number)->fits) return pe_op1(e, IR_TO_FLOAT, number);
+  /* math.floor and math.ceil have checked that their result fits. */
+  const ir_inst *whole = number->op == IR_TO_INT ? number->args.at[0] : NULL;
+  const bool is_rounded = whole && (whole->op == IR_FLOOR || whole->op == IR_CEIL);
+  if (!is_rounded && !pe_fact_of(e, number)->fits) return pe_op1(e, IR_TO_FLOAT, number);
   return pe_op(e, IR_ADD, number->args.at[0], pe_float(e, 0)); /* no integer is -0.0 */
 }
 
