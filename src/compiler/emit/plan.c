@@ -28,28 +28,41 @@ static const char *reason_for_scalar(emitter *e, const emit_estimate *s) {
 /* Several vectors at a time hide the latency of a chain of operations: through the passes of a loop, a
  * library function or the total of a reduction. They cost registers, compile time and, with strides,
  * cache sets. */
-static int choose_parts(const emitter *e, const emit_estimate *s) {
-  const emit_plan *plan = e->plan;
-  const ir_loop *loop = plan->loop;
-  int64_t row = emit_known_count(plan->call, loop->rank - 1);
-  bool may_be_short = !row && (plan->call || (loop->rank > 1 && !plan->flat));
+static int wanted_parts(const emitter *e, const emit_estimate *s, bool may_be_short) {
+  const ir_loop *loop = e->plan->loop;
+  const bool is_avx2 = e->target->simd == XPU_SIMD_AVX2, is_avx512 = e->target->simd == XPU_SIMD_AVX512;
   bool has_chain =
       s->has_math || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
-  if (s->strides || loop->store) return 1;
+  if (loop->store) return 1;
+  if (s->strides) return is_avx2 && s->carried == 1 && !s->is_ragged && !may_be_short ? 2 : 1;
   /* A loop of single AVX2 vectors spends much of its time on counting. */
   if (!(s->carried || s->rereads || s->recurs || (has_chain && !may_be_short)))
-    return e->target->simd == XPU_SIMD_AVX2 && loop->rank == 1 && !plan->call && !e->local_bytes ? 2 : 1;
-  /* A pass needs about as many registers for what it works out as for what it carries. */
-  int registers = e->target->simd == XPU_SIMD_AVX512 ? 32 : 16;
-  bool is_lone_chain = s->carried == 1 ? !s->is_ragged && !s->moves_in_loop
-                                       : s->only_computes && registers == 32 && loop->identity.count == 1;
-  int parts = is_lone_chain && !s->has_math ? 2 * MOST_PARTS : MOST_PARTS;
+    return is_avx2 && loop->rank == 1 && !e->plan->call && !e->local_bytes ? 2 : 1;
+
+  const bool keeps_step = s->carried && !s->is_ragged && !s->moves_in_loop && !s->has_math;
+  /* AVX2 gains more by such chains than it loses by keeping them in memory. */
+  if (is_avx2 && !may_be_short && keeps_step && s->carried <= 3 && s->instructions <= SMALL_KERNEL)
+    return 2 * MOST_PARTS;
+  bool is_lone_chain = s->carried == 1 ? keeps_step
+                                       : s->only_computes && !s->has_math && (is_avx2 || is_avx512) &&
+                                             loop->identity.count == 1;
+  int parts = is_lone_chain ? 2 * MOST_PARTS : MOST_PARTS;
   /* A long body has enough to do meanwhile, and no registers to spare. */
-  if (registers == 16 && s->instructions > SMALL_KERNEL && !s->has_math) parts = 2;
+  if (!is_avx512 && s->instructions > SMALL_KERNEL && !s->has_math) parts = 2;
+  /* A pass needs about as many registers for what it works out as for what it carries. */
+  const int least = !s->has_math ? 1 : is_avx2 ? MOST_PARTS : 2;
+  while (parts > least && parts * (2 * s->carried + 1) > (is_avx512 ? 32 : 16)) parts /= 2;
+  return parts;
+}
+
+static int choose_parts(const emitter *e, const emit_estimate *s) {
+  const emit_plan *plan = e->plan;
+  const int rank = plan->loop->rank;
+  int64_t row = emit_known_count(plan->call, rank - 1);
+  int parts = wanted_parts(e, s, !row && (plan->call || (rank > 1 && !plan->flat)));
   while (parts > 1 &&
-         (parts * s->instructions > MOST_INTERLEAVED ||
-          (parts * (2 * s->carried + 1) > registers && !(parts == 2 && s->has_math)) ||
-          e->local_bytes * plan->lanes * parts > STACK_BYTES || (row && (int64_t)parts * plan->lanes > row)))
+         (parts * s->instructions > MOST_INTERLEAVED || e->local_bytes * plan->lanes * parts > STACK_BYTES ||
+          (row && (int64_t)parts * plan->lanes > row)))
     parts /= 2;
   return parts;
 }
