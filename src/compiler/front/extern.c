@@ -75,16 +75,16 @@ static ir_inst *equals(evaluator *e, ir_inst *a, ir_inst *b) {
   return pe_is_true(e, pe_equal(e, pe_scalar(a), pe_scalar(b), true));
 }
 
-static void check_unchanged(evaluator *e, const ir_extern *external, int k, ir_inst *const *before,
+static void check_unchanged(evaluator *e, const ir_extern *external, int k, ir_list operands, int first,
                             values copies) {
   ir_list after = {0};
   for (int j = 0; j < copies.count; j++) pe_flatten(e, external->arguments[k].type, copies.at[j], &after);
   ir_inst *unchanged = ir_bool(e->now.kernel, true);
-  for (int j = 0; j < after.count; j++) {
-    ir_inst *has_number =
-        pe_op(e, IR_OR, equals(e, before[j], before[j]), equals(e, after.at[j], after.at[j]));
+  for (int j = 0; j < after.count && first + j < operands.count; j++) {
+    ir_inst *before = operands.at[first + j];
+    ir_inst *has_number = pe_op(e, IR_OR, equals(e, before, before), equals(e, after.at[j], after.at[j]));
     unchanged = pe_op(e, IR_AND, unchanged,
-                      pe_op(e, IR_OR, equals(e, before[j], after.at[j]), pe_op1(e, IR_NOT, has_number)));
+                      pe_op(e, IR_OR, equals(e, before, after.at[j]), pe_op1(e, IR_NOT, has_number)));
   }
   pe_check(e, unchanged,
            PE_FORMAT(e,
@@ -134,7 +134,7 @@ values pe_call_extern(evaluator *e, const ir_extern *external, values arguments)
     if (arguments.at[k].kind == V_OBJECT)
       copy_back(e, &passing[k], arguments.at[k], copies[k]);
     else
-      check_unchanged(e, external, k, operands.at + first_operands[k], copies[k]);
+      check_unchanged(e, external, k, operands, first_operands[k], copies[k]);
   }
   if (results.count) results.at[0] = pe_as_read(e, results.at[0]);
   return results;
