@@ -96,10 +96,12 @@ XPU_EXPANDED xpu_twofold xpu_over(xpu_twofold a, xpu_twofold b) {
   return xpu_twofold_of(quotient, fma(-quotient, b.low, fma(-quotient, b.high, a.high) + a.low) * inverse);
 }
 
+/* Every other term makes a sum of its own, which halves the wait. */
 XPU_EXPANDED double xpu_polynomial(XPU_IN_TABLE double *coefficients, int count, double z) {
-  double sum = coefficients[count - 1];
-  XPU_UNROLLED for (int k = count - 2; k >= 0; k--) sum = fma(sum, z, coefficients[k]);
-  return sum;
+  double sums[2] = {coefficients[count - 1], coefficients[count - 2]};
+  XPU_UNROLLED for (int k = 2; k < count - 1; k++) sums[k % 2] =
+      fma(sums[k % 2], z * z, coefficients[count - 1 - k]);
+  return fma(fma(sums[(count - 1) % 2], z, sums[count % 2]), z, coefficients[0]);
 }
 
 /* A polynomial whose first `paired` terms are added as pairs. `rests` has what their coefficients lack. */
@@ -137,17 +139,18 @@ XPU_EXPANDED xpu_twofold xpu_twofold_exp(xpu_twofold x, int *power) {
       xpu_exp_terms, xpu_exact_sum(fma(-k, XPU_LOG_OF_2.high, x.high), fma(-k, XPU_LOG_OF_2.low, x.low)));
 }
 
-/* log(a / b * 2^power), to 66 bits however near 0 it is. a, b and a / b are positive and normal. */
-XPU_EXPANDED xpu_twofold xpu_log_of_ratio(xpu_twofold a, xpu_twofold b, int power) {
+/* log(a / b * 2^power), however near 0 it is: to 57 bits with 1 term `paired`, and to 66 with 3. a, b and a /
+ * b are positive and normal. */
+XPU_EXPANDED xpu_twofold xpu_log_of_ratio(xpu_twofold a, xpu_twofold b, int power, int paired) {
   const int k = (int)(xpu_encoding_of(a.high / b.high * 1.4142135623730951) >> 52) - 1023;
   b = xpu_twofold_of(b.high * xpu_two_to(k), b.low * xpu_two_to(k));
   const xpu_twofold s = xpu_over(xpu_plus(a, xpu_negated(b)), xpu_plus(a, b));
-  const xpu_twofold series = xpu_series(xpu_odd_terms, 13, xpu_odd_terms_rests, 3, xpu_times(s, s));
+  const xpu_twofold series = xpu_series(xpu_odd_terms, 13, xpu_odd_terms_rests, paired, xpu_times(s, s));
   return xpu_plus(xpu_scaled(XPU_LOG_OF_2, k + power), xpu_times(xpu_plus(s, s), series));
 }
 
 /* x is positive and finite. */
-XPU_EXPANDED xpu_twofold xpu_twofold_log(double x) {
+XPU_EXPANDED xpu_twofold xpu_twofold_log(double x, int paired) {
   const int power = x < 1 ? -64 : 64;
-  return xpu_log_of_ratio(xpu_lone(x * xpu_two_to(-power)), xpu_lone(1), power);
+  return xpu_log_of_ratio(xpu_lone(x * xpu_two_to(-power)), xpu_lone(1), power, paired);
 }

@@ -18,7 +18,7 @@ XPU_TABLE double xpu_erfc_terms[] = {
     -0x1.c47c3fa644afcp-7, 0x1.46554aaec40c4p-9, 0x1.0107e0bcb11cbp-7, -0x1.5c712e94f8395p-13,
     -0x1.a3da2519dab8bp-9};
 XPU_TABLE double xpu_erfc_terms_rests[] = {
-    0x1.0a3fab9adf676p-56, 0x1.38178c95a8f42p-58, -0x1.43f1d397ec3b5p-55};
+    0x1.0a3fab9adf676p-56, 0x1.38178c95a8f42p-58};
 /* clang-format on */
 
 /* erf, up to 0.5 in size. */

@@ -2,7 +2,7 @@
  * times or over a product of exact factors. Far from 0, lgamma is Stirling's series. */
 
 /* clang-format off */
-/* The Taylor series of 1 / gamma(1 + z). Up to 1/2, 22 terms give 64 bits, and all give 106. */
+/* The Taylor series of 1 / gamma(1 + z). Up to 1/2, 22 terms give 58 bits, and all give 106. */
 XPU_TABLE double xpu_gamma_terms[] = {
     1, 0x1.2788cfc6fb619p-1, -0x1.4fcf4026afa2ep-1, -0x1.5815e8fa27048p-5, 0x1.5512320b43fbep-3,
     -0x1.59af103c34092p-5, -0x1.3b4af28483e21p-7, 0x1.d919c527f60b2p-8, -0x1.317112ce3a2a8p-10,
@@ -31,7 +31,7 @@ XPU_TABLE double xpu_lgamma_zeros[][4] = {
 /* clang-format on */
 
 XPU_EXPANDED xpu_twofold xpu_inverse_gamma(double z) {
-  return xpu_series(xpu_gamma_terms, 22, xpu_gamma_terms_rests, 4, xpu_lone(z));
+  return xpu_series(xpu_gamma_terms, 22, xpu_gamma_terms_rests, 3, xpu_lone(z));
 }
 
 /* `start` times the factors from x down to 1 + z, without x, or from x up to z. */
@@ -56,7 +56,7 @@ XPU_EXPANDED xpu_twofold xpu_size_of(xpu_twofold a) { return a.high < 0 ? xpu_ne
 
 /* lgamma from 12 on. */
 XPU_EXPANDED double xpu_stirling(double x) {
-  const xpu_twofold slope = xpu_plus(xpu_twofold_log(x), xpu_lone(-1));
+  const xpu_twofold slope = xpu_plus(xpu_twofold_log(x, 1), xpu_lone(-1));
   const double inverse = 1 / x, offset = 0x1.acfe390c97d69p-2; /* (log(2 pi) - 1) / 2 */
   const double series = xpu_polynomial(xpu_stirling_terms, XPU_LENGTH(xpu_stirling_terms), inverse * inverse);
   return fma(x, slope.high, fma(x, slope.low, fma(-0.5, slope.high, fma(series, inverse, offset))));
@@ -66,7 +66,7 @@ XPU_APART double xpu_accurate_lgamma(double x) {
   const double n = rint(x), z = x - n;
   if (x != x) return x;
   if (n == x && (x <= 0 || x == XPU_INFINITY)) return XPU_INFINITY;
-  if (fabs(x) < 0x1p-60) return -xpu_rounded(xpu_twofold_log(fabs(x)));
+  if (fabs(x) < 0x1p-60) return -xpu_rounded(xpu_twofold_log(fabs(x), 1));
   const double far = x >= 12 || x < -30 ? xpu_stirling(fabs(x)) : 0;
   if (x >= 12) return far;
   const int cancels = -30 <= x && x < -2;
@@ -83,6 +83,6 @@ XPU_APART double xpu_accurate_lgamma(double x) {
     above = xpu_gamma_factors(above, x, (int)n);
   else
     below = xpu_gamma_factors(below, x, (int)n);
-  const xpu_twofold near = xpu_log_of_ratio(above, xpu_size_of(below), 0);
+  const xpu_twofold near = xpu_log_of_ratio(above, xpu_size_of(below), 0, 1);
   return near.high - far + near.low;
 }

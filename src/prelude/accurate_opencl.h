@@ -3,7 +3,7 @@
 /* The library has the cases whose results the standard lists. */
 XPU_ACCURATE double xpu_accurate_pow(double x, double y) {
   if (x == 0 || !isfinite(x) || !isfinite(y) || (x < 0 && rint(y) != y)) return pow(x, y);
-  const xpu_twofold exponent = xpu_scaled(xpu_twofold_log(fabs(x)), y);
+  const xpu_twofold exponent = xpu_scaled(xpu_twofold_log(fabs(x), 3), y);
   const double sign = x < 0 && rint(y / 2) != y / 2 ? -1 : 1;
   if (fabs(exponent.high) > 800) return sign * (exponent.high > 0 ? XPU_INFINITY : 0);
   int power;
@@ -22,7 +22,7 @@ XPU_ACCURATE double xpu_accurate_tanh(double x) {
 XPU_ACCURATE double xpu_accurate_atanh(double x) {
   if (!(fabs(x) > 0x1p-27)) return x;
   if (fabs(x) >= 1) return fabs(x) == 1 ? x * XPU_INFINITY : NAN;
-  return xpu_rounded(xpu_log_of_ratio(xpu_exact_sum(1, x), xpu_exact_sum(1, -x), 0)) / 2;
+  return xpu_rounded(xpu_log_of_ratio(xpu_exact_sum(1, x), xpu_exact_sum(1, -x), 0, 1)) / 2;
 }
 
 XPU_ACCURATE double xpu_accurate_atan2(double y, double x) {
