@@ -36,6 +36,11 @@ describe("making arrays", function()
     assert.same({ 9, 6, 3 }, xpu.linspace(9, 3, 3, "u8"):totable())
     assert.equal(0.7, xpu.linspace(0.1, 0.7, 1000)[1000])
     assert.same({ -1e308, 0, 1e308 }, xpu.linspace(-1e308, 1e308, 3):totable())
+    for _, ends in ipairs({ { -49, 98 }, { -0.5, 1 }, { -2 ^ 60, 2 ^ 61 } }) do
+      local values = xpu.linspace(ends[1], ends[2], 148)
+      assert.same({ ends[1], 0, -ends[1], ends[2] }, { values[1], values[50], values[99], values[148] })
+    end
+    assert.equal(3 / 10, xpu.linspace(0, 1, 11)[4])
     assert.same({ 2 }, xpu.linspace(2, 5, 1):totable())
     assert.same({}, xpu.linspace(2, 5, 0):totable())
   end)

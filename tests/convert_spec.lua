@@ -8,7 +8,7 @@ local REALS = { "f64", "f32", "i64", "i32", "i16", "i8", "u32", "u16", "u8" }
 describe("astype #once", function()
   local edges = { 0 / 0, math.huge, -math.huge, 0.5, -0.5, -0.0, 2.0 ^ 63, math.maxinteger, math.mininteger,
     1e-300, 1 + 2 ^ -52, -3 * 2 ^ 51, -3 * 2 ^ 52 }
-  for _, bits in ipairs({ 0, 7, 8, 15, 16, 24, 31, 32, 53 }) do
+  for _, bits in ipairs({ 0, 7, 8, 15, 16, 24, 31, 32, 51, 52, 53, 62 }) do
     for offset = -1, 1 do
       table.insert(edges, (1 << bits) + offset)
       table.insert(edges, offset - (1 << bits))

@@ -23,13 +23,22 @@ static const struct { int64_t size, least, greatest; } kinds[] = {XPU_SCALARS(X)
 
 /* ---- Adjacent scalars. Each function says whether all of them fitted. ---- */
 
-/* Most processors convert only integers of 32 bits in lanes. A double would hold those exactly, so they round
- * the same without it. */
+/* Most processors convert only signed integers of 32 bits in lanes. Each half of a longer one goes into the
+ * significand of a power of two, and only the last sum rounds. */
+XPU_INLINE double as_double(xpu_kind kind, int64_t integer) {
+  if (kinds[kind].greatest <= INT32_MAX) return (int32_t)integer;
+  if (kind == XPU_U32) return (int32_t)(integer + INT32_MIN) + 0x1p31;
+  const xpu_slot low = {.i = (integer & 0xffffffff) | 0x4330000000000000},
+                 high = {.i = (int64_t)((uint64_t)integer >> 32) ^ 0x4530000080000000};
+  return high.f - (0x1p84 + 0x1p63 + 0x1p52) + low.f;
+}
+
+/* A double would hold a short integer exactly, so that rounds the same without it. */
 XPU_INLINE void put(xpu_kind from_kind, xpu_kind to_kind, char *to, xpu_slot integer) {
   if (to_kind == XPU_F32 && kinds[from_kind].greatest <= INT32_MAX)
     memcpy(to, &(float){(float)(int32_t)integer.i}, sizeof(float));
-  else if (to_kind == XPU_F64 && kinds[from_kind].greatest <= INT32_MAX)
-    memcpy(to, &(double){(int32_t)integer.i}, sizeof(double));
+  else if (to_kind <= XPU_F32)
+    xpu_scalar_put(to_kind, to, (xpu_slot){.f = as_double(from_kind, integer.i)}, true);
   else
     xpu_scalar_put(to_kind, to, integer, false);
 }
@@ -83,25 +92,33 @@ FROM_INTEGERS(from_64_bits, uint64_t)
 FROM_FLOATS(from_doubles, double, uint64_t)
 FROM_FLOATS(from_singles, float, uint32_t)
 
-/* Adding so large a number rounds to an integer, and leaves that in the low bits. */
-XPU_INLINE bool narrow_doubles(xpu_kind to_kind, char *restrict to, const char *restrict from,
-                               int64_t count) {
-  const double shift = 0x1.8p52;
-  const xpu_slot least = {.f = shift + (double)kinds[to_kind].least};
+/* Adding so large a number rounds to an integer, and leaves that in the low bits. It refuses integers beyond
+ * 2^51 too. */
+XPU_INLINE bool by_shifting(xpu_kind from_kind, xpu_kind to_kind, char *restrict to,
+                            const char *restrict from, int64_t count) {
+  const int64_t reach = INT64_C(1) << 51, least = MAX(kinds[to_kind].least, -reach),
+                greatest = MIN(kinds[to_kind].greatest, reach - 1);
+  const xpu_slot shift = {.f = 0x1.8p52};
   uint64_t seen = 0, lost = 0;
   for (int64_t i = 0; i < count; i++) {
-    const double value = xpu_scalar_load(XPU_F64, from + i * (int64_t)sizeof value).f;
-    const xpu_slot shifted = {.f = value + shift}, rest = {.f = shifted.f - shift - value};
-    seen |= (uint64_t)shifted.i - (uint64_t)least.i;
+    const double value = xpu_scalar_load(from_kind, from + i * kinds[from_kind].size).f;
+    const xpu_slot shifted = {.f = value + shift.f}, rest = {.f = shifted.f - shift.f - value};
+    const uint64_t whole = (uint64_t)shifted.i - (uint64_t)shift.i;
+    seen |= whole - (uint64_t)least;
     lost |= (uint64_t)rest.i;
-    xpu_scalar_put(to_kind, to + i * kinds[to_kind].size, shifted, false);
+    xpu_scalar_put(to_kind, to + i * kinds[to_kind].size,
+                   to_kind == XPU_I64 ? (xpu_slot){.i = (int64_t)whole} : shifted, false);
   }
-  return seen <= (uint64_t)(kinds[to_kind].greatest - kinds[to_kind].least) && !(lost << 1);
+  return seen <= (uint64_t)(greatest - least) && !(lost << 1);
 }
 
 XPU_INLINE bool between(xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from,
                         int64_t count) {
-  if (from_kind == XPU_F64 && to_kind > XPU_I64) return narrow_doubles(to_kind, to, from, count);
+  if (from_kind <= XPU_F32 && to_kind >= XPU_I64 &&
+      (from_kind == XPU_F64 || kinds[to_kind].greatest > INT32_MAX)) {
+    const bool fitted = by_shifting(from_kind, to_kind, to, from, count);
+    if (fitted || to_kind != XPU_I64) return fitted;
+  }
   if (from_kind <= XPU_F32)
     return from_kind == XPU_F64 ? from_doubles(to_kind, to, from, count)
                                 : from_singles(to_kind, to, from, count);

@@ -178,6 +178,19 @@ static double check_end(lua_State *L, int index) {
   return lua_tonumber(L, index);
 }
 
+/* Ends that are whole and small have exact weighted sums, so that only the quotient rounds. */
+static void interpolate_wholes(double *value, double first, double last, int32_t steps) {
+#pragma omp simd
+  for (int32_t i = 1; i < steps; i++) value[i] = (first * (steps - i) + last * i) / steps;
+}
+
+/* The wider type keeps the product from overflowing, and makes whole values come out whole. */
+static void interpolate(double *value, double first, double last, xpu_int steps) {
+  long double length = (long double)last - first;
+  for (xpu_int i = 1; i < steps; i++)
+    value[i] = (double)(first + length * (long double)i / (long double)steps);
+}
+
 static int linspace(lua_State *L) {
   double first = check_end(L, 1), last = check_end(L, 2);
   xpu_array like = {.device = xpu_host_device(), .type = &xpu_scalars[XPU_F64]}, wanted = {.type = like.type};
@@ -186,10 +199,11 @@ static int linspace(lua_State *L) {
   xpu_array *values = xpu_new_array(L, &like);
   double *value = (double *)values->memory->data;
   xpu_int steps = like.dims->extent - 1;
-  /* The wider type keeps the product from overflowing, and makes whole values come out whole. */
-  long double length = (long double)last - first;
-  for (xpu_int i = 1; i < steps; i++)
-    value[i] = (double)(first + length * (long double)i / (long double)steps);
+  if (steps > 0 && steps <= INT32_MAX && xpu_is_whole(first) && xpu_is_whole(last) &&
+      fmax(fabs(first), fabs(last)) * (double)steps < 0x1p53)
+    interpolate_wholes(value, first, last, (int32_t)steps);
+  else
+    interpolate(value, first, last, steps);
   if (steps > 0) value[steps] = last;
   if (steps >= 0) value[0] = first;
   return deliver(L, values, &wanted);
