@@ -9,7 +9,7 @@
 
 #include "core/sort.h"
 
-#include "base/scalar.h"
+#include "core/runs.h"
 
 /* Piles up to SHORT_PILE are left to insertion. A stretch has up to twice as many piles as keys, or a byte's.
  */
@@ -25,9 +25,10 @@ typedef struct sorting {
   xpu_memory room;
   xpu_array view; /* of the orders, as keys of 64 bits */
   int64_t count, *orders, *spare_orders;
-  uint16_t *origins, *spare_origins; /* the places at which the keys began, or NULL */
+  uint16_t *origins, *spare_origins; /* the places at which the keys began */
   uint16_t *starts;                  /* of the piles */
   stretch *pending;
+  char *cargo; /* room for the values */
 } sorting;
 
 static int bit_length(uint64_t n) { return n ? 64 - __builtin_clzll(n) : 0; }
@@ -128,58 +129,93 @@ XPU_INLINE bool sort(sorting *s, bool has_origins) {
 }
 
 #define SORTER(name, ...)                                                                                    \
-  __attribute__((noinline, __VA_ARGS__)) static bool name(sorting *s) {                                      \
-    return s->origins ? sort(s, true) : sort(s, false);                                                      \
+  __attribute__((noinline, __VA_ARGS__)) static bool name(sorting *s, bool has_origins) {                    \
+    return has_origins ? sort(s, true) : sort(s, false);                                                     \
   }
 SORTER(in_plain_lanes, )
 #ifdef __x86_64__
 SORTER(in_avx2, target("avx2,bmi2"))
 #endif
 
-/* False if it left the keys unsorted. */
-static bool run(sorting *s) {
+/* Without origins it leaves the sorted keys, or fails if one is NaN or -0.0. */
+static bool run(sorting *s, bool has_origins) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) return in_avx2(s);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) return in_avx2(s, has_origins);
 #endif
-  return in_plain_lanes(s);
+  return in_plain_lanes(s, has_origins);
 }
 
 /* ---- Arrays ---- */
 
 /* Free the room afterwards, even if this fails. */
-static bool begin(sorting *s, const xpu_array *keys, bool has_origins, xpu_error *error) {
+static bool allocate(sorting *s, const xpu_array *keys, size_t cargo, xpu_error *error) {
   const size_t count = (size_t)keys->dims->extent, piles = (size_t)1 << pile_bits(keys->dims->extent);
-  const size_t size = count * (2 * sizeof *s->orders + 2 * sizeof *s->origins + sizeof *s->pending) +
+  const size_t size = count * (2 * sizeof *s->orders + 2 * sizeof *s->origins + sizeof *s->pending + cargo) +
                       piles * sizeof *s->starts;
   if (!xpu_memory_allocate(&s->room, keys->device, size, error)) return false;
   s->count = (int64_t)count;
   s->orders = (int64_t *)s->room.data;
   s->spare_orders = s->orders + count;
   s->starts = (uint16_t *)(s->spare_orders + count);
-  s->spare_origins = s->starts + piles;
-  s->origins = has_origins ? s->spare_origins + count : NULL;
-  s->pending = (stretch *)(s->spare_origins + 2 * count);
+  s->origins = s->starts + piles;
+  s->spare_origins = s->origins + count;
+  s->pending = (stretch *)(s->spare_origins + count);
+  s->cargo = (char *)(s->pending + count);
   s->view = xpu_array_over(s->orders, &xpu_scalars[xpu_is_float(keys->type) ? XPU_F64 : XPU_I64], keys);
-  return xpu_array_convert(&s->view, keys, error);
+  return true;
 }
 
-bool xpu_sort_short(const xpu_array *keys, bool *done, xpu_error *error) {
+static bool find_origins(sorting *s, const xpu_array *keys, xpu_error *error) {
+  for (int64_t i = 0; i < s->count; i++) s->origins[i] = (uint16_t)i;
+  return xpu_array_convert(&s->view, keys, error) && run(s, true);
+}
+
+static int64_t row_size(const xpu_array *array) {
+  return xpu_array_count(array) / array->dims->extent * (int64_t)array->type->size;
+}
+
+static void gather(const sorting *s, char *to, const xpu_array *array) {
+  const char *from = xpu_address(array->memory, array->offset);
+  const int64_t size = row_size(array);
+  for (int64_t i = 0; i < s->count; i++)
+    if (size == sizeof(int64_t))
+      memcpy(to + i * size, from + s->origins[i] * array->dims->stride, sizeof(int64_t));
+    else
+      memcpy(to + i * size, from + s->origins[i] * array->dims->stride, (size_t)size);
+}
+
+static void put_back(const xpu_array *array, const char *from) {
+  const int64_t size = row_size(array);
+  xpu_move(xpu_address(array->memory, array->offset), from,
+           (xpu_walk_axis){array->dims->extent, array->dims->stride, size}, size);
+}
+
+static bool sort_in_room(sorting *s, const xpu_array *keys, const xpu_array *values, xpu_error *error) {
+  if (!xpu_array_await(keys, true, error) || (values && !xpu_array_await(values, true, error))) return false;
+  if (!values) {
+    if (!xpu_array_convert(&s->view, keys, error)) return false;
+    if (run(s, false)) return xpu_array_convert(keys, &s->view, error);
+  }
+  if (!find_origins(s, keys, error)) return false;
+  gather(s, (char *)s->orders, keys);
+  if (values) gather(s, s->cargo, values);
+  put_back(keys, (char *)s->orders);
+  if (values) put_back(values, s->cargo);
+  return true;
+}
+
+bool xpu_sort_short(const xpu_array *keys, const xpu_array *values, xpu_error *error) {
   sorting s;
-  bool fine = begin(&s, keys, false, error);
-  *done = fine && run(&s);
-  if (*done) fine = xpu_array_convert(keys, &s.view, error);
+  const bool done = allocate(&s, keys, values ? (size_t)row_size(values) : 0, error) &&
+                    sort_in_room(&s, keys, values, error);
   xpu_memory_free(&s.room);
-  return fine;
+  return done;
 }
 
 bool xpu_argsort_short(const xpu_array *keys, int64_t *indices, xpu_error *error) {
   sorting s;
-  const bool fine = begin(&s, keys, true, error);
-  if (fine) {
-    for (int64_t i = 0; i < s.count; i++) s.origins[i] = (uint16_t)i;
-    run(&s);
-    for (int64_t i = 0; i < s.count; i++) indices[i] = keys->dims->lower + s.origins[i];
-  }
+  const bool done = allocate(&s, keys, 0, error) && find_origins(&s, keys, error);
+  for (int64_t i = 0; done && i < s.count; i++) indices[i] = keys->dims->lower + s.origins[i];
   xpu_memory_free(&s.room);
-  return fine;
+  return done;
 }

@@ -7,8 +7,8 @@
 
 enum { XPU_MOST_IN_SHORT_SORT = 1 << 14 };
 
-/* In place, unless a key is NaN or -0.0: its order would not tell its bits. `done` says which. */
-bool xpu_sort_short(const xpu_array *keys, bool *done, xpu_error *error);
+/* In place. `values` is NULL, or has an element or a row without gaps for each key, and may hold the keys. */
+bool xpu_sort_short(const xpu_array *keys, const xpu_array *values, xpu_error *error);
 /* Writes the indices of the keys in sorted order. */
 bool xpu_argsort_short(const xpu_array *keys, int64_t *indices, xpu_error *error);
 

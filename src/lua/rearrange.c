@@ -19,12 +19,22 @@ static int give_up(lua_State *L, const xpu_error *error) {
   return 0;
 }
 
-/* sort_short(keys): the keys, if it has sorted them. */
+static bool has_whole_rows(const xpu_array *values, const xpu_array *keys) {
+  xpu_dim row;
+  return values->memory->device == keys->memory->device && values->dims->extent == keys->dims->extent &&
+         xpu_join_dimensions(values, 1, values->rank, -1, &row) && row.extent > 0 &&
+         row.stride == (xpu_int)values->type->size;
+}
+
+/* sort_short(keys, values): true, once it has sorted them. */
 static int sort_short(lua_State *L) {
-  const xpu_array *keys = to_short_keys(L);
-  bool done = false;
+  const xpu_array *keys = to_short_keys(L),
+                  *values = keys && xpu_to_array(L, 2) ? xpu_check_array(L, 2) : NULL;
+  if (!keys || (values ? !has_whole_rows(values, keys) : !lua_isnoneornil(L, 2))) return 0;
   xpu_error error;
-  return keys && !xpu_sort_short(keys, &done, &error) ? give_up(L, &error) : done;
+  if (!xpu_sort_short(keys, values, &error)) return give_up(L, &error);
+  lua_pushboolean(L, true);
+  return 1;
 }
 
 /* argsort_short(keys): their indices in sorted order. */

@@ -266,7 +266,6 @@ local function is_sorted(steps, keys, length)
   return not (run(steps.falls, SHORT, 0, keys) or run(steps.falls, length - 1, 0, keys))
 end
 
-local gather = loops.of_kernel("sort", function(i, indices, ...) move(indices[i], i, ...) end)
 local count_up = loops.of_kernel("sort", function(i, indices, first) indices[i] = first + (i - 1) end)
 
 -- Returns the steps and the type for the keys' bits, their number, those bits, and the first index.
@@ -278,12 +277,7 @@ local function check_keys(operation, keys)
     first == 1 and bits or operands.as_vector(bits), first
 end
 
---- Sorts the keys in place, and moves the elements or rows of `values` with them. Returns both.
----@param keys xpu.Array
----@param values? xpu.Array
----@return xpu.Array keys, xpu.Array? values
-function sort.sort(keys, values)
-  if values == nil and sort_short(keys) then return keys end
+local function sort_by_kernels(keys, values)
   local steps, key_type, length, bits = check_keys("xpu.sort", keys)
   if values ~= nil then
     if type(values) == "function" then
@@ -295,24 +289,29 @@ function sort.sort(keys, values)
       checks.fail("xpu.sort needs a value for each key, but got the keys %s and the values %s", keys, values)
     end
   end
+  if length <= SHORT and not values then return run(steps.place, 1, COST_OF_KEY, bits, nil, nil, nil) end
   local rows = values and values:slice()
-  local indices <close> = argsort_short(keys:slice())
   local sorted_keys, sorted_rows
-  if indices then
+  if length <= SHORT then
     sorted_keys, sorted_rows = new_buffers(bits, rows, key_type)
-    run(gather, length, 0, indices, bits, rows, sorted_keys, sorted_rows)
-  elseif length <= SHORT then
-    if rows then sorted_keys, sorted_rows = new_buffers(bits, rows, key_type) end
     run(steps.place, 1, COST_OF_KEY, bits, rows, sorted_keys, sorted_rows)
-  elseif not is_sorted(steps, bits, length) then
+  elseif is_sorted(steps, bits, length) then
+    return
+  else
     sorted_keys, sorted_rows = sort_by_digits(steps, bits, rows, key_type, length)
   end
-  if sorted_keys then
-    loops.copy(bits, sorted_keys)
-    if rows then loops.copy(rows, sorted_rows) end
-    release(sorted_keys, sorted_rows)
-  end
-  if values then return keys, values --[[@as xpu.Array]] end
+  loops.copy(bits, sorted_keys)
+  if rows then loops.copy(rows, sorted_rows) end
+  release(sorted_keys, sorted_rows)
+end
+
+--- Sorts the keys in place, and moves the elements or rows of `values` with them. Returns both.
+---@param keys xpu.Array
+---@param values? xpu.Array
+---@return xpu.Array keys, xpu.Array? values
+function sort.sort(keys, values)
+  if not sort_short(keys, values) then sort_by_kernels(keys, values) end
+  if values then return keys, values end
   return keys
 end
 
