@@ -40,6 +40,10 @@ describe("making arrays", function()
       local values = xpu.linspace(ends[1], ends[2], 148)
       assert.same({ ends[1], 0, -ends[1], ends[2] }, { values[1], values[50], values[99], values[148] })
     end
+    for _, step in ipairs({ 1, 0.25 }) do
+      local values = xpu.linspace(step, 50001 * step, 50001)
+      assert.same(require("tests.samples").tabulate({ 50001 }, function(k) return k * step end), values:totable())
+    end
     assert.equal(3 / 10, xpu.linspace(0, 1, 11)[4])
     assert.same({ 2 }, xpu.linspace(2, 5, 1):totable())
     assert.same({}, xpu.linspace(2, 5, 0):totable())

@@ -367,7 +367,7 @@ describe("xpu.map", function()
   it("names the operands in a race as the user counts them #compiled", function()
     local a, b = array({ 1, 2 }, "i64"), array({ 2, 1 }, "i64")
     refuses(function() return xpu.map(function(_, y) b[1] = y return y end, a, b) end, "writes 'second_operand'")
-    refuses(function() return xpu.map(function(x) return b[x] end, a, { into = b }) end, "'result' where .* in 'f'%);")
+    refuses(function() return xpu.map(function(k) return b[k] end, a, { into = b }) end, "'result' where .* in 'f'%);")
   end)
 
   it("names the user's line in errors", function()

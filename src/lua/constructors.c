@@ -1,4 +1,5 @@
 /* xpu.zeros, ones, full, array, linspace and wrap. Each ends with an optional type and optional options. */
+#include "core/walk.h"
 #include "lua/interop.h"
 
 #include <math.h>
@@ -88,7 +89,12 @@ static xpu_array *push_shaped(lua_State *L, int first, const xpu_type *usual) {
 }
 
 static int zeros(lua_State *L) {
-  xpu_fill(L, push_shaped(L, 1, &xpu_scalars[XPU_F64]), 0);
+  enum { SHORT = 16 << 10 /* bytes, for which planning a fill is much of its time */ };
+  const xpu_array *array = push_shaped(L, 1, &xpu_scalars[XPU_F64]);
+  if (array->memory->on_host && array->memory->size <= SHORT)
+    memset(array->memory->data, 0, array->memory->size);
+  else
+    xpu_fill(L, array, 0);
   return 1;
 }
 
@@ -178,17 +184,29 @@ static double check_end(lua_State *L, int index) {
   return lua_tonumber(L, index);
 }
 
-/* Ends that are whole and small have exact weighted sums, so that only the quotient rounds. */
-static void interpolate_wholes(double *value, double first, double last, int32_t steps) {
-#pragma omp simd
-  for (int32_t i = 1; i < steps; i++) value[i] = (first * (steps - i) + last * i) / steps;
-}
+typedef struct spacing {
+  xpu_walk walk; /* over the values */
+  double first, last;
+} spacing;
 
-/* The wider type keeps the product from overflowing, and makes whole values come out whole. */
-static void interpolate(double *value, double first, double last, xpu_int steps) {
-  long double length = (long double)last - first;
-  for (xpu_int i = 1; i < steps; i++)
-    value[i] = (double)(first + length * (long double)i / (long double)steps);
+/* Ends that are whole and small have exact weighted sums, so that only the quotient rounds. For others, the
+ * wider type keeps the product from overflowing, and makes whole values come out whole. */
+static bool interpolate(const xpu_walk *walk, size_t to, size_t from, int64_t count, xpu_error *error) {
+  (void)from, (void)error;
+  const double first = ((const spacing *)walk)->first, last = ((const spacing *)walk)->last;
+  const int64_t steps = walk->count - 1, begin = (int64_t)(to / sizeof(double)), end = begin + count;
+  double *value = (double *)walk->to->memory->data;
+  if (steps < INT32_MAX && xpu_is_whole(first) && xpu_is_whole(last) &&
+      fmax(fabs(first), fabs(last)) * (double)steps < 0x1p53) {
+#pragma omp simd
+    for (int32_t i = (int32_t)begin; i < (int32_t)end; i++)
+      value[i] = (first * ((int32_t)steps - i) + last * i) / (double)steps;
+  } else {
+    const long double length = (long double)last - first;
+    for (int64_t i = begin; i < end; i++)
+      value[i] = (double)(first + length * (long double)i / (long double)steps);
+  }
+  return true;
 }
 
 static int linspace(lua_State *L) {
@@ -199,11 +217,9 @@ static int linspace(lua_State *L) {
   xpu_array *values = xpu_new_array(L, &like);
   double *value = (double *)values->memory->data;
   xpu_int steps = like.dims->extent - 1;
-  if (steps > 0 && steps <= INT32_MAX && xpu_is_whole(first) && xpu_is_whole(last) &&
-      fmax(fabs(first), fabs(last)) * (double)steps < 0x1p53)
-    interpolate_wholes(value, first, last, (int32_t)steps);
-  else
-    interpolate(value, first, last, steps);
+  spacing line = {.first = first, .last = last};
+  xpu_walk_plan(&line.walk, values, values, values);
+  if (steps > 1) xpu_walk_parallel(&line.walk, interpolate, NULL);
   if (steps > 0) value[steps] = last;
   if (steps >= 0) value[0] = first;
   return deliver(L, values, &wanted);

@@ -12,7 +12,7 @@ local PYTHON = os.getenv("PYTHON") or "/usr/bin/python3"
 local clock = os.getenv("OMP_NUM_THREADS") == "1" and os.clock or xpu.clock
 local SIZES = { 100, 1000, 10000, 100000, 1000000, 10000000 }
 local OPERANDS = "x, y, m, row, singles, counts, bytes, flags, image, turned, shorts, points, centre, inside, groups, "
-  .. "mask, turned_image, turned_singles, cube, waves, alternate"
+  .. "mask, turned_image, turned_singles, cube, waves, alternate, wholes"
 
 -- A name, then the same work in Lua and in Python.
 local MATHS = {
@@ -61,13 +61,18 @@ local OTHERS = {
   { "sum_inside", "inside:sum(1)", "inside.sum(0)" },
   { "widen", 'bytes:astype("f64")', "bytes.astype(float)" },
   { "narrow", 'counts:astype("i16")', "counts.astype(np.int16)" },
+  { "whole", 'wholes:astype("i64")', "wholes.astype(np.int64)" },
+  { "linspace", "xpu.linspace(0, 1, #x)", "np.linspace(0, 1, len(x))" },
   { "row_major", "turned + turned", "np.add(turned, turned, order='C')" },
   { "row_major_u8", "image:transpose() * 2", "np.multiply(image.T, 2, order='C')" },
   { "filter", "xpu.filter(x, function(a) return a > 0.5 end)", "x[x > 0.5]" },
+  { "filter_u8", "xpu.filter(bytes, function(a) return a > 50 end)", "bytes[bytes > 50]" },
   { "histogram", "xpu.histogram(x, 100, 0, 1)", "np.histogram(x, 100, (0, 1))[0]" },
   { "sort", "xpu.sort(x:clone())", "np.sort(x, kind='stable')" },
   { "argsort", "xpu.argsort(x)", "np.argsort(x, kind='stable') + 1" },
   { "sort_groups", "xpu.sort(groups:clone())", "np.sort(groups, kind='stable')" },
+  { "sort_u8", "xpu.sort(bytes:clone())", "np.sort(bytes, kind='stable')" },
+  { "sort_sorted", "xpu.sort(y:clone())", "np.sort(y, kind='stable')" },
   { "default_sort", "xpu.sort(x:clone())", "np.sort(x)" },
 }
 -- Where xpu is at its worst. These run only if they are named, or "hard" is. NumPy does no more than it must, so the
@@ -101,7 +106,12 @@ local HARD = {
   { "add_bool", "flags + flags", "flags + flags", "or" },
   { "lift", 'x:astype("c128")', "x.astype(complex)" },
   { "alternate_u8", "alternate + alternate", "alternate + alternate" },
-  { "sort_u8", "xpu.sort(bytes:clone())", "np.sort(bytes, kind='stable')" },
+  { "checked_u8", 'wholes:astype("u8")', "wholes.astype(np.uint8)" },
+  { "lift_u8", 'bytes:astype("c128")', "bytes.astype(complex)" },
+  { "zeros", "xpu.zeros(#x)", "np.zeros(len(x))" },
+  { "linspace_wide", "xpu.linspace(0, 0.1, #x)", "np.linspace(0, 0.1, len(x))" },
+  { "differences", "x:slice(xpu.range(2, #x)) - x:slice(#x - 1)", "x[1:] - x[:-1]" },
+  { "sort_falling", "xpu.sort(-y)", "np.sort(-y, kind='stable')" },
 }
 local TOLERANCES = { singles = 1e-2 }
 local AS_NUMPY = { ["from 0"] = function(x) return x - 1 end, ["or"] = function(x) return x // 2 end }
@@ -129,7 +139,7 @@ local function operands_of(n)
   return x, y, m, m[1]:clone(), singles, counts, bytes, flags, image, m:transpose(), bytes:astype("i16"), points,
     points[1]:clone(), blocks:slice(nil, 4, n / rows - 1), counts % 10 + 1 + x / 2 ^ 30, flags:reshape(m.shape),
     image:transpose(), singles:reshape(m.shape):transpose(), blocks:transpose(), singles * xpu.complex(1, 2),
-    bytes:slice(xpu.range(1, n, 2))
+    bytes:slice(xpu.range(1, n, 2)), bytes:astype("f64")
 end
 
 local function real_part(x) return type(x) == "number" and x or x.re end
