@@ -35,8 +35,8 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   /* A plan that spans rows is meant for short ones, where few vectors are contiguous. */
   if (pattern == EMIT_SCATTERED && inst->access && !e->plan->flat && emit_is_nearly_contiguous(e, inst))
     return (emit_cost){1.5, 6 + lanes};
-  if (emit_is_stretched(e, inst)) return (emit_cost){1.5, 8};
   bool wide = e->target->simd == XPU_SIMD_AVX512;
+  if (emit_is_stretched(e, inst)) return (emit_cost){1.5, wide ? 8 : 18};
   if (emit_is_tiled(e, inst)) return (emit_cost){1.5, pattern == EMIT_SCATTERED ? 8 : 6};
   emit_record record = emit_record_of(e, inst);
   if (record.fields && stores && !wide && !emit_is_under_condition(e, inst) && emit_keeps_to_field(e, inst))
@@ -52,6 +52,7 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   if (pattern == EMIT_STRIDED && !stores && follows_record_store(e, inst))
     return (emit_cost){1.5, 2.5 * lanes + STALL_COST};
   if (pattern == EMIT_STRIDED) return (emit_cost){1.5, (stores ? 4 : 2.5) * lanes};
+  if (e->target->simd == XPU_SIMD_AVX2 && emit_is_listed(e, inst)) return (emit_cost){1.5, 3 * lanes};
   if (pattern == EMIT_SCATTERED)
     return (emit_cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : wide ? 3.5 : 6) * lanes};
   return (emit_cost){1.5, 2};
@@ -201,6 +202,10 @@ static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
     s->moves_in_loop |= inst->access && emit_facts_of(e, inst)->loop;
     s->rereads |= inst->access && inst->op == IR_LOAD && e->kernel->arrays.at[inst->access->array].written &&
                   emit_pattern_of(e, inst) == EMIT_CONTIGUOUS && is_shifted(inst);
+    /* As in a red-black sweep, where half the lanes are idle too, the next step's load waits for this. */
+    if (s->rereads && inst->op == IR_STORE && e->target->simd == XPU_SIMD_AVX2 &&
+        emit_is_under_condition(e, inst))
+      own.lanes += 2 * STALL_COST;
     s->recurs |= inst->access && inst->op == IR_LOAD && emit_facts_of(e, inst)->loop &&
                  e->kernel->arrays.at[inst->access->array].written &&
                  emit_pattern_of(e, inst) == EMIT_CONTIGUOUS;

@@ -422,6 +422,8 @@ const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type
 /* gathers.c */
 /* Whether a load's lanes share a few neighbours, as when a fine grid reads a coarse one. */
 bool emit_is_stretched(emitter *e, const ir_inst *inst);
+/* Whether they go through a list of indices, which they read side by side. */
+bool emit_is_listed(emitter *e, const ir_inst *inst);
 /* `otherwise` is the usual gather, and the result for any other load. */
 const char *emit_gather(emitter *e, const ir_inst *load, const char *otherwise);
 

@@ -45,6 +45,11 @@ bool emit_is_stretched(emitter *e, const ir_inst *inst) {
          creeps(e, index, DEEPEST_SUM);
 }
 
+bool emit_is_listed(emitter *e, const ir_inst *inst) {
+  const ir_inst *index = gathering_index(e, inst);
+  return index && reads_list(e, index);
+}
+
 static const char *address_in_lane(emitter *e, const ir_inst *load);
 
 /* For the columns of short rows, the first lane stands for the least and the others for the greatest. */
@@ -82,7 +87,7 @@ const char *emit_gather(emitter *e, const ir_inst *load, const char *otherwise) 
   if (emit_is_stretched(e, load))
     return EMIT_FORMAT(e, "(xpu_all(" LIVE ") ? %s : %s)", stretched_load(e, load, index), otherwise);
   /* This gains too little to be worth a second version in any but the hasty copy or a tiled loop. */
-  if (!index || !reads_list(e, index) || e->role != EMIT_BODY ||
+  if (!emit_is_listed(e, load) || e->role != EMIT_BODY ||
       !(e->plan->has_whole_copy || emit_is_tiled(e, index)))
     return otherwise;
   return EMIT_FORMAT(e, "(%sxpu_all(" LIVE ") ? (%s){XPU_LANE_LIST(XPU_IN_LANE, XPU_AT(%s, %s))} : %s)",
