@@ -210,7 +210,7 @@ XPU_INLINE xpu_vi xpu_idiv_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
 /* AVX2 multiplies and converts 64-bit integers slowly, so it stays with doubles where it can. */
 XPU_INLINE xpu_vi xpu_mod_vi(xpu_vb mask, xpu_vi a, xpu_vi b) {
   if (!xpu_any(mask)) return a;
-  if (XPU_HAS_DIVISION) return a - xpu_idiv_vi(mask, a, b) * b;
+  if (XPU_HAS_DIVISION || __builtin_constant_p(b[0])) return a - xpu_idiv_vi(mask, a, b) * b;
   return xpu_are_small(mask, a, b) ? xpu_small_mod_vi(a, b) : a - xpu_wide_idiv_vi(mask, a, b) * b;
 }
 

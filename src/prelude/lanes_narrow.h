@@ -151,10 +151,25 @@ XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu
 #define XPU_ELEMENTS(T)                                                                                      \
   union {                                                                                                    \
     XPU_VECTOR(T) whole;                                                                                     \
+    unsigned word;                                                                                           \
+    xpu_uint long_word;                                                                                      \
     xpu_v32 v32;                                                                                             \
     xpu_vf vf;                                                                                               \
     xpu_vd vd;                                                                                               \
   }
+
+/* Two scalars of 8 bytes, and the two that lie so many further on. */
+#define xpu_load_halves(t, at, apart)                                                                        \
+  ({                                                                                                         \
+    typedef XPU_VECTOR_OF(double, 2) __attribute__((aligned(1))) xpu_half;                                   \
+    const xpu_half *const xpu_low = (const xpu_half *)(at);                                                  \
+    (xpu_v##t) __builtin_ia32_vinsertf128_pd256(XPU_LOWER_HALF(xpu_low[0]), xpu_low[apart / 2], 1);          \
+  })
+#ifdef __clang__
+#define XPU_LOWER_HALF(x) __builtin_shufflevector(x, x, 0, 1, -1, -1)
+#else
+#define XPU_LOWER_HALF __builtin_ia32_pd256_pd
+#endif
 
 /* AVX2 moves elements of 4 and 8 bytes between `at` and `moved` under a mask that has the same layout. */
 #if XPU_AVX2
@@ -181,6 +196,19 @@ XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu
 #define XPU_MASKED_MOVE(T, move)
 #endif
 
+/* Narrower elements are read all together where that cannot fault: in the page of a lane that is on. */
+#define XPU_MAY_READ_BESIDE(T)                                                                               \
+  (XPU_AVX2 && sizeof(T) < 4 && sizeof moved.whole <= 8 && !__builtin_constant_p(bits) &&                    \
+   !XPU_RARELY(!bits || (xpu_uint)at % 4096 > 4096 - sizeof moved.whole))
+#if XPU_AVX2
+#define XPU_READ_WORD(T)                                                                                     \
+  __asm__("mov %1, %0"                                                                                       \
+          : "=r"(__builtin_choose_expr(sizeof moved.whole == 4, moved.word, moved.long_word))                \
+          : "m"(XPU_IN_MEMORY(T, at)))
+#else
+#define XPU_READ_WORD(T)
+#endif
+
 /* Otherwise a lane that is masked off reads and writes a spare place instead of branching round its own. */
 #define XPU_OWN_OR_SPARE(lane, T) (bits >> lane & 1 ? (T *)at + lane : &spare)
 #define XPU_READ_LANE(lane, T) *XPU_OWN_OR_SPARE(lane, T)
@@ -193,6 +221,8 @@ XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu
     T spare = 0;                                                                                             \
     if (XPU_HAS_MASKED_MOVE(T)) {                                                                            \
       XPU_MASKED_MOVE(T, XPU_MOVE_IN)                                                                        \
+    } else if (XPU_MAY_READ_BESIDE(T)) {                                                                     \
+      XPU_READ_WORD(T);                                                                                      \
     } else if (XPU_RARELY(!xpu_all(mask))) {                                                                 \
       return (xpu_v##t){XPU_LANE_LIST(XPU_READ_LANE, T)};                                                    \
     } else {                                                                                                 \

@@ -36,14 +36,16 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   if (pattern == EMIT_SCATTERED && inst->access && !e->plan->flat && emit_is_nearly_contiguous(e, inst))
     return (emit_cost){1.5, 6 + lanes};
   bool wide = e->target->simd == XPU_SIMD_AVX512;
-  if (emit_is_stretched(e, inst)) return (emit_cost){1.5, wide ? 8 : 18};
+  if (emit_is_stretched(e, inst)) return (emit_cost){1.5, wide ? 8 : 26};
   if (emit_is_tiled(e, inst)) return (emit_cost){1.5, pattern == EMIT_SCATTERED ? 8 : 6};
   emit_record record = emit_record_of(e, inst);
+  if (record.fields && stores && !wide && !emit_fills_record(e, inst)) return (emit_cost){1.5, 6 * lanes};
   if (record.fields && stores && !wide && !emit_is_under_condition(e, inst) && emit_keeps_to_field(e, inst))
     return (emit_cost){1.5, 2};
-  if (record.fields && (wide || !stores || record.sort != EMIT_STEP))
-    return (emit_cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
-  if (!wide && stores && pattern != EMIT_ONE_PLACE && (record.fields || emit_is_under_condition(e, inst))) {
+  if (record.fields && !wide && xpu_scalars[inst->access->kind].size == sizeof(xpu_slot))
+    return (emit_cost){1.5, stores ? 6 : 4};
+  if (record.fields) return (emit_cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
+  if (!wide && stores && pattern != EMIT_ONE_PLACE && emit_is_under_condition(e, inst)) {
     /* Without an instruction for it, lanes that are off send their stores to a spare place, one by one. */
     bool masked =
         pattern == EMIT_CONTIGUOUS && lanes >= 4 && inst->access && xpu_scalars[inst->access->kind].size >= 4;

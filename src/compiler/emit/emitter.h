@@ -467,6 +467,8 @@ const char *emit_vector_as_read(emitter *e, const ir_inst *load, int number);
 int emit_field_beside(emitter *e, const ir_inst *first, emit_record record, const ir_inst *inst);
 /* Vector `number` of the records that have these `count` fields. */
 const char *emit_join_fields(emitter *e, ir_type type, const char **values, int count, int number);
+/* Whether the stores around this one set all fields of its record. */
+bool emit_fills_record(emitter *e, const ir_inst *store);
 /* This store and the next ones to the same record, which may all wait for the last. */
 ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record);
 /* `at` is the place of the last. */

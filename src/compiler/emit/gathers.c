@@ -72,11 +72,18 @@ static const char *address_in_lane(emitter *e, const ir_inst *load) {
 
 static const char *stretched_load(emitter *e, const ir_inst *load, const ir_inst *index) {
   const char *in_lane = index_in_lane(e, index);
-  const char *neighbours =
-      EMIT_FORMAT(e,
-                  "xpu_load_%s(xpu_mask_of((2 << XPU_IN_LANE(XPU_LANES - 1, %s) - XPU_IN_LANE(0, %s)) - 1), "
-                  "XPU_IN_LANE(0, %s), 0)",
-                  xpu_scalars[load->access->kind].name, in_lane, in_lane, address_in_lane(e, load));
+  const char *mask = EMIT_FORMAT(
+      e, "xpu_mask_of((2 << XPU_IN_LANE(XPU_LANES - 1, %s) - XPU_IN_LANE(0, %s)) - 1)", in_lane, in_lane);
+  const char *load_of = EMIT_FORMAT(e, "xpu_load_%s($0, XPU_IN_LANE(0, %s), 0)",
+                                    xpu_scalars[load->access->kind].name, address_in_lane(e, load));
+  const char *neighbours = emit_spell(e, load_of, &mask, "", "");
+  const ir_array *array = &e->kernel->arrays.at[load->access->array];
+  /* AVX2 makes a mask slowly, so it reads a whole vector wherever the row has one. */
+  if (e->target->simd == XPU_SIMD_AVX2 && !array->shared && load->args.count == array->rank)
+    neighbours = EMIT_FORMAT(
+        e, "(XPU_RARELY(!xpu_has_more(block + %lld, %d, XPU_IN_LANE(0, %s), XPU_LANES - 1)) ? %s : %s)",
+        (long long)array->offset, array->rank - 1, in_lane, neighbours,
+        emit_spell(e, load_of, (const char *[]){"XPU_ALL"}, "", ""));
   return EMIT_FORMAT(e, "xpu_permute_%s(%s, %s - XPU_IN_LANE(0, %s))",
                      emit_suffix(emit_memory_type(load->access->kind), true), neighbours,
                      emit_value(e, index), in_lane);

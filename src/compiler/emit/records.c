@@ -215,6 +215,26 @@ static bool is_read_at_start(emitter *e, const ir_inst *load, emit_record record
   return false;
 }
 
+/* AVX2 shuffles quickly only within the halves of a register. Each half takes two records, then. */
+static bool goes_by_halves(const emitter *e, ir_type type) {
+  return e->target->simd == XPU_SIMD_AVX2 && e->pieces == 1 && type != IR_F32;
+}
+
+/* The fields of a record share pairs of scalars. Steps stop at the last lane's own, as the array may. */
+static const char *load_by_halves(emitter *e, const ir_inst *load, emit_record record, const emit_place *at) {
+  source from[MOST_LANES] = {0};
+  for (int lane = 0; lane < 2; lane++) {
+    const int scalar = lane * record.fields + record.field;
+    const int pair = record.sort == EMIT_STEP ? scalar - lane : scalar / 2 * 2;
+    const char *halves =
+        EMIT_FORMAT(e, "xpu_load_halves(%s, %s, %d)", emit_suffix(emit_memory_type(at->kind), false),
+                    address(e, load, record, at->base, pair), 2 * record.fields);
+    from[lane] = (source){halves, scalar - pair};
+    from[lane + 2] = (source){halves, scalar - pair + 2};
+  }
+  return shuffle(e, emit_memory_type(at->kind), from);
+}
+
 static const char *load_field(emitter *e, const ir_inst *load, emit_record record, const emit_place *at,
                               bool masked, const char *otherwise) {
   const char *vectors[EMIT_MOST_FIELDS] = {0};
@@ -224,8 +244,10 @@ static const char *load_field(emitter *e, const ir_inst *load, emit_record recor
   const char *may_move = condition(e, load, record, at->stride, masked);
   if (!masked && is_read_at_start(e, load, record)) may_move = EMIT_FORMAT(e, "(hasty || %s)", may_move);
   return EMIT_FORMAT(e, "(%s ? %s : %s)", may_move,
-                     record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
-                                              : take_field(e, type, vectors, record.fields, record.field),
+                     goes_by_halves(e, type) && scalar_size(load) == sizeof(xpu_slot)
+                         ? load_by_halves(e, load, record, at)
+                     : record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
+                                                : take_field(e, type, vectors, record.fields, record.field),
                      otherwise);
 }
 
@@ -282,12 +304,40 @@ static const char *join_fields(emitter *e, ir_type type, const char **values, in
 }
 
 const char *emit_join_fields(emitter *e, ir_type type, const char **values, int count, int number) {
-  return join_fields(e, type, values, count, 1, number);
+  if (!goes_by_halves(e, type)) return join_fields(e, type, values, count, 1, number);
+  source whole[MOST_LANES] = {0};
+  for (int lane = 0; lane < 4; lane += 2) {
+    const int scalar = (4 * number + lane) % (2 * count), half = (4 * number + lane) / (2 * count);
+    source pairs[MOST_LANES] = {0};
+    for (int k = 0; k < 4; k++)
+      pairs[k] = (source){values[(scalar + k % 2) % count], (scalar + k % 2) / count + k / 2 * 2};
+    const char *vector = shuffle(e, type, pairs);
+    for (int k = 0; k < 2; k++) whole[lane + k] = (source){vector, 2 * half + k};
+  }
+  return shuffle(e, type, whole);
+}
+
+bool emit_fills_record(emitter *e, const ir_inst *store) {
+  const emit_record record = emit_record_of(e, store);
+  const ir_inst *parent = emit_facts_of(e, store)->parent;
+  unsigned stored = 0;
+  for (const ir_inst *inst = parent ? parent->body.first : e->plan->loop->body->body.first; inst;
+       inst = inst->next) {
+    const bool is_beside = inst->op == IR_STORE && inst->access->array == store->access->array;
+    const int field = is_beside ? emit_field_beside(e, store, record, inst) : -1;
+    if (field >= 0) stored |= 1U << field;
+  }
+  return stored + 1 == 1U << record.fields;
 }
 
 void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
   const ir_inst *last = stores.at[stores.count - 1];
   emit_record record = emit_record_of(e, last);
+  /* AVX2 stores four elements sooner than one vector under a mask. */
+  if (!can_mask(e) && stores.count < record.fields) {
+    for (int k = 0; k < stores.count; k++) emit_line(e, "%s;", emit_vector_store(e, stores.at[k]));
+    return;
+  }
   int lanes = e->plan->lanes;
   const char *values[EMIT_MOST_FIELDS] = {0}, *kind = xpu_scalars[at->kind].name;
   unsigned stored = 0;
