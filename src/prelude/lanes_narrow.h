@@ -209,7 +209,8 @@ XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu
 #define XPU_READ_WORD(T)
 #endif
 
-/* Otherwise a lane that is masked off reads and writes a spare place instead of branching round its own. */
+/* Otherwise a lane that is masked off reads and writes a spare place instead of branching round its own. The
+ * first few lanes, as at the end of a row, are stored one by one: AMD's masked store takes a dozen cycles. */
 #define XPU_OWN_OR_SPARE(lane, T) (bits >> lane & 1 ? (T *)at + lane : &spare)
 #define XPU_READ_LANE(lane, T) *XPU_OWN_OR_SPARE(lane, T)
 #define XPU_WRITE_LANE(lane, T) *XPU_OWN_OR_SPARE(lane, T) = (T)x[lane]
@@ -243,6 +244,10 @@ XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu
       moved.whole = __builtin_convertvector(x, XPU_VECTOR(T));                                               \
     if (xpu_all(mask)) {                                                                                     \
       XPU_IN_MEMORY(T, at) = moved.whole;                                                                    \
+    } else if (XPU_LANES == 4 && !(bits & (bits + 1))) {                                                     \
+      if (bits & 1) XPU_AT(T, at) = moved.whole[0];                                                          \
+      if (bits & 2) XPU_AT(T, at + sizeof(T)) = moved.whole[1];                                              \
+      if (bits & 4) XPU_AT(T, at + 2 * sizeof(T)) = moved.whole[2];                                          \
     } else if (XPU_HAS_MASKED_MOVE(T)) {                                                                     \
       XPU_MASKED_MOVE(T, XPU_MOVE_OUT)                                                                       \
     } else {                                                                                                 \

@@ -82,7 +82,8 @@ static emit_cost pure_cost(emitter *e, const ir_inst *inst) {
   } else if (is_division(inst)) {
     scalar = is_int && inst->args.at[1]->op == IR_CONST ? 6 : DIVISION_COST;
     vector = wide ? 1.5 * DIVISION_COST : lanes >= 4 ? 2 * DIVISION_COST : (scalar + 3) * lanes;
-    if (!wide && lanes >= 4 && emit_divides_small(inst)) vector = 0.7 * DIVISION_COST;
+    if (!wide && lanes >= 4 && is_int && inst->args.at[1]->op == IR_CONST)
+      vector = emit_may_be_large(inst->args.at[0]) ? 3 * DIVISION_COST : 0.7 * DIVISION_COST;
   } else if (inst->op == IR_DIV || inst->op == IR_SQRT) {
     scalar = 10;
     vector = 16;

@@ -362,8 +362,8 @@ void emit_pure(emitter *e, const ir_inst *inst);
 /* integers.c */
 /* A quicker spelling of an operation in AVX2 lanes than the usual one, or NULL. */
 const char *emit_narrow_spelling(emitter *e, const ir_inst *inst);
-/* Whether this divides by a constant an integer that is no hash, and so probably takes the quick way. */
-bool emit_divides_small(const ir_inst *division);
+/* Whether an integer looks like a hash, which is too large to be divided in doubles. */
+bool emit_may_be_large(const ir_inst *inst);
 
 /* control.c */
 /* A statement with an effect, which leaves its result in `variable` unless that is NULL. */

@@ -81,7 +81,4 @@ static bool may_be_large(const ir_inst *inst, int depth) {
   return false;
 }
 
-bool emit_divides_small(const ir_inst *division) {
-  return division->type == IR_INT && division->args.at[1]->op == IR_CONST &&
-         !may_be_large(division->args.at[0], 2);
-}
+bool emit_may_be_large(const ir_inst *inst) { return may_be_large(inst, 2); }
