@@ -43,7 +43,7 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   if (record.fields && stores && !wide && !emit_is_under_condition(e, inst) && emit_keeps_to_field(e, inst))
     return (emit_cost){1.5, 2};
   if (record.fields && !wide && xpu_scalars[inst->access->kind].size == sizeof(xpu_slot))
-    return (emit_cost){1.5, stores ? 6 : 4};
+    return (emit_cost){1.5, record.sort == EMIT_STEP ? 11 : stores ? 6 : 4};
   if (record.fields) return (emit_cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
   if (!wide && stores && pattern != EMIT_ONE_PLACE && emit_is_under_condition(e, inst)) {
     /* Without an instruction for it, lanes that are off send their stores to a spare place, one by one. */
