@@ -42,7 +42,7 @@ static void make_loop(evaluator *e, value callee, const bc_function *function) {
   bool drops_results = pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS;
   p.loop->body = pe_begin_function(e, "body", NULL);
   p.heap = pe_fork(e, &e->now.heap);
-  int64_t key = e->capture->random_key;
+  int64_t key = kernel->random_key = e->capture->random_key;
   if (key) {
     ir_inst *first = pe_read_block(e, pe_int(e, key + (int64_t)sizeof(xpu_slot)), XPU_I64);
     pe_start_stream(e, pe_read_block(e, pe_int(e, key), XPU_I64), pe_op(e, IR_ADD, first, p.iteration));

@@ -299,6 +299,7 @@ typedef struct ir_kernel {
   int team_threads;               /* that the user asks for, or 0 */
   int64_t shared_bytes;           /* of each team's own arrays, which start undefined */
   int64_t block_size;             /* of the argument block, without its lists */
+  int64_t random_key;             /* where that has it, or 0 */
   bool has_lists;
   XPU_LIST(ir_array) arrays;
   XPU_LIST(ir_local) locals;

@@ -123,7 +123,11 @@ static prove_value evaluate(prove_launch *launch, const ir_inst *inst) {
   case IR_CONST:
     return constant(launch, inst->type,
                     ir_is_float(inst->type) ? (xpu_slot){.f = inst->number} : (xpu_slot){.i = inst->integer});
-  case IR_PARAM: return constant(launch, inst->type, read_parameter(launch, inst));
+  case IR_PARAM:
+    /* No two launches agree on their key, so a proof that consulted it would serve only one. */
+    if (inst->integer && inst->integer == launch->study->kernel->random_key)
+      return (prove_value){.form = element(launch, inst)};
+    return constant(launch, inst->type, read_parameter(launch, inst));
   case IR_INDEX: {
     if (inst->target) return (prove_value){.form = prove_team_index(launch, inst)};
     const xpu_axis *axis = (const xpu_axis *)launch->block + inst->integer;
