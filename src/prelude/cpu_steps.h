@@ -78,6 +78,9 @@ XPU_INLINE xpu_int xpu_reach(xpu_int x, xpu_uint room, int stride) {
     index[XPU_ROW_AXIS] -= XPU_STEP(XPU_ROW_AXIS);                                                           \
     next % 64;                                                                                               \
   })
+/* Whether an output is at the middle of a line where the leading store comes to its boundary. */
+#define XPU_STRADDLES(address)                                                                               \
+  (((xpu_uint)(address) + -(xpu_uint)XPU_LEADING_ADDRESS % (XPU_MINDS_LINES ? 64 : 32)) % 64 == 32)
 /* Shortens a stretch of a row to its whole lines, and then says so; or to what comes before those. */
 XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, xpu_int *length) {
   enum { SHORTEST_CUT_ROW = 128 };
@@ -116,6 +119,7 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
     xpu_bool streams = XPU_IS_STREAMING;                                                                     \
     if (XPU_RARELY(XPU_MINDS_LINES))                                                                         \
       streams = xpu_cut_at_lines((const char *)XPU_LEADING_ADDRESS, XPU_LEADING_SIZE, row, &length);         \
+    if (streams && XPU_LEAVES_LINES_OPEN) streams = 0;                                                       \
     const xpu_int rows =                                                                                     \
         XPU_HAS_ROWS && length == row && !(XPU_MINDS_LINES && streams && XPU_NEXT_ROW_SPLITS_LINE)           \
             ? XPU_ROWS_AHEAD                                                                                 \

@@ -3,6 +3,7 @@
 #include "compiler/emit/emitter.h"
 
 enum { CACHE_BYTES = 48 << 20, USUAL_BYTES = 16 /* of an iteration: one input and one output */ };
+enum { LINE_BYTES = 64, MOST_OPEN_LINES = 4 /* that streaming stores have written in part */ };
 
 /* Accesses that differ only in computed indices are taken for neighbours, as in a stencil. */
 static bool share_stream(const ir_inst *a, const ir_inst *b) {
@@ -45,16 +46,19 @@ static bool is_known_to_frame(const emitter *e, const ir_inst *index, int depth)
   return ir_is(index, IR_FLOATING) && index->op != IR_ITERATION;
 }
 
+static bool could_lead(emitter *e, const ir_inst *inst) {
+  if (inst->op != IR_STORE || emit_facts_of(e, inst)->loop || emit_pattern_of(e, inst) != EMIT_CONTIGUOUS ||
+      !emit_can_stream(inst->access->kind) || e->kernel->arrays.at[inst->access->array].shared)
+    return false;
+  for (int k = 0; k < ir_index_count(inst); k++)
+    if (!is_known_to_frame(e, inst->args.at[k], 2)) return false;
+  return true;
+}
+
 /* Vectors are aligned to the first array that the body writes at its own indices. */
 static void find_leading_store(void *context, ir_inst *inst) {
   emitter *e = context;
-  if (e->plan->leading || inst->op != IR_STORE || emit_facts_of(e, inst)->loop ||
-      emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || !emit_can_stream(inst->access->kind) ||
-      e->kernel->arrays.at[inst->access->array].shared)
-    return;
-  for (int k = 0; k < ir_index_count(inst); k++)
-    if (!is_known_to_frame(e, inst->args.at[k], 2)) return;
-  e->plan->leading = inst;
+  if (!e->plan->leading && could_lead(e, inst)) e->plan->leading = inst;
 }
 
 static bool is_index(const ir_inst *inst, int axis) { return inst->op == IR_INDEX && inst->integer == axis; }
@@ -97,7 +101,6 @@ bool emit_is_streamed(emitter *e, const ir_inst *inst) {
 /* AVX2 streams half a line at a time. The processor keeps few such lines open, and only a leading store tells
  * where a row's lines begin. */
 static bool would_split_lines(emitter *e) {
-  enum { LINE_BYTES = 64, MOST_OPEN_LINES = 4 };
   const emit_plan *plan = e->plan;
   int outputs = 0;
   for (int k = 0; k < plan->streams.count; k++) {
@@ -139,6 +142,21 @@ static const char *leading_address(emitter *e, const ir_inst *store) {
   return emit_first_lane_address(e, store, indices);
 }
 
+/* Whether too many outputs lie so that each step ends in the middle of one of their lines. */
+static const char *leaves_lines_open(emitter *e) {
+  const emit_plan *plan = e->plan;
+  if (e->target->simd != XPU_SIMD_AVX2 || !plan->leading || plan->loop->store) return "0";
+  xpu_text sum = {.arena = e->arena};
+  int outputs = 0;
+  for (int k = 0; k < plan->streams.count; k++) {
+    const ir_inst *access = plan->streams.at[k];
+    if (!emit_is_streamed(e, access) || !could_lead(e, access)) continue;
+    xpu_text_printf(&sum, "XPU_STRADDLES(%s) + ", leading_address(e, access));
+    outputs++;
+  }
+  return outputs > MOST_OPEN_LINES ? EMIT_FORMAT(e, "(%s0 >= %d)", sum.data, MOST_OPEN_LINES) : "0";
+}
+
 void emit_define_layout(emitter *e) {
   const emit_plan *plan = e->plan;
   emit_redefine(e, "XPU_STREAMS_FROM", "%lld", (long long)streaming_iterations(e));
@@ -163,6 +181,7 @@ void emit_define_layout(emitter *e) {
                 plan->leading ? xpu_scalars[plan->leading->access->kind].size : 1);
   emit_redefine(e, "XPU_STREAMS_PART_LINES", "%d",
                 e->target->simd == XPU_SIMD_AVX2 && plan->leading && emit_is_streamed(e, plan->leading));
+  emit_redefine(e, "XPU_LEAVES_LINES_OPEN", "%s", leaves_lines_open(e));
   xpu_text adjoin = {.arena = e->arena};
   bool may_join = plan->rows_may_join || plan->has_joined_copy;
   xpu_text_printf(&adjoin, "%d", may_join);
