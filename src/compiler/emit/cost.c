@@ -42,7 +42,7 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   if (record.fields && stores && !wide && !emit_fills_record(e, inst)) return (emit_cost){1.5, 6 * lanes};
   if (record.fields && stores && !wide && !emit_is_under_condition(e, inst) && emit_keeps_to_field(e, inst))
     return (emit_cost){1.5, 2};
-  if (record.fields && !wide && xpu_scalars[inst->access->kind].size == sizeof(xpu_slot))
+  if (record.fields && !wide && inst->access && xpu_scalars[inst->access->kind].size == sizeof(xpu_slot))
     return (emit_cost){1.5, record.sort == EMIT_STEP ? 11 : stores ? 6 : 4};
   if (record.fields) return (emit_cost){1.5, record.fields * (wide ? 1.5 : stores ? 4 : 2.5)};
   if (!wide && stores && pattern != EMIT_ONE_PLACE && emit_is_under_condition(e, inst)) {

@@ -107,7 +107,7 @@ static bool would_split_lines(emitter *e) {
     const ir_inst *access = plan->streams.at[k];
     if (!emit_is_streamed(e, access)) continue;
     if (emit_is_under_condition(e, access)) return true;
-    outputs += plan->parts * plan->lanes * xpu_scalars[access->access->kind].size < LINE_BYTES;
+    outputs += xpu_scalars[access->access->kind].size * plan->parts * plan->lanes < LINE_BYTES;
   }
   if (outputs > MOST_OPEN_LINES) return true;
   /* The steps of a reduction must not depend on addresses. */
