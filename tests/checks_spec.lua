@@ -80,6 +80,26 @@ describe("a check", function()
     assert.same({ 1, 4 }, { y[5], y[8] })
   end)
 
+  it("that was dropped returns at the very step at which a counter leaves the array", function()
+    for _, run in ipairs({ { 1, 1, 201 }, { 200, -1, 0 }, { 3, 7, 206 }, { 130, 1, 201 } }) do
+      local first, step, outside = table.unpack(run)
+      local history = xpu.zeros(200, 5)
+      local function record(t) xpu.parallel_for(5, function(i) history[t][i] = t + i end) end
+      for t = first, outside - step, step do record(t) end
+      support.fails(function() record(outside) end, "index " .. outside .. " ")
+      assert.equal(outside - step + 5, history[outside - step][5])
+    end
+  end)
+
+  it("for races refuses the one step of a counter that has one #compiled", function()
+    local history = xpu.ones(200, 5)
+    local function record(t) xpu.parallel_for(4, function(i) history[t][i] = history[150][i + 1] + t end) end
+    for t = 1, 149 do record(t) end
+    support.fails(function() record(150) end, "possible race")
+    record(151)
+    assert.same({ 150, 1, 152 }, { history[149][1], history[150][1], history[151][1] })
+  end)
+
   it("that cannot be proved raises nothing until it fails", function()
     local x, y = xpu.array({ 1, 1, 0 }), xpu.zeros(3)
     local function next_of(i) if x[i] > 0 then y[i] = x[i + 1] end end

@@ -126,27 +126,48 @@ static const bool *choose_dropped(prove_court *court, const prove_launch *launch
                                                    : XPU_NEW(launch->study->kernel->arena, bool, count);
 }
 
+typedef struct findings {
+  const bool *accumulated, *privatised, *proven;
+} findings;
+
+/* Fails for a race. */
+static bool examine(const prove_court *court, prove_launch *launch, findings *found, xpu_error *error) {
+  const xpu_verdict *first = court->verdicts.count ? court->verdicts.at[0] : NULL;
+  found->accumulated = find_accumulated(launch, first);
+  if (!launch->study->kernel->options.independent && !prove_race_free(launch, found->accumulated, error))
+    return false;
+  found->privatised = find_privatised(launch, found->accumulated);
+  found->proven = find_proven(launch, first);
+  return true;
+}
+
+static bool suits(const xpu_verdict *verdict, const prove_launch *launch, const findings *found) {
+  const prove_study *study = launch->study;
+  const int arrays = study->kernel->arrays.count;
+  return is_subset(verdict->dropped, found->proven, study->checks.count) &&
+         is_subset(verdict->exclusive, launch->exclusive, arrays) &&
+         is_same_set(verdict->accumulated, found->accumulated, study->updates.count) &&
+         is_same_set(verdict->privatised, found->privatised, arrays);
+}
+
+bool prove_upholds(const prove_court *court, prove_launch *launch, const xpu_verdict *verdict) {
+  findings found;
+  return examine(court, launch, &found, &(xpu_error){0}) && suits(verdict, launch, &found);
+}
+
 const xpu_verdict *prove_judge(prove_court *court, prove_launch *launch, xpu_error *error) {
   const prove_study *study = launch->study;
-  const xpu_verdict *first = court->verdicts.count ? court->verdicts.at[0] : NULL;
-  int arrays = study->kernel->arrays.count, updates = study->updates.count;
-  const bool *accumulated = find_accumulated(launch, first);
-  if (!study->kernel->options.independent && !prove_race_free(launch, accumulated, error)) return NULL;
-  const bool *privatised = find_privatised(launch, accumulated), *proven = find_proven(launch, first);
-  for (int k = 0; k < court->verdicts.count; k++) {
-    const xpu_verdict *known = court->verdicts.at[k];
-    if (is_subset(known->dropped, proven, study->checks.count) &&
-        is_subset(known->exclusive, launch->exclusive, arrays) &&
-        is_same_set(known->accumulated, accumulated, updates) &&
-        is_same_set(known->privatised, privatised, arrays))
-      return known;
-  }
+  const int arrays = study->kernel->arrays.count;
+  findings found;
+  if (!examine(court, launch, &found, error)) return NULL;
+  for (int k = 0; k < court->verdicts.count; k++)
+    if (suits(court->verdicts.at[k], launch, &found)) return court->verdicts.at[k];
   xpu_verdict verdict = {.study = study};
-  verdict.dropped = choose_dropped(court, launch, proven);
-  verdict.accumulated = keep(launch, accumulated, updates);
+  verdict.dropped = choose_dropped(court, launch, found.proven);
+  verdict.accumulated = keep(launch, found.accumulated, study->updates.count);
   verdict.exclusive = keep(launch, launch->exclusive, arrays);
-  verdict.privatised = keep(launch, privatised, arrays);
-  verdict.scattered = keep(launch, find_scattered(launch, accumulated), arrays);
+  verdict.privatised = keep(launch, found.privatised, arrays);
+  verdict.scattered = keep(launch, find_scattered(launch, found.accumulated), arrays);
   const xpu_verdict *kept = XPU_COPY(study->kernel->arena, &verdict, 1);
   XPU_PUSH(study->kernel->arena, court->verdicts, kept);
   return kept;

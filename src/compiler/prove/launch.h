@@ -22,6 +22,12 @@ typedef struct prove_span {
   int64_t low, high;
 } prove_span;
 
+/* The word of the argument block at `offset` is from `least` to `least + slack`. */
+typedef struct prove_word {
+  int64_t offset, least;
+  uint64_t slack;
+} prove_word;
+
 typedef struct prove_launch {
   const prove_study *study;
   const char *block;
@@ -33,7 +39,8 @@ typedef struct prove_launch {
   const prove_value **values;
   struct prove_guard_facts *guards;
   XPU_LIST(struct prove_division *) divisions;
-  XPU_LIST(int64_t) consulted; /* the offsets of PARAMs */
+  XPU_LIST(int64_t) consulted;   /* the offsets of PARAMs */
+  XPU_LIST(prove_word) counters; /* integers of which the proof may know only a range */
   int depth;
 } prove_launch;
 

@@ -1,20 +1,18 @@
 /* Remembers the launches that were judged. One that agrees with an earlier launch on the range, the arrays'
- * shapes, their overlaps and the arguments that the proof consulted gets the same verdict with no proof. */
+ * shapes, their overlaps and the arguments that the proof consulted gets the same verdict with no proof.
+ * Where an argument counts the launches, as the step of a history does, one proof covers its next values. */
 #include "compiler/prove/verdict.h"
 
 #include <string.h>
 
 /* Enough for a cycle over the levels of a multigrid or the stages of a transform. */
 enum { PRECEDENTS = 32 };
-
-typedef struct word {
-  int64_t offset, value;
-} word;
+enum { STEPS_AHEAD = 64, LONGEST_STEP = 1 << 24 };
 
 typedef struct precedent {
   const xpu_verdict *verdict;
   int word_count, argument_count; /* the first words are no part of a shape */
-  word *words;
+  prove_word *words;
   int64_t *addresses;
   prove_span *spans;
 } precedent;
@@ -24,6 +22,7 @@ struct xpu_prover {
   prove_court court;
   int most_words;
   int count, latest, oldest;
+  int patience; /* the proofs until the next attempt to look ahead */
   precedent precedents[PRECEDENTS];
 };
 
@@ -33,7 +32,7 @@ xpu_prover *xpu_prover_new(const ir_kernel *kernel) {
   size_t shape_bytes = (size_t)kernel->loop.rank * sizeof(xpu_axis);
   for (int a = 0; a < kernel->arrays.count; a++)
     shape_bytes += (size_t)kernel->arrays.at[a].rank * sizeof(xpu_dim);
-  prover->most_words = (int)(shape_bytes / sizeof(int64_t)) + prover->study.parameter_count;
+  prover->most_words = (int)(shape_bytes / sizeof(int64_t)) + 2 * prover->study.parameter_count;
   return prover;
 }
 
@@ -59,14 +58,18 @@ static bool overlaps_alike(const ir_kernel *kernel, const precedent *p, const ch
   return true;
 }
 
-static bool agrees(const precedent *p, int count, const char *block) {
-  for (const word *w = p->words; w < p->words + count; w++)
-    if (word_at(block, w->offset) != w->value) return false;
+static bool admits(const prove_word *word, int64_t value) {
+  return (uint64_t)value - (uint64_t)word->least <= word->slack;
+}
+
+static bool agrees(const prove_word *words, int count, const char *block) {
+  for (const prove_word *w = words; w < words + count; w++)
+    if (!admits(w, word_at(block, w->offset))) return false;
   return true;
 }
 
 static bool applies(const ir_kernel *kernel, const precedent *p, const char *block) {
-  return agrees(p, p->word_count, block) && overlaps_alike(kernel, p, block);
+  return agrees(p->words, p->word_count, block) && overlaps_alike(kernel, p, block);
 }
 
 static bool is_in_shape(const ir_kernel *kernel, int64_t offset) {
@@ -79,14 +82,14 @@ static bool is_in_shape(const ir_kernel *kernel, int64_t offset) {
 
 static void note_words(precedent *p, const char *block, int64_t offset, size_t size) {
   for (int64_t end = offset + (int64_t)size; offset < end; offset += sizeof(int64_t))
-    p->words[p->word_count++] = (word){offset, word_at(block, offset)};
+    p->words[p->word_count++] = (prove_word){offset, word_at(block, offset), 0};
 }
 
 static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_verdict *verdict) {
   const ir_kernel *kernel = prover->study.kernel;
   precedent *p = &prover->precedents[prover->oldest];
   if (prover->oldest == prover->count) {
-    p->words = XPU_NEW(kernel->arena, word, prover->most_words);
+    p->words = XPU_NEW(kernel->arena, prove_word, prover->most_words);
     p->addresses = XPU_NEW(kernel->arena, int64_t, kernel->arrays.count);
     p->spans = XPU_NEW(kernel->arena, prove_span, kernel->arrays.count);
     prover->count++;
@@ -95,6 +98,7 @@ static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_v
   prover->oldest = (prover->oldest + 1) % PRECEDENTS;
   p->verdict = verdict;
   p->word_count = 0;
+  for (int k = 0; k < launch->counters.count; k++) p->words[p->word_count++] = launch->counters.at[k];
   for (int k = 0; k < launch->consulted.count; k++)
     if (!is_in_shape(kernel, launch->consulted.at[k]))
       note_words(p, launch->block, launch->consulted.at[k] & ~7, 1);
@@ -110,7 +114,7 @@ static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_v
   }
 }
 
-static const xpu_verdict *judge(xpu_prover *prover, const char *block, xpu_arena *scratch) {
+static prove_launch open_case(const xpu_prover *prover, const char *block, xpu_arena *scratch) {
   const ir_kernel *kernel = prover->study.kernel;
   prove_launch launch = {.study = &prover->study,
                          .block = block,
@@ -121,6 +125,46 @@ static const xpu_verdict *judge(xpu_prover *prover, const char *block, xpu_arena
     launch.positions[axis]->terms[0].variable->reach = LIN_IN_TEAM;
   }
   prove_survey_memory(&launch);
+  return launch;
+}
+
+/* Gives a range to each argument that has moved on since the precedent. Fails unless all may be counters. */
+static bool find_counters(prove_launch *launch, const precedent *p) {
+  for (const prove_word *w = p->words; w < p->words + p->argument_count; w++) {
+    const int64_t value = word_at(launch->block, w->offset);
+    const lin_wide step = (lin_wide)value - w->least;
+    if (!step && !w->slack) continue;
+    const uint64_t slack = w->slack ? w->slack : (uint64_t)lin_max(step, -step) * (STEPS_AHEAD - 1);
+    if (!lin_fits(value, PROVE_SAFE_BITS) || (!w->slack && lin_max(step, -step) > LONGEST_STEP) ||
+        launch->counters.count == launch->study->parameter_count)
+      return false;
+    XPU_PUSH(launch->arena, launch->counters,
+             ((prove_word){w->offset, step < 0 ? value - (int64_t)slack : value, slack}));
+  }
+  return launch->counters.count > 0;
+}
+
+/* The latest verdict, if it holds for this launch and for those that would follow as this one did. */
+static const xpu_verdict *look_ahead(xpu_prover *prover, const char *block, xpu_arena *scratch) {
+  const precedent *p = &prover->precedents[prover->latest];
+  if (!p->verdict || !agrees(p->words + p->argument_count, p->word_count - p->argument_count, block))
+    return NULL;
+  prove_launch launch = open_case(prover, block, scratch);
+  const xpu_verdict *verdict = p->verdict;
+  if (!find_counters(&launch, p) || !prove_upholds(&prover->court, &launch, verdict)) return NULL;
+  remember(prover, &launch, verdict);
+  return verdict;
+}
+
+static const xpu_verdict *judge(xpu_prover *prover, const char *block, xpu_arena *scratch) {
+  if (prover->patience) {
+    prover->patience--;
+  } else if (prover->count) {
+    const xpu_verdict *upheld = look_ahead(prover, block, scratch);
+    if (upheld) return upheld;
+    prover->patience = STEPS_AHEAD / 2;
+  }
+  prove_launch launch = open_case(prover, block, scratch);
   const xpu_verdict *verdict = prove_judge(&prover->court, &launch, scratch->error);
   if (verdict) remember(prover, &launch, verdict);
   return verdict;
@@ -159,5 +203,6 @@ const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *e
 
 const xpu_verdict *xpu_prove_any_shape(xpu_prover *prover, const char *block, xpu_error *error) {
   const precedent *p = &prover->precedents[prover->latest];
-  return p->verdict && agrees(p, p->argument_count, block) ? p->verdict : xpu_prove(prover, block, error);
+  return p->verdict && agrees(p->words, p->argument_count, block) ? p->verdict
+                                                                  : xpu_prove(prover, block, error);
 }

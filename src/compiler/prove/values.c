@@ -118,16 +118,27 @@ static const lin_form *element(prove_launch *launch, const ir_inst *load) {
   return form;
 }
 
+static prove_value parameter(prove_launch *launch, const ir_inst *inst) {
+  /* No two launches agree on their key, so a proof that consulted it would serve only one. */
+  if (inst->integer && inst->integer == launch->study->kernel->random_key)
+    return (prove_value){.form = element(launch, inst)};
+  for (int k = 0; k < launch->counters.count && inst->kind == XPU_I64 && inst->type == IR_INT; k++) {
+    const prove_word *counter = &launch->counters.at[k];
+    if (counter->offset != inst->integer) continue;
+    const lin_form *form =
+        lin_unknown(launch->arena, (lin_range){counter->least, (lin_wide)counter->least + counter->slack});
+    form->terms[0].variable->reach = LIN_IN_LAUNCH;
+    return (prove_value){.form = form};
+  }
+  return constant(launch, inst->type, read_parameter(launch, inst));
+}
+
 static prove_value evaluate(prove_launch *launch, const ir_inst *inst) {
   switch (inst->op) {
   case IR_CONST:
     return constant(launch, inst->type,
                     ir_is_float(inst->type) ? (xpu_slot){.f = inst->number} : (xpu_slot){.i = inst->integer});
-  case IR_PARAM:
-    /* No two launches agree on their key, so a proof that consulted it would serve only one. */
-    if (inst->integer && inst->integer == launch->study->kernel->random_key)
-      return (prove_value){.form = element(launch, inst)};
-    return constant(launch, inst->type, read_parameter(launch, inst));
+  case IR_PARAM: return parameter(launch, inst);
   case IR_INDEX: {
     if (inst->target) return (prove_value){.form = prove_team_index(launch, inst)};
     const xpu_axis *axis = (const xpu_axis *)launch->block + inst->integer;
