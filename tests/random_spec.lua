@@ -70,13 +70,29 @@ describe("random numbers in kernels", function()
     assert.equal(expected, math.random(0))
   end)
 
+  it("scale one draw to an interval of any length", function()
+    local function pairs_of(bound)
+      local drawn = xpu.zeros(50, 2, "i64")
+      math.randomseed(8)
+      xpu.parallel_for(50, function(i) drawn[i] = { math.random(bound), math.random(0) } end)
+      return drawn:totable()
+    end
+    local bits = pairs_of(0)
+    for _, count in ipairs({ 1, 6, (1 << 32) - 1, 1 << 32, (1 << 32) + 1, 3 << 60 }) do
+      for i, pair in ipairs(pairs_of(count)) do
+        assert.near((bits[i][1] >> 11) * 0x1p-53 * count, pair[1] - 0.5, 0.5 + count * 0x1p-51)
+        assert.equal(bits[i][2], pair[2])
+      end
+    end
+  end)
+
   it("have the right distributions", function()
     local n = 20000
     math.randomseed(3)
     local sums = xpu.parallel_reduce(n, function()
       local u, z, die = math.random(), xpu.normal(), math.random(6)
       local inside = u >= 0 and u < 1 and die >= 1 and die <= 6
-      -- Without rejection, a remainder would favour this interval's lowest third, and scaling every third integer.
+      -- From 64 bits alone, a remainder would favour this interval's lowest third, and scaling every third integer.
       local wide = math.random(math.mininteger, (1 << 62) - 1)
       return {
         inside = inside and 1 or 0, u = u, uz = u * z, z = z, z2 = z ^ 2, z4 = z ^ 4, shifted = xpu.normal(5, 2),

@@ -5,6 +5,7 @@ local current_stream = require("xpu.core").intrinsics.stream
 local host_random = math.random
 
 local WORD <const> = 0xffffffff
+local FORKS <const>, FRACTIONS <const> = 0x80000000, 0xc0000000
 
 -- Only the low 32 bits of each argument and result count; the rest are dropped where it matters.
 local function round(a, b, c, d, key0, key1)
@@ -38,14 +39,19 @@ local function draw(stream)
   return b << 32 | a
 end
 
---- The key for the streams of a team's next loop. No draw has the top bit of the counter's second word.
+-- 64 bits from a block that `draw` never reaches, since the top bit of the counter's second word is set.
+local function aside(stream, number, purpose)
+  local key, iteration = stream.key, stream.iteration
+  local a, b = philox(number, number >> 32 | purpose, iteration, iteration >> 32, key, key >> 32)
+  return b << 32 | a
+end
+
+--- The key for the streams of a team's next loop.
 ---@param stream { key: integer, iteration: integer, forks: integer }
 ---@return integer
 local function fork(stream)
-  local forks, key, iteration = stream.forks, stream.key, stream.iteration
-  stream.forks = forks + 1
-  local a, b = philox(forks, forks >> 32 | 0x80000000, iteration, iteration >> 32, key, key >> 32)
-  return b << 32 | a
+  stream.forks = stream.forks + 1
+  return aside(stream, stream.forks - 1, FORKS)
 end
 
 -- The upper 64 bits of an unsigned product.
@@ -55,22 +61,17 @@ local function high_product(a, b)
   return (a >> 32) * (b >> 32) + (middle >> 32) + (carry >> 32)
 end
 
--- 2^64 modulo an unsigned `count`.
-local function surplus(count)
-  if count < 0 then return math.ult(-count, count) and -count or 0 end
-  local half = (math.maxinteger % count + 1) % count
-  return half < count - half and 2 * half or 2 * half - count
-end
-
--- One of `count` integers from 0, where a count of 0 stands for 2^64. Lemire's method is unbiased, and unlike
--- masking it almost never draws twice, so lanes stay in step.
+-- One of `count` integers from 0, where a count of 0 stands for 2^64: the whole part of `count` times a random
+-- fraction. The fraction has at least 32 bits more than the count, so no result is favoured by more than 2^-32 of its
+-- chance. Drawing again to even that out would put a loop into every call, which takes twice as long in lanes.
 local function draw_below(stream, count)
-  while true do
-    local bits = draw(stream)
-    if count == 0 then return bits end
-    local low = bits * count
-    if not (math.ult(low, count) and math.ult(low, surplus(count))) then return high_product(bits, count) end
+  local draws, bits = stream.draws, draw(stream)
+  if count >> 32 == 0 then
+    return count == 0 and bits or (bits >> 32) * count + ((bits & WORD) * count >> 32) >> 32
   end
+  local low = bits * count
+  local carries = math.ult(low + high_product(aside(stream, draws, FRACTIONS), count), low)
+  return high_product(bits, count) + (carries and 1 or 0)
 end
 
 local function whole(number)
