@@ -366,6 +366,18 @@ describe("lanes", function()
     end
   end)
 
+  it("do the same arithmetic on the fields of a record, though only one of them is small", function()
+    local n = 37
+    local from = xpu.array(tabulate(n, function(i) return { -i, (i << 55) + 1 } end), "i64")
+    local products, halves = xpu.zeros(n, 2, "i64"), xpu.zeros(n, 2)
+    local function multiply(i) products[i][1], products[i][2] = from[i][1] * 1003, from[i][2] * 0x123456789 end
+    local function halve(i) halves[i][1], halves[i][2] = (from[i][1] & 255) * 0.5, (from[i][2] & -2) * 0.5 end
+    xpu.parallel_for(n, multiply)
+    xpu.parallel_for(n, halve)
+    assert.same(tabulate(n, function(i) return { -i * 1003, ((i << 55) + 1) * 0x123456789 } end), products:totable())
+    assert.same(tabulate(n, function(i) return { (256 - i) / 2, i * 2 ^ 54 } end), halves:totable())
+  end)
+
   it("round floats on both sides of 2^51 to integers, and back", function()
     local values = xpu.array(tabulate(64, function(i)
       return (i % 8 < 4 and 1 or -1) * (({ 0, 2.0 ^ 31, 2.0 ^ 51, 2.0 ^ 62 })[(i - 1) // 16 + 1] + (i % 4 - 2) * 0.75)

@@ -3,6 +3,8 @@
  * the same operands either way, in another lane. */
 #include "compiler/emit/emitter.h"
 
+#include <string.h>
+
 enum { MOST_OPERATIONS = 32, MOST_SPREAD = 2 /* values that a record's fields share, which take shuffles */ };
 
 typedef struct matcher {
@@ -64,6 +66,12 @@ static bool is_worth_it(const ir_inst *inst, bool wanted_apart) {
          inst->op != IR_REM && !(wanted_apart && (inst->op == IR_DIV || inst->op == IR_SQRT));
 }
 
+/* One spelling serves all fields, so it may rely on nothing that is known of only some. */
+static bool are_spelled_alike(emitter *e, const ir_inst *a, const ir_inst *b) {
+  const char *one = emit_narrow_spelling(e, a), *other = emit_narrow_spelling(e, b);
+  return one && other ? strcmp(one, other) == 0 : one == other;
+}
+
 static const char *match(matcher *m, const ir_inst *const *values, bool wanted_apart) {
   emitter *e = m->e;
   bool are_same = true, are_uniform = true, are_alike = true;
@@ -77,6 +85,8 @@ static const char *match(matcher *m, const ir_inst *const *values, bool wanted_a
   if (are_same || are_uniform) return spread_over_fields(m, values, are_same);
   if (are_alike && values[0]->op == IR_LOAD) return match_loads(m, values);
   if (!are_alike || !is_worth_it(values[0], wanted_apart) || ++m->operations > MOST_OPERATIONS) return NULL;
+  for (int k = 1; k < m->fields; k++)
+    if (!are_spelled_alike(e, values[0], values[k])) return NULL;
   const char *operands[3] = {"", "", ""};
   for (int j = 0; j < values[0]->args.count; j++) {
     const ir_inst *inner[EMIT_MOST_FIELDS];
