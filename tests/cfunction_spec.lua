@@ -56,7 +56,7 @@ describe("xpu.cfunction", function()
     assert.same({ 220, { 1, 21, 41 } }, { sum, rows[20]:totable() })
   end)
 
-  it("may read a captured list or struct through a pointer, and not change it #compiled", function()
+  it("may read a captured list or struct through a pointer, and not change it", function()
     local Pair = xpu.struct({ { x = "f32" }, { on = "bool" }, { n = "u8" } }, { __name = "Pair" })
     local touch = xpu.cfunction({
       name = "touch", args = { "f64*", { Pair }, "i64" }, returns = "f64",
@@ -64,11 +64,50 @@ describe("xpu.cfunction", function()
     })
     local list, pair = { 0.25, 0 / 0, 0.1 }, Pair({ x = 2, on = true })
     local function kernel(i) return touch(list, pair, i) end
-    for _, precision in ipairs({ "f64", "f32" }) do
+    local interprets = xpu.device() == xpu.device("lua")
+    for _, precision in ipairs(interprets and { "f64" } or { "f64", "f32" }) do
       assert.equal(4.5, xpu.parallel_reduce({ 2, precision = precision }, kernel))
     end
-    support.fails(function() xpu.parallel_reduce(3, kernel) end, "touch changed its argument 1, .* iteration 3")
-    support.fails(function() xpu.parallel_reduce(xpu.range(4, 4), kernel) end, "touch changed its argument 2")
+    support.fails(function() xpu.parallel_reduce(3, kernel) end, "cfunction_spec.lua:%d+: ",
+      interprets and "cannot assign to 'list%[1%]'" or "touch changed its argument 1, .* iteration 3")
+    local pairs_of_host = { pair }
+    local function through_list(i) return touch(list, pairs_of_host, i) + 0 end
+    local function through_own_list(i) return touch(list, { pair }, i) + 0 end
+    for _, changes in ipairs({ kernel, through_list, through_own_list }) do
+      support.fails(function() xpu.parallel_reduce(xpu.range(4, 4), changes) end, "cfunction_spec.lua:%d+: ",
+        interprets and "cannot assign to '.*%.n'" or "touch changed its argument 2")
+    end
+    assert.same({ 0.25, 0 }, { list[1], pair.n })
+  end)
+
+  it("leaves a list's numbers unrounded unless it changes them #addresses", function()
+    local last = xpu.cfunction({
+      name = "last", args = { "f32*", "bool" }, returns = "f64",
+      source = "double last(float *t, bool sets) { if (sets) t[0] = 3, t[1] = -t[1]; return t[2]; }",
+    })
+    local captured = { 0.1, 0 / 0, 0.5 }
+    assert.equal(1, xpu.parallel_reduce(2, function() return last(captured, false) end))
+    assert.same({ 3, -math.huge, 0.1 }, { xpu.parallel_reduce(1, function()
+      local own = { 0.1, 0.0, 0.1 }
+      last(own, true)
+      return own[1], 1 / own[2], own[3]
+    end) })
+  end)
+
+  it("changes the structs and tables of a local list in place #addresses", function()
+    local Cell = xpu.struct({ { x = "f64" }, { z = "c64" }, { t = { "i32", 2 } } }, { __name = "Cell" })
+    local bump = xpu.cfunction({
+      name = "bump", args = { { Cell } },
+      source = "void bump(Cell *c) { for (int k = 0; k < 3; k++) c[k].x += 1, c[k].t[1] += 10 + k; }",
+    })
+    local function kernel(i)
+      local struct, named, placed = Cell({ x = i, z = xpu.complex(1, 2) }), { x = 2 * i }, { 3 * i }
+      local inner = struct.t
+      bump({ struct, named, placed })
+      return struct.x, inner[2], struct.z.im, named.x, named.t[2], placed[1]
+    end
+    assert.same({ 2, 10, 2, 3, 11, 4 }, { kernel(1) })
+    assert.same({ 5, 20, 4, 8, 22, 11 }, { xpu.parallel_reduce(2, kernel) })
   end)
 
   it("gives the host's list the sign of a zero", function()

@@ -93,7 +93,7 @@ static void check_conflict(lua_State *L, const xpu_watcher *watcher, xpu_conflic
 
 void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool write) {
   xpu_watcher *watcher = watcher_of(L);
-  if (!watcher || watcher->mode == XPU_WATCH_NOTHING || (!place->memory && !write)) return;
+  if (!watcher || (place->memory ? watcher->mode == XPU_WATCH_NOTHING : !write)) return;
   xpu_use use = !place->memory                      ? XPU_USE_WRITE_LOCAL
                 : watcher->mode == XPU_WATCH_ATOMIC ? XPU_USE_ATOMIC
                 : write                             ? XPU_USE_WRITE

@@ -14,7 +14,8 @@ bool xpu_is_watched(lua_State *L);
 void xpu_watch_access(lua_State *L, const xpu_record *place, size_t count, bool write);
 
 typedef enum xpu_watch_mode { XPU_WATCH_PLAIN, XPU_WATCH_ATOMIC, XPU_WATCH_NOTHING } xpu_watch_mode;
-/* Says how the accesses from now on count, until the iteration ends. Returns how they counted so far. */
+/* Says how the accesses to arrays from now on count, until the iteration ends. Returns how they counted so
+ * far. */
 xpu_watch_mode xpu_watch_as(lua_State *L, xpu_watch_mode mode);
 /* Call when the kernel may have written memory unseen, so that its iterations cannot be repeated. */
 void xpu_watch_unseen_write(lua_State *L);

@@ -63,34 +63,80 @@ static ir_inst *next_result(evaluator *e, xpu_kind kind, void *context) {
   return pe_result(e, r->call, r->next++, ir_type_of(kind));
 }
 
-static void copy_back(evaluator *e, const ir_extern_argument *argument, value to, values copies) {
-  bool whole = pe_record_type(e, to) == argument->type;
-  if (whole && argument->type->read_as) return;
-  values keys = pe_keys(e, to);
-  if (whole) copies = pe_object_of(e, copies.at[0])->items;
-  for (int k = 0; k < copies.count; k++) pe_assign(e, to, keys.at[k], copies.at[k]);
-}
+/* A part of a copied argument, as it went in and as it came out. */
+typedef struct copy {
+  const xpu_type *type;
+  value before, after;
+  const char *refusal; /* of a change to what is not the iteration's own */
+} copy;
 
 static ir_inst *equals(evaluator *e, ir_inst *a, ir_inst *b) {
   return pe_is_true(e, pe_equal(e, pe_scalar(a), pe_scalar(b), true));
 }
 
-static void check_unchanged(evaluator *e, const ir_extern *external, int k, ir_list operands, int first,
-                            values copies) {
-  ir_list after = {0};
-  for (int j = 0; j < copies.count; j++) pe_flatten(e, external->arguments[k].type, copies.at[j], &after);
-  ir_inst *unchanged = ir_bool(e->now.kernel, true);
-  for (int j = 0; j < after.count && first + j < operands.count; j++) {
-    ir_inst *before = operands.at[first + j];
-    ir_inst *has_number = pe_op(e, IR_OR, equals(e, before, before), equals(e, after.at[j], after.at[j]));
-    unchanged = pe_op(e, IR_AND, unchanged,
-                      pe_op(e, IR_OR, equals(e, before, after.at[j]), pe_op1(e, IR_NOT, has_number)));
+static void check_unchanged(evaluator *e, const copy *copies, int count) {
+  ir_list before = {0}, after = {0};
+  for (int k = 0; k < count; k++) {
+    pe_flatten(e, copies[k].type, copies[k].before, &before);
+    pe_flatten(e, copies[k].type, copies[k].after, &after);
   }
-  pe_check(e, unchanged,
-           PE_FORMAT(e,
-                     "%s changed its argument %d, which all iterations share: pass a local copy or an array",
-                     external->name, k + 1),
-           NULL);
+  ir_inst *unchanged = ir_bool(e->now.kernel, true);
+  for (int j = 0; j < before.count && j < after.count; j++) {
+    ir_inst *was = before.at[j], *is = after.at[j];
+    ir_inst *has_number = pe_op(e, IR_OR, equals(e, was, was), equals(e, is, is));
+    unchanged =
+        pe_op(e, IR_AND, unchanged, pe_op(e, IR_OR, equals(e, was, is), pe_op1(e, IR_NOT, has_number)));
+  }
+  pe_check(e, unchanged, copies->refusal, NULL);
+}
+
+/* A table's number is not rounded to a single just by being passed. The inverses tell the zeros apart. */
+static value unless_only_rounded(evaluator *e, value old, copy c) {
+  ir_inst *was = c.before.inst, *is = c.after.inst, *one = pe_float(e, 1);
+  ir_inst *same =
+      pe_op(e, IR_AND, equals(e, was, is), equals(e, pe_op(e, IR_DIV, one, was), pe_op(e, IR_DIV, one, is)));
+  return pe_choose(e, same, pe_scalar(pe_to_float(e, old.inst)), c.after);
+}
+
+static void update(evaluator *e, value to, copy c);
+
+/* A struct or a table stays itself, since other variables may refer to it. */
+static values update_member(evaluator *e, value container, value key, value old, copy c) {
+  if (e->now.dead) return pe_nothing;
+  if (c.type->kind == XPU_F32 && old.kind == V_NUMBER && pe_is_table(e, container))
+    return pe_assign(e, container, key, unless_only_rounded(e, old, c));
+  if (xpu_is_scalar(c.type) || c.type->read_as || old.kind == V_NIL)
+    return pe_assign(e, container, key, pe_as_read(e, c.after));
+  PE_DISTRIBUTE_ALL(e, old, update_member(e, container, key, old, c));
+  update(e, old, c);
+  return pe_nothing;
+}
+
+static void update(evaluator *e, value to, copy c) {
+  if (to.kind != V_OBJECT) {
+    check_unchanged(e, &c, 1);
+    return;
+  }
+  const values keys = pe_keys(e, c.after), before = pe_load_items(e, pe_object_of(e, c.before)),
+               after = pe_load_items(e, pe_object_of(e, c.after));
+  for (int k = 0; k < keys.count && !e->now.dead; k++) {
+    const value position = pe_integer(e, k + 1);
+    const value key =
+        pe_is_table(e, to) && pe_raw_index(e, to, position).kind != V_NIL ? position : keys.at[k];
+    const xpu_type *type = c.type->kind == XPU_STRUCT ? c.type->fields[k].type : c.type->element;
+    update_member(e, to, key, pe_index(e, to, key), (copy){type, before.at[k], after.at[k], c.refusal});
+  }
+}
+
+static void copy_back(evaluator *e, value to, const copy *copies, int count) {
+  if (to.kind != V_OBJECT) {
+    check_unchanged(e, copies, count);
+  } else if (pe_record_type(e, to) != copies->type) {
+    for (int k = 0; k < count && !e->now.dead; k++)
+      update_member(e, to, pe_integer(e, k + 1), pe_index(e, to, pe_integer(e, k + 1)), copies[k]);
+  } else if (!copies->type->read_as) {
+    update(e, to, *copies);
+  }
 }
 
 values pe_call_extern(evaluator *e, const ir_extern *external, values arguments) {
@@ -105,11 +151,10 @@ values pe_call_extern(evaluator *e, const ir_extern *external, values arguments)
   ir_extern_argument *passing = XPU_COPY(e->arena, external->arguments, external->argument_count);
   site->arguments = passing;
   ir_list operands = {0};
-  int *first_operands = XPU_NEW(e->arena, int, arguments.count);
+  copy **copies = XPU_NEW(e->arena, copy *, arguments.count);
   for (int k = 0; k < arguments.count; k++) {
     const char *name = PE_FORMAT(e, "argument %d of %s", k + 1, external->name);
     const xpu_type *type = passing[k].type;
-    first_operands[k] = operands.count;
     if (passing[k].pointer && is_addressable(arguments.at[k])) {
       XPU_PUSH(e->arena, operands, address_of(e, type, arguments.at[k], name));
       continue;
@@ -117,25 +162,26 @@ values pe_call_extern(evaluator *e, const ir_extern *external, values arguments)
     values elements =
         passing[k].pointer ? elements_of(e, type, arguments.at[k], name) : PE_VALUES(e, arguments.at[k]);
     if (passing[k].pointer) passing[k].copied = elements.count;
-    for (int j = 0; j < elements.count; j++)
-      pe_flatten(e, type, pe_convert(e, type, elements.at[j], name), &operands);
+    const char *refusal =
+        PE_FORMAT(e, "%s changed its argument %d, which all iterations share: pass a local copy or an array",
+                  external->name, k + 1);
+    copies[k] = XPU_NEW(e->arena, copy, elements.count);
+    for (int j = 0; j < elements.count; j++) {
+      copies[k][j] = (copy){type, pe_convert(e, type, elements.at[j], name), pe_none, refusal};
+      pe_flatten(e, type, copies[k][j].before, &operands);
+    }
   }
   if (e->now.dead) return pe_nothing;
   returning r = {ir_emit(&e->now.b, IR_EXTERN, IR_VOID, operands.count, operands.at), 0};
   r.call->external = site;
   e->now.accesses++;
-  values results = {0}, *copies = XPU_NEW(e->arena, values, arguments.count);
+  values results = {0};
   if (external->returns) XPU_PUSH(e->arena, results, pe_assemble(e, external->returns, next_result, &r));
   for (int k = 0; k < arguments.count; k++)
     for (int j = 0; j < passing[k].copied; j++)
-      XPU_PUSH(e->arena, copies[k], pe_assemble(e, passing[k].type, next_result, &r));
-  for (int k = 0; k < arguments.count; k++) {
-    if (!passing[k].copied) continue;
-    if (arguments.at[k].kind == V_OBJECT)
-      copy_back(e, &passing[k], arguments.at[k], copies[k]);
-    else
-      check_unchanged(e, external, k, operands, first_operands[k], copies[k]);
-  }
+      copies[k][j].after = pe_assemble(e, passing[k].type, next_result, &r);
+  for (int k = 0; k < arguments.count && !e->now.dead; k++)
+    if (passing[k].copied) copy_back(e, arguments.at[k], copies[k], passing[k].copied);
   if (results.count) results.at[0] = pe_as_read(e, results.at[0]);
   return results;
 }
