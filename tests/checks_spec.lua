@@ -91,6 +91,32 @@ describe("a check", function()
     end
   end)
 
+  it("that was dropped returns when a moving range leaves the array, or a launch falls out of step", function()
+    local y = xpu.zeros(300)
+    local function mark(first, last, shift)
+      xpu.parallel_for(range(first, last), function(i) y[i + shift] = first end)
+    end
+    for t = 1, 200 do mark(t, 300, 0) end
+    support.fails(function() mark(201, 301, 0) end, "index 301 ")
+    for t = 1, 100 do mark(t, 300 - t, t) end
+    support.fails(function() mark(101, 199, 102) end, "index 301 ")
+    for t = 1, 150 do mark(t, 2 * t, 0) end
+    support.fails(function() mark(151, 302, 0) end, "index 301 ")
+    for t = 100, 1, -1 do mark(t, t + 2, 0) end
+    support.fails(function() mark(0, 2, 0) end, "index 0 ")
+    assert.same({ 1, 100, 103 }, { y[3], y[102], y[103] })
+  end)
+
+  it("for races refuses an elimination whose range reaches its pivot #compiled", function()
+    local y = xpu.ones(300)
+    local function eliminate(first, pivot)
+      xpu.parallel_for(range(first, 300), function(i) y[i] = y[i] + y[pivot] end)
+    end
+    for k = 1, 40 do eliminate(41 + k, 2 * k) end
+    support.fails(function() eliminate(82, 82) end, "possible race")
+    assert.same({ 1, 2, 3 }, { y[41], y[42], y[43] })
+  end)
+
   it("for races refuses the one step of a counter that has one #compiled", function()
     local history = xpu.ones(200, 5)
     local function record(t) xpu.parallel_for(4, function(i) history[t][i] = history[150][i + 1] + t end) end

@@ -7,6 +7,8 @@
 #include "compiler/prove/linear.h"
 #include "compiler/prove/study.h"
 
+#include <string.h>
+
 /* What is known of an instruction's result. */
 typedef struct prove_value {
   bool constant;
@@ -22,10 +24,9 @@ typedef struct prove_span {
   int64_t low, high;
 } prove_span;
 
-/* The word of the argument block at `offset` is from `least` to `least + slack`. */
+/* A word of the argument block, and what it gains from each launch of a series to the next. */
 typedef struct prove_word {
-  int64_t offset, least;
-  uint64_t slack;
+  int64_t offset, value, gain;
 } prove_word;
 
 typedef struct prove_launch {
@@ -39,13 +40,21 @@ typedef struct prove_launch {
   const prove_value **values;
   struct prove_guard_facts *guards;
   XPU_LIST(struct prove_division *) divisions;
-  XPU_LIST(int64_t) consulted;   /* the offsets of PARAMs */
-  XPU_LIST(prove_word) counters; /* integers of which the proof may know only a range */
+  XPU_LIST(int64_t) consulted; /* the offsets of PARAMs */
+  /* One proof may be for a series of launches, of which `block` has the first. */
+  XPU_LIST(prove_word) moving;
+  const lin_form *turn; /* how many launches of the series came before */
   int depth;
 } prove_launch;
 
 /* Floats are exact below 2^53, and a form this small has not wrapped round. */
 enum { PROVE_SAFE_BITS = 52 };
+
+static inline int64_t prove_word_at(const char *block, int64_t offset) {
+  int64_t value;
+  memcpy(&value, block + offset, sizeof value);
+  return value;
+}
 
 /* ---- values.c ---- */
 
@@ -53,6 +62,10 @@ const prove_value *prove_value_of(prove_launch *launch, const ir_inst *inst);
 static inline const lin_form *prove_form_of(prove_launch *launch, const ir_inst *inst) {
   return prove_value_of(launch, inst)->form;
 }
+/* What the word at `offset` gains in each turn. */
+int64_t prove_gain(const prove_launch *launch, int64_t offset);
+/* The integer there, at any turn. */
+const lin_form *prove_word_form(prove_launch *launch, int64_t offset);
 /* Gives an instruction a value ahead of time, for the sake of those that it depends on in turn. */
 void prove_assign(prove_launch *launch, const ir_inst *inst, prove_value value);
 

@@ -1,18 +1,18 @@
 /* Remembers the launches that were judged. One that agrees with an earlier launch on the range, the arrays'
  * shapes, their overlaps and the arguments that the proof consulted gets the same verdict with no proof.
- * Where an argument counts the launches, as the step of a history does, one proof covers its next values. */
+ * Where integers move on evenly from launch to launch, as the step of a history and the range of an
+ * elimination do, one proof covers a series. */
 #include "compiler/prove/verdict.h"
-
-#include <string.h>
 
 /* Enough for a cycle over the levels of a multigrid or the stages of a transform. */
 enum { PRECEDENTS = 32 };
-enum { STEPS_AHEAD = 64, LONGEST_STEP = 1 << 24 };
+enum { LONG_SERIES = 128, SHORT_SERIES = 12, GAIN_BITS = 32 };
 
 typedef struct precedent {
   const xpu_verdict *verdict;
   int word_count, argument_count; /* the first words are no part of a shape */
   prove_word *words;
+  int64_t turns, turn; /* of its series, and the one that came last */
   int64_t *addresses;
   prove_span *spans;
 } precedent;
@@ -22,7 +22,7 @@ struct xpu_prover {
   prove_court court;
   int most_words;
   int count, latest, oldest;
-  int patience; /* the proofs until the next attempt to look ahead */
+  int setbacks, wait; /* series that could not be proved, and the proofs until another is tried */
   precedent precedents[PRECEDENTS];
 };
 
@@ -32,14 +32,8 @@ xpu_prover *xpu_prover_new(const ir_kernel *kernel) {
   size_t shape_bytes = (size_t)kernel->loop.rank * sizeof(xpu_axis);
   for (int a = 0; a < kernel->arrays.count; a++)
     shape_bytes += (size_t)kernel->arrays.at[a].rank * sizeof(xpu_dim);
-  prover->most_words = (int)(shape_bytes / sizeof(int64_t)) + 2 * prover->study.parameter_count;
+  prover->most_words = (int)(shape_bytes / sizeof(int64_t)) + prover->study.parameter_count;
   return prover;
-}
-
-static int64_t word_at(const char *block, int64_t offset) {
-  int64_t value;
-  memcpy(&value, block + offset, sizeof value);
-  return value;
 }
 
 /* Arrays may have moved, as long as those that overlap a written one, then or now, moved with it. */
@@ -58,18 +52,19 @@ static bool overlaps_alike(const ir_kernel *kernel, const precedent *p, const ch
   return true;
 }
 
-static bool admits(const prove_word *word, int64_t value) {
-  return (uint64_t)value - (uint64_t)word->least <= word->slack;
-}
-
-static bool agrees(const prove_word *words, int count, const char *block) {
-  for (const prove_word *w = words; w < words + count; w++)
-    if (!admits(w, word_at(block, w->offset))) return false;
-  return true;
-}
-
-static bool applies(const ir_kernel *kernel, const precedent *p, const char *block) {
-  return agrees(p->words, p->word_count, block) && overlaps_alike(kernel, p, block);
+/* The turn at which the first `count` words of the precedent are those of the block, or -1. */
+static int64_t turn_of(const precedent *p, int count, const char *block) {
+  int64_t turn = 0;
+  for (const prove_word *w = p->words, *leader = NULL; w < p->words + count; w++) {
+    const uint64_t gained = (uint64_t)prove_word_at(block, w->offset) - (uint64_t)w->value;
+    if (w->gain && !leader) {
+      leader = w;
+      turn = lin_fits((int64_t)gained, PROVE_SAFE_BITS) ? (int64_t)gained / w->gain : -1;
+      if (turn < 0 || turn >= p->turns) return -1;
+    }
+    if (gained != (uint64_t)(turn * w->gain)) return -1;
+  }
+  return turn;
 }
 
 static bool is_in_shape(const ir_kernel *kernel, int64_t offset) {
@@ -80,9 +75,10 @@ static bool is_in_shape(const ir_kernel *kernel, int64_t offset) {
   return (size_t)offset < (size_t)kernel->loop.rank * sizeof(xpu_axis);
 }
 
-static void note_words(precedent *p, const char *block, int64_t offset, size_t size) {
+static void note_words(precedent *p, const prove_launch *launch, int64_t offset, size_t size) {
   for (int64_t end = offset + (int64_t)size; offset < end; offset += sizeof(int64_t))
-    p->words[p->word_count++] = (prove_word){offset, word_at(block, offset), 0};
+    p->words[p->word_count++] =
+        (prove_word){offset, prove_word_at(launch->block, offset), prove_gain(launch, offset)};
 }
 
 static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_verdict *verdict) {
@@ -98,73 +94,100 @@ static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_v
   prover->oldest = (prover->oldest + 1) % PRECEDENTS;
   p->verdict = verdict;
   p->word_count = 0;
-  for (int k = 0; k < launch->counters.count; k++) p->words[p->word_count++] = launch->counters.at[k];
+  p->turns = launch->turn ? (int64_t)lin_range_of(launch->turn).greatest + 1 : 1, p->turn = 0;
+  for (int k = 0; k < launch->moving.count; k++)
+    if (!is_in_shape(kernel, launch->moving.at[k].offset))
+      note_words(p, launch, launch->moving.at[k].offset, 1);
   for (int k = 0; k < launch->consulted.count; k++)
-    if (!is_in_shape(kernel, launch->consulted.at[k]))
-      note_words(p, launch->block, launch->consulted.at[k] & ~7, 1);
+    if (!is_in_shape(kernel, launch->consulted.at[k])) note_words(p, launch, launch->consulted.at[k] & ~7, 1);
   p->argument_count = p->word_count;
-  note_words(p, launch->block, 0, (size_t)kernel->loop.rank * sizeof(xpu_axis));
+  note_words(p, launch, 0, (size_t)kernel->loop.rank * sizeof(xpu_axis));
   for (int a = 0; a < kernel->arrays.count; a++) {
     const ir_array *array = &kernel->arrays.at[a];
     if (!array->shared)
-      note_words(p, launch->block, array->offset + (int64_t)sizeof(xpu_int),
-                 (size_t)array->rank * sizeof(xpu_dim));
+      note_words(p, launch, array->offset + (int64_t)sizeof(xpu_int), (size_t)array->rank * sizeof(xpu_dim));
     p->addresses[a] = prove_address(array, launch->block);
     p->spans[a] = launch->spans[a];
   }
 }
 
-static prove_launch open_case(const xpu_prover *prover, const char *block, xpu_arena *scratch) {
-  const ir_kernel *kernel = prover->study.kernel;
+static prove_launch new_launch(const xpu_prover *prover, const char *block, xpu_arena *scratch) {
   prove_launch launch = {.study = &prover->study,
                          .block = block,
                          .arena = scratch,
-                         .values = XPU_NEW(scratch, const prove_value *, kernel->inst_count)};
-  for (int axis = 0; axis < kernel->loop.rank; axis++) {
-    launch.positions[axis] = lin_unknown(scratch, (lin_range){0, ((const xpu_axis *)block)[axis].count - 1});
-    launch.positions[axis]->terms[0].variable->reach = LIN_IN_TEAM;
-  }
+                         .values = XPU_NEW(scratch, const prove_value *, prover->study.kernel->inst_count)};
   prove_survey_memory(&launch);
   return launch;
 }
 
-/* Gives a range to each argument that has moved on since the precedent. Fails unless all may be counters. */
-static bool find_counters(prove_launch *launch, const precedent *p) {
-  for (const prove_word *w = p->words; w < p->words + p->argument_count; w++) {
-    const int64_t value = word_at(launch->block, w->offset);
-    const lin_wide step = (lin_wide)value - w->least;
-    if (!step && !w->slack) continue;
-    const uint64_t slack = w->slack ? w->slack : (uint64_t)lin_max(step, -step) * (STEPS_AHEAD - 1);
-    if (!lin_fits(value, PROVE_SAFE_BITS) || (!w->slack && lin_max(step, -step) > LONGEST_STEP) ||
-        launch->counters.count == launch->study->parameter_count)
-      return false;
-    XPU_PUSH(launch->arena, launch->counters,
-             ((prove_word){w->offset, step < 0 ? value - (int64_t)slack : value, slack}));
-  }
-  return launch->counters.count > 0;
+static int64_t count_offset(int axis) {
+  return axis * (int64_t)sizeof(xpu_axis) + (int64_t)offsetof(xpu_axis, count);
 }
 
-/* The latest verdict, if it holds for this launch and for those that would follow as this one did. */
-static const xpu_verdict *look_ahead(xpu_prover *prover, const char *block, xpu_arena *scratch) {
+static void find_positions(prove_launch *launch) {
+  for (int axis = 0; axis < launch->study->kernel->loop.rank; axis++) {
+    const lin_form *count = prove_word_form(launch, count_offset(axis)),
+                   *position = lin_unknown(launch->arena, (lin_range){0, lin_range_of(count).greatest - 1});
+    position->terms[0].variable->reach = LIN_IN_TEAM;
+    position->terms[0].variable->definition = lin_below(launch->arena, position, 1, count);
+    launch->positions[axis] = position;
+  }
+}
+
+/* Lists what has changed since the precedent's last turn. Fails unless that could go on in a series. */
+static bool find_moving(prove_launch *launch, const precedent *p) {
+  const ir_kernel *kernel = launch->study->kernel;
+  const int first_of_arrays =
+      p->argument_count + kernel->loop.rank * (int)(sizeof(xpu_axis) / sizeof(int64_t));
+  for (int k = 0; k < p->word_count; k++) {
+    const prove_word *w = &p->words[k];
+    const int64_t value = prove_word_at(launch->block, w->offset);
+    const lin_wide gain = (lin_wide)value - w->value - (lin_wide)p->turn * w->gain;
+    if (!gain) continue;
+    const bool is_step = k >= p->argument_count && w->offset % sizeof(xpu_axis) == offsetof(xpu_axis, step);
+    if (k >= first_of_arrays || is_step || !lin_fits(gain, GAIN_BITS) || !lin_fits(value, PROVE_SAFE_BITS))
+      return false;
+    XPU_PUSH(launch->arena, launch->moving, ((prove_word){w->offset, value, (int64_t)gain}));
+  }
+  return launch->moving.count > 0;
+}
+
+/* The latest verdict, if it holds for this launch and for up to `turns` - 1 that would follow as this one
+ * did. */
+static const xpu_verdict *judge_series(xpu_prover *prover, const char *block, int64_t turns,
+                                       xpu_arena *scratch) {
   const precedent *p = &prover->precedents[prover->latest];
-  if (!p->verdict || !agrees(p->words + p->argument_count, p->word_count - p->argument_count, block))
-    return NULL;
-  prove_launch launch = open_case(prover, block, scratch);
   const xpu_verdict *verdict = p->verdict;
-  if (!find_counters(&launch, p) || !prove_upholds(&prover->court, &launch, verdict)) return NULL;
+  prove_launch launch = new_launch(prover, block, scratch);
+  if (!find_moving(&launch, p)) return NULL;
+  for (int axis = 0; axis < prover->study.kernel->loop.rank; axis++) {
+    const int64_t gain = prove_gain(&launch, count_offset(axis));
+    if (gain < 0) turns = (int64_t)lin_min(turns, (prove_word_at(block, count_offset(axis)) - 1) / -gain + 1);
+  }
+  if (turns < 2) return NULL;
+  launch.turn = lin_unknown(scratch, (lin_range){0, turns - 1});
+  launch.turn->terms[0].variable->reach = LIN_IN_LAUNCH;
+  find_positions(&launch);
+  if (!prove_upholds(&prover->court, &launch, verdict)) return NULL;
+  /* A word that was read as a float, or as narrow fields, was taken at its first value. */
+  for (int k = 0; k < launch.consulted.count; k++)
+    if (prove_gain(&launch, launch.consulted.at[k] & ~7)) return NULL;
   remember(prover, &launch, verdict);
   return verdict;
 }
 
 static const xpu_verdict *judge(xpu_prover *prover, const char *block, xpu_arena *scratch) {
-  if (prover->patience) {
-    prover->patience--;
+  if (prover->wait) {
+    prover->wait--;
   } else if (prover->count) {
-    const xpu_verdict *upheld = look_ahead(prover, block, scratch);
+    const xpu_verdict *upheld = judge_series(prover, block, LONG_SERIES, scratch);
+    if (!upheld) upheld = judge_series(prover, block, SHORT_SERIES, scratch);
+    prover->setbacks = upheld ? 0 : prover->setbacks + (prover->setbacks < SHORT_SERIES);
     if (upheld) return upheld;
-    prover->patience = STEPS_AHEAD / 2;
+    prover->wait = (1 << prover->setbacks / 2) - 1;
   }
-  prove_launch launch = open_case(prover, block, scratch);
+  prove_launch launch = new_launch(prover, block, scratch);
+  find_positions(&launch);
   const xpu_verdict *verdict = prove_judge(&prover->court, &launch, scratch->error);
   if (verdict) remember(prover, &launch, verdict);
   return verdict;
@@ -194,15 +217,17 @@ static __attribute__((noinline)) const xpu_verdict *judge_afresh(xpu_prover *pro
 const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *error) {
   for (int tried = 0, k = prover->latest; tried < prover->count;
        tried++, k = k + 1 < prover->count ? k + 1 : 0) {
-    if (!applies(prover->study.kernel, &prover->precedents[k], block)) continue;
-    prover->latest = k;
-    return prover->precedents[k].verdict;
+    precedent *p = &prover->precedents[k];
+    const int64_t turn = turn_of(p, p->word_count, block);
+    if (turn < 0 || !overlaps_alike(prover->study.kernel, p, block)) continue;
+    prover->latest = k, p->turn = turn;
+    return p->verdict;
   }
   return judge_afresh(prover, block, error);
 }
 
 const xpu_verdict *xpu_prove_any_shape(xpu_prover *prover, const char *block, xpu_error *error) {
   const precedent *p = &prover->precedents[prover->latest];
-  return p->verdict && agrees(p->words, p->argument_count, block) ? p->verdict
-                                                                  : xpu_prove(prover, block, error);
+  return p->verdict && turn_of(p, p->argument_count, block) >= 0 ? p->verdict
+                                                                 : xpu_prove(prover, block, error);
 }

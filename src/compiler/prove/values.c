@@ -118,18 +118,23 @@ static const lin_form *element(prove_launch *launch, const ir_inst *load) {
   return form;
 }
 
+int64_t prove_gain(const prove_launch *launch, int64_t offset) {
+  for (int k = 0; k < launch->moving.count; k++)
+    if (launch->moving.at[k].offset == offset) return launch->moving.at[k].gain;
+  return 0;
+}
+
+const lin_form *prove_word_form(prove_launch *launch, int64_t offset) {
+  const int64_t gain = prove_gain(launch, offset), value = prove_word_at(launch->block, offset);
+  return gain ? lin_scale(launch->arena, launch->turn, gain, value) : lin_constant(launch->arena, value);
+}
+
 static prove_value parameter(prove_launch *launch, const ir_inst *inst) {
   /* No two launches agree on their key, so a proof that consulted it would serve only one. */
   if (inst->integer && inst->integer == launch->study->kernel->random_key)
     return (prove_value){.form = element(launch, inst)};
-  for (int k = 0; k < launch->counters.count && inst->kind == XPU_I64 && inst->type == IR_INT; k++) {
-    const prove_word *counter = &launch->counters.at[k];
-    if (counter->offset != inst->integer) continue;
-    const lin_form *form =
-        lin_unknown(launch->arena, (lin_range){counter->least, (lin_wide)counter->least + counter->slack});
-    form->terms[0].variable->reach = LIN_IN_LAUNCH;
-    return (prove_value){.form = form};
-  }
+  if (inst->kind == XPU_I64 && inst->type == IR_INT && prove_gain(launch, inst->integer))
+    return (prove_value){.form = prove_word_form(launch, inst->integer)};
   return constant(launch, inst->type, read_parameter(launch, inst));
 }
 
@@ -142,8 +147,8 @@ static prove_value evaluate(prove_launch *launch, const ir_inst *inst) {
   case IR_INDEX: {
     if (inst->target) return (prove_value){.form = prove_team_index(launch, inst)};
     const xpu_axis *axis = (const xpu_axis *)launch->block + inst->integer;
-    return (prove_value){
-        .form = lin_scale(launch->arena, launch->positions[inst->integer], axis->step, axis->first)};
+    const lin_form *first = prove_word_form(launch, (const char *)&axis->first - launch->block);
+    return (prove_value){.form = lin_sum(launch->arena, first, axis->step, launch->positions[inst->integer])};
   }
   case IR_LOAD:
   case IR_BLOCK_LOAD: return (prove_value){.form = element(launch, inst)};
