@@ -233,6 +233,21 @@ describe("rows that are shorter than a vector", function()
     end
   end)
 
+  it("are each run once where threads share them, and report the lowest fault", function()
+    local ROWS = 30011
+    local function add(p, i, j, to, from) to[p][i][j] = to[p][i][j] + from[i][j] * p end
+    for _, columns in ipairs({ 1, 3, 4, 5, 7, 8 }) do
+      local from = xpu.linspace(1, ROWS * 9, ROWS * 9):reshape(ROWS, 9)
+      local to, expected = xpu.zeros(3, ROWS, 9), xpu.zeros(3, ROWS, 9)
+      local odd, left = xpu.range(1, ROWS, 2), xpu.range(2, columns + 1)
+      xpu.parallel_for({ 3, odd, left }, add, to, from)
+      for p = 1, 3 do expected[p]:slice(odd, left):copy_from(from:slice(odd, left) * p) end
+      assert.equal(0, xpu.norm((to - expected):reshape(to.size)))
+      support.fails(function() xpu.parallel_for({ 3, odd, left }, add, to, from:slice(xpu.range(1, 20000))) end,
+        "index 20001 is outside 'from'.* in iteration %(1, 20001, 2%)$")
+    end
+  end)
+
   it("take part in a reduction, and report the lowest fault", function()
     local a, weights = xpu.ones(20011, 3, "i32"), xpu.ones(20011, "i32")
     local function weigh(i, c, w) return a[i][c] * w[i] * (i * 3 + c) end

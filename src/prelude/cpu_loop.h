@@ -144,17 +144,26 @@ XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *
   xpu_partials totals[XPU_PARTS];
   XPU_EACH_PART(totals[part] = xpu_spread(total))
 #endif
-#if XPU_HAS_SCALAR_COPY
+#if XPU_SCALAR_ROWS
   xpu_int counts[XPU_RANK];
   XPU_EACH_AXIS counts[axis] = axes[axis].count;
-  if (begin < end && counts[XPU_LAST] <= XPU_SHORT_ROW && !XPU_ROWS_JOIN && !XPU_JOINS_SHORT_ROWS) {
+  const xpu_int columns = counts[XPU_LAST];
+  if (begin < end && columns <= XPU_SCALAR_ROWS && columns % XPU_LANES && !XPU_ROWS_JOIN &&
+      !XPU_JOINS_SHORT_ROWS) {
     xpu_int index[XPU_RANK], position[XPU_RANK], rest = begin;
     XPU_EACH_AXIS position[axis] = rest % counts[axis], rest /= counts[axis];
-    for (; begin < end; begin++) {
-      if (begin % XPU_LONGEST_RUN == 0 && xpu_stopped(cx)) return 0;
+    while (begin < end) {
+      if (xpu_stopped(cx)) return 0;
       XPU_EACH_AXIS index[axis] = axes[axis].first + position[axis] * XPU_STEP(axis);
-      if (XPU_RARELY(!xpu_scalar_body(cx, block, begin, index, 0 XPU_INPUTS))) return 0;
-      position[XPU_LAST]++;
+      const xpu_int length = xpu_update_min(columns - position[XPU_LAST], end - begin),
+                    leftmost = index[XPU_LAST];
+      const xpu_int rows = length == columns ? XPU_ROWS_AHEAD(columns) : 1;
+      for (xpu_int left = rows; left > 0; left--) {
+        for (xpu_int stop = begin + length; begin < stop; begin++, index[XPU_LAST] += XPU_STEP(XPU_LAST))
+          if (XPU_RARELY(!xpu_scalar_body(cx, block, begin, index, 0 XPU_INPUTS))) return 0;
+        index[XPU_LAST] = leftmost, index[XPU_ROW_AXIS] += XPU_STEP(XPU_ROW_AXIS);
+      }
+      position[XPU_LAST] += length, position[XPU_ROW_AXIS] += rows - 1;
       XPU_CARRY;
     }
     return 1;

@@ -10,9 +10,6 @@ enum { XPU_LONGEST_RUN = 1 << 14 };
 #define XPU_BEFORE_STEPS
 #define XPU_AFTER_STEPS
 
-/* Rows up to this long run in the scalar copy of a body, if it has one. */
-enum { XPU_SHORT_ROW = 5 };
-
 #define xpu_partials XPU_OF_LOOP(xpu_partials)
 #define xpu_combine_lanes XPU_OF_LOOP(xpu_combine_lanes)
 #define xpu_spread XPU_OF_LOOP(xpu_spread)
@@ -122,7 +119,7 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
     if (streams && XPU_LEAVES_LINES_OPEN) streams = 0;                                                       \
     const xpu_int rows =                                                                                     \
         XPU_HAS_ROWS && length == row && !(XPU_MINDS_LINES && streams && XPU_NEXT_ROW_SPLITS_LINE)           \
-            ? XPU_ROWS_AHEAD                                                                                 \
+            ? XPU_ROWS_AHEAD(row)                                                                            \
             : 1;                                                                                             \
     for (xpu_int left = rows, leftmost = index[XPU_LAST]; left > 0; left--) {                                \
       XPU_STEPS_OF_ROW(take)                                                                                 \
@@ -181,7 +178,7 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
   XPU_AFTER_STEPS
 /* Whole rows follow each other with little work in between, which counts where they are short. */
 #define XPU_HAS_ROWS (XPU_RANK > 1 && !XPU_FLAT)
-#define XPU_ROWS_AHEAD                                                                                       \
+#define XPU_ROWS_AHEAD(row)                                                                                  \
   xpu_update_min(counts[XPU_ROW_AXIS] - position[XPU_ROW_AXIS],                                              \
                  xpu_update_min(end - begin, XPU_LONGEST_RUN) / row)
 #define XPU_WHOLE_STEPS(take, streamed, body)                                                                \

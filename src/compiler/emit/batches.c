@@ -95,7 +95,8 @@ void emit_plan_batches(emitter *e) {
   ir_inst *parent = emit_facts_of(e, s.best)->parent;
   plan->batched = ir_make_pausable(e->kernel, &parent->body);
   plan->pass_cost = s.best_cost;
-  plan->small = plan->has_whole_copy = plan->has_scalar_copy = plan->has_joined_copy = false;
+  plan->small = plan->has_whole_copy = plan->has_joined_copy = false;
+  plan->scalar_rows = 0;
   e->program.batch = BATCH;
   emit_prepare(e);
   emit_find_helpers(e);

@@ -203,8 +203,11 @@ static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
     s->updates |= inst->op == IR_STORE && e->arrays[inst->access->array].loaded;
     s->only_computes &= ir_is(inst, IR_PURE) || inst->op == IR_RETURN;
     s->moves_in_loop |= inst->access && emit_facts_of(e, inst)->loop;
-    s->rereads |= inst->access && inst->op == IR_LOAD && e->kernel->arrays.at[inst->access->array].written &&
-                  emit_pattern_of(e, inst) == EMIT_CONTIGUOUS && is_shifted(inst);
+    if (inst->access && inst->op == IR_LOAD && emit_pattern_of(e, inst) == EMIT_CONTIGUOUS &&
+        is_shifted(inst)) {
+      s->looks_back = true;
+      s->rereads |= e->kernel->arrays.at[inst->access->array].written;
+    }
     /* As in a red-black sweep, where half the lanes are idle too, the next step's load waits for this. */
     if (s->rereads && inst->op == IR_STORE && e->target->simd == XPU_SIMD_AVX2 &&
         emit_is_under_condition(e, inst))

@@ -11,6 +11,7 @@ typedef struct emit_estimate {
   int carried; /* the most varying values that a loop carries */
   bool has_math, is_ragged, moves_in_loop, only_computes;
   bool strides;           /* a loop walks along a row of its own in each lane */
+  bool looks_back;        /* an iteration reads an element before its own, as a stencil does */
   bool updates;           /* an array is both read and written */
   bool rereads;           /* and so a step may read what the one before it wrote, and must wait for that */
   bool recurs;            /* or a pass of a loop what the one before it wrote */

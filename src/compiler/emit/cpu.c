@@ -50,7 +50,7 @@ void emit_cpu_before_loop(emitter *e) {
   emit_redefine(e, "XPU_PARTS", "%d", plan->parts);
   emit_redefine(e, "XPU_FLAT", "%d", plan->flat);
   emit_redefine(e, "XPU_SMALL", "%d", plan->small);
-  emit_redefine(e, "XPU_HAS_SCALAR_COPY", "%d", plan->has_scalar_copy);
+  emit_redefine(e, "XPU_SCALAR_ROWS", "%d", plan->scalar_rows);
   emit_redefine(e, "XPU_EACH_PART(...)", "%s",
                 emit_parts(e, "{ enum { part = " PART_NUMBER " }; __VA_ARGS__; }", " "));
   xpu_text_printf(&e->source, "typedef %s xpu_partials;\n",

@@ -111,7 +111,7 @@ typedef struct emit_plan {
   bool has_whole_copy;            /* which is hasty, for steps whose lanes are all live */
   bool small;                     /* and that is worth another for launches that stream */
   bool has_interior_copy;         /* the whole copy is that of interior.c */
-  bool has_scalar_copy;           /* for rows that are too short for lanes */
+  int scalar_rows;                /* rows up to this long run in a scalar copy of the body */
   bool has_joined_copy;           /* or better, that of joined.c */
   bool packs_interior;            /* the packed copy makes the same assumptions */
   bool may_repeat;                /* a packed step may take iterations that have run already */

@@ -285,7 +285,7 @@ static draft_list draft_copies(emitter *e) {
   if (plan->has_interior_copy) add_interior_drafts(e, &drafts);
   if (plan->loop->store) add_draft(e, &drafts, "xpu_store", EMIT_STORE);
   if (plan->packing && !plan->packs_interior) add_packed_draft(e, &drafts);
-  if (plan->has_scalar_copy) {
+  if (plan->scalar_rows) {
     e->in_lanes = false;
     add_draft(e, &drafts, "xpu_scalar_body", EMIT_BODY);
     e->in_lanes = true;

@@ -106,9 +106,13 @@ static const char *try_lanes(emitter *e) {
   plan->has_whole_copy =
       plan->small || plan->has_interior_copy ||
       (gains && !plan->helpers.count && rows.instructions * plan->parts <= MOST_INTERLEAVED);
-  /* A masked store holds up the load of the next short row, which overlaps it. */
-  plan->has_scalar_copy = plan->small && rows.updates && may_span && !spans && !plan->loop->combine &&
-                          !plan->helpers.count && !e->local_bytes;
+  /* A masked store holds up the load of the next short row, which overlaps it. With AVX2, any masked step
+   * takes as long as several iterations of scalar code. The copy takes time to compile, and a stencil seldom
+   * has short rows. */
+  const bool is_avx2 = e->target->simd == XPU_SIMD_AVX2;
+  if (plan->small && may_span && !spans && !plan->loop->combine && !plan->helpers.count && !e->local_bytes &&
+      (rows.updates || (is_avx2 && !rows.looks_back)))
+    plan->scalar_rows = is_avx2 ? 7 : 5;
   return NULL;
 }
 
