@@ -126,6 +126,48 @@ describe("a check", function()
     assert.same({ 150, 1, 152 }, { history[149][1], history[150][1], history[151][1] })
   end)
 
+  it("for races accumulates from the very step of a counter at which it can", function()
+    local tallies, keys, resets = xpu.zeros(300), xpu.zeros(64, "u8"), xpu.zeros(64, "bool")
+    local function tally(spare)
+      xpu.parallel_for({ 64, independent = true }, function(i)
+        local key = keys[i]
+        local before = tallies[key]
+        if resets[i] then tallies[spare] = 0 end
+        tallies[key] = before + math.exp(key * 0)
+      end)
+    end
+    for i = 1, 64 do keys[i] = i end
+    for spare = 250, 259 do tally(spare) end
+    keys:fill(100)
+    tally(260)
+    assert.same({ 10, 64 }, { tallies[64], tallies[100] })
+  end)
+
+  it("for races does not accumulate for the sake of the steps before #compiled", function()
+    local x, y = xpu.zeros(40):fill(1 + 0x1p-30), xpu.zeros(40)
+    local function add_squares(n, width)
+      y:fill(-1)
+      xpu.parallel_for({ n, math = "fused" }, function(i)
+        local k = (i - 1) // width + 1
+        y[k] = y[k] + x[i] * x[i]
+      end)
+      return y[1]
+    end
+    local alone = add_squares(40, 1)
+    for width = 13, 2, -1 do add_squares(32, width) end
+    assert.equal(alone, add_squares(32, 1))
+  end)
+
+  it("that can fail stays where a range with a huge step grows", function()
+    local y, step = xpu.zeros(3), 1 << 56
+    local function mark(count)
+      xpu.parallel_for(range(0, (count - 1) * step, step), function(i) y[((i | 1) >> 56) + 1] = 1 end)
+    end
+    mark(1)
+    mark(3)
+    support.fails(function() mark(5) end, "index [45] ")
+  end)
+
   it("that cannot be proved raises nothing until it fails", function()
     local x, y = xpu.array({ 1, 1, 0 }), xpu.zeros(3)
     local function next_of(i) if x[i] > 0 then y[i] = x[i + 1] end end

@@ -77,7 +77,9 @@ static bool *find_accumulated(prove_launch *launch, const xpu_verdict *first) {
     bool wanted = first ? first->accumulated[k] : alone_by_chance(launch, update);
     for (int n = 0; n < update->loads.count && !wanted; n++)
       wanted = prove_contended(launch, update->loads.at[n]);
-    accumulated[k] = wanted && prove_can_accumulate(launch, update);
+    /* Where a whole series cannot accumulate, some of its launches may. */
+    const bool may_begin = launch->turn && first && !first->accumulated[k];
+    accumulated[k] = wanted && (may_begin || prove_can_accumulate(launch, update));
   }
   return accumulated;
 }
@@ -150,9 +152,9 @@ static bool suits(const xpu_verdict *verdict, const prove_launch *launch, const 
          is_same_set(verdict->privatised, found->privatised, arrays);
 }
 
-bool prove_upholds(const prove_court *court, prove_launch *launch, const xpu_verdict *verdict) {
+bool prove_upholds_first(const prove_court *court, prove_launch *launch) {
   findings found;
-  return examine(court, launch, &found, &(xpu_error){0}) && suits(verdict, launch, &found);
+  return examine(court, launch, &found, &(xpu_error){0}) && suits(court->verdicts.at[0], launch, &found);
 }
 
 const xpu_verdict *prove_judge(prove_court *court, prove_launch *launch, xpu_error *error) {

@@ -152,12 +152,12 @@ static bool find_moving(prove_launch *launch, const precedent *p) {
   return launch->moving.count > 0;
 }
 
-/* The latest verdict, if it holds for this launch and for up to `turns` - 1 that would follow as this one
+/* The first verdict, if it holds for this launch and for up to `turns` - 1 that would follow as this one
  * did. */
 static const xpu_verdict *judge_series(xpu_prover *prover, const char *block, int64_t turns,
                                        xpu_arena *scratch) {
   const precedent *p = &prover->precedents[prover->latest];
-  const xpu_verdict *verdict = p->verdict;
+  const xpu_verdict *verdict = prover->court.verdicts.at[0];
   prove_launch launch = new_launch(prover, block, scratch);
   if (!find_moving(&launch, p)) return NULL;
   for (int axis = 0; axis < prover->study.kernel->loop.rank; axis++) {
@@ -168,7 +168,7 @@ static const xpu_verdict *judge_series(xpu_prover *prover, const char *block, in
   launch.turn = lin_unknown(scratch, (lin_range){0, turns - 1});
   launch.turn->terms[0].variable->reach = LIN_IN_LAUNCH;
   find_positions(&launch);
-  if (!prove_upholds(&prover->court, &launch, verdict)) return NULL;
+  if (!prove_upholds_first(&prover->court, &launch)) return NULL;
   /* A word that was read as a float, or as narrow fields, was taken at its first value. */
   for (int k = 0; k < launch.consulted.count; k++)
     if (prove_gain(&launch, launch.consulted.at[k] & ~7)) return NULL;
@@ -179,7 +179,7 @@ static const xpu_verdict *judge_series(xpu_prover *prover, const char *block, in
 static const xpu_verdict *judge(xpu_prover *prover, const char *block, xpu_arena *scratch) {
   if (prover->wait) {
     prover->wait--;
-  } else if (prover->count) {
+  } else if (prover->count && prover->precedents[prover->latest].verdict == prover->court.verdicts.at[0]) {
     const xpu_verdict *upheld = judge_series(prover, block, LONG_SERIES, scratch);
     if (!upheld) upheld = judge_series(prover, block, SHORT_SERIES, scratch);
     prover->setbacks = upheld ? 0 : prover->setbacks + (prover->setbacks < SHORT_SERIES);

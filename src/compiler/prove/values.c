@@ -138,18 +138,24 @@ static prove_value parameter(prove_launch *launch, const ir_inst *inst) {
   return constant(launch, inst->type, read_parameter(launch, inst));
 }
 
+/* Arithmetic relies on forms that fit 64 bits, which the later ranges of a series need not. */
+static const lin_form *own_index(prove_launch *launch, const ir_inst *inst) {
+  const xpu_axis *axis = (const xpu_axis *)launch->block + inst->integer;
+  const lin_form *first = prove_word_form(launch, (const char *)&axis->first - launch->block),
+                 *index = lin_sum(launch->arena, first, axis->step, launch->positions[inst->integer]);
+  if (!index) return NULL;
+  const lin_range range = lin_range_of(index);
+  return range.least >= INT64_MIN && range.greatest <= INT64_MAX ? index : NULL;
+}
+
 static prove_value evaluate(prove_launch *launch, const ir_inst *inst) {
   switch (inst->op) {
   case IR_CONST:
     return constant(launch, inst->type,
                     ir_is_float(inst->type) ? (xpu_slot){.f = inst->number} : (xpu_slot){.i = inst->integer});
   case IR_PARAM: return parameter(launch, inst);
-  case IR_INDEX: {
-    if (inst->target) return (prove_value){.form = prove_team_index(launch, inst)};
-    const xpu_axis *axis = (const xpu_axis *)launch->block + inst->integer;
-    const lin_form *first = prove_word_form(launch, (const char *)&axis->first - launch->block);
-    return (prove_value){.form = lin_sum(launch->arena, first, axis->step, launch->positions[inst->integer])};
-  }
+  case IR_INDEX:
+    return (prove_value){.form = inst->target ? prove_team_index(launch, inst) : own_index(launch, inst)};
   case IR_LOAD:
   case IR_BLOCK_LOAD: return (prove_value){.form = element(launch, inst)};
   case IR_INDUCTION: return (prove_value){.form = prove_induction(launch, inst)};

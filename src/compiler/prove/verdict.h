@@ -20,7 +20,8 @@ typedef struct prove_court {
 
 /* An earlier verdict if one suits the launch, else a new one in the kernel's arena; NULL for a race. */
 const xpu_verdict *prove_judge(prove_court *court, prove_launch *launch, xpu_error *error);
-/* Whether a verdict of this court suits the launch too. */
-bool prove_upholds(const prove_court *court, prove_launch *launch, const xpu_verdict *verdict);
+/* Whether every launch of a series would get the court's first verdict. That a later one suits the series
+ * would not show that its launches get it, since they take the earliest that suits them. */
+bool prove_upholds_first(const prove_court *court, prove_launch *launch);
 
 #endif
