@@ -49,6 +49,15 @@ describe("making arrays", function()
     assert.same({}, xpu.linspace(2, 5, 0):totable())
   end)
 
+  it("spaces integers that doubles cannot hold", function()
+    local long, least, greatest = (1 << 60) + 1, math.mininteger, math.maxinteger
+    assert.same({ long, long + 2, long + 4 }, xpu.linspace(long, long + 4, 3, "i64"):totable())
+    assert.same({ greatest, 0, -greatest }, xpu.linspace(greatest, -greatest, 3, "i64"):totable())
+    assert.same({ least, greatest }, xpu.linspace(least, greatest, 2.0, "i64"):totable())
+    assert.same({ { long }, {} }, { xpu.linspace(long, 0, 1, "i64"):totable(), xpu.linspace(0, 1, 0, "i64"):totable() })
+    fails(function() xpu.linspace(0, long, 3, "i64") end, "array_spec.lua:%d+: ", "some are not whole")
+  end)
+
   it("allows empty arrays", function()
     assert.same({ {}, {} }, xpu.zeros(2, 0):fill(1):clone():astype("i8"):totable())
     assert.same({ 0 }, xpu.array({}).shape)

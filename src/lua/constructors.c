@@ -209,20 +209,44 @@ static bool interpolate(const xpu_walk *walk, size_t to, size_t from, int64_t co
   return true;
 }
 
-static int linspace(lua_State *L) {
-  double first = check_end(L, 1), last = check_end(L, 2);
-  xpu_array like = {.device = xpu_host_device(), .type = &xpu_scalars[XPU_F64]}, wanted = {.type = like.type};
-  add_extent(L, &like, 3);
-  check_type_and_options(L, 4, &wanted, false);
-  xpu_array *values = xpu_new_array(L, &like);
+static xpu_array *push_fractions(lua_State *L, xpu_array *like, double first, double last) {
+  like->type = &xpu_scalars[XPU_F64];
+  xpu_array *values = xpu_new_array(L, like);
   double *value = (double *)values->memory->data;
-  xpu_int steps = like.dims->extent - 1;
+  xpu_int steps = like->dims->extent - 1;
   spacing line = {.first = first, .last = last};
   xpu_walk_plan(&line.walk, values, values, values);
   if (steps > 1) xpu_walk_parallel(&line.walk, interpolate, NULL);
   if (steps > 0) value[steps] = last;
   if (steps >= 0) value[0] = first;
-  return deliver(L, values, &wanted);
+  return values;
+}
+
+/* Doubles would round the longer integers, and could make a fraction look whole. */
+static xpu_array *push_integers(lua_State *L, xpu_array *like, xpu_int first, xpu_int last) {
+  const xpu_int count = like->dims->extent;
+  const uint64_t length = last < first ? (uint64_t)first - (uint64_t)last : (uint64_t)last - (uint64_t)first,
+                 steps = count > 1 ? (uint64_t)count - 1 : 1,
+                 step = last < first ? -(length / steps) : length / steps;
+  if (length % steps)
+    xpu_raisef(L, "cannot store %lld evenly spaced values from %lld to %lld in \"i64\": some are not whole",
+               count, first, last);
+  like->type = &xpu_scalars[XPU_I64];
+  xpu_array *values = xpu_new_array(L, like);
+  uint64_t *value = (uint64_t *)values->memory->data;
+  for (xpu_int i = 0; i < count; i++) value[i] = (uint64_t)first + (uint64_t)i * step;
+  return values;
+}
+
+static int linspace(lua_State *L) {
+  double first = check_end(L, 1), last = check_end(L, 2);
+  xpu_array like = {.device = xpu_host_device()}, wanted = {.type = &xpu_scalars[XPU_F64]};
+  add_extent(L, &like, 3);
+  check_type_and_options(L, 4, &wanted, false);
+  lua_Integer from, to;
+  if (wanted.type->kind == XPU_I64 && xpu_to_integer(L, 1, &from) && xpu_to_integer(L, 2, &to))
+    return deliver(L, push_integers(L, &like, from, to), &wanted);
+  return deliver(L, push_fractions(L, &like, first, last), &wanted);
 }
 
 /* ---- Arrays over another library's memory ---- */
