@@ -100,6 +100,18 @@ describe("xpu.sort", function()
     end
   end)
 
+  it("reverses keys that fall, but not two that are equal", function()
+    for _, length in ipairs({ 2, 301, xpu.device().backend == "cpu" and 17000 or 600 }) do
+      for _, tie in ipairs({ 0, 2, length }) do
+        local list = tabulate({ length }, function(k) return k == tie and 1.0 - k or -k + 0.0 end)
+        assert.same(stable_order(list), xpu.argsort(array(list)):totable())
+        assert_sorts(array(list))
+      end
+    end
+    assert_sorts(array({ 0 / 0, 1, 0.0, -0.0, -1 }))
+    assert_sorts(array(tabulate({ 600 }, function(k) return (k // 30 << 40) - k end), "i64"))
+  end)
+
   it("sorts a view and leaves the rest", function()
     local a = array({ 1, 9, 5, 8, 3, 7 })
     xpu.sort(a:slice(range(5, 1, -2)))

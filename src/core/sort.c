@@ -62,14 +62,26 @@ XPU_INLINE void spell_out(int64_t *orders, const uint16_t *sizes, int64_t least,
     for (int k = 0; k < sizes[pile]; k++) orders[k] = least + pile;
 }
 
+XPU_INLINE void reverse(int64_t *restrict orders, uint16_t *restrict origins, int64_t count,
+                        bool has_origins) {
+  for (int64_t i = 0, mirror = count - 1; i < mirror; i++, mirror--) {
+    const int64_t order = orders[i];
+    orders[i] = orders[mirror], orders[mirror] = order;
+    if (!has_origins) continue;
+    const uint16_t origin = origins[i];
+    origins[i] = origins[mirror], origins[mirror] = origin;
+  }
+}
+
 /* Deals out a stretch, and adds its long piles to those that are pending. True if it needs no insertion. */
 XPU_INLINE bool deal(sorting *s, stretch part, bool has_origins) {
   int64_t *restrict orders = s->orders + part.first, *restrict dealt = s->spare_orders;
   uint16_t *restrict starts = s->starts;
   const int64_t length = part.length;
   int64_t least = orders[0], greatest = least, falls = 0;
-  for (int64_t i = 1; i < length; i++) falls |= -(int64_t)(orders[i] < orders[i - 1]);
-  if (!falls) return true;
+  for (int64_t i = 1; i < length; i++) falls += orders[i] < orders[i - 1];
+  if (falls == length - 1) reverse(orders, s->origins + part.first, length, has_origins);
+  if (falls == length - 1 || falls == 0) return true;
   for (int64_t i = 0; i < length; i++) {
     least = orders[i] < least ? orders[i] : least;
     greatest = orders[i] > greatest ? orders[i] : greatest;

@@ -80,7 +80,7 @@ local function new_steps(order)
 
   function steps.span(i, keys) return order(keys[i]), order(keys[i]) end
 
-  function steps.falls(i, keys) return order(keys[i]) > order(keys[i + 1]) end
+  function steps.falls(i, keys) return order(keys[i]) > order(keys[i + 1]) and 1 or 0 end
 
   -- Evenly spaced keys would hide how close the neighbours are in a vector that is nearly sorted.
   function steps.draw(k, sample, keys)
@@ -144,7 +144,7 @@ local function new_steps(order)
     move(i, position, keys, ...)
   end
 
-  local ops = { span = { "min", "max" }, falls = "or", survey = "or" }
+  local ops = { span = { "min", "max" }, falls = "sum", survey = "or" }
   for name, kernel in pairs(steps) do
     steps[name] = loops.of_kernel("sort", kernel,
       name == "place" and "parallel_teams" or ops[name] and "parallel_reduce", ops[name])
@@ -261,9 +261,24 @@ local function sort_by_digits(steps, keys, values, key_type, length)
   return sorting.keys, sorting.values
 end
 
--- Most vectors are out of order near their start, so that is tried first.
-local function is_sorted(steps, keys, length)
-  return not (run(steps.falls, SHORT, 0, keys) or run(steps.falls, length - 1, 0, keys))
+-- Whether the keys are "rising" or, with no two equal, "falling". Most show near their start that they are neither.
+local function trend_of(steps, keys, length)
+  local falls = run(steps.falls, SHORT, 0, keys)
+  if falls > 0 and falls < SHORT then return nil end
+  falls = run(steps.falls, length - 1, 0, keys)
+  return falls == 0 and "rising" or falls == length - 1 and "falling" or nil
+end
+
+local reverse = loops.of_kernel("sort", function(i, keys, ...) move(i, #keys + 1 - i, keys, ...) end)
+
+-- Returns new keys and values, or nothing if they are in order.
+local function sort_long(steps, keys, values, key_type, length)
+  local trend = trend_of(steps, keys, length)
+  if not trend then return sort_by_digits(steps, keys, values, key_type, length) end
+  if trend == "rising" then return end
+  local to_keys, to_values = new_buffers(keys, values, key_type)
+  run(reverse, length, 0, keys, values, to_keys, to_values)
+  return to_keys, to_values
 end
 
 local count_up = loops.of_kernel("sort", function(i, indices, first) indices[i] = first + (i - 1) end)
@@ -295,10 +310,9 @@ local function sort_by_kernels(keys, values)
   if length <= SHORT then
     sorted_keys, sorted_rows = new_buffers(bits, rows, key_type)
     run(steps.place, 1, COST_OF_KEY, bits, rows, sorted_keys, sorted_rows)
-  elseif is_sorted(steps, bits, length) then
-    return
   else
-    sorted_keys, sorted_rows = sort_by_digits(steps, bits, rows, key_type, length)
+    sorted_keys, sorted_rows = sort_long(steps, bits, rows, key_type, length)
+    if not sorted_keys then return end
   end
   loops.copy(bits, sorted_keys)
   if rows then loops.copy(rows, sorted_rows) end
@@ -325,14 +339,12 @@ function sort.argsort(keys)
   if length <= SHORT then
     indices = empty(bits, "i64")
     run(steps.place, 1, COST_OF_KEY, bits, first, nil, indices)
-  elseif is_sorted(steps, bits, length) then
-    indices = empty(bits, "i64")
-    run(count_up, length, 0, indices, first)
-  else
-    local sorted_keys
-    sorted_keys, indices = sort_by_digits(steps, bits, first, key_type, length)
-    sorted_keys:free()
+    return indices
   end
+  local sorted_keys <close>, order = sort_long(steps, bits, first, key_type, length)
+  if sorted_keys then return order end
+  indices = empty(bits, "i64")
+  run(count_up, length, 0, indices, first)
   return indices
 end
 
