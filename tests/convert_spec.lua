@@ -32,6 +32,21 @@ describe("astype #once", function()
     end
   end)
 
+  it("makes any real number the real part of a complex one", function()
+    for _, from in ipairs(REALS) do
+      local a, count = xpu.zeros(#edges, from), 0
+      for _, edge in ipairs(edges) do
+        if edge == edge and pcall(a.fill, a:slice(range(count + 1, #a)), edge) then count = count + 1 end
+      end
+      for to, part in pairs({ c128 = "f64", c64 = "f32" }) do
+        local z = a:astype(to)
+        assert.same(a:astype(part):totable(), z:field("re"):totable())
+        assert.same(xpu.zeros(#a):totable(), z:field("im"):totable())
+      end
+    end
+    assert.same({ 1, 0 }, xpu.array({ true, false }):astype("c64"):field("re"):totable())
+  end)
+
   it("takes views with gaps, and gives complex numbers", function()
     local a = samples.array({ 1500 }, "i16"):slice(range(1500, 1, -2))
     assert.same(a:totable(), a:astype("i8"):totable())

@@ -130,10 +130,28 @@ XPU_INLINE bool between(xpu_kind from_kind, xpu_kind to_kind, char *restrict to,
   }
 }
 
+/* To complex numbers, whose parts are of `to_kind`. */
+XPU_INLINE bool lift(xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from,
+                     int64_t count) {
+  const int64_t size = kinds[to_kind].size;
+  for (int64_t i = 0; i < count; i++) {
+    const xpu_slot real = xpu_scalar_load(from_kind, from + i * kinds[from_kind].size);
+    if (from_kind <= XPU_F32)
+      xpu_scalar_put(to_kind, to + 2 * i * size, real, true);
+    else
+      put(from_kind, to_kind, to + 2 * i * size, real);
+    xpu_scalar_put(to_kind, to + (2 * i + 1) * size, (xpu_slot){.f = 0}, true);
+  }
+  return true;
+}
+
 /* With its caller's switch, this one makes a loop for each pair of kinds. */
-XPU_INLINE bool from_one_kind(xpu_kind from_kind, xpu_kind to_kind, char *restrict to,
+XPU_INLINE bool from_one_kind(xpu_kind from_kind, const xpu_type *target, char *restrict to,
                               const char *restrict from, int64_t count) {
-  switch (to_kind) {
+  if (target->read_as)
+    return target->size == 2 * sizeof(float) ? lift(from_kind, XPU_F32, to, from, count)
+                                             : lift(from_kind, XPU_F64, to, from, count);
+  switch (target->kind) {
 #define X(id, ...)                                                                                           \
   case id: return between(from_kind, id, to, from, count);
     XPU_SCALARS(X)
@@ -142,11 +160,11 @@ XPU_INLINE bool from_one_kind(xpu_kind from_kind, xpu_kind to_kind, char *restri
   }
 }
 
-XPU_INLINE bool from_any_kind(xpu_kind from_kind, xpu_kind to_kind, char *restrict to,
+XPU_INLINE bool from_any_kind(xpu_kind from_kind, const xpu_type *target, char *restrict to,
                               const char *restrict from, int64_t count) {
   switch (from_kind) {
 #define X(id, ...)                                                                                           \
-  case id: return from_one_kind(id, to_kind, to, from, count);
+  case id: return from_one_kind(id, target, to, from, count);
     XPU_SCALARS(X)
 #undef X
   default: __builtin_unreachable();
@@ -156,9 +174,10 @@ XPU_INLINE bool from_any_kind(xpu_kind from_kind, xpu_kind to_kind, char *restri
 /* The vectors that every x86-64 has cannot widen in one step, and only those of AVX-512 convert long
  * integers. */
 #define CONVERTER(name, ...)                                                                                 \
-  __attribute__((noinline, __VA_ARGS__)) static bool name(                                                   \
-      xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from, int64_t count) {   \
-    return from_any_kind(from_kind, to_kind, to, from, count);                                               \
+  __attribute__((noinline, __VA_ARGS__)) static bool name(xpu_kind from_kind, const xpu_type *target,        \
+                                                          char *restrict to, const char *restrict from,      \
+                                                          int64_t count) {                                   \
+    return from_any_kind(from_kind, target, to, from, count);                                                \
   }
 CONVERTER(in_plain_lanes, )
 #ifdef __x86_64__
@@ -166,21 +185,18 @@ CONVERTER(in_avx2, target("avx2"))
 CONVERTER(in_avx512, target("avx512bw,avx512dq,avx512vl"))
 #endif
 
-static bool convert(xpu_kind from_kind, xpu_kind to_kind, char *restrict to, const char *restrict from,
+static bool convert(xpu_kind from_kind, const xpu_type *target, char *restrict to, const char *restrict from,
                     int64_t count) {
 #ifdef __x86_64__
 #define HAS __builtin_cpu_supports
   if (HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
-    return in_avx512(from_kind, to_kind, to, from, count);
-  if (HAS("avx2")) return in_avx2(from_kind, to_kind, to, from, count);
+    return in_avx512(from_kind, target, to, from, count);
+  if (HAS("avx2")) return in_avx2(from_kind, target, to, from, count);
 #endif
-  return in_plain_lanes(from_kind, to_kind, to, from, count);
+  return in_plain_lanes(from_kind, target, to, from, count);
 }
 
 /* ---- Runs ---- */
-
-/* The type of a scalar, or that of the two parts of a complex number. */
-static const xpu_type *part_of(const xpu_type *type) { return type->read_as ? type->fields->type : type; }
 
 static bool refuse(const xpu_type *source, const xpu_type *target, const char *from, xpu_error *error) {
   while (xpu_scalar_holds(target->kind, xpu_scalar_load(source->kind, from), xpu_is_float(source)))
@@ -190,29 +206,14 @@ static bool refuse(const xpu_type *source, const xpu_type *target, const char *f
   return xpu_fail(error, "cannot store %lld in \"%s\"", value.i, target->name);
 }
 
-/* Gives real parts their imaginary ones, in one store each. */
-#define LIFT(name, T)                                                                                        \
-  static void name(char *restrict to, const char *restrict reals, int64_t count) {                           \
-    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) {                                            \
-      T pair __attribute__((vector_size(2 * sizeof(T)))) = {0};                                              \
-      T real;                                                                                                \
-      memcpy(&real, reals + i * (int64_t)sizeof real, sizeof real);                                          \
-      pair[0] = real;                                                                                        \
-      memcpy(to + i * (int64_t)sizeof pair, &pair, sizeof pair);                                             \
-    }                                                                                                        \
-  }
-LIFT(lift_doubles, double)
-LIFT(lift_singles, float)
-
 static bool convert_run(const xpu_walk *walk, size_t to_offset, size_t from_offset, int64_t count,
                         xpu_error *error) {
   const xpu_type *target = walk->to->type, *source = walk->from->type;
   const int64_t to_size = (int64_t)target->size, from_size = (int64_t)source->size;
   const xpu_walk_axis *run = walk->axes;
-  const bool gathers = run->from != from_size, scatters = run->to != to_size,
-             lifts = target->read_as && !source->read_as, converts = source != part_of(target);
-  const int64_t most = gathers || scatters || (lifts && converts) ? BATCH : count;
-  _Alignas(XPU_CACHE_LINE) double gathered[2 * BATCH], reals[BATCH], converted[2 * BATCH];
+  const bool gathers = run->from != from_size, scatters = run->to != to_size;
+  const int64_t most = gathers || scatters ? BATCH : count;
+  _Alignas(XPU_CACHE_LINE) double gathered[2 * BATCH], converted[2 * BATCH];
   for (int64_t done = 0, length; done < count; done += length) {
     length = MIN(count - done, most);
     char *const place = xpu_address(walk->to->memory, to_offset) + done * run->to;
@@ -222,12 +223,10 @@ static bool convert_run(const xpu_walk *walk, size_t to_offset, size_t from_offs
       xpu_move((char *)gathered, from, (xpu_walk_axis){length, from_size, run->from}, from_size);
       from = (const char *)gathered;
     }
-    if (converts && !convert(part_of(source)->kind, part_of(target)->kind, lifts ? (char *)reals : to, from,
-                             source->read_as ? 2 * length : length))
+    if (source->read_as)
+      convert(source->fields->type->kind, target->fields->type, to, from, 2 * length);
+    else if (!convert(source->kind, target, to, from, length))
       return refuse(source, target, from, error);
-    if (lifts)
-      (to_size == 2 * sizeof(float) ? lift_singles : lift_doubles)(to, converts ? (char *)reals : from,
-                                                                   length);
     if (scatters) xpu_move(place, to, (xpu_walk_axis){length, run->to, to_size}, to_size);
   }
   return true;
