@@ -13,6 +13,12 @@ describe("vectors", function()
     refuses(function() return xpu.dot(z, xpu.zeros(1)) end, "c128%[2%] and f64%[1%]")
   end)
 
+  it("of singles have the dot product of their doubles", function()
+    local x, y = array({ 1 + 2 ^ -23, 2 ^ 100, 1 }, "f32"), array({ 1 + 2 ^ -23, 2 ^ -100, -2 }, "f32")
+    assert.equal(2 ^ -22 + 2 ^ -46, xpu.dot(x, y))
+    refuses(function() return xpu.dot(x, xpu.zeros(1, "f32")) end, "f32%[3%] and f32%[1%]")
+  end)
+
   it("have a norm at any scale", function()
     for _, scale in ipairs({ 1, 1e200, 1e-200, 3e307, 2.0 ^ -1074, 0 }) do
       samples.assert_close(5 * scale, xpu.norm(array({ { 3 * scale }, { -4 * scale } })))
