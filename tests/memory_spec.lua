@@ -160,6 +160,17 @@ describe("dropped arrays", function()
       print(peak)]])) < 1e6)
   end)
 
+  it("of 10 MB that were temporaries cost no full collection #once", function()
+    assert.equal("false", support.output([[
+      collectgarbage("generational")
+      local old, collected = nil, false
+      old = setmetatable({}, { __gc = function() collected = true end })
+      collectgarbage()
+      old = nil
+      for _ = 1, 10 do xpu.zeros(1e7, "u8") end
+      print(collected)]]):match("%a+"))
+  end)
+
   it("that were operands in a formula do not grow old #once", function()
     local mean = support.output([[
       collectgarbage("generational")

@@ -10,6 +10,8 @@
 #include "lua/queues.h"
 #include "lua/watch.h"
 
+#include <sys/param.h>
+
 /* Garbage may grow to the larger of this and a multiple of Lua's heap, which is what a collection must
  * traverse. That keeps its cost in proportion to the cost of filling the arrays. */
 enum { LEAST_ALLOWANCE = 16 << 20, ALLOWANCE_PER_HEAP_BYTE = 4 };
@@ -94,10 +96,10 @@ static void collect_if_due(lua_State *L, xpu_state *state, size_t size) {
   size_t pending = state->uncollected + size;
   if ((pending <= state->minor_due && pending <= LEAST_ALLOWANCE) || lua_gc(L, LUA_GCISRUNNING) != 1) return;
   size_t heap = (size_t)lua_gc(L, LUA_GCCOUNT) * 1024;
-  if (pending > LEAST_ALLOWANCE && pending > ALLOWANCE_PER_HEAP_BYTE * heap)
-    collect(L);
-  else if (pending > state->minor_due)
-    collect_young(L, state, heap);
+  size_t allowance = MAX(LEAST_ALLOWANCE, ALLOWANCE_PER_HEAP_BYTE * heap);
+  /* If the garbage was temporaries, this spares the full collection. */
+  if (pending > state->minor_due && size < allowance) collect_young(L, state, heap);
+  if (state->uncollected + size > allowance) collect(L);
 }
 
 /* An owner's last user values keep alive the element type, and whatever lends it its memory. */
