@@ -171,6 +171,20 @@ describe("operators of arrays", function()
     end
   end)
 
+  it("take long views of narrow elements that do not adjoin, and keep the first one's bounds", function()
+    local a, wide = samples.array({ 50, 150 }, "i8"), samples.array({ 50, 50 }, "i16")
+    local ghosted = xpu.zeros(range(0, 49), range(-1, 48), "i16"):copy_from(wide):transpose()
+    for _, view in ipairs({ a:slice(nil, range(2, 150, 3)), a:slice(nil, range(50, 1, -1)), ghosted }) do
+      local rows, others = view:totable(), wide:totable()
+      local expected = samples.tabulate({ 50, 50 }, function(i, j) return rows[i][j] - others[i][j] end)
+      assert_array("i16", expected, view - wide)
+      assert.same(rows, view:totable())
+    end
+    assert.equal(ghosted[-1][0] + wide[1][1], (ghosted + wide)[-1][0])
+    a[2][149] = 127
+    refuses(function() return a:slice(nil, range(150, 1, -1)) * 2 end, "cannot store 254", "iteration 152")
+  end)
+
   it("name the first fault of a transpose in row-major order, and draw its random numbers in that order", function()
     local a = xpu.ones(30, 40, "u8")
     a[1][40], a[30][1] = 201, 200

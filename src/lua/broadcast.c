@@ -11,6 +11,9 @@ enum { MOST_AT_STAKE = 1 << 22 };
  * that one thread takes column by column instead. */
 enum { SHORT_ROW = 4, SHORT_COMPLEX_ROW = 15, MOST_BY_COLUMNS = 1 << 15 };
 
+/* The bytes of a narrow element, and the fewest such in a result that pay for a copy of an operand. */
+enum { NARROW = 2, LEAST_FOR_COPIES = 2048 };
+
 /* The booleans that are tried first, how much longer each try is than the one before, and how much longer the
  * array must be. */
 enum { FIRST_TRY = 1 << 10, GROWTH = 32, LEAST_SAVING = 8 };
@@ -67,6 +70,11 @@ static const xpu_argument *find_shape(lua_State *L, xpu_alignment *all) {
   return first;
 }
 
+static void replace_with_copy(lua_State *L, xpu_argument *operand) {
+  operand->array = xpu_push_converted(L, operand->array, operand->array->type, operand->array->device);
+  lua_replace(L, operand->index);
+}
+
 /* An operand that the result overlaps is copied first, unless each element lies on its own result. */
 static void take_given_result(lua_State *L, xpu_alignment *all) {
   const int index = all->job->arguments->index;
@@ -85,9 +93,7 @@ static void take_given_result(lua_State *L, xpu_alignment *all) {
     const xpu_array *array = operand->array;
     if (!array) continue;
     if (array->device != result->device) xpu_check_same_device(L, operation, operand->index, index);
-    if (!xpu_may_overlap(array, result) || xpu_same_elements(array, result)) continue;
-    operand->array = xpu_push_converted(L, array, array->type, array->device);
-    lua_replace(L, operand->index);
+    if (xpu_may_overlap(array, result) && !xpu_same_elements(array, result)) replace_with_copy(L, operand);
   }
 }
 
@@ -97,6 +103,19 @@ static xpu_array *make_result(lua_State *L, xpu_alignment *all, const xpu_type *
   all->job->arguments->array = result;
   all->job->arguments->index = lua_gettop(L);
   return result;
+}
+
+/* Narrow elements get more lanes only where they adjoin, and a copy gathers them sooner than a kernel does.
+ * An operator cannot tell that it reads one. */
+static void close_gaps(lua_State *L, xpu_alignment *all) {
+  const xpu_loop *loop = all->job->loop;
+  if (!loop->is_operator || loop->type->size > NARROW || !all->shape.device->backend->host_memory ||
+      xpu_array_count(&all->shape) < LEAST_FOR_COPIES)
+    return;
+  for (xpu_argument *operand = all->operands; operand < all->end; operand++) {
+    const xpu_int stride = operand->array ? xpu_stride_at(operand->array, 0) : 0;
+    if (stride && stride != (xpu_int)operand->array->type->size) replace_with_copy(L, operand);
+  }
 }
 
 /* ---- The range and the views ---- */
@@ -252,10 +271,12 @@ int xpu_broadcast(lua_State *L, xpu_job *job) {
     int order[XPU_MAX_RANK];
     bool follows_memory = !stores && !loop->locates && !all.flat && all.shape.rank > 1;
     if (follows_memory) xpu_order_dimensions(all.shape.rank, leader->array, order);
-    if (all.flat)
+    if (all.flat) {
       lay_out_flat(&all);
-    else
+    } else {
+      close_gaps(L, &all);
       xpu_lay_out(&all, follows_memory ? order : NULL);
+    }
     results = loop->sought < 0 ? xpu_run_job(L, job) : seek(L, &all);
   }
   if (loop->locates) return push_indices(L, &all);

@@ -106,6 +106,7 @@ local HARD = {
   { "add_bool", "flags + flags", "flags + flags", "or" },
   { "lift", 'x:astype("c128")', "x.astype(complex)" },
   { "alternate_u8", "alternate + alternate", "alternate + alternate" },
+  { "shifts_i16", "shorts >> shorts", "shorts >> shorts" },
   { "checked_u8", 'wholes:astype("u8")', "wholes.astype(np.uint8)" },
   { "lift_u8", 'bytes:astype("c128")', "bytes.astype(complex)" },
   { "zeros", "xpu.zeros(#x)", "np.zeros(len(x))" },
