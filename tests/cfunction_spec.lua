@@ -110,6 +110,39 @@ describe("xpu.cfunction", function()
     assert.same({ 5, 20, 4, 8, 22, 11 }, { xpu.parallel_reduce(2, kernel) })
   end)
 
+  it("keeps its change to a local list or struct that is its input too #addresses", function()
+    local Point = xpu.struct({ { x = "f64" }, { y = "f32" } }, { __name = "Point" })
+    local function doubler(element, c_type, member)
+      local source = "void twice(%s *to, %s *from) { for (int k = 0; k < 2; k++) ((%s *)to)[k] = 2 * ((%s *)from)[k]; }"
+      return xpu.cfunction({
+        name = "twice", args = { element, element }, source = source:format(c_type, c_type, member, member),
+      })
+    end
+    for element, c_type in pairs({ f64 = "double", f32 = "float", i32 = "int32_t" }) do
+      local twice = doubler(element .. "*", c_type, c_type)
+      assert.same({ 6, 20 }, { xpu.parallel_reduce(2, function(i)
+        local list = { i, 5 }
+        twice(list, list)
+        return list[1], list[2]
+      end) })
+    end
+    local twice = doubler("c64*", "void", "float")
+    assert.same({ 6, 20, 0.2 }, { xpu.parallel_reduce(2, function(i)
+      local list = { xpu.complex(i, 5), xpu.complex(0.1, 0) }
+      twice(list, list)
+      return list[1].re, list[1].im, list[2].re
+    end) })
+    local shift = xpu.cfunction({
+      name = "shift", args = { { Point }, { Point } },
+      source = "void shift(Point *to, Point *from) { to->x = from->x + 1, to->y = 4; }",
+    })
+    assert.same({ 5, 8 }, { xpu.parallel_reduce(2, function(i)
+      local point = Point({ x = i, y = 0 / 0 })
+      shift(point, point)
+      return point.x, point.y
+    end) })
+  end)
+
   it("gives the host's list the sign of a zero", function()
     local list = { 0.0, 0 }
     xpu.cfunction({ name = "f", args = { "f64*" }, source = "void f(double *x) { x[0] = -x[0]; }" })(list)

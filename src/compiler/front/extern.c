@@ -74,28 +74,57 @@ static ir_inst *equals(evaluator *e, ir_inst *a, ir_inst *b) {
   return pe_is_true(e, pe_equal(e, pe_scalar(a), pe_scalar(b), true));
 }
 
-static void check_unchanged(evaluator *e, const copy *copies, int count) {
-  ir_list before = {0}, after = {0};
-  for (int k = 0; k < count; k++) {
-    pe_flatten(e, copies[k].type, copies[k].before, &before);
-    pe_flatten(e, copies[k].type, copies[k].after, &after);
-  }
-  ir_inst *unchanged = ir_bool(e->now.kernel, true);
-  for (int j = 0; j < before.count && j < after.count; j++) {
-    ir_inst *was = before.at[j], *is = after.at[j];
+static ir_list scalars_of(evaluator *e, const xpu_type *type, value converted) {
+  ir_list scalars = {0};
+  pe_flatten(e, type, converted, &scalars);
+  return scalars;
+}
+
+/* NaN stays NaN. The inverses tell the zeros apart, if that `minds_signs`. */
+static ir_inst *is_unchanged(evaluator *e, const copy *c, bool minds_signs) {
+  const ir_list before = scalars_of(e, c->type, c->before), after = scalars_of(e, c->type, c->after);
+  ir_inst *unchanged = ir_bool(e->now.kernel, true), *one = pe_float(e, 1);
+  for (int k = 0; k < before.count && k < after.count; k++) {
+    ir_inst *was = before.at[k], *is = after.at[k], *same = equals(e, was, is);
+    if (minds_signs && ir_is_float(is->type))
+      same = pe_op(e, IR_AND, same, equals(e, pe_op(e, IR_DIV, one, was), pe_op(e, IR_DIV, one, is)));
     ir_inst *has_number = pe_op(e, IR_OR, equals(e, was, was), equals(e, is, is));
-    unchanged =
-        pe_op(e, IR_AND, unchanged, pe_op(e, IR_OR, equals(e, was, is), pe_op1(e, IR_NOT, has_number)));
+    unchanged = pe_op(e, IR_AND, unchanged, pe_op(e, IR_OR, same, pe_op1(e, IR_NOT, has_number)));
   }
+  return unchanged;
+}
+
+static void check_unchanged(evaluator *e, const copy *copies, int count) {
+  ir_inst *unchanged = ir_bool(e->now.kernel, true);
+  for (int k = 0; k < count; k++) unchanged = pe_op(e, IR_AND, unchanged, is_unchanged(e, &copies[k], false));
   pe_check(e, unchanged, copies->refusal, NULL);
 }
 
-/* A table's number is not rounded to a single just by being passed. The inverses tell the zeros apart. */
-static value unless_only_rounded(evaluator *e, value old, copy c) {
-  ir_inst *was = c.before.inst, *is = c.after.inst, *one = pe_float(e, 1);
-  ir_inst *same =
-      pe_op(e, IR_AND, equals(e, was, is), equals(e, pe_op(e, IR_DIV, one, was), pe_op(e, IR_DIV, one, is)));
-  return pe_choose(e, same, pe_scalar(pe_to_float(e, old.inst)), c.after);
+typedef struct choice {
+  ir_inst *condition;
+  ir_list yes, no;
+  int next;
+} choice;
+
+static ir_inst *next_chosen(evaluator *e, xpu_kind kind, void *context) {
+  (void)kind;
+  choice *c = context;
+  const int k = c->next++;
+  return pe_choose(e, c->condition, pe_scalar(c->yes.at[k]), pe_scalar(c->no.at[k])).inst;
+}
+
+/* What the function left alone is not rounded to a single, nor does it undo a change to another copy of the
+ * same value, as in `scale(v, v)`. */
+static value unless_left_alone(evaluator *e, value old, copy c) {
+  if (old.kind == V_NIL || (xpu_is_scalar(c.type) && old.kind == c.before.kind && old.inst == c.before.inst))
+    return pe_as_read(e, c.after);
+  const xpu_type *wide = c.type->read_as           ? c.type->read_as
+                         : c.type->kind == XPU_F32 ? &xpu_scalars[XPU_F64]
+                                                   : c.type;
+  choice chosen = {.condition = is_unchanged(e, &c, true)};
+  chosen.yes = scalars_of(e, wide, pe_convert(e, wide, old, c.type->name));
+  chosen.no = scalars_of(e, wide, pe_convert(e, wide, c.after, c.type->name));
+  return e->now.dead ? pe_none : pe_assemble(e, wide, next_chosen, &chosen);
 }
 
 static void update(evaluator *e, value to, copy c);
@@ -103,10 +132,10 @@ static void update(evaluator *e, value to, copy c);
 /* A struct or a table stays itself, since other variables may refer to it. */
 static values update_member(evaluator *e, value container, value key, value old, copy c) {
   if (e->now.dead) return pe_nothing;
-  if (c.type->kind == XPU_F32 && old.kind == V_NUMBER && pe_is_table(e, container))
-    return pe_assign(e, container, key, unless_only_rounded(e, old, c));
-  if (xpu_is_scalar(c.type) || c.type->read_as || old.kind == V_NIL)
-    return pe_assign(e, container, key, pe_as_read(e, c.after));
+  if (xpu_is_scalar(c.type) || c.type->read_as || old.kind == V_NIL) {
+    const value result = unless_left_alone(e, old, c);
+    return e->now.dead ? pe_nothing : pe_assign(e, container, key, result);
+  }
   PE_DISTRIBUTE_ALL(e, old, update_member(e, container, key, old, c));
   update(e, old, c);
   return pe_nothing;
