@@ -12,7 +12,7 @@ local PYTHON = os.getenv("PYTHON") or "/usr/bin/python3"
 local clock = os.getenv("OMP_NUM_THREADS") == "1" and os.clock or xpu.clock
 local SIZES = { 100, 1000, 10000, 100000, 1000000, 10000000 }
 local OPERANDS = "x, y, m, row, singles, counts, bytes, flags, image, turned, shorts, points, centre, inside, groups, "
-  .. "mask, turned_image, turned_singles, cube, waves, alternate, wholes"
+  .. "mask, turned_image, turned_singles, cube, waves, alternate, wholes, phases"
 
 -- A name, then the same work in Lua and in Python.
 local MATHS = {
@@ -97,6 +97,8 @@ local HARD = {
   { "product_c64", "waves * waves", "waves * waves", "singles" },
   { "modulus_c64", "xpu.map(function(z) return z:abs() end, waves)", "np.abs(waves)", "singles" },
   { "dot_c64", "xpu.dot(waves, waves)", "np.vdot(waves, waves)", "singles" },
+  { "product_c128", "phases * phases", "phases * phases" },
+  { "dot_c128", "xpu.dot(phases, phases)", "np.vdot(phases, phases)" },
   { "dot_f32", "xpu.dot(singles, singles)", "singles.dot(singles)", "singles" },
   { "shift_f32", "singles + 0.1", "singles + 0.1", "singles" },
   { "powers_f32", "singles ^ singles", "singles ** singles", "singles" },
@@ -106,7 +108,8 @@ local HARD = {
   { "add_bool", "flags + flags", "flags + flags", "or" },
   { "lift", 'x:astype("c128")', "x.astype(complex)" },
   { "alternate_u8", "alternate + alternate", "alternate + alternate" },
-  { "shifts_i16", "shorts >> shorts", "shorts >> shorts" },
+  { "mirror_u8", "bytes:slice(xpu.range(#x, 1, -1)) + bytes", "bytes[::-1] + bytes" },
+  { "shifts_i16", "shorts >> (shorts & 7)", "shorts >> (shorts & 7)" },
   { "checked_u8", 'wholes:astype("u8")', "wholes.astype(np.uint8)" },
   { "lift_u8", 'bytes:astype("c128")', "bytes.astype(complex)" },
   { "zeros", "xpu.zeros(#x)", "np.zeros(len(x))" },
@@ -140,7 +143,7 @@ local function operands_of(n)
   return x, y, m, m[1]:clone(), singles, counts, bytes, flags, image, m:transpose(), bytes:astype("i16"), points,
     points[1]:clone(), blocks:slice(nil, 4, n / rows - 1), counts % 10 + 1 + x / 2 ^ 30, flags:reshape(m.shape),
     image:transpose(), singles:reshape(m.shape):transpose(), blocks:transpose(), singles * xpu.complex(1, 2),
-    bytes:slice(xpu.range(1, n, 2)), bytes:astype("f64")
+    bytes:slice(xpu.range(1, n, 2)), bytes:astype("f64"), x * xpu.complex(1, 2)
 end
 
 local function real_part(x) return type(x) == "number" and x or x.re end

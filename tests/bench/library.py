@@ -31,7 +31,8 @@ def operands_of(n):
     image, blocks = small.reshape(m.shape), x.reshape(rows // 5, 5, -1)
     return (x, y, m, m[0].copy(), singles, counts, small, flags, image, m.T, small.astype(np.int16), points,
             points[0].copy(), blocks[:, :-1, :-1], counts % 10 + 1 + x / 2**30, flags.reshape(m.shape), image.T,
-            singles.reshape(m.shape).T, blocks.T, singles * (1 + 2j), small[::2], small.astype(float))
+            singles.reshape(m.shape).T, blocks.T, singles * (1 + 2j), small[::2], small.astype(float),
+            x * (1 + 2j))
 
 
 @functools.lru_cache(1)
