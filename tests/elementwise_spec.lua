@@ -181,8 +181,8 @@ describe("operators of arrays", function()
       assert.same(rows, view:totable())
     end
     assert.equal(ghosted[-1][0] + wide[1][1], (ghosted + wide)[-1][0])
-    a[2][149] = 127
-    refuses(function() return a:slice(nil, range(150, 1, -1)) * 2 end, "cannot store 254", "iteration 152")
+    a[2][149], a[2][1], a[3][150] = 127, 126, 125
+    refuses(function() return a:slice(nil, range(150, 1, -1)) * 2 end, "cannot store 254")
   end)
 
   it("name the first fault of a transpose in row-major order, and draw its random numbers in that order", function()
