@@ -48,10 +48,11 @@ typedef struct xpu_program {
   bool uneven;   /* iterations may differ widely in cost, or never end */
   bool collides; /* iterations may write to the same places */
   xpu_lengths lengths;
-  int64_t cost; /* a guess at the operations in one iteration */
-  int length;   /* in instructions */
-  int packing;  /* if not 0, so many iterations share that cost */
-  int batch;    /* if not 0, stretches of fewer iterations leave more lanes idle */
+  int64_t cost;   /* a guess at the operations in one iteration */
+  int length;     /* in instructions */
+  int packing;    /* if not 0, so many iterations share that cost */
+  int batch;      /* if not 0, stretches of fewer iterations leave more lanes idle */
+  bool has_bands; /* long stretches read memory faster than short ones */
   /* For GPUs. */
   bool scans, teams;
   int threads, per_thread; /* in a block, and the iterations that each takes at a time */

@@ -15,10 +15,6 @@ typedef struct __attribute__((aligned(64))) xpu_batch {
   xpu_slot shared[XPU_ARGUMENTS];
 } xpu_batch;
 
-#define xpu_unslot_vb xpu_vb_of_vi
-#define xpu_unslot_vi(x) (x)
-#define xpu_unslot_vd(x) ((xpu_vd)(x))
-#define xpu_unslot_vf(x) xpu_vf_of_vd((xpu_vd)(x))
 #define XPU_PART_OF(column, part) XPU_IN_MEMORY(xpu_int, column + at + part * XPU_LANES)
 #define XPU_WAITING(k, t, part) xpu_unslot_v##t(XPU_PART_OF(batch->values[k], part))
 

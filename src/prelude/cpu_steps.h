@@ -4,11 +4,13 @@
 /* Between two looks at whether the user interrupted. */
 enum { XPU_LONGEST_RUN = 1 << 14 };
 
-/* Unless cpu_batches.h has other plans. */
+/* Unless cpu_batches.h or cpu_bands.h has other plans. */
 #define XPU_BATCH_BYTES 0
 #define XPU_LONGEST_STEPS XPU_LONGEST_RUN
+#define XPU_BEFORE_ROWS
 #define XPU_BEFORE_STEPS
 #define XPU_AFTER_STEPS
+#define XPU_MAY_LEAD 1
 
 #define xpu_partials XPU_OF_LOOP(xpu_partials)
 #define xpu_combine_lanes XPU_OF_LOOP(xpu_combine_lanes)
@@ -53,7 +55,7 @@ enum { XPU_LONGEST_RUN = 1 << 14 };
 
 /* How many iterations bring the leading store to a boundary between vectors. A short row is not worth it. */
 #define XPU_LEAD                                                                                             \
-  (XPU_REDUCES || stop - begin < 8 * XPU_WIDTH                                                               \
+  (XPU_REDUCES || !XPU_MAY_LEAD || stop - begin < 8 * XPU_WIDTH                                              \
        ? 0                                                                                                   \
        : (xpu_int)(-(xpu_uint)XPU_LEADING_ADDRESS / XPU_LEADING_SIZE % XPU_LANES))
 
@@ -121,6 +123,7 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
         XPU_HAS_ROWS && length == row && !(XPU_MINDS_LINES && streams && XPU_NEXT_ROW_SPLITS_LINE)           \
             ? XPU_ROWS_AHEAD(row)                                                                            \
             : 1;                                                                                             \
+    XPU_BEFORE_ROWS                                                                                          \
     for (xpu_int left = rows, leftmost = index[XPU_LAST]; left > 0; left--) {                                \
       XPU_STEPS_OF_ROW(take)                                                                                 \
       if (XPU_HAS_ROWS) index[XPU_LAST] = leftmost, index[XPU_ROW_AXIS] += XPU_STEP(XPU_ROW_AXIS);           \
@@ -180,7 +183,7 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
 #define XPU_HAS_ROWS (XPU_RANK > 1 && !XPU_FLAT)
 #define XPU_ROWS_AHEAD(row)                                                                                  \
   xpu_update_min(counts[XPU_ROW_AXIS] - position[XPU_ROW_AXIS],                                              \
-                 xpu_update_min(end - begin, XPU_LONGEST_RUN) / row)
+                 xpu_update_min(end - begin, XPU_LONGEST_STEPS) / row)
 #define XPU_WHOLE_STEPS(take, streamed, body)                                                                \
   for (const xpu_bool streaming = streamed, hasty = 1; begin <= last - (XPU_WIDTH - 1);                      \
        XPU_ADVANCE(XPU_WIDTH), XPU_KEEP_ONE_INDEX)                                                           \

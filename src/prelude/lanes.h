@@ -274,6 +274,10 @@ XPU_INLINE xpu_vb xpu_is_among(xpu_vi x, xpu_vi first, xpu_vi count) {
 #define xpu_slot_vi(x) (x)
 #define xpu_slot_vd(x) ((xpu_vi)(x))
 #define xpu_slot_vf(x) ((xpu_vi)xpu_vd_of_vf(x))
+#define xpu_unslot_vb xpu_vb_of_vi
+#define xpu_unslot_vi(x) (x)
+#define xpu_unslot_vd(x) ((xpu_vd)(x))
+#define xpu_unslot_vf(x) xpu_vf_of_vd((xpu_vd)(x))
 
 XPU_OUT_OF_LINE __attribute__((cold)) void xpu_report_lanes(xpu_vb mask, xpu_context *cx, xpu_int first,
                                                             xpu_int site, xpu_vi a, xpu_vi b, xpu_vi c) {

@@ -195,11 +195,12 @@ XPU_INLINE void xpu_look_along(xpu_bool wanted, const char *first, xpu_int strid
                        xpu_along_row(stride));
 }
 
-/* For lanes that take `size` bytes of each row. */
-XPU_INLINE void xpu_look_down(xpu_bool wanted, const char *first, xpu_int stride, int size) {
+/* For lanes that take `size` bytes of each row. They look so many rows down, or bytes along a band. */
+enum { XPU_ROWS_DOWN = 16, XPU_ALONG_BAND = 512 };
+XPU_INLINE void xpu_look_down(xpu_bool wanted, const char *first, int size) {
   if (!wanted) return;
   _Pragma("GCC unroll 9") for (int at = 0; at < size + 63; at += 64)
-      __builtin_prefetch(first + 16 * stride + xpu_update_min(at, size - 1));
+      __builtin_prefetch(first + xpu_update_min(at, size - 1));
 }
 
 enum { XPU_FARTHER = 12288 }; /* bytes beyond that, for a loop's only input */

@@ -29,7 +29,7 @@ local ways = {
   { "packed", "packed as" }, { "with tiles", "%(column == 0%)" }, { "with records", "%) %? %(*XPU_PICK" },
   { "with fields alike", "&& is_whole_" }, { "with gathers", "%(xpu_all%(live[%w_]*%) %? xpu_permute" },
   { "with ranges checked early", "hasty && XPU_HARDLY_EVER%([^!]" }, { "spread", "lanes to its inner loops" },
-  { "as teams", "each team is a block" },
+  { "as teams", "each team is a block" }, { "with bands", "in bands of rows" },
 }
 
 local function count_ways(inspected, number)

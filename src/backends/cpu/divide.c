@@ -23,6 +23,7 @@ enum {
   FOLLOWERS = 8, /* short launches after a long one */
   MOST_CHUNKS = 1024,
   FEWEST_UNEVEN_CHUNKS = 16,
+  BANDED_CHUNK = 1 << 14,       /* iterations */
   MOST_PRIVATE_SLOTS = 1 << 26, /* of all shares */
   MOST_REACHED_SLOTS = 1 << 29, /* by offsets of 32 bits */
   FEW_PRIVATE_SLOTS = 1 << 15,
@@ -61,6 +62,8 @@ static int64_t count_chunks(const cpu_run *r, const xpu_program *program, int64_
     worth = least_of(worth, batches > fewest ? batches : fewest);
   }
   if (uneven && worth < FEWEST_UNEVEN_CHUNKS) worth = FEWEST_UNEVEN_CHUNKS;
+  if (program->has_bands && !r->accumulators)
+    worth = least_of(worth, r->context.iterations / BANDED_CHUNK + 2 * (int64_t)xpu_max_threads());
   return least_of(INT64_C(1) << (63 - __builtin_clzll((uint64_t)worth | 1)), vectors);
 }
 

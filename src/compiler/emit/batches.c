@@ -22,7 +22,6 @@ static const char prelude[] = {
 typedef struct search {
   emitter *e;
   const ir_inst *loop; /* at hand */
-  bool *stored;        /* in it, for each array */
   bool fits, ragged;
   ir_list inputs; /* that differ between lanes */
   const ir_inst *best;
@@ -49,24 +48,11 @@ static void look_inside(void *context, ir_inst *inst) {
   emit_pattern pattern = inst->access ? emit_pattern_of(e, inst) : EMIT_ONE_PLACE;
   s->fits &= pattern != EMIT_CONTIGUOUS && pattern != EMIT_STRIDED && !ir_calls(inst) &&
              inst->op != IR_PRINT && inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE;
-  if (inst->access && ir_is(inst, IR_EFFECT)) s->stored[inst->access->array] = true;
   for (int k = 0; k < inst->args.count && s->fits; k++) note_input(s, inst->args.at[k]);
   if (inst->op != IR_JUMP || !is_outside(s, inst->target)) return;
   s->fits &= inst->args.count <= MOST_VALUES;
   for (const ir_inst *at = inst; at != s->loop;)
     s->ragged |= emit_is_divergent(e, at = emit_facts_of(e, at)->parent);
-}
-
-static void look_before(void *context, ir_inst *inst) {
-  search *s = context;
-  const ir_kernel *kernel = s->e->kernel;
-  if (emit_facts_of(s->e, inst)->first >= emit_facts_of(s->e, s->loop)->first) return;
-  s->fits &= !emit_acts(inst);
-  if (inst->op != IR_LOAD) return;
-  int number = inst->access->array;
-  const ir_array *array = &kernel->arrays.at[number];
-  s->fits &= array->exclusive && !s->stored[number] && !s->e->arrays[number].updated &&
-             !(array->written && kernel->options.independent);
 }
 
 static void consider(void *context, ir_inst *inst) {
@@ -75,15 +61,13 @@ static void consider(void *context, ir_inst *inst) {
   const emit_facts *facts = emit_facts_of(e, inst);
   if (inst->op != IR_LOOP || facts->loop || (facts->passes && facts->passes < FEWEST_PASSES)) return;
   s->loop = inst;
-  s->stored = XPU_NEW(e->arena, bool, e->kernel->arrays.count);
   s->fits = inst->phis.count <= MOST_VALUES, s->ragged = false, s->inputs.count = 0;
   ir_walk(inst->body, look_inside, s);
-  if (!s->fits || !s->ragged) return;
-  ir_walk(e->plan->loop->body->body, look_before, s);
+  if (!s->fits || !s->ragged || !emit_may_run_again_up_to(e, inst)) return;
   double cost = emit_region_cost(e, inst->body).lanes;
   bool matters = cost * (double)(facts->passes ? facts->passes : XPU_GUESSED_PASSES) >
                  e->plan->cost * e->plan->lanes / 4;
-  if (s->fits && matters && cost > s->best_cost) s->best = inst, s->best_cost = cost;
+  if (matters && cost > s->best_cost) s->best = inst, s->best_cost = cost;
 }
 
 void emit_plan_batches(emitter *e) {

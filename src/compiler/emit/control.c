@@ -73,7 +73,7 @@ static bool is_light(emitter *e, const ir_inst *inst) {
   return false;
 }
 
-static const char *phi_variable(emitter *e, const ir_inst *phi) {
+const char *emit_phi_variable(emitter *e, const ir_inst *phi) {
   return EMIT_FORMAT(e, "%s%s%s", emit_name(e, phi), phi->target->op == IR_LOOP ? "_next" : "",
                      emit_spread_of(e, phi) == EMIT_VARYING ? PART : "");
 }
@@ -88,7 +88,7 @@ static void bring_values(emitter *e, const ir_inst *jump) {
   for (int k = 0; k < jump->args.count; k++) {
     const ir_inst *phi = target->phis.at[k];
     if (jump->args.at[k]->op == IR_UNDEF) continue;
-    const char *to = phi_variable(e, phi), *value = emit_value_like(e, jump->args.at[k], phi);
+    const char *to = emit_phi_variable(e, phi), *value = emit_value_like(e, jump->args.at[k], phi);
     if (divergent && !first && emit_facts_of(e, phi)->blended)
       value = e->packed ? EMIT_FORMAT(e, "XPU_CHOOSE(" LIVE ", %s, %s)", value, to)
                         : EMIT_FORMAT(e, "xpu_select_%s(" LIVE ", %s, %s)", emit_suffix(phi->type, true),
@@ -173,7 +173,7 @@ static void emit_poll(emitter *e) {
 
 void emit_start_pass(emitter *e, const ir_inst *loop) {
   for (int k = 0; k < loop->phis.count; k++)
-    emit_assign(e, loop->phis.at[k], phi_variable(e, loop->phis.at[k]));
+    emit_assign(e, loop->phis.at[k], emit_phi_variable(e, loop->phis.at[k]));
 }
 
 /* Jumps set a second variable for each phi, which makes their assignments simultaneous. */
@@ -182,6 +182,8 @@ static void emit_loop(emitter *e, const ir_inst *loop) {
   for (int k = 0; k < loop->phis.count; k++)
     emit_line(e, "%s = %s;", emit_variable(e, loop->phis.at[k], "_next"),
               emit_value_like(e, loop->args.at[k], loop->phis.at[k]));
+  const bool in_bands = emit_runs_in_bands(e, loop);
+  if (in_bands) emit_enter_band(e, loop);
   emit_check_ranges(e, loop);
   emit_look_beyond_row(e, loop);
   emit_polling polling = emit_polling_of(e, loop);
@@ -196,6 +198,7 @@ static void emit_loop(emitter *e, const ir_inst *loop) {
                  : polling == EMIT_POLLS_UNROLLED   ? "XPU_ARITHMETIC_LOOP {"
                                                     : "for (;;) {");
   if (polling == EMIT_POLLS_EACH_PASS) emit_poll(e);
+  if (in_bands) emit_end_band(e, loop);
   emit_start_pass(e, loop);
   if (divergent) start_waiting(e, loop, "XPU_NONE");
   emit_line(e, "{");
@@ -331,5 +334,6 @@ void emit_stretch(emitter *e, ir_inst *first, const ir_inst *stop) {
     }
     if (e->role == EMIT_BODY && e->plan->batched.call && emit_contains(e, inst, e->plan->batched.call))
       emit_line(e, "if (entering) return 1;");
+    if (emit_ends_bands(e, inst)) emit_line(e, "if (in_band) return 0;");
   }
 }

@@ -212,9 +212,10 @@ static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
     if (s->rereads && inst->op == IR_STORE && e->target->simd == XPU_SIMD_AVX2 &&
         emit_is_under_condition(e, inst))
       own.lanes += 2 * STALL_COST;
-    s->recurs |= inst->access && inst->op == IR_LOAD && emit_facts_of(e, inst)->loop &&
-                 e->kernel->arrays.at[inst->access->array].written &&
-                 emit_pattern_of(e, inst) == EMIT_CONTIGUOUS;
+    if (inst->op == IR_LOAD && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_CONTIGUOUS) {
+      s->reads_rows = true;
+      s->recurs |= e->kernel->arrays.at[inst->access->array].written;
+    }
     s->strides |= inst->access && emit_facts_of(e, inst)->loop &&
                   (emit_pattern_of(e, inst) == EMIT_STRIDED || emit_is_tiled(e, inst));
     double loss = (own.lanes - own.scalar * e->plan->lanes) * times;

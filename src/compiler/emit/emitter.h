@@ -98,6 +98,12 @@ typedef struct emit_input {
   const char *type, *name, *value;
 } emit_input;
 
+typedef struct emit_band {
+  const ir_inst *loop;
+  int passes;
+  int bytes; /* of the columns, in a pass of one iteration */
+} emit_band;
+
 /* How one loop runs: the launch's own, or a team's. */
 typedef struct emit_plan {
   const ir_loop *loop;
@@ -124,6 +130,7 @@ typedef struct emit_plan {
   ir_table packed_values;         /* see packed.h */
   ir_pausable batched;            /* the loop that runs in batches, if `call` is set */
   double pass_cost;               /* of that, for one vector */
+  emit_band band;                 /* the loop that runs in bands, if any */
   /* How its steps lie over the arrays. */
   const ir_inst *leading;              /* the STORE to whose addresses vectors are aligned, or NULL */
   bool splits_lines;                   /* if it stored round the cache, so it does not */
@@ -216,6 +223,8 @@ static inline bool emit_reaches_limit(const ir_inst *test) {
 }
 /* Whether a loop counts, and is left in no other way than by reaching its limit or by a fault. */
 bool emit_runs_to_limit(emitter *e, const ir_inst *loop);
+/* Whether the body has no effect before this loop, and reads nothing there that may change meanwhile. */
+bool emit_may_run_again_up_to(emitter *e, const ir_inst *loop);
 /* When a loop asks whether to stop. */
 typedef enum emit_polling {
   EMIT_NEVER_POLLS,
@@ -292,6 +301,18 @@ void emit_plan_batches(emitter *e);
 void emit_define_batches(emitter *e);
 /* Writes what stands in for the call in a batch, and opens the branch in which it is made after all. */
 void emit_use_batch(emitter *e, const ir_inst *call);
+
+/* bands.c */
+void emit_plan_bands(emitter *e);
+void emit_define_bands(emitter *e);
+static inline bool emit_runs_in_bands(const emitter *e, const ir_inst *loop) {
+  return e->in_lanes && loop == e->plan->band.loop;
+}
+/* These come before the loop, and at the start of each pass. */
+void emit_enter_band(emitter *e, const ir_inst *loop);
+void emit_end_band(emitter *e, const ir_inst *loop);
+/* Whether no band comes to the end of this construct. */
+bool emit_ends_bands(emitter *e, const ir_inst *inst);
 
 /* lockstep.c */
 void emit_plan_lockstep(emitter *e);
@@ -371,6 +392,8 @@ void emit_effect(emitter *e, const char *variable, const char *statement);
 /* The instructions of a region from `first` on, without `stop` and those after it. */
 void emit_stretch(emitter *e, ir_inst *first, const ir_inst *stop);
 static inline void emit_region(emitter *e, ir_region region) { emit_stretch(e, region.first, NULL); }
+/* The variable in which jumps leave their values for a phi. */
+const char *emit_phi_variable(emitter *e, const ir_inst *phi);
 void emit_start_pass(emitter *e, const ir_inst *loop);
 /* Goes on with the lanes that wait nearest outside `inst`, if `live` is empty. */
 void emit_leave_if_empty(emitter *e, const ir_inst *inst);

@@ -318,6 +318,7 @@ static void write_body_and_store(emitter *e) {
     emit_add_input(e, "xpu_bool", "entering", "0");
     emit_add_input(e, "xpu_batch *", "batch", "0");
   }
+  if (plan->band.loop) emit_define_bands(e);
   e->streams = false;
   e->guesses = e->far_arrays = (xpu_text){.arena = e->arena};
   if (plan->call && e->in_lanes) emit_add_input(e, "xpu_int", "last_step", "axes[XPU_LAST].step");

@@ -121,5 +121,6 @@ void emit_join_rows(emitter *e) {
   ir_walk(*body, use_true_indices, &j);
   head.last->next = body->first;
   body->first = head.first;
+  plan->band.loop = NULL;
   emit_find_shapes(e);
 }

@@ -101,15 +101,16 @@ static const char *try_lanes(emitter *e) {
   plan->parts = choose_parts(e, spans ? &flat : &rows);
   bool is_plain = !rows.has_math && (plan->call || !e->program.uneven);
   plan->small = is_plain && rows.instructions <= SMALL_KERNEL;
-  /* A load waits long for a masked store. Other inner loops gain nothing by losing their masks. */
-  bool gains = (is_plain && !rows.carried) || (rows.recurs && !rows.is_ragged && !rows.has_math);
+  /* A load waits long for a masked store. Other inner loops gain by losing their masks only with AVX2. */
+  const bool is_avx2 = e->target->simd == XPU_SIMD_AVX2;
+  const bool is_held_up = rows.recurs || (is_avx2 && rows.reads_rows && rows.instructions <= SMALL_KERNEL);
+  bool gains = (is_plain && !rows.carried) || (is_held_up && !rows.is_ragged && !rows.has_math);
   plan->has_whole_copy =
       plan->small || plan->has_interior_copy ||
       (gains && !plan->helpers.count && rows.instructions * plan->parts <= MOST_INTERLEAVED);
   /* A masked store holds up the load of the next short row, which overlaps it. With AVX2, any masked step
    * takes as long as several iterations of scalar code. The copy takes time to compile, and a stencil seldom
    * has short rows. */
-  const bool is_avx2 = e->target->simd == XPU_SIMD_AVX2;
   if (plan->small && may_span && !spans && !plan->loop->combine && !plan->helpers.count && !e->local_bytes &&
       (rows.updates || (is_avx2 && !rows.looks_back)))
     plan->scalar_rows = is_avx2 ? 7 : 5;
@@ -183,6 +184,7 @@ void emit_plan_loops(emitter *e) {
   emit_bound_lengths(e);
   emit_plan_batches(e);
   emit_plan_lockstep(e);
+  emit_plan_bands(e);
   e->program.packing = e->plan->packing;
   e->program.cost = e->plan->cost < INT32_MAX ? (int64_t)e->plan->cost + 1 : INT32_MAX;
 }

@@ -40,8 +40,11 @@ static void look_down(emitter *e, const ir_inst *loop, const ir_inst *inst, cons
   int k = descending_index(e, loop, inst);
   const ir_inst *step = k < 0 ? NULL : emit_facts_of(e, loop)->counter->args.at[3];
   if (!step || step->op != IR_CONST || is_short(e, loop)) return;
-  emit_line(e, "xpu_look_down(%s, %s, %s * %s, XPU_WIDTH * %zu);", is_far(e, inst->access), at->base,
-            emit_value(e, step), emit_array_stride(e, inst->access, k), xpu_scalars[at->kind].size);
+  const char *ahead =
+      EMIT_FORMAT(e, "XPU_ROWS_DOWN * %s * %s", emit_value(e, step), emit_array_stride(e, inst->access, k));
+  emit_line(e, "xpu_look_down(%s, %s + (%s%s), XPU_WIDTH * %zu);", is_far(e, inst->access), at->base,
+            emit_runs_in_bands(e, loop) ? "in_band ? XPU_ALONG_BAND : " : "", ahead,
+            xpu_scalars[at->kind].size);
 }
 
 /* Lanes that each walk along a row of their own mislead the processor. Tiles ask for their rows themselves.
