@@ -65,7 +65,15 @@ describe("a loop in bands #compiled", function()
     agree(flat, numbered(N, M):reshape(N * M), xpu.zeros(M))
   end)
 
-  it("reads once what comes before it, if it changes that", function()
+  it("neither reads nor stores again what comes before it, if it changes that", function()
+    local function smooth(j, a, out)
+      out[1][j] = j
+      if j % 7 == 0 then return end
+      out[2][j] = -j
+      for i = 3, #a do out[i][j], out[i - 2][j] = out[i - 1][j] / 2 + a[i][j], out[i - 2][j] + i end
+    end
+    assert_in_bands(M, smooth, numbered(N, M), xpu.ones(N, M))
+    agree(smooth, numbered(N, M), xpu.ones(N, M))
     agree(function(j, a, out)
       local first = out[1][j]
       for i = 1, #a do out[i][j] = first + a[i][j] end

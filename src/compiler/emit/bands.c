@@ -89,7 +89,7 @@ void emit_plan_bands(emitter *e) {
   if (facts->first - emit_facts_of(e, plan->loop->body->body.first)->first > MOST_BEFORE ||
       facts->last - facts->first > LONGEST_LOOP || (facts->passes && facts->passes < FEWEST_PASSES) ||
       s.loop->phis.count > MOST_CARRIED || !keeps_step(e, s.loop) || emit_has_tiles(e, s.loop) ||
-      !emit_may_run_again_up_to(e, s.loop))
+      !emit_reads_same_up_to(e, s.loop))
     return;
   plan->band =
       (emit_band){s.loop, s.columns * BAND_PASSES > FOLLOWED_ROWS ? BAND_PASSES / 2 : BAND_PASSES, s.bytes};
@@ -142,6 +142,17 @@ void emit_end_band(emitter *e, const ir_inst *loop) {
   emit_line(e, "}");
 }
 
-bool emit_ends_bands(emitter *e, const ir_inst *inst) {
-  return e->plan->band.loop && e->in_lanes && emit_contains(e, inst, e->plan->band.loop);
+static bool is_first_store(emitter *e, const ir_inst *inst) {
+  return inst->op == IR_STORE && emit_precedes(e, inst, e->plan->band.loop);
+}
+
+/* What comes before the loop runs again for each band, but for its stores, which the loop may have replaced.
+ */
+void emit_before_in_band(emitter *e, const ir_inst *inst) {
+  if (is_first_store(e, inst)) emit_line(e, "if (!XPU_GOES_ON(iteration)) {");
+}
+
+void emit_after_in_band(emitter *e, const ir_inst *inst) {
+  if (is_first_store(e, inst)) emit_line(e, "}");
+  if (emit_contains(e, inst, e->plan->band.loop)) emit_line(e, "if (in_band) return 0;");
 }

@@ -303,11 +303,13 @@ static void mention_site(emitter *e, const ir_site *site) {
 }
 
 void emit_stretch(emitter *e, ir_inst *first, const ir_inst *stop) {
+  const bool has_bands = e->plan->band.loop && e->in_lanes && e->role == EMIT_BODY;
   for (ir_inst *inst = first; inst != stop; inst = inst->next) {
     if (inst->op != IR_JUMP && inst->op != IR_BLOCK) mention_site(e, inst->site);
     if (e->packed && emit_packed(e, inst)) continue;
     if (inst->op == IR_LE && emit_tests_next_count(e, inst)) continue;
     if (inst->op == IR_MATH && emit_sine_with_cosine(e, inst)) continue;
+    if (has_bands) emit_before_in_band(e, inst);
     switch (inst->op) {
     case IR_BLOCK: emit_block(e, inst); break;
     case IR_LOOP: emit_loop(e, inst); break;
@@ -334,6 +336,6 @@ void emit_stretch(emitter *e, ir_inst *first, const ir_inst *stop) {
     }
     if (e->role == EMIT_BODY && e->plan->batched.call && emit_contains(e, inst, e->plan->batched.call))
       emit_line(e, "if (entering) return 1;");
-    if (emit_ends_bands(e, inst)) emit_line(e, "if (in_band) return 0;");
+    if (has_bands) emit_after_in_band(e, inst);
   }
 }

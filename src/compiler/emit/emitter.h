@@ -193,6 +193,9 @@ static inline bool emit_contains(emitter *e, const ir_inst *construct, const ir_
   int position = emit_facts_of(e, inst)->first;
   return outer->first < position && position <= outer->last;
 }
+static inline bool emit_precedes(emitter *e, const ir_inst *inst, const ir_inst *later) {
+  return emit_facts_of(e, inst)->first < emit_facts_of(e, later)->first;
+}
 static inline bool emit_is_divergent(emitter *e, const ir_inst *construct) {
   return e->in_lanes && emit_facts_of(e, construct)->divergent;
 }
@@ -223,8 +226,8 @@ static inline bool emit_reaches_limit(const ir_inst *test) {
 }
 /* Whether a loop counts, and is left in no other way than by reaching its limit or by a fault. */
 bool emit_runs_to_limit(emitter *e, const ir_inst *loop);
-/* Whether the body has no effect before this loop, and reads nothing there that may change meanwhile. */
-bool emit_may_run_again_up_to(emitter *e, const ir_inst *loop);
+/* Whether nothing that the body reads before this loop may change by the end of it. */
+bool emit_reads_same_up_to(emitter *e, const ir_inst *loop);
 /* When a loop asks whether to stop. */
 typedef enum emit_polling {
   EMIT_NEVER_POLLS,
@@ -311,8 +314,9 @@ static inline bool emit_runs_in_bands(const emitter *e, const ir_inst *loop) {
 /* These come before the loop, and at the start of each pass. */
 void emit_enter_band(emitter *e, const ir_inst *loop);
 void emit_end_band(emitter *e, const ir_inst *loop);
-/* Whether no band comes to the end of this construct. */
-bool emit_ends_bands(emitter *e, const ir_inst *inst);
+/* These come round every instruction. */
+void emit_before_in_band(emitter *e, const ir_inst *inst);
+void emit_after_in_band(emitter *e, const ir_inst *inst);
 
 /* lockstep.c */
 void emit_plan_lockstep(emitter *e);

@@ -105,29 +105,30 @@ bool emit_runs_to_limit(emitter *e, const ir_inst *loop) {
 typedef struct rerun {
   emitter *e;
   const ir_inst *loop;
-  bool *stored; /* in it, for each array */
+  bool *stored; /* by the end of it, for each array */
   bool fits;
 } rerun;
 
 static void note_store(void *context, ir_inst *inst) {
-  if (inst->access && ir_is(inst, IR_EFFECT)) ((rerun *)context)->stored[inst->access->array] = true;
+  rerun *r = context;
+  if (inst->access && ir_is(inst, IR_EFFECT) &&
+      emit_facts_of(r->e, inst)->first <= emit_facts_of(r->e, r->loop)->last)
+    r->stored[inst->access->array] = true;
 }
 
 static void look_before(void *context, ir_inst *inst) {
   rerun *r = context;
   const ir_kernel *kernel = r->e->kernel;
-  if (emit_facts_of(r->e, inst)->first >= emit_facts_of(r->e, r->loop)->first) return;
-  r->fits &= !emit_acts(inst);
-  if (inst->op != IR_LOAD) return;
+  if (inst->op != IR_LOAD || !emit_precedes(r->e, inst, r->loop)) return;
   int number = inst->access->array;
   const ir_array *array = &kernel->arrays.at[number];
   r->fits &= array->exclusive && !r->stored[number] && !r->e->arrays[number].updated &&
              !(array->written && kernel->options.independent);
 }
 
-bool emit_may_run_again_up_to(emitter *e, const ir_inst *loop) {
+bool emit_reads_same_up_to(emitter *e, const ir_inst *loop) {
   rerun r = {e, loop, XPU_NEW(e->arena, bool, e->kernel->arrays.count), true};
-  ir_walk(loop->body, note_store, &r);
+  ir_walk(e->plan->loop->body->body, note_store, &r);
   ir_walk(e->plan->loop->body->body, look_before, &r);
   return r.fits;
 }
