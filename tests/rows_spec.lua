@@ -195,6 +195,15 @@ describe("lanes that each walk along a row", function()
     end)
   end)
 
+  it("may also read records", function()
+    local m, pairs_of = numbered(29, "f64"), numbered(2, "f64")
+    oracle.agree(N, function(i, emit)
+      local sum = 0.0
+      for j = 1, #m[i] do sum = sum / 2 + m[i][j] end
+      emit(sum * pairs_of[i][1] - pairs_of[i][2])
+    end)
+  end)
+
   it("fault where a row ends, not where its tile does", function()
     local m = numbered(12, "f64"):reshape(12 * N)
     local function add_up(i, columns)

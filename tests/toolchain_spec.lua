@@ -101,6 +101,23 @@ describe("the C compiler #once", function()
   end)
 end)
 
+describe("the preludes of the CPU #once", function()
+  it("redefine no macro of each other's by accident, which the compiler would pass over", function()
+    local listing = support.command({ "sh", "-c", "ls src/prelude/*.h | grep -Ev '/(gpu|opencl)_'" })
+    local owners = {}
+    for path in listing:gmatch("%S+") do
+      local text, owner = support.read(path), path:gsub("avx512", "narrow") -- a kernel has one of those two
+      for name in text:gmatch("#define ([%w_]+)") do
+        if not text:find("#undef " .. name .. "\n", 1, true) then
+          assert.equal(owners[name] or owner, owner, name)
+          owners[name] = owner
+        end
+      end
+    end
+    assert.equal("src/prelude/lanes_tiles.h", owners.XPU_TILES)
+  end)
+end)
+
 describe("exact arithmetic #compiled", function()
   it("rounds both products of a*b - c and a*b + c, a pair that GCC 12.2 likes to fuse", function()
     local xpu = require("xpu")

@@ -163,12 +163,12 @@ XPU_INLINE xpu_vi xpu_vi_of_vd(xpu_vd x) { return (xpu_vi){xpu_i_of_d(x[0]), xpu
   ({                                                                                                         \
     typedef XPU_VECTOR_OF(double, 2) __attribute__((aligned(1))) xpu_half;                                   \
     const xpu_half *const xpu_low = (const xpu_half *)(at);                                                  \
-    (xpu_v##t) __builtin_ia32_vinsertf128_pd256(XPU_LOWER_HALF(xpu_low[0]), xpu_low[apart / 2], 1);          \
+    (xpu_v##t) __builtin_ia32_vinsertf128_pd256(XPU_AS_LOWER_HALF(xpu_low[0]), xpu_low[apart / 2], 1);       \
   })
 #ifdef __clang__
-#define XPU_LOWER_HALF(x) __builtin_shufflevector(x, x, 0, 1, -1, -1)
+#define XPU_AS_LOWER_HALF(x) __builtin_shufflevector(x, x, 0, 1, -1, -1)
 #else
-#define XPU_LOWER_HALF __builtin_ia32_pd256_pd
+#define XPU_AS_LOWER_HALF __builtin_ia32_pd256_pd
 #endif
 
 /* AVX2 moves elements of 4 and 8 bytes between `at` and `moved` under a mask that has the same layout. */

@@ -9,7 +9,10 @@ local forms = {
   { "tiles", "$seed $walk\n$quiet" },
   { "records", "$seed $fields\n$quiet\n$fields" },
   { "lists", "$seed $quiet\n$list\n$quiet" },
+  { "mixed", "$seed $any\n$any\n$any" },
 }
+
+leaves.any = { "$ragged", "$window", 2, "$walk", 3, "$fields", "$list" }
 
 leaves.seed = { "local x = i * 2654435761 & 0x7fffffff\n" }
 leaves.draw = { "x = x * 1103515245 + 12345 & 0x7fffffff\n" }
