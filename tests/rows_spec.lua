@@ -257,6 +257,23 @@ describe("rows that are shorter than a vector", function()
     end
   end)
 
+  it("get no idle vectors in a tall launch, whose code also serves wide ones #compiled", function()
+    local function product(i, j, a, b, out)
+      local sum = 0.0
+      for k = 1, #b do sum = sum + a[i][k] * b[k][j] end
+      out[i][j] = sum
+    end
+    local a, thin, wide = xpu.ones(2000, N), numbered(2, "f64"), numbered(75, "f64")
+    local thin_out, wide_out, expected = xpu.zeros(#a, 2), xpu.zeros(#a, 75), xpu.matmul(a, wide)
+    assert.is_nil(xpu.inspect(thin_out.shape, product, a, thin, thin_out).notes:match("vectors at a time, along"))
+    xpu.parallel_for(thin_out.shape, product, a, thin, thin_out)
+    local before = xpu.stats().compiles
+    xpu.parallel_for(wide_out.shape, product, a, wide, wide_out)
+    assert.equal(before, xpu.stats().compiles)
+    assert.same({ { expected[1][1], expected[1][2] }, expected[1]:totable() },
+      { thin_out[#a]:totable(), wide_out[#a]:totable() })
+  end)
+
   it("take part in a reduction, and report the lowest fault", function()
     local a, weights = xpu.ones(20011, 3, "i32"), xpu.ones(20011, "i32")
     local function weigh(i, c, w) return a[i][c] * w[i] * (i * 3 + c) end

@@ -286,6 +286,7 @@ typedef struct ir_loop {
    * the iterations before, with its own unless the scan is `exclusive`. */
   ir_function *store;
   bool exclusive;
+  int64_t usual_row; /* the count of its last axis, if that is probably always so short; else 0 */
 } ir_loop;
 
 typedef struct ir_kernel {

@@ -13,6 +13,7 @@
 enum { LONG_ROW = 24 };
 /* A last axis should about fill a vector. */
 enum { LONG_AXIS = 8 };
+enum { THIN_AXIS = 24, TALLNESS = 32 };
 
 typedef struct row_choice {
   const ir_array *array; /* NULL if the rows do not matter */
@@ -82,6 +83,13 @@ static int axis_to_exchange(const row_choice *rows, int rank, const xpu_launch *
   return count >= LONG_AXIS || count >= last->count ? rows->better_axis : 0;
 }
 
+/* In a launch as tall and thin as this, the last axis probably counts components or channels. */
+static int64_t usual_row(const ir_loop *loop, const xpu_launch *launch) {
+  const int64_t count = ((const xpu_axis *)launch->block)[loop->rank - 1].count;
+  return !launch->any_shape && count <= THIN_AXIS && launch->iterations >= TALLNESS * count * count ? count
+                                                                                                    : 0;
+}
+
 static row_choice choose_rows(const xpu_plan *plan, ir_kernel *kernel, const xpu_target *target,
                               const xpu_launch *launch) {
   if (target->dialect != XPU_DIALECT_CUDA || kernel->loop.combine)
@@ -117,6 +125,8 @@ static xpu_program generate(xpu_plan *plan, const xpu_verdict *verdict, const xp
     xpu_text_printf(notes, "takes axis %d as its last, since that leads through memory\n",
                     kernel->loop.rank - exchanged);
   }
+  if (!exchanged && kernel->loop.rank > 1 && !kernel->loop.combine)
+    kernel->loop.usual_row = usual_row(&kernel->loop, launch);
   ir_trace(kernel, "the verdict");
   xpu_program program = xpu_emit(kernel, target, notes);
   program.exchanged_axis = exchanged;

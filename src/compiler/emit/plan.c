@@ -1,6 +1,6 @@
 /* Chooses how a loop runs, by estimating what it costs each way: as scalar code, in lanes along the last
- * axis, or in lanes that span rows; and with how many vectors at a time. The choice depends on the kernel
- * and the target alone, so the order of a reduction does too. */
+ * axis, or in lanes that span rows; and with how many vectors at a time. For a reduction the choice depends
+ * on the kernel and the target alone, so its order does too. */
 #include "compiler/emit/cost.h"
 
 enum {
@@ -64,6 +64,8 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
          (parts * s->instructions > MOST_INTERLEAVED || e->local_bytes * plan->lanes * parts > STACK_BYTES ||
           (row && (int64_t)parts * plan->lanes > row)))
     parts /= 2;
+  const int64_t usual_row = plan->flat || !s->carried ? 0 : plan->loop->usual_row;
+  while (parts > 1 && usual_row && parts / 2 * plan->lanes >= usual_row) parts /= 2;
   return parts;
 }
 
