@@ -7,6 +7,23 @@
 #define XPU_HARDLY_EVER(condition) __builtin_expect_with_probability(!!(condition), 0, 0.999)
 /* Makes the compiler forget how a variable got its value. */
 #define XPU_HIDE_INTEGER(x) __asm__("" : "+r"(x))
+#ifdef __SSE2__
+#define XPU_HIDDEN_FLOAT(x)                                                                                  \
+  ({                                                                                                         \
+    __auto_type xpu_hidden = (x);                                                                            \
+    __asm__("" : "+x"(xpu_hidden));                                                                          \
+    xpu_hidden;                                                                                              \
+  })
+#else
+#define XPU_HIDDEN_FLOAT(x) (x)
+#endif
+/* A choice with no branch. The compiler would move the work for one side behind one. */
+#define xpu_choose(condition, yes, no)                                                                       \
+  ({                                                                                                         \
+    const __auto_type xpu_yes = XPU_HIDDEN_FLOAT(yes);                                                       \
+    const __auto_type xpu_no = XPU_HIDDEN_FLOAT(no);                                                         \
+    condition ? xpu_yes : xpu_no;                                                                            \
+  })
 
 #define xpu_stopped(cx) (*(cx)->signals != (cx)->signals_before)
 #define xpu_print(cx, iteration, ...) (cx)->print(cx, XPU_TEAMS ? (cx)->team : (iteration), __VA_ARGS__)

@@ -138,10 +138,22 @@ static const char *by_power_of_two(emitter *e, const ir_inst *inst) {
   return EMIT_FORMAT(e, "$0 & %s", emit_integer(e, divisor - 1));
 }
 
+/* A choice of floats by a comparison of others, as at a cutoff. Processors mispredict a branch for that. */
+static bool is_cutoff(const ir_inst *inst) {
+  if (inst->op != IR_SELECT || !ir_is_float(inst->type)) return false;
+  const ir_inst *test = inst->args.at[0];
+  if ((test->op != IR_LT && test->op != IR_LE) || test->args.at[0]->type != inst->type) return false;
+  for (int k = 0; k < 2; k++)
+    if (test->args.at[k] == inst->args.at[1] || test->args.at[k] == inst->args.at[2]) return false;
+  return true;
+}
+
 static const char *spelling_of(emitter *e, const ir_inst *inst, bool vector) {
   if (inst->op == IR_MATH) return math_spelling(e, inst, vector);
   /* GCC makes a shorter loop of this. */
   if (!vector && emit_reaches_limit(inst)) return "$0 == $1";
+  if (e->target->dialect == XPU_DIALECT_C && e->plan->lanes == 1 && is_cutoff(inst))
+    return "xpu_choose($0, $1, $2)";
   /* An index modulo an extent is the neighbour on a periodic grid, which seldom needs a division. */
   if (emit_wraps_index(e, inst))
     return vector ? "xpu_near_mod_vi(" LIVE ", $0, $1)" : "xpu_near_mod_i($0, $1)";
