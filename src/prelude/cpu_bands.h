@@ -30,6 +30,10 @@ XPU_INLINE xpu_bool xpu_has_band(xpu_band band, xpu_uint later) {
          (band.end > band.first || (double)later * band.row * XPU_PASS_BYTES > 1 << 20);
 }
 
+/* Narrower bands, in bytes, read memory no faster than a step does. And each band takes some time for every
+ * step, so they end when less than one in so many has passes left. */
+enum { XPU_NARROWEST_BAND = 1024, XPU_BUSY_SHARE = 4 };
+
 #undef XPU_LONGEST_STEPS
 #undef XPU_BEFORE_ROWS
 #undef XPU_BEFORE_STEPS
@@ -39,22 +43,22 @@ XPU_INLINE xpu_bool xpu_has_band(xpu_band band, xpu_uint later) {
   xpu_carried carried[XPU_BAND_STEPS];                                                                       \
   xpu_band band = {carried, begin, begin, row};                                                              \
   const xpu_int whole = length - length % XPU_WIDTH;                                                         \
-  for (xpu_bool goes_on = whole > 0; goes_on;) {                                                             \
+  for (xpu_bool goes_on = rows * whole * XPU_PASS_BYTES >= XPU_NARROWEST_BAND; goes_on;) {                   \
     const xpu_bool in_band = 1;                                                                              \
     xpu_int own[XPU_RANK];                                                                                   \
     XPU_EACH_AXIS own[axis] = index[axis];                                                                   \
-    goes_on = 0;                                                                                             \
+    xpu_int busy = 0;                                                                                        \
     for (xpu_int start = begin; start < begin + rows * length; start += length) {                            \
       own[XPU_LAST] = index[XPU_LAST];                                                                       \
       for (xpu_int at = start; at < start + whole; at += XPU_WIDTH, own[XPU_LAST] += XPU_WIDTH * step) {     \
         XPU_OPEN(XPU_WIDTH)                                                                                  \
         const xpu_bool ran = xpu_body(cx, block, mask, at, own, 0 XPU_INPUTS);                               \
-        if (!ran && band.end == begin && !goes_on) goto after_bands;                                         \
-        XPU_CARRIED_BY(at)->is_set = ran || XPU_GOES_ON(at), goes_on |= ran;                                 \
+        if (!ran && band.end == begin && !busy) goto after_bands;                                            \
+        XPU_CARRIED_BY(at)->is_set = ran || XPU_GOES_ON(at), busy += ran;                                    \
       }                                                                                                      \
       own[XPU_ROW_AXIS] += XPU_STEP(XPU_ROW_AXIS);                                                           \
     }                                                                                                        \
-    band.end = end;                                                                                          \
+    band.end = end, goes_on = XPU_BUSY_SHARE * busy * XPU_WIDTH >= rows * whole;                             \
     if (XPU_RARELY(xpu_stopped(cx))) return 0;                                                               \
   }                                                                                                          \
   after_bands:;                                                                                              \
