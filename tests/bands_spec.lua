@@ -80,6 +80,23 @@ describe("a loop in bands #compiled", function()
     end, numbered(N, M), xpu.ones(N, M))
   end)
 
+  it("leaves the remaining passes to the usual steps where few columns have any", function()
+    agree(function(j, a, out)
+      out[1][j] = j
+      if j > 40 and j % 500 ~= 0 then return end
+      for i = 2, #a do out[i][j], out[1][j] = out[i][j] + out[1][j], out[1][j] / 2 + a[i][j] end
+    end, numbered(N, M), xpu.ones(N, M))
+  end)
+
+  it("is not one that hops along a row", function()
+    local function filter(j, x, out)
+      local sum = 0.0
+      for k = 1, N do sum = sum + x[j + 2 * k - 1] end
+      out[j] = sum
+    end
+    assert.not_matches("in bands", xpu.inspect(M, filter, xpu.zeros(M + 2 * N), xpu.zeros(M)).notes)
+  end)
+
   it("takes several rows of a product together, though their passes differ", function()
     local inner, columns = is_large and 1500 or 50, is_large and 101 or 9
     local a, b = numbered(9, inner), numbered(inner, columns)

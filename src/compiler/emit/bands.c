@@ -14,6 +14,7 @@ enum {
   LONGEST_LOOP = 96,
   FEWEST_PASSES = 32,
   MOST_CARRIED = 10,
+  LONGEST_HOP = 16,   /* in elements, of a pass that stays in its row */
   FOLLOWED_ROWS = 16, /* by the processor, of all arrays together */
   BAND_PASSES = 8     /* or half as many, if that would be more rows */
 };
@@ -30,16 +31,27 @@ typedef struct search {
   int bytes;   /* of those, in a pass of one iteration */
 } search;
 
-static bool goes_down(emitter *e, const ir_inst *loop, const ir_inst *inst) {
-  if (!inst->access || emit_pattern_of(e, inst) != EMIT_CONTIGUOUS) return false;
-  for (int k = 0, last = ir_index_count(inst) - 1; k <= last; k++) {
-    const ir_motion motion = emit_motion_in(e, loop, inst->args.at[k]);
-    if (k < last ? motion != IR_FIXED : motion == IR_IRREGULAR) return true;
-  }
-  return false;
+/* Whether a last index moves only a few elements in a pass, as in a filter with gaps. */
+static bool stays_in_row(emitter *e, const ir_inst *loop, const ir_inst *index, int depth) {
+  if (emit_motion_in(e, loop, index) != IR_IRREGULAR) return true;
+  ir_inst *const *args = index->args.at;
+  if (depth == 0) return false;
+  if (index->op == IR_ADD || index->op == IR_SUB)
+    return stays_in_row(e, loop, args[0], depth - 1) && stays_in_row(e, loop, args[1], depth - 1);
+  return (index->op == IR_MUL || index->op == IR_MUL32) && args[1]->op == IR_CONST &&
+         args[1]->integer >= -LONGEST_HOP && args[1]->integer <= LONGEST_HOP &&
+         stays_in_row(e, loop, args[0], 0);
 }
 
-/* A band can neither fault nor keep anything but the loop's phis. */
+static bool goes_down(emitter *e, const ir_inst *loop, const ir_inst *inst) {
+  if (!inst->access || emit_pattern_of(e, inst) != EMIT_CONTIGUOUS) return false;
+  const int last = ir_index_count(inst) - 1;
+  for (int k = 0; k < last; k++)
+    if (emit_motion_in(e, loop, inst->args.at[k]) != IR_FIXED) return true;
+  return !stays_in_row(e, loop, inst->args.at[last], 3);
+}
+
+/* Up to the end of the loop, nothing may fault or keep any state but in arrays and the loop's phis. */
 static void examine(void *context, ir_inst *inst) {
   search *s = context;
   if (s->loop && !emit_contains(s->e, s->loop, inst)) return;
@@ -91,8 +103,8 @@ void emit_plan_bands(emitter *e) {
       s.loop->phis.count > MOST_CARRIED || !keeps_step(e, s.loop) || emit_has_tiles(e, s.loop) ||
       !emit_reads_same_up_to(e, s.loop))
     return;
-  plan->band =
-      (emit_band){s.loop, s.columns * BAND_PASSES > FOLLOWED_ROWS ? BAND_PASSES / 2 : BAND_PASSES, s.bytes};
+  const int passes = s.columns * BAND_PASSES > FOLLOWED_ROWS ? BAND_PASSES / 2 : BAND_PASSES;
+  plan->band = (emit_band){s.loop, passes, s.bytes};
   e->program.has_bands = true;
   xpu_text_printf(e->notes, "%s:%d: this loop goes down a large array in bands of rows\n", s.loop->site->file,
                   s.loop->site->line);
@@ -142,17 +154,16 @@ void emit_end_band(emitter *e, const ir_inst *loop) {
   emit_line(e, "}");
 }
 
-static bool is_first_store(emitter *e, const ir_inst *inst) {
+static bool is_store_before_loop(emitter *e, const ir_inst *inst) {
   return inst->op == IR_STORE && emit_precedes(e, inst, e->plan->band.loop);
 }
 
-/* What comes before the loop runs again for each band, but for its stores, which the loop may have replaced.
- */
+/* What comes before the loop runs again for each band. Its stores must not undo those of the loop. */
 void emit_before_in_band(emitter *e, const ir_inst *inst) {
-  if (is_first_store(e, inst)) emit_line(e, "if (!XPU_GOES_ON(iteration)) {");
+  if (is_store_before_loop(e, inst)) emit_line(e, "if (!XPU_GOES_ON(iteration)) {");
 }
 
 void emit_after_in_band(emitter *e, const ir_inst *inst) {
-  if (is_first_store(e, inst)) emit_line(e, "}");
+  if (is_store_before_loop(e, inst)) emit_line(e, "}");
   if (emit_contains(e, inst, e->plan->band.loop)) emit_line(e, "if (in_band) return 0;");
 }
