@@ -98,19 +98,19 @@ describe("a loop in bands #compiled", function()
   end)
 
   it("takes several rows of a product together, though their passes differ", function()
-    local inner, columns = is_large and 1500 or 50, is_large and 101 or 9
-    local a, b = numbered(9, inner), numbered(inner, columns)
+    local inner, columns, rows = is_large and 1500 or 50, is_large and 101 or 9, is_large and 49 or 9
+    local a, b = numbered(rows, inner), numbered(inner, columns)
     local function product(i, j, x, y, out)
       local sum = 0.0
       for k = 1, #y - 5 * i do sum = sum / 2 + x[i][k] * y[k][j] end
       out[i][j] = sum
     end
-    local got, expected, x, y = xpu.zeros(9, columns), xpu.zeros(9, columns):totable(), a:totable(), b:totable()
-    for i = 9, 1, -2 do
+    local got, expected, x, y = xpu.zeros(rows, columns), xpu.zeros(rows, columns):totable(), a:totable(), b:totable()
+    for i = rows, 1, -2 do
       for j = 1, columns do product(i, j, x, y, expected) end
     end
-    assert_in_bands({ xpu.range(9, 1, -2), columns }, product, a, b, got)
-    xpu.parallel_for({ xpu.range(9, 1, -2), columns }, product, a, b, got)
+    assert_in_bands({ xpu.range(rows, 1, -2), columns }, product, a, b, got)
+    xpu.parallel_for({ xpu.range(rows, 1, -2), columns }, product, a, b, got)
     assert.same(expected, got:totable())
   end)
 
