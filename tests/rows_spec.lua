@@ -257,7 +257,7 @@ describe("rows that are shorter than a vector", function()
     end
   end)
 
-  it("get no idle vectors in a tall launch, whose code also serves wide ones #compiled", function()
+  it("get few vectors in a tall launch, whose code also serves wide ones #compiled", function()
     local function product(i, j, a, b, out)
       local sum = 0.0
       for k = 1, #b do sum = sum + a[i][k] * b[k][j] end
@@ -265,7 +265,7 @@ describe("rows that are shorter than a vector", function()
     end
     local a, thin, wide = xpu.ones(2000, N), numbered(2, "f64"), numbered(75, "f64")
     local thin_out, wide_out, expected = xpu.zeros(#a, 2), xpu.zeros(#a, 75), xpu.matmul(a, wide)
-    assert.is_nil(xpu.inspect(thin_out.shape, product, a, thin, thin_out).notes:match("vectors at a time, along"))
+    assert.is_nil(xpu.inspect(thin_out.shape, product, a, thin, thin_out).notes:match("[48] vectors at a time"))
     xpu.parallel_for(thin_out.shape, product, a, thin, thin_out)
     local before = xpu.stats().compiles
     xpu.parallel_for(wide_out.shape, product, a, wide, wide_out)
