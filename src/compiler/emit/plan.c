@@ -66,7 +66,7 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
     parts /= 2;
   /* A later launch may be wide after all, and would take over twice as long with one part. */
   const int64_t usual_row = plan->flat || !s->carried ? 0 : plan->loop->usual_row;
-  while (parts > 2 && usual_row && parts / 2 * plan->lanes >= usual_row) parts /= 2;
+  while (parts > 2 && usual_row && (int64_t)parts / 2 * plan->lanes >= usual_row) parts /= 2;
   return parts;
 }
 
