@@ -212,7 +212,8 @@ static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
     if (s->rereads && inst->op == IR_STORE && e->target->simd == XPU_SIMD_AVX2 &&
         emit_is_under_condition(e, inst))
       own.lanes += 2 * STALL_COST;
-    if (inst->op == IR_LOAD && emit_facts_of(e, inst)->loop && emit_pattern_of(e, inst) == EMIT_CONTIGUOUS) {
+    if (inst->access && inst->op == IR_LOAD && emit_facts_of(e, inst)->loop &&
+        emit_pattern_of(e, inst) == EMIT_CONTIGUOUS) {
       s->reads_rows = true;
       s->recurs |= e->kernel->arrays.at[inst->access->array].written;
     }
