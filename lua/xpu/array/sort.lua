@@ -315,7 +315,7 @@ local function sort_by_kernels(keys, values)
     if not sorted_keys then return end
   end
   loops.copy(bits, sorted_keys)
-  if rows then loops.copy(rows, sorted_rows) end
+  if sorted_rows then loops.copy(rows, sorted_rows) end
   release(sorted_keys, sorted_rows)
 end
 
@@ -341,8 +341,8 @@ function sort.argsort(keys)
     run(steps.place, 1, COST_OF_KEY, bits, first, nil, indices)
     return indices
   end
-  local sorted_keys <close>, order = sort_long(steps, bits, first, key_type, length)
-  if sorted_keys then return order end
+  local _ <close>, order = sort_long(steps, bits, first, key_type, length)
+  if order then return order end
   indices = empty(bits, "i64")
   run(count_up, length, 0, indices, first)
   return indices
