@@ -5,7 +5,9 @@ local core = require("xpu.core")
 local layout = core.intrinsics.watch.layout
 
 local ON_CPU, ONCE = { device = "cpu" }, { 1, device = "cpu" }
-local COMPLEX = select(2, layout(core.zeros(1, "c128", ON_CPU)[1]))
+
+-- The type is asked for each time, since it is made anew if `xpu.complex` is loaded again.
+local function is_complex(struct_type) return struct_type == select(2, layout(core.zeros(1, "c128", ON_CPU)[1])) end
 
 local function apply(_, _, f, ...) f(...) end
 local function store(i, result, f, ...) result[i] = f(...) end
@@ -19,7 +21,7 @@ end
 -- Assigns only what the function has changed, so that a list's numbers stay exact and its structs stay themselves.
 local function copy_back(to, key, before, after)
   local old, keys, struct_type = to[key], layout(after)
-  if not keys or struct_type == COMPLEX then
+  if not keys or is_complex(struct_type) then
     if old == nil or differs(before, after) then to[key] = after end
   elseif old == nil then
     to[key] = after
