@@ -62,6 +62,23 @@ describe("accumulating #compiled", function()
     end
   end)
 
+  it("copies a small array whether or not a large one beside it earns a copy", function()
+    for _, type_name in ipairs({ "f64", "f32" }) do
+      for _, places in ipairs({ 300, 9000, 700000 }) do
+        local function deposit(i, mesh, tally)
+          local k = i * i % 300 * (places // 300) + 1
+          mesh[k], tally[i % 4 + 1] = mesh[k] + 0.5, tally[i % 4 + 1] + 1
+        end
+        local n, mesh, tally, expected = 60000, xpu.zeros(places, type_name), xpu.zeros(4, "i64"), xpu.zeros(places)
+        xpu.parallel_for(n, deposit, mesh, tally)
+        assert.same({ n / 4, n / 4, n / 4, n / 4 }, tally:totable())
+        assert.is_nil(xpu.inspect(n, deposit, mesh, tally).notes:find("atomic"))
+        for i = 1, n do deposit(i, expected, tally) end
+        assert.equal(0, xpu.norm(mesh - expected))
+      end
+    end
+  end)
+
   it("notices a total that is too large only once the copies are merged", function()
     local counts = xpu.zeros(64, "u8")
     counts[21] = 200

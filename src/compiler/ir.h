@@ -185,9 +185,6 @@ static inline const char *xpu_reach_remark(bool sees_ghosts) {
                      : ", the rows of this rank (only xpu.mpi's launches see ghosts),";
 }
 
-/* An array that spans up to this many bytes counts as small, and has first call on private copies. */
-#define IR_PRIVATE_BYTES 32768
-
 /* A scalar inside an array's element. Its indices are the array's own, in bounds as the user wrote them,
  * then one from 1 for each fixed array on the way. Accesses are shared, so equal ones are identical. */
 typedef struct ir_access {

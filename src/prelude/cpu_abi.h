@@ -9,12 +9,13 @@ typedef struct xpu_context {
   const char *block;
   const volatile unsigned *signals; /* differs from `signals_before` once the user interrupts */
   unsigned signals_before;
-  xpu_int iterations; /* of the whole launch */
-  xpu_slot *copies;   /* of accumulated arrays, or null */
-  int in_place;       /* the arrays themselves serve as this thread's copies */
-  int alone;          /* no other thread has a part */
-  char *scratch;      /* shared arrays, large local ones and the prefixes of a scan; aligned to 64 bytes */
-  xpu_int team;       /* the iteration of the team that is running */
+  xpu_int iterations;   /* of the whole launch */
+  xpu_slot *copies;     /* of accumulated arrays, or null */
+  xpu_int copied_below; /* an array that spans so many bytes has no copy, and is updated as it is */
+  int in_place;         /* the arrays themselves serve as this thread's copies */
+  int alone;            /* no other thread has a part */
+  char *scratch;        /* shared arrays, large local ones and the prefixes of a scan; aligned to 64 bytes */
+  xpu_int team;         /* the iteration of the team that is running */
   xpu_fault fault;
   void (*print)(struct xpu_context *cx, xpu_int iteration, xpu_int site, int count, const xpu_slot *values);
   void *launch; /* the back end's own */
@@ -29,7 +30,7 @@ typedef struct xpu_cpu_entry {
   /* In a scan, this follows `run_stretch` on the same stretch, of XPU_LONGEST_SCAN at most, with the total
    * before it. After a fault in an iteration, the stretch may end there. */
   void (*store_stretch)(xpu_context *cx, xpu_int begin, xpu_int end, const xpu_slot *before);
-  xpu_int (*private_slots)(const char *block);
+  xpu_int (*private_slots)(const char *block, xpu_int copied_below);
   /* It may write up to 7 slots beyond those. */
   void (*clear_private)(xpu_context *cx);
   /* Merges one of some even shares of each array. No other thread may touch that share meanwhile. */

@@ -83,8 +83,7 @@ static void xpu_finish_slots(xpu_context *cx, const xpu_slot *slots, xpu_slot *r
 #endif
 typedef xpu_int xpu_line __attribute__((vector_size(8 * XPU_CLEARED), aligned(8)));
 #define XPU_CLEAR_LINES(number, descriptor, rank, size, T, t, update, identity, ...)                         \
-  for (xpu_int k = xpu_slots_of_first(block, number), end = xpu_slots_of_first(block, number + 1); k < end;  \
-       k += XPU_CLEARED)                                                                                     \
+  for (xpu_int k = XPU_FIRST_SLOT(number), end = XPU_FIRST_SLOT(number + 1); k < end; k += XPU_CLEARED)      \
     XPU_AT(xpu_line, copies + k) = (xpu_line){0} + xpu_slot_##t(identity).i;
 static void xpu_clear_copies(xpu_context *cx) {
   const char *const block = cx->block;
@@ -95,8 +94,7 @@ static void xpu_clear_copies(xpu_context *cx) {
 #define XPU_MERGE_SHARE(number, descriptor, rank, size, T, t, update, identity, site, least, greatest, load, \
                         store)                                                                               \
   {                                                                                                          \
-    const xpu_int start = xpu_slots_of_first(block, number),                                                 \
-                  slots = xpu_slots_of_first(block, number + 1) - start;                                     \
+    const xpu_int start = XPU_FIRST_SLOT(number), slots = XPU_FIRST_SLOT(number + 1) - start;                \
     xpu_int k = start + slots * share / shares, end = start + slots * (share + 1) / shares;                  \
     XPU_MERGE_VECTORS(descriptor, rank, size, T, t, update, identity, site, least, greatest, load, store)    \
     for (; k < end; k++)                                                                                     \

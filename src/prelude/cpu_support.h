@@ -28,6 +28,7 @@
 #define xpu_stopped(cx) (*(cx)->signals != (cx)->signals_before)
 #define xpu_print(cx, iteration, ...) (cx)->print(cx, XPU_TEAMS ? (cx)->team : (iteration), __VA_ARGS__)
 #define xpu_private(cx) ((cx)->copies)
+#define xpu_copied_below(cx) ((cx)->copied_below)
 #define xpu_in_place(cx) ((cx)->in_place)
 
 /* Whether an array is too large for most caches. */

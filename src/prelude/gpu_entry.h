@@ -17,9 +17,10 @@ extern "C" __global__ void XPU_LAUNCH_BOUNDS XPU_SYMBOL(const XPU_GRID_CONSTANT 
   /* A copy pays only if the block has more iterations than the copy has slots to clear and merge. */
   enum { most_slots = 4096 };
   __shared__ xpu_slot copies[most_slots];
-  const xpu_gpu_bits slots = xpu_private_slots(block);
-  if (slots <= most_slots && slots <= launch.share) {
-    cx->copies = copies;
+  const xpu_int fitting = sizeof copies + 1;
+  const xpu_gpu_bits slots = xpu_private_slots(block, fitting);
+  if (slots && slots <= most_slots && slots <= launch.share) {
+    cx->copies = copies, cx->copied_below = fitting;
     xpu_clear_private(cx, block, threadIdx.x, XPU_THREADS);
     __syncthreads();
   }

@@ -10,6 +10,7 @@ typedef struct xpu_context {
   XPU_GLOBAL xpu_gpu_report *report;
   XPU_GLOBAL xpu_printed *printed;
   xpu_slot *copies; /* of accumulated arrays, in the block's shared memory */
+  xpu_int copied_below;
   xpu_gpu_bits iteration;
   unsigned passes; /* through loops that may be long */
   bool failed;
@@ -32,6 +33,7 @@ XPU_INLINE xpu_gpu_bits xpu_team_rank(xpu_int iteration) {
 #endif
 
 #define xpu_private(cx) ((cx)->copies)
+#define xpu_copied_below(cx) ((cx)->copied_below)
 #define xpu_in_place(cx) false
 
 /* Every thread reads the same word of memory here, so it is asked rarely. */

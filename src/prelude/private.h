@@ -2,9 +2,10 @@
  *
  * A copy has a slot for each place where its scalar could be in the bytes that the array spans, so that
  * narrow integers add up in 64 bits. Merging skips the slots that still hold the identity, and so touches
- * only what the kernel did. XPU_EACH_PRIVATE gives a copy's number, the array's descriptor, rank and element
- * size, the scalar's type, the slot's suffix, the update and its identity, the site and limits of the check,
- * and the functions that load and store the scalar in lanes. */
+ * only what the kernel did. The large arrays of a launch may go without copies, and so not cost the small
+ * ones theirs. XPU_EACH_PRIVATE gives a copy's number, the array's descriptor, rank and element size, the
+ * scalar's type, the slot's suffix, the update and its identity, the site and limits of the check, and the
+ * functions that load and store the scalar in lanes. */
 
 XPU_INLINE xpu_bool xpu_fits(xpu_context *cx, xpu_int iteration, xpu_int site, xpu_int value, xpu_int least,
                              xpu_int greatest) {
@@ -20,24 +21,32 @@ XPU_INLINE xpu_int xpu_spacing(const char *descriptor, int rank) {
   return row->extent >= 8 ? xpu_abs_i(row->stride) : 0;
 }
 
+/* The bytes that an array spans if those are `below` the bound for copies, or else 0. */
+XPU_INLINE xpu_int xpu_copied_span(xpu_int below, const char *descriptor, int rank, xpu_int size) {
+  const xpu_int span = xpu_span(descriptor, rank, size);
+  return span < below ? span : 0;
+}
+
 #define XPU_SLOTS_OF(number, descriptor, rank, size, T, ...)                                                 \
-  +(number < copies ? xpu_span(descriptor, rank, size) / (xpu_int)sizeof(T) : 0)
-XPU_INLINE xpu_int xpu_slots_of_first(const char *block, int copies) {
+  +(number < copies ? xpu_copied_span(below, descriptor, rank, size) / (xpu_int)sizeof(T) : 0)
+XPU_INLINE xpu_int xpu_slots_of_first(const char *block, xpu_int below, int copies) {
   return XPU_EACH_PRIVATE(XPU_SLOTS_OF);
 }
-XPU_INLINE xpu_int xpu_private_slots(const char *block) { return xpu_slots_of_first(block, XPU_PRIVATES); }
+XPU_INLINE xpu_int xpu_private_slots(const char *block, xpu_int below) {
+  return xpu_slots_of_first(block, below, XPU_PRIVATES);
+}
+#define XPU_FIRST_SLOT(number) xpu_slots_of_first(block, xpu_copied_below(cx), number)
 
 /* Where a copy has the element with the lowest address. */
 XPU_INLINE char *xpu_private_start(xpu_context *cx, const char *block, int number, const char *descriptor,
                                    int rank) {
   if (xpu_in_place(cx)) return xpu_origin(descriptor, rank) + xpu_lowest(descriptor, rank);
-  return (char *)((xpu_uint)xpu_private(cx) + xpu_slots_of_first(block, number) * sizeof(xpu_slot));
+  return (char *)((xpu_uint)xpu_private(cx) + XPU_FIRST_SLOT(number) * sizeof(xpu_slot));
 }
 
 #define XPU_EACH_SLOT(number)                                                                                \
-  for (xpu_int start = xpu_slots_of_first(block, number), end = xpu_slots_of_first(block, number + 1),       \
-               k = start + first;                                                                            \
-       k < end; k += step)
+  for (xpu_int start = XPU_FIRST_SLOT(number), end = XPU_FIRST_SLOT(number + 1), k = start + first; k < end; \
+       k += step)
 
 #define XPU_CLEAR(number, descriptor, rank, size, T, t, update, identity, ...)                               \
   XPU_EACH_SLOT(number) xpu_private(cx)[k] = xpu_slot_##t(identity);

@@ -25,10 +25,11 @@ enum {
   FEWEST_UNEVEN_CHUNKS = 16,
   BANDED_CHUNK = 1 << 14,       /* iterations */
   MOST_PRIVATE_SLOTS = 1 << 26, /* of all shares */
-  MOST_REACHED_SLOTS = 1 << 29, /* by offsets of 32 bits */
   FEW_PRIVATE_SLOTS = 1 << 15,
   MERGED_ALONE = 1 << 10 /* slots */
 };
+
+static const int64_t REACHED_BYTES = INT64_C(1) << 32; /* by the offsets of lanes in a copy */
 
 static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 static int64_t least_of(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -82,8 +83,8 @@ static int64_t tiled_row(const xpu_cpu_entry *entry, const char *block) {
   return row > CPU_TILE_COLUMNS ? row : 0;
 }
 
-static int64_t private_slots(const cpu_run *r) {
-  return r->entry->private_slots ? r->entry->private_slots(r->context.block) : 0;
+static int64_t private_slots(const cpu_run *r, int64_t below) {
+  return r->entry->private_slots ? r->entry->private_slots(r->context.block, below) : 0;
 }
 
 /* A copy pays only if a share has enough work to make up for clearing and merging it. */
@@ -93,12 +94,20 @@ static bool copies_pay(const cpu_run *r, const xpu_program *program, int64_t slo
          (slots / 2 <= r->context.iterations / shares || (may_be_long && slots <= FEW_PRIVATE_SLOTS));
 }
 
+/* Leaves out the largest arrays until copies of the others pay. Returns the bound on their bytes. */
+static int64_t bound_for_copies(const cpu_run *r, const xpu_program *program, int shares) {
+  int64_t below = REACHED_BYTES;
+  for (int64_t slots; (slots = private_slots(r, below)) && !copies_pay(r, program, slots, shares);)
+    below = least_of(below, slots * (int64_t)sizeof(xpu_slot)) / 2;
+  return below;
+}
+
 /* Whether sharing the accumulated arrays would cost more than the other threads save. */
 static bool sharing_costs_more(const cpu_run *r, const xpu_program *program, int64_t work, int shares) {
-  int64_t slots = private_slots(r);
-  double cost = copies_pay(r, program, slots, shares) ? (double)slots * SLOT_WORK
-                                                      : (double)r->context.iterations / shares * ATOMIC_WORK;
-  return slots && cost > (double)work - (double)work / shares;
+  int64_t slots = private_slots(r, bound_for_copies(r, program, shares));
+  double cost = (double)slots * SLOT_WORK;
+  if (slots < private_slots(r, INT64_MAX)) cost += (double)r->context.iterations / shares * ATOMIC_WORK;
+  return cost > (double)work - (double)work / shares;
 }
 
 /* The last launch that was long enough to be shared for certain. Short launches over about as many iterations
@@ -171,11 +180,12 @@ cpu_trial *cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_work work) {
 }
 
 size_t cpu_size_copies(cpu_run *r, const xpu_program *program) {
-  int64_t slots = private_slots(r);
+  if (!r->entry->private_slots) return 0;
+  r->in_place = r->entry->has_wide_privates;
+  int copies = r->shares - r->in_place;
+  r->context.copied_below = copies ? bound_for_copies(r, program, r->shares) : REACHED_BYTES;
+  int64_t slots = private_slots(r, r->context.copied_below);
   if (!slots) return 0;
-  bool pays = copies_pay(r, program, slots, r->shares);
-  r->in_place = r->entry->has_wide_privates && slots <= MOST_REACHED_SLOTS && (pays || r->shares == 1);
-  int copies = pays ? r->shares - r->in_place : 0;
   r->copy_stride = divide_up(slots + 7, 16) * 16;
   r->merges = r->copy_stride * copies <= MERGED_ALONE ? 1 : r->shares;
   return (size_t)(r->copy_stride * copies) * sizeof(xpu_slot);

@@ -91,7 +91,7 @@ static __attribute__((noinline)) bool run_in_shares(xpu_device *device, const xp
   size_t copy_bytes = cpu_size_copies(&r, launch->program);
   xpu_error ignored;
   if (copy_bytes) r.copies = xpu_cpu_allocate(device, copy_bytes, &ignored);
-  if (copy_bytes && !r.copies) r.in_place = 0;
+  if (copy_bytes && !r.copies) r.context.copied_below = 0;
   xpu_watch watch = {0};
   if (may_be_long) {
     watch = xpu_watch_start();

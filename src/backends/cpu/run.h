@@ -66,8 +66,8 @@ cpu_work cpu_weigh(const xpu_cpu_entry *entry, const xpu_launch *launch);
 /* Sets the chunks and the shares. Returns NULL, or what cpu_end_trial needs. */
 cpu_trial *cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_work work);
 int64_t cpu_chunk_start(const cpu_run *r, int64_t chunk);
-/* Sets `in_place`, `copy_stride` and `merges`. Returns the size of the private copies, or 0 if they would not
- * pay. */
+/* Sets `in_place`, `copied_below`, `copy_stride` and `merges`. Returns the size of the private copies, or 0
+ * if none would pay. */
 size_t cpu_size_copies(cpu_run *r, const xpu_program *program);
 
 /* ---- share.c: `run` is a cpu_run ---- */

@@ -3,8 +3,8 @@
  *
  * 1. Definitions. The frame's `start`, if it has one. The dialect's XPU_INLINE, XPU_FUNCTION, XPU_RESTRICT,
  *    XPU_LIBM and xpu_bool, and its address spaces, which may be empty: XPU_IN_BLOCK, XPU_GLOBAL, XPU_SHARED.
- * Then XPU_SYMBOL, XPU_CAN_FAULT, XPU_PRINTS, XPU_RESULTS XPU_PRIVATES               how many accumulated
- * arrays may have a private copy XPU_TEAMS, XPU_SHARED_BYTES and the preludes abi.h and scalar.h.
+ *    Then XPU_SYMBOL, XPU_CAN_FAULT, XPU_PRINTS, XPU_RESULTS, XPU_TEAMS, XPU_SHARED_BYTES and XPU_PRIVATES,
+ *    which counts the accumulated arrays that may have a private copy; and the preludes abi.h and scalar.h.
  *
  * 2. The frame's `before`, which defines
  *      xpu_context                any type; every function gets `xpu_context *cx` and `const char *block`
@@ -18,12 +18,14 @@
  *      xpu_atomic_cas(T, address, expected, value)
  *    An address is a `char *` and T is the element's C type. Values are 64-bit integers or floats of either
  *    size; both atomics yield the old T and leave (T)xpu_update_<update>(old, value). If XPU_PRIVATES:
- *      xpu_private(cx)            xpu_slots for the private copies, or null to update the arrays themselves
+ *      xpu_private(cx)            xpu_slots for the private copies, or null
+ *      xpu_copied_below(cx)       an array that spans so many bytes or more has none, and is updated itself
+ *      xpu_in_place(cx)           the other arrays serve as their own copies
  *      xpu_private_update(update, T, address, value)  T is xpu_int or double; yields nothing
  *
  *    Where pointers have address spaces there are no private copies, the T of a load includes its space, and
  *    a team's own arrays are updated by xpu_shared_atomic and xpu_shared_atomic_cas. The address in the
- * descriptor at offset N is then counted from cx->buffer_N.
+ *    descriptor at offset N is then counted from cx->buffer_N.
  *
  *    If XPU_TEAMS, `before` defines these too. Every thread of a team runs the team's own code, alike.
  *      xpu_shared(cx)             a `char *` to the team's XPU_SHARED_BYTES, aligned to 64 bytes

@@ -198,8 +198,6 @@ static void bind_arguments(emitter *e, const ir_function *function) {
 static void start_inputs(emitter *e) {
   e->inputs_serial++;
   e->inputs.count = 0;
-  if (e->privates.count)
-    emit_add_input(e, "xpu_bool", "private_copies", "xpu_private(cx) || xpu_in_place(cx)");
 }
 
 static void start_text(emitter *e, emit_role role) {

@@ -109,7 +109,10 @@ void emit_accumulate(emitter *e, const ir_inst *inst) {
   while (number < e->privates.count && e->privates.at[number]->access != inst->access) number++;
   bool privatised = number < e->privates.count;
   if (privatised) {
-    emit_line(e, "if (XPU_RARELY(!private_copies)) {");
+    const char *is_copied =
+        EMIT_FORMAT(e, "xpu_copied_span(xpu_copied_below(cx), %s, %zu) > 0", emit_descriptor(e, inst->access),
+                    e->kernel->arrays.at[inst->access->array].element->size);
+    emit_line(e, "if (XPU_RARELY(!%s)) {", emit_array_flag(e, inst->access->array, "is_copied", is_copied));
     emit_leave_if_hasty(e, inst);
   }
   (may_overflow(inst) ? emit_checked_update : emit_atomic)(e, inst);

@@ -84,21 +84,12 @@ static bool *find_accumulated(prove_launch *launch, const xpu_verdict *first) {
   return accumulated;
 }
 
-static bool is_small(prove_span span) { return span.high - span.low <= IR_PRIVATE_BYTES; }
-
-/* A back end copies all these arrays or none, by their size at the launch. So large ones are left out only
- * where they would cost small ones their copies, and a lone histogram has one verdict at every size. */
 static bool *find_privatised(const prove_launch *launch, const bool *accumulated) {
   const ir_kernel *kernel = launch->study->kernel;
   bool *privatised = XPU_NEW(launch->arena, bool, kernel->arrays.count);
-  bool any_small = false;
-  for (int a = 0; a < kernel->arrays.count && !kernel->teams && !kernel->loop.store; a++) {
-    privatised[a] = launch->exclusive[a] && sole_update(launch->study, a, accumulated) >= 0;
-    any_small |= privatised[a] && is_small(launch->spans[a]);
-  }
-  for (int a = 0; a < kernel->arrays.count && any_small; a++) privatised[a] &= is_small(launch->spans[a]);
-  for (int a = 0, count = 0; a < kernel->arrays.count; a++)
-    privatised[a] = privatised[a] && ++count <= MOST_PRIVATISED;
+  for (int a = 0, count = 0; a < kernel->arrays.count && !kernel->teams && !kernel->loop.store; a++)
+    privatised[a] =
+        launch->exclusive[a] && sole_update(launch->study, a, accumulated) >= 0 && ++count <= MOST_PRIVATISED;
   return privatised;
 }
 
