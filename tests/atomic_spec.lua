@@ -45,6 +45,29 @@ describe("xpu.atomic", function()
     for k = 1, n // 3 do assert(values[k] == 3 * k) end
   end)
 
+  it("hands out stretches of any length, upwards and downwards", function()
+    local n, ends = 3001, xpu.array({ 5, 0 }, "i64")
+    local left, starts, turns = xpu.full(n, 1, "u16"), xpu.zeros(n, "i64"), xpu.zeros(n, "i64")
+    xpu.parallel_for(n, function(i)
+      if i % 7 > 1 then starts[i] = atomic.add(ends, 1, i % 4 + 1) end
+      turns[i] = atomic.add(left, 1, -1)
+    end)
+    local reached = 5
+    for _, i in ipairs(xpu.argsort(starts):totable()) do
+      assert.equal(i % 7 > 1 and reached or 0, starts[i])
+      if i % 7 > 1 then reached = reached + i % 4 + 1 end
+    end
+    assert.same({ { reached, 0 }, 0 }, { ends:totable(), left[1] })
+    assert.same(xpu.linspace(1, n, n):totable(), xpu.sort(turns):totable())
+  end)
+
+  it("gives no old value that a narrow counter could not hold", function()
+    local count, slots = xpu.full(250, 1, "u8"), xpu.zeros(300, "i64")
+    support.fails(function() xpu.parallel_for(40, function(i) slots[atomic.add(count, 1, 1)] = i end) end,
+      "cannot store 256 in", "u8")
+    assert.equal(0, slots:slice(xpu.range(255, 300)):max())
+  end)
+
   it("builds any update from compare-and-swap", function()
     local product = xpu.ones(1, "i64")
     xpu.parallel_for(200, function(i)

@@ -79,6 +79,81 @@ describe("accumulating #compiled", function()
     end
   end)
 
+  local Body = xpu.struct({ { x = "f64" }, { fx = "f64" }, { fy = "f64" }, { most = "f64" }, { hits = "i32" } })
+  local function bodies(count)
+    return xpu.map(function(x) return { x = x, fx = 1, fy = 2, most = 3, hits = 4 } end, xpu.linspace(1, count, count),
+      { type = Body })
+  end
+  local function rows(count) return xpu.linspace(1, 3 * count, 3 * count):reshape(3, count) end
+
+  local function numbers_of(array)
+    if array.type ~= Body then return array:totable() end
+    local fields = {}
+    for _, name in ipairs({ "x", "fx", "fy", "most", "hits" }) do fields[name] = array:field(name):totable() end
+    return fields
+  end
+
+  -- Each makes an array of `m` places, and has a kernel.
+  for _, case in ipairs({
+    { "fields that are read", bodies, function(i, m, b)
+      local p, q = b[i * 7 % m + 1], b[i * 11 % m + 1]
+      local dx = p.x - q.x
+      p.fx, p.fy = p.fx + dx, p.fy + 1
+      q.fx = q.fx - 2 * dx
+    end },
+    { "fields that are updated in other ways", bodies, function(i, m, b)
+      local p = b[i * 7 % m + 1]
+      if i % 3 > 0 then p.fx, p.most, p.hits = p.fx + i, math.max(p.most, i), p.hits + 1 end
+    end },
+    { "other views of its memory", bodies, function(i, m, _, fx, fy)
+      local k = i * 7 % m + 1
+      if i % 3 > 0 then fx[k], fy[k] = fx[k] + i, math.min(fy[k], -i) end
+    end, views = true },
+    { "rows that are read and written", rows, function(i, m, a)
+      local k = i * 7 % m + 1
+      if i % 3 > 0 then a[3][k] = a[3][k] + a[2][k] end
+      if i <= m then a[1][m + 1 - i] = -i end
+    end },
+    { "a narrow atomic sum", bodies, function(i, m, b) xpu.atomic.add(b[i * 7 % m + 1], "hits", i % 5 - 1) end },
+  }) do
+    it("gathers in copies beside " .. case[1], function()
+      for _, size in ipairs(SIZES) do
+        local function arguments(array)
+          if case.views then return size[2], 0, array:field("fx"), array:field("fy") end
+          return size[2], array
+        end
+        local actual, expected = case[2](size[2]), case[2](size[2])
+        assert.is_nil(xpu.inspect(size[1], case[3], arguments(actual)).notes:find("atomic"))
+        xpu.parallel_for(size[1], case[3], arguments(actual))
+        for i = 1, size[1] do case[3](i, arguments(expected)) end
+        assert.same(numbers_of(expected), numbers_of(actual))
+      end
+    end)
+  end
+
+  it("does not put off an update that its own iteration reads", function()
+    local n = 5000
+    local a, seen, order = xpu.zeros(n + 8), xpu.zeros(n), xpu.linspace(n, 1, n):astype("i32")
+    local function visit(i)
+      xpu.atomic.add(a, i, i)
+      a[n + i % 8 + 1] = a[n + i % 8 + 1] + 1
+      seen[i] = a[i] + order[i]
+    end
+    xpu.parallel_for(n, visit)
+    support.matches(xpu.inspect(n, visit).notes, "'a' is accumulated with atomic operations")
+    assert.same({ n + 1, n + 1, n / 8 }, { seen:min(), seen:max(), a[n + 3] })
+  end)
+
+  it("loses nothing where two views of one array take updates", function()
+    local n, whole = 200000, xpu.zeros(400000)
+    local part = whole:slice(xpu.range(3, 18))
+    xpu.parallel_for(n, function(i)
+      whole[i % 16 + 3] = whole[i % 16 + 3] + 1
+      part[i % 16 + 1] = part[i % 16 + 1] + 2
+    end)
+    assert.same({ 3 * n / 16, 3 * n / 16, 3 * n }, { part:min(), part:max(), whole:sum() })
+  end)
+
   it("notices a total that is too large only once the copies are merged", function()
     local counts = xpu.zeros(64, "u8")
     counts[21] = 200

@@ -45,8 +45,9 @@ typedef struct xpu_program {
   int exchanged_axis; /* how far before the last it is, if the code takes the two in each other's place */
   bool by_value;      /* the argument block has a fixed size within the target's limit */
   bool can_fault, prints;
-  bool uneven;   /* iterations may differ widely in cost, or never end */
-  bool collides; /* iterations may write to the same places */
+  bool uneven;       /* iterations may differ widely in cost, or never end */
+  bool collides;     /* iterations may write to the same places */
+  int accumulations; /* a low guess at those of one iteration that may go to private copies */
   xpu_lengths lengths;
   int64_t cost;   /* a guess at the operations in one iteration */
   int length;     /* in instructions */

@@ -170,7 +170,7 @@ typedef struct ir_array {
   const xpu_dim *shared;
   /* Decided for each variant by the launch's proof. */
   bool exclusive;  /* it overlaps no other array of the launch, or none of them is written */
-  bool privatised; /* it is only ACCUMULATEd, by one kind of update, so threads may have private copies */
+  bool privatised; /* its ACCUMULATEs may go to private copies, and reach it after the launch */
   bool scattered;  /* iterations may store to the same place. Only speed and notes may depend on this. */
 } ir_array;
 

@@ -35,11 +35,11 @@ typedef struct xpu_cpu_entry {
   void (*clear_private)(xpu_context *cx);
   /* Merges one of some even shares of each array. No other thread may touch that share meanwhile. */
   void (*merge_private)(xpu_context *cx, const char *block, int share, int shares);
-  int has_wide_privates; /* their scalars are as large as slots, so a thread can work `in_place` */
-  xpu_int width;         /* iterations that run together */
-  xpu_int streams_from;  /* iterations of a launch whose outputs are too large for the cache */
-  int tiled_rank;        /* of the range, if its last two axes are best taken in tiles; else 0 */
-  xpu_int tiled_by;      /* if not 0, where the block has an xpu_dim whose stride must be long for that */
+  int in_place_shares;  /* the most of a launch in which the first can work `in_place` */
+  xpu_int width;        /* iterations that run together */
+  xpu_int streams_from; /* iterations of a launch whose outputs are too large for the cache */
+  int tiled_rank;       /* of the range, if its last two axes are best taken in tiles; else 0 */
+  xpu_int tiled_by;     /* if not 0, where the block has an xpu_dim whose stride must be long for that */
   xpu_int shared_bytes, scratch_bytes;
 } xpu_cpu_entry;
 

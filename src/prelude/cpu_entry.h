@@ -83,18 +83,20 @@ static void xpu_finish_slots(xpu_context *cx, const xpu_slot *slots, xpu_slot *r
 #endif
 typedef xpu_int xpu_line __attribute__((vector_size(8 * XPU_CLEARED), aligned(8)));
 #define XPU_CLEAR_LINES(number, descriptor, rank, size, T, t, update, identity, ...)                         \
-  for (xpu_int k = XPU_FIRST_SLOT(number), end = XPU_FIRST_SLOT(number + 1); k < end; k += XPU_CLEARED)      \
+  XPU_NEXT_COPY(descriptor, rank, size, T);                                                                  \
+  for (xpu_int k = start; k < stop; k += XPU_CLEARED)                                                        \
     XPU_AT(xpu_line, copies + k) = (xpu_line){0} + xpu_slot_##t(identity).i;
 static void xpu_clear_copies(xpu_context *cx) {
   const char *const block = cx->block;
   xpu_slot *const copies = xpu_private(cx);
-  XPU_EACH_PRIVATE(XPU_CLEAR_LINES)
+  XPU_EACH_COPY(XPU_CLEAR_LINES)
 }
 
 #define XPU_MERGE_SHARE(number, descriptor, rank, size, T, t, update, identity, site, least, greatest, load, \
                         store)                                                                               \
   {                                                                                                          \
-    const xpu_int start = XPU_FIRST_SLOT(number), slots = XPU_FIRST_SLOT(number + 1) - start;                \
+    XPU_NEXT_COPY(descriptor, rank, size, T);                                                                \
+    const xpu_int slots = stop - start;                                                                      \
     xpu_int k = start + slots * share / shares, end = start + slots * (share + 1) / shares;                  \
     XPU_MERGE_VECTORS(descriptor, rank, size, T, t, update, identity, site, least, greatest, load, store)    \
     for (; k < end; k++)                                                                                     \
@@ -104,10 +106,8 @@ static void xpu_clear_copies(xpu_context *cx) {
 static void xpu_merge_copies(xpu_context *XPU_RESTRICT cx, const char *XPU_RESTRICT block, int share,
                              int shares) {
   const xpu_slot *const copies = xpu_private(cx);
-  XPU_EACH_PRIVATE(XPU_MERGE_SHARE)
+  XPU_EACH_COPY(XPU_MERGE_SHARE)
 }
-
-#define XPU_AND_IS_WIDE(number, descriptor, rank, size, T, ...) &&sizeof(T) == sizeof(xpu_slot)
 #endif
 
 const xpu_cpu_entry xpu_entry = {
@@ -123,7 +123,7 @@ const xpu_cpu_entry xpu_entry = {
     .private_slots = xpu_private_slots,
     .clear_private = xpu_clear_copies,
     .merge_private = xpu_merge_copies,
-    .has_wide_privates = 1 XPU_EACH_PRIVATE(XPU_AND_IS_WIDE),
+    .in_place_shares = XPU_IN_PLACE_SHARES,
 #endif
     .width = XPU_WIDTH,
     .streams_from = XPU_STREAMS_FROM,

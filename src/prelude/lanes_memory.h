@@ -96,6 +96,18 @@ XPU_INLINE xpu_vf xpu_permute_vf(xpu_vf x, xpu_vi from) {
     xpu_total[0];                                                                                            \
   })
 
+/* One atomic addition for all live lanes. Each gets the value that it would have found in its turn. */
+#define XPU_ADD_EARLIER(distance)                                                                            \
+  xpu_sums += xpu_shift_vi(xpu_sums, xpu_splat_vi(0), distance % XPU_LANES) * (distance < XPU_LANES)
+#define xpu_take_tickets(mask, T, address, values)                                                           \
+  ({                                                                                                         \
+    const xpu_vi xpu_own = xpu_select_vi(mask, values, xpu_splat_vi(0));                                     \
+    xpu_vi xpu_sums = xpu_own;                                                                               \
+    XPU_ADD_EARLIER(1), XPU_ADD_EARLIER(2), XPU_ADD_EARLIER(4), XPU_ADD_EARLIER(8);                          \
+    xpu_sums - xpu_own +                                                                                     \
+        (xpu_int)(xpu_any(mask) ? xpu_atomic(add, T, address, xpu_sums[XPU_LANES - 1]) : 0);                 \
+  })
+
 XPU_INLINE xpu_int xpu_greatest(xpu_vb mask, xpu_int so_far, xpu_vi x) {
   const xpu_int own = xpu_fold(mask, max, i, XPU_LEAST, x);
   return xpu_update_max(so_far, own);

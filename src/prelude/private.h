@@ -27,31 +27,32 @@ XPU_INLINE xpu_int xpu_copied_span(xpu_int below, const char *descriptor, int ra
   return span < below ? span : 0;
 }
 
-#define XPU_SLOTS_OF(number, descriptor, rank, size, T, ...)                                                 \
-  +(number < copies ? xpu_copied_span(below, descriptor, rank, size) / (xpu_int)sizeof(T) : 0)
-XPU_INLINE xpu_int xpu_slots_of_first(const char *block, xpu_int below, int copies) {
-  return XPU_EACH_PRIVATE(XPU_SLOTS_OF);
-}
+#define XPU_SLOTS_OF(below, descriptor, rank, size, T)                                                       \
+  (xpu_copied_span(below, descriptor, rank, size) / (xpu_int)sizeof(T))
+#define XPU_PLUS_SLOTS(number, descriptor, rank, size, T, ...) +XPU_SLOTS_OF(below, descriptor, rank, size, T)
 XPU_INLINE xpu_int xpu_private_slots(const char *block, xpu_int below) {
-  return xpu_slots_of_first(block, below, XPU_PRIVATES);
+  return XPU_EACH_PRIVATE(XPU_PLUS_SLOTS);
 }
-#define XPU_FIRST_SLOT(number) xpu_slots_of_first(block, xpu_copied_below(cx), number)
 
-/* Where a copy has the element with the lowest address. */
-XPU_INLINE char *xpu_private_start(xpu_context *cx, const char *block, int number, const char *descriptor,
-                                   int rank) {
+/* Where the copy that begins at `slot` has the element with the lowest address. */
+XPU_INLINE char *xpu_private_start(xpu_context *cx, xpu_int slot, const char *descriptor, int rank) {
   if (xpu_in_place(cx)) return xpu_origin(descriptor, rank) + xpu_lowest(descriptor, rank);
-  return (char *)((xpu_uint)xpu_private(cx) + XPU_FIRST_SLOT(number) * sizeof(xpu_slot));
+  return (char *)((xpu_uint)xpu_private(cx) + slot * sizeof(xpu_slot));
 }
 
-#define XPU_EACH_SLOT(number)                                                                                \
-  for (xpu_int start = XPU_FIRST_SLOT(number), end = XPU_FIRST_SLOT(number + 1), k = start + first; k < end; \
-       k += step)
+/* Runs `X` for each copy, whose slots are from `start` up to `stop`. */
+#define XPU_EACH_COPY(X)                                                                                     \
+  xpu_int start, stop = 0;                                                                                   \
+  XPU_EACH_PRIVATE(X)
+#define XPU_NEXT_COPY(...) start = stop, stop += XPU_SLOTS_OF(xpu_copied_below(cx), __VA_ARGS__)
+#define XPU_EACH_SLOT(...)                                                                                   \
+  XPU_NEXT_COPY(__VA_ARGS__);                                                                                \
+  for (xpu_int k = start + first; k < stop; k += step)
 
 #define XPU_CLEAR(number, descriptor, rank, size, T, t, update, identity, ...)                               \
-  XPU_EACH_SLOT(number) xpu_private(cx)[k] = xpu_slot_##t(identity);
+  XPU_EACH_SLOT(descriptor, rank, size, T) xpu_private(cx)[k] = xpu_slot_##t(identity);
 XPU_INLINE void xpu_clear_private(xpu_context *cx, const char *block, xpu_int first,
-                                  xpu_int step){XPU_EACH_PRIVATE(XPU_CLEAR)}
+                                  xpu_int step){XPU_EACH_COPY(XPU_CLEAR)}
 
 /* Applies slot `k` to its place by `apply`, which is called as xpu_atomic is. */
 #define XPU_MERGE_SLOT(apply, descriptor, rank, size, T, t, update, identity, site, least, greatest)         \
@@ -62,9 +63,9 @@ XPU_INLINE void xpu_clear_private(xpu_context *cx, const char *block, xpu_int fi
   }
 #define XPU_MERGE(number, descriptor, rank, size, T, t, update, identity, site, least, greatest, load,       \
                   store)                                                                                     \
-  XPU_EACH_SLOT(number)                                                                                      \
+  XPU_EACH_SLOT(descriptor, rank, size, T)                                                                   \
   XPU_MERGE_SLOT(xpu_atomic, descriptor, rank, size, T, t, update, identity, site, least, greatest)
 XPU_INLINE void xpu_merge_private(xpu_context *cx, const char *block, xpu_int first, xpu_int step) {
-  XPU_EACH_PRIVATE(XPU_MERGE)
+  XPU_EACH_COPY(XPU_MERGE)
 }
 #endif

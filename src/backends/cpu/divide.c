@@ -91,7 +91,8 @@ static int64_t private_slots(const cpu_run *r, int64_t below) {
 static bool copies_pay(const cpu_run *r, const xpu_program *program, int64_t slots, int shares) {
   bool may_be_long = program->uneven || program->cost > slots;
   return slots <= MOST_PRIVATE_SLOTS / shares &&
-         (slots / 2 <= r->context.iterations / shares || (may_be_long && slots <= FEW_PRIVATE_SLOTS));
+         (slots / 2 / program->accumulations <= r->context.iterations / shares ||
+          (may_be_long && slots <= FEW_PRIVATE_SLOTS));
 }
 
 /* Leaves out the largest arrays until copies of the others pay. Returns the bound on their bytes. */
@@ -181,7 +182,7 @@ cpu_trial *cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_work work) {
 
 size_t cpu_size_copies(cpu_run *r, const xpu_program *program) {
   if (!r->entry->private_slots) return 0;
-  r->in_place = r->entry->has_wide_privates;
+  r->in_place = r->shares <= r->entry->in_place_shares;
   int copies = r->shares - r->in_place;
   r->context.copied_below = copies ? bound_for_copies(r, program, r->shares) : REACHED_BYTES;
   int64_t slots = private_slots(r, r->context.copied_below);

@@ -120,13 +120,16 @@ static emit_cost own_cost(emit_estimate *s, const ir_inst *inst) {
   case IR_BLOCK_LOAD:
   case IR_LOCAL_LOAD:
   case IR_LOCAL_STORE: return memory_cost(e, inst);
-  case IR_ATOMIC: s->spins |= emit_facts_of(e, inst)->loop != NULL; /* fall through */
+  case IR_ATOMIC:
+    s->spins |= emit_facts_of(e, inst)->loop != NULL;
+    return (emit_cost){CALL_COST, (CALL_COST + 6) * (emit_takes_tickets(e, inst) ? 1 : lanes)};
   case IR_PRINT:
   case IR_EXTERN: return (emit_cost){CALL_COST, (CALL_COST + 6) * lanes};
   case IR_ACCUMULATE:
     if (emit_pattern_of(e, inst) == EMIT_ONE_PLACE) return (emit_cost){3, 10};
     if (emit_pattern_of(e, inst) == EMIT_CONTIGUOUS && e->kernel->arrays.at[inst->access->array].privatised)
       return (emit_cost){4, 5};
+    s->scattered_updates++;
     return (emit_cost){4, 4 * lanes};
   case IR_TEAM_LOOP: {
     const double cost = team_loop_cost(e, inst);

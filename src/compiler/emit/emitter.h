@@ -63,6 +63,7 @@ typedef struct emit_function_facts {
 
 typedef struct emit_array_facts {
   bool loaded, updated; /* `updated` by atomics */
+  bool used_directly;   /* by anything but an ACCUMULATE */
   bool has_columns;     /* constant last indices, which are from `first_column` to `last_column` */
   int64_t first_column, last_column;
   int declared_in;
@@ -439,9 +440,6 @@ const char *emit_first_lane_address(emitter *e, const ir_inst *inst, const char 
 const char *emit_array_stride(emitter *e, const ir_access *access, int k);
 const char *emit_descriptor(emitter *e, const ir_access *access);
 const char *emit_origin(emitter *e, const ir_access *access);
-/* For a private copy: its start ("private"), or what xpu_lowest ("lowest") or xpu_spacing ("spacing") gives.
- */
-const char *emit_private_input(emitter *e, int number, const char *what);
 /* The offset of an access, with each index as `read` spells it. */
 const char *emit_offset_as(emitter *e, const ir_inst *inst, const char *(*read)(emitter *, const ir_inst *));
 const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type to);
@@ -464,8 +462,12 @@ void emit_follow_indices(emitter *e, const ir_inst *inst);
 void emit_look_beyond_row(emitter *e, const ir_inst *loop);
 
 /* updates.c */
+/* Whether the lanes of an ATOMIC add to one integer, and can do so in one operation. */
+bool emit_takes_tickets(emitter *e, const ir_inst *inst);
 void emit_atomic(emitter *e, const ir_inst *inst);
 void emit_accumulate(emitter *e, const ir_inst *inst);
+/* The private copy that an ACCUMULATE goes to, or the count of those if it has none. */
+int emit_private_number(const emitter *e, const ir_inst *inst);
 void emit_define_privates(emitter *e);
 
 /* tiles.c */

@@ -17,10 +17,6 @@ const char *emit_descriptor(emitter *e, const ir_access *access) {
   return EMIT_FORMAT(e, "block + %lld, %d", (long long)array->offset, array->rank);
 }
 
-const char *emit_private_input(emitter *e, int number, const char *what) {
-  return emit_array_input(e, e->privates.at[number]->access->array, EMIT_FORMAT(e, "%s%d", what, number));
-}
-
 static const char *shared_origin(emitter *e, const ir_array *array) {
   uint64_t offset = (uint64_t)array->offset;
   for (int k = 0; k < array->rank; k++)
@@ -59,16 +55,6 @@ const char *emit_origin(emitter *e, const ir_access *access) {
     if (!emit_fixed_stride(e, access, k))
       emit_add_input(e, "xpu_int", emit_array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k)),
                      EMIT_FORMAT(e, "xpu_dims(block + %lld)[%d].stride", (long long)array->offset, k));
-  for (int k = 0; k < e->privates.count; k++) {
-    if (e->privates.at[k]->access->array != access->array) continue;
-    const char *descriptor = emit_descriptor(e, access);
-    emit_add_input(e, "char *", emit_private_input(e, k, "private"),
-                   EMIT_FORMAT(e, "xpu_private_start(cx, block, %d, %s)", k, descriptor));
-    emit_add_input(e, "xpu_int", emit_private_input(e, k, "lowest"),
-                   EMIT_FORMAT(e, "xpu_lowest(%s)", descriptor));
-    emit_add_input(e, "xpu_int", emit_private_input(e, k, "spacing"),
-                   EMIT_FORMAT(e, "xpu_spacing(%s)", descriptor));
-  }
   return name;
 }
 

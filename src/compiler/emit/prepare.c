@@ -165,13 +165,19 @@ emit_polling emit_polling_of(emitter *e, const ir_inst *loop) {
                                                                      : EMIT_POLLS_EACH_PASS;
 }
 
+/* Large copies for the sake of updates that never come would cost more than atomic operations do. */
+enum { FEW_PASSES = 4, MOST_ACCUMULATIONS = 32 };
+
 static void note_update(emitter *e, ir_inst *inst) {
   e->arrays[inst->access->array].updated = e->program.collides = true;
   if (e->dialect->has_spaces) return;
   if (inst->op != IR_ACCUMULATE || !e->kernel->arrays.at[inst->access->array].privatised) return;
-  for (int k = 0; k < e->privates.count; k++)
-    if (e->privates.at[k]->access == inst->access) return;
-  XPU_PUSH(e->arena, e->privates, inst);
+  if (emit_private_number(e, inst) == e->privates.count) XPU_PUSH(e->arena, e->privates, inst);
+  double times = 1;
+  for (const ir_inst *outer = inst; (outer = emit_facts_of(e, outer)->parent);)
+    if (outer->op == IR_LOOP)
+      times *= emit_facts_of(e, outer)->passes ? (double)emit_facts_of(e, outer)->passes : FEW_PASSES;
+  e->program.accumulations = (int)fmin(e->program.accumulations + times, MOST_ACCUMULATIONS);
 }
 
 static void note_extern(survey *s, ir_inst *inst) {
@@ -202,6 +208,7 @@ static void note(survey *s, ir_inst *inst) {
   emitter *e = s->e;
   if (inst->op == IR_LOAD || inst->op == IR_STORE) note_column(e, inst);
   for (int k = 0; k < inst->args.count; k++) emit_facts_of(e, inst->args.at[k])->uses++;
+  if (inst->access && inst->op != IR_ACCUMULATE) e->arrays[inst->access->array].used_directly = true;
   switch (inst->op) {
   case IR_JUMP:
     XPU_PUSH(e->arena, emit_facts_of(e, inst->target)->jumps, inst);

@@ -2,6 +2,8 @@
  */
 #include "compiler/emit/emitter.h"
 
+#include <limits.h>
+
 static const char *const updates[IR_UPDATE_CAS + 1] = {
     [IR_UPDATE_ADD] = "add",           [IR_UPDATE_MIN] = "min", [IR_UPDATE_MAX] = "max",
     [IR_UPDATE_AND] = "band",          [IR_UPDATE_OR] = "bor",  [IR_UPDATE_XOR] = "bxor",
@@ -21,9 +23,27 @@ static const char *atomic_update(emitter *e, const ir_inst *inst) {
   return EMIT_FORMAT(e, "%s(%s, %s)", atomic, updates[inst->integer], target);
 }
 
+/* A narrow integer must move one way and in small steps, so
+ * that a lane whose old value it could not hold also fails its check. */
+bool emit_takes_tickets(emitter *e, const ir_inst *inst) {
+  const ir_inst *value = inst->args.at[inst->args.count - 1];
+  return e->in_lanes && inst->integer == IR_UPDATE_ADD && inst->type == IR_INT &&
+         emit_pattern_of(e, inst) == EMIT_ONE_PLACE &&
+         (inst->access->kind == XPU_I64 ||
+          (value->op == IR_CONST && value->integer == (int32_t)value->integer));
+}
+
 void emit_atomic(emitter *e, const ir_inst *inst) {
   if (inst->type == IR_VOID) {
     emit_effect(e, NULL, atomic_update(e, inst));
+    return;
+  }
+  if (emit_takes_tickets(e, inst)) {
+    emit_assign(e, inst,
+                EMIT_FORMAT(e, "xpu_take_tickets(" LIVE ", %s, %s + (%s), %s)",
+                            emit_kind_type(inst->access->kind), emit_origin(e, inst->access),
+                            emit_offset_as(e, inst, emit_value),
+                            emit_vector(e, inst->args.at[inst->args.count - 1])));
     return;
   }
   const char *suffix = emit_suffix(inst->type, true), *old = emit_value(e, inst),
@@ -72,11 +92,34 @@ static const ir_inst *neutral(emitter *e, const ir_inst *inst) {
   return ir_int(e->kernel, update == IR_UPDATE_AND ? -1 : 0);
 }
 
+static const char *copied_span(emitter *e, const ir_access *access) {
+  return EMIT_FORMAT(e, "xpu_copied_span(xpu_copied_below(cx), %s, %zu)", emit_descriptor(e, access),
+                     e->kernel->arrays.at[access->array].element->size);
+}
+
+/* The copies lie one after another. */
+static const char *first_slot(emitter *e, int number) {
+  if (!number) return "0";
+  const ir_access *before = e->privates.at[number - 1]->access;
+  return emit_add_input(e, "xpu_int", EMIT_FORMAT(e, "first_slot_of_copy%d", number),
+                        EMIT_FORMAT(e, "%s + %s / %zu", first_slot(e, number - 1), copied_span(e, before),
+                                    xpu_scalars[before->kind].size));
+}
+
+/* An input that the prelude's xpu_<what> works out from an array's descriptor. */
+static const char *layout_input(emitter *e, const ir_access *access, const char *what) {
+  return emit_add_input(e, "xpu_int", emit_array_input(e, access->array, what),
+                        EMIT_FORMAT(e, "xpu_%s(%s)", what, emit_descriptor(e, access)));
+}
+
 static void update_private(emitter *e, const ir_inst *inst, int number) {
   const ir_inst *value = inst->args.at[inst->args.count - 1], *identity = neutral(e, inst);
   const char *update = updates[inst->integer], *suffix = emit_suffix(identity->type, false);
-  const char *start = emit_private_input(e, number, "private"),
-             *lowest = emit_private_input(e, number, "lowest");
+  const char *lowest = layout_input(e, inst->access, "lowest");
+  const char *start = emit_add_input(
+      e, "char *", emit_array_input(e, inst->access->array, EMIT_FORMAT(e, "private%d", number)),
+      EMIT_FORMAT(e, "xpu_private_start(cx, %s, %s)", first_slot(e, number),
+                  emit_descriptor(e, inst->access)));
   int scale = (int)(sizeof(xpu_slot) / xpu_scalars[inst->access->kind].size);
   emit_origin(e, inst->access);
   const emit_pattern pattern = emit_pattern_of(e, inst);
@@ -85,7 +128,7 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
   if (pattern >= EMIT_STRIDED) {
     emit_line(e, "xpu_private_update_lanes(" LIVE ", %s, %s, %s, %s, (%s - %s) * %d, %s, %s * %d, %s);",
               update, suffix, emit_constant(e, identity), start, emit_offset_as(e, inst, emit_vector), lowest,
-              scale, emit_integer(e, inst->access->offset * scale), emit_private_input(e, number, "spacing"),
+              scale, emit_integer(e, inst->access->offset * scale), layout_input(e, inst->access, "spacing"),
               scale, values);
     return;
   }
@@ -104,14 +147,24 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
   emit_line(e, emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", once);
 }
 
-void emit_accumulate(emitter *e, const ir_inst *inst) {
+/* A copy has slots for all of a struct's fields of one type. A check, though, names a single field. */
+static bool share_copy(const ir_inst *a, const ir_inst *b) {
+  return a->integer == b->integer && (a->access == b->access || (a->access->array == b->access->array &&
+                                                                 a->access->kind == b->access->kind &&
+                                                                 !may_overflow(a) && !may_overflow(b)));
+}
+
+int emit_private_number(const emitter *e, const ir_inst *inst) {
   int number = 0;
-  while (number < e->privates.count && e->privates.at[number]->access != inst->access) number++;
+  while (number < e->privates.count && !share_copy(e->privates.at[number], inst)) number++;
+  return number;
+}
+
+void emit_accumulate(emitter *e, const ir_inst *inst) {
+  const int number = emit_private_number(e, inst);
   bool privatised = number < e->privates.count;
   if (privatised) {
-    const char *is_copied =
-        EMIT_FORMAT(e, "xpu_copied_span(xpu_copied_below(cx), %s, %zu) > 0", emit_descriptor(e, inst->access),
-                    e->kernel->arrays.at[inst->access->array].element->size);
+    const char *is_copied = EMIT_FORMAT(e, "%s > 0", copied_span(e, inst->access));
     emit_line(e, "if (XPU_RARELY(!%s)) {", emit_array_flag(e, inst->access->array, "is_copied", is_copied));
     emit_leave_if_hasty(e, inst);
   }
@@ -122,8 +175,21 @@ void emit_accumulate(emitter *e, const ir_inst *inst) {
   emit_line(e, "}");
 }
 
+/* Arrays whose scalars are as large as slots can serve one thread as its copies. Its idle lanes write back
+ * what they find anywhere in them, so then no other thread may use that memory. */
+static int in_place_shares(const emitter *e) {
+  int shares = INT_MAX;
+  for (int k = 0; k < e->privates.count; k++) {
+    const ir_access *access = e->privates.at[k]->access;
+    if (xpu_scalars[access->kind].size != sizeof(xpu_slot)) return 0;
+    if (!e->kernel->arrays.at[access->array].exclusive || e->arrays[access->array].used_directly) shares = 1;
+  }
+  return shares;
+}
+
 void emit_define_privates(emitter *e) {
-  xpu_text_printf(&e->source, "#define XPU_EACH_PRIVATE(X)");
+  xpu_text_printf(&e->source, "#define XPU_IN_PLACE_SHARES %d\n#define XPU_EACH_PRIVATE(X)",
+                  in_place_shares(e));
   for (int k = 0; k < e->privates.count; k++) {
     const ir_inst *inst = e->privates.at[k], *identity = neutral(e, inst);
     const ir_array *array = &e->kernel->arrays.at[inst->access->array];

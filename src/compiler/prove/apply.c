@@ -52,10 +52,14 @@ static void rewrite_instruction(const rewriter *r, ir_inst *inst) {
   } else if (prove_is_blind_atomic(r->verdict->study, inst)) {
     inst->op = IR_ACCUMULATE;
     inst->type = IR_VOID;
+    const ir_inst *check = prove_place_of(r->verdict->study, inst)->sum_check;
+    if (check) inst->site = check->site;
   }
   for (int k = 0; k < inst->args.count; k++) {
     update = inst->args.at[k]->op == IR_LOAD ? accumulation(r->verdict, inst->args.at[k]) : NULL;
     if (update) inst->args.at[k] = identity(r->clone, update);
+    if (inst->args.at[k]->op == IR_ACCUMULATE)
+      inst->args.at[k] = ir_int(r->clone, 0); /* in a dropped check */
   }
   if (inst->op == IR_IF && r->dropped[inst->id])
     inst->args.at[0] = ir_bool(r->clone, r->dropped[inst->id]->passes);
@@ -133,6 +137,10 @@ void xpu_apply_verdict(const xpu_verdict *verdict, ir_kernel *clone, xpu_text *n
     ir_list checks = study->updates.at[u]->overflow_checks;
     for (int k = 0; k < checks.count && verdict->accumulated[u]; k++)
       r.dropped[checks.at[k]->id] = &taken_over;
+  }
+  for (int k = 0; k < study->writes.count; k++) {
+    const ir_inst *check = prove_place_of(study, study->writes.at[k])->sum_check;
+    if (check) r.dropped[check->id] = &taken_over;
   }
   for (int k = 0; k < study->checks.count; k++) {
     const prove_check *check = &study->checks.at[k];

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Each adds code to clear and merge its copies. */
-enum { MOST_PRIVATISED = 12 };
+enum { MOST_PRIVATISED = 24 };
 
 static bool is_subset(const bool *some, const bool *all, int count) {
   for (int k = 0; k < count; k++)
@@ -45,12 +45,8 @@ static int sole_update(const prove_study *study, int array, const bool *accumula
   int sole = -1;
   for (int k = 0; k < study->touches[array].count; k++) {
     const ir_inst *inst = study->touches[array].at[k];
-    const prove_place *place = prove_place_of(study, inst);
-    int kind = -1;
-    if (place->update && (!accumulated || accumulated[place->update->number]))
-      kind = (int)place->update->kind;
-    if (prove_is_blind_atomic(study, inst)) kind = (int)inst->integer;
-    if (kind < 0 || (k > 0 && kind != sole) || place->stage > PROVE_BODY) return -1;
+    const int kind = prove_accumulates_by(study, inst, accumulated);
+    if (kind < 0 || (k > 0 && kind != sole) || prove_place_of(study, inst)->stage > PROVE_BODY) return -1;
     sole = kind;
   }
   return sole;
@@ -84,12 +80,25 @@ static bool *find_accumulated(prove_launch *launch, const xpu_verdict *first) {
   return accumulated;
 }
 
-static bool *find_privatised(const prove_launch *launch, const bool *accumulated) {
+/* A copy is merged after the launch, so nothing but updates of one kind may touch the places that it gathers.
+ */
+static bool can_privatise(prove_launch *launch, int array, const bool *accumulated) {
+  if (launch->exclusive[array] && sole_update(launch->study, array, accumulated) >= 0) return true;
+  bool any = false;
+  for (int k = 0; k < launch->study->touches[array].count; k++) {
+    const ir_inst *inst = launch->study->touches[array].at[k];
+    if (inst->op == IR_LOAD || prove_accumulates_by(launch->study, inst, accumulated) < 0) continue;
+    if (!prove_can_wait(launch, inst, accumulated)) return false;
+    any = true;
+  }
+  return any;
+}
+
+static bool *find_privatised(prove_launch *launch, const bool *accumulated) {
   const ir_kernel *kernel = launch->study->kernel;
   bool *privatised = XPU_NEW(launch->arena, bool, kernel->arrays.count);
   for (int a = 0, count = 0; a < kernel->arrays.count && !kernel->teams && !kernel->loop.store; a++)
-    privatised[a] =
-        launch->exclusive[a] && sole_update(launch->study, a, accumulated) >= 0 && ++count <= MOST_PRIVATISED;
+    privatised[a] = can_privatise(launch, a, accumulated) && ++count <= MOST_PRIVATISED;
   return privatised;
 }
 

@@ -106,6 +106,9 @@ void prove_survey_memory(prove_launch *launch);
 bool prove_can_accumulate(prove_launch *launch, const prove_update *update);
 /* Whether another iteration may write the place that `inst` accesses. */
 bool prove_contended(prove_launch *launch, const ir_inst *inst);
+/* Whether an accumulation meets nothing, even in its own iteration, but others of its kind through its own
+ * array. */
+bool prove_can_wait(prove_launch *launch, const ir_inst *inst, const bool *accumulated);
 /* Fails if iterations may conflict even with these updates accumulated. */
 bool prove_race_free(prove_launch *launch, const bool *accumulated, xpu_error *error);
 

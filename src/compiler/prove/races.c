@@ -234,6 +234,23 @@ bool prove_contended(prove_launch *launch, const ir_inst *inst) {
   return false;
 }
 
+bool prove_can_wait(prove_launch *launch, const ir_inst *inst, const bool *accumulated) {
+  const prove_study *study = launch->study;
+  const int own = inst->access->array, kind = prove_accumulates_by(study, inst, accumulated);
+  for (int array = 0; array < study->kernel->arrays.count; array++) {
+    for (int k = 0; k < study->touches[array].count && share_memory(launch, own, array); k++) {
+      const ir_inst *other = study->touches[array].at[k];
+      if (other->op == IR_ADDRESS || prove_place_of(study, other)->stage > PROVE_BODY) return false;
+      const int other_kind = prove_accumulates_by(study, other, accumulated);
+      if (other_kind >= 0 && (other->op == IR_LOAD || (array == own && other_kind == kind))) continue;
+      if (may_meet(launch, inst, other, LIN_IN_LAUNCH, NULL) ||
+          may_meet(launch, inst, other, LIN_IN_TEAM, NULL))
+        return false;
+    }
+  }
+  return true;
+}
+
 static const prove_update *accumulation(const prove_launch *launch, const ir_inst *inst,
                                         const bool *accumulated) {
   const prove_update *update = prove_place_of(launch->study, inst)->update;

@@ -40,6 +40,7 @@ typedef struct prove_place {
   const ir_inst *step;
   bool falls, skips;
   struct prove_update *update; /* of a LOAD or STORE */
+  const ir_inst *sum_check;    /* of an ATOMIC whose result serves only to check that the sum fits */
 } prove_place;
 
 /* A CHECK, a CHECK_RANGE, or an IF that faults unless its condition is `passes`. */
@@ -76,8 +77,17 @@ static inline prove_place *prove_place_of(const prove_study *study, const ir_ins
 
 /* Whether an instruction is an ATOMIC that an ACCUMULATE can stand for. */
 static inline bool prove_is_blind_atomic(const prove_study *study, const ir_inst *inst) {
+  const prove_place *place = prove_place_of(study, inst);
   return inst->op == IR_ATOMIC && inst->integer < IR_UPDATE_EXCHANGE &&
-         !prove_place_of(study, inst)->users.count;
+         (!place->users.count || place->sum_check);
+}
+
+/* The kind of ACCUMULATE that an access is part of, or -1. Without `accumulated`, every update counts. */
+static inline int prove_accumulates_by(const prove_study *study, const ir_inst *inst,
+                                       const bool *accumulated) {
+  const prove_update *update = prove_place_of(study, inst)->update;
+  if (prove_is_blind_atomic(study, inst)) return (int)inst->integer;
+  return update && (!accumulated || accumulated[update->number]) ? (int)update->kind : -1;
 }
 
 /* These allocate in the kernel's arena, and each calls the next. */

@@ -205,8 +205,8 @@ static bool only_picks_extreme(tracer *t, const ir_inst *condition, contest c) {
   return true;
 }
 
-static bool checks_element_range(const tracer *t, const ir_inst *check) {
-  const xpu_type *type = &xpu_scalars[t->load->access->kind];
+static bool checks_element_range(const ir_inst *check, const ir_access *access) {
+  const xpu_type *type = &xpu_scalars[access->kind];
   const ir_inst *least = check->args.at[1], *greatest = check->args.at[2];
   return least->op == IR_CONST && greatest->op == IR_CONST && least->type == IR_INT &&
          least->integer == type->least && greatest->integer == type->greatest;
@@ -283,7 +283,7 @@ static bool is_fair_use(tracer *t, const ir_inst *carrier, ir_inst *user) {
   case IR_STORE: XPU_PUSH(t->arena, t->update.stores, user); return stores_back(t, user);
   case IR_CHECK_RANGE:
     XPU_PUSH(t->arena, t->update.overflow_checks, user);
-    return checks_element_range(t, user);
+    return checks_element_range(user, t->load->access);
   case IR_SELECT: return user->args.at[0] != carrier;
   case IR_JUMP:
   case IR_LOOP: return true;
@@ -399,6 +399,20 @@ static void trace(tracer *t, ir_list touches, int first) {
   if (found || (loads.count > 1 && is_update(t, loads))) record_update(t);
 }
 
+static const ir_inst *sole_user(const tracer *t, const ir_inst *inst, ir_op op) {
+  const ir_list users = place_of(t, inst)->users;
+  return users.count == 1 && users.at[0]->op == op ? users.at[0] : NULL;
+}
+
+static void find_sum_check(const tracer *t, const ir_inst *atomic) {
+  const ir_inst *sum = atomic->integer == IR_UPDATE_ADD ? sole_user(t, atomic, IR_ADD) : NULL;
+  if (!sum || sum->args.at[sum->args.at[0] == atomic] != atomic->args.at[atomic->args.count - 1]) return;
+  const ir_inst *check = sole_user(t, sum, IR_CHECK_RANGE);
+  if (!check || !checks_element_range(check, atomic->access)) return;
+  place_of(t, atomic)->sum_check = check;
+  place_of(t, check)->provisional = true;
+}
+
 void prove_find_updates(prove_study *study) {
   const ir_kernel *kernel = study->kernel;
   tracer t = {study, kernel->arena, .marks = XPU_NEW(kernel->arena, mark, kernel->inst_count)};
@@ -407,4 +421,6 @@ void prove_find_updates(prove_study *study) {
     for (int k = 0; k < touches.count && kernel->arrays.at[a].written; k++)
       if (touches.at[k]->op == IR_LOAD && !place_of(&t, touches.at[k])->update) trace(&t, touches, k);
   }
+  for (int k = 0; k < study->writes.count; k++)
+    if (study->writes.at[k]->op == IR_ATOMIC) find_sum_check(&t, study->writes.at[k]);
 }
