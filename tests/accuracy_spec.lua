@@ -75,6 +75,9 @@ for name in pairs(FUNCTIONS) do
 end
 
 --- Whether xpu's own code serves, which is held to less than the 4 ulp that are promised.
+--- On the host and in CPU kernels.
+local function is_from_glibc(name, x) return name == "lgamma" and x > 0 end
+
 local function is_own(name)
   return name:find("gamma") or xpu.device().backend == "opencl"
 end
@@ -89,7 +92,7 @@ for type_name, limits in pairs(TYPES) do
         for i, actual in ipairs(result) do
           local expected = references[name][i]
           local off = math.abs(actual - expected) / ulp_of(expected, limits)
-          local is_near = 0 < off and off <= (is_own(name) and 2 or 4)
+          local is_near = 0 < off and off <= (is_own(name) and not is_from_glibc(name, xs[i]) and 2 or 4)
           if not is_near then
             assert.equal(exactly(expected), exactly(actual), ("%s(%a, %a)"):format(name, xs[i], ys[i]))
           end
@@ -100,11 +103,13 @@ for type_name, limits in pairs(TYPES) do
 end
 
 describe("gamma and lgamma", function()
-  it("have the host's bits", function()
+  it("have the host's bits, where those come from xpu's own code", function()
     local xs, ys = arguments("f64")
     for name, result in pairs(evaluate({ tgamma = m.gamma, lgamma = m.lgamma }, xs, ys)) do
       for i, x in ipairs(xs:totable()) do
-        assert.equal(exactly(FUNCTIONS[name](x)), exactly(result[i]), ("%s(%a)"):format(name, x))
+        if not is_from_glibc(name, x) then
+          assert.equal(exactly(FUNCTIONS[name](x)), exactly(result[i]), ("%s(%a)"):format(name, x))
+        end
       end
     end
   end)

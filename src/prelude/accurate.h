@@ -15,7 +15,9 @@
 #define XPU_TABLE static const
 #define XPU_IN_TABLE const
 /* NOLINTNEXTLINE(readability-redundant-declaration): a kernel has no <math.h> */
-double fma(double, double, double), fabs(double), rint(double), copysign(double, double);
+double fma(double, double, double), fabs(double), rint(double), copysign(double, double),
+    lgamma_r(double, int *);
+#define XPU_HAS_GLIBC
 #endif
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC_RTC__)
 #define XPU_UNROLLED _Pragma("GCC unroll 40")

@@ -63,6 +63,9 @@ XPU_EXPANDED double xpu_stirling(double x) {
 }
 
 XPU_APART double xpu_accurate_lgamma(double x) {
+#ifdef XPU_HAS_GLIBC
+  if (x > 0) return lgamma_r(x, &(int){0}); /* which strays only near the negative zeros */
+#endif
   const double n = rint(x), z = x - n;
   if (x != x) return x;
   if (n == x && (x <= 0 || x == XPU_INFINITY)) return XPU_INFINITY;
