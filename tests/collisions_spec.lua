@@ -131,6 +131,42 @@ describe("accumulating #compiled", function()
     end)
   end
 
+  it("sums what a loop adds to one place, however the loop ends", function()
+    for _, type_name in ipairs({ "f64", "f32", "i32" }) do
+      agree(300, function() return xpu.full(7, 301, type_name) end, function(whole) return whole end, function(i, out)
+        for j = i + 1, 300 do
+          for k = 1, j % 3 do
+            out[i], out[j] = out[i] + k, out[j] - 1
+            if i * j % 97 == k then
+              out[301] = out[301] + 1
+              return
+            end
+          end
+          if j == 400 then out[-i] = out[-i] + 1 end
+          if j - i == 40 + i % 9 then break end
+          out[i] = out[i] - 2
+        end
+        out[301] = out[301] - 3
+      end)
+    end
+  end)
+
+  it("gathers the tallies of teams, directly and through a shared array", function()
+    local teams, direct, indirect = 40, xpu.zeros(50, "i32"), xpu.zeros(50)
+    local function tally(team, t)
+      local own = team:shared(50)
+      team:parallel_for(5000, function(j)
+        local k = (j + t) % 50 + 1
+        direct[k], own[k] = direct[k] + 1, own[k] + 0.5
+      end)
+      team:parallel_for(50, function(k) indirect[k] = indirect[k] + own[k] end)
+      indirect[1] = indirect[1] + 1
+    end
+    xpu.parallel_teams(teams, tally)
+    assert.same({ 4000, 4000 }, { direct:min(), direct:max() })
+    assert.same({ 2040, 2000, 100040 }, { indirect[1], indirect:min(), indirect:sum() })
+  end)
+
   it("does not put off an update that its own iteration reads", function()
     local n = 5000
     local a, seen, order = xpu.zeros(n + 8), xpu.zeros(n), xpu.linspace(n, 1, n):astype("i32")

@@ -15,9 +15,10 @@ static const char *atomic_update(emitter *e, const ir_inst *inst) {
   const char *target =
       EMIT_FORMAT(e, "%s, %s + (%s), %s", emit_kind_type(inst->access->kind), emit_origin(e, inst->access),
                   emit_offset_as(e, inst, emit_in_lane), emit_in_lane(e, values[0]));
-  bool apart = e->dialect->has_spaces && e->kernel->arrays.at[inst->access->array].shared;
-  bool may_be_alone = inst->op == IR_ACCUMULATE && e->target->dialect == XPU_DIALECT_C;
-  const char *atomic = apart ? "xpu_shared_atomic" : may_be_alone ? "xpu_accumulate" : "xpu_atomic";
+  const bool is_shared = e->kernel->arrays.at[inst->access->array].shared;
+  const char *atomic = e->dialect->has_spaces && is_shared ? "xpu_shared_atomic" : "xpu_atomic";
+  if (e->target->dialect == XPU_DIALECT_C && inst->integer != IR_UPDATE_CAS) /* where a team is one thread */
+    atomic = is_shared ? "xpu_private_update" : inst->op == IR_ACCUMULATE ? "xpu_accumulate" : atomic;
   if (inst->integer == IR_UPDATE_CAS)
     return EMIT_FORMAT(e, "%s_cas(%s, %s)", atomic, target, emit_in_lane(e, values[1]));
   return EMIT_FORMAT(e, "%s(%s, %s)", atomic, updates[inst->integer], target);
@@ -112,6 +113,19 @@ static const char *layout_input(emitter *e, const ir_access *access, const char 
                         EMIT_FORMAT(e, "xpu_%s(%s)", what, emit_descriptor(e, access)));
 }
 
+/* Adding across a vector takes several steps, so the parts are merged first. */
+static const char *total_of_lanes(emitter *e, const ir_inst *inst, const char *values) {
+  const ir_inst *identity = neutral(e, inst);
+  const char *update = updates[inst->integer], *suffix = emit_suffix(identity->type, false),
+             *none = emit_vector(e, identity), *total = EMIT_FORMAT(e, "total_%d", inst->id);
+  emit_declare(e, emit_type(identity->type, true), total);
+  emit_line(e, "%s = %s;", total, none);
+  emit_line(e, "%s = xpu_merge_%s(%s, %s, xpu_select_v%s(" LIVE ", %s, %s));", total, update, suffix, total,
+            suffix, values, none);
+  return EMIT_FORMAT(e, "xpu_fold(XPU_ALL, %s, %s, %s, %s)", update, suffix, emit_constant(e, identity),
+                     total);
+}
+
 static void update_private(emitter *e, const ir_inst *inst, int number) {
   const ir_inst *value = inst->args.at[inst->args.count - 1], *identity = neutral(e, inst);
   const char *update = updates[inst->integer], *suffix = emit_suffix(identity->type, false);
@@ -139,9 +153,7 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
               identity->type == IR_INT ? "i64" : "f64", first, values);
     return;
   }
-  const char *total = values ? EMIT_FORMAT(e, "xpu_fold(" LIVE ", %s, %s, %s, %s)", update, suffix,
-                                           emit_constant(e, identity), values)
-                             : emit_value(e, value);
+  const char *total = values ? total_of_lanes(e, inst, values) : emit_value(e, value);
   const char *once =
       EMIT_FORMAT(e, "xpu_private_update(%s, %s, %s, %s)", update, private_type(inst->access), first, total);
   emit_line(e, emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", once);

@@ -1,8 +1,10 @@
 /* Keeps an array element in a variable for the length of a loop that reads it at a fixed place: it is loaded
  * before the loop and, if it was changed, stored on the way out. A fault stores nothing, since what a failed
- * launch wrote is unspecified.
+ * launch wrote is unspecified. What a loop adds to a fixed place of a privatised array is likewise summed
+ * first.
  *
- * Only exclusive arrays take part, so this happens after the proof, which never sees the early loads. */
+ * Only exclusive and privatised arrays take part, so this happens after the proof, which never sees the early
+ * loads. */
 #include "compiler/passes/available.h"
 #include "compiler/passes/steps.h"
 
@@ -19,10 +21,12 @@ typedef struct promoter {
   ir_kernel *kernel;
   ir_flow flow;
   ir_table replacements;
-  ir_table carriers;      /* for a construct, the last `element` that it was given phis for */
-  ir_list accesses;       /* all that touches arrays in the current loop */
-  const ir_inst *element; /* a LOAD of the element being promoted */
-  const ir_inst *store;   /* a STORE of it in the loop, or NULL */
+  ir_table carriers;  /* for a construct, the last `element` that it has phis for; for a sum, that which it
+                         joined */
+  ir_table followers; /* for a construct, the last sum that may come before a jump to it */
+  ir_list accesses;   /* all that touches arrays in the current loop */
+  const ir_inst *element; /* a LOAD of the element being promoted, or an ACCUMULATE */
+  const ir_inst *store;   /* what writes it in the loop, or NULL */
   guard early;            /* of the latest early load, until it is ended */
   bool changed;
 } promoter;
@@ -36,17 +40,30 @@ static void collect(void *context, ir_inst *inst) {
   if (inst->access || ir_calls(inst)) XPU_PUSH(p->flow.arena, p->accesses, inst);
 }
 
+static ir_inst *value_of(const ir_inst *write) { return write->args.at[ir_index_count(write)]; }
+
+static bool is_sum(const ir_inst *inst) {
+  return inst->op == IR_ACCUMULATE && inst->integer == IR_UPDATE_ADD;
+}
+
 static bool is_element(const promoter *p, const ir_inst *inst) {
-  return (inst->op == IR_LOAD || inst->op == IR_STORE) && ir_same_place(inst, p->element);
+  const bool sums = p->element->op == IR_ACCUMULATE;
+  if (sums ? !is_sum(inst) : inst->op != IR_LOAD && inst->op != IR_STORE) return false;
+  return ir_same_place(inst, p->element) && (!sums || value_of(inst)->type == value_of(p->element)->type);
+}
+
+static bool is_fixed_in(promoter *p, const ir_inst *loop, const ir_inst *access) {
+  for (int k = 0; k < ir_index_count(access); k++)
+    if (ir_depth(ir_place_of(&p->flow, access->args.at[k])->scope) >
+        ir_place_of(&p->flow, loop)->scope->depth)
+      return false;
+  return true;
 }
 
 static bool can_promote(promoter *p, const ir_inst *loop, ir_inst *load) {
   if (load->op != IR_LOAD || ir_resolve(&p->replacements, load) != load) return false;
   const ir_array *array = &p->kernel->arrays.at[load->access->array];
-  if (!array->exclusive) return false;
-  for (int k = 0; k < load->args.count; k++)
-    if (ir_depth(ir_place_of(&p->flow, load->args.at[k])->scope) > ir_place_of(&p->flow, loop)->scope->depth)
-      return false;
+  if (!array->exclusive || !is_fixed_in(p, loop, load)) return false;
   p->element = load;
   p->store = NULL;
   bool read_elsewhere = false;
@@ -64,7 +81,7 @@ static bool can_promote(promoter *p, const ir_inst *loop, ir_inst *load) {
 
 static ir_inst *copy_access(ir_builder *b, const ir_inst *access) {
   ir_inst *copy = ir_emit(b, access->op, access->type, access->args.count, access->args.at);
-  copy->access = access->access;
+  copy->access = access->access, copy->integer = access->integer;
   return copy;
 }
 
@@ -146,6 +163,13 @@ static void send(promoter *p, ir_inst *entry, variable v) {
   XPU_PUSH(p->kernel->arena, entry->args, v.dirty);
 }
 
+static ir_inst *value_after(promoter *p, ir_builder *b, const ir_inst *write, ir_inst *before) {
+  ir_inst *value = value_of(write);
+  if (write->op == IR_STORE) return write->access->kind == XPU_F32 ? ir_unary(b, IR_ROUND_F32, value) : value;
+  *carrier(p, write) = p->element;
+  return ir_binary(b, IR_ADD, before, value);
+}
+
 static void carry(promoter *p, ir_region *region, variable v);
 
 /* Every construct gets phis for the variable. Those that turn out needless go in the next round. */
@@ -167,9 +191,8 @@ static void carry(promoter *p, ir_region *region, variable v) {
     if (is_element(p, inst) && inst->op == IR_LOAD) {
       ir_replace(&p->replacements, inst, v.value);
     } else if (is_element(p, inst)) {
-      v = (variable){inst->args.at[ir_index_count(inst)], ir_bool(p->kernel, true)};
-      if (inst->access->kind == XPU_F32)
-        v.value = ir_unary(&(ir_builder){p->kernel, &out, inst->site}, IR_ROUND_F32, v.value);
+      v = (variable){value_after(p, &(ir_builder){p->kernel, &out, inst->site}, inst, v.value),
+                     ir_bool(p->kernel, true)};
     } else {
       if (inst->body.first) v = carry_through(p, inst, v);
       if (p->store && inst->op == IR_JUMP && *carrier(p, inst->target) == p->element)
@@ -182,6 +205,34 @@ static void carry(promoter *p, ir_region *region, variable v) {
   *region = out;
 }
 
+static const ir_inst **follower(promoter *p, const ir_inst *construct) {
+  return ir_record(&p->followers, construct);
+}
+
+/* Marks the constructs that a jump may go to once `from` has run. `after` says whether it has at the start.
+ */
+static void follow(promoter *p, ir_region region, const ir_inst *from, bool after) {
+  XPU_EACH_INST (inst, region) {
+    after |= inst == from;
+    if (inst->op == IR_JUMP && after) *follower(p, inst->target) = from;
+    if (!inst->body.first) continue;
+    *follower(p, inst) = NULL;
+    follow(p, inst->body, from, after);
+    if (inst->op == IR_LOOP && !after && *follower(p, inst) == from) follow(p, inst->body, from, true);
+    if (inst->op == IR_BLOCK) after = *follower(p, inst) == from;
+  }
+}
+
+/* A sum on the way out of the loop runs only once as it is. */
+static bool can_gather(promoter *p, const ir_inst *loop, const ir_inst *inst) {
+  if (!is_sum(inst) || !p->kernel->arrays.at[inst->access->array].privatised || *carrier(p, inst) ||
+      !is_fixed_in(p, loop, inst))
+    return false;
+  *follower(p, loop) = NULL;
+  follow(p, loop->body, inst, false);
+  return *follower(p, loop) == inst;
+}
+
 static void promote_in(promoter *p, ir_inst *loop, ir_region *before) {
   p->accesses.count = 0;
   ir_walk(loop->body, collect, p);
@@ -192,6 +243,16 @@ static void promote_in(promoter *p, ir_inst *loop, ir_region *before) {
     p->changed = true;
   }
   end_guard(&p->early);
+  for (int k = 0; k < p->accesses.count && p->accesses.count <= MOST_ACCESSES; k++) {
+    const ir_inst *sum = p->accesses.at[k];
+    if (!can_gather(p, loop, sum)) continue;
+    p->element = p->store = sum;
+    const ir_type type = value_of(sum)->type;
+    carry_through(p, loop,
+                  (variable){type == IR_INT ? ir_int(p->kernel, 0) : ir_float(p->kernel, type, -0.0),
+                             ir_bool(p->kernel, false)});
+    p->changed = true;
+  }
 }
 
 /* Outer loops go first, so that an element is held for as long as it can be. */
@@ -206,13 +267,15 @@ static void promote_region(promoter *p, ir_region *region) {
 }
 
 bool ir_promote(ir_kernel *kernel, xpu_arena *scratch) {
-  bool any_exclusive = false;
-  for (int k = 0; k < kernel->arrays.count; k++) any_exclusive |= kernel->arrays.at[k].exclusive;
-  if (!any_exclusive) return false;
+  bool any_eligible = false;
+  for (int k = 0; k < kernel->arrays.count; k++)
+    any_eligible |= kernel->arrays.at[k].exclusive || kernel->arrays.at[k].privatised;
+  if (!any_eligible) return false;
   promoter p = {.kernel = kernel,
                 .flow = ir_study(kernel, scratch),
                 .replacements = IR_TABLE(scratch, ir_inst *),
-                .carriers = IR_TABLE(scratch, ir_inst *)};
+                .carriers = IR_TABLE(scratch, ir_inst *),
+                .followers = IR_TABLE(scratch, ir_inst *)};
   IR_EACH_FUNCTION (function, kernel) {
     promote_region(&p, &function->body);
     if (p.changed) ir_substitute_all(&p.replacements, &function->body);

@@ -97,8 +97,9 @@ static bool can_privatise(prove_launch *launch, int array, const bool *accumulat
 static bool *find_privatised(prove_launch *launch, const bool *accumulated) {
   const ir_kernel *kernel = launch->study->kernel;
   bool *privatised = XPU_NEW(launch->arena, bool, kernel->arrays.count);
-  for (int a = 0, count = 0; a < kernel->arrays.count && !kernel->teams && !kernel->loop.store; a++)
-    privatised[a] = can_privatise(launch, a, accumulated) && ++count <= MOST_PRIVATISED;
+  for (int a = 0, count = 0; a < kernel->arrays.count && !kernel->loop.store; a++)
+    privatised[a] =
+        !kernel->arrays.at[a].shared && can_privatise(launch, a, accumulated) && ++count <= MOST_PRIVATISED;
   return privatised;
 }
 
