@@ -74,10 +74,10 @@ for name in pairs(FUNCTIONS) do
   })
 end
 
---- Whether xpu's own code serves, which is held to less than the 4 ulp that are promised.
 --- On the host and in CPU kernels.
 local function is_from_glibc(name, x) return name == "lgamma" and x > 0 end
 
+--- Whether xpu's own code serves, which is held to less than the 4 ulp that are promised.
 local function is_own(name)
   return name:find("gamma") or xpu.device().backend == "opencl"
 end
