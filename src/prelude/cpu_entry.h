@@ -32,6 +32,7 @@ XPU_INLINE xpu_bool xpu_store_prefixes(xpu_context *cx, xpu_int begin, xpu_int e
   const xpu_axis *const axes = (const xpu_axis *)block;
   const xpu_partials *prefixes = XPU_PREFIXES;
   XPU_READ_INPUTS;
+  const xpu_bool streaming_launch = XPU_IS_LARGE;
   XPU_EACH_STEP(XPU_TAKE_PREFIX)
   return 1;
 }

@@ -138,6 +138,7 @@ XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *
                             const xpu_slot *captured, xpu_int begin, xpu_int end, xpu_slot *partial,
                             xpu_partials *prefixes) {
   XPU_READ_INPUTS;
+  const xpu_bool streaming_launch = XPU_IS_LARGE;
   xpu_bool stepped = !XPU_PACKING; /* whether the usual lanes may have a part in the total */
 #if XPU_REDUCES
   xpu_partial total = xpu_identity();
@@ -169,7 +170,13 @@ XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *
     return 1;
   }
 #endif
-  {XPU_EACH_STEP(XPU_TAKE)}
+  if (XPU_IS_SHORT_ROW && (XPU_STREAMS_PART_LINES || !XPU_RARELY(XPU_IS_STREAMING))) {
+    XPU_EACH_STEP_OF_SHORT_ROW(XPU_TAKE, 0)
+  } else if (XPU_IS_SHORT_ROW) {
+    XPU_EACH_STEP_OF_SHORT_ROW(XPU_TAKE, 1)
+  } else {
+    XPU_EACH_STEP(XPU_TAKE)
+  }
 #if XPU_REDUCES
 #if !XPU_IN_LANES
   total = totals[0];

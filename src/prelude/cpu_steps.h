@@ -103,8 +103,6 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
     position[axis] = axis ? rest % counts[axis] : rest;                                                      \
     if (axis) rest /= counts[axis];                                                                          \
   }                                                                                                          \
-  const xpu_bool streaming_launch =                                                                          \
-      XPU_LOOP ? (double)end * cx->iterations >= XPU_STREAMS_FROM : cx->iterations >= XPU_STREAMS_FROM;      \
   const xpu_int step = XPU_STEP(XPU_LAST), row = counts[XPU_LAST];                                           \
   xpu_int setbacks = 0, retry = 0; /* an interior copy that keeps failing is tried less and less often */    \
   while (begin < end) {                                                                                      \
@@ -131,6 +129,16 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
     position[XPU_LAST] += length, position[XPU_ROW_AXIS] += rows - 1;                                        \
     XPU_CARRY;                                                                                               \
   }
+/* A team's loop of a few steps has no time to look for Ctrl-C, for a boundary or for another copy. */
+#define XPU_IS_SHORT_ROW                                                                                     \
+  (XPU_LOOP && XPU_RANK == 1 && XPU_IN_LANES && XPU_SMALL && !XPU_PACKING && !XPU_HAS_INTERIOR_COPY &&       \
+   end < 8 * XPU_WIDTH && !(XPU_STREAMS_PART_LINES && XPU_IS_STREAMING && end >= 6 * XPU_LANES))
+#define XPU_EACH_STEP_OF_SHORT_ROW(take, streamed)                                                           \
+  const xpu_bool streaming = streamed, hasty = 0;                                                            \
+  const xpu_int step = XPU_STEP(0);                                                                          \
+  xpu_int index[XPU_RANK] = {axes->first};                                                                   \
+  for (; begin <= end - XPU_WIDTH; XPU_ADVANCE(XPU_WIDTH)) take(XPU_WIDTH, xpu_body);                        \
+  for (; begin < end; begin = end) take(end - begin, xpu_body);
 /* Takes whole steps across short rows, as far as the end of their plane. */
 #define XPU_JOINS_SHORT_ROWS                                                                                 \
   (XPU_HAS_JOINED_COPY && XPU_HAS_WHOLE_COPY && counts[XPU_LAST] < XPU_LANES &&                              \
@@ -196,6 +204,8 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
         !__builtin_constant_p(row))                                                                          \
       XPU_HIDE_INTEGER(index[XPU_LAST]);                                                                     \
   })
+#define XPU_IS_LARGE                                                                                         \
+  (XPU_LOOP ? (double)end * cx->iterations >= XPU_STREAMS_FROM : cx->iterations >= XPU_STREAMS_FROM)
 #define XPU_IS_STREAMING ((XPU_MAY_STREAM && streaming_launch) || XPU_HAS_FAR_ARRAY)
 #define XPU_CARRY                                                                                            \
   XPU_EACH_AXIS if (axis && position[axis] == counts[axis]) position[axis] = 0, position[axis - 1]++

@@ -110,6 +110,7 @@ typedef struct emit_plan {
   const ir_loop *loop;
   const ir_inst *call;             /* its TEAM_LOOP, or NULL */
   XPU_LIST(ir_function *) helpers; /* that it needs, each after those it calls */
+  XPU_LIST(emit_input) lent;       /* inputs that the team reads for it, and passes after what it captures */
   int number;
   int lanes, parts; /* 1 and 1 in scalar code */
   bool flat;        /* a vector may span rows, so every index varies */
@@ -363,6 +364,8 @@ static inline ir_type emit_memory_type(xpu_kind kind) {
   return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind);
 }
 const char *emit_add_input(emitter *e, const char *type, const char *name, const char *value);
+/* An integer or a pointer that takes work to find, and depends on no iteration, not even a team's. */
+const char *emit_add_launch_input(emitter *e, const char *type, const char *name, const char *value);
 /* The variable of a value, which this declares, with `ending` added to its name. */
 const char *emit_variable(emitter *e, const ir_inst *inst, const char *ending);
 const char *emit_name(emitter *e, const ir_inst *inst);

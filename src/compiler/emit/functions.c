@@ -70,6 +70,10 @@ void emit_team_loop(emitter *e, const ir_inst *call) {
   for (int k = bounds; k < call->args.count; k++)
     xpu_text_printf(&captured, "xpu_slot_%s(%s), ", emit_suffix(call->args.at[k]->type, false),
                     emit_in_lane(e, call->args.at[k]));
+  const emit_plan *inner = &e->plans[number - 1];
+  for (const emit_input *input = inner->lent.at; input < inner->lent.at + inner->lent.count; input++)
+    xpu_text_printf(&captured, "xpu_slot_i((xpu_int)%s), ",
+                    emit_add_input(e, input->type, input->name, input->value));
   emit_declare(e, "xpu_slot",
                EMIT_FORMAT(e, "results_%d[%d][%d]", call->id,
                            e->in_lanes ? e->plan->lanes * e->plan->parts : 1,

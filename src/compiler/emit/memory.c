@@ -49,8 +49,8 @@ const char *emit_origin(emitter *e, const ir_access *access) {
   /* Helpers, C functions and a team's loops reach the array by pointers of their own. */
   bool alone = array->exclusive && !facts->updated && !e->plan->helpers.count && !e->externs.count &&
                (e->plan->call || !e->team_loops.count);
-  emit_add_input(e, emit_in_space(e, space_of_array(array), alone ? "char *XPU_RESTRICT" : "char *"), name,
-                 array->shared ? shared_origin(e, array) : global_origin(e, access));
+  emit_add_launch_input(e, emit_in_space(e, space_of_array(array), alone ? "char *XPU_RESTRICT" : "char *"),
+                        name, array->shared ? shared_origin(e, array) : global_origin(e, access));
   for (int k = 0; k < array->rank; k++)
     if (!emit_fixed_stride(e, access, k))
       emit_add_input(e, "xpu_int", emit_array_input(e, access->array, EMIT_FORMAT(e, "stride%d", k)),
@@ -59,7 +59,7 @@ const char *emit_origin(emitter *e, const ir_access *access) {
 }
 
 const char *emit_array_flag(emitter *e, int array, const char *name, const char *value) {
-  return emit_add_input(e, "xpu_bool", emit_array_input(e, array, name), value);
+  return emit_add_launch_input(e, "xpu_bool", emit_array_input(e, array, name), value);
 }
 
 const char *emit_array_stride(emitter *e, const ir_access *access, int k) {

@@ -102,15 +102,15 @@ static const char *copied_span(emitter *e, const ir_access *access) {
 static const char *first_slot(emitter *e, int number) {
   if (!number) return "0";
   const ir_access *before = e->privates.at[number - 1]->access;
-  return emit_add_input(e, "xpu_int", EMIT_FORMAT(e, "first_slot_of_copy%d", number),
-                        EMIT_FORMAT(e, "%s + %s / %zu", first_slot(e, number - 1), copied_span(e, before),
-                                    xpu_scalars[before->kind].size));
+  return emit_add_launch_input(e, "xpu_int", EMIT_FORMAT(e, "first_slot_of_copy%d", number),
+                               EMIT_FORMAT(e, "%s + %s / %zu", first_slot(e, number - 1),
+                                           copied_span(e, before), xpu_scalars[before->kind].size));
 }
 
 /* An input that the prelude's xpu_<what> works out from an array's descriptor. */
 static const char *layout_input(emitter *e, const ir_access *access, const char *what) {
-  return emit_add_input(e, "xpu_int", emit_array_input(e, access->array, what),
-                        EMIT_FORMAT(e, "xpu_%s(%s)", what, emit_descriptor(e, access)));
+  return emit_add_launch_input(e, "xpu_int", emit_array_input(e, access->array, what),
+                               EMIT_FORMAT(e, "xpu_%s(%s)", what, emit_descriptor(e, access)));
 }
 
 /* Adding across a vector takes several steps, so the parts are merged first. */
@@ -130,7 +130,7 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
   const ir_inst *value = inst->args.at[inst->args.count - 1], *identity = neutral(e, inst);
   const char *update = updates[inst->integer], *suffix = emit_suffix(identity->type, false);
   const char *lowest = layout_input(e, inst->access, "lowest");
-  const char *start = emit_add_input(
+  const char *start = emit_add_launch_input(
       e, "char *", emit_array_input(e, inst->access->array, EMIT_FORMAT(e, "private%d", number)),
       EMIT_FORMAT(e, "xpu_private_start(cx, %s, %s)", first_slot(e, number),
                   emit_descriptor(e, inst->access)));

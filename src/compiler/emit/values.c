@@ -40,6 +40,18 @@ const char *emit_add_input(emitter *e, const char *type, const char *name, const
   return name;
 }
 
+/* A short loop of a team would take longer to find its inputs than to run. */
+const char *emit_add_launch_input(emitter *e, const char *type, const char *name, const char *value) {
+  emit_plan *plan = e->plan;
+  if (e->target->dialect != XPU_DIALECT_C || !plan->call || !emit_takes_inputs(e))
+    return emit_add_input(e, type, name, value);
+  const char *plain = strchr(type, '*') ? "char *" : type;
+  const int known = e->inputs.count, slot = plan->call->args.count - 3 * plan->loop->rank + plan->lent.count;
+  emit_add_input(e, type, name, EMIT_FORMAT(e, "(%s)captured[%d].i", plain, slot));
+  if (e->inputs.count > known) XPU_PUSH(e->arena, plan->lent, (emit_input){plain, name, value});
+  return name;
+}
+
 const char *emit_name(emitter *e, const ir_inst *inst) {
   emit_facts *facts = emit_facts_of(e, inst);
   if (facts->name) return facts->name;

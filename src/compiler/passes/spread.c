@@ -12,7 +12,7 @@
 
 enum { MOST_LOOPS = 16 };
 /* The passes from which lanes gain by taking turns. */
-enum { LONG_ROW = 16, LONG_FOR_UPDATES = 32, LONG_FOR_TOTALS = 64 };
+enum { LONG_ROW = 16, LONG_FOR_UPDATES = 8, LONG_FOR_TOTALS = 64 };
 
 typedef struct note {
   const ir_inst *loop; /* the candidate that it lies in */
