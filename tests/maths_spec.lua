@@ -37,6 +37,7 @@ local function arguments(type_name)
   end
   for _, x in ipairs(SPECIAL) do
     for _, y in ipairs(SPECIAL) do add(x, y) end
+    for y = -3, 3, 0.5 do add(x, y) end
   end
   return xpu.array(xs, type_name), xpu.array(ys, type_name)
 end
@@ -118,6 +119,8 @@ for _, type_name in ipairs({ "f64", "f32" }) do
       for base = 2, 300 do
         for power = 0, TYPES[type_name].digits / math.log(base, 2) do add(base, power) end
         add(base * base, 0.5)
+        add(-base, base % 3 + 1)
+        add(-1, base * 1001)
       end
       for power = -120, 120 do add(2, power) end
       for power = 0, type_name == "f64" and 22 or 10 do add(10, power) end

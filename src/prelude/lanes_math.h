@@ -135,13 +135,17 @@ XPU_MATH xpu_reals XPU_OWN(log)(xpu_vb mask, xpu_reals x) {
   /* 2 s = f - s f, in which the error of s counts for little. */
   const xpu_reals rest = XPU_FMA(s, XPU_FMA(z, XPU_SERIES(log, z), -f), k * xpu_constants.ln2[1]);
   const xpu_reals result = XPU_FMA(k, xpu_constants.ln2[0], f + rest);
-  XPU_OR_LIBRARY(XPU_IS_POSITIVE_NORMAL(x), result, log, x);
+  if (!XPU_RARELY(xpu_any(mask & ~XPU_IS_POSITIVE_NORMAL(x)))) return result;
+  const xpu_vb is_zero = XPU_OWN(eq)(x, (xpu_reals){0});
+  const xpu_reals or_least = XPU_OWN(select)(is_zero, XPU_REALS((xpu_real)-__builtin_inf()), result);
+  XPU_OR_LIBRARY(XPU_IS_POSITIVE_NORMAL(x) | is_zero, or_least, log, x);
 }
 
 /* exp(y log(x)), with what each large term loses to rounding in a `_low` beside it. So a power that the type
  * can hold comes out exact. The tail of the logarithm has no such part, and y must not magnify its error. */
 XPU_MATH xpu_reals XPU_OWN(pow)(xpu_vb mask, xpu_reals x, xpu_reals y) {
-  XPU_REDUCE_LOG(x);
+  const xpu_reals size = XPU_OWN(abs)(x), zero = {0};
+  XPU_REDUCE_LOG(size);
   const xpu_reals twice = s + s, residue = XPU_FMA(-s, f, f - twice);
   const xpu_reals head = XPU_FMA(k, xpu_constants.ln2[0], twice);
   const xpu_reals head_low =
@@ -154,8 +158,17 @@ XPU_MATH xpu_reals XPU_OWN(pow)(xpu_vb mask, xpu_reals x, xpu_reals y) {
   const xpu_reals r_low = XPU_FMA(n, -xpu_constants.ln2[1], product_low), t = r + r_low, sum = 1 + r;
   const xpu_reals power = sum + XPU_FMA(t * t, XPU_SERIES(exp, t), 1 - sum + r + r_low);
   const xpu_reals result = (xpu_reals)((xpu_words)power + scale);
-  XPU_OR_LIBRARY(XPU_IS_POSITIVE_NORMAL(x) & XPU_HAS_NORMAL_EXP(product) & XPU_WITHIN(y * tail, 0.25), result,
-                 pow, x, y);
+  const xpu_vb is_sound = XPU_HAS_NORMAL_EXP(product) & XPU_WITHIN(y * tail, 0.25);
+  if (!XPU_RARELY(xpu_any(mask & ~(is_sound & XPU_IS_POSITIVE_NORMAL(x))))) return result;
+  /* Powers of 0 and whole powers of negative numbers are common, and slow in the library. */
+  const xpu_vb is_whole = XPU_OWN(eq)(XPU_OWN(floor)(y), y),
+               is_odd = is_whole & XPU_BELOW(XPU_OWN(floor)(y / 2), y / 2),
+               vanishes = XPU_OWN(eq)(x, zero) & XPU_BELOW(zero, y);
+  const xpu_reals unsigned_result = XPU_OWN(select)(vanishes, zero, result);
+  const xpu_reals signed_result =
+      XPU_OWN(select)(is_odd, XPU_OWN(copysign)(mask, unsigned_result, x), unsigned_result);
+  XPU_OR_LIBRARY(vanishes | (is_sound & XPU_IS_POSITIVE_NORMAL(size) & (is_whole | XPU_BELOW(zero, x))),
+                 signed_result, pow, x, y);
 }
 
 /* ---- tanh and hypot ---- */
