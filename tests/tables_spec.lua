@@ -15,6 +15,50 @@ describe("local tables", function()
     end)
   end)
 
+  describe("that a long loop fills", function()
+    local x = xpu.linspace(1, 900, 900):reshape(9, 100)
+    local counts = x:astype("i32")
+    local function kernel(loop, n)
+      return require("tests.oracle").chunk(([[return function(i, emit)
+        local spare, t, u = {}, {}, { 1.5 }
+        %s
+        emit(#t); emit(#u); emit(#spare); emit(t[1]); emit(t[2]); emit(t[34]); emit(t[n]); emit(t[n + 1]); emit(u[n])
+      end]]):format(loop), { x = x, counts = counts, n = n })()
+    end
+    local function length_of(f) return #xpu.inspect(9, f, function() end).source end
+
+    for _, loop in ipairs({
+      "for k = 1, n do t[k] = x[i][k] / 3 end",
+      "for k = 0, n - 1 do t[k + 1] = counts[i][k + 1] * 2 end",
+      "for k = 1, n do t[k] = x[i][k] % 3 > 1 end",
+      "t[1] = 0.5 for k = 2, n do local m = 4 - u[k - 1] u[k] = 1 / m t[k] = (x[i][k] - t[k - 1]) / m * u[1] end",
+      "for k = 1, n do if x[i][k] % 3 > 1 then t[k] = x[i][k] else t[k] = 0.5 end t[k] = t[k] * 2 end",
+      "for k = 1, n do t[k] = 0 for j = k, 100 do t[k] = t[k] + x[i][j] end end",
+      "for k = 1, n do local p = { x[i][k], spare } assert(p[1] > 0) t[k], t.last = p[1], k end emit(t.last)",
+    }) do
+      it("take no more code for being longer: " .. loop, function()
+        local reading_any = loop .. " emit(t[i + 30])"
+        agree(9, kernel(reading_any, 40))
+        if xpu.device().backend == "lua" then return end
+        assert.is_true(length_of(kernel(reading_any, 100)) < length_of(kernel(reading_any, 40)) + 200)
+      end)
+    end
+
+    for _, loop in ipairs({
+      "for k = 1, n do t[k] = x[i][k] + #t end",
+      "for k = 1, n do t[k] = (t[k] or 0.5) + x[i][k] end",
+      "for k = 1, n do t[k] = (t[k + 1] or 0.5) + (t[k - 1] or 0.25) + x[i][k] end",
+      "for k = 1, n do t[k] = (t[34] or 0.5) + x[i][k] end",
+      "for k = 1, n do if k < 34 then t[k] = x[i][k] end end",
+      "for k = 1, n do t[k] = x[i][k] if k == 33 then break end end",
+      "for k = 1, n do t[k] = x[i][k] if k == 2 then for _ in pairs(t) do emit(true) end end end",
+      "for k = 1, n do t[k] = k < 34 and x[i][k] end",
+      "local s = 0 for k = 1, n do s = s + k t[k] = s end for k = 1, t[3] do spare[k] = i end",
+    }) do
+      it("hold only what has been stored: " .. loop, function() agree(9, kernel(loop, 35)) end)
+    end
+  end)
+
   it("are filled by loops whose length is known at launch", function()
     local function run(n)
       agree(7, function(i, emit)

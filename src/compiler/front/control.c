@@ -3,6 +3,7 @@
  * A loop is evaluated until the state at its header stops changing; only the last pass is kept. It has one
  * back edge, since all its repeats meet in a block first. */
 #include "compiler/front/builtins.h"
+#include "compiler/front/fill.h"
 #include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/paths.h"
@@ -219,6 +220,7 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
   ir_inst *inst = loop->inst = ir_new(e->now.kernel, IR_LOOP, IR_VOID, 0, NULL);
   inst->site = e->now.b.site;
   inst->integer = header->heads_for && pe_for_ends(e, frame->function->code[header->first].a);
+  pe_begin_filling(e, header);
   if (loop->separates) frame->registers = pe_separate(e, live_registers(e, header), frame->mark);
   ir_region *outer = e->now.b.region;
   int shared_count = e->now.shared_count;
@@ -238,6 +240,7 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
     frame->registers = pe_values(e, edges[0].values.count, edges[0].values.at);
     run_pass(e, header, false);
     if (e->now.dead) break;
+    pe_check_filling(e);
     if (e->now.shared_count > shared_count) pe_refuse_kept_shared(e, frame->registers, shared_count);
     if (loop->separates) frame->registers = pe_separate(e, frame->registers, frame->mark);
     edges[1] = (pe_edge){frame->registers, e->now.heap, e->now.b, 0};
@@ -279,6 +282,7 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   pe_locate(e, header->first);
   active->heeded = active->loop->unrolling;
   unrolling how = plan_unrolling(e, header, active->loop);
+  if (how.copies) active->fills.count = 0;
   if (how.copies)
     unroll(e, header, active->loop, how);
   else

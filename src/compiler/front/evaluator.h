@@ -50,6 +50,7 @@ typedef struct pe_heap {
   XPU_LIST(pe_object *) objects;
   int stamp;
   const pe_truth *truths;
+  uint32_t filled; /* the lists that this pass has surely added to: see fill.c */
 } pe_heap;
 
 /* A moment in the life of the heap. Joins renumber only the objects made after their mark. */
@@ -66,8 +67,9 @@ struct evaluator {
   xpu_compiled *compiled;
   xpu_capture *capture;
   jmp_buf again;
-  int switches_fixed; /* to see if a refusal was for code that this launch does not run */
-  bool learned;       /* this attempt's code is out of date */
+  int switches_fixed;           /* to see if a refusal was for code that this launch does not run */
+  bool learned;                 /* this attempt's code is out of date */
+  bool has_filled, never_fills; /* what is refused may need the constants of a loop that fill.c left rolled */
   int serial;
   int64_t steps;
   xpu_text notes;

@@ -2,6 +2,7 @@
  *
  * A long list of numbers that is indexed at run time moves to a local array of the IR. */
 #include "compiler/front/heap.h"
+#include "compiler/front/fill.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
 
@@ -58,7 +59,8 @@ int pe_field_position(const pe_object *table, value key) {
 pe_heap pe_fork(evaluator *e, pe_heap *heap) {
   int count = heap->objects.count;
   heap->stamp = ++e->serial;
-  return (pe_heap){{XPU_COPY(e->arena, heap->objects.at, count), count, count}, ++e->serial, heap->truths};
+  return (pe_heap){
+      {XPU_COPY(e->arena, heap->objects.at, count), count, count}, ++e->serial, heap->truths, heap->filled};
 }
 
 pe_mark pe_mark_heap(evaluator *e) {
@@ -101,6 +103,7 @@ void pe_local_store(evaluator *e, int local, ir_inst *position, ir_inst *item) {
 }
 
 void pe_store_items(evaluator *e, const pe_object *object, int local) {
+  pe_need_items(e, object, object->items.count);
   const value *items = object->items.at;
   for (int first = 0, end; first < object->items.count; first = end) {
     end = object->local ? object->items.count : first + 1;
@@ -130,6 +133,7 @@ bool *pe_integer_items(evaluator *e, const pe_object *object) {
 
 value pe_load_item(evaluator *e, const pe_object *object, int position) {
   if (!object->local) return object->items.at[position];
+  pe_need_items(e, object, position + 1);
   ir_inst *item = pe_local_load(e, object->local, pe_int(e, position));
   return pe_scalar(
       item->type == IR_F64 && pe_item_is_integer(e, object, position) ? pe_op1(e, IR_TO_INT, item) : item);

@@ -2,6 +2,7 @@
 #include "compiler/front/index.h"
 #include "compiler/front/builtins.h"
 #include "compiler/front/capture.h"
+#include "compiler/front/fill.h"
 #include "compiler/front/heap.h"
 #include "compiler/front/message.h"
 #include "compiler/front/operators.h"
@@ -249,6 +250,7 @@ value pe_length(evaluator *e, value v) { return length_by(e, v, pe_metamethod(e,
 values pe_keys(evaluator *e, value v) {
   const xpu_type *type = pe_record_type(e, v);
   if (!type && v.kind == V_HOST) return pe_host_keys(e, v);
+  if (!type) pe_need_items(e, pe_object_of(e, v), pe_object_of(e, v)->items.count);
   values keys = {0};
   for (int k = 0; k < (type ? type->count : pe_object_of(e, v)->items.count); k++)
     XPU_PUSH(e->arena, keys,

@@ -393,8 +393,10 @@ static pe_edge join_roots(join *j, column_step step) {
   joined.values = (values){0};
   joined.heap = pe_fork(e, &j->edges[0].heap);
   joined.heap.objects.count = j->mark.objects;
-  for (int edge = 1; edge < j->count; edge++)
+  for (int edge = 1; edge < j->count; edge++) {
     joined.heap.truths = pe_common_truths(joined.heap.truths, j->edges[edge].heap.truths);
+    joined.heap.filled &= j->edges[edge].heap.filled;
+  }
   value *column = XPU_NEW(e->arena, value, j->count);
   for (int k = 0; k < j->edges[0].values.count; k++) {
     for (int edge = 0; edge < j->count; edge++) column[edge] = j->edges[edge].values.at[k];

@@ -7,13 +7,17 @@
 enum { MAX_SWITCHES = 6 };
 
 void pe_stop_trying(evaluator *e) {
-  e->learned = false;
+  e->learned = e->has_filled = false;
   e->now.last_switch = NULL;
 }
 
 void pe_refuse(evaluator *e, const char *format, ...) {
   if (e->learned) pe_start_again(e);
   if (e->now.last_switch && e->switches_fixed++ < MAX_SWITCHES) pe_need_constant(e, e->now.last_switch, NULL);
+  if (e->has_filled && !e->never_fills) {
+    e->never_fills = true;
+    pe_start_again(e);
+  }
   xpu_text text = {.arena = e->arena};
   const ir_site *site = e->now.b.site;
   if (site) xpu_describe_place(&text, site);

@@ -30,11 +30,22 @@ typedef struct pe_loop {
   const char *reason; /* what to say if unrolling fails */
 } pe_loop;
 
+/* A list that a loop lengthens from `before` to `length`, by storing at its counter plus `offset`. */
+typedef struct pe_fill {
+  int birth;
+  ir_type type;
+  int64_t offset;
+  int before, length, local;
+  uint32_t bit; /* of pe_heap.filled */
+} pe_fill;
+
 /* A loop that is being evaluated. A jump to `again` starts it anew, to heed what has been learned of it. */
 typedef struct pe_active_loop {
   pe_loop *loop;
   pe_unrolling heeded;
   int open_exits; /* that it may or may not take, while it is being unrolled */
+  XPU_LIST(pe_fill) fills;
+  bool is_worth_filling;
   jmp_buf again;
   struct pe_active_loop *outer;
 } pe_active_loop;

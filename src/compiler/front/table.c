@@ -1,5 +1,6 @@
 /* Tables that an iteration makes. Their keys are known while compiling, so they never allocate: a key that
  * is not chooses among those that the table has, by selects or, in a long list, through a local array. */
+#include "compiler/front/fill.h"
 #include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
@@ -139,9 +140,11 @@ static value get_item(evaluator *e, value table, value key) {
 }
 
 value pe_table_get(evaluator *e, value table, value key) {
+  value item;
+  if (pe_get_while_filling(e, table, key, &item)) return item;
   if (pe_is_fixed_key(e, &key)) return get_fixed(e, pe_object_of(e, table), key);
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);
-  value item = get_item(e, table, key);
+  item = get_item(e, table, key);
   return pe_lookup(e, table, key, field_keys(e, table), item);
 }
 
@@ -210,12 +213,14 @@ static void add_possible_keys(evaluator *e, value table, value key) {
 }
 
 static void set(evaluator *e, value table, value key, value item) {
+  if (pe_set_while_filling(e, table, key, item)) return;
   if (pe_is_fixed_key(e, &key)) {
     if (key.kind == V_NUMBER && key.inst->number != key.inst->number) pe_fault(e, "table index is NaN");
     set_fixed(e, table, key, item);
     return;
   }
   if (may_grow(e, table, key)) {
+    pe_try_filling(e, table, key, item);
     pe_need_constant(e, key.inst, pe_growing_table);
     if (item.kind != V_NIL && pe_keys(e, table).count == 0) add_possible_keys(e, table, key);
     if (item.kind != V_NIL) make_room(e, table, key);
@@ -234,6 +239,7 @@ void pe_table_set(evaluator *e, value table, value key, value item) {
 ir_inst *pe_table_length(evaluator *e, value table) {
   static const char holes[] = "the length of a table with gaps is not defined";
   const pe_object *object = pe_object_of(e, table);
+  pe_need_items(e, object, object->items.count);
   ir_inst *length = pe_int(e, object->items.count), *ended = ir_bool(e->now.kernel, false);
   for (int k = 0; k < object->items.count && !object->local; k++) {
     ir_inst *nil = pe_is_nil(e, object->items.at[k]);
