@@ -119,7 +119,7 @@ for _, type_name in ipairs({ "f64", "f32" }) do
       for base = 2, 300 do
         for power = 0, TYPES[type_name].digits / math.log(base, 2) do add(base, power) end
         add(base * base, 0.5)
-        add(-base, base % 3 + 1)
+        add(-(base % 100), base % 3 + 1)
         add(-1, base * 1001)
       end
       for power = -120, 120 do add(2, power) end

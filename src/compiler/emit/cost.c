@@ -129,7 +129,6 @@ static emit_cost own_cost(emit_estimate *s, const ir_inst *inst) {
     if (emit_pattern_of(e, inst) == EMIT_ONE_PLACE) return (emit_cost){3, 10};
     if (emit_pattern_of(e, inst) == EMIT_CONTIGUOUS && e->kernel->arrays.at[inst->access->array].privatised)
       return (emit_cost){4, 5};
-    s->scattered_updates++;
     return (emit_cost){4, 4 * lanes};
   case IR_TEAM_LOOP: {
     const double cost = team_loop_cost(e, inst);
@@ -196,6 +195,11 @@ static bool is_shifted(const ir_inst *inst) {
          index->args.at[1]->integer < 0;
 }
 
+static bool goes_by_lane(emitter *e, const ir_inst *inst) {
+  return emit_pattern_of(e, inst) >= EMIT_STRIDED && !emit_is_tiled(e, inst) &&
+         !emit_record_of(e, inst).fields;
+}
+
 static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
   emitter *e = s->e;
   emit_cost total = {0};
@@ -205,6 +209,7 @@ static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
     s->has_math |= inst->op == IR_MATH && emit_spread_of(e, inst) == EMIT_VARYING;
     s->updates |= inst->op == IR_STORE && e->arrays[inst->access->array].loaded;
     s->only_computes &= ir_is(inst, IR_PURE) || inst->op == IR_RETURN;
+    s->by_lane += inst->access && goes_by_lane(e, inst);
     s->moves_in_loop |= inst->access && emit_facts_of(e, inst)->loop;
     if (inst->access && inst->op == IR_LOAD && emit_pattern_of(e, inst) == EMIT_CONTIGUOUS &&
         is_shifted(inst)) {

@@ -9,7 +9,7 @@ typedef struct emit_estimate {
   emitter *e;
   int instructions;
   int carried; /* the most varying values that a loop carries */
-  int scattered_updates;
+  int by_lane; /* accesses that take one lane at a time */
   bool has_math, is_ragged, moves_in_loop, only_computes;
   bool reads_rows;        /* the lanes of a loop read neighbours */
   bool strides;           /* a loop walks along a row of its own in each lane */
