@@ -15,6 +15,38 @@ describe("local tables", function()
     end)
   end)
 
+  it("stay in memory while rows that a search has found change places", function()
+    local function eliminate(i, emit)
+      local a = {}
+      for k = 1, 100 do a[k] = (k * k * i) % 17 + 0.5 end
+      for p = 1, 10 do
+        local best = p
+        for r = p + 1, 10 do
+          if math.abs(a[10 * r - 10 + p]) > math.abs(a[10 * best - 10 + p]) then best = r end
+        end
+        for k = 1, 10 do a[10 * p - 10 + k], a[10 * best - 10 + k] = a[10 * best - 10 + k], a[10 * p - 10 + k] end
+      end
+      for k = 1, 100, 7 do emit(a[k]) end
+    end
+    agree(9, eliminate)
+    if xpu.device().backend == "lua" then return end
+    local kept = xpu.zeros(9)
+    local source = xpu.inspect(9, function(i) eliminate(i, function(x) kept[i] = kept[i] + x end) end).source
+    assert.is_true(select(2, source:gsub("\n", "")) < 8000)
+  end)
+
+  it("give nil just outside a long list, however the key came about", function()
+    agree(9, function(i, emit)
+      local t, at = {}, 1
+      for k = 1, 40 do t[k] = k + i / 4 end
+      for k = 1, 40 do
+        if t[k] > 3 * i then at = at + 1 end
+        if k < 3 then emit(t[math.floor(k * 0.5) * 2]) end
+      end
+      emit(t[at]); emit(t[i > 4 and 41 or 40])
+    end)
+  end)
+
   describe("that a long loop fills", function()
     local x = xpu.linspace(1, 900, 900):reshape(9, 100)
     local counts = x:astype("i32")

@@ -462,8 +462,15 @@ static pe_edge run_join(join *j) {
   return joined;
 }
 
+static void note_sources(join *j, ir_list operands) {
+  for (int k = 0; k < operands.count; k++)
+    if (operands.at[k]->type == IR_INT)
+      XPU_PUSH(j->e->arena, pe_fact_of(j->e, j->construct->phis.at[k])->sources, operands.at[k]);
+}
+
 static void emit_jump(join *j, int edge) {
   enter_edge(j, edge);
+  note_sources(j, j->operands[edge]);
   ir_emit(&j->e->now.b, IR_JUMP, IR_VOID, j->operands[edge].count, j->operands[edge].at)->target =
       j->construct;
 }
@@ -488,6 +495,7 @@ bool pe_join_loop(evaluator *e, ir_inst *loop, pe_edge edges[2], pe_mark mark) {
     pe_store_items(e, list, list->birth);
   for (int k = 0; k < loop->phis.count; k++)
     if (!j.operands[1].at[k]) j.operands[1].at[k] = loop->phis.at[k];
+  note_sources(&j, loop->args);
   emit_jump(&j, 1);
   return true;
 }

@@ -5,6 +5,8 @@
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 
+#include <math.h>
+
 /* How many instructions one question may look at. */
 enum { EFFORT = 400 };
 
@@ -80,6 +82,7 @@ typedef struct origins {
   XPU_LIST(xpu_case *) tables; /* whose lengths count */
   const ir_inst *varied;       /* `bound` takes this PARAM to be `shift` more than it is */
   int shift;
+  bool follows_phis;
   bool unknown; /* and something else */
   int effort;
 } origins;
@@ -181,6 +184,23 @@ static interval scaled(interval a, double by) {
   return (interval){least(a.low * by, a.high * by), greatest(a.low * by, a.high * by)};
 }
 
+static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range);
+
+/* Widens `range` by all that a phi or a choice can be, as the place of the best item so far can. */
+static bool bound_sources(evaluator *e, ir_inst *inst, origins *used, ir_list *seen, interval *range) {
+  for (int k = 0; k < seen->count; k++)
+    if (seen->at[k] == inst) return true;
+  XPU_PUSH(e->arena, *seen, inst);
+  const ir_list sources =
+      inst->op == IR_SELECT ? (ir_list){inst->args.at + 1, 2, 2} : pe_fact_of(e, inst)->sources;
+  for (int k = 0; k < sources.count; k++)
+    if (++used->effort > EFFORT || !bound_sources(e, sources.at[k], used, seen, range)) return false;
+  interval own = *range;
+  if (!sources.count && !bound(e, inst, used, &own)) return false;
+  *range = hull(*range, own);
+  return true;
+}
+
 static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
   ir_inst **args = inst->args.at;
   interval a, b;
@@ -196,8 +216,17 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
     return true;
   }
   if (pe_fact_of(e, inst)->only) return bound(e, pe_fact_of(e, inst)->only, used, range);
-  if (inst->op == IR_TO_INT || inst->op == IR_TO_FLOAT || inst->op == IR_FLOOR)
-    return bound(e, args[0], used, range);
+  if (used->follows_phis && pe_fact_of(e, inst)->sources.count) {
+    *range = (interval){INFINITY, -INFINITY};
+    return bound_sources(e, inst, used, &(ir_list){0}, range);
+  }
+  if (inst->op == IR_TO_FLOAT) return bound(e, args[0], used, range);
+  if (inst->op == IR_TO_INT || inst->op == IR_FLOOR) {
+    double (*const whole)(double) = inst->op == IR_FLOOR ? floor : trunc;
+    if (!bound(e, args[0], used, &a)) return false;
+    *range = (interval){whole(a.low), whole(a.high)};
+    return true;
+  }
   bool counts =
       inst->op == IR_INDUCTION || inst->op == IR_SELECT; /* both lie between their next two operands */
   if (!counts && inst->op != IR_ADD && inst->op != IR_SUB && inst->op != IR_MUL) return false;
@@ -216,6 +245,11 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
 static bool stays_within(evaluator *e, ir_inst *inst, origins *used, int count) {
   interval range;
   return bound(e, inst, used, &range) && range.low >= 1 && range.high <= count;
+}
+
+bool pe_always_within(evaluator *e, ir_inst *inst, int count) {
+  origins used = {.follows_phis = true};
+  return stays_within(e, inst, &used, count) && !used.params.count;
 }
 
 bool pe_stays_within(evaluator *e, ir_inst *inst, int count) {

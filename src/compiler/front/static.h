@@ -18,6 +18,7 @@ typedef struct pe_fact {
   ir_inst *fits, *check; /* it is from pe_integer_if_it_fits: its condition, and the CHECK for that */
   ir_inst *evidence;     /* it is a tag, and this is true where it is `code` */
   int code;
+  ir_list sources; /* of an integer phi, once they are all known */
 } pe_fact;
 
 /* A loop of the program, in one chain of calls. */
@@ -69,6 +70,8 @@ _Noreturn void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *
 /* Whether an integer lies in 1..count, for a captured number near this launch's; a guard then says how near.
  */
 bool pe_stays_within(evaluator *e, ir_inst *inst, int count);
+/* Whether it does so in every launch. */
+bool pe_always_within(evaluator *e, ir_inst *inst, int count);
 /* The range of an integer in this launch, if it can be told; the code is then specialised on it. */
 bool pe_reach(evaluator *e, ir_inst *inst, int64_t *low, int64_t *high);
 /* This launch's argument block. */

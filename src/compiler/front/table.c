@@ -120,7 +120,8 @@ static value get_item(evaluator *e, value table, value key) {
     item = pe_scalar(
         pe_local_load(e, pe_object_of(e, table)->local, pe_select(e, inside, position, pe_int(e, 0))));
     /* An item that might be nil would take the list out of memory if it were stored again. */
-    if (key.inst->op == IR_INDUCTION && pe_stays_within(e, key.inst, count)) {
+    if (pe_is_integer(key) && (pe_always_within(e, key.inst, count) ||
+                               (key.inst->op == IR_INDUCTION && pe_stays_within(e, key.inst, count)))) {
       pe_check(e, inside, "index \1 is outside this list", key.inst);
       return item;
     }
