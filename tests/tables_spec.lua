@@ -35,6 +35,27 @@ describe("local tables", function()
     assert.is_true(select(2, source:gsub("\n", "")) < 8000)
   end)
 
+  it("may get gaps while they stay in memory", function()
+    for _, item in ipairs({ "k * i", "k / i", "k % i == 0" }) do
+      agree(9, require("tests.oracle").chunk((([[return function(i, emit)
+        local t, u = {}, {}
+        for k = 1, 12 do t[k], u[k] = ITEM, ITEM end
+        local a, b = i, 13 - i % 4
+        while a < b - 1 do
+          t[a], t[b - 1] = t[b - 1], t[a]
+          a, b = a + 2, b - 1
+          if a == 6 then t, u = u, t end
+        end
+        t[#t + 1] = u[i]
+        while i > 4 and u[a] ~= nil do u[a], a = u[a + 1], a + 1 end
+        emit(#t); emit(#u); emit(u[12]); emit(t[13])
+        u[i + 8] = nil
+        u[i % 3 + 10] = t[i]
+        for k = 1, 13 do emit(t[k]); emit(u[k]) end
+      end]]):gsub("ITEM", { ITEM = item })))())
+    end
+  end)
+
   it("give nil just outside a long list, however the key came about", function()
     agree(9, function(i, emit)
       local t, at = {}, 1

@@ -40,7 +40,8 @@ static ir_type type_with(ir_type type, value item) {
 static bool is_plain_list(evaluator *e, const pe_object *list) {
   for (int k = 0; k < list->fields.count; k++)
     if (pe_is_integer(list->fields.at[k].key) && list->fields.at[k].key.inst->integer > 0) return false;
-  return list->metatable.kind == V_NIL && !list->token && (!list->items.count || pe_item_type(e, list));
+  return list->metatable.kind == V_NIL && !list->token && !pe_has_gaps(e, list) &&
+         (!list->items.count || pe_item_type(e, list));
 }
 
 void pe_try_filling(evaluator *e, value table, value key, value item) {
@@ -106,8 +107,8 @@ void pe_begin_filling(evaluator *e, const bc_node *header) {
         start->items.count != fill->before || !is_plain_list(e, start) ||
         (fill->before && pe_item_type(e, start) > fill->type))
       give_up(e, active);
-    const int local = pe_new_local(e, fill->type, fill->length);
-    pe_store_items(e, start, local);
+    const int local = pe_new_local(e, fill->type, fill->length, false);
+    pe_store_items(e, start, local, fill->length);
     bool *integers = XPU_NEW(e->arena, bool, fill->length);
     for (int k = 0; k < fill->before; k++) integers[k] = pe_item_is_integer(e, start, k);
     pe_object *list = pe_change(e, table);

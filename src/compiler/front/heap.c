@@ -1,6 +1,7 @@
 /* The objects that an iteration makes. Paths share an object until one of them changes it.
  *
- * A long list of numbers that is indexed at run time moves to a local array of the IR. */
+ * A long list of numbers that is indexed at run time moves to a local array of the IR. If it may have
+ * gaps, the array is twice as long, and its second half says which items are there. */
 #include "compiler/front/heap.h"
 #include "compiler/front/fill.h"
 #include "compiler/front/operators.h"
@@ -86,9 +87,17 @@ ir_type pe_item_type(evaluator *e, const pe_object *object) {
   return type;
 }
 
-int pe_new_local(evaluator *e, ir_type type, int length) {
-  XPU_PUSH(e->arena, e->now.kernel->locals, (ir_local){"list", type, length});
+int pe_new_local(evaluator *e, ir_type type, int count, bool gaps) {
+  XPU_PUSH(e->arena, e->now.kernel->locals, (ir_local){"list", type, gaps ? 2 * count : count});
   return e->now.kernel->locals.count;
+}
+
+static bool has_room_for_gaps(const evaluator *e, int local, int count) {
+  return local && e->now.kernel->locals.at[local - 1].length > count;
+}
+
+bool pe_has_gaps(const evaluator *e, const pe_object *object) {
+  return has_room_for_gaps(e, object->local, object->items.count);
 }
 
 ir_inst *pe_local_load(evaluator *e, int local, ir_inst *position) {
@@ -102,7 +111,35 @@ void pe_local_store(evaluator *e, int local, ir_inst *position, ir_inst *item) {
   ir_emit(&e->now.b, IR_LOCAL_STORE, IR_VOID, 2, (ir_inst *[]){position, item})->integer = local - 1;
 }
 
-void pe_store_items(evaluator *e, const pe_object *object, int local) {
+static ir_inst *presence(evaluator *e, int local, bool is_there) {
+  return local_type(e, local) == IR_BOOL ? ir_bool(e->now.kernel, is_there) : pe_int(e, is_there);
+}
+
+ir_inst *pe_is_there(evaluator *e, const pe_object *object, ir_inst *position) {
+  if (!pe_has_gaps(e, object)) return ir_bool(e->now.kernel, true);
+  ir_inst *mark = pe_local_load(e, object->local, pe_op(e, IR_ADD, position, pe_int(e, object->items.count)));
+  return mark->type == IR_BOOL ? mark
+                               : pe_op(e, IR_LT, mark->type == IR_INT ? pe_int(e, 0) : pe_float(e, 0), mark);
+}
+
+void pe_store_item(evaluator *e, const pe_object *object, ir_inst *position, value item) {
+  if (item.kind != V_NIL) pe_local_store(e, object->local, position, item.inst);
+  if (pe_has_gaps(e, object))
+    pe_local_store(e, object->local, pe_op(e, IR_ADD, position, pe_int(e, object->items.count)),
+                   presence(e, object->local, item.kind != V_NIL));
+}
+
+static void store_presences(evaluator *e, const pe_object *object, int local) {
+  pe_counting run = pe_begin_count(e, pe_int(e, object->items.count));
+  ir_inst *position = pe_op(e, IR_ADD, run.index, pe_int(e, object->items.count));
+  pe_local_store(e, local, position,
+                 pe_has_gaps(e, object) ? pe_local_load(e, object->local, position)
+                                        : presence(e, local, true));
+  pe_end_count(e, &run);
+}
+
+void pe_store_items(evaluator *e, const pe_object *object, int local, int count) {
+  if (has_room_for_gaps(e, local, count)) store_presences(e, object, local);
   pe_need_items(e, object, object->items.count);
   const value *items = object->items.at;
   for (int first = 0, end; first < object->items.count; first = end) {
@@ -135,8 +172,12 @@ value pe_load_item(evaluator *e, const pe_object *object, int position) {
   if (!object->local) return object->items.at[position];
   pe_need_items(e, object, position + 1);
   ir_inst *item = pe_local_load(e, object->local, pe_int(e, position));
-  return pe_scalar(
+  const value there = pe_scalar(
       item->type == IR_F64 && pe_item_is_integer(e, object, position) ? pe_op1(e, IR_TO_INT, item) : item);
+  if (!pe_has_gaps(e, object)) return there;
+  pe_choice either[] = {{0, pe_nil}, {1, there}};
+  ir_inst *tag = pe_select(e, pe_is_there(e, object, pe_int(e, position)), pe_int(e, 1), pe_int(e, 0));
+  return pe_union(e, tag, (pe_choices){XPU_COPY(e->arena, either, 2), 2, 2});
 }
 
 values pe_load_items(evaluator *e, const pe_object *object) {

@@ -27,9 +27,14 @@ ir_type pe_item_type(evaluator *e, const pe_object *object);
 bool pe_item_is_integer(evaluator *e, const pe_object *object, int position);
 bool *pe_integer_items(evaluator *e, const pe_object *object);
 value pe_load_item(evaluator *e, const pe_object *object, int position);
-int pe_new_local(evaluator *e, ir_type type, int length);
-/* Writes an object's items to a local array, and reads them back. */
-void pe_store_items(evaluator *e, const pe_object *object, int local);
+/* For `count` items, which may have `gaps`. */
+int pe_new_local(evaluator *e, ir_type type, int count, bool gaps);
+/* These are for a list in a local array. Only one that has gaps takes nil. */
+bool pe_has_gaps(const evaluator *e, const pe_object *object);
+ir_inst *pe_is_there(evaluator *e, const pe_object *object, ir_inst *position);
+void pe_store_item(evaluator *e, const pe_object *object, ir_inst *position, value item);
+/* Writes an object's items to a local array that is made for `count`, and reads them back. */
+void pe_store_items(evaluator *e, const pe_object *object, int local, int count);
 values pe_load_items(evaluator *e, const pe_object *object);
 ir_inst *pe_local_load(evaluator *e, int local, ir_inst *position);
 void pe_local_store(evaluator *e, int local, ir_inst *position, ir_inst *item);

@@ -256,31 +256,34 @@ static ir_type common_item_type(const join *j, const pe_object **sources) {
   return common;
 }
 
-static int choose_local(join *j, const pe_object **sources, ir_type type) {
+static int choose_local(join *j, const pe_object **sources, ir_type type, bool gaps) {
   const pe_object *first = j->is_loop ? sources[0] : any_source(sources);
-  int local = first && pe_item_type(j->e, first) == type ? first->local : 0;
+  int local =
+      first && pe_item_type(j->e, first) == type && pe_has_gaps(j->e, first) == gaps ? first->local : 0;
   for (int edge = 0; edge < j->count && !j->is_loop; edge++)
     if (sources[edge] && sources[edge]->local != local) local = 0;
   for (int k = 0; k < j->locals_taken.count; k++)
     if (j->locals_taken.at[k] == local) local = 0;
   j->changed |= !local;
-  if (!local) local = pe_new_local(j->e, type, any_source(sources)->items.count);
+  if (!local) local = pe_new_local(j->e, type, any_source(sources)->items.count, gaps);
   XPU_PUSH(j->e->arena, j->locals_taken, local);
   return local;
 }
 
 static int join_locals(join *j, const pe_object **sources, ir_type type) {
   evaluator *e = j->e;
-  int local = choose_local(j, sources, type);
+  bool gaps = false;
+  for (int edge = 0; edge < j->count; edge++) gaps |= sources[edge] && pe_has_gaps(e, sources[edge]);
+  int local = choose_local(j, sources, type, gaps);
   for (int edge = 0; edge < j->count; edge++) {
     if (!sources[edge] || sources[edge]->local == local) continue;
     pe_object from = pe_copy_object(e, sources[edge]);
     for (int k = 0; k < from.items.count && !from.local; k++)
       from.items.at[k].inst = on_edge(j, edge, from.items.at[k].inst);
     /* Lists may change places in a loop, so each goes by way of a spare one. */
-    int to = j->is_loop && edge == 1 ? pe_new_local(e, type, from.items.count) : local;
+    int to = j->is_loop && edge == 1 ? pe_new_local(e, type, from.items.count, gaps) : local;
     enter_edge(j, edge);
-    pe_store_items(e, &from, to);
+    pe_store_items(e, &from, to, from.items.count);
     if (to != local)
       XPU_PUSH(e->arena, j->staged, (pe_object){.items = from.items, .local = to, .birth = local});
   }
@@ -492,7 +495,7 @@ bool pe_join_loop(evaluator *e, ir_inst *loop, pe_edge edges[2], pe_mark mark) {
   if (j.changed) return false;
   enter_edge(&j, 1);
   for (const pe_object *list = j.staged.at; list < j.staged.at + j.staged.count; list++)
-    pe_store_items(e, list, list->birth);
+    pe_store_items(e, list, list->birth, list->items.count);
   for (int k = 0; k < loop->phis.count; k++)
     if (!j.operands[1].at[k]) j.operands[1].at[k] = loop->phis.at[k];
   note_sources(&j, loop->args);

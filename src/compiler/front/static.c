@@ -220,6 +220,11 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
     *range = (interval){INFINITY, -INFINITY};
     return bound_sources(e, inst, used, &(ir_list){0}, range);
   }
+  if (inst->op == IR_MIN && inst->type == IR_INT) {
+    const ir_bounds clamped = ir_bounds_of(inst);
+    *range = (interval){(double)clamped.least, (double)clamped.greatest};
+    return true;
+  }
   if (inst->op == IR_TO_FLOAT) return bound(e, args[0], used, range);
   if (inst->op == IR_TO_INT || inst->op == IR_FLOOR) {
     double (*const whole)(double) = inst->op == IR_FLOOR ? floor : trunc;

@@ -41,14 +41,15 @@ void pe_move_to_registers(evaluator *e, value table) {
 static bool move_to_memory(evaluator *e, value table, value item) {
   const pe_object *object = pe_object_of(e, table);
   ir_type had = pe_item_type(e, object), type = had;
-  if (item.kind != V_NONE) {
+  const bool had_gaps = pe_has_gaps(e, object), gaps = had_gaps || item.kind == V_NIL;
+  if (item.kind != V_NONE && item.kind != V_NIL) {
     if (!had || item.kind != (had == IR_BOOL ? V_BOOLEAN : V_NUMBER)) return false;
     if (item.inst->type > type) type = item.inst->type;
   }
   if (!type || object->items.count <= LONGEST_IN_REGISTERS) return false;
-  if (object->local && type == had) return true;
-  int local = pe_new_local(e, type, object->items.count);
-  pe_store_items(e, object, local);
+  if (object->local && type == had && gaps == had_gaps) return true;
+  int local = pe_new_local(e, type, object->items.count, gaps);
+  pe_store_items(e, object, local, object->items.count);
   pe_change(e, table)->integers = pe_integer_items(e, object);
   pe_change(e, table)->local = local;
   return true;
@@ -82,8 +83,8 @@ static void set_fixed(evaluator *e, value table, value key, value item) {
   const pe_object *before = pe_object_of(e, table);
   int count = before->items.count, position = item_position(key, count + 1);
   if (position >= 0 && before->local) {
-    if (position < count && move_to_memory(e, table, item)) {
-      pe_local_store(e, pe_object_of(e, table)->local, pe_int(e, position), item.inst);
+    if (position < count && item.kind != V_NIL && move_to_memory(e, table, item)) {
+      pe_store_item(e, pe_object_of(e, table), pe_int(e, position), item);
       bool *integers = pe_integer_items(e, pe_object_of(e, table));
       integers[position] = pe_is_integer(item);
       pe_change(e, table)->integers = integers;
@@ -117,9 +118,12 @@ static value get_item(evaluator *e, value table, value key) {
   ir_inst *position, *inside = is_item(e, table, key.inst, &position);
   value item = pe_none;
   if (move_to_memory(e, table, pe_none)) {
-    item = pe_scalar(
-        pe_local_load(e, pe_object_of(e, table)->local, pe_select(e, inside, position, pe_int(e, 0))));
-    /* An item that might be nil would take the list out of memory if it were stored again. */
+    const pe_object *list = pe_object_of(e, table);
+    position = pe_select(e, inside, position, pe_int(e, 0));
+    item = pe_scalar(pe_local_load(e, list->local, position));
+    if (pe_has_gaps(e, list))
+      return pe_or_nil(e, pe_op(e, IR_AND, inside, pe_is_there(e, list, position)), item);
+    /* An item that might be nil would give the list gaps if it were stored again. */
     if (pe_is_integer(key) && (pe_always_within(e, key.inst, count) ||
                                (key.inst->op == IR_INDUCTION && pe_stays_within(e, key.inst, count)))) {
       pe_check(e, inside, "index \1 is outside this list", key.inst);
@@ -170,6 +174,9 @@ static ir_inst *replace_if_chosen(evaluator *e, value table, value key, value ca
 }
 
 static values set_varying(evaluator *e, value table, value key, value item) {
+  /* Paths that part now must not each have the list in an array of their own. */
+  if (key.kind == V_NUMBER && item.kind == V_UNION && !pe_is_constant(pe_is_nil(e, item)))
+    move_to_memory(e, table, pe_nil);
   if (pe_object_of(e, table)->items.count > LONGEST_IN_REGISTERS)
     PE_DISTRIBUTE_ALL(e, item, set_varying(e, table, key, item));
   ir_inst *position = NULL, *found = ir_bool(e->now.kernel, false);
@@ -186,11 +193,11 @@ static values set_varying(evaluator *e, value table, value key, value item) {
     pe_check(e, found, PE_FORMAT(e, "key \1 would grow a table: %s", pe_growing_table), key.inst);
   }
   if (!in_memory) return pe_nothing;
-  if (!pe_is_integer(item)) pe_change(e, table)->integers = NULL;
+  if (item.kind != V_NIL && !pe_is_integer(item)) pe_change(e, table)->integers = NULL;
   pe_label *label = pe_open(e);
-  pe_branch branch =
-      pe_if(e, keys.count ? is_item(e, table, key.inst, &position) : ir_bool(e->now.kernel, true));
-  pe_local_store(e, pe_object_of(e, table)->local, position, item.inst);
+  pe_branch branch = pe_if(e, keys.count || item.kind == V_NIL ? is_item(e, table, key.inst, &position)
+                                                               : ir_bool(e->now.kernel, true));
+  pe_store_item(e, pe_object_of(e, table), position, item);
   pe_leave(e, label, pe_nothing);
   pe_else(e, &branch);
   pe_leave(e, label, pe_nothing);
@@ -237,11 +244,27 @@ void pe_table_set(evaluator *e, value table, value key, value item) {
   set(e, table, key, item);
 }
 
+static const char holes[] = "the length of a table with gaps is not defined";
+
+static ir_inst *count_items_there(evaluator *e, const pe_object *list) {
+  const int count = pe_new_local(e, IR_INT, 1, false);
+  ir_inst *zero = pe_int(e, 0);
+  pe_local_store(e, count, zero, zero);
+  pe_counting each = pe_begin_count(e, pe_int(e, list->items.count));
+  ir_inst *is_there = pe_is_there(e, list, each.index), *so_far = pe_local_load(e, count, zero);
+  pe_check(e, pe_op(e, IR_OR, pe_op1(e, IR_NOT, is_there), pe_op(e, IR_EQ, so_far, each.index)), holes, NULL);
+  pe_local_store(e, count, zero, pe_op(e, IR_ADD, so_far, pe_select(e, is_there, pe_int(e, 1), zero)));
+  pe_end_count(e, &each);
+  /* The bounds show how far `t[#t + 1]` may reach. */
+  return pe_op(e, IR_MIN, pe_op(e, IR_MAX, pe_local_load(e, count, zero), zero),
+               pe_int(e, list->items.count));
+}
+
 ir_inst *pe_table_length(evaluator *e, value table) {
-  static const char holes[] = "the length of a table with gaps is not defined";
   const pe_object *object = pe_object_of(e, table);
   pe_need_items(e, object, object->items.count);
   ir_inst *length = pe_int(e, object->items.count), *ended = ir_bool(e->now.kernel, false);
+  if (pe_has_gaps(e, object)) length = count_items_there(e, object);
   for (int k = 0; k < object->items.count && !object->local; k++) {
     ir_inst *nil = pe_is_nil(e, object->items.at[k]);
     pe_check(e, pe_op(e, IR_OR, pe_op1(e, IR_NOT, ended), nil), holes, NULL);
