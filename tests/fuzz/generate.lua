@@ -168,6 +168,11 @@ function generate.grid_kernel(seed)
   return tree
 end
 
+--- What a template gives in another language, with about so many statements in its blocks.
+function generate.statement(templates, template, statements)
+  return new_generator(templates, statements):expand("statement", template, 0)
+end
+
 function generate.text(node)
   if type(node) == "string" then return node end
   local parts = {}

@@ -2,17 +2,19 @@
 --
 --   lua5.4 tests/fuzz/run.lua [first seed [number of seeds [families [number to shrink]]]]
 --
--- The families are "long,lean,grid", or some of those. The status is 0 if no kernel differs.
+-- The families are "long,lean,grid,tallies", or some of those. The status is 0 if no kernel differs.
 local generate = require("tests.fuzz.generate")
 local grid_compare = require("tests.fuzz.grid.compare")
 local line_compare = require("tests.fuzz.compare")
 local shrink = require("tests.fuzz.shrink")
+local tallies = require("tests.fuzz.tallies")
 
 --- A compilation takes a `group` of kernels. Only `every` so many seeds give one.
 local FAMILIES = {
   { name = "long", make = generate.kernel, compare = line_compare, group = 6, every = 1 },
   { name = "lean", make = generate.lean_kernel, compare = line_compare, group = 1, every = 2 },
   { name = "grid", make = generate.grid_kernel, compare = grid_compare, group = 1, every = 1 },
+  { name = "tallies", make = tallies.kernel, compare = tallies, group = 1, every = 1 },
 }
 
 local function argument(position, default)
@@ -30,6 +32,7 @@ local ways = {
   { "with fields alike", "&& is_whole_" }, { "with gathers", "%(xpu_all%(live[%w_]*%) %? xpu_permute" },
   { "with ranges checked early", "hasty && XPU_HARDLY_EVER%([^!]" }, { "spread", "lanes to its inner loops" },
   { "as teams", "each team is a block" }, { "with bands", "in bands of rows" },
+  { "with private copies", "in private copies" }, { "with tickets", "xpu_take_tickets%(live" },
 }
 
 local function count_ways(inspected, number)
