@@ -68,6 +68,26 @@ describe("xpu.atomic", function()
     assert.equal(0, slots:slice(xpu.range(255, 300)):max())
   end)
 
+  it("tells of a store only once that is done, even if its result is unused", function()
+    if xpu.device().backend ~= "cpu" then return pending("only a CPU orders plain stores by its atomics") end
+    for _, type_name in ipairs({ "i32", "i64" }) do
+      local data, ready, ahead = xpu.zeros(1, "i64"), xpu.zeros(1, type_name), xpu.zeros(2, "i64")
+      xpu.parallel_for({ 2, independent = true }, function(i, passes)
+        for _ = 1, passes do
+          if i == 1 then
+            data[1] = data[1] + 1
+            atomic.add(ready, 1, 1)
+          end
+        end
+        for _ = 1, i == 2 and passes or 0 do
+          local told = atomic.add(ready, 1, 0)
+          ahead[i] = math.max(ahead[i], told - data[1])
+        end
+      end, 200000)
+      assert.same({ 200000, 0 }, { ready[1], ahead[2] })
+    end
+  end)
+
   it("builds any update from compare-and-swap", function()
     local product = xpu.ones(1, "i64")
     xpu.parallel_for(200, function(i)

@@ -190,6 +190,38 @@ describe("accumulating #compiled", function()
     assert.same({ 3 * n / 16, 3 * n / 16, 3 * n }, { part:min(), part:max(), whole:sum() })
   end)
 
+  it("checks a narrow total after its updates in their order, whichever of them can overflow", function()
+    for _, places in ipairs({ 4, 1000000 }) do
+      local counts, to = xpu.zeros(places, "u8"), xpu.ones(10, "i32")
+      xpu.parallel_for(2, function()
+        for j = 1, #to do
+          counts[1] = counts[1] + 1
+          counts[to[j]] = counts[to[j]] - 1
+        end
+      end)
+      assert.equal(0, counts[1])
+      support.fails(function()
+        xpu.parallel_for(100, function(_, passes)
+          for _ = 1, passes do
+            for _, weight in ipairs({ 0, 1 }) do counts[1] = counts[1] + weight end
+          end
+        end, 3)
+      end, "u8")
+      support.fails(function() xpu.parallel_for(4, function() xpu.atomic.add(counts, 2, 1 << 62) end) end, "u8")
+    end
+  end)
+
+  it("loses no update of a helper that a reduction's op calls too", function()
+    local tally = xpu.zeros(2, "i64")
+    local body, op = require("tests.oracle").chunk(([[
+      local function helper(x, k) %s xpu.atomic.add(tally, k, 1) return x end
+      return function(x) %s return x end, function(a, b) helper(a, 2) return a + b end
+    ]]):format(("x = (x * 7 + 1) ~ (x >> 3) "):rep(60), ("helper(x, 1) "):rep(90)), { tally = tally })()
+    assert.equal(50005000, xpu.parallel_reduce({ 10000, op = op, init = 0 }, body))
+    assert.equal(900000, tally[1])
+    assert.is_true(tally[2] >= 9999)
+  end)
+
   it("notices a total that is too large only once the copies are merged", function()
     local counts = xpu.zeros(64, "u8")
     counts[21] = 200

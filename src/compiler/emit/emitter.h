@@ -469,8 +469,8 @@ void emit_look_beyond_row(emitter *e, const ir_inst *loop);
 bool emit_takes_tickets(emitter *e, const ir_inst *inst);
 void emit_atomic(emitter *e, const ir_inst *inst);
 void emit_accumulate(emitter *e, const ir_inst *inst);
-/* The private copy that an ACCUMULATE goes to, or the count of those if it has none. */
-int emit_private_number(const emitter *e, const ir_inst *inst);
+/* Gives an ACCUMULATE a private copy, which it may share with others. */
+void emit_note_private(emitter *e, ir_inst *inst);
 void emit_define_privates(emitter *e);
 
 /* tiles.c */

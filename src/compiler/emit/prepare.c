@@ -172,7 +172,7 @@ static void note_update(emitter *e, ir_inst *inst) {
   e->arrays[inst->access->array].updated = e->program.collides = true;
   if (e->dialect->has_spaces) return;
   if (inst->op != IR_ACCUMULATE || !e->kernel->arrays.at[inst->access->array].privatised) return;
-  if (emit_private_number(e, inst) == e->privates.count) XPU_PUSH(e->arena, e->privates, inst);
+  emit_note_private(e, inst);
   double times = 1;
   for (const ir_inst *outer = inst; (outer = emit_facts_of(e, outer)->parent);)
     if (outer->op == IR_LOOP)

@@ -159,21 +159,28 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
   emit_line(e, emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", once);
 }
 
-/* A copy has slots for all of a struct's fields of one type. A check, though, names a single field. */
+/* A copy has slots for all of a struct's fields of one type. The check of a narrow one names a single field.
+ */
 static bool share_copy(const ir_inst *a, const ir_inst *b) {
-  return a->integer == b->integer && (a->access == b->access || (a->access->array == b->access->array &&
-                                                                 a->access->kind == b->access->kind &&
-                                                                 !may_overflow(a) && !may_overflow(b)));
+  return a->integer == b->integer &&
+         (a->access == b->access || (a->access->array == b->access->array &&
+                                     a->access->kind == b->access->kind && a->access->kind <= XPU_I64));
 }
 
-int emit_private_number(const emitter *e, const ir_inst *inst) {
+static int private_number(const emitter *e, const ir_inst *inst) {
   int number = 0;
   while (number < e->privates.count && !share_copy(e->privates.at[number], inst)) number++;
   return number;
 }
 
+void emit_note_private(emitter *e, ir_inst *inst) {
+  const int number = private_number(e, inst);
+  if (number == e->privates.count) XPU_PUSH(e->arena, e->privates, inst);
+  if (!may_overflow(e->privates.at[number])) e->privates.at[number] = inst;
+}
+
 void emit_accumulate(emitter *e, const ir_inst *inst) {
-  const int number = emit_private_number(e, inst);
+  const int number = private_number(e, inst);
   bool privatised = number < e->privates.count;
   if (privatised) {
     const char *is_copied = EMIT_FORMAT(e, "%s > 0", copied_span(e, inst->access));

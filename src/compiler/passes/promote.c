@@ -42,8 +42,9 @@ static void collect(void *context, ir_inst *inst) {
 
 static ir_inst *value_of(const ir_inst *write) { return write->args.at[ir_index_count(write)]; }
 
+/* Whether a narrow integer overflows depends on the order of its updates. */
 static bool is_sum(const ir_inst *inst) {
-  return inst->op == IR_ACCUMULATE && inst->integer == IR_UPDATE_ADD;
+  return inst->op == IR_ACCUMULATE && inst->integer == IR_UPDATE_ADD && inst->access->kind <= XPU_I64;
 }
 
 static bool is_element(const promoter *p, const ir_inst *inst) {

@@ -43,13 +43,20 @@ static const ir_site *overflow_site(const prove_update *update, const ir_inst *s
   return site;
 }
 
+/* An atomic operation that another iteration can observe must keep its place among the stores. */
+static bool turns_into_accumulate(const xpu_verdict *verdict, const ir_inst *inst) {
+  return prove_is_blind_atomic(verdict->study, inst) &&
+         (verdict->privatised[inst->access->array] ||
+          verdict->study->kernel->arrays.at[inst->access->array].shared);
+}
+
 static void rewrite_instruction(const rewriter *r, ir_inst *inst) {
   const prove_update *update = accumulation(r->verdict, inst);
   if (update && inst->op == IR_STORE) {
     inst->op = IR_ACCUMULATE;
     inst->integer = update->kind;
     inst->site = overflow_site(update, inst);
-  } else if (prove_is_blind_atomic(r->verdict->study, inst)) {
+  } else if (turns_into_accumulate(r->verdict, inst)) {
     inst->op = IR_ACCUMULATE;
     inst->type = IR_VOID;
     const ir_inst *check = prove_place_of(r->verdict->study, inst)->sum_check;
@@ -140,7 +147,7 @@ void xpu_apply_verdict(const xpu_verdict *verdict, ir_kernel *clone, xpu_text *n
   }
   for (int k = 0; k < study->writes.count; k++) {
     const ir_inst *check = prove_place_of(study, study->writes.at[k])->sum_check;
-    if (check) r.dropped[check->id] = &taken_over;
+    if (check && turns_into_accumulate(verdict, study->writes.at[k])) r.dropped[check->id] = &taken_over;
   }
   for (int k = 0; k < study->checks.count; k++) {
     const prove_check *check = &study->checks.at[k];

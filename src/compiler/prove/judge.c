@@ -46,7 +46,7 @@ static int sole_update(const prove_study *study, int array, const bool *accumula
   for (int k = 0; k < study->touches[array].count; k++) {
     const ir_inst *inst = study->touches[array].at[k];
     const int kind = prove_accumulates_by(study, inst, accumulated);
-    if (kind < 0 || (k > 0 && kind != sole) || prove_place_of(study, inst)->stage > PROVE_BODY) return -1;
+    if (kind < 0 || (k > 0 && kind != sole) || !prove_is_in_iteration(study, inst)) return -1;
     sole = kind;
   }
   return sole;

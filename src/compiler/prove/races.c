@@ -240,7 +240,7 @@ bool prove_can_wait(prove_launch *launch, const ir_inst *inst, const bool *accum
   for (int array = 0; array < study->kernel->arrays.count; array++) {
     for (int k = 0; k < study->touches[array].count && share_memory(launch, own, array); k++) {
       const ir_inst *other = study->touches[array].at[k];
-      if (other->op == IR_ADDRESS || prove_place_of(study, other)->stage > PROVE_BODY) return false;
+      if (other->op == IR_ADDRESS || !prove_is_in_iteration(study, other)) return false;
       const int other_kind = prove_accumulates_by(study, other, accumulated);
       if (other_kind >= 0 && (other->op == IR_LOAD || (array == own && other_kind == kind))) continue;
       if (may_meet(launch, inst, other, LIN_IN_LAUNCH, NULL) ||

@@ -75,6 +75,14 @@ static inline prove_place *prove_place_of(const prove_study *study, const ir_ins
   return &study->places[inst->id];
 }
 
+/* Whether an instruction runs only as part of an iteration, and so before private copies are merged. */
+static inline bool prove_is_in_iteration(const prove_study *study, const ir_inst *inst) {
+  const prove_stage stage = prove_place_of(study, inst)->stage;
+  for (int k = 0; k < study->calls.count && stage == PROVE_HELPER; k++)
+    if (prove_place_of(study, study->calls.at[k])->stage > PROVE_BODY) return false;
+  return stage <= PROVE_BODY;
+}
+
 /* Whether an instruction is an ATOMIC that an ACCUMULATE can stand for. */
 static inline bool prove_is_blind_atomic(const prove_study *study, const ir_inst *inst) {
   const prove_place *place = prove_place_of(study, inst);
