@@ -76,7 +76,7 @@ describe("local tables", function()
         local spare, t, u = {}, {}, { 1.5 }
         %s
         emit(#t); emit(#u); emit(#spare); emit(t[1]); emit(t[2]); emit(t[34]); emit(t[n]); emit(t[n + 1]); emit(u[n])
-      end]]):format(loop), { x = x, counts = counts, n = n })()
+      end]]):format(loop), { x = x, counts = counts, n = n, short = { 1.5, 2 } })()
     end
     local function length_of(f) return #xpu.inspect(9, f, function() end).source end
 
@@ -86,8 +86,8 @@ describe("local tables", function()
       "for k = 1, n do t[k] = x[i][k] % 3 > 1 end",
       "t[1] = 0.5 for k = 2, n do local m = 4 - u[k - 1] u[k] = 1 / m t[k] = (x[i][k] - t[k - 1]) / m * u[1] end",
       "for k = 1, n do if x[i][k] % 3 > 1 then t[k] = x[i][k] else t[k] = 0.5 end t[k] = t[k] * 2 end",
-      "for k = 1, n do t[k] = 0 for j = k, 100 do t[k] = t[k] + x[i][j] end end",
-      "for k = 1, n do local p = { x[i][k], spare } assert(p[1] > 0) t[k], t.last = p[1], k end emit(t.last)",
+      "for k = 1, n do t[k] = 0.0 for j = k, 100 do t[k] = t[k] + x[i][j] end end",
+      "local s = 0 for k = 1, n do local p = { x[i][k], spare } s = s + p[1] t[k], u.last = s, p[1] end emit(u.last)",
     }) do
       it("take no more code for being longer: " .. loop, function()
         local reading_any = loop .. " emit(t[i + 30])"
@@ -107,6 +107,14 @@ describe("local tables", function()
       "for k = 1, n do t[k] = x[i][k] if k == 2 then for _ in pairs(t) do emit(true) end end end",
       "for k = 1, n do t[k] = k < 34 and x[i][k] end",
       "local s = 0 for k = 1, n do s = s + k t[k] = s end for k = 1, t[3] do spare[k] = i end",
+      "t[1] = 0.5 for k = 2, n do t[k] = counts[i][k] end",
+      "t[1] = 0 for k = 2, n do t[k] = x[i][k] * 0 + 1 / -t[k - 1] end",
+      "for k = 1, n do t[k] = counts[i][k] t[k] = t[k] * 6364136223846793005 % 1000 / 2 end",
+      "local count = 0 for k = 1, n do t[k], count = x[i][k], count + 1 end t[count + 1] = 7.0",
+      "for k = 1, n do t[k] = x[i][k] * (short[k] or 1) end",
+      "for k = 1, 12 do t[k] = x[i][k] end t[i] = nil for k = 1, 12 do t[k] = t[k] or 0.0 end emit(table.unpack(t))",
+      "t = { 1, 2.5, 1 << 60, 4, 5, 6, 7, 8, 9, 10, 11, 12 } t[i % 2 + 12] = nil emit(t[3])",
+      "t = { 0, 0, 0 } for k = 1, i do local j = math.min(counts[1][k] & 7, 3) + 1 if j < 4 then t[j] = k end end",
     }) do
       it("hold only what has been stored: " .. loop, function() agree(9, kernel(loop, 35)) end)
     end

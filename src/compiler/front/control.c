@@ -247,6 +247,7 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
     if (pe_join_loop(e, inst, edges, frame->mark)) break;
     discard_pass(e, serial, size);
   }
+  if (header->heads_for) pe_end_filling(e, edges[0].values.at[frame->function->code[header->first].a].inst);
   ir_append(outer, inst);
   pe_kill(e);
 }

@@ -67,9 +67,10 @@ struct evaluator {
   xpu_compiled *compiled;
   xpu_capture *capture;
   jmp_buf again;
-  int switches_fixed;           /* to see if a refusal was for code that this launch does not run */
-  bool learned;                 /* this attempt's code is out of date */
-  bool has_filled, never_fills; /* what is refused may need the constants of a loop that fill.c left rolled */
+  int switches_fixed; /* to see if a refusal was for code that this launch does not run */
+  bool learned;       /* this attempt's code is out of date */
+  /* What is refused may need the constants that a list loses by being filled in a loop, or by having gaps. */
+  bool has_saved_on_lists, spells_lists_out;
   int serial;
   int64_t steps;
   xpu_text notes;

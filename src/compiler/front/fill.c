@@ -4,12 +4,14 @@
  *   for k = 2, 100 do t[k] = x[i][k] - t[k - 1] end
  *
  * The list has its full length from the start, in a local array. That cannot be told from Lua as long as
- * every pass stores a number at the next key, the loop runs to its end, and nothing looks at a later item. At
- * the first sign of anything else the loop is unrolled after all. */
+ * every pass stores the same type at the next key, the loop runs to its end, and nothing looks at a later
+ * item. At the first sign of anything else the loop is unrolled after all. So it is where that would tell the
+ * evaluator or the prover more. */
 #include "compiler/front/fill.h"
 #include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/run.h"
+#include "compiler/passes/flow.h"
 
 enum { MOST_FILLS = 32 /* at a time: the bits of pe_heap.filled */, DEEPEST = 8 };
 
@@ -30,18 +32,17 @@ static bool counts_with(const pe_active_loop *active, const ir_inst *counter) {
   return counter && counter->args.at[0]->target == active->loop->inst;
 }
 
-/* The type of a local array for both, or IR_VOID. `type` is IR_VOID for a list that is empty. */
-static ir_type type_with(ir_type type, value item) {
-  if (item.kind != V_NUMBER && item.kind != V_BOOLEAN) return IR_VOID;
-  if (type && (type == IR_BOOL) != (item.kind == V_BOOLEAN)) return IR_VOID;
-  return item.inst->type > type ? item.inst->type : type;
+static ir_type type_of(value item) {
+  return item.kind == V_NUMBER || item.kind == V_BOOLEAN ? item.inst->type : IR_VOID;
 }
 
-static bool is_plain_list(evaluator *e, const pe_object *list) {
+static bool is_list_of(evaluator *e, const pe_object *list, ir_type type, int count) {
   for (int k = 0; k < list->fields.count; k++)
     if (pe_is_integer(list->fields.at[k].key) && list->fields.at[k].key.inst->integer > 0) return false;
+  for (int k = 0; k < count; k++)
+    if (pe_item_is_integer(e, list, k) != (type == IR_INT)) return false;
   return list->metatable.kind == V_NIL && !list->token && !pe_has_gaps(e, list) &&
-         (!list->items.count || pe_item_type(e, list));
+         (!count || pe_item_type(e, list) == type);
 }
 
 void pe_try_filling(evaluator *e, value table, value key, value item) {
@@ -49,10 +50,10 @@ void pe_try_filling(evaluator *e, value table, value key, value item) {
   const ir_inst *counter = counter_of(key, &offset);
   pe_active_loop *active = e->now.loop;
   while (active && !counts_with(active, counter)) active = active->outer;
-  if (!active || e->never_fills) return;
+  if (!active || e->spells_lists_out) return;
   const pe_object *list = pe_object_of(e, table);
-  const ir_type type = type_with(pe_item_type(e, list), item);
-  if (!type || !is_plain_list(e, list)) return;
+  const ir_type type = type_of(item);
+  if (!type || !is_list_of(e, list, type, list->items.count)) return;
   ir_inst *const *ends = counter->args.at + 1;
   for (int k = 0; k < 3; k++) {
     pe_need_constant(e, ends[k], pe_growing_table);
@@ -68,7 +69,7 @@ void pe_try_filling(evaluator *e, value table, value key, value item) {
                      .offset = offset,
                      .before = (int)before,
                      .length = (int)length});
-  e->has_filled = true;
+  e->has_saved_on_lists = true;
   longjmp(active->again, 1);
 }
 
@@ -104,15 +105,12 @@ void pe_begin_filling(evaluator *e, const bc_node *header) {
     const value table = find_list(e, fill);
     const pe_object *start = pe_object_of(e, table);
     if (bit >= MOST_FILLS || !runs_to_its_end(e->now.frame->function, header) ||
-        start->items.count != fill->before || !is_plain_list(e, start) ||
-        (fill->before && pe_item_type(e, start) > fill->type))
+        start->items.count != fill->before || !is_list_of(e, start, fill->type, fill->before))
       give_up(e, active);
     const int local = pe_new_local(e, fill->type, fill->length, false);
     pe_store_items(e, start, local, fill->length);
-    bool *integers = XPU_NEW(e->arena, bool, fill->length);
-    for (int k = 0; k < fill->before; k++) integers[k] = pe_item_is_integer(e, start, k);
     pe_object *list = pe_change(e, table);
-    list->items = (values){.count = fill->length}, list->local = local, list->integers = integers;
+    list->items = (values){.count = fill->length}, list->local = local, list->integers = NULL;
     fill->local = local, fill->bit = UINT32_C(1) << bit;
     e->now.heap.filled &= ~fill->bit;
   }
@@ -124,7 +122,27 @@ void pe_check_filling(evaluator *e) {
     if (!active->is_worth_filling || !(e->now.heap.filled & active->fills.at[k].bit)) give_up(e, active);
 }
 
-static pe_fill *fill_of(evaluator *e, const pe_object *list, pe_active_loop **active) {
+/* A captured list gives nil and integers only at keys that are constants, and the prover follows those best.
+ */
+static void find_gain(void *context, ir_inst *inst) {
+  *(bool *)context |= inst->op == IR_BLOCK_LOAD || inst->op == IR_STORE || inst->op == IR_ATOMIC;
+}
+
+void pe_end_filling(evaluator *e, const ir_inst *counter) {
+  const pe_active_loop *active = e->now.loop;
+  if (!active->fills.count) return;
+  const ir_inst *loop = active->loop->inst;
+  bool gains_by_unrolling = false;
+  ir_walk(loop->body, find_gain, &gains_by_unrolling);
+  for (int k = 0; k < loop->phis.count; k++) {
+    const ir_inst *phi = loop->phis.at[k];
+    const ir_list sources = pe_fact_of(e, phi)->sources;
+    gains_by_unrolling |= phi != counter && sources.count && sources.at[sources.count - 1] != phi;
+  }
+  if (gains_by_unrolling) give_up(e, active);
+}
+
+static const pe_fill *fill_of(evaluator *e, const pe_object *list, pe_active_loop **active) {
   for (*active = e->now.loop; *active && list->local; *active = (*active)->outer)
     for (int k = 0; k < (*active)->fills.count; k++)
       if ((*active)->fills.at[k].local == list->local) return &(*active)->fills.at[k];
@@ -163,19 +181,14 @@ static bool stays_unknown(const ir_inst *inst, bool is_integer, int depth) {
 
 bool pe_set_while_filling(evaluator *e, value table, value key, value item) {
   pe_active_loop *active;
-  pe_fill *fill = fill_of(e, pe_object_of(e, table), &active);
+  const pe_fill *fill = fill_of(e, pe_object_of(e, table), &active);
   if (!fill || key.kind != V_NUMBER) return false;
   int64_t offset;
-  const ir_type type = type_with(fill->type, item);
-  if (!counts_with(active, counter_of(key, &offset)) || offset != fill->offset || !type ||
-      !is_plain_list(e, pe_object_of(e, table)))
+  if (!counts_with(active, counter_of(key, &offset)) || offset != fill->offset ||
+      type_of(item) != fill->type || !is_list_of(e, pe_object_of(e, table), fill->type, 0))
     give_up(e, active);
-  if (type != fill->type) {
-    fill->type = type;
-    longjmp(active->again, 1);
-  }
   const bool is_integer = pe_is_integer(item), unknown = stays_unknown(item.inst, is_integer, DEEPEST);
-  if (is_integer && !unknown && !pe_is_constant(item.inst)) give_up(e, active);
+  if (is_integer && !unknown) give_up(e, active);
   active->is_worth_filling |= unknown;
   pe_local_store(e, fill->local, pe_op(e, IR_SUB, key.inst, pe_int(e, 1)), item.inst);
   e->now.heap.filled |= fill->bit;

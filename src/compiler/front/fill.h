@@ -6,9 +6,10 @@
 
 /* For a store that may grow a table: starts its loop again to fill the table, if it can. */
 void pe_try_filling(evaluator *e, value table, value key, value item);
-/* Before the current loop, and at the end of a pass. */
+/* Before the current loop, at the end of a pass, and once the loop is whole. `counter` is its phi. */
 void pe_begin_filling(evaluator *e, const bc_node *header);
 void pe_check_filling(evaluator *e);
+void pe_end_filling(evaluator *e, const ir_inst *counter);
 
 /* These read and write an item of a list that is being filled. False for any other list or key. */
 bool pe_get_while_filling(evaluator *e, value table, value key, value *item);

@@ -7,15 +7,15 @@
 enum { MAX_SWITCHES = 6 };
 
 void pe_stop_trying(evaluator *e) {
-  e->learned = e->has_filled = false;
+  e->learned = e->has_saved_on_lists = false;
   e->now.last_switch = NULL;
 }
 
 void pe_refuse(evaluator *e, const char *format, ...) {
   if (e->learned) pe_start_again(e);
   if (e->now.last_switch && e->switches_fixed++ < MAX_SWITCHES) pe_need_constant(e, e->now.last_switch, NULL);
-  if (e->has_filled && !e->never_fills) {
-    e->never_fills = true;
+  if (e->has_saved_on_lists && !e->spells_lists_out) {
+    e->spells_lists_out = true;
     pe_start_again(e);
   }
   xpu_text text = {.arena = e->arena};

@@ -220,9 +220,8 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
     *range = (interval){INFINITY, -INFINITY};
     return bound_sources(e, inst, used, &(ir_list){0}, range);
   }
-  if (inst->op == IR_MIN && inst->type == IR_INT) {
-    const ir_bounds clamped = ir_bounds_of(inst);
-    *range = (interval){(double)clamped.least, (double)clamped.greatest};
+  if (pe_fact_of(e, inst)->counts) {
+    *range = (interval){0, pe_fact_of(e, inst)->counts};
     return true;
   }
   if (inst->op == IR_TO_FLOAT) return bound(e, args[0], used, range);

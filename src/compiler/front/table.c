@@ -37,6 +37,12 @@ void pe_move_to_registers(evaluator *e, value table) {
   object->local = 0;
 }
 
+static bool would_widen(const pe_object *list) {
+  for (int k = 0; k < list->items.count && !list->local; k++)
+    if (list->items.at[k].inst->type != list->items.at[0].inst->type) return true;
+  return false;
+}
+
 /* Puts the items in a local array that can take `item` too, if there can be one. */
 static bool move_to_memory(evaluator *e, value table, value item) {
   const pe_object *object = pe_object_of(e, table);
@@ -48,6 +54,8 @@ static bool move_to_memory(evaluator *e, value table, value item) {
   }
   if (!type || object->items.count <= LONGEST_IN_REGISTERS) return false;
   if (object->local && type == had && gaps == had_gaps) return true;
+  if (gaps != had_gaps && (e->spells_lists_out || would_widen(object))) return false;
+  e->has_saved_on_lists |= gaps;
   int local = pe_new_local(e, type, object->items.count, gaps);
   pe_store_items(e, object, local, object->items.count);
   pe_change(e, table)->integers = pe_integer_items(e, object);
@@ -255,9 +263,11 @@ static ir_inst *count_items_there(evaluator *e, const pe_object *list) {
   pe_check(e, pe_op(e, IR_OR, pe_op1(e, IR_NOT, is_there), pe_op(e, IR_EQ, so_far, each.index)), holes, NULL);
   pe_local_store(e, count, zero, pe_op(e, IR_ADD, so_far, pe_select(e, is_there, pe_int(e, 1), zero)));
   pe_end_count(e, &each);
-  /* The bounds show how far `t[#t + 1]` may reach. */
-  return pe_op(e, IR_MIN, pe_op(e, IR_MAX, pe_local_load(e, count, zero), zero),
-               pe_int(e, list->items.count));
+  /* Its bounds show how far `t[#t + 1]` and a loop over the list may reach. */
+  ir_inst *length =
+      pe_op(e, IR_MIN, pe_op(e, IR_MAX, pe_local_load(e, count, zero), zero), pe_int(e, list->items.count));
+  pe_fact_of(e, length)->counts = list->items.count;
+  return length;
 }
 
 ir_inst *pe_table_length(evaluator *e, value table) {
