@@ -1,7 +1,7 @@
 -- Times the rows of rows.lua on the CPU, in xpu and in its peers, and prints the ratios as Markdown.
 -- Usage: lua5.4 tests/bench/run.lua [loop, class, "start" or "host" ...], from the top of the checkout.
--- PEERS narrows the peers, as in PEERS=gcc,clang, and placement.lua describes CORES. Only results that disagree, or a
--- program that fails, make it fail.
+-- PEERS narrows the peers, as in PEERS=gcc,clang, ROUNDS has all sides take several turns, and placement.lua
+-- describes CORES. Only results that disagree, or a program that fails, make it fail.
 --
 -- Each side is a program of its own, so that no two keep threads waiting at once. It takes the seconds to spend on a
 -- row, then four words for each row: loop, n, the elements of an array, and the inputs. For each row that it knows it
@@ -16,7 +16,7 @@ local report = require("tests.bench.report")
 local duration, judged, geometric_mean = report.duration, report.judged, report.geometric_mean
 local print_head, print_row = report.print_head, report.print_row
 
-local START_ROUNDS = 3
+local ROUNDS, START_ROUNDS = tonumber(os.getenv("ROUNDS") or 1), 3
 
 local function is_chosen(...)
   local chosen = " " .. table.concat(arg, " ") .. " "
@@ -39,16 +39,20 @@ end
 
 --- For each case's key: xpu's seconds, and the seconds and the name of the fastest peer.
 local function race(cases, rivals, mode)
-  local ours, outcomes = measure(peers.xpu[mode], cases), {}
-  for key, results in pairs(ours) do outcomes[key] = { ours = results[1].seconds, theirs = math.huge } end
-  for _, rival in ipairs(rivals) do
-    local theirs = measure(rival[mode], cases)
-    for _, case in ipairs(cases) do
-      local outcome, expected = outcomes[case.key], ours[case.key][1].checksum
-      for _, result in ipairs(theirs[case.key] or {}) do
-        assert(math.abs(result.checksum - expected) <= (case.row.tolerance or 1e-9) * math.abs(expected),
-          ("%s: xpu's checksum is %.17g, but %s's is %.17g"):format(case.key, expected, rival.name, result.checksum))
-        if result.seconds < outcome.theirs then outcome.theirs, outcome.peer = result.seconds, rival.name end
+  local outcomes = {}
+  for _, case in ipairs(cases) do outcomes[case.key] = { ours = math.huge, theirs = math.huge } end
+  for _ = 1, ROUNDS do
+    local ours = measure(peers.xpu[mode], cases)
+    for key, results in pairs(ours) do outcomes[key].ours = math.min(outcomes[key].ours, results[1].seconds) end
+    for _, rival in ipairs(rivals) do
+      local theirs = measure(rival[mode], cases)
+      for _, case in ipairs(cases) do
+        local outcome, expected = outcomes[case.key], ours[case.key][1].checksum
+        for _, result in ipairs(theirs[case.key] or {}) do
+          assert(math.abs(result.checksum - expected) <= (case.row.tolerance or 1e-9) * math.abs(expected),
+            ("%s: xpu's checksum is %.17g, but %s's is %.17g"):format(case.key, expected, rival.name, result.checksum))
+          if result.seconds < outcome.theirs then outcome.theirs, outcome.peer = result.seconds, rival.name end
+        end
       end
     end
   end

@@ -153,6 +153,7 @@ static void note_loop(emit_estimate *s, const ir_inst *loop) {
   int carried = 0;
   for (int k = 0; k < loop->phis.count; k++)
     carried += emit_spread_of(s->e, loop->phis.at[k]) == EMIT_VARYING;
+  s->has_loop = true;
   if (carried > s->carried) s->carried = carried;
 }
 

@@ -8,7 +8,7 @@ enum {
   LANES_LOCAL_BYTES = 1 << 20, /* more would push the copies of local arrays out of the cache */
   MOST_PARTS = 4,              /* or twice that for a lone chain of operations in which all lanes keep step */
   SMALL_KERNEL = 64,           /* instructions */
-  MOST_BY_LANE = 32, /* accesses, over all parts; each takes as long to compile as dozens of instructions */
+  MOST_BY_LANE = 48, /* accesses, over all parts; each takes as long to compile as dozens of instructions */
   MOST_INTERLEAVED = 512 /* instructions, over all parts */
 };
 
@@ -65,7 +65,7 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
          (parts * s->instructions > MOST_INTERLEAVED || e->local_bytes * plan->lanes * parts > STACK_BYTES ||
           (row && (int64_t)parts * plan->lanes > row)))
     parts /= 2;
-  while (parts > 1 && parts * s->by_lane > MOST_BY_LANE) parts /= 2;
+  while (parts > 1 && !s->has_loop && parts * s->by_lane > MOST_BY_LANE) parts /= 2;
   /* A later launch may be wide after all, and would take over twice as long with one part. */
   const int64_t usual_row = plan->flat || !s->carried ? 0 : plan->loop->usual_row;
   while (parts > 2 && usual_row && (int64_t)parts / 2 * plan->lanes >= usual_row) parts /= 2;
