@@ -34,7 +34,14 @@ XPU_COMPARISON(lt, 1, 17)
 XPU_COMPARISON(le, 2, 18)
 
 #ifdef __clang__
-#define XPU_BLEND(lanes, bits, mask, yes, no) __builtin_ia32_select##lanes##_##bits(mask, yes, no)
+/* Clang must not see how `yes` came about: it can give a masked vpternlog the wrong table (LLVM bug 157929).
+ */
+#define XPU_BLEND(lanes, bits, mask, yes, no)                                                                \
+  ({                                                                                                         \
+    __auto_type xpu_chosen = yes;                                                                            \
+    __asm__("" : "+v"(xpu_chosen));                                                                          \
+    __builtin_ia32_select##lanes##_##bits(mask, xpu_chosen, no);                                             \
+  })
 #else
 #define XPU_BLEND(lanes, bits, mask, yes, no) __builtin_ia32_blendm##lanes##_##bits##_mask(no, yes, mask)
 #endif
