@@ -283,11 +283,12 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   pe_locate(e, header->first);
   active->heeded = active->loop->unrolling;
   unrolling how = plan_unrolling(e, header, active->loop);
-  if (how.copies) active->fills.count = 0;
-  if (how.copies)
+  if (how.copies) {
+    active->fills.count = 0;
     unroll(e, header, active->loop, how);
-  else
+  } else {
     iterate(e, header, active->loop);
+  }
   e->now.loop = active->outer;
   return NULL;
 }

@@ -116,7 +116,6 @@ static ir_inst *presence(evaluator *e, int local, bool is_there) {
 }
 
 ir_inst *pe_is_there(evaluator *e, const pe_object *object, ir_inst *position) {
-  if (!pe_has_gaps(e, object)) return ir_bool(e->now.kernel, true);
   ir_inst *mark = pe_local_load(e, object->local, pe_op(e, IR_ADD, position, pe_int(e, object->items.count)));
   return mark->type == IR_BOOL ? mark
                                : pe_op(e, IR_LT, mark->type == IR_INT ? pe_int(e, 0) : pe_float(e, 0), mark);

@@ -29,7 +29,7 @@ bool *pe_integer_items(evaluator *e, const pe_object *object);
 value pe_load_item(evaluator *e, const pe_object *object, int position);
 /* For `count` items, which may have `gaps`. */
 int pe_new_local(evaluator *e, ir_type type, int count, bool gaps);
-/* These are for a list in a local array. Only one that has gaps takes nil. */
+/* These are for a list in a local array. Only one that has gaps can be asked what is there, or take nil. */
 bool pe_has_gaps(const evaluator *e, const pe_object *object);
 ir_inst *pe_is_there(evaluator *e, const pe_object *object, ir_inst *position);
 void pe_store_item(evaluator *e, const pe_object *object, ir_inst *position, value item);
