@@ -148,6 +148,30 @@ describe("trap_nan", function()
       line_of(kernel, 2), "made a NaN in iteration 3")
   end)
 
+  it("sees opposite infinities meet in an accumulated sum", function()
+    local n = 5000
+    local x = xpu.ones(n)
+    x[7], x[n - 2] = math.huge, -math.huge
+    for _, element in ipairs({ "f64", "f32" }) do
+      local sums = xpu.zeros(2, element)
+      local function plain(i)
+        sums[i % 2 + 1] = sums[i % 2 + 1] + x[i]
+      end
+      local function atomic(i)
+        xpu.atomic.add(sums, i % 2 + 1, x[i])
+      end
+      for _, kernel in ipairs({ plain, atomic }) do
+        x[n - 3] = 1
+        xpu.parallel_for({ n, trap_nan = true }, kernel)
+        assert.same({ -math.huge, math.huge }, sums:totable())
+        x[n - 3] = -math.huge
+        sums:fill(0)
+        support.fails(function() xpu.parallel_for({ n, trap_nan = true }, kernel) end, "made a NaN")
+        sums:fill(0)
+      end
+    end
+  end)
+
   it("sees a NaN made of constants, and one that only singles make #compiled", function()
     local x = xpu.full(1e30, 1)
     support.fails(function()

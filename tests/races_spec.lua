@@ -204,6 +204,12 @@ describe("the proof of ownership #once #compiled", function()
     end },
     { "at once in places that differ", function(i) for j = i + 1, n do x[i], x[j] = x[i] + y[j], x[j] - y[j] end end },
     { "by nothing", function() index[1] = index[1] + 0 end },
+    { "by nothing, beside a maximum", function(i) x[index[i]] = x[index[i]]; x[1] = math.max(x[1], y[i]) end },
+    { "by `and` with what is known to hold", function(i)
+      local holds = y[i] > 0
+      if holds then flags[index[i]] = flags[index[i]] and holds end
+      flags[1] = flags[1] and y[i] < 9
+    end },
     { "as a float in an integer", function() index[1] = index[1] + 1.0 end },
     { "as a branch in a loop", function(i) for j = 1, m do if x[j] <= a[i][j] then x[j] = a[i][j] end end end },
     { "as a branch with more conditions", function(i) if i > 1 and y[i] < x[1] and y[i] > 0 then x[1] = y[i] end end },

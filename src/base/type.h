@@ -54,6 +54,8 @@ extern const xpu_type xpu_scalars[XPU_STRUCT];
 
 static inline bool xpu_is_scalar(const xpu_type *type) { return type->kind < XPU_STRUCT; }
 static inline bool xpu_is_float(const xpu_type *type) { return type->kind <= XPU_F32; }
+/* Of a scalar: whether it holds fewer integers than Lua has. Booleans do. */
+static inline bool xpu_is_narrow(xpu_kind kind) { return kind > XPU_I64; }
 
 /* NULL if the struct has no such field. */
 const xpu_field *xpu_type_field(const xpu_type *type, const char *name, size_t length);

@@ -51,7 +51,10 @@ void ir_list_team_loops(ir_kernel *kernel);
 
 /* Applies `options.single_precision` and `options.trap_nan`. */
 void ir_lower_precision(ir_kernel *kernel);
+/* A trapped operation takes the site of its check. */
 void ir_trap_nan(ir_kernel *kernel);
+/* Makes an ACCUMULATE of a sum of floats an ATOMIC, and has it fault at `site` if it makes a NaN. */
+void ir_trap_accumulation(ir_kernel *kernel, ir_inst *sum, const ir_site *site);
 
 /* NULL if the kernel keeps the rules of ir.h, else the first that it breaks. */
 const char *ir_verify(const ir_kernel *kernel);

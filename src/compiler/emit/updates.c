@@ -56,7 +56,7 @@ void emit_atomic(emitter *e, const ir_inst *inst) {
 
 static bool may_overflow(const ir_inst *accumulate) {
   xpu_kind kind = accumulate->access->kind;
-  return accumulate->site && accumulate->site->id && kind > XPU_I64 && kind != XPU_BOOL;
+  return accumulate->site && accumulate->site->id && xpu_is_narrow(kind) && kind != XPU_BOOL;
 }
 
 static void emit_checked_update(emitter *e, const ir_inst *inst) {
@@ -164,7 +164,7 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
 static bool share_copy(const ir_inst *a, const ir_inst *b) {
   return a->integer == b->integer &&
          (a->access == b->access || (a->access->array == b->access->array &&
-                                     a->access->kind == b->access->kind && a->access->kind <= XPU_I64));
+                                     a->access->kind == b->access->kind && !xpu_is_narrow(a->access->kind)));
 }
 
 static int private_number(const emitter *e, const ir_inst *inst) {

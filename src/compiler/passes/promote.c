@@ -44,7 +44,7 @@ static ir_inst *value_of(const ir_inst *write) { return write->args.at[ir_index_
 
 /* Whether a narrow integer overflows depends on the order of its updates. */
 static bool is_sum(const ir_inst *inst) {
-  return inst->op == IR_ACCUMULATE && inst->integer == IR_UPDATE_ADD && inst->access->kind <= XPU_I64;
+  return inst->op == IR_ACCUMULATE && inst->integer == IR_UPDATE_ADD && !xpu_is_narrow(inst->access->kind);
 }
 
 static bool is_element(const promoter *p, const ir_inst *inst) {

@@ -46,8 +46,28 @@ static void add_check(ir_builder *b, ir_inst *inst) {
   for (int k = 0; k < inst->args.count; k++)
     fine = ir_binary(b, IR_OR, fine,
                      ir_unary(b, IR_NOT, ir_binary(b, IR_EQ, inst->args.at[k], inst->args.at[k])));
-  const char *message = xpu_arena_format(b->kernel->arena, "'%s' made a NaN", spelling(inst));
-  ir_emit(b, IR_CHECK, IR_VOID, 1, &fine)->site = ir_message(b->kernel, inst->site, message, 0, NULL);
+  ir_emit(b, IR_CHECK, IR_VOID, 1, &fine);
+}
+
+static void check_atomic_sum(ir_builder *b, ir_inst *atomic) {
+  ir_inst *operands[] = {atomic, atomic->args.at[atomic->args.count - 1]};
+  for (int k = 0; k < 2; k++)
+    if (operands[k]->type != IR_F64) operands[k] = ir_emit(b, IR_TO_FLOAT, IR_F64, 1, &operands[k]);
+  add_check(b, ir_emit(b, IR_ADD, IR_F64, 2, operands));
+}
+
+void ir_trap_accumulation(ir_kernel *kernel, ir_inst *sum, const ir_site *site) {
+  ir_region check = {0};
+  sum->op = IR_ATOMIC;
+  sum->type = IR_F64;
+  check_atomic_sum(&(ir_builder){kernel, &check, site}, sum);
+  check.last->next = sum->next;
+  sum->next = check.first;
+}
+
+static const ir_site *blame(ir_kernel *kernel, const ir_inst *inst, const char *operation) {
+  return ir_message(kernel, inst->site, xpu_arena_format(kernel->arena, "'%s' made a NaN", operation), 0,
+                    NULL);
 }
 
 static void trap_region(ir_kernel *kernel, ir_region *region) {
@@ -55,7 +75,12 @@ static void trap_region(ir_kernel *kernel, ir_region *region) {
   IR_EACH_TAKEN (inst, *region) {
     if (inst->body.first) trap_region(kernel, &inst->body);
     ir_append(&out, inst);
-    if (makes_nan(inst)) add_check(&(ir_builder){kernel, &out, inst->site}, inst);
+    if (makes_nan(inst)) {
+      inst->site = blame(kernel, inst, spelling(inst));
+      add_check(&(ir_builder){kernel, &out, inst->site}, inst);
+    } else if (inst->op == IR_ATOMIC && inst->integer == IR_UPDATE_ADD && ir_is_float(inst->type)) {
+      check_atomic_sum(&(ir_builder){kernel, &out, blame(kernel, inst, "xpu.atomic.add")}, inst);
+    }
   }
   *region = out;
 }

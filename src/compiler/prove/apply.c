@@ -1,4 +1,5 @@
 /* Rewrites a clone of the kernel as a verdict says, and tells the user what was decided. */
+#include "compiler/passes.h"
 #include "compiler/prove/verdict.h"
 
 #include <math.h>
@@ -100,9 +101,12 @@ static void rewrite(const rewriter *r, ir_region *region) {
       *link = check.first;
       check.last->next = inst;
     }
+    const prove_update *update = inst->op == IR_STORE ? accumulation(r->verdict, inst) : NULL;
+    ir_inst *next = inst->next;
     rewrite_instruction(r, inst);
     rewrite(r, &inst->body);
-    link = &inst->next;
+    if (update && update->nan_trap) ir_trap_accumulation(r->clone, inst, update->nan_trap);
+    while (*link != next) link = &(*link)->next;
   }
 }
 

@@ -83,6 +83,10 @@ static bool *find_accumulated(prove_launch *launch, const xpu_verdict *first) {
 /* A copy is merged after the launch, so nothing but updates of one kind may touch the places that it gathers.
  */
 static bool can_privatise(prove_launch *launch, int array, const bool *accumulated) {
+  for (int k = 0; k < launch->study->touches[array].count; k++) {
+    const prove_update *update = prove_place_of(launch->study, launch->study->touches[array].at[k])->update;
+    if (update && update->nan_trap) return false;
+  }
   if (launch->exclusive[array] && sole_update(launch->study, array, accumulated) >= 0) return true;
   bool any = false;
   for (int k = 0; k < launch->study->touches[array].count; k++) {

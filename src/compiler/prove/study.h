@@ -58,6 +58,7 @@ typedef struct prove_update {
   ir_list loads; /* several if it is read in several branches, which may pick different arrays or fields */
   ir_list stores, between;
   ir_list overflow_checks;
+  const ir_site *nan_trap; /* of a sum that `trap_nan` watches, which must then meet the array's own value */
 } prove_update;
 
 typedef struct prove_study {

@@ -25,6 +25,9 @@ typedef struct tracer {
   prove_update update;
   bool has_kind;
   bool toggles; /* a negated boolean is a carrier, and no condition */
+  /* Of the array's updates: one that has a kind, and those that store back what they read, and suit any. */
+  const prove_update *model;
+  XPU_LIST(prove_update *) neutral;
 } tracer;
 
 /* A condition that compares a carrier with a rival. The rival is the greater if the condition is
@@ -343,7 +346,6 @@ static bool follow(tracer *t, ir_list loads, bool toggles) {
   }
   for (int c = 0; c < t->carriers.count; c++)
     if (!is_well_made(t, t->carriers.at[c])) return false;
-  /* Storing a value back as it was adds nothing to it. */
   if (!t->has_kind) t->update.kind = t->load->type == IR_BOOL ? IR_UPDATE_OR : IR_UPDATE_ADD;
   return t->update.stores.count > 0;
 }
@@ -359,6 +361,16 @@ static void record_update(tracer *t) {
   XPU_PUSH(t->arena, t->study->updates, update);
   /* Only a sum can overflow where its operand does not, so the other kinds keep their checks. */
   if (update->kind != IR_UPDATE_ADD) update->overflow_checks.count = 0;
+  for (int c = 0; c < t->carriers.count && t->study->kernel->options.trap_nan; c++) {
+    const ir_inst *sum = t->carriers.at[c];
+    if ((sum->op == IR_ADD || sum->op == IR_SUB || sum->op == IR_MATH) && ir_is_float(sum->type) &&
+        sum->site->id)
+      update->nan_trap = sum->site;
+  }
+  if (t->has_kind)
+    t->model = update;
+  else if (!update->overflow_checks.count)
+    XPU_PUSH(t->arena, t->neutral, update);
   for (int k = 0; k < update->overflow_checks.count; k++)
     place_of(t, update->overflow_checks.at[k])->provisional = true;
   for (int k = 0; k < update->loads.count; k++) place_of(t, update->loads.at[k])->update = update;
@@ -422,6 +434,10 @@ void prove_find_updates(prove_study *study) {
     ir_list touches = study->touches[a];
     for (int k = 0; k < touches.count && kernel->arrays.at[a].written; k++)
       if (touches.at[k]->op == IR_LOAD && !place_of(&t, touches.at[k])->update) trace(&t, touches, k);
+    for (int k = 0; k < t.neutral.count && t.model; k++)
+      if (t.neutral.at[k]->loads.at[0]->type == t.model->loads.at[0]->type)
+        t.neutral.at[k]->kind = t.model->kind;
+    t.model = NULL, t.neutral.count = 0;
   }
   for (int k = 0; k < study->writes.count; k++)
     if (study->writes.at[k]->op == IR_ATOMIC) find_sum_check(&t, study->writes.at[k]);
