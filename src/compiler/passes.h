@@ -28,6 +28,29 @@ bool ir_spread_inner_loops(ir_kernel *kernel, bool has_lanes);
 int ir_better_axis(ir_kernel *kernel);
 void ir_exchange_axes(ir_kernel *kernel, int distance);
 
+/* The launch that a kernel is specialised for, and an integer of its argument block that the code relies on.
+ */
+typedef struct ir_launch {
+  const char *block;
+  int64_t block_size, iterations;
+} ir_launch;
+typedef struct ir_guess {
+  int64_t offset, value;
+} ir_guess;
+typedef XPU_LIST(ir_guess) ir_guesses;
+
+/* For a proved kernel. Both add to `guesses`, and leave it simplified. It then serves only launches that meet
+ * those, with a block of the same size. */
+void ir_guess_numbers(ir_kernel *kernel, const ir_launch *launch, ir_guesses *guesses);
+/* Makes one iteration of all that differ only on short last axes, and returns how many those are. For a fault
+ * in the k-th of them, from 0, the site's number is higher by k times the sites that the kernel had. */
+int ir_fold_short_axes(ir_kernel *kernel, const ir_launch *launch, ir_guesses *guesses);
+/* Whether a launch is so tall and thin that an axis of this count probably has components or channels. */
+static inline bool ir_is_thin(int64_t count, int64_t iterations) {
+  enum { THIN_AXIS = 24, TALLNESS = 32 };
+  return count <= THIN_AXIS && iterations >= TALLNESS * count * count;
+}
+
 /* For a proved kernel on a GPU: pads shared arrays that are read by columns, while they all fit `most_bytes`.
  */
 void ir_spread_over_banks(ir_kernel *kernel, int64_t most_bytes);

@@ -18,6 +18,37 @@ ir_counted ir_counted_loop(const ir_inst *loop) {
   return (ir_counted){0};
 }
 
+ir_inst *ir_final_test(const ir_inst *loop) {
+  if (loop->body.last->op != IR_JUMP || loop->body.last->target != loop) return NULL;
+  ir_inst *test = ir_counted_loop(loop).test;
+  if (test) return test;
+  for (test = loop->body.first; ir_is(test, IR_PURE);) test = test->next;
+  return test->op == IR_IF ? test : NULL;
+}
+
+typedef struct ruler {
+  const ir_inst *test;
+  ir_table open; /* whether a construct lies in the pass */
+  int most;
+} ruler;
+
+static int measure(ruler *r, ir_region region, const ir_inst *end) {
+  int size = 0;
+  for (ir_inst *inst = region.first; inst && inst != end && size <= r->most; inst = inst->next) {
+    if (inst->op == IR_LOOP || ir_calls(inst) ||
+        (inst->op == IR_JUMP && !*(bool *)ir_record(&r->open, inst->target)))
+      return r->most + 1;
+    if (inst == r->test) continue;
+    *(bool *)ir_record(&r->open, inst) = true;
+    size += 1 + measure(r, inst->body, NULL);
+  }
+  return size;
+}
+
+int ir_size_of_pass(xpu_arena *arena, const ir_inst *loop, const ir_inst *test, int most) {
+  return measure(&(ruler){test, IR_TABLE(arena, bool), most}, loop->body, loop->body.last);
+}
+
 typedef struct tracker {
   const ir_inst *loop;
   ir_table motions;

@@ -46,8 +46,13 @@ typedef struct ir_counted {
   ir_inst *counter, *test;
 } ir_counted;
 ir_counted ir_counted_loop(const ir_inst *loop);
-/* For a phi of such a loop: each pass makes `next` of it and its own terms by `op`, and uses it for nothing
- * else. Otherwise all is zero. */
+/* Of a LOOP whose body ends in a jump to it: that test, or else an IF at the start of each pass; or NULL. */
+ir_inst *ir_final_test(const ir_inst *loop);
+/* The instructions of a pass, but for that test. It is more than `most` if the pass loops, calls, or has
+ * another way out or round. */
+int ir_size_of_pass(xpu_arena *arena, const ir_inst *loop, const ir_inst *test, int most);
+/* For a phi of a counted loop: each pass makes `next` of it and its own terms by `op`, and uses it for
+ * nothing else. Otherwise all is zero. */
 typedef struct ir_total {
   ir_inst *phi, *next;
   ir_op op;

@@ -1,43 +1,47 @@
-/* Writes out the passes of a short `for` with constant bounds, as over the components of a vector. Its
+/* Writes out the passes of a short loop with constant bounds, as over the components of a vector. Its
  * accesses then have constant indices, which shows that they are neighbours.
  *
  * The loop stays as the last pass, so what is used after it still has its definition. */
 #include "compiler/passes/steps.h"
 
-enum { MOST_PASSES = 9, MOST_INSTRUCTIONS = 128 /* of all passes */ };
+enum { MOST_PASSES = 9, MOST_INSTRUCTIONS = 128 /* of all passes */, DEPTH = 6 };
 
 typedef struct unroller {
   ir_kernel *kernel;
-  ir_table copies;         /* of the latest pass; a construct that is open in a search stands for itself */
-  ir_inst *counter, *test; /* the INDUCTION, and the IF that ends the loop */
+  xpu_arena *scratch;
+  ir_table copies; /* of the latest pass */
   bool changed;
 } unroller;
 
 static ir_inst **copy_of(unroller *u, const ir_inst *inst) { return ir_copy_of(&u->copies, inst); }
 
-/* Returns 0 unless the passes are known and few. */
-static int count_passes(unroller *u, const ir_inst *loop) {
-  ir_counted counted = ir_counted_loop(loop);
-  u->counter = counted.counter, u->test = counted.test;
-  if (!u->counter) return 0;
-  ir_inst *const *facts = u->counter->args.at;
-  if (facts[1]->op != IR_CONST || facts[2]->op != IR_CONST) return 0;
-  uint64_t steps = ((uint64_t)facts[2]->integer - (uint64_t)facts[1]->integer) * (uint64_t)facts[3]->integer;
-  return steps < MOST_PASSES ? (int)steps + 1 : 0;
+/* What an integer or a boolean is in a pass whose phis are the constants that `copies` has; else NULL. */
+static ir_inst *constant_in_pass(unroller *u, ir_inst *inst, int depth) {
+  if (inst->op == IR_INDUCTION) inst = inst->args.at[0];
+  if (ir_is_float(inst->type)) return NULL;
+  if (inst->op == IR_CONST || inst->op == IR_PHI) return inst->op == IR_CONST ? inst : *copy_of(u, inst);
+  if (!depth || !ir_is(inst, IR_PURE)) return NULL;
+  xpu_slot operands[3];
+  for (int k = 0; k < inst->args.count; k++) {
+    const ir_inst *operand = constant_in_pass(u, inst->args.at[k], depth - 1);
+    if (!operand) return NULL;
+    operands[k].i = operand->integer;
+  }
+  return ir_floating(u->kernel, IR_CONST, inst->type, ir_evaluate(inst, operands).i, 0);
 }
 
-/* The instructions of a pass up to `end`; too many if it loops, calls, or has another way out or round. */
-static int measure(unroller *u, ir_region region, const ir_inst *end) {
-  int size = 0;
-  for (ir_inst *inst = region.first; inst && inst != end && size <= MOST_INSTRUCTIONS; inst = inst->next) {
-    if (inst->op == IR_LOOP || ir_calls(inst) || (inst->op == IR_JUMP && !*copy_of(u, inst->target)))
-      return MOST_INSTRUCTIONS + 1;
-    if (inst == u->test) continue;
-    *copy_of(u, inst) = inst;
-    size += 1 + measure(u, inst->body, NULL);
-    *copy_of(u, inst) = NULL;
+/* How often the test fails before it holds, or 0 unless that is known and seldom. */
+static int count_repeats(unroller *u, const ir_inst *loop, const ir_inst *test) {
+  ir_inst **values = XPU_NEW(u->scratch, ir_inst *, loop->phis.count), *ends = NULL;
+  int repeats = 0;
+  for (ir_list next = loop->args; repeats <= MOST_PASSES; repeats++, next = loop->body.last->args) {
+    for (int k = 0; k < loop->phis.count; k++) values[k] = constant_in_pass(u, next.at[k], DEPTH);
+    for (int k = 0; k < loop->phis.count; k++) *copy_of(u, loop->phis.at[k]) = values[k];
+    ends = constant_in_pass(u, test->args.at[0], DEPTH);
+    if (!ends || ends->integer) break;
   }
-  return size;
+  for (int k = 0; k < loop->phis.count; k++) *copy_of(u, loop->phis.at[k]) = NULL;
+  return ends && ends->integer ? repeats : 0;
 }
 
 static void forget(void *context, ir_inst *inst) {
@@ -49,25 +53,31 @@ static void unroll(void *context, ir_region *before, ir_inst *loop) {
   unroller *u = context;
   const ir_inst *repeat = loop->body.last;
   const ir_list next = repeat->args;
-  int passes = count_passes(u, loop);
-  if (passes < 2 || measure(u, loop->body, repeat) * passes > MOST_INSTRUCTIONS) return;
-  ir_inst **facts = u->counter->args.at;
-  while (--passes) {
+  ir_inst *test = ir_final_test(loop), *counter = ir_counted_loop(loop).counter;
+  const int repeats = test ? count_repeats(u, loop, test) : 0;
+  /* A `for` over numbers has its test after the pass, and one over a list before it. */
+  const int passes = repeats + (counter != NULL);
+  if (!repeats || passes > MOST_PASSES ||
+      ir_size_of_pass(u->scratch, loop, test, MOST_INSTRUCTIONS) * passes > MOST_INSTRUCTIONS)
+    return;
+  for (int pass = 0; pass < repeats; pass++) {
     for (int k = 0; k < loop->phis.count; k++) *copy_of(u, loop->phis.at[k]) = loop->args.at[k];
-    *copy_of(u, u->counter) = facts[1];
+    if (counter) *copy_of(u, counter) = counter->args.at[1];
     for (const ir_inst *inst = loop->body.first; inst != repeat; inst = inst->next)
-      if (inst != u->test && inst != u->counter) ir_append(before, ir_copy_inst(u->kernel, &u->copies, inst));
+      if (inst != test && inst != counter) ir_append(before, ir_copy_inst(u->kernel, &u->copies, inst));
     for (int k = 0; k < loop->phis.count; k++) loop->args.at[k] = ir_latest(&u->copies, next.at[k]);
+    if (!counter) continue;
+    ir_inst **facts = counter->args.at;
     loop->args.at[facts[0]->integer] = facts[1] = ir_int(u->kernel, facts[1]->integer + facts[3]->integer);
   }
-  u->test->args.at[0] = ir_bool(u->kernel, true);
+  test->args.at[0] = ir_bool(u->kernel, true);
   forget(u, loop);
   ir_walk(loop->body, forget, u);
   u->changed = true;
 }
 
 bool ir_unroll(ir_kernel *kernel, xpu_arena *scratch) {
-  unroller u = {.kernel = kernel, .copies = IR_TABLE(scratch, ir_inst *)};
+  unroller u = {.kernel = kernel, .scratch = scratch, .copies = IR_TABLE(scratch, ir_inst *)};
   IR_EACH_FUNCTION (function, kernel) ir_visit_loops(&function->body, unroll, &u);
   return u.changed;
 }

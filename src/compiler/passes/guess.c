@@ -1,0 +1,133 @@
+/* Makes constants of the small integers that shape a launch's code, on the guess that later launches will
+ * have them too: the ends of a short inner loop, and a stencil's offsets from a captured list. */
+#include "compiler/passes.h"
+
+#include "compiler/passes/steps.h"
+
+enum {
+  LONGEST_LOOP = 32,  /* passes */
+  LARGEST_BODY = 48,  /* instructions, beyond which counting the passes is little of the work */
+  LEAST_REPEATS = 64, /* iterations for each pass, without which the number is probably the problem's size */
+  FARTHEST_OFFSET = 3,
+  FEWEST_OFFSETS = 4, /* one or two are more likely a shift or a parity, which moves on */
+  DEPTH = 6,
+  ROUNDS = 4
+};
+
+typedef struct guesser {
+  ir_kernel *kernel;
+  const ir_launch *launch;
+  ir_guesses *guesses;
+  ir_list found; /* PARAMs */
+} guesser;
+
+static int64_t value_of(const guesser *g, const ir_inst *param) {
+  return *(const int64_t *)(g->launch->block + param->integer);
+}
+
+static bool is_integer_param(const ir_inst *inst) { return inst->op == IR_PARAM && inst->kind == XPU_I64; }
+
+static bool is_within(const guesser *g, const ir_inst *param, int64_t most) {
+  return is_integer_param(param) && value_of(g, param) >= -most && value_of(g, param) <= most;
+}
+
+static bool is_found(const guesser *g, const ir_inst *param) {
+  for (int k = 0; k < g->found.count; k++)
+    if (g->found.at[k] == param) return true;
+  return false;
+}
+
+static void note(guesser *g, ir_inst *param) {
+  if (!is_found(g, param)) XPU_PUSH(g->kernel->arena, g->found, param);
+}
+
+/* Whether a value is made of small numbers, and of what `loop` counts from such. Notes them. */
+static bool note_small(guesser *g, const ir_inst *loop, ir_inst *inst, int depth) {
+  if (inst->op == IR_CONST) return true;
+  if (inst->op == IR_PARAM) {
+    const int64_t most = g->launch->iterations / LEAST_REPEATS;
+    note(g, inst);
+    return is_within(g, inst, most < LONGEST_LOOP ? most : LONGEST_LOOP);
+  }
+  if (!depth || inst->type >= IR_F64) return false;
+  if (inst->op == IR_PHI)
+    return inst->target == loop && note_small(g, loop, loop->args.at[inst->integer], depth - 1);
+  bool small = ir_is(inst, IR_PURE) || inst->op == IR_INDUCTION;
+  for (int k = 0; small && k < inst->args.count; k++)
+    small = note_small(g, loop, inst->args.at[k], depth - 1);
+  return small;
+}
+
+static void find_numbers(void *context, ir_inst *inst) {
+  guesser *g = context;
+  const int before = g->found.count;
+  bool is_short = true;
+  if (inst->op == IR_LOOP) {
+    const ir_inst *test = ir_final_test(inst);
+    is_short = test && ir_size_of_pass(g->kernel->arena, inst, test, LARGEST_BODY) <= LARGEST_BODY &&
+               note_small(g, inst, test->args.at[0], DEPTH);
+  }
+  for (int axis = 0; inst->op == IR_TEAM_LOOP && axis < inst->loop->rank; axis++)
+    is_short &= note_small(g, NULL, inst->args.at[3 * axis + 2], DEPTH);
+  bool repeats = false;
+  for (int k = before; is_short && k < g->found.count; k++) repeats |= !is_within(g, g->found.at[k], 1);
+  if (!repeats) g->found.count = before;
+}
+
+/* Once a loop over a list is written out, only the place of the list stands between it and the elements. */
+static void find_list(void *context, ir_inst *inst) {
+  ir_inst *place = inst->op == IR_BLOCK_LOAD ? inst->args.at[0] : NULL;
+  if (place && place->op == IR_ADD && place->args.at[1]->op == IR_CONST) place = place->args.at[0];
+  if (place && is_integer_param(place)) note(context, place);
+}
+
+static void find_offset(void *context, ir_inst *inst) {
+  guesser *g = context;
+  for (int k = 0; k < 2 && (inst->op == IR_ADD || inst->op == IR_SUB); k++)
+    if (inst->args.at[k]->op == IR_INDEX && is_within(g, inst->args.at[1 - k], FARTHEST_OFFSET))
+      note(g, inst->args.at[1 - k]);
+}
+
+static void put_in(void *context, ir_inst *inst) {
+  const guesser *g = context;
+  for (ir_inst **operand = inst->args.at; operand < inst->args.at + inst->args.count; operand++)
+    if (is_integer_param(*operand) && is_found(g, *operand))
+      *operand = ir_int(g->kernel, value_of(g, *operand));
+}
+
+/* An element at a known place is read as any other argument is. */
+static void read_directly(void *context, ir_inst *inst) {
+  const guesser *g = context;
+  for (ir_inst **operand = inst->args.at; operand < inst->args.at + inst->args.count; operand++) {
+    const ir_inst *load = *operand, *place = load->op == IR_BLOCK_LOAD ? load->args.at[0] : NULL;
+    if (place && place->op == IR_CONST && place->integer >= 0 &&
+        place->integer <= g->launch->block_size - (int64_t)xpu_scalars[load->kind].size)
+      *operand = ir_floating(g->kernel, IR_PARAM, load->type, place->integer, load->kind);
+  }
+}
+
+static void visit_all(guesser *g, void (*visit)(void *context, ir_inst *inst)) {
+  IR_EACH_FUNCTION (function, g->kernel) ir_walk(function->body, visit, g);
+}
+
+/* Guesses what `find` finds, if that is so many numbers. */
+static bool guess(guesser *g, void (*find)(void *context, ir_inst *inst), int fewest) {
+  g->found.count = 0;
+  visit_all(g, find);
+  if (g->found.count < fewest) return false;
+  for (int k = 0; k < g->found.count; k++)
+    XPU_PUSH(g->kernel->arena, *g->guesses, (ir_guess){g->found.at[k]->integer, value_of(g, g->found.at[k])});
+  visit_all(g, put_in);
+  ir_simplify(g->kernel, true);
+  return true;
+}
+
+void ir_guess_numbers(ir_kernel *kernel, const ir_launch *launch, ir_guesses *guesses) {
+  guesser g = {.kernel = kernel, .launch = launch, .guesses = guesses};
+  for (int round = 0; round < ROUNDS && guess(&g, find_numbers, 1); round++) continue;
+  if (guesses->count && guess(&g, find_list, 1)) {
+    visit_all(&g, read_directly);
+    ir_simplify(kernel, true);
+  }
+  guess(&g, find_offset, FEWEST_OFFSETS);
+}

@@ -1,0 +1,173 @@
+/* Takes a proved kernel through the passes that depend on the device and on the launch at hand. */
+#include "core/variant.h"
+
+#include "compiler/emit.h"
+#include "compiler/passes/flow.h"
+
+/* On a GPU, a team for each iteration pays only where the rows of its inner loops about fill a warp. */
+enum { LONG_ROW = 24 };
+/* A last axis should about fill a vector. */
+enum { LONG_AXIS = 8 };
+/* A launch of fewer iterations gets no special code. */
+enum { FEWEST_SPECIAL = 256 };
+
+/* The iterations share out a vector. */
+static bool has_long_rows(const xpu_row_choice *rows, const xpu_launch *launch) {
+  if (!launch->iterations || (rows->last_at && *(const xpu_int *)(launch->block + rows->last_at) < LONG_ROW))
+    return false;
+  const int64_t length = xpu_dims_in(launch->block, rows->array)[rows->array->rank - 1].extent;
+  return length / (rows->array->rank == 1 ? launch->iterations : 1) >= LONG_ROW;
+}
+
+/* How far before the last axis the one lies that should take its place in this launch, or 0. */
+static int axis_to_exchange(const xpu_row_choice *rows, int rank, const xpu_launch *launch) {
+  if (!rows->better_axis) return 0;
+  const xpu_axis *last = (const xpu_axis *)launch->block + rank - 1;
+  const int64_t count = last[-rows->better_axis].count;
+  return count >= LONG_AXIS || count >= last->count ? rows->better_axis : 0;
+}
+
+static xpu_row_choice choose_rows(const xpu_compiled *compiled, ir_kernel *kernel, const xpu_target *target,
+                                  const xpu_launch *launch) {
+  if (target->dialect != XPU_DIALECT_CUDA || kernel->loop.combine)
+    return (xpu_row_choice){.by_teams = target->dialect == XPU_DIALECT_C && target->simd != XPU_SIMD_NONE};
+  const ir_rows found = ir_find_rows(kernel);
+  const ir_inst *last = found.last;
+  if (found.array < 0 || (last->op == IR_CONST && last->integer < LONG_ROW)) return (xpu_row_choice){0};
+  if (last->op == IR_ADD && last->args.at[1]->op == IR_CONST) last = last->args.at[0];
+  xpu_row_choice rows = {.array = &compiled->kernel->arrays.at[found.array]};
+  if (last->op == IR_PARAM && last->kind == XPU_I64) rows.last_at = last->integer;
+  rows.by_teams = has_long_rows(&rows, launch);
+  return rows;
+}
+
+typedef struct order {
+  const xpu_compiled *compiled;
+  const xpu_verdict *verdict;
+  const xpu_target *target;
+  const xpu_launch *launch;
+} order;
+
+static xpu_variant *finish(const order *o, ir_kernel *kernel, xpu_text notes) {
+  const xpu_target *target = o->target;
+  const xpu_launch *launch = o->launch;
+  xpu_row_choice rows = choose_rows(o->compiled, kernel, target, launch);
+  if (rows.by_teams && ir_spread_inner_loops(kernel, target->dialect == XPU_DIALECT_C))
+    ir_simplify(kernel, true);
+  /* OpenCL may divide singles less well, and flush the smallest to zero. */
+  if (target->dialect != XPU_DIALECT_OPENCL && ir_narrow(kernel)) ir_simplify(kernel, true);
+  if (target->dialect == XPU_DIALECT_CUDA) ir_spread_over_banks(kernel, (int64_t)target->shared_limit / 2);
+  rows.better_axis = ir_better_axis(kernel);
+  const int exchanged = axis_to_exchange(&rows, kernel->loop.rank, launch);
+  if (exchanged) {
+    ir_exchange_axes(kernel, exchanged);
+    xpu_text_printf(&notes, "takes axis %d as its last, since that leads through memory\n",
+                    kernel->loop.rank - exchanged);
+  }
+  const int64_t row = ((const xpu_axis *)launch->block)[kernel->loop.rank - 1].count;
+  if (!exchanged && kernel->loop.rank > 1 && !kernel->loop.combine && !launch->any_shape &&
+      ir_is_thin(row, launch->iterations))
+    kernel->loop.usual_row = row;
+  ir_trace(kernel, "the verdict");
+  xpu_variant v = {.verdict = o->verdict, .program = xpu_emit(kernel, target, &notes), .rows = rows};
+  v.program.exchanged_axis = exchanged;
+  v.notes = notes.data;
+  return XPU_COPY(kernel->arena, &v, 1);
+}
+
+static void find_rounding(void *context, ir_inst *inst) {
+  *(bool *)context |= ir_calls(inst) || (ir_is_float(inst->type) && ir_is(inst, IR_PURE) &&
+                                         inst->op != IR_SELECT && inst->op != IR_MIN && inst->op != IR_MAX);
+}
+
+/* Whether special code, which combines in another order, could give other bits than general code. */
+static bool rounds_totals(const ir_kernel *kernel) {
+  bool rounds = false;
+  IR_EACH_FUNCTION (function, kernel) {
+    const ir_loop *loop = ir_loop_of(kernel, function);
+    if (loop && function == loop->combine) ir_walk(function->body, find_rounding, &rounds);
+  }
+  return rounds;
+}
+
+static bool may_specialise(const order *o, const ir_kernel *kernel) {
+  return o->target->dialect == XPU_DIALECT_C && o->launch->iterations >= FEWEST_SPECIAL &&
+         !o->launch->any_shape && !o->compiled->from_library && !rounds_totals(kernel);
+}
+
+static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes, xpu_variant *general) {
+  const xpu_launch *launch = o->launch;
+  const ir_launch first = {launch->block, (int64_t)launch->block_size, launch->iterations};
+  ir_guesses guesses = {0};
+  ir_guess_numbers(kernel, &first, &guesses);
+  const bool has_long_rows = general->program.joins_rows || general->program.exchanged_axis;
+  const int columns = has_long_rows ? 1 : ir_fold_short_axes(kernel, &first, &guesses);
+  if (!guesses.count) return general;
+  xpu_text_printf(&notes,
+                  "has special code for this launch's small numbers, beside general code for any others\n");
+  xpu_variant *special = finish(o, kernel, notes);
+  special->program.columns = columns;
+  special->guesses = guesses;
+  special->block_size = launch->block_size;
+  special->next = general;
+  return special;
+}
+
+static xpu_text copy_of(const xpu_text *text) {
+  xpu_text copy = {.arena = text->arena};
+  xpu_text_printf(&copy, "%s", text->data);
+  return copy;
+}
+
+xpu_variant *xpu_write_variants(xpu_arena *arena, const xpu_compiled *compiled, const xpu_verdict *verdict,
+                                const xpu_target *target, const xpu_launch *launch) {
+  const order o = {compiled, verdict, target, launch};
+  xpu_text notes = {.arena = arena};
+  xpu_text_printf(&notes, "%s", compiled->notes);
+  ir_kernel *kernel = ir_clone(compiled->kernel, arena);
+  if (verdict) xpu_apply_verdict(verdict, kernel, &notes);
+  ir_simplify(kernel, true);
+  if (!may_specialise(&o, kernel)) return finish(&o, kernel, notes);
+  xpu_variant *general = finish(&o, ir_clone(kernel, arena), copy_of(&notes));
+  return specialise(&o, kernel, notes, general);
+}
+
+static bool meets_guesses(const xpu_variant *v, const xpu_launch *launch) {
+  if (v->guesses.count && launch->block_size != v->block_size) return false;
+  for (const ir_guess *guess = v->guesses.at; guess < v->guesses.at + v->guesses.count; guess++)
+    if (*(const int64_t *)(launch->block + guess->offset) != guess->value) return false;
+  return true;
+}
+
+/* Any general code serves an empty range. */
+bool xpu_variant_serves(const xpu_variant *v, const xpu_verdict *verdict, const xpu_launch *launch) {
+  if (!verdict) return !v->guesses.count;
+  return v->verdict == verdict && meets_guesses(v, launch) &&
+         (!v->rows.array || v->rows.by_teams == has_long_rows(&v->rows, launch)) &&
+         v->program.exchanged_axis == axis_to_exchange(&v->rows, v->program.rank, launch);
+}
+
+/* Undoes itself. */
+static void exchange_axes(const xpu_launch *launch) {
+  const xpu_program *program = launch->program;
+  if (!program->exchanged_axis) return;
+  xpu_axis *last = (xpu_axis *)launch->block + program->rank - 1, kept = *last;
+  *last = last[-program->exchanged_axis], last[-program->exchanged_axis] = kept;
+}
+
+void xpu_adapt_launch(xpu_launch *launch) {
+  exchange_axes(launch);
+  if (launch->program->columns > 1) launch->iterations /= launch->program->columns;
+}
+
+void xpu_restore_launch(xpu_launch *launch, const xpu_compiled *compiled) {
+  exchange_axes(launch);
+  const int columns = launch->program->columns;
+  if (columns <= 1) return;
+  launch->iterations *= columns;
+  xpu_fault *fault = &launch->fault;
+  if (!fault->site) return;
+  const int sites = compiled->kernel->sites.count;
+  if (fault->iteration >= 0) fault->iteration = fault->iteration * columns + (fault->site - 1) / sites;
+  fault->site = (fault->site - 1) % sites + 1;
+}
