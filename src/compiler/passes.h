@@ -42,8 +42,9 @@ typedef XPU_LIST(ir_guess) ir_guesses;
 /* For a proved kernel. Both add to `guesses`, and leave it simplified. It then serves only launches that meet
  * those, with a block of the same size. */
 void ir_guess_numbers(ir_kernel *kernel, const ir_launch *launch, ir_guesses *guesses);
-/* Makes one iteration of all that differ only on short last axes, and returns how many those are. For a fault
- * in the k-th of them, from 0, the site's number is higher by k times the sites that the kernel had. */
+/* Makes one iteration of all that differ only on short last axes, and returns how many those
+ * are. For a fault in the k-th of them, from 0, the site's number is higher by k times the sites that the
+ * kernel had. */
 int ir_fold_short_axes(ir_kernel *kernel, const ir_launch *launch, ir_guesses *guesses);
 /* Whether a launch is so tall and thin that an axis of this count probably has components or channels. */
 static inline bool ir_is_thin(int64_t count, int64_t iterations) {

@@ -102,6 +102,7 @@ static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes
   ir_guess_numbers(kernel, &first, &guesses);
   const bool has_long_rows = general->program.joins_rows || general->program.exchanged_axis;
   const int columns = has_long_rows ? 1 : ir_fold_short_axes(kernel, &first, &guesses);
+  if (columns > 1) ir_guess_numbers(kernel, &first, &guesses);
   if (!guesses.count) return general;
   xpu_text_printf(&notes,
                   "has special code for this launch's small numbers, beside general code for any others\n");

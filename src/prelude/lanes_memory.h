@@ -42,14 +42,22 @@ XPU_INLINE xpu_vf xpu_permute_vf(xpu_vf x, xpu_vi from) {
 /* Private copies are small, so 32 bits say where in one a lane points, and one move takes two lanes out of a
  * vector. Lanes that are masked off apply the identity, `spacing` apart from the offset `idle` on, since
  * updates of one place would wait for each other. */
-#define XPU_UPDATE_AT(lane, update, T, start)                                                                \
+#define XPU_OFFSETS(mask, offsets, idle)                                                                     \
+  const union {                                                                                              \
+    xpu_v32 each;                                                                                            \
+    XPU_VECTOR_OF(xpu_uint, XPU_LANES / 2) pairs;                                                            \
+  } xpu_at = {xpu_low_halves(xpu_select_vi(mask, offsets, idle))};                                           \
+  xpu_uint xpu_pair
+#define XPU_OFFSET_OF(lane)                                                                                  \
   ({                                                                                                         \
     if (lane % 2 == 0) {                                                                                     \
       xpu_pair = xpu_at.pairs[lane / 2];                                                                     \
       XPU_HIDE_INTEGER(xpu_pair);                                                                            \
     }                                                                                                        \
-    xpu_private_update(update, T, start + (unsigned)(xpu_pair >> lane % 2 * 32), xpu_values[lane]);          \
+    (unsigned)(xpu_pair >> lane % 2 * 32);                                                                   \
   })
+#define XPU_UPDATE_AT(lane, update, T, start)                                                                \
+  xpu_private_update(update, T, start + XPU_OFFSET_OF(lane), xpu_values[lane])
 #if XPU_HAS_FMA && XPU_PIECES == 1
 /* Else the compiler loads each lane by itself, and runs out of registers. */
 #define XPU_KEEP_WHOLE(x) __asm__("" : "+v"(x))
@@ -60,12 +68,27 @@ XPU_INLINE xpu_vf xpu_permute_vf(xpu_vf x, xpu_vi from) {
   {                                                                                                          \
     xpu_v##t xpu_values = xpu_select_v##t(mask, values, xpu_splat_v##t(identity));                           \
     if (!XPU_IS_INTEGER(xpu_##t)) XPU_KEEP_WHOLE(xpu_values);                                                \
-    const union {                                                                                            \
-      xpu_v32 each;                                                                                          \
-      XPU_VECTOR_OF(xpu_uint, XPU_LANES / 2) pairs;                                                          \
-    } xpu_at = {xpu_low_halves(xpu_select_vi(mask, offsets, idle + (XPU_IOTA & 7) * (spacing)))};            \
-    xpu_uint xpu_pair;                                                                                       \
+    XPU_OFFSETS(mask, offsets, idle + (XPU_IOTA & 7) * (spacing));                                           \
     XPU_LANE_LIST(XPU_UPDATE_AT, update, xpu_##t, start);                                                    \
+  }
+
+/* The same for sums, with `seconds` added to the slots that follow. */
+#define XPU_ZIPPED_LANE(lane, odd) (lane % 2 * XPU_LANES + lane / 2 * 2 + odd)
+#define XPU_ADD_PAIR_AT(lane, start)                                                                         \
+  (((struct __attribute__((packed, may_alias)) { xpu_two both; } *)(start + XPU_OFFSET_OF(lane)))->both +=   \
+   xpu_zipped.each[lane % 2][lane / 2])
+#define xpu_private_update_pairs(mask, update, t, identity, start, offsets, idle, spacing, firsts, seconds)  \
+  {                                                                                                          \
+    typedef XPU_VECTOR_OF(xpu_##t, 2) xpu_two;                                                               \
+    const xpu_v##t xpu_a = xpu_select_v##t(mask, firsts, xpu_splat_v##t(identity)),                          \
+                   xpu_b = xpu_select_v##t(mask, seconds, xpu_splat_v##t(identity));                         \
+    const union {                                                                                            \
+      xpu_v##t whole[2];                                                                                     \
+      xpu_two each[2][XPU_LANES / 2];                                                                        \
+    } xpu_zipped = {{XPU_SHUFFLE(xpu_vi, xpu_a, xpu_b, XPU_ZIPPED_LANE, 0),                                  \
+                     XPU_SHUFFLE(xpu_vi, xpu_a, xpu_b, XPU_ZIPPED_LANE, 1)}};                                \
+    XPU_OFFSETS(mask, offsets, idle + (XPU_IOTA & 6) * (spacing));                                           \
+    XPU_LANE_LIST(XPU_ADD_PAIR_AT, start);                                                                   \
   }
 
 #define xpu_merge_add(t, old, value) ((old) + (value))

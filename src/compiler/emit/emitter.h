@@ -52,7 +52,7 @@ typedef struct emit_facts {
   bool checked_early;    /* by the hasty copy: this CHECK_RANGE, or one in this LOOP */
   bool has_earlier_twin; /* which has written this sine or cosine */
   int finding;           /* where the survey of the interior leaves this value */
-  ir_list together;      /* the STOREs to one record, this one among them, which the last writes */
+  ir_list together; /* the STOREs or ACCUMULATEs to one record, this one among them, which the last writes */
 } emit_facts;
 
 typedef struct emit_function_facts {
@@ -281,7 +281,9 @@ static inline bool emit_packs_combine(const emit_plan *plan) {
 void emit_define_packing(emitter *e);
 const char *emit_packed_splat(emitter *e, const ir_inst *inst);
 /* Writes an instruction of the packed copy. False if it is to be written as usual. */
-bool emit_packed(emitter *e, const ir_inst *inst);
+bool emit_packed(emitter *e, ir_inst *inst);
+/* What comes first in that copy. */
+void emit_begin_packed_body(emitter *e);
 
 /* interior.c */
 /* Returns the cost of a vector with that copy, if it pays, or else without. */
@@ -296,6 +298,8 @@ void emit_interior_pure(emitter *e, const ir_inst *inst);
 
 /* joined.c */
 void emit_plan_joining(emitter *e);
+/* An index without what a constant or an input adds to it. */
+const ir_inst *emit_unshifted(const ir_inst *index);
 /* Turns the body into the joined copy, for good. */
 void emit_join_rows(emitter *e);
 /* The PARAM at this offset in the xpu_axis of the launch's last index. */
@@ -468,7 +472,7 @@ void emit_look_beyond_row(emitter *e, const ir_inst *loop);
 /* Whether the lanes of an ATOMIC add to one integer, and can do so in one operation. */
 bool emit_takes_tickets(emitter *e, const ir_inst *inst);
 void emit_atomic(emitter *e, const ir_inst *inst);
-void emit_accumulate(emitter *e, const ir_inst *inst);
+void emit_accumulate(emitter *e, ir_inst *inst);
 /* Gives an ACCUMULATE a private copy, which it may share with others. */
 void emit_note_private(emitter *e, ir_inst *inst);
 void emit_define_privates(emitter *e);
@@ -497,11 +501,15 @@ const char *emit_was_read_whole(emitter *e, const ir_inst *load);
 const char *emit_vector_as_read(emitter *e, const ir_inst *load, int number);
 /* The field of the record of `first` that `inst`, an access to the same array, names; or -1. */
 int emit_field_beside(emitter *e, const ir_inst *first, emit_record record, const ir_inst *inst);
+/* Whether the launch has the rows that an EMIT_ROW guesses at. */
+const char *emit_has_short_rows(emitter *e, const ir_inst *inst, emit_record record);
+/* One field out of the `count` vectors that hold a record for each lane. */
+const char *emit_take_field(emitter *e, ir_type type, const char **vectors, int count, int field);
 /* Vector `number` of the records that have these `count` fields. */
 const char *emit_join_fields(emitter *e, ir_type type, const char **values, int count, int number);
 /* Whether the stores around this one set all fields of its record. */
 bool emit_fills_record(emitter *e, const ir_inst *store);
-/* This store and the next ones to the same record, which may all wait for the last. */
+/* The stores to the same record, this among them, which may all wait for the last. Ask in their order. */
 ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record);
 /* `at` is the place of the last. */
 void emit_record_stores(emitter *e, ir_list stores, const emit_place *at);

@@ -224,6 +224,7 @@ static const char *function_text(emitter *e, const ir_function *function, emit_r
     emit_declare(e, emit_vector_type(e, IR_BOOL),
                  e->packed ? LIVE " = XPU_PACKED_SPLAT(-1)" : LIVE " = mask[" PART_NUMBER "]");
   if (role != EMIT_HELPER) bind_arguments(e, function);
+  if (e->packed && role == EMIT_BODY) emit_begin_packed_body(e);
   emit_region(e, function->body);
   if (function->body.last->op != IR_RETURN) emit_line(e, "return 0;");
   return finish_text(e);

@@ -64,15 +64,16 @@ static void find_leading_store(void *context, ir_inst *inst) {
 static bool is_index(const ir_inst *inst, int axis) { return inst->op == IR_INDEX && inst->integer == axis; }
 
 /* If the last two indices serve only as the last two of arrays whose rows follow each other in memory,
- * running on past the end of a row reaches the same elements as starting the next one. */
+ * running on past the end of a row reaches the same elements as starting the next one. The row may be
+ * shifted. */
 static void check_use_of_rows(void *context, ir_inst *inst) {
   emitter *e = context;
   int last = e->plan->loop->rank - 1, uses = 0;
   for (int k = 0; k < inst->args.count; k++)
-    uses += is_index(inst->args.at[k], last) || is_index(inst->args.at[k], last - 1);
-  if (!uses) return;
+    uses += is_index(inst->args.at[k], last) || is_index(emit_unshifted(inst->args.at[k]), last - 1);
+  if (!uses || is_index(emit_unshifted(inst), last - 1)) return;
   int rank = inst->access && inst->op != IR_ADDRESS ? e->kernel->arrays.at[inst->access->array].rank : 0;
-  if (uses == 2 && rank >= 2 && is_index(inst->args.at[rank - 2], last - 1) &&
+  if (uses == 2 && rank >= 2 && is_index(emit_unshifted(inst->args.at[rank - 2]), last - 1) &&
       is_index(inst->args.at[rank - 1], last))
     XPU_PUSH(e->arena, e->plan->by_rows, inst->access);
   else

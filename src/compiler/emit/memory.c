@@ -265,9 +265,7 @@ static void emit_store(emitter *e, ir_inst *inst) {
   emit_record record = emit_record_of(e, inst);
   if (!record.fields || record.sort == EMIT_STEP) emit_look_ahead(e, inst, &at);
   if (record.fields) {
-    ir_list stores = emit_facts_of(e, inst)->together;
-    if (!stores.count) stores = emit_stores_to_record(e, inst, record);
-    for (int k = 0; k < stores.count; k++) emit_facts_of(e, stores.at[k])->together = stores;
+    const ir_list stores = emit_stores_to_record(e, inst, record);
     if (stores.at[stores.count - 1] == inst) emit_record_stores(e, stores, &at);
     return;
   }

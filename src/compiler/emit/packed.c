@@ -82,15 +82,26 @@ const char *emit_packed_splat(emitter *e, const ir_inst *inst) {
   return EMIT_FORMAT(e, "XPU_PACKED_SPLAT(%s(%s))", inst->type == IR_BOOL ? "-" : "", emit_value(e, inst));
 }
 
-/* The type of the elements in memory, and their address. */
-static const char *place_of(emitter *e, const ir_inst *inst) {
+/* The type of the elements in memory, and their address: of the vector with that `number`, if they are
+ * records. */
+static const char *place_of(emitter *e, const ir_inst *inst, int number) {
   const char *indices[2 * XPU_MAX_RANK];
   xpu_kind kind = inst->access->kind == XPU_F32   ? XPU_I32
                   : inst->access->kind == XPU_F64 ? XPU_I64
                                                   : inst->access->kind;
   for (int k = 0; k < ir_index_count(inst); k++) indices[k] = emit_value(e, inst->args.at[k]);
-  return EMIT_FORMAT(e, "%s, %s", emit_kind_type(kind), emit_first_lane_address(e, inst, indices));
+  const int scalar = number * e->plan->lanes * e->plan->packing - emit_record_of(e, inst).field;
+  return EMIT_FORMAT(e, "%s, %s + %d", emit_kind_type(kind), emit_first_lane_address(e, inst, indices),
+                     scalar * (int)xpu_scalars[kind].size);
 }
+
+static void check_rows(void *context, ir_inst *inst) {
+  const emit_record record = emit_record_of(context, inst);
+  if (record.sort == EMIT_ROW)
+    emit_line(context, "if (XPU_RARELY(!%s)) return 0;", emit_has_short_rows(context, inst, record));
+}
+
+void emit_begin_packed_body(emitter *e) { ir_walk(e->plan->loop->body->body, check_rows, e); }
 
 static void give_up_unless_inside(emitter *e, const ir_inst *load) {
   for (int k = 0; k < ir_index_count(load); k++) {
@@ -103,23 +114,47 @@ static void give_up_unless_inside(emitter *e, const ir_inst *load) {
 
 static const char *loaded(emitter *e, const ir_inst *load) {
   xpu_kind from = load->access->kind, to = e->plan->packed_kind;
-  const char *value =
-      letter_of(from) == letter_of(to)
-          ? EMIT_FORMAT(e, "XPU_PACKED_LOAD(%s)", place_of(e, load))
-          : EMIT_FORMAT(e, "XPU_PACKED_WIDEN(\"vpmov%cx%c%c\", %s)", xpu_scalars[from].least < 0 ? 's' : 'z',
-                        letter_of(from), letter_of(to), place_of(e, load));
+  const emit_record record = emit_record_of(e, load);
+  const int count = record.fields ? record.fields : 1;
+  const char *vectors[EMIT_MOST_FIELDS];
+  for (int k = 0; k < count; k++)
+    vectors[k] = letter_of(from) == letter_of(to)
+                     ? EMIT_FORMAT(e, "XPU_PACKED_LOAD(%s)", place_of(e, load, k))
+                     : EMIT_FORMAT(e, "XPU_PACKED_WIDEN(\"vpmov%cx%c%c\", %s)",
+                                   xpu_scalars[from].least < 0 ? 's' : 'z', letter_of(from), letter_of(to),
+                                   place_of(e, load, k));
+  const char *value = emit_take_field(e, IR_INT, vectors, count, record.field);
   return load->type == IR_BOOL ? EMIT_FORMAT(e, "(xpu_packed)(%s != 0)", value) : value;
 }
 
-static void store(emitter *e, const ir_inst *inst, const char *value) {
+static const char *stored(emitter *e, const ir_inst *store) {
+  const char *value = emit_vector(e, store->args.at[store->args.count - 1]);
+  return store->access->kind == XPU_BOOL ? EMIT_FORMAT(e, "%s & 1", value) : value;
+}
+
+static void store_records(emitter *e, ir_inst *inst, emit_record record) {
+  const ir_list stores = emit_stores_to_record(e, inst, record);
+  if (stores.at[stores.count - 1] != inst) return;
+  const char *values[EMIT_MOST_FIELDS];
+  for (int k = 0; k < stores.count; k++)
+    values[emit_record_of(e, stores.at[k]).field] = stored(e, stores.at[k]);
+  for (int k = 0; k < record.fields; k++)
+    emit_line(e, "XPU_PACKED_STORE(%s, %s);", place_of(e, inst, k),
+              emit_join_fields(e, IR_INT, values, record.fields, k));
+}
+
+static void store(emitter *e, ir_inst *inst) {
   const char from = letter_of(e->plan->packed_kind), to = letter_of(inst->access->kind);
-  if (!emit_is_under_condition(e, inst))
-    emit_line(e, "XPU_PACKED_STORE(%s, %s);", place_of(e, inst), value);
+  const emit_record record = emit_record_of(e, inst);
+  if (record.fields)
+    store_records(e, inst, record);
+  else if (!emit_is_under_condition(e, inst))
+    emit_line(e, "XPU_PACKED_STORE(%s, %s);", place_of(e, inst, 0), stored(e, inst));
   else
     emit_line(e, "XPU_PACKED_STORE_LIVE(\"%s\", %s, %s);",
               from == to ? EMIT_FORMAT(e, "vmovdqu%d", emit_packed_bits(e))
                          : EMIT_FORMAT(e, "vpmov%c%c", from, to),
-              place_of(e, inst), value);
+              place_of(e, inst, 0), stored(e, inst));
 }
 
 /* What is not 0 in the lanes that fail. The range of an element type has a power of two of values. */
@@ -197,7 +232,7 @@ static void emit_operation(emitter *e, const ir_inst *inst, const char **x) {
   if (value->may_wrap) give_up_if_any(e, wrapping_of(e, inst), x);
 }
 
-bool emit_packed(emitter *e, const ir_inst *inst) {
+bool emit_packed(emitter *e, ir_inst *inst) {
   if (!emit_packed_value_of(e, inst)->needed) return true;
   const char *x[3] = {"", "", ""};
   for (int k = 0, count = 0; k < inst->args.count; k++) {
@@ -207,7 +242,7 @@ bool emit_packed(emitter *e, const ir_inst *inst) {
   if (inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE) {
     give_up_if_any(e, failure_of(inst), x);
   } else if (inst->op == IR_STORE) {
-    store(e, inst, inst->access->kind == XPU_BOOL ? EMIT_FORMAT(e, "%s & 1", x[0]) : x[0]);
+    store(e, inst);
   } else if (inst->op == IR_RETURN) {
     for (int k = 0; k < inst->args.count && emit_packs_operand(e, inst, k); k++)
       emit_line(e, "out[%d] = %s;", k, emit_vector(e, inst->args.at[k]));

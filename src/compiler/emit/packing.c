@@ -88,14 +88,24 @@ static bool may_give_up(const trial *t, const ir_inst *inst) {
   return !t->combines && !emit_facts_of(t->e, inst)->follows_effect;
 }
 
+/* Bytes have no shuffle across a register. */
+static bool moves_records(emitter *e, ir_inst *inst) {
+  enum { MOST_FIELDS = 4 };
+  const emit_record record = emit_record_of(e, inst);
+  return record.fields && record.fields <= MOST_FIELDS && record.sort != EMIT_STEP &&
+         (emit_packed_bits(e) == 16 || emit_packed_bits(e) == 32) && !emit_is_under_condition(e, inst) &&
+         (inst->op == IR_LOAD || emit_stores_to_record(e, inst, record).count == record.fields);
+}
+
 /* Only AVX-512 masks stores. A load that some lanes skip is made for all, if that stays in the array. */
-static bool can_access(const trial *t, const ir_inst *inst) {
+static bool can_access(const trial *t, ir_inst *inst) {
   emitter *e = t->e;
   const ir_access *access = inst->access;
   const ir_array *array = &e->kernel->arrays.at[access->array];
   size_t size = xpu_scalars[access->kind].size, lane = xpu_scalars[e->plan->packed_kind].size;
   ir_type type = inst->op == IR_LOAD ? inst->type : inst->args.at[inst->args.count - 1]->type;
-  if (emit_pattern_of(e, inst) != EMIT_CONTIGUOUS || (ir_is_float(type) ? size != lane : size > lane) ||
+  if ((emit_pattern_of(e, inst) != EMIT_CONTIGUOUS && !moves_records(e, inst)) ||
+      (ir_is_float(type) ? size != lane : size > lane) ||
       (type != ir_type_of(access->kind) && type != emit_natural_type(access->kind)))
     return false;
   if (!emit_is_under_condition(e, inst)) return true;
@@ -123,7 +133,7 @@ static bool can_divide(const trial *t, const ir_inst *inst) {
          (divisor->op == IR_CONST ? divisor->integer > 0 : may_give_up(t, inst));
 }
 
-static bool is_supported(const trial *t, const ir_inst *inst) {
+static bool is_supported(const trial *t, ir_inst *inst) {
   emitter *e = t->e;
   switch (inst->op) {
   case IR_LOAD: return emit_spread_of(e, inst) == EMIT_UNIFORM || can_access(t, inst);

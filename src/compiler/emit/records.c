@@ -7,9 +7,11 @@
 
 #include <string.h>
 
-enum { MOST_LANES = 16, FARTHEST_STORE = 256 /* instructions */ };
+enum { MOST_LANES = 32, FARTHEST_STORE = 256 /* instructions */ };
 
 static int scalar_size(const ir_inst *inst) { return (int)xpu_scalars[inst->access->kind].size; }
+
+static int lanes_of(const emitter *e) { return e->plan->lanes * (e->packed ? e->plan->packing : 1); }
 
 /* The one index that differs between the lanes, or -1. */
 static int moving_index(emitter *e, const ir_inst *inst) {
@@ -73,18 +75,19 @@ emit_record emit_record_of(emitter *e, const ir_inst *inst) {
 
 static bool can_mask(const emitter *e) { return e->target->simd == XPU_SIMD_AVX512; }
 
+const char *emit_has_short_rows(emitter *e, const ir_inst *inst, emit_record record) {
+  const int array = inst->access->array;
+  return emit_array_flag(e, array, "has_short_rows",
+                         EMIT_FORMAT(e, "xpu_has_rows(%s, %s, %d)", emit_descriptor(e, inst->access),
+                                     emit_integer(e, e->arrays[array].first_column), record.fields));
+}
+
 /* Whether the vectors of this record may be moved: whole, or else `masked`. */
 static const char *condition(emitter *e, const ir_inst *inst, emit_record record, const char *stride,
                              bool masked) {
-  const char *layout = EMIT_FORMAT(e, "%s == %d", stride, record.fields * scalar_size(inst));
-  if (record.sort == EMIT_ROW) {
-    int array = inst->access->array;
-    layout = emit_array_flag(e, array, "has_short_rows",
-                             EMIT_FORMAT(e, "xpu_has_rows(block + %lld, %d, %s, %d)",
-                                         (long long)e->kernel->arrays.at[array].offset,
-                                         e->kernel->arrays.at[array].rank,
-                                         emit_integer(e, e->arrays[array].first_column), record.fields));
-  }
+  const char *layout = record.sort == EMIT_ROW
+                           ? emit_has_short_rows(e, inst, record)
+                           : EMIT_FORMAT(e, "%s == %d", stride, record.fields * scalar_size(inst));
   if (record.sort != EMIT_STRUCT && emit_takes_inputs(e) && e->plan->has_whole_copy) {
     xpu_text_printf(&e->guesses, " && %s", layout);
     layout = EMIT_FORMAT(e, "(hasty || %s)", layout);
@@ -118,7 +121,7 @@ typedef struct source {
 } source;
 
 static const char *shuffle(emitter *e, ir_type type, source *from) {
-  int lanes = e->plan->lanes;
+  int lanes = lanes_of(e);
   for (;;) {
     const char *pair[2] = {NULL, NULL};
     xpu_text list = {.arena = e->arena};
@@ -131,7 +134,10 @@ static const char *shuffle(emitter *e, ir_type type, source *from) {
       xpu_text_printf(&list, ", %d", vector && vector == pair[side] ? side * lanes + from[k].lane : k);
     }
     if (!pair[0]) return NULL;
-    const char *picked = EMIT_FORMAT(e, "XPU_PICK(%s, %s, %s%s)", type == IR_F32 ? "xpu_v32" : "xpu_vi",
+    const char *picked = EMIT_FORMAT(e, "XPU_PICK(%s, %s, %s%s)",
+                                     e->packed        ? "xpu_packed"
+                                     : type == IR_F32 ? "xpu_v32"
+                                                      : "xpu_vi",
                                      pair[0], pair[1] ? pair[1] : pair[0], list.data);
     if (!more) return picked;
     for (int k = 0; k < lanes; k++)
@@ -139,10 +145,10 @@ static const char *shuffle(emitter *e, ir_type type, source *from) {
   }
 }
 
-/* One field out of the `count` vectors that hold a record for each lane. While that count is even, the odd
- * scalars are parted from the even ones, which serves several fields at once. */
-static const char *take_field(emitter *e, ir_type type, const char **vectors, int count, int field) {
-  int lanes = e->plan->lanes;
+/* While the count is even, the odd scalars are parted from the even ones, which serves several fields at
+ * once. */
+const char *emit_take_field(emitter *e, ir_type type, const char **vectors, int count, int field) {
+  int lanes = lanes_of(e);
   source from[MOST_LANES] = {0};
   for (; count % 2 == 0; count /= 2, field /= 2)
     for (int number = 0; number < count / 2; number++) {
@@ -150,9 +156,10 @@ static const char *take_field(emitter *e, ir_type type, const char **vectors, in
         from[lane] = (source){vectors[2 * number + scalar / lanes], scalar % lanes};
       vectors[number] = shuffle(e, type, from);
     }
+  if (count == 1) return vectors[0];
   for (int lane = 0, scalar = field; lane < lanes; lane++, scalar += count)
     from[lane] = (source){vectors[scalar / lanes], scalar % lanes};
-  return count == 1 ? vectors[0] : shuffle(e, type, from);
+  return shuffle(e, type, from);
 }
 
 /* The array may end with the last lane's own element, so the last vector does too. */
@@ -217,7 +224,7 @@ static bool is_read_at_start(emitter *e, const ir_inst *load, emit_record record
 
 /* AVX2 shuffles quickly only within the halves of a register. Each half takes two records, then. */
 static bool goes_by_halves(const emitter *e, ir_type type) {
-  return e->target->simd == XPU_SIMD_AVX2 && e->pieces == 1 && type != IR_F32;
+  return e->target->simd == XPU_SIMD_AVX2 && e->pieces == 1 && type != IR_F32 && !e->packed;
 }
 
 /* The fields of a record share pairs of scalars. Steps stop at the last lane's own, as the array may. */
@@ -243,12 +250,12 @@ static const char *load_field(emitter *e, const ir_inst *load, emit_record recor
   ir_type type = emit_memory_type(at->kind);
   const char *may_move = condition(e, load, record, at->stride, masked);
   if (!masked && is_read_at_start(e, load, record)) may_move = EMIT_FORMAT(e, "(hasty || %s)", may_move);
-  return EMIT_FORMAT(e, "(%s ? %s : %s)", may_move,
-                     goes_by_halves(e, type) && scalar_size(load) == sizeof(xpu_slot)
-                         ? load_by_halves(e, load, record, at)
-                     : record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
-                                                : take_field(e, type, vectors, record.fields, record.field),
-                     otherwise);
+  return EMIT_FORMAT(
+      e, "(%s ? %s : %s)", may_move,
+      goes_by_halves(e, type) && scalar_size(load) == sizeof(xpu_slot) ? load_by_halves(e, load, record, at)
+      : record.sort == EMIT_STEP ? take_steps(e, type, vectors, record.fields)
+                                 : emit_take_field(e, type, vectors, record.fields, record.field),
+      otherwise);
 }
 
 const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
@@ -270,7 +277,8 @@ int emit_field_beside(emitter *e, const ir_inst *first, emit_record record, cons
 }
 
 ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record) {
-  ir_list stores = {0};
+  ir_list stores = emit_facts_of(e, store)->together;
+  if (stores.count) return stores;
   XPU_PUSH(e->arena, stores, store);
   unsigned stored = 1U << record.field;
   ir_inst *inst = e->kernel->arrays.at[store->access->array].exclusive ? store->next : NULL;
@@ -284,15 +292,16 @@ ir_list emit_stores_to_record(emitter *e, ir_inst *store, emit_record record) {
     stored |= 1U << field;
     XPU_PUSH(e->arena, stores, inst);
   }
+  for (int k = 0; k < stores.count; k++) emit_facts_of(e, stores.at[k])->together = stores;
   return stores;
 }
 
-/* The reverse of take_field: vector `number` of the records whose `count` fields are every `gap`-th of
+/* The reverse of emit_take_field: vector `number` of the records whose `count` fields are every `gap`-th of
  * `values`. */
 static const char *join_fields(emitter *e, ir_type type, const char **values, int count, ptrdiff_t gap,
                                int number) {
   if (count == 1) return values[0];
-  int lanes = e->plan->lanes;
+  int lanes = lanes_of(e);
   const char *halves[2] = {0};
   for (int k = 0; k < 2 && count % 2 == 0; k++)
     halves[k] = join_fields(e, type, values + k * gap, count / 2, 2 * gap, number / 2);

@@ -126,7 +126,58 @@ static const char *total_of_lanes(emitter *e, const ir_inst *inst, const char *v
                      total);
 }
 
-static void update_private(emitter *e, const ir_inst *inst, int number) {
+/* A copy has slots for all of a struct's fields of one type. The check of a narrow one names a single field.
+ */
+static bool share_copy(const ir_inst *a, const ir_inst *b) {
+  return a->integer == b->integer &&
+         (a->access == b->access || (a->access->array == b->access->array &&
+                                     a->access->kind == b->access->kind && !xpu_is_narrow(a->access->kind)));
+}
+
+static int private_number(const emitter *e, const ir_inst *inst) {
+  int number = 0;
+  while (number < e->privates.count && !share_copy(e->privates.at[number], inst)) number++;
+  return number;
+}
+
+/* Whether an ACCUMULATE adds to the scalar after the one that `first` adds to, in a row or a struct. */
+static bool adds_to_next(emitter *e, const ir_inst *first, const ir_inst *inst) {
+  if (inst->op != IR_ACCUMULATE || private_number(e, inst) != private_number(e, first) ||
+      inst->args.count != first->args.count || emit_facts_of(e, inst)->together.count)
+    return false;
+  uint64_t distance = (uint64_t)(inst->access->offset - first->access->offset);
+  for (int k = 0; k < ir_index_count(inst); k++) {
+    const ir_inst *a = first->args.at[k], *b = inst->args.at[k];
+    const int64_t stride = emit_fixed_stride(e, inst->access, k);
+    if (stride != emit_fixed_stride(e, first->access, k)) return false;
+    if (a == b) continue;
+    if (a->op != IR_CONST || b->op != IR_CONST || !stride) return false;
+    distance += ((uint64_t)b->integer - (uint64_t)a->integer) * (uint64_t)stride;
+  }
+  return distance == xpu_scalars[inst->access->kind].size;
+}
+
+/* Lanes add to two neighbours as quickly as to one. The first of those then waits for the second. */
+static void find_partner(emitter *e, ir_inst *first) {
+  enum { FARTHEST = 64 };
+  if (first->integer != IR_UPDATE_ADD || e->pieces > 1 || emit_facts_of(e, first)->together.count) return;
+  ir_inst *inst = first->next;
+  for (int distance = 0; inst && distance < FARTHEST && !adds_to_next(e, first, inst); distance++)
+    inst = ir_is(inst, IR_PURE | IR_READS) || inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE ||
+                   inst->op == IR_ACCUMULATE
+               ? inst->next
+               : NULL;
+  if (!inst || !adds_to_next(e, first, inst)) return;
+  const ir_list pair = {XPU_COPY(e->arena, ((ir_inst *[]){first, inst}), 2), 2, 2};
+  emit_facts_of(e, first)->together = emit_facts_of(e, inst)->together = pair;
+}
+
+static const char *amounts(emitter *e, const ir_inst *inst) {
+  const ir_inst *value = inst->args.at[inst->args.count - 1];
+  return emit_converted(e, emit_vector(e, value), value->type, neutral(e, inst)->type);
+}
+
+static void update_private(emitter *e, ir_inst *inst, int number) {
   const ir_inst *value = inst->args.at[inst->args.count - 1], *identity = neutral(e, inst);
   const char *update = updates[inst->integer], *suffix = emit_suffix(identity->type, false);
   const char *lowest = layout_input(e, inst->access, "lowest");
@@ -137,13 +188,17 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
   int scale = (int)(sizeof(xpu_slot) / xpu_scalars[inst->access->kind].size);
   emit_origin(e, inst->access);
   const emit_pattern pattern = emit_pattern_of(e, inst);
-  const char *values =
-      e->in_lanes ? emit_converted(e, emit_vector(e, value), value->type, identity->type) : NULL;
+  const char *values = e->in_lanes ? amounts(e, inst) : NULL;
   if (pattern >= EMIT_STRIDED) {
-    emit_line(e, "xpu_private_update_lanes(" LIVE ", %s, %s, %s, %s, (%s - %s) * %d, %s, %s * %d, %s);",
-              update, suffix, emit_constant(e, identity), start, emit_offset_as(e, inst, emit_vector), lowest,
-              scale, emit_integer(e, inst->access->offset * scale), layout_input(e, inst->access, "spacing"),
-              scale, values);
+    find_partner(e, inst);
+    const ir_list pair = emit_facts_of(e, inst)->together;
+    if (pair.count && pair.at[0] == inst) return;
+    if (pair.count) inst = pair.at[0], values = EMIT_FORMAT(e, "%s, %s", amounts(e, inst), values);
+    emit_line(e, "xpu_private_update_%s(" LIVE ", %s, %s, %s, %s, (%s - %s) * %d, %s, %s * %d, %s);",
+              pair.count ? "pairs" : "lanes", update, suffix, emit_constant(e, identity), start,
+              emit_offset_as(e, inst, emit_vector), lowest, scale,
+              emit_integer(e, inst->access->offset * scale), layout_input(e, inst->access, "spacing"), scale,
+              values);
     return;
   }
   const char *first =
@@ -159,27 +214,13 @@ static void update_private(emitter *e, const ir_inst *inst, int number) {
   emit_line(e, emit_is_team_level(e) ? "XPU_ONCE(%s);" : "%s;", once);
 }
 
-/* A copy has slots for all of a struct's fields of one type. The check of a narrow one names a single field.
- */
-static bool share_copy(const ir_inst *a, const ir_inst *b) {
-  return a->integer == b->integer &&
-         (a->access == b->access || (a->access->array == b->access->array &&
-                                     a->access->kind == b->access->kind && !xpu_is_narrow(a->access->kind)));
-}
-
-static int private_number(const emitter *e, const ir_inst *inst) {
-  int number = 0;
-  while (number < e->privates.count && !share_copy(e->privates.at[number], inst)) number++;
-  return number;
-}
-
 void emit_note_private(emitter *e, ir_inst *inst) {
   const int number = private_number(e, inst);
   if (number == e->privates.count) XPU_PUSH(e->arena, e->privates, inst);
   if (!may_overflow(e->privates.at[number])) e->privates.at[number] = inst;
 }
 
-void emit_accumulate(emitter *e, const ir_inst *inst) {
+void emit_accumulate(emitter *e, ir_inst *inst) {
   const int number = private_number(e, inst);
   bool privatised = number < e->privates.count;
   if (privatised) {

@@ -10,7 +10,8 @@
 
 #include <stddef.h>
 
-enum { MOST_COLUMNS = 9, MOST_INSTRUCTIONS = 256 /* of all columns */ };
+/* A longer row fills a vector by itself. */
+enum { MOST_COLUMNS = 7, MOST_INSTRUCTIONS = 256 /* of all columns */ };
 
 typedef struct folder {
   ir_kernel *kernel;
@@ -24,7 +25,7 @@ typedef struct folder {
 static void examine(void *context, ir_inst *inst) {
   folder *f = context;
   f->size++;
-  f->fits &= inst->op != IR_PRINT && inst->op != IR_LOOP && !ir_calls(inst);
+  f->fits &= inst->op != IR_PRINT && !ir_calls(inst);
   f->returns |= inst->op == IR_RETURN;
 }
 

@@ -2,7 +2,10 @@
  * have them too: the ends of a short inner loop, and a stencil's offsets from a captured list. */
 #include "compiler/passes.h"
 
+#include "compiler/compile.h"
 #include "compiler/passes/steps.h"
+
+#include <stddef.h>
 
 enum {
   LONGEST_LOOP = 32,  /* passes */
@@ -74,11 +77,27 @@ static void find_numbers(void *context, ir_inst *inst) {
   if (!repeats) g->found.count = before;
 }
 
-/* Once a loop over a list is written out, only the place of the list stands between it and the elements. */
+/* Whether an element's place is made of constants, and of the first index in the header that says where the
+ * list is. */
+static bool note_first(guesser *g, ir_inst *inst, int64_t list, int depth) {
+  const int64_t first = list - (int64_t)(offsetof(xpu_list_header, start) - offsetof(xpu_list_header, first));
+  if (is_integer_param(inst) && inst->integer == first) note(g, inst);
+  bool known = inst->op == IR_CONST || is_found(g, inst) || (depth && ir_is(inst, IR_PURE));
+  for (int k = 0; known && k < inst->args.count; k++)
+    known = note_first(g, inst->args.at[k], list, depth - 1);
+  return known;
+}
+
+/* Once an index is a constant, only the list's header stands between the code and the element. */
 static void find_list(void *context, ir_inst *inst) {
-  ir_inst *place = inst->op == IR_BLOCK_LOAD ? inst->args.at[0] : NULL;
-  if (place && place->op == IR_ADD && place->args.at[1]->op == IR_CONST) place = place->args.at[0];
-  if (place && is_integer_param(place)) note(context, place);
+  guesser *g = context;
+  if (inst->op != IR_BLOCK_LOAD) return;
+  ir_inst *list = inst->args.at[0];
+  while (list->op == IR_ADD) list = list->args.at[is_integer_param(list->args.at[1])];
+  if (!is_integer_param(list)) return;
+  const int before = g->found.count;
+  note(g, list);
+  if (!note_first(g, inst->args.at[0], list->integer, DEPTH)) g->found.count = before;
 }
 
 static void find_offset(void *context, ir_inst *inst) {
@@ -124,10 +143,14 @@ static bool guess(guesser *g, void (*find)(void *context, ir_inst *inst), int fe
 
 void ir_guess_numbers(ir_kernel *kernel, const ir_launch *launch, ir_guesses *guesses) {
   guesser g = {.kernel = kernel, .launch = launch, .guesses = guesses};
-  for (int round = 0; round < ROUNDS && guess(&g, find_numbers, 1); round++) continue;
-  if (guesses->count && guess(&g, find_list, 1)) {
-    visit_all(&g, read_directly);
-    ir_simplify(kernel, true);
+  for (int round = 0; round < ROUNDS; round++) {
+    const bool has_loops = guess(&g, find_numbers, 1);
+    if (guesses->count && guess(&g, find_list, 1)) {
+      visit_all(&g, read_directly);
+      ir_simplify(kernel, true);
+    } else if (!has_loops) {
+      break;
+    }
   }
   guess(&g, find_offset, FEWEST_OFFSETS);
 }

@@ -44,6 +44,15 @@ static int count_repeats(unroller *u, const ir_inst *loop, const ir_inst *test) 
   return ends && ends->integer ? repeats : 0;
 }
 
+/* Eight totals in one row are best updated as a vector, which spread.c does with a loop. */
+static bool updates_long_row(const ir_inst *loop, const ir_inst *counter, int passes) {
+  XPU_EACH_INST (inst, loop->body)
+    if (passes >= 8 && inst->op == IR_ACCUMULATE && inst->args.count > 2 && inst->args.at[1] == counter &&
+        !ir_is(inst->args.at[0], IR_FLOATING))
+      return true;
+  return false;
+}
+
 static void forget(void *context, ir_inst *inst) {
   *copy_of(context, inst) = NULL;
   for (int k = 0; k < inst->phis.count; k++) *copy_of(context, inst->phis.at[k]) = NULL;
@@ -57,7 +66,7 @@ static void unroll(void *context, ir_region *before, ir_inst *loop) {
   const int repeats = test ? count_repeats(u, loop, test) : 0;
   /* A `for` over numbers has its test after the pass, and one over a list before it. */
   const int passes = repeats + (counter != NULL);
-  if (!repeats || passes > MOST_PASSES ||
+  if (!repeats || passes > MOST_PASSES || updates_long_row(loop, counter, passes) ||
       ir_size_of_pass(u->scratch, loop, test, MOST_INSTRUCTIONS) * passes > MOST_INSTRUCTIONS)
     return;
   for (int pass = 0; pass < repeats; pass++) {
