@@ -51,11 +51,12 @@ typedef struct xpu_program {
   bool collides;     /* iterations may write to the same places */
   int accumulations; /* a low guess at those of one iteration that may go to private copies */
   xpu_lengths lengths;
-  int64_t cost;   /* a guess at the operations in one iteration */
-  int length;     /* in instructions */
-  int packing;    /* if not 0, so many iterations share that cost */
-  int batch;      /* if not 0, stretches of fewer iterations leave more lanes idle */
-  bool has_bands; /* long stretches read memory faster than short ones */
+  int64_t cost;     /* a guess at the operations in one iteration */
+  int length;       /* in instructions */
+  int lanes, parts; /* of a vector, and the vectors of a step */
+  int packing;      /* if not 0, so many iterations share that cost */
+  int batch;        /* if not 0, stretches of fewer iterations leave more lanes idle */
+  bool has_bands;   /* long stretches read memory faster than short ones */
   /* For GPUs. */
   bool scans, teams;
   int threads, per_thread; /* in a block, and the iterations that each takes at a time */

@@ -5,7 +5,7 @@
 #include "compiler/ir.h"
 
 /* May change the kernel. The program lives in the kernel's arena. Adds lines to `notes` that say how the
- * loop runs: in how many lanes, or why in none. */
-xpu_program xpu_emit(ir_kernel *kernel, const xpu_target *target, xpu_text *notes);
+ * loop runs: in how many lanes, or why in none. Given a `model`, it takes the same lanes if it can. */
+xpu_program xpu_emit(ir_kernel *kernel, const xpu_target *target, const xpu_program *model, xpu_text *notes);
 
 #endif

@@ -48,7 +48,7 @@ typedef struct order {
   const xpu_launch *launch;
 } order;
 
-static xpu_variant *finish(const order *o, ir_kernel *kernel, xpu_text notes) {
+static xpu_variant *finish(const order *o, ir_kernel *kernel, const xpu_program *model, xpu_text notes) {
   const xpu_target *target = o->target;
   const xpu_launch *launch = o->launch;
   xpu_row_choice rows = choose_rows(o->compiled, kernel, target, launch);
@@ -69,7 +69,7 @@ static xpu_variant *finish(const order *o, ir_kernel *kernel, xpu_text notes) {
       ir_is_thin(row, launch->iterations))
     kernel->loop.usual_row = row;
   ir_trace(kernel, "the verdict");
-  xpu_variant v = {.verdict = o->verdict, .program = xpu_emit(kernel, target, &notes), .rows = rows};
+  xpu_variant v = {.verdict = o->verdict, .program = xpu_emit(kernel, target, model, &notes), .rows = rows};
   v.program.exchanged_axis = exchanged;
   v.notes = notes.data;
   return XPU_COPY(kernel->arena, &v, 1);
@@ -80,19 +80,28 @@ static void find_rounding(void *context, ir_inst *inst) {
                                          inst->op != IR_SELECT && inst->op != IR_MIN && inst->op != IR_MAX);
 }
 
-/* Whether special code, which combines in another order, could give other bits than general code. */
-static bool rounds_totals(const ir_kernel *kernel) {
+/* Whether the order in which a loop combines its results may show in their bits. */
+static bool rounds_totals(const ir_loop *loop) {
   bool rounds = false;
-  IR_EACH_FUNCTION (function, kernel) {
-    const ir_loop *loop = ir_loop_of(kernel, function);
-    if (loop && function == loop->combine) ir_walk(function->body, find_rounding, &rounds);
-  }
+  if (loop->combine) ir_walk(loop->combine->body, find_rounding, &rounds);
   return rounds;
 }
 
+/* Which code serves a launch must not show in its result. Only along a single axis do the lanes alone set the
+ * order. */
 static bool may_specialise(const order *o, const ir_kernel *kernel) {
+  for (int k = 0; k < kernel->team_loops.count; k++)
+    if (rounds_totals(kernel->team_loops.at[k])) return false;
   return o->target->dialect == XPU_DIALECT_C && o->launch->iterations >= FEWEST_SPECIAL &&
-         !o->launch->any_shape && !o->compiled->from_library && !rounds_totals(kernel);
+         !o->launch->any_shape && !o->compiled->from_library &&
+         (kernel->loop.rank == 1 || !rounds_totals(&kernel->loop));
+}
+
+/* Has the back end cut launches up for one program as it does for the other. */
+static bool take_same_order(xpu_program *program, const xpu_program *model) {
+  program->cost = model->cost, program->uneven = model->uneven, program->lengths = model->lengths;
+  program->batch = model->batch, program->packing = model->packing;
+  return program->lanes == model->lanes && program->parts == model->parts;
 }
 
 static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes, xpu_variant *general) {
@@ -106,7 +115,9 @@ static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes
   if (!guesses.count) return general;
   xpu_text_printf(&notes,
                   "has special code for this launch's small numbers, beside general code for any others\n");
-  xpu_variant *special = finish(o, kernel, notes);
+  const xpu_program *model = rounds_totals(&kernel->loop) ? &general->program : NULL;
+  xpu_variant *special = finish(o, kernel, model, notes);
+  if (model && !take_same_order(&special->program, model)) return general;
   special->program.columns = columns;
   special->guesses = guesses;
   special->block_size = launch->block_size;
@@ -128,8 +139,8 @@ xpu_variant *xpu_write_variants(xpu_arena *arena, const xpu_compiled *compiled, 
   ir_kernel *kernel = ir_clone(compiled->kernel, arena);
   if (verdict) xpu_apply_verdict(verdict, kernel, &notes);
   ir_simplify(kernel, true);
-  if (!may_specialise(&o, kernel)) return finish(&o, kernel, notes);
-  xpu_variant *general = finish(&o, ir_clone(kernel, arena), copy_of(&notes));
+  if (!may_specialise(&o, kernel)) return finish(&o, kernel, NULL, notes);
+  xpu_variant *general = finish(&o, ir_clone(kernel, arena), NULL, copy_of(&notes));
   return specialise(&o, kernel, notes, general);
 }
 

@@ -64,12 +64,13 @@ static void write_loop(emitter *e) {
   if (e->plan->call && e->team_loop.length) xpu_text_printf(&e->source, "\n%s", e->team_loop.data);
 }
 
-xpu_program xpu_emit(ir_kernel *kernel, const xpu_target *target, xpu_text *notes) {
+xpu_program xpu_emit(ir_kernel *kernel, const xpu_target *target, const xpu_program *model, xpu_text *notes) {
   xpu_arena *arena = kernel->arena;
   emitter *e = XPU_NEW(arena, emitter, 1);
   *e = (emitter){.kernel = kernel,
                  .arena = arena,
                  .target = target,
+                 .model = model,
                  .dialect = &emit_dialects[target->dialect],
                  .notes = notes};
   e->source.arena = e->declarations.arena = e->statements.arena = e->team_loop.arena = arena;

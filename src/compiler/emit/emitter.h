@@ -149,6 +149,7 @@ typedef struct emitter {
   const xpu_target *target;
   const emit_dialect *dialect;
   xpu_program program;
+  const xpu_program *model; /* see xpu_emit */
   xpu_text source, *notes;
 
   ir_table facts, function_facts;

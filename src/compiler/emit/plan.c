@@ -72,9 +72,13 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
   return parts;
 }
 
+/* The code whose lanes the loop at hand must have, or NULL. */
+static const xpu_program *model_of(const emitter *e) { return e->plan->call ? NULL : e->model; }
+
 /* Floats may fill a register, at the price of two for each vector of 8-byte elements. */
 static bool favours_singles(emitter *e) {
   if (e->lanes < 4 || e->kernel->teams || e->team_loops.count || e->plan->loop->store) return false;
+  if (model_of(e)) return model_of(e)->lanes > e->lanes;
   emit_estimate s = {.e = e};
   emit_loop_cost(&s);
   return s.singles > 2 * s.others;
@@ -98,12 +102,12 @@ static const char *try_lanes(emitter *e) {
   /* Where it costs little to span rows, no lane is idle however short they are. */
   bool spans = may_span && flat_cost.lanes < 1.2 * total.lanes;
   if (spans) total = flat_cost;
-  bool pays = total.lanes <= total.scalar * plan->lanes;
+  bool pays = model_of(e) ? model_of(e)->lanes > 1 : total.lanes <= total.scalar * plan->lanes;
   plan->has_interior_copy &= pays && !spans;
   if (!pays) return reason_for_scalar(e, &rows);
   plan->flat = spans;
   plan->cost = total.lanes / plan->lanes;
-  plan->parts = choose_parts(e, spans ? &flat : &rows);
+  plan->parts = model_of(e) ? model_of(e)->parts : choose_parts(e, spans ? &flat : &rows);
   bool is_plain = !rows.has_math && (plan->call || !e->program.uneven);
   plan->small = is_plain && rows.instructions <= SMALL_KERNEL;
   /* A load waits long for a masked store. Other inner loops gain by losing their masks only with AVX2. */
@@ -191,6 +195,7 @@ void emit_plan_loops(emitter *e) {
   emit_plan_lockstep(e);
   emit_plan_bands(e);
   e->program.joins_rows = e->plan->rows_may_join;
+  e->program.lanes = e->plan->lanes, e->program.parts = e->plan->parts;
   e->program.packing = e->plan->packing;
   e->program.cost = e->plan->cost < INT32_MAX ? (int64_t)e->plan->cost + 1 : INT32_MAX;
 }

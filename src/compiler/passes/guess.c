@@ -44,37 +44,53 @@ static void note(guesser *g, ir_inst *param) {
   if (!is_found(g, param)) XPU_PUSH(g->kernel->arena, g->found, param);
 }
 
-/* Whether a value is made of small numbers, and of what `loop` counts from such. Notes them. */
-static bool note_small(guesser *g, const ir_inst *loop, ir_inst *inst, int depth) {
-  if (inst->op == IR_CONST) return true;
+/* What an integer or a boolean is in this launch, if it is made of small numbers, which this notes. `base`
+ * counts as 0, and a phi of `loop` as its first value. */
+static bool evaluate(guesser *g, const ir_inst *loop, const ir_inst *base, ir_inst *inst, int depth,
+                     xpu_slot *value) {
+  value->i = inst == base ? 0 : is_integer_param(inst) ? value_of(g, inst) : inst->integer;
+  if (ir_is_float(inst->type) || !depth) return false;
+  if (inst == base || inst->op == IR_CONST) return true;
   if (inst->op == IR_PARAM) {
     const int64_t most = g->launch->iterations / LEAST_REPEATS;
     note(g, inst);
     return is_within(g, inst, most < LONGEST_LOOP ? most : LONGEST_LOOP);
   }
-  if (!depth || inst->type >= IR_F64) return false;
   if (inst->op == IR_PHI)
-    return inst->target == loop && note_small(g, loop, loop->args.at[inst->integer], depth - 1);
-  bool small = ir_is(inst, IR_PURE) || inst->op == IR_INDUCTION;
-  for (int k = 0; small && k < inst->args.count; k++)
-    small = note_small(g, loop, inst->args.at[k], depth - 1);
-  return small;
+    return inst->target == loop && evaluate(g, loop, base, loop->args.at[inst->integer], depth - 1, value);
+  xpu_slot operands[3];
+  bool known = ir_is(inst, IR_PURE);
+  for (int k = 0; known && k < inst->args.count; k++)
+    known = evaluate(g, loop, base, inst->args.at[k], depth - 1, &operands[k]);
+  if (known) *value = ir_evaluate(inst, operands);
+  return known;
+}
+
+static const ir_inst *unshifted(const ir_inst *end) {
+  return end->op == IR_ADD || end->op == IR_SUB ? end->args.at[0] : end;
+}
+
+/* Whether small numbers alone give a loop a few passes, or at least one if it does not count. */
+static bool is_short(guesser *g, const ir_inst *loop) {
+  const ir_inst *test = ir_final_test(loop), *counter = ir_counted_loop(loop).counter;
+  if (!test || ir_size_of_pass(g->kernel->arena, loop, test, LARGEST_BODY) > LARGEST_BODY) return false;
+  xpu_slot first, last;
+  if (!counter) return evaluate(g, loop, NULL, test->args.at[0], DEPTH, &first) && !first.i;
+  ir_inst *const *facts = counter->args.at;
+  const ir_inst *base = unshifted(facts[1]) == unshifted(facts[2]) ? unshifted(facts[1]) : NULL;
+  return evaluate(g, loop, base, facts[1], DEPTH, &first) &&
+         evaluate(g, loop, base, facts[2], DEPTH, &last) &&
+         ((uint64_t)last.i - (uint64_t)first.i) * (uint64_t)facts[3]->integer - 1 < LONGEST_LOOP;
 }
 
 static void find_numbers(void *context, ir_inst *inst) {
   guesser *g = context;
   const int before = g->found.count;
-  bool is_short = true;
-  if (inst->op == IR_LOOP) {
-    const ir_inst *test = ir_final_test(inst);
-    is_short = test && ir_size_of_pass(g->kernel->arena, inst, test, LARGEST_BODY) <= LARGEST_BODY &&
-               note_small(g, inst, test->args.at[0], DEPTH);
-  }
-  for (int axis = 0; inst->op == IR_TEAM_LOOP && axis < inst->loop->rank; axis++)
-    is_short &= note_small(g, NULL, inst->args.at[3 * axis + 2], DEPTH);
-  bool repeats = false;
-  for (int k = before; is_short && k < g->found.count; k++) repeats |= !is_within(g, g->found.at[k], 1);
-  if (!repeats) g->found.count = before;
+  bool gains = inst->op == IR_TEAM_LOOP || (inst->op == IR_LOOP && is_short(g, inst));
+  xpu_slot count;
+  for (int axis = 0; inst->op == IR_TEAM_LOOP && gains && axis < inst->loop->rank; axis++)
+    gains = evaluate(g, NULL, NULL, inst->args.at[3 * axis + 2], DEPTH, &count);
+  if (!gains) g->found.count = before;
 }
 
 /* Whether an element's place is made of constants, and of the first index in the header that says where the

@@ -17,7 +17,6 @@ static ir_inst **copy_of(unroller *u, const ir_inst *inst) { return ir_copy_of(&
 
 /* What an integer or a boolean is in a pass whose phis are the constants that `copies` has; else NULL. */
 static ir_inst *constant_in_pass(unroller *u, ir_inst *inst, int depth) {
-  if (inst->op == IR_INDUCTION) inst = inst->args.at[0];
   if (ir_is_float(inst->type)) return NULL;
   if (inst->op == IR_CONST || inst->op == IR_PHI) return inst->op == IR_CONST ? inst : *copy_of(u, inst);
   if (!depth || !ir_is(inst, IR_PURE)) return NULL;
@@ -44,6 +43,15 @@ static int count_repeats(unroller *u, const ir_inst *loop, const ir_inst *test) 
   return ends && ends->integer ? repeats : 0;
 }
 
+/* The same for a counter, whose ends may move together, as those of a window do. */
+static int count_steps(const unroller *u, const ir_inst *counter) {
+  ir_inst *const *facts = counter->args.at;
+  const ir_inst *distance =
+      ir_binary(&(ir_builder){u->kernel, &(ir_region){0}, NULL}, IR_SUB, facts[2], facts[1]);
+  const uint64_t steps = (uint64_t)distance->integer * (uint64_t)facts[3]->integer;
+  return distance->op == IR_CONST && steps < MOST_PASSES ? (int)steps : 0;
+}
+
 /* Eight totals in one row are best updated as a vector, which spread.c does with a loop. */
 static bool updates_long_row(const ir_inst *loop, const ir_inst *counter, int passes) {
   XPU_EACH_INST (inst, loop->body)
@@ -63,7 +71,7 @@ static void unroll(void *context, ir_region *before, ir_inst *loop) {
   const ir_inst *repeat = loop->body.last;
   const ir_list next = repeat->args;
   ir_inst *test = ir_final_test(loop), *counter = ir_counted_loop(loop).counter;
-  const int repeats = test ? count_repeats(u, loop, test) : 0;
+  const int repeats = counter ? count_steps(u, counter) : test ? count_repeats(u, loop, test) : 0;
   /* A `for` over numbers has its test after the pass, and one over a list before it. */
   const int passes = repeats + (counter != NULL);
   if (!repeats || passes > MOST_PASSES || updates_long_row(loop, counter, passes) ||
@@ -77,7 +85,8 @@ static void unroll(void *context, ir_region *before, ir_inst *loop) {
     for (int k = 0; k < loop->phis.count; k++) loop->args.at[k] = ir_latest(&u->copies, next.at[k]);
     if (!counter) continue;
     ir_inst **facts = counter->args.at;
-    loop->args.at[facts[0]->integer] = facts[1] = ir_int(u->kernel, facts[1]->integer + facts[3]->integer);
+    loop->args.at[facts[0]->integer] = facts[1] =
+        ir_binary(&(ir_builder){u->kernel, before, counter->site}, IR_ADD, facts[1], facts[3]);
   }
   test->args.at[0] = ir_bool(u->kernel, true);
   forget(u, loop);
