@@ -77,8 +77,8 @@ void ir_list_team_loops(ir_kernel *kernel);
 void ir_lower_precision(ir_kernel *kernel);
 /* A trapped operation takes the site of its check. */
 void ir_trap_nan(ir_kernel *kernel);
-/* Makes an ACCUMULATE of a sum of floats an ATOMIC, and has it fault at `site` if it makes a NaN. */
-void ir_trap_accumulation(ir_kernel *kernel, ir_inst *sum, const ir_site *site);
+/* Makes an ACCUMULATE of a sum of floats an ATOMIC, and appends a check that it made no NaN. */
+void ir_trap_accumulation(ir_builder *b, ir_inst *sum);
 
 /* NULL if the kernel keeps the rules of ir.h, else the first that it breaks. */
 const char *ir_verify(const ir_kernel *kernel);

@@ -10,7 +10,7 @@ typedef struct xpu_prover xpu_prover;
 typedef struct xpu_verdict xpu_verdict;
 
 /* Studies a simplified kernel, which must not change afterwards. It lives in the kernel's arena. */
-xpu_prover *xpu_prover_new(const ir_kernel *kernel);
+xpu_prover *xpu_prover_new(ir_kernel *kernel);
 
 /* Judges a launch by its argument block, whose range is not empty. Returns NULL, with a located error that
  * names both accesses and the ways out, if iterations may conflict. Runs at every launch, so it takes a few

@@ -85,23 +85,27 @@ XPU_SIGN_FUNCTIONS(vf, xpu_v32, 0x7fffffff)
 #define XPU_LANE_MATH_2(name, t, scalar)                                                                     \
   XPU_BY_LANE(name, t, (xpu_vb mask, xpu_##t a, xpu_##t b), scalar(a[lane], b[lane]))
 
-/* libmvec takes a slow path if any lane is special, so the idle ones get a `tame` value. */
+/* libmvec takes a slow path if any lane is special. So idle lanes get a `tame` value, and so do those whose
+ * NaN is their result, which is common where data are missing. Only 0 and infinity could outweigh one. */
 #define XPU_TAMED(t, x, tame) xpu_select_##t(mask, x, xpu_splat_##t(tame))
 #define XPU_VECTOR_MATH_1(name, t, symbol, tame)                                                             \
   __attribute__((const)) xpu_piece_##t symbol(xpu_piece_##t);                                                \
   XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a) {                                              \
+    mask &= xpu_eq_##t(a, a);                                                                                \
     if (!xpu_any(mask)) return a;                                                                            \
-    a = XPU_TAMED(t, a, tame);                                                                               \
-    XPU_EACH_PIECE(t, XPU_PIECE(t, a) = symbol(XPU_PIECE(t, a)))                                             \
-    return a;                                                                                                \
+    xpu_##t x = XPU_TAMED(t, a, tame);                                                                       \
+    XPU_EACH_PIECE(t, XPU_PIECE(t, x) = symbol(XPU_PIECE(t, x)))                                             \
+    return xpu_select_##t(mask, x, a);                                                                       \
   }
 #define XPU_VECTOR_MATH_2(name, t, symbol, tame)                                                             \
   __attribute__((const)) xpu_piece_##t symbol(xpu_piece_##t, xpu_piece_##t);                                 \
   XPU_INLINE xpu_##t xpu_##name##_##t(xpu_vb mask, xpu_##t a, xpu_##t b) {                                   \
+    mask &= xpu_eq_##t(a, a) | xpu_eq_##t(b, b + b);                                                         \
     if (!xpu_any(mask)) return a;                                                                            \
-    a = XPU_TAMED(t, a, tame), b = XPU_TAMED(t, b, tame);                                                    \
-    XPU_EACH_PIECE(t, XPU_PIECE(t, a) = symbol(XPU_PIECE(t, a), XPU_PIECE(t, b)))                            \
-    return a;                                                                                                \
+    xpu_##t x = XPU_TAMED(t, a, tame);                                                                       \
+    b = XPU_TAMED(t, b, tame);                                                                               \
+    XPU_EACH_PIECE(t, XPU_PIECE(t, x) = symbol(XPU_PIECE(t, x), XPU_PIECE(t, b)))                            \
+    return xpu_select_##t(mask, x, a);                                                                       \
   }
 
 XPU_LANE_MATH_2(slow_rem, vd, xpu_rem_d)

@@ -43,7 +43,8 @@ end
 -- ---- xpu.histogram ----
 
 -- The edges decide, and the quotient, which may be rounded across one, only says where to look.
-local function count(x, counts, bins, low, high, width, scale)
+local function count(element, counts, bins, low, high, width, scale)
+  local x = element * 1.0 -- as the ends are
   if not (x >= low and x <= high) then return end
   local bin = min(floor((x - low) * scale), bins - 1)
   if x < low + bin * width then

@@ -15,6 +15,7 @@ enum {
   CERTAIN_WORK = 4 * THREAD_WORK, /* does so however far apart the cores are */
   WATCHED_WORK = 1 << 21,         /* outweighs the system calls that watch for Ctrl-C */
   SLOT_WORK = 6,                  /* of clearing a slot of a copy, moving it to another core and merging it */
+  LONG_SLOT_WORK = 8 * SLOT_WORK, /* in loops, outweighs that even if updates are a small part of them */
   ATOMIC_WORK = 50,               /* of one atomic update */
   COLLISION_WORK = 256,           /* of an iteration, beside which a cache line from another core is little */
   MOST_TRIED_WORK = 1 << 25,      /* a trial on one thread must not be felt */
@@ -89,10 +90,11 @@ static int64_t private_slots(const cpu_run *r, int64_t below) {
 
 /* A copy pays only if a share has enough work to make up for clearing and merging it. */
 static bool copies_pay(const cpu_run *r, const xpu_program *program, int64_t slots, int shares) {
+  const int64_t iterations = r->context.iterations / shares;
   bool may_be_long = program->uneven || program->cost > slots;
   return slots <= MOST_PRIVATE_SLOTS / shares &&
-         (slots / 2 / program->accumulations <= r->context.iterations / shares ||
-          (may_be_long && slots <= FEW_PRIVATE_SLOTS));
+         (slots / 2 / program->accumulations <= iterations || (may_be_long && slots <= FEW_PRIVATE_SLOTS) ||
+          xpu_bounded_cost(program, r->context.block) * (double)iterations > (double)slots * LONG_SLOT_WORK);
 }
 
 /* Leaves out the largest arrays until copies of the others pay. Returns the bound on their bytes. */

@@ -299,8 +299,6 @@ void emit_interior_pure(emitter *e, const ir_inst *inst);
 
 /* joined.c */
 void emit_plan_joining(emitter *e);
-/* An index without what a constant or an input adds to it. */
-const ir_inst *emit_unshifted(const ir_inst *index);
 /* Turns the body into the joined copy, for good. */
 void emit_join_rows(emitter *e);
 /* The PARAM at this offset in the xpu_axis of the launch's last index. */

@@ -23,12 +23,6 @@ static joiner start(emitter *e) {
                   .fits = true};
 }
 
-const ir_inst *emit_unshifted(const ir_inst *index) {
-  bool shifts = (index->op == IR_ADD || index->op == IR_SUB) &&
-                (index->args.at[1]->op == IR_CONST || index->args.at[1]->op == IR_PARAM);
-  return shifts ? index->args.at[0] : index;
-}
-
 static int rank_of(const joiner *j, const ir_inst *inst) {
   return j->e->kernel->arrays.at[inst->access->array].rank;
 }
@@ -37,10 +31,10 @@ static int rank_of(const joiner *j, const ir_inst *inst) {
  */
 static bool goes_by_rows(const joiner *j, const ir_inst *inst) {
   int rank = inst->op == IR_LOAD || inst->op == IR_STORE ? rank_of(j, inst) : 0;
-  if (rank < 2 || inst->args.at[rank - 1] != j->column || emit_unshifted(inst->args.at[rank - 2]) != j->row)
+  if (rank < 2 || inst->args.at[rank - 1] != j->column || ir_unshifted(inst->args.at[rank - 2]) != j->row)
     return false;
   for (int k = 0; k < ir_index_count(inst); k++) {
-    const ir_inst *index = emit_unshifted(inst->args.at[k]);
+    const ir_inst *index = ir_unshifted(inst->args.at[k]);
     bool is_fixed =
         ir_is(index, IR_FLOATING) && index != j->row && index != j->column && index->op != IR_ITERATION;
     if (!is_fixed && k != rank - 1 && k != rank - 2) return false;

@@ -70,10 +70,10 @@ static void check_use_of_rows(void *context, ir_inst *inst) {
   emitter *e = context;
   int last = e->plan->loop->rank - 1, uses = 0;
   for (int k = 0; k < inst->args.count; k++)
-    uses += is_index(inst->args.at[k], last) || is_index(emit_unshifted(inst->args.at[k]), last - 1);
-  if (!uses || is_index(emit_unshifted(inst), last - 1)) return;
+    uses += is_index(inst->args.at[k], last) || is_index(ir_unshifted(inst->args.at[k]), last - 1);
+  if (!uses || is_index(ir_unshifted(inst), last - 1)) return;
   int rank = inst->access && inst->op != IR_ADDRESS ? e->kernel->arrays.at[inst->access->array].rank : 0;
-  if (uses == 2 && rank >= 2 && is_index(emit_unshifted(inst->args.at[rank - 2]), last - 1) &&
+  if (uses == 2 && rank >= 2 && is_index(ir_unshifted(inst->args.at[rank - 2]), last - 1) &&
       is_index(inst->args.at[rank - 1], last))
     XPU_PUSH(e->arena, e->plan->by_rows, inst->access);
   else

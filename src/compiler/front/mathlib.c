@@ -85,13 +85,6 @@ static value extreme(evaluator *e, ir_op op, value best, value x) {
   PE_DISTRIBUTE(e, x, extreme(e, op, best, x));
   if (pe_is_absent(x)) return best;
   bool numbers = best.kind == V_NUMBER && x.kind == V_NUMBER;
-  /* Should this turn out to accumulate, the prover needs words for a NaN in the array. */
-  if (numbers && x.inst->op == IR_LOAD && x.inst->type == IR_F64)
-    e->now.b.site =
-        ir_message(e->now.kernel, e->now.b.site,
-                   PE_FORMAT(e, "cannot accumulate into the NaN in '%s'; start from math.huge or -math.huge",
-                             x.inst->access->name),
-                   0, NULL);
   if (numbers && best.inst->type == x.inst->type) return pe_scalar(pe_op(e, op, best.inst, x.inst));
   ir_inst *better =
       pe_is_true(e, op == IR_MIN ? pe_order(e, EVENT_LT, x, best) : pe_order(e, EVENT_LT, best, x));

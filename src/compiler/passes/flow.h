@@ -30,6 +30,12 @@ static inline bool ir_calls(const ir_inst *inst) {
 /* Calls `visit` on every instruction in order, on a construct before its body. */
 void ir_walk(ir_region region, void (*visit)(void *context, ir_inst *inst), void *context);
 
+/* An index without what a constant or an input adds to it. */
+static inline const ir_inst *ir_unshifted(const ir_inst *index) {
+  const bool shifts = (index->op == IR_ADD || index->op == IR_SUB) &&
+                      (index->args.at[1]->op == IR_CONST || index->args.at[1]->op == IR_PARAM);
+  return shifts ? index->args.at[0] : index;
+}
 /* How many of the first operands of an access to memory say where it is. */
 int ir_index_count(const ir_inst *inst);
 /* Whether two accesses to one element may touch the same byte of it. */

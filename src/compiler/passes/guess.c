@@ -66,10 +66,6 @@ static bool evaluate(guesser *g, const ir_inst *loop, const ir_inst *base, ir_in
   return known;
 }
 
-static const ir_inst *unshifted(const ir_inst *end) {
-  return end->op == IR_ADD || end->op == IR_SUB ? end->args.at[0] : end;
-}
-
 /* Whether small numbers alone give a loop a few passes, or at least one if it does not count. */
 static bool is_short(guesser *g, const ir_inst *loop) {
   const ir_inst *test = ir_final_test(loop), *counter = ir_counted_loop(loop).counter;
@@ -77,7 +73,7 @@ static bool is_short(guesser *g, const ir_inst *loop) {
   xpu_slot first, last;
   if (!counter) return evaluate(g, loop, NULL, test->args.at[0], DEPTH, &first) && !first.i;
   ir_inst *const *facts = counter->args.at;
-  const ir_inst *base = unshifted(facts[1]) == unshifted(facts[2]) ? unshifted(facts[1]) : NULL;
+  const ir_inst *base = ir_unshifted(facts[1]) == ir_unshifted(facts[2]) ? ir_unshifted(facts[1]) : NULL;
   return evaluate(g, loop, base, facts[1], DEPTH, &first) &&
          evaluate(g, loop, base, facts[2], DEPTH, &last) &&
          ((uint64_t)last.i - (uint64_t)first.i) * (uint64_t)facts[3]->integer - 1 < LONGEST_LOOP;

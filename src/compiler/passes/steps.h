@@ -12,6 +12,7 @@ bool ir_promote(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_sink_stores(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_merge_phis(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_thread_jumps(ir_kernel *kernel, xpu_arena *scratch);
+bool ir_drop_repeats(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_count_bits(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_unroll(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_join_twins(ir_kernel *kernel, xpu_arena *scratch);

@@ -56,13 +56,10 @@ static void check_atomic_sum(ir_builder *b, ir_inst *atomic) {
   add_check(b, ir_emit(b, IR_ADD, IR_F64, 2, operands));
 }
 
-void ir_trap_accumulation(ir_kernel *kernel, ir_inst *sum, const ir_site *site) {
-  ir_region check = {0};
+void ir_trap_accumulation(ir_builder *b, ir_inst *sum) {
   sum->op = IR_ATOMIC;
   sum->type = IR_F64;
-  check_atomic_sum(&(ir_builder){kernel, &check, site}, sum);
-  check.last->next = sum->next;
-  sum->next = check.first;
+  check_atomic_sum(b, sum);
 }
 
 static const ir_site *blame(ir_kernel *kernel, const ir_inst *inst, const char *operation) {

@@ -1,5 +1,6 @@
 /* Rewrites a clone of the kernel as a verdict says, and tells the user what was decided. */
 #include "compiler/passes.h"
+#include "compiler/passes/steps.h"
 #include "compiler/prove/verdict.h"
 
 #include <math.h>
@@ -73,41 +74,30 @@ static void rewrite_instruction(const rewriter *r, ir_inst *inst) {
     inst->args.at[0] = ir_bool(r->clone, r->dropped[inst->id]->passes);
 }
 
-/* `math.max(v, h[k])` replaces a NaN in the array, where an ACCUMULATE would keep it. Returns a check for
- * one. */
-static ir_region refuse_nan(const rewriter *r, const ir_inst *inst) {
-  ir_region check = {0};
-  const ir_inst *old = inst->op == IR_MIN || inst->op == IR_MAX ? inst->args.at[1] : NULL;
-  if (!old || !inst->site->id || old->op != IR_LOAD || !ir_is_float(old->type) ||
-      !accumulation(r->verdict, old))
-    return check;
-  ir_builder b = {r->clone, &check, inst->site};
-  ir_inst *load = ir_emit(&b, IR_LOAD, old->type, old->args.count, old->args.at);
-  load->access = old->access;
-  ir_inst *is_number = ir_binary(&b, IR_EQ, load, load);
+static void refuse_nan(const rewriter *r, ir_region *out, const prove_update *update, ir_inst *value) {
+  if (!update || !update->nan_refusal || !r->verdict->accumulated[update->number]) return;
+  ir_builder b = {r->clone, out, update->nan_refusal};
+  ir_inst *is_number = ir_binary(&b, IR_EQ, value, value);
   ir_emit(&b, IR_CHECK, IR_VOID, 1, &is_number);
-  return check;
 }
 
 static void rewrite(const rewriter *r, ir_region *region) {
-  for (ir_inst **link = &region->first, *inst; (inst = *link);) {
-    if (inst->op == IR_LOAD ? accumulation(r->verdict, inst) != NULL
-                            : inst->op != IR_IF && r->dropped[inst->id]) {
-      *link = inst->next;
-      continue;
-    }
-    ir_region check = refuse_nan(r, inst);
-    if (check.first) {
-      *link = check.first;
-      check.last->next = inst;
-    }
-    const prove_update *update = inst->op == IR_STORE ? accumulation(r->verdict, inst) : NULL;
-    ir_inst *next = inst->next;
+  ir_region out = {0};
+  IR_EACH_TAKEN (inst, *region) {
+    if (inst->op != IR_IF && r->dropped[inst->id]) continue;
+    const prove_update *update = accumulation(r->verdict, inst);
     rewrite_instruction(r, inst);
     rewrite(r, &inst->body);
-    if (update && update->nan_trap) ir_trap_accumulation(r->clone, inst, update->nan_trap);
-    while (*link != next) link = &(*link)->next;
+    for (int k = 0; inst->op == IR_JUMP && k < inst->args.count; k++)
+      refuse_nan(r, &out, prove_place_of(r->verdict->study, inst->target->phis.at[k])->carries,
+                 inst->args.at[k]);
+    if (inst->op == IR_ACCUMULATE) refuse_nan(r, &out, update, inst->args.at[inst->args.count - 1]);
+    ir_append(&out, inst); /* An update's load is now unused, unless it is checked here. */
+    if (inst->op == IR_LOAD) refuse_nan(r, &out, update, inst);
+    if (inst->op == IR_ACCUMULATE && update && update->nan_trap)
+      ir_trap_accumulation(&(ir_builder){r->clone, &out, update->nan_trap}, inst);
   }
+  *region = out;
 }
 
 static void note_check(xpu_text *notes, const ir_site *site) {
@@ -157,7 +147,7 @@ void xpu_apply_verdict(const xpu_verdict *verdict, ir_kernel *clone, xpu_text *n
     const prove_check *check = &study->checks.at[k];
     if (verdict->dropped[k])
       r.dropped[check->inst->id] = check;
-    else
+    else if (check->site)
       note_check(notes, check->site);
   }
   IR_EACH_FUNCTION (function, clone) rewrite(&r, &function->body);

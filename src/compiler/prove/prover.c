@@ -26,7 +26,7 @@ struct xpu_prover {
   precedent precedents[PRECEDENTS];
 };
 
-xpu_prover *xpu_prover_new(const ir_kernel *kernel) {
+xpu_prover *xpu_prover_new(ir_kernel *kernel) {
   xpu_prover *prover = XPU_NEW(kernel->arena, xpu_prover, 1);
   prove_study_kernel(&prover->study, kernel);
   size_t shape_bytes = (size_t)kernel->loop.rank * sizeof(xpu_axis);

@@ -126,6 +126,12 @@ static void note_fault(walker *w, const ir_inst *branch, const ir_inst *first, b
     XPU_PUSH(w->arena, w->study->checks, (prove_check){branch, passes, first->site});
 }
 
+/* The test before `for k = i - r, i + r`, which holds only if `r` is negative or an end wraps round. */
+static bool skips_window(const ir_inst *test) {
+  return test->op == IR_LT && test->args.at[0]->type == IR_INT && !ir_is(test->args.at[0], IR_FLOATING) &&
+         ir_unshifted(test->args.at[0]) == ir_unshifted(test->args.at[1]);
+}
+
 /* An INDUCTION may outlive a loop of one pass. */
 static bool counts_passes(const ir_inst *induction, const ir_inst *loop) {
   const ir_inst *phi = induction->args.at[0];
@@ -189,6 +195,7 @@ static void walk(walker *w, ir_region region, const ir_inst *parent, const prove
     case IR_IF:
       note_fault(w, inst, inst->body.first, false);
       note_fault(w, inst, inst->next, true);
+      if (skips_window(inst->args.at[0])) XPU_PUSH(w->arena, study->checks, (prove_check){inst, false, NULL});
       walk(w, inst->body, inst, add_guard(w, guard, inst->args.at[0], true));
       guard = add_guard(w, guard, inst->args.at[0], false);
       break;
@@ -214,9 +221,10 @@ static void walk(walker *w, ir_region region, const ir_inst *parent, const prove
   }
 }
 
-void prove_study_kernel(prove_study *study, const ir_kernel *kernel) {
+void prove_study_kernel(prove_study *study, ir_kernel *kernel) {
   walker w = {study, kernel->arena, .clone = kernel->teams ? ir_clone(kernel, kernel->arena) : NULL};
   int most_instructions = kernel->inst_count + kernel->team_loops.count * XPU_MAX_RANK;
+  ir_kernel *original = kernel;
   if (w.clone) kernel = w.clone;
   *study = (prove_study){.kernel = kernel,
                          .places = XPU_NEW(kernel->arena, prove_place, most_instructions),
@@ -229,5 +237,5 @@ void prove_study_kernel(prove_study *study, const ir_kernel *kernel) {
     w.stage = stages[k];
     if (functions[k]) walk(&w, functions[k]->body, NULL, NULL);
   }
-  prove_find_updates(study);
+  prove_find_updates(study, original);
 }

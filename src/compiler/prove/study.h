@@ -39,11 +39,13 @@ typedef struct prove_place {
   /* A loop's phi that each pass raises or lowers by `step`, unless it `skips`. */
   const ir_inst *step;
   bool falls, skips;
-  struct prove_update *update; /* of a LOAD or STORE */
-  const ir_inst *sum_check;    /* of an ATOMIC whose result serves only to check that the sum fits */
+  struct prove_update *update;        /* of a LOAD or STORE */
+  const struct prove_update *carries; /* of a loop's phi, on the way from the load to a store */
+  const ir_inst *sum_check;           /* of an ATOMIC whose result serves only to check that the sum fits */
 } prove_place;
 
-/* A CHECK, a CHECK_RANGE, or an IF that faults unless its condition is `passes`. */
+/* A CHECK, a CHECK_RANGE, or an IF that faults unless its condition is `passes`. An IF with no site does not
+ * fault, but is as seldom taken. */
 typedef struct prove_check {
   const ir_inst *inst;
   bool passes;
@@ -58,6 +60,8 @@ typedef struct prove_update {
   ir_list loads; /* several if it is read in several branches, which may pick different arrays or fields */
   ir_list stores, between;
   ir_list overflow_checks;
+  /* Of an extreme that takes a NaN, and replaces one, so that the order of the updates would show. */
+  const ir_site *nan_refusal;
   const ir_site *nan_trap; /* of a sum that `trap_nan` watches, which must then meet the array's own value */
 } prove_update;
 
@@ -100,8 +104,9 @@ static inline int prove_accumulates_by(const prove_study *study, const ir_inst *
 }
 
 /* These allocate in the kernel's arena, and each calls the next. */
-void prove_study_kernel(prove_study *study, const ir_kernel *kernel);
-void prove_find_updates(prove_study *study);
+void prove_study_kernel(prove_study *study, ir_kernel *kernel);
+/* The kernel that was studied gets the messages of checks that accumulating adds. */
+void prove_find_updates(prove_study *study, ir_kernel *original);
 void prove_list_writes_between(const prove_study *study, prove_update *update);
 
 #endif

@@ -17,6 +17,7 @@ typedef struct mark {
 
 typedef struct tracer {
   prove_study *study;
+  ir_kernel *original;
   xpu_arena *arena;
   mark *marks;
   int attempt;
@@ -24,7 +25,8 @@ typedef struct tracer {
   ir_list carriers;
   prove_update update;
   bool has_kind;
-  bool toggles; /* a negated boolean is a carrier, and no condition */
+  bool takes_nan; /* a rival wins if it or the carrier is NaN */
+  bool toggles;   /* a negated boolean is a carrier, and no condition */
   /* Of the array's updates: one that has a kind, and those that store back what they read, and suit any. */
   const prove_update *model;
   XPU_LIST(prove_update *) neutral;
@@ -36,6 +38,7 @@ typedef struct tracer {
 typedef struct contest {
   const ir_inst *carrier, *rival;
   bool greater_when, tells[2];
+  bool if_nan; /* the condition, then */
 } contest;
 
 static prove_place *place_of(const tracer *t, const ir_inst *inst) { return prove_place_of(t->study, inst); }
@@ -172,6 +175,7 @@ static bool takes_rival(tracer *t, ir_inst *user, contest c, bool outcome) {
     if ((exit->op != IR_JUMP && exit->op != IR_RETURN) || !only_takes(t, sides[outcome], user, exit, c))
       return false;
   }
+  t->takes_nan |= c.rival && outcome == c.if_nan;
   return agree_on(t, kind);
 }
 
@@ -193,7 +197,7 @@ static bool picks_extreme(tracer *t, const ir_inst *condition, ir_inst *user, co
     return user->args.at[0] == condition && ((c.rival && checks_rival(t, user, c)) ||
                                              takes_rival(t, user, c, true) || takes_rival(t, user, c, false));
   if (user->op == IR_NOT)
-    c = (contest){c.carrier, c.rival, !c.greater_when, {c.tells[1], c.tells[0]}};
+    c = (contest){c.carrier, c.rival, !c.greater_when, {c.tells[1], c.tells[0]}, !c.if_nan};
   else if (user->op == IR_AND || user->op == IR_OR)
     c.tells[user->op == IR_OR] = false;
   else
@@ -235,7 +239,7 @@ static contest contest_in(const ir_inst *inst, const ir_inst *carrier) {
                  (own->args.at[0]->op == IR_FLOOR || own->args.at[0]->op == IR_CEIL) &&
                  own->args.at[0]->args.at[0] == carrier && plain->args.at[first]->op == IR_CONST;
   if (plain->args.at[!first] != carrier || !(direct || rounded)) return (contest){0};
-  return (contest){carrier, rival, first, {true, true}};
+  return (contest){carrier, rival, first, {true, true}, false};
 }
 
 /* Whether all that is made from `inst`, within a few steps, is a contest that picks an extreme. */
@@ -293,7 +297,7 @@ static bool is_fair_use(tracer *t, const ir_inst *carrier, ir_inst *user) {
   case IR_MATH: return passes_on(t, user) && user->args.at[0] != carrier && user->args.at[1] != carrier;
   default:
     if (carrier->type == IR_BOOL && !passes_on(t, user))
-      return picks_extreme(t, carrier, user, (contest){carrier, NULL, false, {true, true}});
+      return picks_extreme(t, carrier, user, (contest){carrier, NULL, false, {true, true}, false});
     return passes_on(t, user) || checks_amount(t, carrier, user) ||
            only_contests(t, user, carrier, CONTEST_STEPS);
   }
@@ -328,6 +332,7 @@ static bool is_well_made(tracer *t, const ir_inst *carrier) {
   if (carrier->op == IR_SELECT)
     return t->marks[carrier->id].picks == t->attempt || (carries(t, args[1]) && carries(t, args[2]));
   bool in_second = carries(t, args[1]);
+  t->takes_nan |= in_second && (carrier->op == IR_MIN || carrier->op == IR_MAX);
   return carries(t, args[0]) != in_second && !(in_second && carrier->op == IR_SUB) &&
          agree_on(t, kinds[carrier->op]);
 }
@@ -337,7 +342,7 @@ static bool follow(tracer *t, ir_list loads, bool toggles) {
   t->toggles = toggles;
   t->update = (prove_update){.loads = loads};
   t->carriers.count = 0;
-  t->has_kind = false;
+  t->has_kind = t->takes_nan = false;
   for (int k = 0; k < loads.count; k++) add_carrier(t, loads.at[k]);
   for (int c = 0; c < t->carriers.count; c++) {
     ir_list users = place_of(t, t->carriers.at[c])->users;
@@ -354,6 +359,23 @@ static bool is_update(tracer *t, ir_list loads) {
   return follow(t, loads, false) || (t->load->type == IR_BOOL && follow(t, loads, true));
 }
 
+static void watch_for_nan(const tracer *t, prove_update *update) {
+  for (int c = 0; c < t->carriers.count; c++) {
+    const ir_inst *carrier = t->carriers.at[c];
+    if ((carrier->op == IR_ADD || carrier->op == IR_SUB || carrier->op == IR_MATH) && carrier->site->id)
+      update->nan_trap = carrier->site;
+    if (carrier->op == IR_PHI && carrier->target->op == IR_LOOP) place_of(t, carrier)->carries = update;
+  }
+  if (!t->takes_nan) return;
+  const bool least = update->kind == IR_UPDATE_MIN;
+  const char *message = xpu_arena_format(
+      t->arena,
+      "a NaN makes this update of '%s' depend on the order of the iterations; write math.%s(old, new), which "
+      "skips a new NaN, and start from %smath.huge",
+      t->load->access->name, least ? "min" : "max", least ? "" : "-");
+  update->nan_refusal = ir_message(t->original, update->stores.at[0]->site, message, 0, NULL);
+}
+
 static void record_update(tracer *t) {
   prove_list_writes_between(t->study, &t->update);
   prove_update *update = XPU_COPY(t->arena, &t->update, 1);
@@ -361,12 +383,7 @@ static void record_update(tracer *t) {
   XPU_PUSH(t->arena, t->study->updates, update);
   /* Only a sum can overflow where its operand does not, so the other kinds keep their checks. */
   if (update->kind != IR_UPDATE_ADD) update->overflow_checks.count = 0;
-  for (int c = 0; c < t->carriers.count && t->study->kernel->options.trap_nan; c++) {
-    const ir_inst *sum = t->carriers.at[c];
-    if ((sum->op == IR_ADD || sum->op == IR_SUB || sum->op == IR_MATH) && ir_is_float(sum->type) &&
-        sum->site->id)
-      update->nan_trap = sum->site;
-  }
+  if (ir_is_float(t->load->type)) watch_for_nan(t, update);
   if (t->has_kind)
     t->model = update;
   else if (!update->overflow_checks.count)
@@ -427,9 +444,9 @@ static void find_sum_check(const tracer *t, const ir_inst *atomic) {
   place_of(t, check)->provisional = true;
 }
 
-void prove_find_updates(prove_study *study) {
+void prove_find_updates(prove_study *study, ir_kernel *original) {
   const ir_kernel *kernel = study->kernel;
-  tracer t = {study, kernel->arena, .marks = XPU_NEW(kernel->arena, mark, kernel->inst_count)};
+  tracer t = {study, original, kernel->arena, .marks = XPU_NEW(kernel->arena, mark, kernel->inst_count)};
   for (int a = 0; a < kernel->arrays.count; a++) {
     ir_list touches = study->touches[a];
     for (int k = 0; k < touches.count && kernel->arrays.at[a].written; k++)
