@@ -167,6 +167,56 @@ describe("accumulating #compiled", function()
     assert.same({ 2040, 2000, 100040 }, { indirect[1], indirect:min(), indirect:sum() })
   end)
 
+  it("refuses a NaN that would make an extreme depend on the order, and skips any other", function()
+    local values = xpu.array({ 3, 0 / 0, 1, 7 })
+    local function run(start, update)
+      local low = xpu.full(start, 2)
+      xpu.parallel_for(4, function(i) update(low, i % 2 + 1, values[i]) end)
+      return low:totable()
+    end
+    for _, update in ipairs({
+      function(low, k, x) low[k] = low[k] < x and low[k] or x end,
+      function(low, k, x) low[k] = math.min(x, low[k]) end,
+      function(low, k, x) if x >= low[k] then return end low[k] = x end,
+      function(low, k, x)
+        local best = low[k]
+        for pass = 1, #values do best = math.min(pass == 1 and x or 50.0, best) end
+        low[k] = best
+      end,
+    }) do
+      values[2] = 0 / 0
+      support.fails(function() run(100, update) end, "a NaN makes this update of 'low'", "iteration 2")
+      values[2] = 4
+      support.fails(function() run(0 / 0, update) end, "start from math.huge", "iteration 1")
+      assert.same({ 4, 1 }, run(100, update))
+    end
+    values[2] = 0 / 0
+    assert.same({ 7, 1 }, run(100, function(low, k, x) low[k] = math.min(low[k], x) end))
+    assert.same({ 7, 1 }, run(100, function(low, k, x) if x < low[k] then low[k] = x end end))
+    assert.same({ 7, 1 }, run(100, function(low, k, x) if x == x then low[k] = math.min(x, low[k]) end end))
+  end)
+
+  it("sees that two calls of a helper name one place", function()
+    local edges = xpu.array({ 0, 10, 20, 40, 80 })
+    local function clamped(v)
+      if v < 5 then return 1 elseif v > 90 then return 10 end
+      return math.floor(v / 10) + 1
+    end
+    local function searched(v)
+      local k = 1
+      while k < #edges and edges[k + 1] <= v do k = k + 1 end
+      return k
+    end
+    agree(3000, function() return xpu.zeros(10, 5) end, function(a) return a end, function(i, h)
+      local x, y = i % 97, i % 89
+      h[clamped(x)][searched(y)] = h[clamped(x)][searched(y)] + 1
+    end)
+    local h = xpu.zeros(10)
+    support.fails(function()
+      xpu.parallel_for(100, function(i) h[clamped(i)] = h[clamped(i + 1)] + 1 end)
+    end, "possible race")
+  end)
+
   it("does not put off an update that its own iteration reads", function()
     local n = 5000
     local a, seen, order = xpu.zeros(n + 8), xpu.zeros(n), xpu.linspace(n, 1, n):astype("i32")

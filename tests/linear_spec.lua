@@ -66,6 +66,7 @@ describe("xpu.matmul", function()
       assert_product(a:slice(1), a:transpose())
     end
     assert_product(samples.array({ 67, 70 }, "i8"), samples.array({ 70, 9 }, "i8"), "i64")
+    assert_product(samples.array({ 67, 3 }, "i8"), samples.array({ 3, 9 }, "i8"), "i64")
     assert_product(samples.array({ 2, 3 }, "i32"), samples.array({ 3, 2 }, "f32"), "f64")
   end)
 

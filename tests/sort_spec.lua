@@ -220,6 +220,7 @@ describe("xpu.histogram", function()
     assert.same({ 2, 1 }, xpu.histogram(array({ 1, 2, 5, -math.huge, 0 / 0 }), 2):totable())
     assert.same({ 0, 4, 0 }, xpu.histogram(xpu.full(7, 4, "u8"), 3):totable())
     assert.same({ 0 }, xpu.histogram(array({ 0 / 0 }), 1):totable())
+    assert.same({ 1, 1 }, xpu.histogram(array({ (1 << 60) - 1, (1 << 61) + 1 }, "i64"), 2):totable())
   end)
 
   it("refuses bins that make no sense", function()

@@ -104,13 +104,21 @@ static bool take_same_order(xpu_program *program, const xpu_program *model) {
   return program->lanes == model->lanes && program->parts == model->parts;
 }
 
+/* Whether a program has a way of its own to make long rows of short ones. */
+static bool fills_lanes(const xpu_program *program, const xpu_launch *launch) {
+  int64_t row = 1;
+  for (int back = 0; back <= program->joined_axes; back++)
+    row *= ((const xpu_axis *)launch->block)[program->rank - 1 - back].count;
+  return program->exchanged_axis || row >= LONG_ROW;
+}
+
 static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes, xpu_variant *general) {
   const xpu_launch *launch = o->launch;
   const ir_launch first = {launch->block, (int64_t)launch->block_size, launch->iterations};
   ir_guesses guesses = {0};
   ir_guess_numbers(kernel, &first, &guesses);
-  const bool has_long_rows = general->program.joins_rows || general->program.exchanged_axis;
-  const int columns = has_long_rows ? 1 : ir_fold_short_axes(kernel, &first, &guesses);
+  const int columns =
+      fills_lanes(&general->program, launch) ? 1 : ir_fold_short_axes(kernel, &first, &guesses);
   if (columns > 1) ir_guess_numbers(kernel, &first, &guesses);
   if (!guesses.count) return general;
   xpu_text_printf(&notes,

@@ -149,7 +149,7 @@ XPU_INLINE xpu_bool xpu_run(xpu_context *cx, const char *block, const xpu_axis *
   xpu_int counts[XPU_RANK];
   XPU_EACH_AXIS counts[axis] = axes[axis].count;
   const xpu_int columns = counts[XPU_LAST];
-  if (begin < end && columns <= XPU_SCALAR_ROWS && columns % XPU_LANES && !XPU_ROWS_JOIN &&
+  if (begin < end && columns <= XPU_SCALAR_ROWS && columns % XPU_LANES && !XPU_JOINED_AXES &&
       !XPU_JOINS_SHORT_ROWS) {
     xpu_int index[XPU_RANK], position[XPU_RANK], rest = begin;
     XPU_EACH_AXIS position[axis] = rest % counts[axis], rest /= counts[axis];

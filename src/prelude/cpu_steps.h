@@ -98,7 +98,9 @@ XPU_INLINE xpu_bool xpu_cut_at_lines(const char *first, int size, xpu_int row, x
 #define XPU_EACH_STEP(take)                                                                                  \
   xpu_int counts[XPU_RANK], position[XPU_RANK] = {0}, index[XPU_RANK], rest = begin;                         \
   XPU_EACH_AXIS counts[axis] = axes[axis].count;                                                             \
-  if (XPU_ROWS_JOIN) counts[XPU_LAST] *= counts[XPU_ROW_AXIS], counts[XPU_ROW_AXIS] = 1;                     \
+  const int first_joined = XPU_LAST - XPU_JOINED_AXES;                                                       \
+  XPU_EACH_AXIS if (first_joined <= axis && axis < XPU_LAST) counts[XPU_LAST] *= counts[axis],               \
+      counts[axis] = 1;                                                                                      \
   XPU_EACH_AXIS if (rest) {                                                                                  \
     position[axis] = axis ? rest % counts[axis] : rest;                                                      \
     if (axis) rest /= counts[axis];                                                                          \

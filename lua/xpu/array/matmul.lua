@@ -1,4 +1,4 @@
--- xpu.matmul goes to the device's BLAS where it has one that takes the type, and else to a team kernel.
+-- xpu.matmul goes to the device's BLAS where it has one that takes the type, and else to a kernel.
 local core = require("xpu.core")
 local checks = require("xpu.array.checks")
 local loops = require("xpu.array.loops")
@@ -8,6 +8,9 @@ local operands = core.intrinsics.operands
 local as_numbers, check_numbers, multiply_by_blas, min = loops.as_numbers, checks.numbers, operands.multiply, math.min
 
 local sum_products = loops.reducing("xpu.matmul", "dot", "return $1 * $2")
+
+-- On a CPU, tiles gain nothing where an extent is less than this.
+local THIN <const> = 8
 
 -- Three tiles fit in 32 KiB, the least shared memory that a GPU has.
 local function tile_for(element) return element == "c128" and 16 or 32 end
@@ -38,13 +41,35 @@ local function as_matrix(a)
   return #shape == 1 and a:reshape(1, shape[1]) or a:slice()
 end
 
-local function multiply_by_teams(result, a, b)
-  local element = types.accumulator(result.type)
-  local tile = tile_for(element)
-  result = as_matrix(result)
-  local tiles = { (#result - 1) // tile + 1, (#result[1] - 1) // tile + 1, unchecked = true, name = "matmul" }
-  core.parallel_teams(tiles, multiply_tile, result, as_matrix(as_numbers(a, a.type)), as_matrix(as_numbers(b, b.type)),
-    element)
+local function multiply_element(i, j, result, a, b, sum)
+  local row = a[i]
+  for k = 1, #b do sum = sum + row[k] * b[k][j] end
+  result[i][j] = sum
+end
+
+local function multiply_row(i, result, a, b, sum)
+  local row = a[i]
+  for k = 1, #b do sum = sum + row[k] * b[k] end
+  result[i] = sum
+end
+
+local function multiply_by_kernel(result, a, b)
+  local element, is_on_host = types.accumulator(result.type), operands.is_on_host(result)
+  local zero = element == "c128" and require("xpu.complex")(0, 0) or element == "f64" and 0.0 or 0
+  a, b = as_numbers(a, a.type):slice(), as_numbers(b, b.type):slice()
+  if #b.shape == 1 and is_on_host then
+    return core.parallel_for({ #a, unchecked = true, name = "matmul" }, multiply_row, result:slice(), a, b, zero)
+  elseif #b.shape == 1 then
+    a, b = b, a:transpose()
+  end
+  result, a = as_matrix(result), as_matrix(a)
+  local rows, columns, tile = #result, #result[1], tile_for(element)
+  if is_on_host and min(rows, columns, #b) < THIN then
+    core.parallel_for({ rows, columns, unchecked = true, name = "matmul" }, multiply_element, result, a, b, zero)
+  else
+    core.parallel_teams({ (rows - 1) // tile + 1, (columns - 1) // tile + 1, unchecked = true, name = "matmul" },
+      multiply_tile, result, a, b, element)
+  end
 end
 
 local function as_factor(a, own, element)
@@ -78,8 +103,7 @@ local function multiply(a, b)
   if result then return result end
   result = new_product(a, b, element, a_rank, b_rank)
   if is_empty then return result:fill(0) end
-  if b_rank == 1 then a, b = b, a:transpose() end
-  multiply_by_teams(result, a, b)
+  multiply_by_kernel(result, a, b)
   return result
 end
 

@@ -69,6 +69,16 @@ local function refuse(description)
   error(("its header describes an element type wrongly: %.80s"):format(literal.format(description)), 0)
 end
 
+-- A field's type may be a pair of a type and a shape, whose extents follow the field's own.
+local function type_and_shape(entry)
+  local type_, shape = entry[2], entry[3] or { bracket = "(" }
+  while literal.is(type_, "(") and #type_ == 2 and literal.is(type_[2], "(") and literal.is(shape, "(") do
+    table.move(type_[2], 1, #type_[2], #shape + 1, shape)
+    type_ = type_[1]
+  end
+  return type_, shape
+end
+
 --- How a file with this description stores its elements.
 ---@param description any
 ---@return xpu.npy.Stored
@@ -80,9 +90,10 @@ function dtype.parse(description)
     if not literal.is(entry, "(") or #entry < 2 or #entry > 3 then refuse(entry) end
     local name = literal.is(entry[1], "(") and entry[1][2] or entry[1] -- which may come after a title
     if type(name) ~= "string" then refuse(entry) end
-    local padding = name == "" and type(entry[2]) == "string" and entry[2]:match("^|?V(%d+)$")
-    local field = padding and { size = tonumber(padding) } or dtype.parse(entry[2])
-    field.name, field.offset, field.shape = name, struct.size, entry[3] or { bracket = "(" }
+    local stored, shape = type_and_shape(entry)
+    local padding = name == "" and type(stored) == "string" and stored:match("^|?V(%d+)$")
+    local field = padding and { size = tonumber(padding) } or dtype.parse(stored)
+    field.name, field.offset, field.shape = name, struct.size, shape
     local size = dtype.bytes(field.shape, field.size)
     if struct.size + size > LARGEST then error("its elements are larger than 1 GiB, which no struct is", 0) end
     if #field.shape > 8 then error(("its field '%s' has more than 8 dimensions"):format(name), 0) end

@@ -134,11 +134,11 @@ typedef struct emit_plan {
   double pass_cost;               /* of that, for one vector */
   emit_band band;                 /* the loop that runs in bands, if any */
   /* How its steps lie over the arrays. */
-  const ir_inst *leading;              /* the STORE to whose addresses vectors are aligned, or NULL */
-  bool splits_lines;                   /* if it stored round the cache, so it does not */
-  bool rows_may_join;                  /* rows that adjoin in memory may run as one */
-  bool tiled;                          /* rows are best taken several at a time, piece by piece */
-  const ir_array *view;                /* or are so if the launch shows that this one is a transpose */
+  const ir_inst *leading; /* the STORE to whose addresses vectors are aligned, or NULL */
+  bool splits_lines;      /* if it stored round the cache, so it does not */
+  int joined_axes;        /* before the last, which may run as one with it if their rows adjoin in memory */
+  bool tiled;             /* rows are best taken several at a time, piece by piece */
+  const ir_array *view;   /* or are so if the launch shows that this one is a transpose */
   XPU_LIST(const ir_access *) by_rows; /* the accesses whose rows must adjoin, for that or the joined copy */
   XPU_LIST(const ir_inst *) streams;   /* an access for each stretch of memory that the loop moves through */
 } emit_plan;

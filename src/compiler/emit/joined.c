@@ -58,7 +58,7 @@ static void examine(void *context, ir_inst *inst) {
 void emit_plan_joining(emitter *e) {
   emit_plan *plan = e->plan;
   const ir_loop *loop = plan->loop;
-  if (plan->lanes < 4 || !plan->small || plan->flat || plan->call || plan->rows_may_join ||
+  if (plan->lanes < 4 || !plan->small || plan->flat || plan->call || plan->joined_axes ||
       plan->helpers.count || loop->rank < 2 || loop->store || !loop->unit_step[loop->rank - 1] ||
       !loop->unit_step[loop->rank - 2])
     return;

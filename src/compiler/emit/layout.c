@@ -63,21 +63,36 @@ static void find_leading_store(void *context, ir_inst *inst) {
 
 static bool is_index(const ir_inst *inst, int axis) { return inst->op == IR_INDEX && inst->integer == axis; }
 
-/* If the last two indices serve only as the last two of arrays whose rows follow each other in memory,
- * running on past the end of a row reaches the same elements as starting the next one. The row may be
- * shifted. */
+/* For how many axes before the last an access has the loop's own indices as its last ones. All but the very
+ * last may be shifted. */
+static int axes_followed(const emitter *e, const ir_inst *inst) {
+  const int last = e->plan->loop->rank - 1, rank = inst->access && inst->op != IR_ADDRESS
+                                                       ? e->kernel->arrays.at[inst->access->array].rank
+                                                       : 0;
+  if (!rank || !is_index(inst->args.at[rank - 1], last)) return 0;
+  int count = 0;
+  while (count < last && count < rank - 1 &&
+         is_index(ir_unshifted(inst->args.at[rank - 2 - count]), last - 1 - count))
+    count++;
+  return count;
+}
+
+/* If the last indices serve only as the last ones of arrays whose rows follow each other in memory, running
+ * on past the end of a row reaches the same elements as starting the next one. */
 static void check_use_of_rows(void *context, ir_inst *inst) {
   emitter *e = context;
-  int last = e->plan->loop->rank - 1, uses = 0;
-  for (int k = 0; k < inst->args.count; k++)
-    uses += is_index(inst->args.at[k], last) || is_index(ir_unshifted(inst->args.at[k]), last - 1);
-  if (!uses || is_index(ir_unshifted(inst), last - 1)) return;
-  int rank = inst->access && inst->op != IR_ADDRESS ? e->kernel->arrays.at[inst->access->array].rank : 0;
-  if (uses == 2 && rank >= 2 && is_index(ir_unshifted(inst->args.at[rank - 2]), last - 1) &&
-      is_index(inst->args.at[rank - 1], last))
-    XPU_PUSH(e->arena, e->plan->by_rows, inst->access);
-  else
-    e->plan->rows_may_join = false;
+  emit_plan *plan = e->plan;
+  const int last = plan->loop->rank - 1, followed = axes_followed(e, inst),
+            rank = followed ? e->kernel->arrays.at[inst->access->array].rank : 0;
+  if (followed) XPU_PUSH(e->arena, plan->by_rows, inst->access);
+  if (followed && followed < plan->joined_axes) plan->joined_axes = followed;
+  for (int k = 0; k < inst->args.count; k++) {
+    const ir_inst *index = ir_unshifted(inst->args.at[k]);
+    const bool is_shift = k == 0 && ir_unshifted(inst) == inst->args.at[0] && index == inst->args.at[0];
+    if (index->op != IR_INDEX || is_shift || (k < rank && k >= rank - 1 - followed)) continue;
+    const int before = index->integer < last ? last - 1 - (int)index->integer : 0;
+    if (before < plan->joined_axes) plan->joined_axes = before;
+  }
 }
 
 /* A step along the last axis goes down a column, and the rest of each cache line serves the next rows. */
@@ -125,9 +140,10 @@ void emit_plan_layout(emitter *e) {
   /* Tiles change the order of iterations, on which a sum and the lowest fault depend. */
   if (!loop->combine && !e->program.can_fault && !e->kernel->teams)
     ir_walk(loop->body->body, find_crossing, e);
-  plan->rows_may_join =
-      loop->rank > 1 && !loop->store && loop->unit_step[loop->rank - 1] && loop->unit_step[loop->rank - 2];
-  if (plan->rows_may_join) ir_walk(loop->body->body, check_use_of_rows, e);
+  while (!loop->store && plan->joined_axes < loop->rank - 1 && loop->unit_step[loop->rank - 1] &&
+         loop->unit_step[loop->rank - 2 - plan->joined_axes])
+    plan->joined_axes++;
+  if (plan->joined_axes) ir_walk(loop->body->body, check_use_of_rows, e);
 }
 
 static const char *index_in_frame(emitter *e, const ir_inst *index) {
@@ -158,6 +174,19 @@ static const char *leaves_lines_open(emitter *e) {
   return outputs > MOST_OPEN_LINES ? EMIT_FORMAT(e, "(%s0 >= %d)", sum.data, MOST_OPEN_LINES) : "0";
 }
 
+/* Whether the launch fills the axis so far `back` from the last, in all arrays that go by rows. */
+static const char *adjoins(emitter *e, int back) {
+  xpu_text all = {.arena = e->arena};
+  xpu_text_printf(&all, "1");
+  for (int k = 0; k < e->plan->by_rows.count; k++) {
+    const ir_access *access = e->plan->by_rows.at[k];
+    const int axis = e->kernel->arrays.at[access->array].rank - 1 - back;
+    xpu_text_printf(&all, " && %s == %s * counts[XPU_LAST - %d]", emit_array_stride(e, access, axis - 1),
+                    emit_array_stride(e, access, axis), back);
+  }
+  return all.data;
+}
+
 void emit_define_layout(emitter *e) {
   const emit_plan *plan = e->plan;
   emit_redefine(e, "XPU_STREAMS_FROM", "%lld", (long long)streaming_iterations(e));
@@ -183,17 +212,11 @@ void emit_define_layout(emitter *e) {
   emit_redefine(e, "XPU_STREAMS_PART_LINES", "%d",
                 e->target->simd == XPU_SIMD_AVX2 && plan->leading && emit_is_streamed(e, plan->leading));
   emit_redefine(e, "XPU_LEAVES_LINES_OPEN", "%s", leaves_lines_open(e));
-  xpu_text adjoin = {.arena = e->arena};
-  bool may_join = plan->rows_may_join || plan->has_joined_copy;
-  xpu_text_printf(&adjoin, "%d", may_join);
-  for (int k = 0; may_join && k < plan->by_rows.count; k++) {
-    const ir_access *access = plan->by_rows.at[k];
-    int last = e->kernel->arrays.at[access->array].rank - 1;
-    xpu_text_printf(&adjoin, " && %s == %s * counts[XPU_LAST]", emit_array_stride(e, access, last - 1),
-                    emit_array_stride(e, access, last));
-  }
-  emit_redefine(e, "XPU_ROWS_JOIN", "(%s)", plan->rows_may_join ? adjoin.data : "0");
-  emit_redefine(e, "XPU_HAS_JOINED_COPY", "(%s)", plan->has_joined_copy ? adjoin.data : "0");
+  const char *joined = "0";
+  for (int back = plan->joined_axes - 1; back >= 0; back--)
+    joined = EMIT_FORMAT(e, "%s ? 1 + (%s) : 0", adjoins(e, back), joined);
+  emit_redefine(e, "XPU_JOINED_AXES", "(%s)", joined);
+  emit_redefine(e, "XPU_HAS_JOINED_COPY", "(%s)", plan->has_joined_copy ? adjoins(e, 0) : "0");
   emit_redefine(e, "xpu_joined_body", "%s",
                 plan->has_joined_copy ? "XPU_OF_LOOP(xpu_joined_rows)" : "xpu_body");
 }

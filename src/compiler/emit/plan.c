@@ -194,7 +194,7 @@ void emit_plan_loops(emitter *e) {
   emit_plan_batches(e);
   emit_plan_lockstep(e);
   emit_plan_bands(e);
-  e->program.joins_rows = e->plan->rows_may_join;
+  e->program.joined_axes = e->plan->joined_axes;
   e->program.lanes = e->plan->lanes, e->program.parts = e->plan->parts;
   e->program.packing = e->plan->packing;
   e->program.cost = e->plan->cost < INT32_MAX ? (int64_t)e->plan->cost + 1 : INT32_MAX;
