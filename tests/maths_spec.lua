@@ -82,6 +82,20 @@ local function assert_accurate(results, xs, ys, type_name)
   end
 end
 
+describe("a captured exponent #compiled", function()
+  it("gives what a literal one gives", function()
+    local xs, n = xpu.array({ 0.1, -7.3, 1e100, -0.0, 3, math.huge }), 6
+    local actual, expected = xpu.zeros(2, n), xpu.zeros(2, n)
+    for _, y in ipairs({ 1, 2, 3, 4.0, 5, 0 }) do
+      local base = 0.3
+      xpu.parallel_for(n, function(i) actual[1][i], actual[2][i] = xs[i] ^ y, base ^ y end)
+      local literal = "local xs, out, b = ... return function(i) out[1][i], out[2][i] = xs[i] ^ %q, b ^ %q end"
+      xpu.parallel_for(n, load(literal:format(y, y))(xs, expected, base))
+      assert.same(expected:totable(), actual:totable())
+    end
+  end)
+end)
+
 for _, type_name in ipairs({ "f64", "f32" }) do
   describe("maths functions in " .. type_name .. " #compiled", function()
     local function on_cpu(name, test)

@@ -60,6 +60,14 @@ describe("special code #compiled", function()
     end
   end)
 
+  it("serves a small divisor", function()
+    local a = numbered("f64", N)
+    local function repeated(i, out, by) out[i] = a[(i - 1) // by + 1] + (i - 300) % by end
+    assert_special(true, N, repeated, a:clone(), 3)
+    for _, by in ipairs({ 3, 2, 1 }) do agree({ N }, repeated, a, by) end
+    support.fails(function() xpu.parallel_for(N, repeated, a:clone(), 0) end, "'n//0'")
+  end)
+
   it("is not made for a number that is as large as the launch", function()
     local a = numbered("f64", 20, 20)
     assert_special(false, { 20, 20 }, function(i, j, out) for k = 1, #a do out[i][j] = out[i][j] + a[i][k] end end,
@@ -187,6 +195,21 @@ describe("short rows #compiled", function()
           local a = numbered(type, N, width)
           agree({ N }, f, xpu.full(20, N, width, type), a)
         end
+      end
+    end
+  end)
+
+  it("may lie in a flat array, which ends with the last of them", function()
+    for _, type in ipairs({ "f64", "u8" }) do
+      for _, statements in ipairs({
+        "for k = 1, 3 do out[3 * (i - 1) + k] = a[3 * (i - 1) + k] + out[3 * (i - 1) + k] end",
+        "out[3 * i - 2], out[3 * i - 1], out[3 * i] = a[3 * i], a[3 * i - 1], a[3 * i - 2]",
+        "out[3 * i - 2], out[3 * i] = a[3 * i - 2] + a[3 * i], a[3 * i]",
+        "if i > 1 and i % 7 > 0 then for k = -2, 0 do out[3 * i + k] = a[3 * i + k] + a[3 * i + k - 3] end end",
+        "local s = a[2 * i - 1] if s > 40 then s = s + a[2 * i] end out[2 * i], out[2 * i - 1] = s, s // 2",
+      }) do
+        local a = numbered(type, 3 * N)
+        agree({ N }, kernel_of("i, out, a", statements), a, a)
       end
     end
   end)

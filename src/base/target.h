@@ -47,8 +47,9 @@ typedef struct xpu_program {
   int joined_axes;    /* before the last, which it takes as one with that if their rows adjoin */
   bool by_value;      /* the argument block has a fixed size within the target's limit */
   bool can_fault, prints;
-  bool uneven;       /* iterations may differ widely in cost, or never end */
-  bool collides;     /* iterations may write to the same places */
+  bool uneven;   /* iterations may differ widely in cost, or never end */
+  bool collides; /* iterations may write to the same places */
+  bool locks;    /* some accumulating has no private copies, and is atomic unless one thread runs it all */
   int accumulations; /* a low guess at those of one iteration that may go to private copies */
   xpu_lengths lengths;
   int64_t cost;     /* a guess at the operations in one iteration */

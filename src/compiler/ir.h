@@ -169,9 +169,10 @@ typedef struct ir_array {
    * memory. */
   const xpu_dim *shared;
   /* Decided for each variant by the launch's proof. */
-  bool exclusive;  /* it overlaps no other array of the launch, or none of them is written */
-  bool privatised; /* its ACCUMULATEs may go to private copies, and reach it after the launch */
-  bool scattered;  /* iterations may store to the same place. Only speed and notes may depend on this. */
+  bool exclusive;    /* it overlaps no other array of the launch, or none of them is written */
+  bool privatised;   /* its ACCUMULATEs may go to private copies, and reach it after the launch */
+  bool scattered;    /* iterations may store to the same place. Only speed and notes may depend on this. */
+  xpu_dim usual_row; /* its last dimension, if that is probably always so short; else zeros. Likewise. */
 } ir_array;
 
 /* The first extent of a whole distributed array, and the rows that this rank may write. */

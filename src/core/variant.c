@@ -8,6 +8,8 @@
 enum { LONG_ROW = 24 };
 /* A last axis should about fill a vector. */
 enum { LONG_AXIS = 8 };
+/* Lanes move whole rows of up to this, also for only some of their columns. */
+enum { SHORT_ROW = 4 };
 /* A launch of fewer iterations gets no special code. */
 enum { FEWEST_SPECIAL = 256 };
 
@@ -68,6 +70,11 @@ static xpu_variant *finish(const order *o, ir_kernel *kernel, const xpu_program 
   if (!exchanged && kernel->loop.rank > 1 && !kernel->loop.combine && !launch->any_shape &&
       ir_is_thin(row, launch->iterations))
     kernel->loop.usual_row = row;
+  for (ir_array *array = kernel->arrays.at; array < kernel->arrays.at + kernel->arrays.count; array++) {
+    if (array->shared || array->rank == 1 || kernel->loop.combine || launch->any_shape) continue;
+    const xpu_dim last = xpu_dims_in(launch->block, array)[array->rank - 1];
+    if (last.extent <= SHORT_ROW) array->usual_row = last;
+  }
   ir_trace(kernel, "the verdict");
   xpu_variant v = {.verdict = o->verdict, .program = xpu_emit(kernel, target, model, &notes), .rows = rows};
   v.program.exchanged_axis = exchanged;

@@ -109,7 +109,8 @@ static int64_t bound_for_copies(const cpu_run *r, const xpu_program *program, in
 static bool sharing_costs_more(const cpu_run *r, const xpu_program *program, int64_t work, int shares) {
   int64_t slots = private_slots(r, bound_for_copies(r, program, shares));
   double cost = (double)slots * SLOT_WORK;
-  if (slots < private_slots(r, INT64_MAX)) cost += (double)r->context.iterations / shares * ATOMIC_WORK;
+  if (program->locks || slots < private_slots(r, INT64_MAX))
+    cost += (double)r->context.iterations / shares * ATOMIC_WORK;
   return cost > (double)work - (double)work / shares;
 }
 

@@ -30,9 +30,11 @@ typedef struct emit_facts {
   /* Where it stands (prepare.c). */
   ir_inst *parent, *loop; /* the innermost construct, and the innermost LOOP, around it */
   int first, last;        /* its position in the text, and that of the last instruction inside it */
-  ir_list jumps;          /* to this construct */
-  ir_list exits;          /* phis that carry this value out of loops */
-  bool leaks;             /* lanes may leave this construct other than by its end */
+  const ir_inst
+      *stretch;  /* the first of the instructions round it that all run if one does; they are not many */
+  ir_list jumps; /* to this construct */
+  ir_list exits; /* phis that carry this value out of loops */
+  bool leaks;    /* lanes may leave this construct other than by its end */
   bool follows_effect;    /* the function may have changed an array, printed or called by then */
   bool in_body;           /* of a loop, and not in another of its functions */
   bool from_indices;      /* pure, and made of nothing but indices and the inputs of its loop */
@@ -489,7 +491,7 @@ const char *emit_tile_column(emitter *e, const ir_inst *load);
 enum { EMIT_MOST_FIELDS = 8 };
 typedef struct emit_record {
   int fields, field; /* the scalars from one lane to the next, or 0 if this is no record; the one accessed */
-  enum { EMIT_STRUCT, EMIT_ROW, EMIT_STEP } sort;
+  enum { EMIT_STRUCT, EMIT_ROW, EMIT_STRETCH, EMIT_STEP } sort;
 } emit_record;
 emit_record emit_record_of(emitter *e, const ir_inst *inst);
 /* `otherwise` loads the elements one at a time. */

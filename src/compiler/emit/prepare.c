@@ -11,6 +11,8 @@
 /* A loop of known length runs unwatched up to this many passes, those of the loops inside it included. */
 enum { UNWATCHED_PASSES = 4096 };
 
+enum { LONGEST_STRETCH = 256 };
+
 typedef struct survey {
   emitter *e;
   emit_function_facts *function;
@@ -171,7 +173,10 @@ enum { FEW_PASSES = 4, MOST_ACCUMULATIONS = 32 };
 static void note_update(emitter *e, ir_inst *inst) {
   e->arrays[inst->access->array].updated = e->program.collides = true;
   if (e->dialect->has_spaces) return;
-  if (inst->op != IR_ACCUMULATE || !e->kernel->arrays.at[inst->access->array].privatised) return;
+  const ir_array *array = &e->kernel->arrays.at[inst->access->array];
+  if (inst->op != IR_ACCUMULATE) return;
+  e->program.locks |= !array->privatised && !array->shared;
+  if (!array->privatised) return;
   emit_note_private(e, inst);
   double times = 1;
   for (const ir_inst *outer = inst; (outer = emit_facts_of(e, outer)->parent);)
@@ -202,6 +207,10 @@ static void note_column(emitter *e, const ir_inst *inst) {
   if (!array->has_columns || column->integer < array->first_column) array->first_column = column->integer;
   if (!array->has_columns || column->integer > array->last_column) array->last_column = column->integer;
   array->has_columns = true;
+  const xpu_dim row = e->kernel->arrays.at[inst->access->array].usual_row;
+  if (!row.extent) return;
+  if (row.lower < array->first_column) array->first_column = row.lower;
+  if (row.lower + (row.extent - 1) > array->last_column) array->last_column = row.lower + (row.extent - 1);
 }
 
 static void note(survey *s, ir_inst *inst) {
@@ -251,8 +260,12 @@ static bool is_from_indices(emitter *e, const ir_inst *inst) {
 }
 
 static void place(survey *s, ir_region region, ir_inst *parent, ir_inst *loop) {
+  const ir_inst *stretch = NULL;
   XPU_EACH_INST (inst, region) {
     emit_facts *facts = emit_facts_of(s->e, inst);
+    if (!stretch || s->position - emit_facts_of(s->e, stretch)->first > LONGEST_STRETCH) stretch = inst;
+    facts->stretch = stretch;
+    if (ir_is(inst, IR_EFFECT) && inst->op != IR_STORE) stretch = NULL;
     facts->parent = parent;
     facts->loop = loop;
     facts->first = ++s->position;

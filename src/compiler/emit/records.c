@@ -35,12 +35,50 @@ static emit_record of_struct(emitter *e, const ir_inst *inst, const ir_array *ar
   return (emit_record){(int)(size / scalar), (int)(offset / scalar), EMIT_STRUCT};
 }
 
-/* Rows are guessed to have just the columns that the kernel names. */
+/* Rows are guessed to be as in the launch at hand, or else to have just the columns that the kernel names. */
 static emit_record of_row(emitter *e, const ir_inst *inst, const ir_inst *column) {
   const emit_array_facts *facts = &e->arrays[inst->access->array];
   uint64_t span = (uint64_t)facts->last_column - (uint64_t)facts->first_column;
   if (column->op != IR_CONST || span >= EMIT_MOST_FIELDS) return (emit_record){0};
   return (emit_record){(int)span + 1, (int)(column->integer - facts->first_column), EMIT_ROW};
+}
+
+/* The last index of an access, apart from the constant that is added to it. */
+static const ir_inst *split_index(const ir_inst *inst, int64_t *constant) {
+  const ir_inst *index = inst->args.at[ir_index_count(inst) - 1];
+  const bool adds = index->op == IR_ADD && index->args.at[1]->op == IR_CONST;
+  *constant = adds ? index->args.at[1]->integer : 0;
+  return adds ? index->args.at[0] : index;
+}
+
+/* Whether two loads or stores differ only in that constant. */
+static bool are_in_line(const ir_inst *a, const ir_inst *b) {
+  int64_t ignored;
+  return (b->op == IR_LOAD || b->op == IR_STORE) && a->access == b->access &&
+         split_index(a, &ignored) == split_index(b, &ignored) &&
+         !memcmp(a->args.at, b->args.at, (size_t)(ir_index_count(a) - 1) * sizeof(ir_inst *));
+}
+
+/* `x[3 * i + k]` is a field of a record if the code names that record's first and last elements too, with no
+ * branch or check between, since all of it then lies in the array. Loads would wait for a store to part of
+ * one. */
+static emit_record of_stretch(emitter *e, const ir_inst *inst, int64_t step) {
+  enum { FARTHEST = 64 };
+  int64_t own, constant, stores = 0, least = INT64_MAX, greatest = INT64_MIN;
+  const ir_inst *first = emit_facts_of(e, inst)->stretch;
+  if (step < 2 || step > EMIT_MOST_FIELDS) return (emit_record){0};
+  for (const ir_inst *other = first; other && emit_facts_of(e, other)->stretch == first;
+       other = other->next) {
+    if (!are_in_line(inst, other)) continue;
+    split_index(other, &constant);
+    stores += other->op == IR_STORE;
+    if (constant < least) least = constant;
+    if (constant > greatest) greatest = constant;
+  }
+  const uint64_t span = (uint64_t)greatest - (uint64_t)least;
+  if (span >= FARTHEST || (span + 1) % (uint64_t)step || stores % step) return (emit_record){0};
+  split_index(inst, &own);
+  return (emit_record){(int)step, (int)((own - least) % step), EMIT_STRETCH};
 }
 
 /* A step that only the launch knows is guessed to be 2. Only an array that is read or written, and not both,
@@ -63,9 +101,10 @@ emit_record emit_record_of(emitter *e, const ir_inst *inst) {
   if (moving < 0 || !array->contiguous || array->shared) return record;
   emit_shape shape = emit_shape_of(e, inst->args.at[moving]);
   bool by_one = shape.stride == 1 && !shape.factor, plain = (int)array->element->size == scalar_size(inst);
-  if (moving == last && plain)
-    record = of_steps(e, inst, array, shape);
-  else if (moving == last && by_one)
+  if (moving == last && plain) {
+    if (!shape.factor) record = of_stretch(e, inst, shape.stride);
+    if (!record.fields) record = of_steps(e, inst, array, shape);
+  } else if (moving == last && by_one)
     record = of_struct(e, inst, array);
   else if (moving == last - 1 && by_one && plain)
     record = of_row(e, inst, inst->args.at[last]);
@@ -88,7 +127,8 @@ static const char *condition(emitter *e, const ir_inst *inst, emit_record record
   const char *layout = record.sort == EMIT_ROW
                            ? emit_has_short_rows(e, inst, record)
                            : EMIT_FORMAT(e, "%s == %d", stride, record.fields * scalar_size(inst));
-  if (record.sort != EMIT_STRUCT && emit_takes_inputs(e) && e->plan->has_whole_copy) {
+  if ((record.sort == EMIT_ROW || record.sort == EMIT_STEP) && emit_takes_inputs(e) &&
+      e->plan->has_whole_copy) {
     xpu_text_printf(&e->guesses, " && %s", layout);
     layout = EMIT_FORMAT(e, "(hasty || %s)", layout);
   }
@@ -211,7 +251,7 @@ static void keep_as_read(emitter *e, const ir_inst *load, emit_record record, co
 /* Whether the body reads from this record before any branch or effect. In a hasty copy, every lane then has
  * one. */
 static bool is_read_at_start(emitter *e, const ir_inst *load, emit_record record) {
-  if (e->role != EMIT_BODY || !e->plan->has_whole_copy || record.sort == EMIT_STEP) return false;
+  if (e->role != EMIT_BODY || !e->plan->has_whole_copy || record.sort >= EMIT_STRETCH) return false;
   const int shared = e->kernel->arrays.at[load->access->array].rank - (record.sort == EMIT_ROW);
   for (const ir_inst *inst = e->plan->loop->body->body.first;
        inst && inst->op != IR_IF && inst->op != IR_LOOP && !emit_acts(inst);
@@ -270,6 +310,15 @@ int emit_field_beside(emitter *e, const ir_inst *first, emit_record record, cons
   if (other.sort != record.sort || other.fields != record.fields || record.sort == EMIT_STEP ||
       inst->access->kind != first->access->kind)
     return -1;
+  if (record.sort == EMIT_STRETCH) {
+    int64_t a, b;
+    split_index(first, &a), split_index(inst, &b);
+    return are_in_line(first, inst) &&
+                   (uint64_t)b - (uint64_t)a == (uint64_t)(other.field - emit_record_of(e, first).field) &&
+                   emit_facts_of(e, first)->stretch == emit_facts_of(e, inst)->stretch
+               ? other.field
+               : -1;
+  }
   int shared = e->kernel->arrays.at[first->access->array].rank - (record.sort == EMIT_ROW);
   for (int k = 0; k < shared; k++)
     if (inst->args.at[k] != first->args.at[k]) return -1;

@@ -1,5 +1,6 @@
 /* Makes constants of the small integers that shape a launch's code, on the guess that later launches will
- * have them too: the ends of a short inner loop, and a stencil's offsets from a captured list. */
+ * have them too: the ends of a short inner loop, a stencil's offsets from a captured list, and small
+ * divisors. */
 #include "compiler/passes.h"
 
 #include "compiler/compile.h"
@@ -11,6 +12,7 @@ enum {
   LONGEST_LOOP = 32,  /* passes */
   LARGEST_BODY = 48,  /* instructions, beyond which counting the passes is little of the work */
   LEAST_REPEATS = 64, /* iterations for each pass, without which the number is probably the problem's size */
+  LARGEST_DIVISOR = 10,
   FARTHEST_OFFSET = 3,
   FEWEST_OFFSETS = 4, /* one or two are more likely a shift or a parity, which moves on */
   DEPTH = 6,
@@ -22,6 +24,7 @@ typedef struct guesser {
   const ir_launch *launch;
   ir_guesses *guesses;
   ir_list found; /* PARAMs */
+  ir_table courses;
 } guesser;
 
 static int64_t value_of(const guesser *g, const ir_inst *param) {
@@ -112,6 +115,14 @@ static void find_list(void *context, ir_inst *inst) {
   if (!note_first(g, inst->args.at[0], list->integer, DEPTH)) g->found.count = before;
 }
 
+static void find_divisor(void *context, ir_inst *inst) {
+  guesser *g = context;
+  ir_inst *by = inst->op == IR_IDIV || inst->op == IR_MOD ? inst->args.at[1] : NULL;
+  if (by && is_within(g, by, LARGEST_DIVISOR) && value_of(g, by) > 1 &&
+      ir_course_of(&g->courses, inst).moves >> (g->kernel->loop.rank - 1))
+    note(g, by);
+}
+
 static void find_offset(void *context, ir_inst *inst) {
   guesser *g = context;
   for (int k = 0; k < 2 && (inst->op == IR_ADD || inst->op == IR_SUB); k++)
@@ -165,4 +176,6 @@ void ir_guess_numbers(ir_kernel *kernel, const ir_launch *launch, ir_guesses *gu
     }
   }
   guess(&g, find_offset, FEWEST_OFFSETS);
+  g.courses = ir_find_courses(kernel);
+  guess(&g, find_divisor, 1);
 }
