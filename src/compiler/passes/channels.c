@@ -10,13 +10,15 @@
 
 #include <stddef.h>
 
-/* A longer row fills a vector by itself. */
-enum { MOST_COLUMNS = 7, MOST_INSTRUCTIONS = 256 /* of all columns */ };
+/* A longer row fills a vector by itself. It still gains if its index picks from a list, as that of the
+ * directions in a lattice does. */
+enum { MOST_COLUMNS = 7, MOST_LISTED = 19, MOST_INSTRUCTIONS = 512 /* of all columns */ };
 
 typedef struct folder {
   ir_kernel *kernel;
   int size;
-  bool fits, returns;
+  bool fits, returns, picks_from_list;
+  ir_table courses;
   ir_inst *block; /* that holds the copy at hand */
   int sites_before;
 } folder;
@@ -26,6 +28,8 @@ static void examine(void *context, ir_inst *inst) {
   folder *f = context;
   f->size++;
   f->fits &= inst->op != IR_PRINT && !ir_calls(inst);
+  f->picks_from_list |=
+      inst->op == IR_BLOCK_LOAD && ir_course_of(&f->courses, inst).moves == 1U << (f->kernel->loop.rank - 1);
   f->returns |= inst->op == IR_RETURN;
 }
 
@@ -71,10 +75,12 @@ int ir_fold_short_axes(ir_kernel *kernel, const ir_launch *launch, ir_guesses *g
   int columns = 1;
   while (loop->rank > 1 && loop->unit_step[loop->rank - 1] && !loop->combine && !kernel->teams) {
     const xpu_axis axis = ((const xpu_axis *)launch->block)[loop->rank - 1];
-    if (axis.count > MOST_COLUMNS || !ir_is_thin(axis.count, launch->iterations / columns)) break;
-    folder f = {.kernel = kernel, .fits = true};
+    if (axis.count > MOST_LISTED || !ir_is_thin(axis.count, launch->iterations / columns)) break;
+    folder f = {.kernel = kernel, .fits = true, .courses = ir_find_courses(kernel)};
     ir_walk(loop->body->body, examine, &f);
-    if (!f.fits || !f.returns || f.size * axis.count > MOST_INSTRUCTIONS) break;
+    if (!f.fits || !f.returns || (axis.count > MOST_COLUMNS && !f.picks_from_list) ||
+        f.size * axis.count > MOST_INSTRUCTIONS)
+      break;
     const int64_t at = (loop->rank - 1) * (int64_t)sizeof axis;
     XPU_PUSH(kernel->arena, *guesses, (ir_guess){at + (int64_t)offsetof(xpu_axis, first), axis.first});
     XPU_PUSH(kernel->arena, *guesses, (ir_guess){at + (int64_t)offsetof(xpu_axis, count), axis.count});
