@@ -53,7 +53,9 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   }
   if (pattern == EMIT_STRIDED && !stores && follows_record_store(e, inst))
     return (emit_cost){1.5, 2.5 * lanes + STALL_COST};
-  if (pattern == EMIT_STRIDED) return (emit_cost){1.5, (stores ? 4 : 2.5) * lanes};
+  /* Only floats and whole words go from memory straight into a lane. */
+  const bool is_short = inst->access && xpu_scalars[inst->access->kind].size < sizeof(float);
+  if (pattern == EMIT_STRIDED) return (emit_cost){1.5, (stores || is_short ? 4 : 2.5) * lanes};
   if (e->target->simd == XPU_SIMD_AVX2 && emit_is_listed(e, inst)) return (emit_cost){1.5, 3 * lanes};
   if (pattern == EMIT_SCATTERED)
     return (emit_cost){1.5, (inst->op == IR_STORE ? 7 : stores ? 4 : wide ? 3.5 : 6) * lanes};
