@@ -156,6 +156,33 @@ describe("special code #compiled", function()
   end)
 end)
 
+describe("a transposition #compiled", function()
+  it("takes strips where rows are a power of two apart, and serves other shapes too", function()
+    for _, statements in ipairs({
+      "out[i][j] = a[j][i]",
+      "out[j][i] = a[i][j] + i",
+      "if i < j then return end out[i][j] = a[i][j] - a[j][i]",
+      "out[i][j] = a[j + 1][i - 1] + a[j][i + 1]",
+    }) do
+      local f = kernel_of("i, j, out, a", statements)
+      local a, out, inside = numbered("f64", 128, 128), xpu.zeros(128, 128), { xpu.range(2, 126), xpu.range(3, 85) }
+      if on_cpu and xpu.inspect(inside, f, out, a).notes:find("runs in [48] lanes") then
+        support.matches(xpu.inspect(inside, f, out, a).notes, "takes strips")
+      end
+      agree(inside, f, out, a)
+      local compiles = xpu.stats().compiles
+      agree(inside, f, xpu.zeros(127, 127), numbered("f64", 127, 127))
+      agree({ xpu.range(2, 97), xpu.range(2, 127) }, f, out, a)
+      assert.equal(compiles, xpu.stats().compiles, statements)
+    end
+    local flat = numbered("f32", 128 * 67)
+    agree({ 128, 67 }, function(i, j, out) out[(i - 1) * 67 + j] = flat[(j - 1) * 128 + i] end, flat)
+    local cube = numbered("f64", 64, 3, 64)
+    agree({ 59, 3, 64 }, function(i, j, k, out) out[i][j][k] = cube[k][j][i] end, cube)
+    agree({ 59, 3, 64 }, function(i, j, k, out) out[k][j][i] = cube[i][j][k] end, cube)
+  end)
+end)
+
 describe("a window round an index", function()
   it("is empty where its ends wrap round, or cross", function()
     local out = xpu.zeros(3, "i64")

@@ -44,6 +44,7 @@ typedef struct xpu_program {
   bool ordered;            /* partial results must be combined in index order */
   int exchanged_axis; /* how far before the last it is, if the code takes the two in each other's place */
   int columns;        /* if more than 1, one of its iterations stands for so many of the launch's */
+  int stripped_axis;  /* how far before the last lies one that it takes in strips, or 0; see ir_take_strips */
   int joined_axes;    /* before the last, which it takes as one with that if their rows adjoin */
   bool by_value;      /* the argument block has a fixed size within the target's limit */
   bool can_fault, prints;

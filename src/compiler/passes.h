@@ -52,6 +52,19 @@ static inline bool ir_is_thin(int64_t count, int64_t iterations) {
   return count <= THIN_AXIS && iterations >= TALLNESS * count * count;
 }
 
+/* For a proved kernel that transposes: makes one iteration of every IR_STRIP along an axis, after perhaps
+ * exchanging that with the last. The axis must then count the strips, and have its former count as its step.
+ */
+enum { IR_STRIP = 8 };
+typedef struct ir_strips {
+  int64_t stride_at; /* where the argument block has that of the columns; 0 if the kernel is unchanged */
+  int unit;          /* of that stride, in bytes */
+  int axis;
+  bool exchanges;
+  bool suits_large; /* it gains beyond the cache whatever the stride */
+} ir_strips;
+ir_strips ir_take_strips(ir_kernel *kernel);
+
 /* For a proved kernel on a GPU: pads shared arrays that are read by columns, while they all fit `most_bytes`.
  */
 void ir_spread_over_banks(ir_kernel *kernel, int64_t most_bytes);

@@ -209,6 +209,7 @@ bool xpu_plan_inspect(xpu_plan *plan, xpu_device *device, const char *target, co
     return false;
   xpu_arena_free(&plan->scratch);
   const xpu_variant *v = xpu_write_variants(&plan->scratch, plan->compiled, verdict, &described, launch);
+  if (v->next && !xpu_variant_serves(v, verdict, launch)) v = v->next;
   *inspection = (xpu_inspection){.source = v->program.source, .notes = v->notes};
   if (!target) return true;
   xpu_binary binary;

@@ -119,6 +119,21 @@ static bool fills_lanes(const xpu_program *program, const xpu_launch *launch) {
   return program->exchanged_axis || row >= LONG_ROW;
 }
 
+static xpu_variant *in_strips(const order *o, ir_kernel *kernel, xpu_text notes, xpu_variant *general) {
+  const bool has_tiles = o->target->simd >= XPU_SIMD_AVX2 && !general->rows.better_axis;
+  const ir_strips strips = has_tiles ? ir_take_strips(kernel) : (ir_strips){0};
+  if (!strips.stride_at) return general;
+  xpu_text_printf(&notes, "takes strips of rows where those compete for the cache\n");
+  xpu_variant special = {.verdict = o->verdict,
+                         .program = xpu_emit(kernel, o->target, NULL, &notes),
+                         .strips = strips,
+                         .next = general};
+  special.program.stripped_axis = kernel->loop.rank - 1 - strips.axis;
+  special.program.exchanged_axis = strips.exchanges ? special.program.stripped_axis : 0;
+  special.notes = notes.data;
+  return XPU_COPY(kernel->arena, &special, 1);
+}
+
 static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes, xpu_variant *general) {
   const xpu_launch *launch = o->launch;
   const ir_launch first = {launch->block, (int64_t)launch->block_size, launch->iterations};
@@ -127,7 +142,7 @@ static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes
   const int columns =
       fills_lanes(&general->program, launch) ? 1 : ir_fold_short_axes(kernel, &first, &guesses);
   if (columns > 1) ir_guess_numbers(kernel, &first, &guesses);
-  if (!guesses.count) return general;
+  if (!guesses.count) return in_strips(o, kernel, notes, general);
   xpu_text_printf(&notes,
                   "has special code for this launch's small numbers, beside general code for any others\n");
   const xpu_program *model = rounds_totals(&kernel->loop) ? &general->program : NULL;
@@ -166,9 +181,20 @@ static bool meets_guesses(const xpu_variant *v, const xpu_launch *launch) {
   return true;
 }
 
+static bool gains_by_strips(const xpu_variant *v, const xpu_launch *launch) {
+  enum { COLLIDING_STRIDE = 512, SMALL = 1 << 13, LARGE = 1 << 20 };
+  const xpu_axis *axes = (const xpu_axis *)launch->block;
+  const xpu_int stride = *(const xpu_int *)(launch->block + v->strips.stride_at) % COLLIDING_STRIDE;
+  return launch->iterations >= SMALL && axes[v->strips.axis].count >= LONG_ROW &&
+         axes[v->program.rank - 1].count >= LONG_ROW &&
+         (stride * v->strips.unit % COLLIDING_STRIDE == 0 ||
+          (v->strips.suits_large && launch->iterations >= LARGE));
+}
+
 /* Any general code serves an empty range. */
 bool xpu_variant_serves(const xpu_variant *v, const xpu_verdict *verdict, const xpu_launch *launch) {
-  if (!verdict) return !v->guesses.count;
+  if (!verdict) return !v->guesses.count && !v->strips.stride_at;
+  if (v->strips.stride_at) return v->verdict == verdict && gains_by_strips(v, launch);
   return v->verdict == verdict && meets_guesses(v, launch) &&
          (!v->rows.array || v->rows.by_teams == has_long_rows(&v->rows, launch)) &&
          v->program.exchanged_axis == axis_to_exchange(&v->rows, v->program.rank, launch);
@@ -183,11 +209,21 @@ static void exchange_axes(const xpu_launch *launch) {
 }
 
 void xpu_adapt_launch(xpu_launch *launch) {
+  const xpu_program *program = launch->program;
   exchange_axes(launch);
-  if (launch->program->columns > 1) launch->iterations /= launch->program->columns;
+  if (program->columns > 1) launch->iterations /= program->columns;
+  if (!program->stripped_axis) return;
+  xpu_axis *rows = (xpu_axis *)launch->block + program->rank - 1 - program->stripped_axis;
+  rows->step = rows->count, rows->count = (rows->count - 1) / IR_STRIP + 1;
+  launch->iterations = launch->iterations / rows->step * rows->count;
 }
 
 void xpu_restore_launch(xpu_launch *launch, const xpu_compiled *compiled) {
+  if (launch->program->stripped_axis) {
+    xpu_axis *rows = (xpu_axis *)launch->block + launch->program->rank - 1 - launch->program->stripped_axis;
+    launch->iterations = launch->iterations / rows->count * rows->step;
+    rows->count = rows->step, rows->step = 1;
+  }
   exchange_axes(launch);
   const int columns = launch->program->columns;
   if (columns <= 1) return;

@@ -22,6 +22,7 @@ typedef struct xpu_variant {
   /* Only special code has guesses. It comes before general code that was made with it. */
   ir_guesses guesses;
   size_t block_size;
+  ir_strips strips;  /* of special code that takes those instead */
   const char *notes; /* until it is compiled */
   xpu_cached code;
   struct xpu_variant *next;

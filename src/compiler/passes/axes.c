@@ -19,12 +19,17 @@ typedef struct surveyor {
   int axis;
 } surveyor;
 
+bool ir_needs_order(const ir_inst *inst) {
+  for (int k = 0; k < inst->args.count; k++)
+    if (inst->args.at[k]->op == IR_ITERATION) return true;
+  return inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE || inst->op == IR_FAULT || inst->op == IR_PRINT ||
+         inst->op == IR_ATOMIC || ir_calls(inst) ||
+         (inst->op == IR_ACCUMULATE && inst->site && inst->site->id);
+}
+
 static void survey(surveyor *s, ir_region region, double weight) {
   XPU_EACH_INST (inst, region) {
-    s->needs_order |= inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE || inst->op == IR_FAULT ||
-                      inst->op == IR_PRINT || inst->op == IR_ATOMIC || ir_calls(inst) ||
-                      (inst->op == IR_ACCUMULATE && inst->site && inst->site->id);
-    for (int k = 0; k < inst->args.count; k++) s->needs_order |= inst->args.at[k]->op == IR_ITERATION;
+    s->needs_order |= ir_needs_order(inst);
     for (int axis = 0; axis < s->kernel->loop.rank; axis++)
       s->leaps[axis] += ir_course_of(&s->courses, inst).address_leaps >> axis & 1 ? weight : 0;
     survey(s, inst->body, inst->op == IR_LOOP ? weight * LOOP_WEIGHT : weight);

@@ -27,6 +27,9 @@ static inline bool ir_calls(const ir_inst *inst) {
   return inst->op == IR_CALL || inst->op == IR_EXTERN || inst->op == IR_TEAM_LOOP;
 }
 
+/* Whether it would show in an instruction if iterations were numbered in another order. */
+bool ir_needs_order(const ir_inst *inst);
+
 /* Calls `visit` on every instruction in order, on a construct before its body. */
 void ir_walk(ir_region region, void (*visit)(void *context, ir_inst *inst), void *context);
 
