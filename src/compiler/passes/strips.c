@@ -27,12 +27,10 @@ static void survey(void *context, ir_inst *inst) {
   s->size++;
   s->fits &= !ir_needs_order(inst) && inst->op != IR_LOOP && inst->op != IR_ACCUMULATE;
   if (inst->op != IR_LOAD && inst->op != IR_STORE) return;
-  const ir_array *array = &s->kernel->arrays.at[inst->access->array];
   const ir_course course = ir_course_of(&s->courses, inst);
   const unsigned row = 1U << s->axis, column = 1U << (s->kernel->loop.rank - 1);
   const bool stores = inst->op == IR_STORE;
   if (~course.moves & (row | column)) return;
-  s->fits &= array->exclusive && (stores || !array->written);
   if ((course.address_leaps & (row | column)) == row) s->along[stores] = inst;
   if ((course.address_leaps & (row | column)) == column) s->down[stores] = inst;
 }
@@ -75,8 +73,9 @@ static void add_loop(ir_kernel *kernel, int axis) {
 /* The emitter has tiles for plain numbers that are read forwards, and they pay for all but the shortest. */
 static bool is_read_in_tiles(surveyor *s, const ir_inst *load) {
   const ir_inst *index = load->args.at[load->args.count - 1];
-  const xpu_type *element = s->kernel->arrays.at[load->access->array].element;
-  return xpu_is_scalar(element) && element->size >= sizeof(float) &&
+  const ir_array *array = &s->kernel->arrays.at[load->access->array];
+  return !array->written && array->exclusive && xpu_is_scalar(array->element) &&
+         array->element->size >= sizeof(float) &&
          (index->op != IR_SUB || !ir_course_of(&s->courses, index->args.at[1]).moves);
 }
 
@@ -85,7 +84,7 @@ static ir_strips try_axis(ir_kernel *kernel, ir_table courses, int axis) {
   ir_walk(kernel->loop.body->body, survey, &s);
   const bool exchanges = s.down[1] != NULL;
   const ir_inst *const *tiled = exchanges ? s.along : s.down, *const *plain = exchanges ? s.down : s.along;
-  if (!tiled[0] || tiled[1] || !s.fits || s.size > LARGEST_BODY) return (ir_strips){0};
+  if (!tiled[0] || !s.fits || s.size > LARGEST_BODY) return (ir_strips){0};
   ir_strips strips = {.axis = axis,
                       .exchanges = exchanges,
                       .suits_large =
