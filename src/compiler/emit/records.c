@@ -45,10 +45,7 @@ static emit_record of_row(emitter *e, const ir_inst *inst, const ir_inst *column
 
 /* The last index of an access, apart from the constant that is added to it. */
 static const ir_inst *split_index(const ir_inst *inst, int64_t *constant) {
-  const ir_inst *index = inst->args.at[ir_index_count(inst) - 1];
-  const bool adds = index->op == IR_ADD && index->args.at[1]->op == IR_CONST;
-  *constant = adds ? index->args.at[1]->integer : 0;
-  return adds ? index->args.at[0] : index;
+  return ir_without_constant(inst->args.at[ir_index_count(inst) - 1], constant);
 }
 
 /* Whether two loads or stores differ only in that constant. */

@@ -39,6 +39,12 @@ static inline const ir_inst *ir_unshifted(const ir_inst *index) {
                       (index->args.at[1]->op == IR_CONST || index->args.at[1]->op == IR_PARAM);
   return shifts ? index->args.at[0] : index;
 }
+/* An integer apart from the `constant` that is added to it. */
+static inline const ir_inst *ir_without_constant(const ir_inst *sum, int64_t *constant) {
+  const bool adds = sum->op == IR_ADD && sum->args.at[1]->op == IR_CONST;
+  *constant = adds ? sum->args.at[1]->integer : 0;
+  return adds ? sum->args.at[0] : sum;
+}
 /* How many of the first operands of an access to memory say where it is. */
 int ir_index_count(const ir_inst *inst);
 /* Whether two accesses to one element may touch the same byte of it. */

@@ -8,10 +8,10 @@ enum { MOST_ROUNDS = 16 };
 
 /* Restructuring judges branches by their size, so dead code goes just before it. */
 static bool (*const steps[])(ir_kernel *, xpu_arena *) = {
-    ir_rewrite,     ir_sweep,        ir_restructure, ir_merge_phis, ir_thread_jumps, ir_promote,
-    ir_sink_stores, ir_drop_repeats, ir_count_bits,  ir_unroll,     ir_join_twins};
+    ir_rewrite,     ir_sweep,        ir_restructure, ir_merge_phis, ir_thread_jumps,      ir_promote,
+    ir_sink_stores, ir_drop_repeats, ir_count_bits,  ir_unroll,     ir_carry_recurrences, ir_join_twins};
 /* The last steps would give the proof more accesses, and indices that it cannot follow. */
-enum { AFTER_THE_PROOF = 2 };
+enum { AFTER_THE_PROOF = 3 };
 
 /* Gives a step an arena of its own, which is freed even when memory runs out. */
 static bool run(bool (*step)(ir_kernel *, xpu_arena *), ir_kernel *kernel, xpu_arena *scratch) {

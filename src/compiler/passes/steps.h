@@ -15,6 +15,7 @@ bool ir_thread_jumps(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_drop_repeats(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_count_bits(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_unroll(ir_kernel *kernel, xpu_arena *scratch);
+bool ir_carry_recurrences(ir_kernel *kernel, xpu_arena *scratch);
 bool ir_join_twins(ir_kernel *kernel, xpu_arena *scratch);
 
 /* Visits a region while the visitor relinks its instructions. */
