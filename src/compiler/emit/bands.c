@@ -101,7 +101,7 @@ void emit_plan_bands(emitter *e) {
   if (facts->first - emit_facts_of(e, plan->loop->body->body.first)->first > MOST_BEFORE ||
       facts->last - facts->first > LONGEST_LOOP || (facts->passes && facts->passes < FEWEST_PASSES) ||
       s.loop->phis.count > MOST_CARRIED || !keeps_step(e, s.loop) || emit_has_tiles(e, s.loop) ||
-      !emit_reads_same_up_to(e, s.loop))
+      !emit_reads_same_up_to(e, s.loop, true))
     return;
   const int passes = s.columns * BAND_PASSES > FOLLOWED_ROWS ? BAND_PASSES / 2 : BAND_PASSES;
   plan->band = (emit_band){s.loop, passes, s.bytes};

@@ -63,7 +63,7 @@ static void consider(void *context, ir_inst *inst) {
   s->loop = inst;
   s->fits = inst->phis.count <= MOST_VALUES, s->ragged = false, s->inputs.count = 0;
   ir_walk(inst->body, look_inside, s);
-  if (!s->fits || !s->ragged || facts->follows_effect || !emit_reads_same_up_to(e, inst)) return;
+  if (!s->fits || !s->ragged || facts->follows_effect || !emit_reads_same_up_to(e, inst, false)) return;
   double cost = emit_region_cost(e, inst->body).lanes;
   bool matters = cost * (double)(facts->passes ? facts->passes : XPU_GUESSED_PASSES) >
                  e->plan->cost * e->plan->lanes / 4;

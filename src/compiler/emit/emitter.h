@@ -231,8 +231,9 @@ static inline bool emit_reaches_limit(const ir_inst *test) {
 }
 /* Whether a loop counts, and is left in no other way than by reaching its limit or by a fault. */
 bool emit_runs_to_limit(emitter *e, const ir_inst *loop);
-/* Whether nothing that the body reads before this loop may change by the end of it. */
-bool emit_reads_same_up_to(emitter *e, const ir_inst *loop);
+/* Whether nothing that the body reads before this loop may change by the end of it. If it `resumes` from
+ * saved phis, what only starts those may. */
+bool emit_reads_same_up_to(emitter *e, const ir_inst *loop, bool resumes);
 /* When a loop asks whether to stop. */
 typedef enum emit_polling {
   EMIT_NEVER_POLLS,

@@ -50,6 +50,8 @@ static int wanted_parts(const emitter *e, const emit_estimate *s, bool may_be_sh
   int parts = is_lone_chain ? 2 * MOST_PARTS : MOST_PARTS;
   /* A long body has enough to do meanwhile, and no registers to spare. */
   if (!is_avx512 && s->instructions > SMALL_KERNEL && !s->has_math) parts = 2;
+  /* A sweep down columns gains more by using up whole lines. */
+  if (s->recurs && s->carried == 2) return parts;
   /* A pass needs about as many registers for what it works out as for what it carries. */
   const int least = !s->has_math ? 1 : is_avx2 ? MOST_PARTS : 2;
   while (parts > least && parts * (2 * s->carried + 1) > (is_avx512 ? 32 : 16)) parts /= 2;

@@ -108,7 +108,7 @@ typedef struct rerun {
   emitter *e;
   const ir_inst *loop;
   bool *stored; /* by the end of it, for each array */
-  bool fits;
+  bool fits, resumes;
 } rerun;
 
 static void note_store(void *context, ir_inst *inst) {
@@ -122,14 +122,16 @@ static void look_before(void *context, ir_inst *inst) {
   rerun *r = context;
   const ir_kernel *kernel = r->e->kernel;
   if (inst->op != IR_LOAD || !emit_precedes(r->e, inst, r->loop)) return;
+  for (int k = 0; r->resumes && k < r->loop->args.count; k++)
+    if (r->loop->args.at[k] == inst && emit_facts_of(r->e, inst)->uses == 1) return;
   int number = inst->access->array;
   const ir_array *array = &kernel->arrays.at[number];
   r->fits &= array->exclusive && !r->stored[number] && !r->e->arrays[number].updated &&
              !(array->written && kernel->options.independent);
 }
 
-bool emit_reads_same_up_to(emitter *e, const ir_inst *loop) {
-  rerun r = {e, loop, XPU_NEW(e->arena, bool, e->kernel->arrays.count), true};
+bool emit_reads_same_up_to(emitter *e, const ir_inst *loop, bool resumes) {
+  rerun r = {e, loop, XPU_NEW(e->arena, bool, e->kernel->arrays.count), true, resumes};
   ir_walk(e->plan->loop->body->body, note_store, &r);
   ir_walk(e->plan->loop->body->body, look_before, &r);
   return r.fits;
