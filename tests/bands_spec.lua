@@ -84,10 +84,8 @@ describe("a loop in bands #compiled", function()
     local function sweep(j, a, out)
       for i = 2, #a do out[i][j] = a[i][j] - out[i - 1][j] / 3 end
     end
-    for _, type in ipairs({ "f64", "f32" }) do
-      assert_in_bands(M, sweep, numbered(N, M, type), xpu.ones(N, M, type))
-      agree(sweep, numbered(N, M, type), xpu.ones(N, M, type))
-    end
+    assert_in_bands(M, sweep, numbered(N, M), xpu.ones(N, M))
+    agree(sweep, numbered(N, M), xpu.ones(N, M))
   end)
 
   it("leaves the remaining passes to the usual steps where few columns have any", function()

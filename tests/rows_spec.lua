@@ -49,6 +49,7 @@ describe("inner loops along rows #compiled", function()
       agree(statements, make, flattened)
       agree(statements, make_long, flattened)
     end
+    agree("for j = 2, 21 do a[i][j] = b[i][j] - a[i][j - 1] / 3 end", function() return numbered(21, "f32") end, flattened)
   end)
 
   it("do not hide a fault that a lower iteration makes after them", function()
