@@ -26,29 +26,39 @@ static void collect(void *context, ir_inst *inst) {
   f->repeats += inst->op == IR_JUMP && inst->target == f->loop;
 }
 
-/* Whether a load reads the place that the store had one `step` of the counter before. */
-static bool follows(finder *f, const ir_inst *load, const ir_inst *store, int64_t step) {
+/* Whether a load reads the place that another access had one `step` of the counter before. */
+static bool follows(finder *f, const ir_inst *load, const ir_inst *earlier, int64_t step) {
   int moving = 0;
   for (int k = 0; k < load->args.count; k++) {
-    int64_t read, written;
-    if (ir_without_constant(load->args.at[k], &read) != ir_without_constant(store->args.at[k], &written))
+    int64_t now, before;
+    if (ir_without_constant(load->args.at[k], &now) != ir_without_constant(earlier->args.at[k], &before))
       return false;
     const ir_motion motion = ir_motion_of(&f->motions, load->args.at[k]);
     const int64_t advance = motion == IR_FIXED ? 0 : motion == IR_WITH_COUNTER ? step : -step;
-    if (motion == IR_IRREGULAR || (uint64_t)written - (uint64_t)read != (uint64_t)advance) return false;
+    if (motion == IR_IRREGULAR || (uint64_t)before - (uint64_t)now != (uint64_t)advance) return false;
     moving += advance != 0;
   }
   return moving;
 }
 
+static bool are_apart(const ir_inst *load, const ir_inst *write) {
+  for (int k = 0; write->access == load->access && k < load->args.count; k++)
+    if (load->args.at[k]->op == IR_CONST && write->args.at[k]->op == IR_CONST &&
+        load->args.at[k] != write->args.at[k])
+      return true;
+  return false;
+}
+
 /* The one instruction in the loop that may change what a load reads, if that is a store which every pass
- * makes. */
+ * makes later. */
 static ir_inst *sole_store(const finder *f, const ir_inst *load) {
   ir_inst *store = load->next;
-  while (store && !(store->op == IR_STORE && store->access == load->access)) store = store->next;
+  while (store && (store->op != IR_STORE || store->access != load->access || are_apart(load, store)))
+    store = store->next;
   for (int k = 0; k < f->accesses.count && store; k++) {
     const ir_inst *other = f->accesses.at[k];
-    if (other != store && ir_is(other, IR_EFFECT) && ir_may_touch(f->kernel, other, load->access))
+    if (other != store && ir_is(other, IR_EFFECT) && ir_may_touch(f->kernel, other, load->access) &&
+        !are_apart(load, other))
       return NULL;
   }
   return store;
@@ -66,21 +76,47 @@ static ir_inst *load_early(finder *f, ir_region *before, const ir_inst *loop, co
   return before->last;
 }
 
-static bool try_load(finder *f, ir_region *before, ir_inst *loop, ir_inst *load, int64_t step) {
-  const xpu_kind kind = load->access->kind;
-  ir_inst *store = f->kernel->arrays.at[load->access->array].exclusive ? sole_store(f, load) : NULL;
-  if (!store || ir_may_truncate(f->kernel, kind) || !follows(f, load, store, step)) return false;
-  ir_inst *value = store->args.at[load->args.count];
-  if (value->type != load->type) return false;
-  if (kind == XPU_F32 && value->type != IR_F32) {
-    value = ir_new(f->kernel, IR_ROUND_F32, value->type, 1, &value);
-    value->site = store->site, value->next = store->next, store->next = value;
+static bool is_carried(finder *f, ir_inst *load) { return ir_resolve(&f->replacements, load) != load; }
+
+/* What a load will yield in the next pass: the value of the store, or of a load that is one pass nearer to
+ * that. */
+static ir_inst *next_value(finder *f, const ir_inst *load, ir_inst *store, int64_t step) {
+  for (int k = 0; k < f->accesses.count; k++) {
+    ir_inst *nearer = f->accesses.at[k];
+    if (nearer->access == load->access && is_carried(f, nearer) && follows(f, load, nearer, step))
+      return ir_resolve(&f->replacements, nearer);
   }
+  ir_inst *value = store->args.at[load->args.count];
+  if (!follows(f, load, store, step) || value->type != load->type) return NULL;
+  if (load->access->kind != XPU_F32 || value->type == IR_F32) return value;
+  ir_inst *rounded = ir_new(f->kernel, IR_ROUND_F32, value->type, 1, &value);
+  rounded->site = store->site, rounded->next = store->next;
+  return store->next = rounded;
+}
+
+static bool try_load(finder *f, ir_region *before, ir_inst *loop, ir_inst *load, int64_t step) {
+  if (!f->kernel->arrays.at[load->access->array].exclusive ||
+      ir_may_truncate(f->kernel, load->access->kind) || is_carried(f, load))
+    return false;
+  ir_inst *store = sole_store(f, load), *value = store ? next_value(f, load, store, step) : NULL;
+  if (!value || value->type != load->type) return false;
   ir_inst *first = load_early(f, before, loop, load);
   XPU_PUSH(f->kernel->arena, loop->args, first);
   XPU_PUSH(f->kernel->arena, loop->body.last->args, value);
   ir_replace(&f->replacements, load, ir_add_phi(f->kernel, loop, load->type));
   return true;
+}
+
+/* Tries those that every pass makes, up to a check that follows a store and so may depend on it. */
+static bool try_loads(finder *f, ir_region *before, ir_inst *loop, int64_t step) {
+  bool has_stored = false;
+  XPU_EACH_INST (inst, loop->body) {
+    const bool checks = inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE;
+    if (inst->op == IR_LOAD && try_load(f, before, loop, inst, step)) return true;
+    has_stored |= inst->op == IR_STORE;
+    if (checks ? has_stored : ir_is(inst, IR_EFFECT) && inst->op != IR_STORE) break;
+  }
+  return false;
 }
 
 static void visit(void *context, ir_region *before, ir_inst *loop) {
@@ -91,14 +127,7 @@ static void visit(void *context, ir_region *before, ir_inst *loop) {
   ir_walk(loop->body, collect, f);
   if (f->accesses.count > MOST_ACCESSES || f->repeats > 1) return;
   f->motions = ir_find_motions(f->arena, loop);
-  /* A check that follows a store may depend on it. */
-  bool has_stored = false;
-  XPU_EACH_INST (inst, loop->body) {
-    const bool checks = inst->op == IR_CHECK || inst->op == IR_CHECK_RANGE;
-    if (inst->op == IR_LOAD) f->changed |= try_load(f, before, loop, inst, counter->args.at[3]->integer);
-    has_stored |= inst->op == IR_STORE;
-    if (checks ? has_stored : ir_is(inst, IR_EFFECT) && inst->op != IR_STORE) break;
-  }
+  while (try_loads(f, before, loop, counter->args.at[3]->integer)) f->changed = true;
 }
 
 bool ir_carry_recurrences(ir_kernel *kernel, xpu_arena *scratch) {
