@@ -78,14 +78,18 @@ static ir_inst *load_early(finder *f, ir_region *before, const ir_inst *loop, co
 
 static bool is_carried(finder *f, ir_inst *load) { return ir_resolve(&f->replacements, load) != load; }
 
-/* What a load will yield in the next pass: the value of the store, or of a load that is one pass nearer to
- * that. */
+/* What a load will yield in the next pass: the value of the store, of a load that is one pass nearer to that,
+ * or of one that reads ahead of it. */
 static ir_inst *next_value(finder *f, const ir_inst *load, ir_inst *store, int64_t step) {
   for (int k = 0; k < f->accesses.count; k++) {
     ir_inst *nearer = f->accesses.at[k];
     if (nearer->access == load->access && is_carried(f, nearer) && follows(f, load, nearer, step))
       return ir_resolve(&f->replacements, nearer);
   }
+  XPU_EACH_INST (ahead, f->loop->body)
+    if (ahead->op == IR_LOAD && ir_same_place(load, store) && ahead->access == load->access &&
+        follows(f, load, ahead, step))
+      return ahead;
   ir_inst *value = store->args.at[load->args.count];
   if (!follows(f, load, store, step) || value->type != load->type) return NULL;
   if (load->access->kind != XPU_F32 || value->type == IR_F32) return value;
