@@ -33,6 +33,8 @@ local ways = {
   { "with ranges checked early", "hasty && XPU_HARDLY_EVER%([^!]" }, { "spread", "lanes to its inner loops" },
   { "as teams", "each team is a block" }, { "with bands", "in bands of rows" },
   { "with private copies", "in private copies" }, { "with tickets", "xpu_take_tickets%(live" },
+  { "with updates in pairs", "xpu_private_update_pairs%(live" }, { "with packed records", "XPU_PICK%(xpu_packed" },
+  { "with special code", "has special code" },
 }
 
 local function count_ways(inspected, number)

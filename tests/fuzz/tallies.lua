@@ -17,7 +17,8 @@ local FORMS = {
 }
 local TYPES = { "f64", "f64", "f64", "f32", "f32", "i64", "i64", "i32", "u32", "i16", "u16", "i8", "u8" }
 local OPTIONS = { {}, {}, {}, { independent = true }, { unchecked = true }, { trap_nan = true }, { precision = "f32" } }
-local SIZES = { { 1, 9 }, { 67, 70 }, { 700, 40 }, { 5000, 5 }, { 30000, 2 } } -- iterations, and passes of a loop
+-- Iterations, and passes of a loop. The first launch may get special code, which the last one then suits too.
+local SIZES = { { 700, 2 }, { 1, 9 }, { 67, 70 }, { 700, 40 }, { 5000, 5 }, { 30000, 2 } }
 local LARGE = 70000
 local SUMS = {
   "h[k]", "cells[k].sum", "cells[k].pair[2]", "cells[k].pair[i % 2 + 1]", "sums[k]", "rows[2][k]", "odd[k]", "upper[k]",
@@ -40,7 +41,12 @@ leaves.change = {
   "do local k = $place cells[k].all = cells[k].all and list[$place] % 7 > 0 end",
   "do local k, t = $int * 911 % #large + 1, $int % 4 + 1 large[k], tally[t] = large[k] + $amount, tally[t] + 1 end",
   "do local k = xpu.atomic.add(counter, 1, 1) % 4 + 1 tally[k] = tally[k] + k end",
-  0.5, "if $int < 0 then h[m << 40] = h[m << 40] + 1 end",
+  6, "do local k = $place $neighbours end", 0.5, "if $int < 0 then h[m << 40] = h[m << 40] + 1 end",
+}
+leaves.neighbours = {
+  "local pair = cells[k].pair pair[1], pair[2] = pair[1] + $amount, pair[2] + $amount",
+  "for c = 1, math.min(passes, 4) do quads[k][c] = quads[k][c] + $amount end",
+  "local row = quads[k] row[2] = row[2] + $amount $update row[3] = row[3] + $amount",
 }
 leaves.add, leaves.raise = {}, {}
 for _, place in ipairs(SUMS) do
@@ -90,7 +96,7 @@ function tallies.source(trees)
     SIGN = (is_short or setting.type == "u32") and "1" or "-1",
   }
   local team = setting.launch == "parallel_teams" and "team, " or ""
-  return ("return function(%si)\n%s\nend"):format(team, (text:gsub("%u+", words)))
+  return ("local _ENV = ... return function(%si)\n%s\nend"):format(team, (text:gsub("%u+", words)))
 end
 
 -- The arrays that own their memory, and all that a kernel sees.
@@ -107,6 +113,7 @@ local function environment(type, n, passes, m, device)
     list = xpu.array(list, "i32", { device = device }), h = array(type, m), rows = array(type, 4, m),
     both = array(type, 2 * m), large = array(type, LARGE), line = array(type, n + passes + 8), seen = array(type, n),
     halves = array(type, 2, m), tally = array("i64", 4), counter = array(n % 2 == 0 and "i64" or "u32", 1),
+    quads = array(type, m, 4),
   }
   return own, setmetatable({
     xs = own.viewed:field("x"), sums = own.viewed:field("sum"), peaks = own.viewed:field("peak"),
@@ -129,13 +136,14 @@ end
 --- As in compare.lua, for a list of one kernel.
 function tallies.kernels(trees)
   local setting, source = trees[1].setting, tallies.source(trees)
+  local chunk = assert(load(source, "=fuzz"))
   for number, size in ipairs(SIZES) do
     math.randomseed(setting.seed, number)
     local range, m = { size[1] }, pick({ 1, 7, 8, 50, 50, 900, 3000 })
     for name, value in pairs(setting.options) do range[name] = value end
     local function run(device, launch, ...)
       local own, env = environment(setting.type, size[1], size[2], m, device)
-      local ok, result = pcall(launch, range, assert(load(source, "=fuzz", "t", env))(), ...)
+      local ok, result = pcall(launch, range, chunk(env), ...)
       local outputs = { result = setting.launch == "parallel_reduce" and result or nil }
       for name, array in pairs(own) do outputs[name] = (name ~= "large" or source:find(name)) and array:totable() end
       return ok and outputs, result
@@ -152,7 +160,7 @@ function tallies.kernels(trees)
           details, setting.launch, setting.type, next(setting.options), size[1], size[2], m)
       end
     end
-    if number == 3 then tallies.inspected = select(2, run(xpu.device(), xpu.inspect)) end
+    if number == 1 then tallies.inspected = select(2, run(xpu.device(), xpu.inspect)) end
   end
 end
 

@@ -10,7 +10,8 @@ local LAUNCHES = 6
 local compare = { launches = 0, faults = 0 }
 
 function compare.source(trees)
-  return ("return function(%s)\n%send"):format(table.concat(trees[1].setting.axes, ", "), generate.text(trees[1]))
+  local axes = table.concat(trees[1].setting.axes, ", ")
+  return ("local _ENV = ... return function(%s)\n%send"):format(axes, generate.text(trees[1]))
 end
 
 local function same(x) return x end
@@ -22,7 +23,7 @@ local function contents(array)
 end
 
 -- Returns the results and the outputs, or else the error.
-local function run(source, setting, launch, arrays, device, how)
+local function run(chunk, setting, launch, arrays, device, how)
   local is_oracle = device == "lua"
   local env = { xpu = xpu, math = math, ipairs = ipairs, error = error }
   env.r = is_oracle and setting.is_single and launches.single or same
@@ -36,7 +37,7 @@ local function run(source, setting, launch, arrays, device, how)
   local range = { device = device, independent = setting.form.independent, table.unpack(launch.range) }
   range.precision = setting.is_single and not is_oracle and "f32" or nil
   range.op, range.init = setting.op == "last" and last or setting.op or nil, setting.op == "last" and -1 or nil
-  local kernel, returned = assert(load(source, "=fuzz", "t", env))(), xpu.zeros(1, "bool", { device = "lua" })
+  local kernel, returned = chunk(env), xpu.zeros(1, "bool", { device = "lua" })
   local function note(...)
     if select("#", ...) > 0 then returned[1] = true end
     return ...
@@ -61,7 +62,7 @@ local function gist(message)
   return line and ("%s, %s, %s"):format(line, cause:match("^%a+ ?%a* %-?%d+") or cause:match("%a+"), iteration)
 end
 
-local function check(source, setting, number)
+local function check(source, chunk, setting, number)
   local launch = launches.draw(setting, number, source:find("for c = .*[lc]%["))
   local arrays, described = {}, {}
   for name in source:gmatch("[%a_]+") do
@@ -73,8 +74,8 @@ local function check(source, setting, number)
     end
     if owner then arrays[owner].users[name] = true end
   end
-  local actual, message = run(source, setting, launch, arrays, xpu.device())
-  local expected, fault = run(source, setting, launch, arrays, "lua")
+  local actual, message = run(chunk, setting, launch, arrays, xpu.device())
+  local expected, fault = run(chunk, setting, launch, arrays, "lua")
   -- Arrays that share memory may race. The compiler also refuses what might, and overlooks reads that have no use.
   if setting.sharing and ("%s %s"):format(message, fault):find("independent = true") then return end
   local kind, details
@@ -87,8 +88,8 @@ local function check(source, setting, number)
     kind = details and "wrong value"
   end
   compare.launches, compare.faults = compare.launches + 1, compare.faults + (fault and 1 or 0)
-  if not kind and number == LAUNCHES then
-    local outputs = run(source, setting, launch, arrays, xpu.device(), xpu.inspect)
+  if not kind and number == 1 then
+    local outputs = run(chunk, setting, launch, arrays, xpu.device(), xpu.inspect)
     compare.inspected = outputs and outputs.results[1]
   end
   if not kind then return end
@@ -101,8 +102,10 @@ end
 --- As in ../compare.lua, for a list of one kernel.
 function compare.kernels(trees)
   compare.inspected = nil
+  local source = compare.source(trees)
+  local chunk = assert(load(source, "=fuzz")) -- once, so that later launches meet the code that the first one made
   for number = 1, LAUNCHES do
-    local kind, details = check(compare.source(trees), trees[1].setting, number)
+    local kind, details = check(source, chunk, trees[1].setting, number)
     if kind then return kind, details end
   end
 end

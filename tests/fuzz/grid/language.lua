@@ -3,7 +3,7 @@
 --
 --   HERE, BACK, ROW   the iteration's indices, as "[j][i]"; in reverse; all but the last      FLAT   their position
 --   LOW               the arrays' lower bound; the upper ones are ni, nj and nk
---   LEAST, MOST       what the integer outputs hold                 WIDTH, KEYS   the fields of a record
+--   LEAST, MOST       what the integer outputs hold                 KEYS   the fields of a record
 --
 -- `r` rounds the interpreter's floats if the kernel's are single.
 local language = {}
@@ -22,6 +22,9 @@ language.forms = {
   { "stencils of integers", "$whole_store", at = "$shifted", lacks = "float index other" },
   { "sums along rows", "local ?int, ?float = 0, 0.0\n$walk\nu HERE, p HERE = @float, @int % 100" },
   { "short rows", "$pixel\n$maybe_pixel", lacks = "index", rank = 2 },
+  { "rows of narrow integers", "$channels", lacks = "float index other", widths = { 2, 3, 4 },
+    ints = { "u8", "u8", "i8", "u16", "i16" } },
+  { "short loops", "local ?int, ?float = 0, 0.0\n$short\nu HERE, p HERE = @float, @int % 100", at = "$near" },
   { "sparse rows", "local ?int, ?float = 0, 0.0\n$sparse\nu HERE, p HERE = @float, @int % 100" },
   { "uneven loops", "local ?int, ?float, s = $int, $float, $seed\n$ragged\nu HERE, p HERE = @float, (@int + s) % 100" },
   { "colours", "$colour", independent = true },
@@ -116,6 +119,18 @@ leaves.window = {
   "local ?float = 0.0 for c = i - 1, i + $reach do if c >= LOW and c <= ni then $1 = r($1 + y ROW[c]) end end",
 }
 
+-- `steps` is a captured list of offsets and weights.
+leaves.short = {
+  "for c = 1, few do @int = @int * 3 + c * $int end", "for c = few, 1, -1 do @float = r(r(@float * 0.5) + c) end",
+  "do local c = 1 while c <= few do @int, c = @int + c * $int, c + $reach end @int = @int * 7 + c end",
+  "for c = i - two, i + two do @int = @int * 3 + a ROW[$column] end", "$short\n$short", "if $bool then $short end",
+  "for c = i - 1, i + 1 do @float = r(@float + x ROW[$column]) end", "for _ = 1, two do $short end",
+  2, "for _, step in ipairs(steps) do local c = i + step[1]; @float = r(@float + r(step.weight * x ROW[$column])) end",
+  "for n = 1, #steps do local c = i - steps[n][1]; if $bool then @int = @int + n * a ROW[$column] end end",
+  0.5, "for c = 1, #steps do if $bool then break end @int = @int + steps[c][1] end", "$walk",
+}
+leaves.column = { "c", "math.min(math.max(c, LOW), ni)", "(c - LOW) % (ni - LOW + 1) + LOW" }
+
 leaves.fields = {
   5, "for _, c in ipairs({ KEYS }) do us HERE[c] = $field end", 2, "if $bool then $fields end",
   "for _, c in ipairs({ KEYS }) do local old = us HERE[c]; us HERE[c] = $field; vs HERE[c] = r(old + $field) end",
@@ -129,6 +144,14 @@ rules.field = {
   3, "r($field + $field)", 2, "r($field * $field)", "r($field - $field)", "math.max($field, $field)",
   "($field < $field and $field or $field)",
 }
+
+leaves.channels = {
+  4, "for _, c in ipairs({ KEYS }) do ip HERE[c] = $level end", "if $bool then $channels end",
+  "$channels $whole_store", "p HERE = (ia HERE[$key] + ia HERE[$key]) & MOST",
+}
+leaves.level = { "$channel", 2, "$channel & MOST", "math.min(math.max($channel, LEAST), MOST)" }
+leaves.channel = { 4, "ia HERE[c]", 2, "ia HERE[$key]", "ip HERE[c]", "ip HERE[$key]", "$int" }
+rules.channel = { "($channel + $channel)", "($channel * $channel >> 8)", "math.max($channel, $channel)" }
 
 leaves.pixel = {
   3, "u HERE = r(r(x HERE * weights[i]) + $shade)", 2, "v HERE = r($shade * $shade)", "p HERE = (a HERE + $tone) % 100",
@@ -192,7 +215,7 @@ leaves.tally = {
   "totals[$row_axis] = totals[$row_axis] + ($int & 63) * 0.25", "if $bool then seen[list HERE] = true end",
   0.5, "xpu.atomic.add(sums, list HERE, $int & 255)",
 }
-leaves.any = { 2, "$store", "$window", "$fields", "$along", "$walk", "$sparse", "$tally", "!float = $float" }
+leaves.any = { 2, "$store", "$window", "$fields", "$along", "$short", "$sparse", "$tally", "!float = $float" }
 leaves.result = { 3, "return $value", "if $bool then return $value end" }
 
 for _, kind in ipairs({ "store", "whole_store", "rounded", "fields", "along", "pixel", "pass", "tally" }) do

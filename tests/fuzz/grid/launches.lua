@@ -52,39 +52,65 @@ function launches.setting(seed)
   local rank = math.max(pick({ 1, 1, 2, 2, 2, 3 }), form.rank or 1)
   local setting = {
     seed = seed, form = form, axes = { table.unpack({ "k", "j", "i" }, 4 - rank) }, margins = {}, steps = {}, keys = {},
-    low = pick({ 1, 1, 1, 1, 1, 0, -1, -40, 1000 }), int = pick(WHOLE), mixes = one_in(3),
+    low = pick({ 1, 1, 1, 1, 1, 0, -1, -40, 1000 }), int = pick(form.ints or WHOLE), mixes = one_in(3),
     float = form.float or pick({ "f64", "f32" }), has_views = one_in(3), has_structs = one_in(2),
     is_single = one_in(5), sharing = one_in(5) and not form.independent and pick({ "in place", "interleaved" }),
     op = form.reduces and pick({ "sum", "sum", "min", "max", "minloc", "maxloc", "and", "or", "last" }),
   }
+  setting.short_axes = (form.rank or one_in(2)) and math.min(math.random(2), rank - 1) or 0
   setting.scans = setting.op == "last" and one_in(2)
   setting.out = one_in(3) and pick(WHOLE) or setting.int
   setting.least, setting.most = table.unpack(LIMITS[setting.out])
-  for _, axis in ipairs(setting.axes) do
-    setting.margins[axis] = (form.at and not one_in(3) or one_in(6)) and pick({ 1, 3 }) or 0
+  for k, axis in ipairs(setting.axes) do
+    local is_channel = rank - k < setting.short_axes and not one_in(3)
+    setting.margins[axis] = not is_channel and (form.at and not one_in(3) or one_in(6)) and pick({ 1, 3 }) or 0
     setting.steps[axis] = one_in(8) and not setting.scans and pick({ 2, 2, 3, -1, -2 }) or 1
   end
-  for k = 1, pick({ 2, 2, 3, 3, 4, 5, 8 }) do setting.keys[k] = setting.has_structs and "f" .. k or k end
+  for k = 1, pick(form.widths or { 2, 2, 3, 3, 4, 5, 8 }) do setting.keys[k] = setting.has_structs and "f" .. k or k end
+  setting.is_tall = not one_in(4)
   return setting
+end
+
+local Steps = {}
+function Steps:__tostring()
+  local words = {}
+  for k, step in ipairs(self) do words[k] = ("{ %d, weight = %s }"):format(step[1], step.weight) end
+  return ("{ %s }"):format(table.concat(words, ", "))
+end
+
+-- What special code takes as constants, and the counts of the short axes. Odd launches all have the same.
+local function small_numbers(setting, number)
+  math.randomseed(setting.seed, number % 2 == 1 and 0 or -number)
+  local steps = setmetatable({}, Steps)
+  for k = 1, math.random(5) do steps[k] = { pick({ -1, -1, 0, 1, 1, 2, -3 }), weight = k * 0.5 } end
+  return { two = pick({ 1, 2, 2, 3 }), few = pick({ 0, 1, 2, 3, 3, 4, 5, 9 }), steps = steps },
+    { pick({ 1, 2, 2, 3, 3, 4, 4, 5, 7 }), math.random(3) }
 end
 
 --- Draws launch `number`: the upper bounds `ni`, `nj` and `nk`, the other numbers that kernels see, and the `range`.
 function launches.draw(setting, number, has_long_rows)
+  local numbers, short = small_numbers(setting, number)
   math.randomseed(setting.seed, number)
   local launch = { number = number, data = pick({ "small", "small", "spiked", "wide" }), range = {}, bounds = {} }
-  local numbers = { two = pick({ 1, 2, 2, 3 }), big = pick({ 5, 200, 70000, -3, 1 << 40 }) }
+  numbers.big = pick({ 5, 200, 70000, -3, 1 << 40 })
   numbers.scale = pick({ 0.5, -3 / 8, setting.is_single and 3.0 or 0.1 })
   numbers.bit, numbers.length = 1 << math.random(0, 5), has_long_rows and pick(EXTENTS) + 2 or 3
+  local is_tall = number == 1 and setting.is_tall -- as special code needs
+  if is_tall then numbers.length = math.min(numbers.length, numbers.few + 3) end
+  local rank, short_axes = #setting.axes, number % 4 > 0 and numbers.length < 20 and setting.short_axes or 0
   local extents, size
   repeat
     extents, size = {}, 1
     for k, axis in ipairs(setting.axes) do
-      local is_short = axis == "i" and setting.form.rank and number % 2 == 1
-      extents[k] = (is_short and math.random(7) or pick(EXTENTS)) + 2 * setting.margins[axis]
-      if #setting.axes == 1 and one_in(3) then extents[k] = extents[k] + math.random(3000) end
+      extents[k] = (rank - k < short_axes and short[rank - k + 1] or pick(EXTENTS)) + 2 * setting.margins[axis]
+      if rank == 1 and one_in(3) then extents[k] = extents[k] + math.random(3000) end
       size = size * extents[k]
     end
   until size <= MOST_ITERATIONS and size * numbers.length <= math.max(MOST_ELEMENTS, 400 * numbers.length)
+  if is_tall then
+    local rows = math.max(extents[1], math.min(400 + extents[1], MOST_ITERATIONS * extents[1] // size))
+    extents[1], size = rows, size // extents[1] * rows
+  end
   for k, axis in ipairs(setting.axes) do
     local low, high, step = setting.low, setting.low + extents[k] - 1, setting.steps[axis]
     local first, last = low + setting.margins[axis], high - setting.margins[axis]
