@@ -48,6 +48,7 @@ describe("special code #compiled", function()
       "local s = 0 for k = d, 1, -1 do s = 2 * s + a[i][k] end out[i][1] = s",
       "local s = 0 for p = 1, d do for q = 1, d do s = 3 * s + a[i + p][q] end end out[i][2] = s",
       "local s = 0 for k = i - d, i + d do s = 2 * s + a[k][1] end out[i][3] = s",
+      "local s = 0 for k = i + 1, i + d do s = 2 * s + a[k][2] end out[i][3] = s",
       "local s, k = 0, 1 while k <= d do s, k = s + a[i][k] * k, k + 1 end out[i][4] = s + k",
       "for k = 1, d do out[i % 5 + 1][k] = out[i % 5 + 1][k] + a[i][k] end",
     }) do
@@ -195,6 +196,10 @@ describe("a window round an index", function()
       xpu.parallel_for(xpu.range(case[1], case[1] + 2), count, case[1], case[2])
       assert.same(case[3], out:totable())
     end
+    for _, first in ipairs({ 1, math.maxinteger - 2 }) do
+      xpu.parallel_for(xpu.range(first, first + 2), function(i) count(i, first, 1) end)
+      assert.same({ 3, 3, first == 1 and 3 or 0 }, out:totable())
+    end
   end)
 end)
 
@@ -259,6 +264,6 @@ describe("short rows #compiled", function()
     end
     xpu.parallel_for(N, add, sums)
     serially({ N }, add, expected)
-    for _, name in ipairs({ "count", "x", "y" }) do assert.same(expected:field(name):totable(), sums:field(name):totable()) end
+    assert.same(expected:totable(), sums:totable())
   end)
 end)

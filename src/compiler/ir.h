@@ -300,6 +300,7 @@ typedef struct ir_kernel {
   int64_t block_size;             /* of the argument block, without its lists */
   int64_t random_key;             /* where that has it, or 0 */
   bool has_lists;
+  bool is_special; /* its loops were written out for a launch, which waits for the general code too */
   XPU_LIST(ir_array) arrays;
   XPU_LIST(ir_local) locals;
   XPU_LIST(const ir_site *) sites; /* those with a message: site k is at[k - 1] */

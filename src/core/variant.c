@@ -4,14 +4,21 @@
 #include "compiler/emit.h"
 #include "compiler/passes/flow.h"
 
+#include <string.h>
+
 /* On a GPU, a team for each iteration pays only where the rows of its inner loops about fill a warp. */
 enum { LONG_ROW = 24 };
 /* A last axis should about fill a vector. */
 enum { LONG_AXIS = 8 };
+/* On a CPU, few lanes are idle in a row of this length. */
+enum { FULL_ROW = 24 };
 /* Lanes move whole rows of up to this, also for only some of their columns. */
 enum { SHORT_ROW = 4 };
 /* A launch of fewer iterations gets no special code. */
 enum { FEWEST_SPECIAL = 256 };
+/* Special code that is longer than the general by more bytes is mostly shuffles, and slow to compile and to
+ * run. */
+enum { MOST_EXTRA_SOURCE = 20000 };
 
 /* The iterations share out a vector. */
 static bool has_long_rows(const xpu_row_choice *rows, const xpu_launch *launch) {
@@ -94,8 +101,8 @@ static bool rounds_totals(const ir_loop *loop) {
   return rounds;
 }
 
-/* Which code serves a launch must not show in its result. Only along a single axis do the lanes alone set the
- * order. */
+/* Which code serves a launch must not show in the order of a sum. Only along a single axis do the lanes alone
+ * set that. */
 static bool may_specialise(const order *o, const ir_kernel *kernel) {
   for (int k = 0; k < kernel->team_loops.count; k++)
     if (rounds_totals(kernel->team_loops.at[k])) return false;
@@ -116,7 +123,7 @@ static bool fills_lanes(const xpu_program *program, const xpu_launch *launch) {
   int64_t row = 1;
   for (int back = 0; back <= program->joined_axes; back++)
     row *= ((const xpu_axis *)launch->block)[program->rank - 1 - back].count;
-  return program->exchanged_axis || row >= LONG_ROW;
+  return program->exchanged_axis || row >= FULL_ROW;
 }
 
 static xpu_variant *in_strips(const order *o, ir_kernel *kernel, xpu_text notes, xpu_variant *general) {
@@ -146,7 +153,9 @@ static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes
   xpu_text_printf(&notes,
                   "has special code for this launch's small numbers, beside general code for any others\n");
   const xpu_program *model = rounds_totals(&kernel->loop) ? &general->program : NULL;
+  kernel->is_special = true;
   xpu_variant *special = finish(o, kernel, model, notes);
+  if (strlen(special->program.source) > strlen(general->program.source) + MOST_EXTRA_SOURCE) return general;
   if (model && !take_same_order(&special->program, model)) return general;
   special->program.columns = columns;
   special->guesses = guesses;
@@ -185,8 +194,8 @@ static bool gains_by_strips(const xpu_variant *v, const xpu_launch *launch) {
   enum { COLLIDING_STRIDE = 512, SMALL = 1 << 13, LARGE = 1 << 20 };
   const xpu_axis *axes = (const xpu_axis *)launch->block;
   const xpu_int stride = *(const xpu_int *)(launch->block + v->strips.stride_at) % COLLIDING_STRIDE;
-  return launch->iterations >= SMALL && axes[v->strips.axis].count >= LONG_ROW &&
-         axes[v->program.rank - 1].count >= LONG_ROW &&
+  return launch->iterations >= SMALL && axes[v->strips.axis].count >= FULL_ROW &&
+         axes[v->program.rank - 1].count >= FULL_ROW &&
          (stride * v->strips.unit % COLLIDING_STRIDE == 0 ||
           (v->strips.suits_large && launch->iterations >= LARGE));
 }

@@ -1,5 +1,6 @@
 /* Hands a matrix product to the BLAS of its device. A row-major matrix is the transpose of the column-major
  * one in the same memory, so c = a b goes to BLAS as c' = b' a'. A vector is a matrix of one row. */
+#include "core/order.h"
 #include "core/profile.h"
 #include "lua/library.h"
 
@@ -33,6 +34,11 @@ static xpu_matrix matrix_of(const xpu_array *array) {
 /* suits_blas(matrix): whether it can be a factor as it lies. */
 static int suits_blas(lua_State *L) {
   lua_pushboolean(L, matrix_of(xpu_check_array(L, 1)).leading);
+  return 1;
+}
+
+static int is_transposed(lua_State *L) {
+  lua_pushboolean(L, xpu_transposed_dimension(xpu_check_array(L, 1)));
   return 1;
 }
 
@@ -101,4 +107,5 @@ static int multiply(lua_State *L) {
   return done;
 }
 
-const luaL_Reg xpu_product_functions[] = {{"suits_blas", suits_blas}, {"multiply", multiply}, {NULL, NULL}};
+const luaL_Reg xpu_product_functions[] = {
+    {"suits_blas", suits_blas}, {"is_transposed", is_transposed}, {"multiply", multiply}, {NULL, NULL}};

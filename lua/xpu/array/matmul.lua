@@ -9,7 +9,7 @@ local as_numbers, check_numbers, multiply_by_blas, min = loops.as_numbers, check
 
 local sum_products = loops.reducing("xpu.matmul", "dot", "return $1 * $2")
 
--- On a CPU, tiles gain nothing where an extent is less than this.
+-- On a CPU, tiles gain nothing where an extent is less than this, unless they serve to turn a transpose.
 local THIN <const> = 8
 
 -- Three tiles fit in 32 KiB, the least shared memory that a GPU has.
@@ -57,14 +57,15 @@ local function multiply_by_kernel(result, a, b)
   local element, is_on_host = types.accumulator(result.type), operands.is_on_host(result)
   local zero = element == "c128" and require("xpu.complex")(0, 0) or element == "f64" and 0.0 or 0
   a, b = as_numbers(a, a.type):slice(), as_numbers(b, b.type):slice()
-  if #b.shape == 1 and is_on_host then
+  if #b.shape == 1 and is_on_host and not operands.is_transposed(a) then
     return core.parallel_for({ #a, unchecked = true, name = "matmul" }, multiply_row, result:slice(), a, b, zero)
   elseif #b.shape == 1 then
     a, b = b, a:transpose()
   end
   result, a = as_matrix(result), as_matrix(a)
   local rows, columns, tile = #result, #result[1], tile_for(element)
-  if is_on_host and min(rows, columns, #b) < THIN then
+  local is_thin = columns < THIN or min(rows, #b) < THIN and not operands.is_transposed(b)
+  if is_on_host and is_thin then
     core.parallel_for({ rows, columns, unchecked = true, name = "matmul" }, multiply_element, result, a, b, zero)
   else
     core.parallel_teams({ (rows - 1) // tile + 1, (columns - 1) // tile + 1, unchecked = true, name = "matmul" },

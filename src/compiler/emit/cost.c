@@ -211,7 +211,7 @@ static emit_cost region_cost(emit_estimate *s, ir_region region, double times) {
   XPU_EACH_INST (inst, region) {
     s->instructions++;
     emit_cost own = own_cost(s, inst);
-    s->has_math |= inst->op == IR_MATH && emit_spread_of(e, inst) == EMIT_VARYING;
+    s->maths += inst->op == IR_MATH && emit_spread_of(e, inst) == EMIT_VARYING;
     s->updates |= inst->op == IR_STORE && e->arrays[inst->access->array].loaded;
     s->only_computes &= ir_is(inst, IR_PURE) || inst->op == IR_RETURN;
     s->by_lane += inst->access && goes_by_lane(e, inst);

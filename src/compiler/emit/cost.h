@@ -10,7 +10,8 @@ typedef struct emit_estimate {
   int instructions;
   int carried; /* the most varying values that a loop carries */
   int by_lane; /* accesses that take one lane at a time */
-  bool has_loop, has_math, is_ragged, moves_in_loop, only_computes;
+  int maths;   /* calls of library functions in lanes */
+  bool has_loop, is_ragged, moves_in_loop, only_computes;
   bool reads_rows;        /* the lanes of a loop read neighbours */
   bool strides;           /* a loop walks along a row of its own in each lane */
   bool looks_back;        /* an iteration reads an element before its own, as a stencil does */

@@ -8,6 +8,7 @@ enum {
   LANES_LOCAL_BYTES = 1 << 20, /* more would push the copies of local arrays out of the cache */
   MOST_PARTS = 4,              /* or twice that for a lone chain of operations in which all lanes keep step */
   SMALL_KERNEL = 64,           /* instructions */
+  MATH_LENGTH = 12,            /* what a maths function counts for in those */
   MOST_BY_LANE = 48, /* accesses, over all parts; each takes as long to compile as dozens of instructions */
   MOST_INTERLEAVED = 512 /* instructions, over all parts */
 };
@@ -33,27 +34,27 @@ static int wanted_parts(const emitter *e, const emit_estimate *s, bool may_be_sh
   const ir_loop *loop = e->plan->loop;
   const bool is_avx2 = e->target->simd == XPU_SIMD_AVX2, is_avx512 = e->target->simd == XPU_SIMD_AVX512;
   bool has_chain =
-      s->has_math || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
+      s->maths || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
   if (loop->store) return 1;
   if (s->strides) return is_avx2 && s->carried == 1 && !s->is_ragged && !may_be_short ? 2 : 1;
   /* A loop of single AVX2 vectors spends much of its time on counting. */
   if (!(s->carried || s->rereads || s->recurs || (has_chain && !may_be_short)))
     return is_avx2 && loop->rank == 1 && !e->plan->call && !e->local_bytes ? 2 : 1;
 
-  const bool keeps_step = s->carried && !s->is_ragged && !s->moves_in_loop && !s->has_math;
+  const bool keeps_step = s->carried && !s->is_ragged && !s->moves_in_loop && !s->maths;
   /* AVX2 gains more by such chains than it loses by keeping them in memory. */
   if (is_avx2 && !may_be_short && keeps_step && s->carried <= 3 && s->instructions <= SMALL_KERNEL)
     return 2 * MOST_PARTS;
-  bool is_lone_chain = s->carried == 1 ? keeps_step
-                                       : s->only_computes && !s->has_math && (is_avx2 || is_avx512) &&
-                                             loop->identity.count == 1;
+  bool is_lone_chain =
+      s->carried == 1 ? keeps_step
+                      : s->only_computes && !s->maths && (is_avx2 || is_avx512) && loop->identity.count == 1;
   int parts = is_lone_chain ? 2 * MOST_PARTS : MOST_PARTS;
   /* A long body has enough to do meanwhile, and no registers to spare. */
-  if (!is_avx512 && s->instructions > SMALL_KERNEL && !s->has_math) parts = 2;
+  if (!is_avx512 && s->instructions > SMALL_KERNEL && !s->maths) parts = 2;
   /* A sweep down columns gains more by using up whole lines. */
   if (s->recurs && s->carried == 2) return parts;
   /* A pass needs about as many registers for what it works out as for what it carries. */
-  const int least = !s->has_math ? 1 : is_avx2 ? MOST_PARTS : 2;
+  const int least = !s->maths ? 1 : is_avx2 ? MOST_PARTS : 2;
   while (parts > least && parts * (2 * s->carried + 1) > (is_avx512 ? 32 : 16)) parts /= 2;
   return parts;
 }
@@ -68,6 +69,10 @@ static int choose_parts(const emitter *e, const emit_estimate *s) {
           (row && (int64_t)parts * plan->lanes > row)))
     parts /= 2;
   while (parts > 1 && !s->has_loop && parts * s->by_lane > MOST_BY_LANE) parts /= 2;
+  /* Passes that were written out keep the processor busy as parts would. */
+  while (parts > 1 && e->kernel->is_special && !s->has_loop &&
+         parts * (s->instructions + MATH_LENGTH * s->maths) > 2 * SMALL_KERNEL)
+    parts /= 2;
   /* A later launch may be wide after all, and would take over twice as long with one part. */
   const int64_t usual_row = plan->flat || !s->carried ? 0 : plan->loop->usual_row;
   while (parts > 2 && usual_row && (int64_t)parts / 2 * plan->lanes >= usual_row) parts /= 2;
@@ -110,12 +115,12 @@ static const char *try_lanes(emitter *e) {
   plan->flat = spans;
   plan->cost = total.lanes / plan->lanes;
   plan->parts = model_of(e) ? model_of(e)->parts : choose_parts(e, spans ? &flat : &rows);
-  bool is_plain = !rows.has_math && (plan->call || !e->program.uneven);
+  bool is_plain = !rows.maths && (plan->call || !e->program.uneven);
   plan->small = is_plain && rows.instructions <= SMALL_KERNEL;
   /* A load waits long for a masked store. Other inner loops gain by losing their masks only with AVX2. */
   const bool is_avx2 = e->target->simd == XPU_SIMD_AVX2;
   const bool is_held_up = rows.recurs || (is_avx2 && rows.reads_rows && rows.instructions <= SMALL_KERNEL);
-  bool gains = (is_plain && !rows.carried) || (is_held_up && !rows.is_ragged && !rows.has_math);
+  bool gains = (is_plain && !rows.carried) || (is_held_up && !rows.is_ragged && !rows.maths);
   plan->has_whole_copy =
       plan->small || plan->has_interior_copy ||
       (gains && !plan->helpers.count && rows.instructions * plan->parts <= MOST_INTERLEAVED);

@@ -23,7 +23,8 @@ typedef struct guesser {
   ir_kernel *kernel;
   const ir_launch *launch;
   ir_guesses *guesses;
-  ir_list found; /* PARAMs */
+  ir_list found;              /* PARAMs */
+  const ir_inst *loop, *base; /* for look_up_small */
   ir_table courses;
 } guesser;
 
@@ -47,26 +48,24 @@ static void note(guesser *g, ir_inst *param) {
   if (!is_found(g, param)) XPU_PUSH(g->kernel->arena, g->found, param);
 }
 
-/* What an integer or a boolean is in this launch, if it is made of small numbers, which this notes. `base`
- * counts as 0, and a phi of `loop` as its first value. */
-static bool evaluate(guesser *g, const ir_inst *loop, const ir_inst *base, ir_inst *inst, int depth,
-                     xpu_slot *value) {
-  value->i = inst == base ? 0 : is_integer_param(inst) ? value_of(g, inst) : inst->integer;
-  if (ir_is_float(inst->type) || !depth) return false;
-  if (inst == base || inst->op == IR_CONST) return true;
-  if (inst->op == IR_PARAM) {
-    const int64_t most = g->launch->iterations / LEAST_REPEATS;
-    note(g, inst);
-    return is_within(g, inst, most < LONGEST_LOOP ? most : LONGEST_LOOP);
-  }
-  if (inst->op == IR_PHI)
-    return inst->target == loop && evaluate(g, loop, base, loop->args.at[inst->integer], depth - 1, value);
-  xpu_slot operands[3];
-  bool known = ir_is(inst, IR_PURE);
-  for (int k = 0; known && k < inst->args.count; k++)
-    known = evaluate(g, loop, base, inst->args.at[k], depth - 1, &operands[k]);
-  if (known) *value = ir_evaluate(inst, operands);
-  return known;
+/* Knows the small numbers of the launch, which it notes. `base` counts as 0, and a phi of `loop` as its first
+ * value. */
+static bool look_up_small(void *context, ir_inst *inst, xpu_slot *value) {
+  guesser *g = context;
+  const int64_t most = g->launch->iterations / LEAST_REPEATS;
+  value->i = 0;
+  if (inst == g->base) return true;
+  if (inst->op == IR_PHI && inst->target == g->loop)
+    return ir_work_out(g->loop->args.at[inst->integer], look_up_small, g, value);
+  if (!is_within(g, inst, most < LONGEST_LOOP ? most : LONGEST_LOOP)) return false;
+  note(g, inst);
+  value->i = value_of(g, inst);
+  return true;
+}
+
+static bool evaluate(guesser *g, const ir_inst *loop, const ir_inst *base, ir_inst *inst, xpu_slot *value) {
+  g->loop = loop, g->base = base;
+  return ir_work_out(inst, look_up_small, g, value);
 }
 
 /* Whether small numbers alone give a loop a few passes, or at least one if it does not count. */
@@ -74,11 +73,10 @@ static bool is_short(guesser *g, const ir_inst *loop) {
   const ir_inst *test = ir_final_test(loop), *counter = ir_counted_loop(loop).counter;
   if (!test || ir_size_of_pass(g->kernel->arena, loop, test, LARGEST_BODY) > LARGEST_BODY) return false;
   xpu_slot first, last;
-  if (!counter) return evaluate(g, loop, NULL, test->args.at[0], DEPTH, &first) && !first.i;
+  if (!counter) return evaluate(g, loop, NULL, test->args.at[0], &first) && !first.i;
   ir_inst *const *facts = counter->args.at;
   const ir_inst *base = ir_unshifted(facts[1]) == ir_unshifted(facts[2]) ? ir_unshifted(facts[1]) : NULL;
-  return evaluate(g, loop, base, facts[1], DEPTH, &first) &&
-         evaluate(g, loop, base, facts[2], DEPTH, &last) &&
+  return evaluate(g, loop, base, facts[1], &first) && evaluate(g, loop, base, facts[2], &last) &&
          ((uint64_t)last.i - (uint64_t)first.i) * (uint64_t)facts[3]->integer - 1 < LONGEST_LOOP;
 }
 
@@ -88,7 +86,7 @@ static void find_numbers(void *context, ir_inst *inst) {
   bool gains = inst->op == IR_TEAM_LOOP || (inst->op == IR_LOOP && is_short(g, inst));
   xpu_slot count;
   for (int axis = 0; inst->op == IR_TEAM_LOOP && gains && axis < inst->loop->rank; axis++)
-    gains = evaluate(g, NULL, NULL, inst->args.at[3 * axis + 2], DEPTH, &count);
+    gains = evaluate(g, NULL, NULL, inst->args.at[3 * axis + 2], &count);
   if (!gains) g->found.count = before;
 }
 

@@ -18,6 +18,23 @@ ir_counted ir_counted_loop(const ir_inst *loop) {
   return (ir_counted){0};
 }
 
+static bool work_out(ir_inst *inst, ir_look_up *look_up, void *context, xpu_slot *value, int depth) {
+  if (ir_is_float(inst->type)) return false;
+  value->i = inst->integer;
+  if (inst->op == IR_CONST || look_up(context, inst, value)) return true;
+  xpu_slot operands[3];
+  bool known = depth && ir_is(inst, IR_PURE);
+  for (int k = 0; known && k < inst->args.count; k++)
+    known = work_out(inst->args.at[k], look_up, context, &operands[k], depth - 1);
+  if (known) *value = ir_evaluate(inst, operands);
+  return known;
+}
+
+bool ir_work_out(ir_inst *inst, ir_look_up *look_up, void *context, xpu_slot *value) {
+  enum { DEPTH = 6 };
+  return work_out(inst, look_up, context, value, DEPTH);
+}
+
 ir_inst *ir_final_test(const ir_inst *loop) {
   if (loop->body.last->op != IR_JUMP || loop->body.last->target != loop) return NULL;
   ir_inst *test = ir_counted_loop(loop).test;

@@ -48,6 +48,10 @@ typedef struct ir_counted {
   ir_inst *counter, *test;
 } ir_counted;
 ir_counted ir_counted_loop(const ir_inst *loop);
+/* Works out an integer or a boolean that a few pure operations make of constants, and of values that
+ * `look_up` knows. */
+typedef bool ir_look_up(void *context, ir_inst *inst, xpu_slot *value);
+bool ir_work_out(ir_inst *inst, ir_look_up *look_up, void *context, xpu_slot *value);
 /* Of a LOOP whose body ends in a jump to it: that test, or else an IF at the start of each pass; or NULL. */
 ir_inst *ir_final_test(const ir_inst *loop);
 /* The instructions of a pass, but for that test. It is more than `most` if the pass loops, calls, or has

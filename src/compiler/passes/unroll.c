@@ -4,7 +4,7 @@
  * The loop stays as the last pass, so what is used after it still has its definition. */
 #include "compiler/passes/steps.h"
 
-enum { MOST_PASSES = 9, MOST_INSTRUCTIONS = 128 /* of all passes */, DEPTH = 6 };
+enum { MOST_PASSES = 9, MOST_INSTRUCTIONS = 128 /* of all passes */ };
 
 typedef struct unroller {
   ir_kernel *kernel;
@@ -15,18 +15,17 @@ typedef struct unroller {
 
 static ir_inst **copy_of(unroller *u, const ir_inst *inst) { return ir_copy_of(&u->copies, inst); }
 
-/* What an integer or a boolean is in a pass whose phis are the constants that `copies` has; else NULL. */
-static ir_inst *constant_in_pass(unroller *u, ir_inst *inst, int depth) {
-  if (ir_is_float(inst->type)) return NULL;
-  if (inst->op == IR_CONST || inst->op == IR_PHI) return inst->op == IR_CONST ? inst : *copy_of(u, inst);
-  if (!depth || !ir_is(inst, IR_PURE)) return NULL;
-  xpu_slot operands[3];
-  for (int k = 0; k < inst->args.count; k++) {
-    const ir_inst *operand = constant_in_pass(u, inst->args.at[k], depth - 1);
-    if (!operand) return NULL;
-    operands[k].i = operand->integer;
-  }
-  return ir_floating(u->kernel, IR_CONST, inst->type, ir_evaluate(inst, operands).i, 0);
+static bool look_up_phi(void *context, ir_inst *inst, xpu_slot *value) {
+  const ir_inst *constant = inst->op == IR_PHI ? *copy_of(context, inst) : NULL;
+  if (constant) value->i = constant->integer;
+  return constant;
+}
+
+/* What a value is in a pass whose phis are the constants that `copies` has, or NULL. */
+static ir_inst *constant_in_pass(unroller *u, ir_inst *inst) {
+  xpu_slot value;
+  return ir_work_out(inst, look_up_phi, u, &value) ? ir_floating(u->kernel, IR_CONST, inst->type, value.i, 0)
+                                                   : NULL;
 }
 
 /* How often the test fails before it holds, or 0 unless that is known and seldom. */
@@ -34,9 +33,9 @@ static int count_repeats(unroller *u, const ir_inst *loop, const ir_inst *test) 
   ir_inst **values = XPU_NEW(u->scratch, ir_inst *, loop->phis.count), *ends = NULL;
   int repeats = 0;
   for (ir_list next = loop->args; repeats <= MOST_PASSES; repeats++, next = loop->body.last->args) {
-    for (int k = 0; k < loop->phis.count; k++) values[k] = constant_in_pass(u, next.at[k], DEPTH);
+    for (int k = 0; k < loop->phis.count; k++) values[k] = constant_in_pass(u, next.at[k]);
     for (int k = 0; k < loop->phis.count; k++) *copy_of(u, loop->phis.at[k]) = values[k];
-    ends = constant_in_pass(u, test->args.at[0], DEPTH);
+    ends = constant_in_pass(u, test->args.at[0]);
     if (!ends || ends->integer) break;
   }
   for (int k = 0; k < loop->phis.count; k++) *copy_of(u, loop->phis.at[k]) = NULL;

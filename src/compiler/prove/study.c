@@ -126,10 +126,12 @@ static void note_fault(walker *w, const ir_inst *branch, const ir_inst *first, b
     XPU_PUSH(w->arena, w->study->checks, (prove_check){branch, passes, first->site});
 }
 
-/* The test before `for k = i - r, i + r`, which holds only if `r` is negative or an end wraps round. */
+/* The test before `for k = i - 1, i + 1`, which holds only if an end wraps round. */
 static bool skips_window(const ir_inst *test) {
-  return test->op == IR_LT && test->args.at[0]->type == IR_INT && !ir_is(test->args.at[0], IR_FLOATING) &&
-         ir_unshifted(test->args.at[0]) == ir_unshifted(test->args.at[1]);
+  int64_t last, first;
+  return test->op == IR_LT && test->args.at[0]->type == IR_INT &&
+         ir_without_constant(test->args.at[0], &last) == ir_without_constant(test->args.at[1], &first) &&
+         first < last;
 }
 
 /* An INDUCTION may outlive a loop of one pass. */
