@@ -114,7 +114,7 @@ describe("the least or greatest so far #compiled", function()
       return h:totable()
     end
     assert.same({ 40, 41 }, highest(0))
-    support.fails(function() highest(0 / 0) end, "NaN in 'h'")
+    support.fails(function() highest(0 / 0) end, "a NaN makes this update of 'h'")
   end)
 
   it("starts an exclusive scan of integers at what the array can hold", function()
