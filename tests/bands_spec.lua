@@ -86,6 +86,11 @@ describe("a loop in bands #compiled", function()
     end
     assert_in_bands(M, sweep, numbered(N, M), xpu.ones(N, M))
     agree(sweep, numbered(N, M), xpu.ones(N, M))
+    agree(function(j, _, out)
+      local above = out[1][j]
+      out[1][j] = 0
+      for i = 2, #out do out[i][j], above = above, out[i][j] end
+    end, xpu.zeros(1), numbered(40, 1000), xpu.range(1, 1000))
   end)
 
   it("leaves the remaining passes to the usual steps where few columns have any", function()

@@ -94,6 +94,18 @@ describe("a captured exponent #compiled", function()
       assert.same(expected:totable(), actual:totable())
     end
   end)
+
+  it("may size a table, and make the rival of a maximum", function()
+    local p, most = 2, xpu.zeros(1)
+    xpu.parallel_for(5, function(i)
+      local list = {}
+      for k = 1, 3 do
+        for m = 1, k ^ p do list[#list + 1] = m end
+      end
+      if (i + #list) ^ p > most[1] then most[1] = (i + #list) ^ p end
+    end)
+    assert.equal(361, most[1])
+  end)
 end)
 
 for _, type_name in ipairs({ "f64", "f32" }) do

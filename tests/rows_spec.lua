@@ -39,6 +39,8 @@ describe("inner loops along rows #compiled", function()
       "for j = 2, 21 do b[i][j] = 1 / (4 - b[i][j - 1]) a[i][j] = (a[i][j] - a[i][j - 1]) * b[i][j] end",
       "for j = 4, 21 do a[i][j] = a[i][j - 3] / 7 + a[i][j - 1] / 3 - a[i][j - 2] end",
       "for last = 20, 17, -1 do for j = 1, last do a[i][j] = a[i][j] / 3 + a[i][j + 1] end end",
+      "for j = 2, 20 do a[i][j] = a[i][j] + 0.5 * (a[i][j - 1] + a[i][j + 1]) end",
+      "for j = 3, 19 do a[i][j] = (a[i][j + 2] + a[i][j + 1] - a[i][j] + a[i][j - 1]) / 3 - a[i][j - 2] end",
       "for j = i % 21, 1, -1 do a[i][j] = a[i][j] - a[i][j + 1] / 3 end",
       "for j = 1, 20 do a[i][21 - j] = a[i][22 - j] / 3 if a[i][21 - j] < i then break end end",
       "for j = 2, 21 do a[i][j] = a[i][j - 1] / 3 if j % 4 == 0 then a[i][j] = j end end",
@@ -51,7 +53,8 @@ describe("inner loops along rows #compiled", function()
       agree(statements, make, flattened)
       agree(statements, make_long, flattened)
     end
-    agree("for j = 2, 21 do a[i][j] = b[i][j] - a[i][j - 1] / 3 end", function() return numbered(21, "f32") end, flattened)
+    local function make_singles() return numbered(21, "f32") end
+    agree("for j = 2, 21 do a[i][j] = b[i][j] - a[i][j - 1] / 3 end", make_singles, flattened)
   end)
 
   it("do not hide a fault that a lower iteration makes after them", function()

@@ -246,6 +246,16 @@ describe("short rows #compiled", function()
     end
   end)
 
+  it("in a flat array may be read in tiles", function()
+    local x = numbered("f64", 2 * N + 20)
+    agree({ N }, function(i, out)
+      for k = 1, #out do
+        local at = 2 * i + k
+        out[k][2 * i - 1], out[k][2 * i] = 2 * x[at - 1], 2 * x[at]
+      end
+    end, xpu.zeros(19, 2 * N))
+  end)
+
   it("take updates in pairs, also in some lanes only", function()
     local a, to = numbered("f64", N, 3), numbered("i32", N)
     for _, type in ipairs({ "f64", "f32", "i64", "i32" }) do

@@ -83,6 +83,9 @@ ir_pausable ir_make_pausable(ir_kernel *kernel, ir_region *region);
  * no result, and says whether it did. */
 bool ir_narrow(ir_kernel *kernel);
 
+/* For a proved kernel: gives powers with a captured exponent a quick way for the smallest whole ones. */
+void ir_expand_powers(ir_kernel *kernel);
+
 /* Brings `team_loops` up to date with the body. */
 void ir_list_team_loops(ir_kernel *kernel);
 

@@ -118,7 +118,8 @@ static xpu_variant *add_variants(xpu_plan *plan, xpu_device *device, const xpu_v
   *end = plan->variants;
   xpu_span_end(start, XPU_COMPILING, name_of(plan, &first->program), device, 0);
   *source = compiled ? XPU_FROM_COMPILER : XPU_FROM_CACHE;
-  return plan->variants = first;
+  plan->variants = first;
+  return native || xpu_variant_serves(first, verdict, launch) ? first : first->next;
 }
 
 xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,

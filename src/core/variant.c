@@ -177,6 +177,7 @@ xpu_variant *xpu_write_variants(xpu_arena *arena, const xpu_compiled *compiled, 
   xpu_text_printf(&notes, "%s", compiled->notes);
   ir_kernel *kernel = ir_clone(compiled->kernel, arena);
   if (verdict) xpu_apply_verdict(verdict, kernel, &notes);
+  ir_expand_powers(kernel);
   ir_simplify(kernel, true);
   if (!may_specialise(&o, kernel)) return finish(&o, kernel, NULL, notes);
   xpu_variant *general = finish(&o, ir_clone(kernel, arena), NULL, copy_of(&notes));

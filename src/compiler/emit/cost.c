@@ -176,7 +176,8 @@ static void weigh_precision(emit_estimate *s, const ir_inst *inst, emit_cost own
     if (is_wide(phi->type) && emit_spread_of(s->e, phi) == EMIT_VARYING) s->others += SPILL_COST * times;
   }
   /* With twice the lanes, records of anything but singles would move element by element. */
-  const bool loses_record = emit_record_of(s->e, inst).fields && inst->access->kind != XPU_F32;
+  const bool loses_record =
+      inst->access && emit_record_of(s->e, inst).fields && inst->access->kind != XPU_F32;
   double weight = (loses_record ? 4.0 * s->e->plan->lanes : own.lanes) * times;
   bool moves = inst->op == IR_LOAD || inst->op == IR_STORE;
   bool is_single =

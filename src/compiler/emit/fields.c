@@ -35,7 +35,8 @@ static const char *match_loads(matcher *m, const ir_inst *const *values) {
   emit_record record = emit_record_of(e, values[0]);
   const ir_inst *first = values[0], *last = values[0];
   for (int k = 0; k < m->fields; k++) {
-    if (record.fields != m->fields || values[k]->access->array != values[0]->access->array ||
+    if (record.fields != m->fields || emit_is_tiled(e, values[k]) ||
+        values[k]->access->array != values[0]->access->array ||
         emit_field_beside(e, values[0], record, values[k]) != k ||
         emit_facts_of(e, values[k])->parent != emit_facts_of(e, m->store)->parent)
       return NULL;

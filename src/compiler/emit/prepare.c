@@ -118,12 +118,20 @@ static void note_store(void *context, ir_inst *inst) {
     r->stored[inst->access->array] = true;
 }
 
+/* Whether a load serves only as the first value of a phi, and nothing is changed between it and the loop. */
+static bool only_starts(emitter *e, const ir_inst *load, const ir_inst *loop) {
+  const ir_inst *next = load->next;
+  while (next && ir_is(next, IR_PURE | IR_READS)) next = next->next;
+  for (int k = 0; next == loop && k < loop->args.count; k++)
+    if (loop->args.at[k] == load) return emit_facts_of(e, load)->uses == 1;
+  return false;
+}
+
 static void look_before(void *context, ir_inst *inst) {
   rerun *r = context;
   const ir_kernel *kernel = r->e->kernel;
   if (inst->op != IR_LOAD || !emit_precedes(r->e, inst, r->loop)) return;
-  for (int k = 0; r->resumes && k < r->loop->args.count; k++)
-    if (r->loop->args.at[k] == inst && emit_facts_of(r->e, inst)->uses == 1) return;
+  if (r->resumes && only_starts(r->e, inst, r->loop)) return;
   int number = inst->access->array;
   const ir_array *array = &kernel->arrays.at[number];
   r->fits &= array->exclusive && !r->stored[number] && !r->e->arrays[number].updated &&

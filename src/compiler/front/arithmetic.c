@@ -78,31 +78,10 @@ ir_inst *pe_math(evaluator *e, ir_math function, ir_inst *x, ir_inst *y) {
   return ir_pure(&e->now.b, IR_MATH, IR_F64, function, y ? 2 : 1, (ir_inst *[]){x, y});
 }
 
-static ir_inst *power(evaluator *e, ir_inst *x, ir_inst *y);
-
-/* A captured exponent is often a small whole number, and then gives what a literal one would. */
-static ir_inst *power_by_input(evaluator *e, ir_inst *x, ir_inst *y) {
-  enum { HIGHEST = 4 };
-  ir_inst *is_low = pe_op(e, IR_EQ, y, pe_float(e, 1)), *product = x;
-  for (int k = 2; k <= HIGHEST; k++) is_low = pe_op(e, IR_OR, is_low, pe_op(e, IR_EQ, y, pe_float(e, k)));
-  const bool branches = !pe_is_launch_constant(x);
-  pe_label *label = branches ? pe_open(e) : NULL;
-  const pe_branch branch = branches ? pe_if(e, is_low) : (pe_branch){0};
-  for (int k = 2; k <= HIGHEST; k++)
-    product = pe_select(e, pe_op(e, IR_EQ, y, pe_float(e, k)), power(e, x, pe_float(e, k)), product);
-  if (!branches) return pe_select(e, is_low, product, pe_math(e, IR_MATH_pow, x, y));
-  pe_leave(e, label, PE_VALUES(e, pe_scalar(product)));
-  pe_else(e, &branch);
-  pe_leave(e, label, PE_VALUES(e, pe_scalar(pe_math(e, IR_MATH_pow, x, y))));
-  return pe_first(e, pe_close(e, label)).inst;
-}
-
 /* Common powers take a few operations, which stay within 3 ulp and agree with pow on zeros and infinities. */
 static ir_inst *power(evaluator *e, ir_inst *x, ir_inst *y) {
   if (pe_is_constant(x) && pe_is_constant(y) && y->number != 2) return pe_math(e, IR_MATH_pow, x, y);
   if (pe_is_constant(x) && x->number == 2) return pe_math(e, IR_MATH_exp2, y, NULL);
-  if (!pe_is_constant(x) && !pe_is_constant(y) && pe_is_launch_constant(y) && !e->now.dead)
-    return power_by_input(e, x, y);
   double exponent = pe_is_constant(y) ? y->number : NAN;
   if (exponent == 1) return x;
   if (exponent == -1 || exponent == -2)

@@ -78,9 +78,20 @@ static ir_inst *load_early(finder *f, ir_region *before, const ir_inst *loop, co
 
 static bool is_carried(finder *f, ir_inst *load) { return ir_resolve(&f->replacements, load) != load; }
 
+/* NULL unless the value has this type. */
+static ir_inst *as_stored(const finder *f, ir_inst *store, ir_type type) {
+  ir_inst *value = store->args.at[store->args.count - 1];
+  if (value->type != type) return NULL;
+  if (store->access->kind != XPU_F32 || type == IR_F32) return value;
+  ir_inst *rounded = ir_new(f->kernel, IR_ROUND_F32, type, 1, &value);
+  rounded->site = store->site, rounded->next = store->next;
+  return store->next = rounded;
+}
+
 /* What a load will yield in the next pass: the value of the store, of a load that is one pass nearer to that,
  * or of one that reads ahead of it. */
 static ir_inst *next_value(finder *f, const ir_inst *load, ir_inst *store, int64_t step) {
+  if (follows(f, load, store, step)) return as_stored(f, store, load->type);
   for (int k = 0; k < f->accesses.count; k++) {
     ir_inst *nearer = f->accesses.at[k];
     if (nearer->access == load->access && is_carried(f, nearer) && follows(f, load, nearer, step))
@@ -90,12 +101,7 @@ static ir_inst *next_value(finder *f, const ir_inst *load, ir_inst *store, int64
     if (ahead->op == IR_LOAD && ir_same_place(load, store) && ahead->access == load->access &&
         follows(f, load, ahead, step))
       return ahead;
-  ir_inst *value = store->args.at[load->args.count];
-  if (!follows(f, load, store, step) || value->type != load->type) return NULL;
-  if (load->access->kind != XPU_F32 || value->type == IR_F32) return value;
-  ir_inst *rounded = ir_new(f->kernel, IR_ROUND_F32, value->type, 1, &value);
-  rounded->site = store->site, rounded->next = store->next;
-  return store->next = rounded;
+  return NULL;
 }
 
 static bool try_load(finder *f, ir_region *before, ir_inst *loop, ir_inst *load, int64_t step) {
