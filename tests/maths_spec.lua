@@ -82,6 +82,20 @@ local function assert_accurate(results, xs, ys, type_name)
   end
 end
 
+describe("a function of captured numbers #compiled", function()
+  it("follows them from launch to launch, also where it is not reached", function()
+    local out = xpu.zeros(100)
+    for _, case in ipairs({ { 0.1, 3 }, { 0.7, 2 }, { -1.0, 0 } }) do
+      local dt, steps = table.unpack(case)
+      local function decayed(i)
+        return steps > 0 and i * math.exp(-dt / steps) + math.sin(math.log(dt) + 9 // steps) or 0.5
+      end
+      xpu.parallel_for({ #out, trap_nan = true }, function(i) out[i] = decayed(i) end)
+      for i = 1, #out do assert.near(decayed(i), out[i], 1e-13) end
+    end
+  end)
+end)
+
 describe("a captured exponent #compiled", function()
   it("gives what a literal one gives", function()
     local xs, n = xpu.array({ 0.1, -7.3, 1e100, -0.0, 3, math.huge }), 6

@@ -62,17 +62,16 @@ static emit_cost memory_cost(emitter *e, const ir_inst *inst) {
   return (emit_cost){1.5, 2};
 }
 
-/* Whether the C compiler will work it out once for the whole launch. */
-static bool is_invariant(const ir_inst *inst, int depth) {
+bool emit_is_invariant(const ir_inst *inst, int depth) {
   if (inst->op == IR_CONST || inst->op == IR_PARAM) return true;
   if (!depth || !ir_is(inst, IR_PURE)) return false;
   for (int k = 0; k < inst->args.count; k++)
-    if (!is_invariant(inst->args.at[k], depth - 1)) return false;
+    if (!emit_is_invariant(inst->args.at[k], depth - 1)) return false;
   return true;
 }
 
 static emit_cost pure_cost(emitter *e, const ir_inst *inst) {
-  if (is_invariant(inst, 2)) return (emit_cost){0, 0};
+  if (emit_is_invariant(inst, inst->op == IR_MATH ? EMIT_INVARIANT_DEPTH : 2)) return (emit_cost){0, 0};
   bool wide = e->target->simd == XPU_SIMD_AVX512, is_int = inst->type == IR_INT;
   double lanes = e->plan->lanes, scalar = 1, vector = 1;
   if (inst->op == IR_MATH && inst->integer < IR_MATH_copysign) {

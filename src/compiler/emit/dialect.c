@@ -169,7 +169,25 @@ const char *emit_expression(emitter *e, const ir_inst *inst, const char *const *
                     emit_suffix(inst->args.at[0]->type, vector));
 }
 
+/* A value that no iteration changes, as one expression of the inputs. */
+static const char *of_inputs(emitter *e, const ir_inst *inst) {
+  if (ir_is(inst, IR_FLOATING)) return emit_value(e, inst);
+  const char *operands[3] = {"", "", ""};
+  for (int k = 0; k < inst->args.count; k++) operands[k] = of_inputs(e, inst->args.at[k]);
+  const char *value =
+      EMIT_FORMAT(e, "((%s)(%s))", emit_type(inst->type, false), emit_expression(e, inst, operands, false));
+  return inst->op == IR_MATH
+             ? emit_add_input(e, emit_type(inst->type, false), EMIT_FORMAT(e, "once_%d", inst->id), value)
+             : value;
+}
+
 void emit_pure(emitter *e, const ir_inst *inst) {
+  /* GCC would call the library in every step, and save all vector registers for that. */
+  if (inst->op == IR_MATH && e->target->dialect == XPU_DIALECT_C && emit_takes_inputs(e) && !e->plan->call &&
+      e->inputs.count < EMIT_MOST_INPUTS && emit_is_invariant(inst, EMIT_INVARIANT_DEPTH)) {
+    emit_assign(e, inst, of_inputs(e, inst));
+    return;
+  }
   bool vector = emit_spread_of(e, inst) == EMIT_VARYING;
   const char *operands[3] = {"", "", ""};
   for (int k = 0; k < inst->args.count; k++) operands[k] = emit_value_like(e, inst->args.at[k], inst);

@@ -263,6 +263,10 @@ bool emit_is_nearly_contiguous(emitter *e, const ir_inst *inst);
 /* The bytes between neighbours along index `k` of an access, or 0 if only the launch knows. */
 int64_t emit_fixed_stride(const emitter *e, const ir_access *access, int k);
 
+/* cost.c. Whether so few operations make a value of constants and inputs; it is then worked out once. */
+enum { EMIT_INVARIANT_DEPTH = 5 };
+bool emit_is_invariant(const ir_inst *inst, int depth);
+
 /* plan.c */
 void emit_plan_loops(emitter *e);
 /* Whether the loop has a `combine` in lanes. */
@@ -369,6 +373,7 @@ ir_type emit_natural_type(xpu_kind kind);
 static inline ir_type emit_memory_type(xpu_kind kind) {
   return kind == XPU_BOOL ? IR_INT : emit_natural_type(kind);
 }
+enum { EMIT_MOST_INPUTS = 100 }; /* beyond which none is added just for speed */
 const char *emit_add_input(emitter *e, const char *type, const char *name, const char *value);
 /* An integer or a pointer that takes work to find, and depends on no iteration, not even a team's. */
 const char *emit_add_launch_input(emitter *e, const char *type, const char *name, const char *value);

@@ -2,10 +2,7 @@
  * only. An address is the array's origin, where an element with all indices at 0 would be, plus an offset. */
 #include "compiler/emit/emitter.h"
 
-enum {
-  NEAR_BYTES = 120 /* within what xpu_spare allows for */,
-  MOST_INPUTS = 100 /* with elements among them */
-};
+enum { NEAR_BYTES = 120 /* within what xpu_spare allows for */ };
 
 const char *emit_array_input(emitter *e, int array, const char *what) {
   return EMIT_FORMAT(e, "%s_%d_%s", emit_identifier(e, e->kernel->arrays.at[array].name, "array"), array,
@@ -209,7 +206,7 @@ const char *emit_converted(emitter *e, const char *vector, ir_type from, ir_type
 static const char *shared_element(emitter *e, const ir_inst *load, const char *value) {
   const ir_array *array = &e->kernel->arrays.at[load->access->array];
   if (e->target->dialect != XPU_DIALECT_C || !emit_takes_inputs(e) || e->plan->call || array->shared ||
-      e->kernel->options.unchecked || e->inputs.count >= MOST_INPUTS)
+      e->kernel->options.unchecked || e->inputs.count >= EMIT_MOST_INPUTS)
     return value;
   xpu_text inside = {.arena = e->arena};
   for (int k = 0; k < load->args.count; k++) {
