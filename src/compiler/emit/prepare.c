@@ -122,7 +122,7 @@ static void note_store(void *context, ir_inst *inst) {
 static bool only_starts(emitter *e, const ir_inst *load, const ir_inst *loop) {
   const ir_inst *next = load->next;
   while (next && ir_is(next, IR_PURE | IR_READS)) next = next->next;
-  for (int k = 0; next == loop && k < loop->args.count; k++)
+  for (int k = 0; next && next == loop && k < loop->args.count; k++)
     if (loop->args.at[k] == load) return emit_facts_of(e, load)->uses == 1;
   return false;
 }
