@@ -34,7 +34,7 @@ local ways = {
   { "as teams", "each team is a block" }, { "with bands", "in bands of rows" },
   { "with private copies", "in private copies" }, { "with tickets", "xpu_take_tickets%(live" },
   { "with updates in pairs", "xpu_private_update_pairs%(live" }, { "with packed records", "XPU_PICK%(xpu_packed" },
-  { "with special code", "has special code" },
+  { "with special code", "has special code" }, { "in strips", "takes strips" },
 }
 
 local function count_ways(inspected, number)

@@ -31,6 +31,9 @@ language.forms = {
   { "tallies", "$tally\n$maybe_store\n$maybe_tally", at = "$anywhere" },
   { "reductions", "$maybe_store\n$result", at = "$anywhere", reduces = true },
   { "short reductions", "$result", lacks = "index other", reduces = true },
+  { "recurrences", "$recurrence\n$maybe_recurrence" },
+  { "transpositions", "$turn\n$maybe_turn", lacks = "index other", rank = 2,
+    extents = { 2, 3, 17, 37, 64, 67, 128, 128, 128, 131, 256 }, sizes = { 8192, 20000 } },
   { "mixtures", "local ?int, ?float = $int, $float\n$any\n$any\n$store", at = "$anywhere" },
 }
 
@@ -181,6 +184,28 @@ leaves.walk = {
   "for c = $span do @float = r(@float + $element); ul HERE[c] = @float end",
 }
 
+-- A pass reads what a neighbouring pass stores. The spans leave two elements at each end.
+leaves.inside = { 3, "3, length - 2", 2, "length - 2, 3, -1", "3 + i % 3, length - 2", 0.5, "3, length - 2, 2" }
+leaves.beside = { 3, "c - 1", 3, "c + 1", "c", "c - 2", "c + 2", 0.3, "length - c", 0.3, "c - two + 1" }
+leaves.target = { 4, "c", "c + 1", "c - 1" }
+leaves.carried = { 6, "ul HERE[$beside]", "xl HERE[$beside]", "$element" }
+rules.carried = { "r($carried + $carried)", "r(r(ul HERE[$beside] * 0.5) - $carried)" }
+leaves.sweep = {
+  5, "ul HERE[$target] = r(r(ul HERE[$beside] * 0.5) + $carried)", 3, "$sweep $sweep",
+  2, "uc[$target]HERE = r(r(uc[$beside]HERE * xc[c]HERE) - uc[$beside]HERE)",
+  2, "pl HERE[$target] = (pl HERE[$beside] * 3 + pl HERE[$beside] + c) & MOST", "pl HERE[c] = pl HERE[$beside] + 1",
+  0.5, "if c % 3 > 0 then $sweep end", 0.5, "$sweep if $carried > 7 then break end",
+}
+leaves.recurrence = {
+  6, "for c = $inside do $sweep end", "for _ = 1, two do $recurrence end", 0.5, "if $bool then $recurrence end",
+}
+
+leaves.turn = {
+  4, "u HERE = xt BACK", 4, "ut BACK = x HERE", 2, "v HERE = r(xt BACK + $float)", 2, "ut BACK = $float",
+  "p HERE = at BACK & MOST", "p HERE = at BACK", "if $bool then $turn end", 0.5, "if $bool then return end",
+  0.3, "u HERE = r(u HERE * xt BACK)", 0.3, 'if at BACK & 255 == 77 then error("stop") end',
+}
+
 leaves.sparse = {
   4, "for c = starts[i], starts[i + 1] - 1 do @float = r(@float + r(values[c] * $entry)) end",
   "for c = starts[i + 1] - 1, starts[i], -1 do @int = @int * 3 + a ROW[columns[c]] end",
@@ -218,7 +243,7 @@ leaves.tally = {
 leaves.any = { 2, "$store", "$window", "$fields", "$along", "$short", "$sparse", "$tally", "!float = $float" }
 leaves.result = { 3, "return $value", "if $bool then return $value end" }
 
-for _, kind in ipairs({ "store", "whole_store", "rounded", "fields", "along", "pixel", "pass", "tally" }) do
+for kind in ("store whole_store rounded fields along recurrence turn pixel pass tally"):gmatch("%S+") do
   leaves["maybe_" .. kind] = { "", "$" .. kind }
 end
 

@@ -18,7 +18,7 @@ local MOST_ITERATIONS, MOST_ELEMENTS = 6000, 20000
 local ARRAYS = {
   grid = "a:int b:int x:float y:float m:bool list:place z:complex cells:cell | "
     .. "p:out q:out u:float v:float f:bool w:complex moved:cell",
-  record = "xs:float ia:int | us:float vs:float ip:out", turned = "xt:float | ut:float",
+  record = "xs:float ia:int | us:float vs:float ip:out", turned = "xt:float at:int | ut:float",
   rows = "xl:float yl:float al:int | ul:float pl:out", columns = "xc:float | uc:float", long = "long:float |",
   flat = "flat:float | flat_out:float", fine = "fine:float | fine_out:float", starts = "starts:start |",
   line = "line:int weights:float | sums:count seen:bool", side = "side:int heights:float | totals:total",
@@ -57,7 +57,7 @@ function launches.setting(seed)
     is_single = one_in(5), sharing = one_in(5) and not form.independent and pick({ "in place", "interleaved" }),
     op = form.reduces and pick({ "sum", "sum", "min", "max", "minloc", "maxloc", "and", "or", "last" }),
   }
-  setting.short_axes = (form.rank or one_in(2)) and math.min(math.random(2), rank - 1) or 0
+  setting.short_axes = not form.extents and (form.rank or one_in(2)) and math.min(math.random(2), rank - 1) or 0
   setting.scans = setting.op == "last" and one_in(2)
   setting.out = one_in(3) and pick(WHOLE) or setting.int
   setting.least, setting.most = table.unpack(LIMITS[setting.out])
@@ -98,15 +98,17 @@ function launches.draw(setting, number, has_long_rows)
   local is_tall = number == 1 and setting.is_tall -- as special code needs
   if is_tall then numbers.length = math.min(numbers.length, numbers.few + 3) end
   local rank, short_axes = #setting.axes, number % 4 > 0 and numbers.length < 20 and setting.short_axes or 0
+  local choices = setting.form.extents or EXTENTS
+  local sizes = setting.form.sizes or { 0, math.min(MOST_ITERATIONS, math.max(MOST_ELEMENTS // numbers.length, 400)) }
   local extents, size
   repeat
     extents, size = {}, 1
     for k, axis in ipairs(setting.axes) do
-      extents[k] = (rank - k < short_axes and short[rank - k + 1] or pick(EXTENTS)) + 2 * setting.margins[axis]
+      extents[k] = (rank - k < short_axes and short[rank - k + 1] or pick(choices)) + 2 * setting.margins[axis]
       if rank == 1 and one_in(3) then extents[k] = extents[k] + math.random(3000) end
       size = size * extents[k]
     end
-  until size <= MOST_ITERATIONS and size * numbers.length <= math.max(MOST_ELEMENTS, 400 * numbers.length)
+  until size >= sizes[1] and size <= sizes[2]
   if is_tall then
     local rows = math.max(extents[1], math.min(400 + extents[1], MOST_ITERATIONS * extents[1] // size))
     extents[1], size = rows, size // extents[1] * rows
