@@ -37,6 +37,30 @@ describe("parallel_scan", function()
     assert.same({ { false, true, true }, true }, over({ false, true, false }, { op = "or" }, "bool"))
   end)
 
+  it("gives an extreme of no value as the limit of its array, as `into` does", function()
+    local limits = {
+      f64 = { -math.huge, math.huge }, i64 = { math.mininteger, math.maxinteger }, i8 = { -128, 127 },
+      u16 = { 0, 65535 },
+    }
+    local x = xpu.array({ 3, 1 }, "i64")
+    for type, limit in pairs(limits) do
+      for op, first in pairs({ min = limit[2], minloc = limit[2], max = limit[1], maxloc = limit[1] }) do
+        local out, into = xpu.ones(2, type), xpu.ones(2, type)
+        scan({ 2, op = op, exclusive = true }, out, element, x)
+        assert.same({ first, 3 }, out:totable())
+        xpu.parallel_reduce({ 2, op = op, into = into }, function(i) if x[i] > 5 then return x[i] end end)
+        assert.same({ first, op:find("loc") and 0 or 1 }, into:totable())
+      end
+    end
+  end)
+
+  it("does not take the opposite limit for the lack of a value", function()
+    local x, out = xpu.array({ 1, math.maxinteger }, "i64"), xpu.zeros(2)
+    scan({ 2, op = "max" }, out, element, x)
+    assert.same({ 1, 0x1p63 }, out:totable())
+    support.fails(function() scan({ 2, op = "max" }, xpu.zeros(2, "u8"), element, x) end, "cannot store 922")
+  end)
+
   it("is right across every boundary of lanes, chunks and blocks", function()
     for _, n in ipairs({ 1, 7, 33, 257, 1025, 4097, 70001 }) do
       local out = xpu.zeros(n, "i64")

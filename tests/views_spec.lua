@@ -116,12 +116,4 @@ describe("the least or greatest so far #compiled", function()
     assert.same({ 40, 41 }, highest(0))
     support.fails(function() highest(0 / 0) end, "a NaN makes this update of 'h'")
   end)
-
-  it("starts an exclusive scan of integers at what the array can hold", function()
-    for element, first in pairs({ f64 = math.huge, i8 = 127 }) do
-      local out = xpu.zeros(3, element)
-      xpu.parallel_scan({ 3, op = "min", exclusive = true }, out, function(i) return 5 - i end)
-      assert.same({ first, 4, 3 }, out:totable())
-    end
-  end)
 end)

@@ -1,4 +1,5 @@
 -- Combines the results of interpreted iterations, in their order, as parallel_reduce's options ask.
+local types = require("xpu.array.types")
 local watch = require("xpu.core").intrinsics.watch
 local layout = watch.layout
 
@@ -25,8 +26,8 @@ local OPERATIONS = {
   max = { takes = "number", identity = -math.huge, combine = function(a, b) return above(a, b) and b or a end },
   ["and"] = { takes = "boolean", identity = true, combine = function(a, b) return a and b end },
   ["or"] = { takes = "boolean", identity = false, combine = function(a, b) return a or b end },
-  minloc = { takes = "number", improves = below },
-  maxloc = { takes = "number", improves = above },
+  minloc = { takes = "number", identity = math.huge, improves = below },
+  maxloc = { takes = "number", identity = -math.huge, improves = above },
 }
 
 local function is_callable(value) return type(value) == "function" or (debug.getmetatable(value) or {}).__call end
@@ -164,18 +165,25 @@ function Reduction:combine(position, value, indices)
   self.totals[position] = total
 end
 
+-- The greatest or least integer that an array of that type holds.
+local function extreme(is_greatest, element)
+  local kind = types.kinds[element]
+  if not kind or element == "i64" then return is_greatest and math.maxinteger or math.mininteger end
+  return is_greatest and (1 << kind.digits) - 1 or kind.signed and -(1 << kind.digits) or 0
+end
+
 -- A value like `model` with `start` in every field. An integer's extremes stand for the infinities.
-local function spread(start, model, op)
+local function spread(start, model, op, element)
   if is_composite(start) or model == nil or is_complex(model) then return start end
   if has_own_meaning(op, model) then
     error(('op "%s" needs `init` here: there is no value yet, and these have an operator of their own'):format(op), 0)
   end
   if is_composite(model) then return map_fields(model, function(key) return spread(start, model[key], op) end) end
   if math.type(model) ~= "integer" or math.abs(start) ~= math.huge then return start end
-  return start > 0 and math.maxinteger or math.mininteger
+  return extreme(start > 0, element)
 end
 
--- The results so far, with their number. `model(k)` says what result k is like, if no value has told yet.
+-- The results so far, with their number. If they go to arrays, `model(k)` gives an element like result k and its type.
 function Reduction:so_far(totals, places, model)
   local results, n, known = {}, 0, self.count
   self.count = known or listed_results(self.kernel)
@@ -183,8 +191,11 @@ function Reduction:so_far(totals, places, model)
     local operation, total = OPERATIONS[self:op(position)] or {}, totals[position]
     if total == nil and not self.partial then
       total = self:init(position)
-      if total == nil then total = operation.identity end
-      if model and total then total = spread(total, model(n + 1), self:op(position)) end
+      if total == nil and (model or not operation.improves) then total = operation.identity end
+      if model and total then
+        local like, element = model(n + 1)
+        total = spread(total, like, self:op(position), element)
+      end
     end
     results[n + 1], n = finished(total), n + 1
     if operation.improves then
@@ -205,7 +216,9 @@ function Reduction:store_prefix(indices, totals, places)
   for k in ipairs(rows) do
     for axis = 1, self.rank - 1 do rows[k] = rows[k][indices[axis]] end
   end
-  local results, n = self:so_far(totals, places, function(k) return rows[k] and rows[k][last] end)
+  local results, n = self:so_far(totals, places, function(k)
+    if rows[k] then return rows[k][last], rows[k].type end
+  end)
   for k = 1, math.min(n, #rows) do rows[k][last] = results[k] == nil and 0 or results[k] end
 end
 
@@ -248,8 +261,12 @@ end
 
 --- What parallel_reduce returns.
 function Reduction:results()
-  local results, n = self:so_far(self.totals, self.places)
-  if self.options.into and not self.partial then return store(self.options.into, results, n) end
+  local into = not self.partial and self.options.into
+  local results, n = self:so_far(self.totals, self.places, into and function()
+    local kind = types.kinds[into.type]
+    return kind and kind.level == types.INTEGER and 0 or nil, into.type
+  end)
+  if into then return store(into, results, n) end
   return table.unpack(results, 1, n)
 end
 

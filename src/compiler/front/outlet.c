@@ -8,6 +8,19 @@
 
 #include <math.h>
 
+/* With no value yet, a `min` or `max` of integers is the greatest or least that the array can hold. */
+static value as_limit(evaluator *e, const pe_outlet *out, value array, value result) {
+  const pe_place *place = array.what;
+  if (!out->limit || array.kind != V_PLACE || !pe_is_integer(result) || place->type->kind >= XPU_BOOL)
+    return result;
+  ir_inst *is_limit = pe_op(e, IR_EQ, result.inst, pe_int(e, out->limit));
+  if (xpu_is_float(place->type))
+    return pe_scalar(pe_select(e, is_limit, pe_float(e, copysign(HUGE_VAL, (double)out->limit)),
+                               pe_to_float(e, result.inst)));
+  return pe_scalar(pe_select(
+      e, is_limit, pe_int(e, out->limit > 0 ? place->type->greatest : place->type->least), result.inst));
+}
+
 static void store_next(evaluator *e, pe_outlet *out, value v) {
   ir_inst *first, *count;
   pe_place_bounds(e, out->into, &first, &count);
@@ -21,20 +34,8 @@ static void to_array(evaluator *e, pe_outlet *out, const pe_shape *shape, ir_ins
   if (into->open_axes > 1 || !xpu_is_scalar(into->type))
     store_next(e, out, pe_put_together(e, shape, scalars));
   else
-    for (int k = 0; k < shape->scalars; k++) store_next(e, out, pe_scalar(scalars[k]));
-}
-
-/* An exclusive `min` or `max` of integers starts with the greatest or least value that `out` can hold. */
-static value as_limit(evaluator *e, const pe_outlet *out, value array, value result) {
-  const pe_place *place = array.what;
-  if (!out->is_limit || array.kind != V_PLACE || !pe_is_integer(result) || place->type->kind >= XPU_BOOL)
-    return result;
-  bool floats = xpu_is_float(place->type);
-  ir_inst *x = floats ? pe_to_float(e, result.inst) : result.inst;
-  x = pe_select(e, pe_op(e, IR_EQ, result.inst, pe_int(e, INT64_MAX)),
-                floats ? pe_float(e, HUGE_VAL) : pe_int(e, place->type->greatest), x);
-  return pe_scalar(pe_select(e, pe_op(e, IR_EQ, result.inst, pe_int(e, INT64_MIN)),
-                             floats ? pe_float(e, -HUGE_VAL) : pe_int(e, place->type->least), x));
+    for (int k = 0; k < shape->scalars; k++)
+      store_next(e, out, as_limit(e, out, out->into, pe_scalar(scalars[k])));
 }
 
 /* The indices that `minloc` gives are left out unless there are arrays for them. */

@@ -33,7 +33,7 @@ typedef struct pe_outlet {
   values values, indices;
   ir_list slots;
   int delivered;
-  bool is_limit; /* the next result may be the identity of `min` or `max` */
+  int64_t limit; /* the identity of `min` or `max` of integers, if the next result may be that; else 0 */
 } pe_outlet;
 
 /* The result is nil unless `there` is NULL or holds. */

@@ -157,15 +157,19 @@ static void describe_result(evaluator *e, result *r, value op, value returned) {
 
 /* ---- Combining ---- */
 
+static int64_t limit_of(const result *r) {
+  return r->op == MAX || r->op == MAXLOC ? INT64_MIN : r->op == MIN || r->op == MINLOC ? INT64_MAX : 0;
+}
+
 static ir_inst *identity(evaluator *e, const result *r, int k) {
   ir_type type = r->types[k];
-  bool low = r->op == MAX || r->op == MAXLOC, high = r->op == MIN || r->op == MINLOC;
+  const int64_t limit = limit_of(r);
   if (type == IR_BOOL) return ir_bool(e->now.kernel, r->op == AND);
   if (k == r->shape->scalars) return pe_int(e, INT64_MAX);
-  if (type == IR_INT) return pe_int(e, low ? INT64_MIN : high ? INT64_MAX : r->op == PROD);
-  return pe_float(e, low    ? -HUGE_VAL
-                     : high ? HUGE_VAL
-                            : (double)(r->op == PROD && !(k && multiplies_complex(r))));
+  if (type == IR_INT) return pe_int(e, limit ? limit : r->op == PROD);
+  return pe_float(e, limit < 0 ? -HUGE_VAL
+                     : limit   ? HUGE_VAL
+                               : (double)(r->op == PROD && !(k && multiplies_complex(r))));
 }
 
 /* A partial result from scalars that are there if `present` holds. */
@@ -324,7 +328,7 @@ void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_ou
         slots[k] = r->types[k] == IR_F64 ? pe_to_float(e, combined.at[k].inst) : combined.at[k].inst;
     }
     pe_retype(r->shape, r->types);
-    out->is_limit = r->op >= MIN && r->op <= MAXLOC && r->init.kind == V_NIL;
+    out->limit = r->init.kind == V_NIL ? limit_of(r) : 0;
     ir_inst *there = partial && r->by_code ? slots[r->shape->scalars] : NULL;
     if (r->by_code && !partial && r->init.kind == V_NIL)
       pe_check(
