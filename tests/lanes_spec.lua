@@ -203,7 +203,8 @@ describe("lanes", function()
     for _, width in ipairs({ 2, 3, 5, 6 }) do
       local rows, shifts = xpu.ones(5000, width), xpu.linspace(1, 4999, 4999)
       local function shift(i, k) rows[i][k] = rows[i][k] + shifts[i] * k end
-      local launch = width == 2 and parallel_for or xpu.parallel_for -- the first gets special code
+      -- Only the first gets special code, which is faster as scalar code than in portable lanes.
+      local launch = width == 2 and os.getenv("XPU_SIMD") ~= "portable" and parallel_for or xpu.parallel_for
       launch({ 4999, width }, shift)
       assert.same(tabulate(5000, function(i)
         return tabulate(width, function(k) return i < 5000 and 1 + shifts[i] * k or 1 end)
