@@ -43,7 +43,7 @@ static xpu_row_choice choose_rows(const xpu_compiled *compiled, ir_kernel *kerne
   const ir_rows found = ir_find_rows(kernel);
   const ir_inst *last = found.last;
   if (found.array < 0 || (last->op == IR_CONST && last->integer < LONG_ROW)) return (xpu_row_choice){0};
-  if (last->op == IR_ADD && last->args.at[1]->op == IR_CONST) last = last->args.at[0];
+  last = ir_without_constant(last, &(int64_t){0});
   xpu_row_choice rows = {.array = &compiled->kernel->arrays.at[found.array]};
   if (last->op == IR_PARAM && last->kind == XPU_I64) rows.last_at = last->integer;
   rows.by_teams = has_long_rows(&rows, launch);

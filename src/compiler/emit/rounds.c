@@ -17,7 +17,7 @@ static bool is_successor(const ir_inst *sum, const ir_inst *of) {
 }
 
 static bool counts_up(const ir_inst *loop, const ir_inst *value) {
-  if (value->op == IR_ADD && value->args.at[1]->op == IR_CONST) value = value->args.at[0];
+  value = ir_without_constant(value, &(int64_t){0});
   return value->op == IR_PHI && value->target == loop && value->type == IR_INT &&
          is_successor(loop->body.last->args.at[value->integer], value);
 }

@@ -19,8 +19,7 @@ typedef struct folder {
   int size;
   bool fits, returns, picks_from_list;
   ir_table courses;
-  ir_inst *block; /* that holds the copy at hand */
-  int sites_before;
+  int sites_before; /* those of the copy at hand */
 } folder;
 
 /* What is printed, and a fault in a helper, would not tell its column. */
@@ -33,9 +32,8 @@ static void examine(void *context, ir_inst *inst) {
   f->returns |= inst->op == IR_RETURN;
 }
 
-static void settle(void *context, ir_inst *inst) {
+static void take_own_site(void *context, ir_inst *inst) {
   const folder *f = context;
-  if (inst->op == IR_RETURN) inst->op = IR_JUMP, inst->target = f->block;
   if (inst->site && inst->site->id) inst->site = f->kernel->sites.at[f->sites_before + inst->site->id - 1];
 }
 
@@ -61,10 +59,8 @@ static void fold(folder *f, xpu_axis axis) {
     ir_table copies = IR_TABLE(kernel->arena, ir_inst *);
     *ir_copy_of(&copies, index) = ir_int(kernel, axis.first + column);
     *ir_copy_of(&copies, iteration) = ir_binary(&b, IR_ADD, first, ir_int(kernel, column));
-    f->block = ir_emit(&b, IR_BLOCK, IR_VOID, 0, NULL);
     f->sites_before = column * sites;
-    XPU_EACH_INST (inst, old) ir_append(&f->block->body, ir_copy_inst(kernel, &copies, inst));
-    ir_walk(f->block->body, settle, f);
+    ir_walk(ir_copy_as_block(&b, &copies, old)->body, take_own_site, f);
   }
   ir_emit(&b, IR_RETURN, IR_VOID, 0, NULL);
   ir_simplify(kernel, true);

@@ -14,3 +14,14 @@ ir_inst *ir_copy_inst(ir_kernel *kernel, ir_table *copies, const ir_inst *inst) 
   XPU_EACH_INST (inner, inst->body) ir_append(&copy->body, ir_copy_inst(kernel, copies, inner));
   return copy;
 }
+
+static void leave_block(void *block, ir_inst *inst) {
+  if (inst->op == IR_RETURN) inst->op = IR_JUMP, inst->target = block;
+}
+
+ir_inst *ir_copy_as_block(ir_builder *b, ir_table *copies, ir_region body) {
+  ir_inst *block = ir_emit(b, IR_BLOCK, IR_VOID, 0, NULL);
+  XPU_EACH_INST (inst, body) ir_append(&block->body, ir_copy_inst(b->kernel, copies, inst));
+  ir_walk(block->body, leave_block, block);
+  return block;
+}

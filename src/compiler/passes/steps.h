@@ -37,6 +37,9 @@ static inline ir_inst *ir_latest(ir_table *copies, ir_inst *inst) {
   return *ir_copy_of(copies, inst) ? *ir_copy_of(copies, inst) : inst;
 }
 
+/* Appends a BLOCK with copies of a body that returns no value. They leave the block where that returns. */
+ir_inst *ir_copy_as_block(ir_builder *b, ir_table *copies, ir_region body);
+
 /* Gives `callee` one more argument, for which `call` passes `value`. */
 ir_inst *ir_add_argument(ir_kernel *kernel, ir_inst *call, ir_function *callee, ir_inst *value);
 /* The caller's value as `callee` sees it: itself, or an argument after the first `fixed` ones. */

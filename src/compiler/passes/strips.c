@@ -35,10 +35,6 @@ static void survey(void *context, ir_inst *inst) {
   if ((course.address_leaps & (row | column)) == column) s->down[stores] = inst;
 }
 
-static void end_pass(void *block, ir_inst *inst) {
-  if (inst->op == IR_RETURN) inst->op = IR_JUMP, inst->target = block;
-}
-
 static ir_inst *member_of_axis(ir_kernel *kernel, int axis, size_t member) {
   return ir_floating(kernel, IR_PARAM, IR_INT, axis * (int64_t)sizeof(xpu_axis) + (int64_t)member, XPU_I64);
 }
@@ -59,11 +55,9 @@ static void add_loop(ir_kernel *kernel, int axis) {
   b.region = &loop->body;
   ir_inst *row =
       ir_emit(&b, IR_INDUCTION, IR_INT, 4, (ir_inst *[]){ir_add_phi(kernel, loop, IR_INT), top, bottom, one});
-  ir_inst *block = ir_emit(&b, IR_BLOCK, IR_VOID, 0, NULL);
   ir_table copies = IR_TABLE(kernel->arena, ir_inst *);
   *ir_copy_of(&copies, index) = row;
-  XPU_EACH_INST (inst, old) ir_append(&block->body, ir_copy_inst(kernel, &copies, inst));
-  ir_walk(block->body, end_pass, block);
+  ir_copy_as_block(&b, &copies, old);
   ir_inst *next = ir_binary(&b, IR_ADD, row, one), *is_last = ir_binary(&b, IR_LE, bottom, row);
   ir_emit(&(ir_builder){kernel, &ir_emit(&b, IR_IF, IR_VOID, 1, &is_last)->body, b.site}, IR_RETURN, IR_VOID,
           0, NULL);
