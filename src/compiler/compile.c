@@ -6,6 +6,7 @@
 #include "compiler/front/parallel.h"
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
+#include "compiler/front/sheets.h"
 #include "compiler/front/static.h"
 #include "compiler/passes.h"
 
@@ -87,6 +88,7 @@ static void attempt(evaluator *e) {
   e->now.unrolled = 1;
   e->compiled->results = (xpu_shape){0};
   e->learned = false;
+  memset(&e->placings, 0, sizeof e->placings);
 
   value callee = pe_root(e, XPU_ROOT_KERNEL, "the kernel");
   bc_function *function = pe_host(callee, XPU_IS_FUNCTION) ? pe_host_function(e, callee) : NULL;
@@ -129,6 +131,7 @@ xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, co
   pe_lay_out_shared(e);
   ir_list_team_loops(kernel);
   pe_check_used_integers(e);
+  pe_lay_out_sheets(e);
   kernel->block_size = e->capture->size;
   kernel->has_lists = has_lists(&e->capture->roots);
   for (int k = 0; k < e->arrays.count; k++) XPU_PUSH(arena, kernel->arrays, e->arrays.at[k]);

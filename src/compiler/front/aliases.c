@@ -3,9 +3,9 @@
  * Tracking which variables are the same table would need ever more unions. Instead each variable gets a copy
  * of its own, and copies of one table carry the same token, a number. Comparing tables compares tokens, and
  * a store goes to every copy with the same token. Where neither happens, the tokens are dead code. */
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/paths.h"
+#include "compiler/front/stored.h"
 
 enum { MAX_COPIES = 256 }; /* tables that refer to each other would be copied for ever */
 
@@ -34,10 +34,7 @@ static value own_copy(separator *s, value v) {
   original->token = original->token
                         ? pe_select(e, pe_op(e, IR_EQ, original->token, pe_int(e, 0)), fresh, original->token)
                         : fresh;
-  pe_object copy = pe_copy_object(e, original);
-  copy.items = pe_load_items(e, &copy);
-  copy.local = 0;
-  v = pe_new_object(e, V_OBJECT, copy);
+  v = pe_new_object(e, V_OBJECT, pe_load_object(e, original));
   s->seen[v.id] = true;
   return v;
 }

@@ -160,6 +160,16 @@ typedef struct unrolling {
   bool by_keys; /* it takes at most one pass for each, though the evaluator may not see it end */
 } unrolling;
 
+/* Where a nest is too large to write out, its tables go to memory anyway. Then only inner loops gain. */
+static void roll_outermost(const evaluator *e) {
+  pe_active_loop *outermost = NULL;
+  for (pe_active_loop *at = e->now.loop->outer; at; at = at->outer)
+    if (at->may_roll && !at->loop->picks_captured) outermost = at;
+  if (!outermost) return;
+  outermost->loop->too_long = true;
+  longjmp(outermost->again, 1);
+}
+
 static unrolling plan_unrolling(evaluator *e, const bc_node *header, const pe_loop *loop) {
   const bc_instruction *first = &e->now.frame->function->code[header->first];
   bool by_keys = false;
@@ -173,7 +183,11 @@ static unrolling plan_unrolling(evaluator *e, const bc_node *header, const pe_lo
                   : needed                             ? 2
                                                        : (double)INT64_MAX;
   if (needed && !(passes <= PE_MAX_UNROLL)) refuse_unrolling(e, loop);
-  bool pays = !loop->too_long && passes <= PE_SMALL_UNROLL && passes * e->now.unrolled <= MAX_SMALL_COPIES;
+  bool pays = !loop->too_long && passes <= PE_SMALL_UNROLL;
+  if (pays && passes * e->now.unrolled > MAX_SMALL_COPIES) {
+    if (!needed) roll_outermost(e);
+    pays = false;
+  }
   return (unrolling){!needed && !pays ? 0 : passes < 1 ? 1 : (int)passes, needed, by_keys && keys >= 0};
 }
 
@@ -283,6 +297,7 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   pe_locate(e, header->first);
   active->heeded = active->loop->unrolling;
   unrolling how = plan_unrolling(e, header, active->loop);
+  active->may_roll = how.copies > 1 && !how.needed;
   if (how.copies) {
     active->fills.count = 0;
     unroll(e, header, active->loop, how);

@@ -71,6 +71,8 @@ struct evaluator {
   bool learned;       /* this attempt's code is out of date */
   /* What is refused may need the constants that a list loses by being filled in a loop, or by having gaps. */
   bool has_saved_on_lists, spells_lists_out;
+  XPU_LIST(uint64_t) replaced_shapes;   /* see sheets.c */
+  XPU_LIST(struct pe_placing) placings; /* by local array; emptied with `arena` */
   int serial;
   int64_t steps;
   xpu_text notes;

@@ -2,7 +2,6 @@
  * array; anything else is copied to a temporary. That is copied back if it is the iteration's own, and must
  * otherwise stay as it was. */
 #include "compiler/front/builtins.h"
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
@@ -10,6 +9,7 @@
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 #include "compiler/front/static.h"
+#include "compiler/front/stored.h"
 #include "compiler/front/struct.h"
 
 #include <stddef.h>

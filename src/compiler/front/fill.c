@@ -8,9 +8,9 @@
  * item. At the first sign of anything else the loop is unrolled after all. So it is where that would tell the
  * evaluator or the prover more. */
 #include "compiler/front/fill.h"
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/run.h"
+#include "compiler/front/stored.h"
 #include "compiler/passes/flow.h"
 
 enum { MOST_FILLS = 32 /* at a time: the bits of pe_heap.filled */, DEEPEST = 8 };

@@ -10,6 +10,7 @@
 #include "compiler/front/place.h"
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
+#include "compiler/front/sheets.h"
 #include "compiler/front/struct.h"
 #include "compiler/front/team.h"
 
@@ -87,6 +88,8 @@ value pe_metamethod(evaluator *e, value v, const char *name) {
 }
 
 value pe_raw_index(evaluator *e, value table, value key) {
+  value item;
+  if (pe_get_from_sheet(e, table, key, &item)) return item;
   PE_DISTRIBUTE(e, table, pe_raw_index(e, table, key));
   PE_DISTRIBUTE(e, key, pe_raw_index(e, table, key));
   if (e->now.dead || !pe_is_table(e, table))
@@ -162,11 +165,18 @@ static value field_of_each(evaluator *e, value tables, value key) {
   return pe_union(e, tables.inst, fields);
 }
 
+/* As what is read from a list is. Such a key goes first, so that a sheet gets a number. */
+static bool is_number_or_nil(evaluator *e, value key) {
+  return key.kind == V_UNION && pe_assume_nil(e, key, false).kind == V_NUMBER;
+}
+
 value pe_index(evaluator *e, value container, value key) {
   if (e->now.dead) return pe_none;
   value field =
       container.kind == V_UNION && key.kind == V_STRING ? field_of_each(e, container, key) : pe_none;
-  if (field.kind != V_NONE) return field;
+  if (field.kind != V_NONE || pe_get_from_sheet(e, container, key, &field)) return field;
+  if (container.kind == V_UNION && is_number_or_nil(e, key))
+    PE_DISTRIBUTE(e, key, pe_index(e, container, key));
   PE_DISTRIBUTE(e, container, pe_index(e, container, key));
   PE_DISTRIBUTE(e, key, pe_index(e, container, key));
   pe_need_text(e, key);
@@ -180,6 +190,7 @@ value pe_index(evaluator *e, value container, value key) {
 }
 
 values pe_raw_assign(evaluator *e, value table, value key, value item) {
+  if (pe_set_in_sheet(e, table, key, item)) return pe_nothing;
   PE_DISTRIBUTE_ALL(e, table, pe_raw_assign(e, table, key, item));
   PE_DISTRIBUTE_ALL(e, key, pe_raw_assign(e, table, key, item));
   if (e->now.dead || !pe_is_table(e, table))
@@ -207,7 +218,9 @@ static values assign_table(evaluator *e, value table, value key, value item, val
 }
 
 values pe_assign(evaluator *e, value container, value key, value item) {
-  if (e->now.dead) return pe_nothing;
+  if (e->now.dead || pe_set_in_sheet(e, container, key, item)) return pe_nothing;
+  if (container.kind == V_UNION && is_number_or_nil(e, key))
+    PE_DISTRIBUTE_ALL(e, key, pe_assign(e, container, key, item));
   PE_DISTRIBUTE_ALL(e, container, pe_assign(e, container, key, item));
   PE_DISTRIBUTE_ALL(e, key, pe_assign(e, container, key, item));
   pe_need_text(e, key);

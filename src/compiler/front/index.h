@@ -26,8 +26,12 @@ const xpu_type *pe_record_type(evaluator *e, value v);
 value pe_new_table(evaluator *e);
 value pe_table_get(evaluator *e, value table, value key);
 void pe_table_set(evaluator *e, value table, value key, value item);
-/* Takes its items out of their local array, if they are in one. */
-void pe_move_to_registers(evaluator *e, value table);
+/* Whether a store at this key may add to the table, as far as this launch's numbers tell. */
+bool pe_may_grow(evaluator *e, value table, value key);
+/* Whether a number is the key of one of `count` items, and of which, from 0. */
+ir_inst *pe_is_item(evaluator *e, ir_inst *key, int count, ir_inst **position);
+/* What reading such a list gives, if it has `item` where the key is `inside`. */
+value pe_item_or_nil(evaluator *e, value key, int count, ir_inst *inside, value item);
 ir_inst *pe_table_length(evaluator *e, value table);
 /* Whether a key is known while compiling. Makes a whole float an integer, as Lua does. */
 bool pe_is_fixed_key(evaluator *e, value *key);

@@ -5,11 +5,11 @@
  * cost nothing. Values that cannot be paired become unions.
  *
  * For a loop, edge 0 is the header: its phis are reused, and it may only grow. */
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/static.h"
+#include "compiler/front/stored.h"
 
 typedef struct merged {
   const pe_object **sources; /* by edge; NULL where the path has no such object */
@@ -201,7 +201,6 @@ static ir_inst *add_alternatives(join *j, alternatives *all, int edge, value v) 
       alternative fresh = {{free_code(all, choice->code), like},
                            XPU_NEW(e->arena, const pe_choice *, j->count)};
       XPU_PUSH(e->arena, *all, fresh);
-      j->changed |= edge > 0;
     }
     alternative *a = find_alternative(all, like);
     a->on[edge] = choice;
@@ -221,10 +220,15 @@ static value join_column(join *j, value *column) {
 
   alternatives all = {0};
   ir_inst **tags = XPU_NEW(e->arena, ir_inst *, j->count), **leaves = XPU_NEW(e->arena, ir_inst *, j->count);
-  for (int edge = 0; edge < j->count; edge++) tags[edge] = add_alternatives(j, &all, edge, column[edge]);
+  /* Only unions have codes to keep, so they go first. */
+  for (int round = 0; round < 2; round++)
+    for (int edge = 0; edge < j->count; edge++)
+      if ((column[edge].kind == V_UNION) == (round == 0))
+        tags[edge] = add_alternatives(j, &all, edge, column[edge]);
   pe_choices choices = {0};
   for (alternative *a = all.at; a < all.at + all.count; a++) {
     value v = pe_with_leaves(e, a->choice.value, a->choice.value.leaf_count);
+    j->changed |= !a->on[0];
     for (int k = 0; k < v.leaf_count; k++) {
       for (int edge = 0; edge < j->count; edge++) {
         value there = a->on[edge] ? a->on[edge]->value : pe_none;
@@ -239,6 +243,52 @@ static value join_column(join *j, value *column) {
 
 /* ---- Joining objects ---- */
 
+/* The local array for a member that is stored on some edge, and what it surely holds; or V_NONE. */
+static value stored_member(join *j, const value *column) {
+  evaluator *e = j->e;
+  value joined = pe_none;
+  ir_type held = IR_VOID, kept = IR_VOID;
+  bool is_missing = false;
+  for (int edge = 0; edge < j->count; edge++) {
+    const value member = column[edge];
+    is_missing |= member.kind == V_NONE;
+    if (member.kind == V_NONE) continue;
+    if (!pe_share_type(&held, pe_scalar_type(e, member))) return pe_none;
+    const int local = member.kind == V_STORED ? member.id : 0;
+    pe_share_type(&kept, local ? pe_local_of(e, local)->type : held);
+    if (joined.kind == V_NONE) joined = (value){.kind = V_STORED, .id = local, .inst = member.inst};
+    if (joined.id != local && !j->is_loop) joined.id = 0;
+    if (joined.inst != member.inst || (member.inst && on_edge(j, edge, member.inst) != member.inst))
+      joined.inst = NULL;
+  }
+  if (is_missing && joined.inst && !ir_is(joined.inst, IR_FLOATING)) joined.inst = NULL;
+  if (held != kept && !pe_is_small_integer(joined.inst)) return pe_none;
+  if (!joined.id || pe_local_of(e, joined.id)->type != kept || (j->is_loop && column[0].kind == V_NONE))
+    joined.id = pe_new_local(e, kept, 1, false);
+  return joined;
+}
+
+static value join_member(join *j, column_step step, value *column) {
+  evaluator *e = j->e;
+  bool is_stored = false;
+  for (int edge = 0; edge < j->count; edge++) is_stored |= column[edge].kind == V_STORED;
+  if (!is_stored || step == pair_column) return step(j, column);
+  const value joined = stored_member(j, column);
+  if (joined.kind == V_STORED || column[0].kind == V_STORED)
+    j->changed |= !pe_same(joined, column[0]) || joined.inst != column[0].inst;
+  for (int edge = 0; edge < j->count; edge++) {
+    if (column[edge].kind == V_NONE || pe_same(column[edge], joined)) continue;
+    enter_edge(j, edge);
+    column[edge] = pe_load_member(e, column[edge]);
+    if (joined.kind == V_NONE) continue;
+    if (j->is_loop && edge == 1)
+      XPU_PUSH(e->arena, j->staged, (pe_object){.items = pe_values(e, 1, &column[edge]), .birth = joined.id});
+    else
+      pe_local_store(e, joined.id, pe_int(e, 0), on_edge(j, edge, column[edge].inst));
+  }
+  return joined.kind == V_NONE ? step(j, column) : joined;
+}
+
 /* The type of a local array that can hold the items on every edge, if some edge has one, or IR_VOID. */
 static ir_type common_item_type(const join *j, const pe_object **sources) {
   const pe_object *some = any_source(sources);
@@ -247,11 +297,9 @@ static ir_type common_item_type(const join *j, const pe_object **sources) {
   for (int edge = 0; edge < j->count; edge++) wanted |= sources[edge] && sources[edge]->local;
   for (int edge = 0; edge < j->count && wanted; edge++) {
     if (!sources[edge]) continue;
-    ir_type type = pe_item_type(j->e, sources[edge]);
-    if (!type || sources[edge]->items.count != some->items.count ||
-        (common && (type == IR_BOOL) != (common == IR_BOOL)))
+    if (sources[edge]->items.count != some->items.count ||
+        !pe_share_type(&common, pe_item_type(j->e, sources[edge])))
       return IR_VOID;
-    if (type > common) common = type;
   }
   return common;
 }
@@ -277,12 +325,13 @@ static int join_locals(join *j, const pe_object **sources, ir_type type) {
   int local = choose_local(j, sources, type, gaps);
   for (int edge = 0; edge < j->count; edge++) {
     if (!sources[edge] || sources[edge]->local == local) continue;
-    pe_object from = pe_copy_object(e, sources[edge]);
+    enter_edge(j, edge);
+    pe_object from = *sources[edge];
+    if (!from.local) from.items = pe_load_items(e, &from);
     for (int k = 0; k < from.items.count && !from.local; k++)
       from.items.at[k].inst = on_edge(j, edge, from.items.at[k].inst);
     /* Lists may change places in a loop, so each goes by way of a spare one. */
     int to = j->is_loop && edge == 1 ? pe_new_local(e, type, from.items.count, gaps) : local;
-    enter_edge(j, edge);
     pe_store_items(e, &from, to, from.items.count);
     if (to != local)
       XPU_PUSH(e->arena, j->staged, (pe_object){.items = from.items, .local = to, .birth = local});
@@ -310,7 +359,7 @@ static values join_items(join *j, const pe_object **sources, column_step step, v
   for (int edge = 0; edge < j->count; edge++) {
     if (!sources[edge] || (sources[edge]->local && step == pair_column)) continue;
     enter_edge(j, edge);
-    lists[edge] = pe_load_items(e, sources[edge]);
+    lists[edge] = sources[edge]->local ? pe_load_items(e, sources[edge]) : sources[edge]->items;
     j->changed |= edge == 0 && sources[edge]->local;
     if (lists[edge].count > longest) longest = lists[edge].count;
   }
@@ -319,7 +368,7 @@ static values join_items(join *j, const pe_object **sources, column_step step, v
   for (int k = 0; k < longest; k++) {
     for (int edge = 0; edge < j->count; edge++)
       column[edge] = sources[edge] ? pe_at(lists[edge], k) : pe_none;
-    XPU_PUSH(e->arena, items, step(j, column));
+    XPU_PUSH(e->arena, items, join_member(j, step, column));
   }
   return items;
 }
@@ -336,7 +385,7 @@ static void join_fields(join *j, const pe_object **sources, column_step step, va
         int found = sources[edge] ? pe_field_position(sources[edge], key) : -1;
         column[edge] = found >= 0 ? sources[edge]->fields.at[found].value : sources[edge] ? pe_nil : pe_none;
       }
-      XPU_PUSH(j->e->arena, object->fields, (pe_field){key, step(j, column)});
+      XPU_PUSH(j->e->arena, object->fields, (pe_field){key, join_member(j, step, column)});
     }
   }
 }

@@ -3,12 +3,12 @@
  *
  * The numbers in all that the helper can reach become its arguments. The numbers in what it returns or
  * changes become its results, from which the caller rebuilds those objects. */
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 #include "compiler/front/static.h"
+#include "compiler/front/stored.h"
 
 enum {
   LONG_HELPER = 150,
@@ -46,7 +46,7 @@ static value copy_value(copier *c, value v);
 static void copy_object(copier *c, int id) {
   evaluator *e = c->e;
   pe_object object = pe_copy_object(e, c->from.objects.at[id]);
-  c->cannot_pass |= object.local || object.token;
+  c->cannot_pass |= pe_is_stored(&object) || object.token;
   xpu_text_printf(&c->shape, "{%p %p %d %d ", (const void *)object.function, (const void *)object.type,
                   object.replaced, object.items.count);
   object.metatable = copy_value(c, object.metatable);

@@ -60,6 +60,7 @@ static pe_loop *loop_of(const evaluator *e, const ir_inst *construct) {
 }
 
 static void unroll(evaluator *e, pe_loop *loop, pe_unrolling how, const char *reason) {
+  loop->picks_captured |= how == PE_UNROLL_IF_CONSTANT;
   if (loop->unrolling >= how) return;
   loop->unrolling = how;
   loop->reason = reason ? xpu_arena_format(e->lasting, "%s", reason) : NULL;
@@ -160,6 +161,12 @@ void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how) {
   for (int k = 0; k < found.phis.count && !found.unknown; k++)
     unroll(e, loop_of(e, found.phis.at[k]->target), how, NULL);
   heed_loops(e);
+}
+
+bool pe_is_counted(evaluator *e, ir_inst *inst) {
+  origins found = {0};
+  find_origins(e, inst, &found);
+  return !found.unknown;
 }
 
 void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason) {

@@ -27,6 +27,7 @@ typedef struct pe_loop {
   uint64_t path;
   ir_inst *inst; /* its latest form */
   pe_unrolling unrolling;
+  bool picks_captured; /* its counter is a key of a captured table */
   bool too_long;      /* to unroll only for speed */
   bool separates;     /* its tables: see aliases.c */
   const char *reason; /* what to say if unrolling fails */
@@ -45,6 +46,7 @@ typedef struct pe_fill {
 typedef struct pe_active_loop {
   pe_loop *loop;
   pe_unrolling heeded;
+  bool may_roll; /* it is being unrolled only to keep local tables in registers */
   int open_exits; /* that it may or may not take, while it is being unrolled */
   XPU_LIST(pe_fill) fills;
   bool is_worth_filling;
@@ -60,6 +62,8 @@ int64_t pe_known_integer(evaluator *e, ir_inst *inst, const char *reason);
 /* As the first, also where an unknown may cancel, as `i` does in `k - i` for k from i on. Otherwise refuses.
  */
 _Noreturn void pe_insist_on_constant(evaluator *e, ir_inst *inst, const char *reason);
+/* Whether only the counters of loops and captured numbers go into it. */
+bool pe_is_counted(evaluator *e, ir_inst *inst);
 /* Asks for the short loops that `inst` counts with to be unrolled. */
 void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how);
 /* Fixes the lengths of the short captured tables that `inst` is made from, if it is made from nothing else.

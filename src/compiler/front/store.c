@@ -2,12 +2,12 @@
  * would overwrite what the second copies. As on the host, consecutive stores therefore copy what their
  * sources held before the first: a struct is read at once and written later, and rows are copied side by
  * side. */
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/place.h"
 #include "compiler/front/report.h"
 #include "compiler/front/static.h"
+#include "compiler/front/stored.h"
 #include "compiler/front/struct.h"
 
 enum {

@@ -1,6 +1,5 @@
 /* Struct values and fixed arrays that an iteration makes, and the rule for what each type can hold. */
 #include "compiler/front/struct.h"
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
@@ -8,6 +7,7 @@
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 #include "compiler/front/static.h"
+#include "compiler/front/stored.h"
 
 #include <inttypes.h>
 

@@ -1,35 +1,30 @@
 /* Tables that an iteration makes. Their keys are known while compiling, so they never allocate: a key that
  * is not chooses among those that the table has, by selects or, in a long list, through a local array. */
 #include "compiler/front/fill.h"
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/report.h"
+#include "compiler/front/sheets.h"
 #include "compiler/front/static.h"
+#include "compiler/front/stored.h"
 #include "compiler/front/team.h"
 
-enum { LONGEST_IN_REGISTERS = 8, MOST_POSSIBLE_KEYS = 64 };
+enum { MOST_POSSIBLE_KEYS = 64 };
 
 const char pe_growing_table[] = "this table's size is not known at launch; give it all its keys first, in a "
                                 "constructor or in a loop whose limits are constants or captured numbers";
 
 value pe_new_table(evaluator *e) { return pe_new_object(e, V_OBJECT, (pe_object){0}); }
 
-/* The position of a fixed key among `count` items, or -1. */
-static int item_position(value key, int count) {
-  return pe_is_integer(key) && key.inst->integer >= 1 && key.inst->integer <= count
-             ? (int)key.inst->integer - 1
-             : -1;
-}
-
 static value get_fixed(evaluator *e, const pe_object *table, value key) {
-  int item = item_position(key, table->items.count), field = item < 0 ? pe_field_position(table, key) : -1;
+  const int item = pe_item_position(key, table->items.count);
   if (item >= 0) return pe_load_item(e, table, item);
-  return field >= 0 ? table->fields.at[field].value : pe_nil;
+  const value *field = pe_member_at(table, key);
+  return field ? pe_load_member(e, *field) : pe_nil;
 }
 
-void pe_move_to_registers(evaluator *e, value table) {
+static void move_to_registers(evaluator *e, value table) {
   if (!pe_object_of(e, table)->local) return;
   values items = pe_load_items(e, pe_object_of(e, table));
   pe_object *object = pe_change(e, table);
@@ -37,29 +32,37 @@ void pe_move_to_registers(evaluator *e, value table) {
   object->local = 0;
 }
 
-static bool would_widen(const pe_object *list) {
+static bool would_widen(evaluator *e, const pe_object *list) {
   for (int k = 0; k < list->items.count && !list->local; k++)
-    if (list->items.at[k].inst->type != list->items.at[0].inst->type) return true;
+    if (pe_item_is_integer(e, list, k) != pe_item_is_integer(e, list, 0)) return true;
   return false;
 }
 
+static bool is_all_constant(const pe_object *list) {
+  for (int k = 0; k < list->items.count; k++)
+    if (!list->items.at[k].inst || !pe_is_constant(list->items.at[k].inst)) return false;
+  return true;
+}
+
+/* A short list loses too much by being in memory if it has constants, or integers among floats. */
+static bool belongs_in_memory(evaluator *e, const pe_object *list, value key, value item) {
+  if (list->local || pe_is_worth_memory(list->items.count, false)) return true;
+  return !e->spells_lists_out && !list->type && item.kind != V_NIL && pe_item_type(e, list) &&
+         pe_is_worth_memory(list->items.count, pe_is_counted(e, key.inst)) &&
+         (item.kind != V_NONE || !(is_all_constant(list) || would_widen(e, list)));
+}
+
 /* Puts the items in a local array that can take `item` too, if there can be one. */
-static bool move_to_memory(evaluator *e, value table, value item) {
+static bool move_to_memory(evaluator *e, value table, value key, value item) {
   const pe_object *object = pe_object_of(e, table);
-  ir_type had = pe_item_type(e, object), type = had;
+  ir_type type = pe_item_type(e, object);
   const bool had_gaps = pe_has_gaps(e, object), gaps = had_gaps || item.kind == V_NIL;
-  if (item.kind != V_NONE && item.kind != V_NIL) {
-    if (!had || item.kind != (had == IR_BOOL ? V_BOOLEAN : V_NUMBER)) return false;
-    if (item.inst->type > type) type = item.inst->type;
-  }
-  if (!type || object->items.count <= LONGEST_IN_REGISTERS) return false;
-  if (object->local && type == had && gaps == had_gaps) return true;
-  if (gaps != had_gaps && (e->spells_lists_out || would_widen(object))) return false;
-  e->has_saved_on_lists |= gaps;
-  int local = pe_new_local(e, type, object->items.count, gaps);
-  pe_store_items(e, object, local, object->items.count);
-  pe_change(e, table)->integers = pe_integer_items(e, object);
-  pe_change(e, table)->local = local;
+  if (!type || !belongs_in_memory(e, object, key, item)) return false;
+  if (item.kind != V_NONE && item.kind != V_NIL && !pe_share_type(&type, pe_scalar_type(e, item)))
+    return false;
+  if (gaps != had_gaps && (e->spells_lists_out || would_widen(e, object))) return false;
+  e->has_saved_on_lists |= gaps || !pe_is_worth_memory(object->items.count, false);
+  pe_keep_items(e, table, type, gaps);
   return true;
 }
 
@@ -87,33 +90,75 @@ static void add_key(evaluator *e, value table, value key, value item) {
   XPU_PUSH(e->arena, object->fields, (pe_field){key, item});
 }
 
+static bool fits_in_place(evaluator *e, value stored, value item) {
+  const ir_type type = pe_local_of(e, stored.id)->type;
+  return pe_scalar_type(e, item) == type ||
+         (type == IR_F64 && pe_is_integer(item) && pe_is_small_integer(item.inst));
+}
+
 static void set_fixed(evaluator *e, value table, value key, value item) {
   const pe_object *before = pe_object_of(e, table);
-  int count = before->items.count, position = item_position(key, count + 1);
+  int count = before->items.count, position = pe_item_position(key, count + 1);
   if (position >= 0 && before->local) {
-    if (position < count && item.kind != V_NIL && move_to_memory(e, table, item)) {
+    if (position < count && item.kind != V_NIL && move_to_memory(e, table, key, item)) {
       pe_store_item(e, pe_object_of(e, table), pe_int(e, position), item);
       bool *integers = pe_integer_items(e, pe_object_of(e, table));
       integers[position] = pe_is_integer(item);
       pe_change(e, table)->integers = integers;
       return;
     }
-    pe_move_to_registers(e, table);
+    move_to_registers(e, table);
   }
-  int field = position < 0 ? pe_field_position(before, key) : -1;
-  if (position >= 0 && position < count)
-    pe_change(e, table)->items.at[position] = item;
-  else if (field >= 0)
-    pe_change(e, table)->fields.at[field].value = item;
-  else if (item.kind != V_NIL)
+  const value *member = pe_member_at(pe_object_of(e, table), key);
+  if (member && member->kind == V_STORED && fits_in_place(e, *member, item)) {
+    pe_local_store(e, member->id, pe_int(e, 0), item.inst);
+    pe_member_at(pe_change(e, table), key)->inst = item.inst;
+  } else if (member) {
+    *pe_member_at(pe_change(e, table), key) = item;
+  } else if (item.kind != V_NIL) {
     add_key(e, table, key, item);
+  }
 }
 
-/* Whether a number is the key of an item, and which, from 0. */
-static ir_inst *is_item(evaluator *e, value table, ir_inst *key, ir_inst **position) {
+ir_inst *pe_is_item(evaluator *e, ir_inst *key, int count, ir_inst **position) {
   *position = pe_op(e, IR_SUB, key->type == IR_INT ? key : pe_op1(e, IR_TO_INT, key), pe_int(e, 1));
-  return pe_op(e, IR_AND, pe_is_whole(e, key),
-               pe_unsigned_less(e, *position, pe_int(e, pe_object_of(e, table)->items.count)));
+  return pe_op(e, IR_AND, pe_is_whole(e, key), pe_unsigned_less(e, *position, pe_int(e, count)));
+}
+
+static ir_inst *is_item(evaluator *e, value table, ir_inst *key, ir_inst **position) {
+  return pe_is_item(e, key, pe_object_of(e, table)->items.count, position);
+}
+
+/* An item that might be nil would give the list gaps if it were stored again. */
+static bool check_if_within(evaluator *e, value key, int count, ir_inst *inside) {
+  if (!pe_is_integer(key) || !(pe_always_within(e, key.inst, count) ||
+                               (key.inst->op == IR_INDUCTION && pe_stays_within(e, key.inst, count))))
+    return false;
+  pe_check(e, inside, "index \1 is outside this list", key.inst);
+  return true;
+}
+
+value pe_item_or_nil(evaluator *e, value key, int count, ir_inst *inside, value item) {
+  return check_if_within(e, key, count, inside) ? item : pe_or_nil(e, inside, item);
+}
+
+static bool holds_different_tables(evaluator *e, const pe_object *list) {
+  bool *seen = XPU_NEW(e->arena, bool, e->now.heap.objects.count);
+  for (const value *item = list->items.at; item < list->items.at + list->items.count; item++) {
+    if (item->kind != V_OBJECT || seen[item->id]) return false;
+    seen[item->id] = true;
+  }
+  return true;
+}
+
+/* The position is the union's tag. */
+static value choose_table(evaluator *e, const pe_object *list, ir_inst *position, ir_inst *inside) {
+  enum { MISSING = -1 };
+  pe_choices choices = {0};
+  for (int k = 0; k < list->items.count; k++) XPU_PUSH(e->arena, choices, (pe_choice){k, list->items.at[k]});
+  if (!inside) return pe_union(e, position, choices);
+  XPU_PUSH(e->arena, choices, (pe_choice){MISSING, pe_nil});
+  return pe_union(e, pe_select(e, inside, position, pe_int(e, MISSING)), choices);
 }
 
 static values field_keys(evaluator *e, value table) {
@@ -125,18 +170,16 @@ static value get_item(evaluator *e, value table, value key) {
   if (key.kind != V_NUMBER || count == 0) return pe_nil;
   ir_inst *position, *inside = is_item(e, table, key.inst, &position);
   value item = pe_none;
-  if (move_to_memory(e, table, pe_none)) {
+  if (move_to_memory(e, table, key, pe_none)) {
     const pe_object *list = pe_object_of(e, table);
     position = pe_select(e, inside, position, pe_int(e, 0));
     item = pe_scalar(pe_local_load(e, list->local, position));
     if (pe_has_gaps(e, list))
       return pe_or_nil(e, pe_op(e, IR_AND, inside, pe_is_there(e, list, position)), item);
-    /* An item that might be nil would give the list gaps if it were stored again. */
-    if (pe_is_integer(key) && (pe_always_within(e, key.inst, count) ||
-                               (key.inst->op == IR_INDUCTION && pe_stays_within(e, key.inst, count)))) {
-      pe_check(e, inside, "index \1 is outside this list", key.inst);
-      return item;
-    }
+    if (check_if_within(e, key, count, inside)) return item;
+  } else if (!pe_object_of(e, table)->type && holds_different_tables(e, pe_object_of(e, table))) {
+    return choose_table(e, pe_object_of(e, table), position,
+                        check_if_within(e, key, count, inside) ? NULL : inside);
   } else {
     if (count > PE_MAX_CHOICES)
       pe_refuse(e, "a list of more than %d items that is indexed at run time must hold only numbers",
@@ -145,7 +188,7 @@ static value get_item(evaluator *e, value table, value key) {
     for (int k = 0; k < count; k++) {
       pe_leave_if(e, label,
                   k < count - 1 ? pe_op(e, IR_EQ, position, pe_int(e, k)) : ir_bool(e->now.kernel, true),
-                  PE_VALUES(e, pe_object_of(e, table)->items.at[k]));
+                  PE_VALUES(e, pe_load_item(e, pe_object_of(e, table), k)));
     }
     item = pe_first(e, pe_close(e, label));
   }
@@ -161,8 +204,7 @@ value pe_table_get(evaluator *e, value table, value key) {
   return pe_lookup(e, table, key, field_keys(e, table), item);
 }
 
-/* Whether a store at this key may add to the table, as far as this launch's numbers tell. */
-static bool may_grow(evaluator *e, value table, value key) {
+bool pe_may_grow(evaluator *e, value table, value key) {
   const pe_object *object = pe_object_of(e, table);
   int64_t low, high;
   if (object->type) return false;
@@ -184,13 +226,13 @@ static ir_inst *replace_if_chosen(evaluator *e, value table, value key, value ca
 static values set_varying(evaluator *e, value table, value key, value item) {
   /* Paths that part now must not each have the list in an array of their own. */
   if (key.kind == V_NUMBER && item.kind == V_UNION && !pe_is_constant(pe_is_nil(e, item)))
-    move_to_memory(e, table, pe_nil);
-  if (pe_object_of(e, table)->items.count > LONGEST_IN_REGISTERS)
+    move_to_memory(e, table, key, pe_nil);
+  if (pe_object_of(e, table)->local || pe_is_worth_memory(pe_object_of(e, table)->items.count, false))
     PE_DISTRIBUTE_ALL(e, item, set_varying(e, table, key, item));
   ir_inst *position = NULL, *found = ir_bool(e->now.kernel, false);
-  bool in_memory = key.kind == V_NUMBER && move_to_memory(e, table, item);
+  bool in_memory = key.kind == V_NUMBER && move_to_memory(e, table, key, item);
   values keys = in_memory ? field_keys(e, table) : pe_keys(e, table);
-  if (!in_memory) pe_move_to_registers(e, table);
+  if (!in_memory) move_to_registers(e, table);
   for (int k = 0; k < keys.count; k++)
     found = pe_op(e, IR_OR, found, replace_if_chosen(e, table, key, keys.at[k], item));
   if (key.kind == V_NUMBER)
@@ -216,7 +258,7 @@ static values set_varying(evaluator *e, value table, value key, value item) {
 static void make_room(evaluator *e, value table, value key) {
   int64_t low, high;
   if (!pe_reach(e, key.inst, &low, &high) || high != pe_object_of(e, table)->items.count + 1) return;
-  pe_move_to_registers(e, table);
+  move_to_registers(e, table);
   append(e, table, pe_nil);
 }
 
@@ -235,13 +277,14 @@ static void set(evaluator *e, value table, value key, value item) {
     set_fixed(e, table, key, item);
     return;
   }
-  if (may_grow(e, table, key)) {
+  if (pe_may_grow(e, table, key)) {
     pe_try_filling(e, table, key, item);
     pe_need_constant(e, key.inst, pe_growing_table);
     if (item.kind != V_NIL && pe_keys(e, table).count == 0) add_possible_keys(e, table, key);
     if (item.kind != V_NIL) make_room(e, table, key);
   }
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);
+  pe_note_replacement(e, pe_object_of(e, table), item);
   set_varying(e, table, key, item);
 }
 

@@ -4,13 +4,13 @@
  * turns out to use of the team's values becomes its arguments. */
 #include "compiler/front/builtins.h"
 #include "compiler/front/capture.h"
-#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/parallel.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 #include "compiler/front/static.h"
+#include "compiler/front/stored.h"
 #include "compiler/front/team.h"
 
 enum { FOR, REDUCE, SCAN, SHARED };
@@ -85,7 +85,11 @@ static ir_list convert(evaluator *e, const pe_parallel *p, int first_own) {
 /* What the loop's functions start from. A local array belongs to one function, so lists go back to values. */
 static pe_heap lend_heap(evaluator *e) {
   pe_heap own = pe_fork(e, &e->now.heap);
-  for (value v = {.kind = V_OBJECT}; v.id < e->now.heap.objects.count; v.id++) pe_move_to_registers(e, v);
+  for (value v = {.kind = V_OBJECT}; v.id < e->now.heap.objects.count; v.id++)
+    if (pe_is_stored(pe_object_of(e, v))) {
+      const pe_object loaded = pe_load_object(e, pe_change(e, v));
+      *pe_change(e, v) = loaded;
+    }
   pe_heap lent = e->now.heap;
   e->now.heap = own;
   return lent;

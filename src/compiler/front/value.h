@@ -22,6 +22,8 @@ typedef enum value_kind {
   V_MESSAGE, /* a string that shows its leaves, which are not all known: see message.c */
   V_TEAM,
   V_METHOD, /* the member that the pe_text `what` names in the first argument of the coming call */
+  V_STORED, /* only in a table: a number or boolean in the local array `id`, which is `inst` unless that is
+               NULL */
   V_UNION   /* `what` is its pe_choices, its leaf the tag */
 } value_kind;
 

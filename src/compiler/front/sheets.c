@@ -1,0 +1,277 @@
+/* `A[i][j]` or `atoms[i].x` in a list of local tables would take a branch for each table that `i` may choose.
+ * Instead the rows, or that member of each, move to local arrays of their own, and those are placed side by
+ * side in a larger one, a sheet. The union's tag then gives an address.
+ *
+ * Placing moves no data, since it holds for the whole kernel. So the tables stay objects like any others. */
+#include "compiler/front/sheets.h"
+#include "compiler/front/fill.h"
+#include "compiler/front/index.h"
+#include "compiler/front/operators.h"
+#include "compiler/front/paths.h"
+#include "compiler/front/report.h"
+#include "compiler/front/static.h"
+#include "compiler/front/stored.h"
+#include "compiler/front/team.h"
+#include "compiler/passes/flow.h"
+
+#include <stdlib.h>
+
+/* ---- Placing local arrays ---- */
+
+typedef struct pe_placing {
+  int sheet; /* a local array, or 0 */
+  int offset;
+} placing;
+
+static placing *placing_of(evaluator *e, int local) {
+  while (e->placings.count <= local) XPU_PUSH(e->arena, e->placings, (placing){0});
+  return &e->placings.at[local];
+}
+
+/* Sheets may lie in others. */
+static placing outermost(evaluator *e, int local) {
+  placing at = {local, 0};
+  for (placing in; (in = *placing_of(e, at.sheet)).sheet;) at = (placing){in.sheet, at.offset + in.offset};
+  return at;
+}
+
+static int by_code(const void *a, const void *b) {
+  return ((const pe_choice *)a)->code - ((const pe_choice *)b)->code;
+}
+
+/* Makes one sheet hold the local array of each choice. */
+static int place_together(evaluator *e, const int *locals, int count) {
+  int sheet = outermost(e, locals[0]).sheet, together = 1;
+  while (together < count && outermost(e, locals[together]).sheet == sheet) together++;
+  if (together == count) return sheet;
+  sheet = pe_new_local(e, pe_local_of(e, sheet)->type, 0, false);
+  for (int k = 0; k < count; k++) {
+    const int part = outermost(e, locals[k]).sheet;
+    if (part == sheet) continue;
+    *placing_of(e, part) = (placing){sheet, pe_local_of(e, sheet)->length};
+    pe_local_of(e, sheet)->length += pe_local_of(e, part)->length;
+  }
+  return sheet;
+}
+
+static void lay_out_region(evaluator *e, ir_region *region) {
+  ir_inst *inst = region->first, *next;
+  for (*region = (ir_region){0}; inst; inst = next) {
+    next = inst->next;
+    inst->next = NULL;
+    lay_out_region(e, &inst->body);
+    if (inst->op == IR_LOCAL_LOAD || inst->op == IR_LOCAL_STORE) {
+      const placing at = outermost(e, (int)inst->integer + 1);
+      inst->integer = at.sheet - 1;
+      inst->args.at[0] = ir_binary(&(ir_builder){e->now.kernel, region, inst->site}, IR_ADD, inst->args.at[0],
+                                   pe_int(e, at.offset));
+    }
+    ir_append(region, inst);
+  }
+}
+
+void pe_lay_out_sheets(evaluator *e) {
+  IR_EACH_FUNCTION (function, e->now.kernel) lay_out_region(e, &function->body);
+}
+
+/* ---- Which tables go to sheets ---- */
+
+/* A table that is replaced by a new one would have to be copied in and out all the time. */
+static uint64_t shape_of(const pe_object *table) {
+  return (uint64_t)table->items.count << 32 | (uint64_t)table->fields.count << 1 |
+         (table->metatable.kind != V_NIL);
+}
+
+static bool gets_replaced(const evaluator *e, const pe_object *table) {
+  for (int k = 0; k < e->replaced_shapes.count; k++)
+    if (e->replaced_shapes.at[k] == shape_of(table)) return true;
+  return false;
+}
+
+static bool holds(evaluator *e, const pe_object *list, value table) {
+  for (int k = 0; k < list->items.count && !list->local; k++) {
+    const pe_choices choices = pe_choices_of(e, list->items.at[k]);
+    for (int c = 0; c < choices.count; c++)
+      if (pe_same(choices.at[c].value, table)) return true;
+  }
+  return false;
+}
+
+void pe_note_replacement(evaluator *e, const pe_object *list, value item) {
+  if (item.kind != V_OBJECT || holds(e, list, item) || gets_replaced(e, pe_object_of(e, item))) return;
+  XPU_PUSH(e->lasting, e->replaced_shapes, shape_of(pe_object_of(e, item)));
+  if (e->placings.count) pe_start_again(e);
+}
+
+/* The tables of a union, in the order of their codes. */
+typedef struct family {
+  value whole;
+  pe_choices tables;
+  const pe_object *first;
+  bool by_rows; /* all items of each go to memory, and not just one member */
+  ir_type type;
+} family;
+
+static bool are_alike(evaluator *e, const family *f) {
+  for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++) {
+    if (choice->value.kind != V_OBJECT || !pe_is_table(e, choice->value)) return false;
+    const pe_object *table = pe_object_of(e, choice->value);
+    if (table->token || pe_has_gaps(e, table) || gets_replaced(e, table)) return false;
+  }
+  return true;
+}
+
+static bool suits_rows(evaluator *e, family *f, value key) {
+  bool in_memory = false;
+  for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++) {
+    const pe_object *row = pe_object_of(e, choice->value);
+    if (row->items.count != f->first->items.count || !pe_share_type(&f->type, pe_item_type(e, row)))
+      return false;
+    if (!pe_is_constant(key.inst) && row->metatable.kind != V_NIL) return false;
+    if (row->fields.count != f->first->fields.count) return false;
+    for (int k = 0; k < row->fields.count; k++)
+      if (pe_field_position(f->first, row->fields.at[k].key) < 0) return false;
+    in_memory |= row->local;
+  }
+  const bool counted = pe_is_counted(e, f->whole.inst) && pe_is_counted(e, key.inst);
+  return in_memory || pe_is_worth_memory(f->tables.count * f->first->items.count, counted);
+}
+
+static bool suits_members(evaluator *e, family *f, value key, bool stores) {
+  bool in_memory = false, differ = stores;
+  for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++) {
+    const value *member = pe_member_at(pe_object_of(e, choice->value), key);
+    if (!member || !pe_share_type(&f->type, pe_scalar_type(e, *member))) return false;
+    in_memory |= member->kind == V_STORED;
+    differ |= !member->inst || member->inst != pe_member_at(f->first, key)->inst;
+  }
+  /* Reading must leave an integer one. */
+  for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count && !stores; choice++) {
+    const value member = *pe_member_at(pe_object_of(e, choice->value), key);
+    if (pe_scalar_type(e, member) != f->type && !pe_is_small_integer(member.inst)) return false;
+  }
+  return differ && (in_memory || pe_is_worth_memory(f->tables.count, pe_is_counted(e, f->whole.inst)));
+}
+
+/* `item` is what will be stored, or V_NONE. */
+static bool find_family(evaluator *e, value tables, value *key, value item, family *f) {
+  if (tables.kind != V_UNION || e->spells_lists_out || e->now.dead ||
+      (key->kind != V_NUMBER && key->kind != V_STRING))
+    return false;
+  *f = (family){.whole = tables, .tables = pe_choices_of(e, pe_assume_nil(e, tables, false))};
+  if (f->tables.count < 2 || !are_alike(e, f) ||
+      (item.kind != V_NONE && !pe_share_type(&f->type, pe_scalar_type(e, item))))
+    return false;
+  f->tables.at = XPU_COPY(e->arena, f->tables.at, f->tables.count);
+  qsort(f->tables.at, (size_t)f->tables.count, sizeof(pe_choice), by_code);
+  f->first = pe_object_of(e, f->tables.at[0].value);
+  f->by_rows = !pe_is_fixed_key(e, key);
+  if (f->by_rows && item.kind != V_NONE && pe_may_grow(e, f->tables.at[0].value, *key)) return false;
+  if (f->by_rows && !f->first->local) pe_prefer_constant(e, key->inst, PE_UNROLL_IF_SMALL);
+  for (int k = 0; k < f->tables.count; k++) {
+    const pe_object *table = pe_object_of(e, f->tables.at[k].value);
+    pe_need_items(e, table, table->items.count);
+    f->by_rows |= table->local && pe_item_position(*key, table->items.count) >= 0;
+  }
+  return f->by_rows ? suits_rows(e, f, *key) : suits_members(e, f, *key, item.kind != V_NONE);
+}
+
+/* ---- Reading and writing ---- */
+
+typedef struct address {
+  int sheet;
+  ir_inst *start; /* of the chosen row or member */
+} address;
+
+static address move_to_sheet(evaluator *e, const family *f, value key) {
+  const pe_choice *tables = f->tables.at;
+  const int count = f->tables.count;
+  value missing = {.kind = V_NIL, .name = f->whole.name, .role = f->whole.role};
+  pe_check(e, pe_op1(e, IR_NOT, pe_is_nil(e, f->whole)),
+           PE_FORMAT(e, "attempt to index %s", pe_describe(e, missing)), NULL);
+  e->has_saved_on_lists = true;
+  int *locals = XPU_NEW(e->arena, int, count);
+  for (int k = 0; k < count; k++)
+    locals[k] = f->by_rows ? pe_keep_items(e, tables[k].value, f->type, false)
+                           : pe_keep_member(e, tables[k].value, key, f->type);
+  const int sheet = place_together(e, locals, count), first = outermost(e, locals[0]).offset;
+  const int64_t step = (outermost(e, locals[1]).offset - first) / (tables[1].code - tables[0].code);
+  ir_inst *start = pe_op(e, IR_ADD, pe_op(e, IR_MUL, f->whole.inst, pe_int(e, step)),
+                         pe_int(e, first - step * tables[0].code));
+  for (int k = 1; k < count; k++) {
+    const int offset = outermost(e, locals[k]).offset;
+    if (offset != first + step * (tables[k].code - tables[0].code))
+      start = pe_select(e, pe_is_chosen(e, f->whole, tables[k].code), pe_int(e, offset), start);
+  }
+  return (address){sheet, start};
+}
+
+static bool is_integer_in_all(evaluator *e, const family *f, value key) {
+  for (int k = 0; k < f->tables.count; k++)
+    if (!pe_item_is_integer(e, pe_object_of(e, f->tables.at[k].value), (int)key.inst->integer - 1))
+      return false;
+  return true;
+}
+
+static values keys_beside_items(evaluator *e, const family *f) {
+  return pe_from(pe_keys(e, f->tables.at[0].value), f->first->items.count);
+}
+
+bool pe_get_from_sheet(evaluator *e, value tables, value key, value *item) {
+  family f;
+  if (!find_family(e, tables, &key, pe_none, &f)) return false;
+  const address at = move_to_sheet(e, &f, key);
+  if (!f.by_rows) {
+    *item = pe_scalar(pe_local_load(e, at.sheet, at.start));
+    return true;
+  }
+  ir_inst *position, *inside = pe_is_item(e, key.inst, f.first->items.count, &position);
+  *item = pe_scalar(
+      pe_local_load(e, at.sheet, pe_op(e, IR_ADD, at.start, pe_select(e, inside, position, pe_int(e, 0)))));
+  if (!pe_is_constant(key.inst))
+    *item = pe_lookup(e, pe_assume_nil(e, tables, false), key, keys_beside_items(e, &f),
+                      pe_item_or_nil(e, key, f.first->items.count, inside, *item));
+  else if (f.type == IR_F64 && is_integer_in_all(e, &f, key))
+    item->inst = pe_op1(e, IR_TO_INT, item->inst);
+  return true;
+}
+
+/* What was known of the places that a store may have reached no longer holds. */
+static void forget(evaluator *e, const family *f, value key, value item) {
+  for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++) {
+    const pe_object *table = pe_object_of(e, choice->value);
+    if (!f->by_rows && pe_member_at(table, key)->inst)
+      pe_member_at(pe_change(e, choice->value), key)->inst = NULL;
+    if (!f->by_rows || !table->integers || pe_is_integer(item)) continue;
+    bool *integers = pe_is_constant(key.inst) ? pe_integer_items(e, table) : NULL;
+    if (integers) integers[key.inst->integer - 1] = false;
+    pe_change(e, choice->value)->integers = integers;
+  }
+}
+
+bool pe_set_in_sheet(evaluator *e, value tables, value key, value item) {
+  family f;
+  if (!find_family(e, tables, &key, item, &f)) return false;
+  for (int k = 0; k < f.tables.count; k++) pe_check_own(e, f.tables.at[k].value, tables.name);
+  const address at = move_to_sheet(e, &f, key);
+  forget(e, &f, key, item);
+  if (!f.by_rows) {
+    pe_local_store(e, at.sheet, at.start, item.inst);
+    return true;
+  }
+  const values others = pe_is_constant(key.inst) ? pe_nothing : keys_beside_items(e, &f);
+  pe_label *label = pe_open(e);
+  for (const value *other = others.at; other < others.at + others.count; other++) {
+    if (other->kind != V_NUMBER) continue;
+    pe_branch branch = pe_if(e, pe_equal(e, key, *other, true).inst);
+    pe_leave(e, label, pe_raw_assign(e, pe_assume_nil(e, tables, false), *other, item));
+    pe_else(e, &branch);
+  }
+  ir_inst *position;
+  pe_check(e, pe_is_item(e, key.inst, f.first->items.count, &position),
+           PE_FORMAT(e, "key \1 would grow a table: %s", pe_growing_table), key.inst);
+  pe_local_store(e, at.sheet, pe_op(e, IR_ADD, at.start, position), item.inst);
+  pe_leave(e, label, pe_nothing);
+  pe_close(e, label);
+  return true;
+}
