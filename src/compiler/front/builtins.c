@@ -1,6 +1,7 @@
 /* The list of all builtins, their arguments, and Lua's functions on types, metatables and lists. */
 #include "compiler/front/builtins.h"
 #include "compiler/front/capture.h"
+#include "compiler/front/columns.h"
 #include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
@@ -88,6 +89,7 @@ static values run_setmetatable(evaluator *e, const pe_builtin *self, values argu
            NULL);
   if (pe_object_of(e, table)->token) pe_refuse(e, "give this table its metatable where it is made");
   pe_check_own(e, table, table.name);
+  pe_need_identity(e, table);
   pe_change(e, table)->metatable = metatable;
   return PE_VALUES(e, table);
 }

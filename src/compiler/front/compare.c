@@ -1,5 +1,7 @@
 /* Lua's comparisons. An integer and a float compare by their exact values, as in Lua. */
 #include "compiler/front/capture.h"
+#include "compiler/front/columns.h"
+#include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/message.h"
 #include "compiler/front/operators.h"
@@ -98,6 +100,7 @@ static ir_inst *is_identical(evaluator *e, value a, value b) {
   }
   /* Until something is read from the elements of a list, their records are empty and lie in one place. */
   if (a.kind == V_NIL || (pe_same(a, b) && !a.leaf_count)) return ir_bool(e->now.kernel, true);
+  if (a.kind == V_OBJECT && pe_object_of(e, a)->copied_as) pe_need_identity(e, b);
   if (a.kind == V_OBJECT) return pe_are_copies(e, a, b);
   if (a.kind == V_HOST) return pe_op(e, IR_EQ, pe_host_identity(e, a), pe_host_identity(e, b));
   return ir_bool(e->now.kernel, false);

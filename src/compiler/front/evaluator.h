@@ -34,6 +34,7 @@ typedef struct pe_object {
   const bool *integers; /* in a local array of floats: which items are surely integers, or NULL */
   bool borrows;         /* its lists start those of an earlier version, so they may only grow */
   bool replaced;        /* it was part of a struct until that part was assigned to */
+  int copied_as;        /* from 1: it has been copied as a record of this shape; see columns.c */
   int birth;            /* tells an object from others of its shape */
   int stamp;            /* of the only heap that may change it in place */
 } pe_object;
@@ -71,8 +72,8 @@ struct evaluator {
   bool learned;       /* this attempt's code is out of date */
   /* What is refused may need the constants that a list loses by being filled in a loop, or by having gaps. */
   bool has_saved_on_lists, spells_lists_out;
-  XPU_LIST(uint64_t) replaced_shapes;   /* see sheets.c */
-  XPU_LIST(struct pe_placing) placings; /* by local array; emptied with `arena` */
+  XPU_LIST(struct pe_shape_of_record) shapes; /* see columns.c */
+  XPU_LIST(struct pe_placing) placings;       /* by local array; emptied with `arena` */
   int serial;
   int64_t steps;
   xpu_text notes;

@@ -51,6 +51,16 @@ int pe_field_position(const pe_object *table, value key) {
   return -1;
 }
 
+bool pe_same_shape(const pe_object *a, const pe_object *b) {
+  if (a->function != b->function || a->type != b->type || a->items.count != b->items.count ||
+      a->fields.count != b->fields.count || a->metatable.kind != b->metatable.kind ||
+      (a->metatable.kind == V_HOST && a->metatable.what != b->metatable.what))
+    return false;
+  for (int k = 0; k < a->fields.count; k++)
+    if (pe_field_position(b, a->fields.at[k].key) < 0) return false;
+  return true;
+}
+
 int pe_item_position(value key, int count) {
   return pe_is_integer(key) && pe_is_constant(key.inst) && key.inst->integer >= 1 &&
                  key.inst->integer <= count

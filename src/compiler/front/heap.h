@@ -16,6 +16,7 @@ values pe_borrow_items(pe_object *object);
 pe_object pe_copy_object(evaluator *e, const pe_object *object);
 /* Where a key is among its fields, or -1. */
 int pe_field_position(const pe_object *table, value key);
+bool pe_same_shape(const pe_object *a, const pe_object *b);
 /* The position of a key among `count` items, or -1 if it is not fixed or names none. */
 int pe_item_position(value key, int count);
 /* Where a fixed key has its value, or NULL if it has none or the items are in a local array. */

@@ -269,6 +269,7 @@ values pe_keys(evaluator *e, value v) {
     XPU_PUSH(e->arena, keys,
              type && type->kind == XPU_STRUCT ? pe_name(e, type->fields[k].name) : pe_integer(e, k + 1));
   for (int k = 0; !type && k < pe_object_of(e, v)->fields.count; k++)
-    XPU_PUSH(e->arena, keys, pe_object_of(e, v)->fields.at[k].key);
+    if (pe_object_of(e, v)->fields.at[k].key.kind != V_SLOT)
+      XPU_PUSH(e->arena, keys, pe_object_of(e, v)->fields.at[k].key);
   return keys;
 }

@@ -49,16 +49,6 @@ static ir_inst *on_edge(const join *j, int edge, ir_inst *inst) {
 
 /* ---- Pairing objects ---- */
 
-static bool same_shape(const pe_object *a, const pe_object *b) {
-  if (a->function != b->function || a->type != b->type || a->items.count != b->items.count ||
-      a->fields.count != b->fields.count || a->metatable.kind != b->metatable.kind ||
-      (a->metatable.kind == V_HOST && a->metatable.what != b->metatable.what))
-    return false;
-  for (int k = 0; k < a->fields.count; k++)
-    if (pe_field_position(b, a->fields.at[k].key) < 0) return false;
-  return true;
-}
-
 static const pe_object *any_source(const pe_object *const *sources) {
   while (!*sources) sources++;
   return *sources;
@@ -95,7 +85,7 @@ static void find_partner(join *j, const candidates *all, const candidate *c) {
     bool twin = peer->birth == object->birth;
     has_twin |= twin;
     if (!id || merged_at(j, id)->sources[c->edge]) continue;
-    if (twin || (!best && !j->same_births_only && same_shape(peer, object))) best = id;
+    if (twin || (!best && !j->same_births_only && pe_same_shape(peer, object))) best = id;
   }
   if (best || has_twin || !j->same_births_only) attach(j, c, best);
 }
@@ -412,9 +402,10 @@ static pe_object *join_object(join *j, const pe_object **sources, column_step st
     column[edge] = sources[edge] ? sources[edge]->metatable : pe_none;
     if (!sources[edge]) continue;
     object.replaced |= sources[edge]->replaced;
+    if (!object.copied_as) object.copied_as = sources[edge]->copied_as;
     if (sources[edge]->birth != some->birth) object.birth = ++e->serial;
   }
-  j->changed |= object.replaced != some->replaced;
+  j->changed |= object.replaced != some->replaced || object.copied_as != some->copied_as;
   object.metatable = step(j, column);
   bool has_token = false;
   for (int edge = 0; edge < j->count; edge++) {

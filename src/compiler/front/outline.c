@@ -47,13 +47,13 @@ static void copy_object(copier *c, int id) {
   evaluator *e = c->e;
   pe_object object = pe_copy_object(e, c->from.objects.at[id]);
   c->cannot_pass |= pe_is_stored(&object) || object.token;
-  xpu_text_printf(&c->shape, "{%p %p %d %d ", (const void *)object.function, (const void *)object.type,
-                  object.replaced, object.items.count);
+  xpu_text_printf(&c->shape, "{%p %p %d %d %d ", (const void *)object.function, (const void *)object.type,
+                  object.replaced, object.copied_as, object.items.count);
   object.metatable = copy_value(c, object.metatable);
   for (int k = 0; k < object.items.count && !object.local; k++)
     object.items.at[k] = copy_value(c, object.items.at[k]);
   for (pe_field *field = object.fields.at; field < object.fields.at + object.fields.count; field++) {
-    xpu_text_printf(&c->shape, "%p%p=", field->key.what, (void *)field->key.inst);
+    xpu_text_printf(&c->shape, "%p%p%d=", field->key.what, (void *)field->key.inst, field->key.id);
     field->value = copy_value(c, field->value);
   }
   xpu_text_printf(&c->shape, "}");

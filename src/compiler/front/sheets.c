@@ -4,6 +4,7 @@
  *
  * Placing moves no data, since it holds for the whole kernel. So the tables stay objects like any others. */
 #include "compiler/front/sheets.h"
+#include "compiler/front/columns.h"
 #include "compiler/front/fill.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
@@ -76,33 +77,6 @@ void pe_lay_out_sheets(evaluator *e) {
 
 /* ---- Which tables go to sheets ---- */
 
-/* A table that is replaced by a new one would have to be copied in and out all the time. */
-static uint64_t shape_of(const pe_object *table) {
-  return (uint64_t)table->items.count << 32 | (uint64_t)table->fields.count << 1 |
-         (table->metatable.kind != V_NIL);
-}
-
-static bool gets_replaced(const evaluator *e, const pe_object *table) {
-  for (int k = 0; k < e->replaced_shapes.count; k++)
-    if (e->replaced_shapes.at[k] == shape_of(table)) return true;
-  return false;
-}
-
-static bool holds(evaluator *e, const pe_object *list, value table) {
-  for (int k = 0; k < list->items.count && !list->local; k++) {
-    const pe_choices choices = pe_choices_of(e, list->items.at[k]);
-    for (int c = 0; c < choices.count; c++)
-      if (pe_same(choices.at[c].value, table)) return true;
-  }
-  return false;
-}
-
-void pe_note_replacement(evaluator *e, const pe_object *list, value item) {
-  if (item.kind != V_OBJECT || holds(e, list, item) || gets_replaced(e, pe_object_of(e, item))) return;
-  XPU_PUSH(e->lasting, e->replaced_shapes, shape_of(pe_object_of(e, item)));
-  if (e->placings.count) pe_start_again(e);
-}
-
 /* The tables of a union, in the order of their codes. */
 typedef struct family {
   value whole;
@@ -116,7 +90,8 @@ static bool are_alike(evaluator *e, const family *f) {
   for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++) {
     if (choice->value.kind != V_OBJECT || !pe_is_table(e, choice->value)) return false;
     const pe_object *table = pe_object_of(e, choice->value);
-    if (table->token || pe_has_gaps(e, table) || gets_replaced(e, table)) return false;
+    /* A table that is replaced by a new one would have to be copied in and out all the time. */
+    if (table->token || table->copied_as || pe_has_gaps(e, table) || pe_gets_replaced(e, table)) return false;
   }
   return true;
 }

@@ -7,8 +7,6 @@
 /* These do nothing, and return false, unless `tables` is a union that is worth the trouble. */
 bool pe_get_from_sheet(evaluator *e, value tables, value key, value *item);
 bool pe_set_in_sheet(evaluator *e, value tables, value key, value item);
-/* Notes that `list` takes `item` at a key that is not fixed. */
-void pe_note_replacement(evaluator *e, const pe_object *list, value item);
 /* When all code is made, points each access of a local array at the sheet that holds it. */
 void pe_lay_out_sheets(evaluator *e);
 

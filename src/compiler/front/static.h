@@ -28,9 +28,9 @@ typedef struct pe_loop {
   ir_inst *inst; /* its latest form */
   pe_unrolling unrolling;
   bool picks_captured; /* its counter is a key of a captured table */
-  bool too_long;      /* to unroll only for speed */
-  bool separates;     /* its tables: see aliases.c */
-  const char *reason; /* what to say if unrolling fails */
+  bool too_long;       /* to unroll only for speed */
+  bool separates;      /* its tables: see aliases.c */
+  const char *reason;  /* what to say if unrolling fails */
 } pe_loop;
 
 /* A list that a loop lengthens from `before` to `length`, by storing at its counter plus `offset`. */
@@ -46,7 +46,7 @@ typedef struct pe_fill {
 typedef struct pe_active_loop {
   pe_loop *loop;
   pe_unrolling heeded;
-  bool may_roll; /* it is being unrolled only to keep local tables in registers */
+  bool may_roll;  /* it is being unrolled only to keep local tables in registers */
   int open_exits; /* that it may or may not take, while it is being unrolled */
   XPU_LIST(pe_fill) fills;
   bool is_worth_filling;

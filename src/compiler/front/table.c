@@ -1,11 +1,11 @@
 /* Tables that an iteration makes. Their keys are known while compiling, so they never allocate: a key that
  * is not chooses among those that the table has, by selects or, in a long list, through a local array. */
+#include "compiler/front/columns.h"
 #include "compiler/front/fill.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/report.h"
-#include "compiler/front/sheets.h"
 #include "compiler/front/static.h"
 #include "compiler/front/stored.h"
 #include "compiler/front/team.h"
@@ -151,6 +151,12 @@ static bool holds_different_tables(evaluator *e, const pe_object *list) {
   return true;
 }
 
+static bool holds_one_slot(const pe_object *list) {
+  for (int k = 0; k < list->items.count; k++)
+    if (list->items.at[k].kind != V_SLOT || list->items.at[k].id != list->items.at[0].id) return false;
+  return true;
+}
+
 /* The position is the union's tag. */
 static value choose_table(evaluator *e, const pe_object *list, ir_inst *position, ir_inst *inside) {
   enum { MISSING = -1 };
@@ -176,10 +182,11 @@ static value get_item(evaluator *e, value table, value key) {
     item = pe_scalar(pe_local_load(e, list->local, position));
     if (pe_has_gaps(e, list))
       return pe_or_nil(e, pe_op(e, IR_AND, inside, pe_is_there(e, list, position)), item);
-    if (check_if_within(e, key, count, inside)) return item;
   } else if (!pe_object_of(e, table)->type && holds_different_tables(e, pe_object_of(e, table))) {
     return choose_table(e, pe_object_of(e, table), position,
                         check_if_within(e, key, count, inside) ? NULL : inside);
+  } else if (holds_one_slot(pe_object_of(e, table))) {
+    item = pe_object_of(e, table)->items.at[0];
   } else {
     if (count > PE_MAX_CHOICES)
       pe_refuse(e, "a list of more than %d items that is indexed at run time must hold only numbers",
@@ -192,15 +199,16 @@ static value get_item(evaluator *e, value table, value key) {
     }
     item = pe_first(e, pe_close(e, label));
   }
-  return pe_object_of(e, table)->type ? item : pe_or_nil(e, inside, item);
+  return pe_object_of(e, table)->type ? item : pe_item_or_nil(e, key, count, inside, item);
 }
 
 value pe_table_get(evaluator *e, value table, value key) {
   value item;
   if (pe_get_while_filling(e, table, key, &item)) return item;
-  if (pe_is_fixed_key(e, &key)) return get_fixed(e, pe_object_of(e, table), key);
+  if (pe_is_fixed_key(e, &key))
+    return pe_from_columns(e, table, key, get_fixed(e, pe_object_of(e, table), key));
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);
-  item = get_item(e, table, key);
+  item = pe_from_columns(e, table, key, get_item(e, table, key));
   return pe_lookup(e, table, key, field_keys(e, table), item);
 }
 
@@ -218,8 +226,8 @@ bool pe_may_grow(evaluator *e, value table, value key) {
 static ir_inst *replace_if_chosen(evaluator *e, value table, value key, value candidate, value item) {
   if (candidate.kind != key.kind) return ir_bool(e->now.kernel, false);
   ir_inst *chosen = pe_equal(e, key, candidate, true).inst;
-  value either = pe_choose(e, chosen, item, get_fixed(e, pe_object_of(e, table), candidate));
-  set_fixed(e, table, candidate, either);
+  const value before = get_fixed(e, pe_object_of(e, table), candidate);
+  if (!pe_same(item, before)) set_fixed(e, table, candidate, pe_choose(e, chosen, item, before));
   return chosen;
 }
 
@@ -271,6 +279,7 @@ static void add_possible_keys(evaluator *e, value table, value key) {
 }
 
 static void set(evaluator *e, value table, value key, value item) {
+  pe_need_identity(e, table);
   if (pe_set_while_filling(e, table, key, item)) return;
   if (pe_is_fixed_key(e, &key)) {
     if (key.kind == V_NUMBER && key.inst->number != key.inst->number) pe_fault(e, "table index is NaN");
@@ -288,11 +297,19 @@ static void set(evaluator *e, value table, value key, value item) {
   set_varying(e, table, key, item);
 }
 
+static values set_everywhere(evaluator *e, value table, value key, value item) {
+  if (key.kind == V_NUMBER && pe_goes_by_value(e, item))
+    PE_DISTRIBUTE_ALL(e, item, set_everywhere(e, table, key, item));
+  const value held = key.kind == V_NUMBER ? pe_slot_for(e, table, item) : item;
+  pe_set_in_copies(e, table, key, held, set);
+  set(e, table, key, held);
+  if (held.kind == V_SLOT && !e->now.dead) pe_set_columns(e, table, key, held, item);
+  return pe_nothing;
+}
+
 void pe_table_set(evaluator *e, value table, value key, value item) {
   pe_check_own(e, table, table.name);
-  item = pe_as_given(e, item);
-  pe_set_in_copies(e, table, key, item, set);
-  set(e, table, key, item);
+  set_everywhere(e, table, key, pe_as_given(e, item));
 }
 
 static const char holes[] = "the length of a table with gaps is not defined";

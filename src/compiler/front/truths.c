@@ -38,7 +38,7 @@ value pe_or_nil(evaluator *e, ir_inst *condition, value item) {
   for (int k = 0; truth && k < MOST_RECENT; k++, truth = truth->earlier)
     if (are_equal(truth->condition, condition, DEEPEST)) return item;
   value either = pe_choose(e, condition, item, pe_nil);
-  if (either.kind != V_UNION || item.kind != V_NUMBER) return either;
+  if (either.kind != V_UNION || (item.kind != V_NUMBER && item.kind != V_SLOT)) return either;
   pe_choices choices = pe_choices_of(e, either);
   pe_fact *fact = pe_fact_of(e, either.inst);
   fact->evidence = condition;

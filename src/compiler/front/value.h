@@ -24,6 +24,7 @@ typedef enum value_kind {
   V_METHOD, /* the member that the pe_text `what` names in the first argument of the coming call */
   V_STORED, /* only in a table: a number or boolean in the local array `id`, which is `inst` unless that is
                NULL */
+  V_SLOT,   /* only in a table: a record of shape `id`, whose members are in columns */
   V_UNION   /* `what` is its pe_choices, its leaf the tag */
 } value_kind;
 
