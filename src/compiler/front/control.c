@@ -16,8 +16,8 @@
 enum {
   PLAIN_PASSES = 4,       /* before a loop's tables are separated */
   MAX_PASSES = 64,        /* before a loop's types count as never settling */
-  MAX_SMALL_COPIES = 128, /* of any code, by unrolling that is not needed but only faster */
-  MAX_SMALL_SIZE = 12000, /* of such copies together, since C compilers are slow on long functions */
+  MAX_SMALL_SIZE = 12000, /* of all copies that are not needed but only faster, since C compilers are slow on
+                             long functions */
   MAX_OPEN_EXITS = 64,
   MAX_STEPS = 20000000,
   MAX_SIZE = 1000000,
@@ -184,7 +184,7 @@ static unrolling plan_unrolling(evaluator *e, const bc_node *header, const pe_lo
                                                        : (double)INT64_MAX;
   if (needed && !(passes <= PE_MAX_UNROLL)) refuse_unrolling(e, loop);
   bool pays = !loop->too_long && passes <= PE_SMALL_UNROLL;
-  if (pays && passes * e->now.unrolled > MAX_SMALL_COPIES) {
+  if (pays && passes * e->now.unrolled > PE_SMALL_COPIES) {
     if (!needed) roll_outermost(e);
     pays = false;
   }
@@ -193,7 +193,7 @@ static unrolling plan_unrolling(evaluator *e, const bc_node *header, const pe_lo
 
 static void unroll(evaluator *e, const bc_node *header, pe_loop *loop, unrolling how) {
   int around = e->now.unrolled, size = pe_size(e);
-  e->now.unrolled = around > MAX_SMALL_COPIES ? around : around * how.copies;
+  e->now.unrolled = around > PE_SMALL_COPIES ? around : around * how.copies;
   for (int pass = 0; !e->now.dead; pass++) {
     if (how.by_keys && pass > how.copies) {
       pe_fault(e, "a table got new keys while a loop went through it");
@@ -302,7 +302,8 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
     active->fills.count = 0;
     unroll(e, header, active->loop, how);
   } else {
-    iterate(e, header, active->loop);
+    for (int pass = 0; pass < active->peeled && !e->now.dead; pass++) run_pass(e, header, true);
+    if (!e->now.dead) iterate(e, header, active->loop);
   }
   e->now.loop = active->outer;
   return NULL;

@@ -14,9 +14,10 @@
 #include "compiler/front/value.h"
 
 enum {
-  PE_MAX_UNROLL = 4096, /* passes of a loop that builds a table, hence the longest local table */
-  PE_SMALL_UNROLL = 32, /* passes of a loop that is unrolled only to keep tables in registers */
-  PE_MAX_CHOICES = 4096 /* in one union, besides nil */
+  PE_MAX_UNROLL = 4096,  /* passes of a loop that builds a table, hence the longest local table */
+  PE_SMALL_UNROLL = 32,  /* passes of a loop that is unrolled only to keep tables in registers */
+  PE_SMALL_COPIES = 128, /* of any code, by such unrolling */
+  PE_MAX_CHOICES = 4096  /* in one union, besides nil */
 };
 
 typedef struct pe_field {

@@ -13,10 +13,23 @@
 #include "compiler/front/stored.h"
 #include "compiler/passes/flow.h"
 
-enum { MOST_FILLS = 32 /* at a time: the bits of pe_heap.filled */, DEEPEST = 8 };
+enum {
+  MOST_FILLS = 32 /* at a time: the bits of pe_heap.filled */,
+  DEEPEST = 8,
+  MOST_PEELED = 3,
+  SHORTEST = 6
+};
 
 static _Noreturn void give_up(evaluator *e, const pe_active_loop *active) {
   pe_need_unrolling(e, active->loop->inst, pe_growing_table);
+}
+
+/* Keys below 1 are not items, so passes that use them go before the loop. */
+static _Noreturn void peel(evaluator *e, pe_active_loop *active, int64_t passes) {
+  if (passes > MOST_PEELED - active->peeled) give_up(e, active);
+  active->peeled += (int)passes;
+  active->fills.count = 0;
+  longjmp(active->again, 1);
 }
 
 /* The INDUCTION that a key is `offset` more than, or NULL. */
@@ -60,9 +73,12 @@ void pe_try_filling(evaluator *e, value table, value key, value item) {
     if (!pe_is_constant(ends[k]) || ends[k]->integer != (int32_t)ends[k]->integer) return;
   }
   const int64_t before = ends[0]->integer + offset - 1, length = ends[1]->integer + offset;
-  if (ends[2]->integer != 1 || before != list->items.count || length - before <= PE_SMALL_UNROLL ||
-      length > PE_MAX_UNROLL)
-    return;
+  const int64_t passes = length - before;
+  const bool is_long =
+      passes > PE_SMALL_UNROLL || (passes >= SHORTEST && passes * e->now.unrolled > PE_SMALL_COPIES);
+  if (ends[2]->integer != 1 || (!is_long && !active->peeled) || length > PE_MAX_UNROLL) return;
+  if (before < 0 && !list->items.count) peel(e, active, -before);
+  if (before != list->items.count) return;
   XPU_PUSH(e->arena, active->fills,
            (pe_fill){.birth = list->birth,
                      .type = type,
@@ -162,8 +178,8 @@ bool pe_get_while_filling(evaluator *e, value table, value key, value *item) {
   int64_t offset;
   if (!counts_with(active, counter_of(key, &offset)) || table.id < e->now.team_objects) give_up(e, active);
   const int64_t behind = fill->offset - offset;
-  if (behind < 0 || behind > fill->before || (!behind && !(e->now.heap.filled & fill->bit)))
-    give_up(e, active);
+  if (behind > fill->before) peel(e, active, behind - fill->before);
+  if (behind < 0 || (!behind && !(e->now.heap.filled & fill->bit))) give_up(e, active);
   *item = pe_scalar(pe_local_load(e, fill->local, pe_op(e, IR_SUB, key.inst, pe_int(e, 1))));
   return true;
 }

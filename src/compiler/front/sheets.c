@@ -83,6 +83,7 @@ typedef struct family {
   pe_choices tables;
   const pe_object *first;
   bool by_rows; /* all items of each go to memory, and not just one member */
+  bool gaps;    /* in the rows */
   ir_type type;
 } family;
 
@@ -91,23 +92,25 @@ static bool are_alike(evaluator *e, const family *f) {
     if (choice->value.kind != V_OBJECT || !pe_is_table(e, choice->value)) return false;
     const pe_object *table = pe_object_of(e, choice->value);
     /* A table that is replaced by a new one would have to be copied in and out all the time. */
-    if (table->token || table->copied_as || pe_has_gaps(e, table) || pe_gets_replaced(e, table)) return false;
+    if (table->token || table->copied_as || pe_gets_replaced(e, table)) return false;
   }
   return true;
 }
 
 static bool suits_rows(evaluator *e, family *f, value key) {
-  bool in_memory = false;
+  bool in_memory = false, has_metatable = false;
   for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++) {
     const pe_object *row = pe_object_of(e, choice->value);
     if (row->items.count != f->first->items.count || !pe_share_type(&f->type, pe_item_type(e, row)))
       return false;
-    if (!pe_is_constant(key.inst) && row->metatable.kind != V_NIL) return false;
+    f->gaps |= pe_has_gaps(e, row);
+    has_metatable |= row->metatable.kind != V_NIL;
     if (row->fields.count != f->first->fields.count) return false;
     for (int k = 0; k < row->fields.count; k++)
       if (pe_field_position(f->first, row->fields.at[k].key) < 0) return false;
     in_memory |= row->local;
   }
+  if (has_metatable && (f->gaps || !pe_is_constant(key.inst))) return false;
   const bool counted = pe_is_counted(e, f->whole.inst) && pe_is_counted(e, key.inst);
   return in_memory || pe_is_worth_memory(f->tables.count * f->first->items.count, counted);
 }
@@ -128,27 +131,39 @@ static bool suits_members(evaluator *e, family *f, value key, bool stores) {
   return differ && (in_memory || pe_is_worth_memory(f->tables.count, pe_is_counted(e, f->whole.inst)));
 }
 
+static value shortest_row(evaluator *e, const family *f) {
+  value shortest = f->tables.at[0].value;
+  for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++)
+    if (pe_object_of(e, choice->value)->items.count < pe_object_of(e, shortest)->items.count) shortest = choice->value;
+  return shortest;
+}
+
 /* `item` is what will be stored, or V_NONE. */
 static bool find_family(evaluator *e, value tables, value *key, value item, family *f) {
   if (tables.kind != V_UNION || e->spells_lists_out || e->now.dead ||
       (key->kind != V_NUMBER && key->kind != V_STRING))
     return false;
   *f = (family){.whole = tables, .tables = pe_choices_of(e, pe_assume_nil(e, tables, false))};
+  const value there = pe_assume_nil(e, item, false);
+  f->gaps = item.kind != V_NONE && !pe_same(item, there);
   if (f->tables.count < 2 || !are_alike(e, f) ||
-      (item.kind != V_NONE && !pe_share_type(&f->type, pe_scalar_type(e, item))))
+      (there.kind != V_NONE && !pe_share_type(&f->type, pe_scalar_type(e, there))))
     return false;
   f->tables.at = XPU_COPY(e->arena, f->tables.at, f->tables.count);
   qsort(f->tables.at, (size_t)f->tables.count, sizeof(pe_choice), by_code);
   f->first = pe_object_of(e, f->tables.at[0].value);
   f->by_rows = !pe_is_fixed_key(e, key);
-  if (f->by_rows && item.kind != V_NONE && pe_may_grow(e, f->tables.at[0].value, *key)) return false;
+  if (f->by_rows && there.kind != V_NONE && pe_may_grow(e, shortest_row(e, f), *key)) {
+    pe_need_constant(e, tables.inst, pe_growing_table); /* before the inner loop, which may then stay one */
+    return false;
+  }
   if (f->by_rows && !f->first->local) pe_prefer_constant(e, key->inst, PE_UNROLL_IF_SMALL);
   for (int k = 0; k < f->tables.count; k++) {
     const pe_object *table = pe_object_of(e, f->tables.at[k].value);
     pe_need_items(e, table, table->items.count);
     f->by_rows |= table->local && pe_item_position(*key, table->items.count) >= 0;
   }
-  return f->by_rows ? suits_rows(e, f, *key) : suits_members(e, f, *key, item.kind != V_NONE);
+  return f->by_rows ? suits_rows(e, f, *key) : !f->gaps && suits_members(e, f, *key, item.kind != V_NONE);
 }
 
 /* ---- Reading and writing ---- */
@@ -167,7 +182,7 @@ static address move_to_sheet(evaluator *e, const family *f, value key) {
   e->has_saved_on_lists = true;
   int *locals = XPU_NEW(e->arena, int, count);
   for (int k = 0; k < count; k++)
-    locals[k] = f->by_rows ? pe_keep_items(e, tables[k].value, f->type, false)
+    locals[k] = f->by_rows ? pe_keep_items(e, tables[k].value, f->type, f->gaps)
                            : pe_keep_member(e, tables[k].value, key, f->type);
   const int sheet = place_together(e, locals, count), first = outermost(e, locals[0]).offset;
   const int64_t step = (outermost(e, locals[1]).offset - first) / (tables[1].code - tables[0].code);
@@ -201,13 +216,17 @@ bool pe_get_from_sheet(evaluator *e, value tables, value key, value *item) {
     return true;
   }
   ir_inst *position, *inside = pe_is_item(e, key.inst, f.first->items.count, &position);
-  *item = pe_scalar(
-      pe_local_load(e, at.sheet, pe_op(e, IR_ADD, at.start, pe_select(e, inside, position, pe_int(e, 0)))));
-  if (!pe_is_constant(key.inst))
-    *item = pe_lookup(e, pe_assume_nil(e, tables, false), key, keys_beside_items(e, &f),
-                      pe_item_or_nil(e, key, f.first->items.count, inside, *item));
-  else if (f.type == IR_F64 && is_integer_in_all(e, &f, key))
+  const int count = f.first->items.count;
+  position = pe_op(e, IR_ADD, at.start, pe_select(e, inside, position, pe_int(e, 0)));
+  *item = pe_scalar(pe_local_load(e, at.sheet, position));
+  if (pe_is_constant(key.inst) && f.type == IR_F64 && is_integer_in_all(e, &f, key))
     item->inst = pe_op1(e, IR_TO_INT, item->inst);
+  if (f.gaps)
+    *item = pe_or_nil(e, pe_op(e, IR_AND, inside, pe_is_there(e, at.sheet, count, position)), *item);
+  else
+    *item = pe_item_or_nil(e, key, count, inside, *item);
+  if (!pe_is_constant(key.inst))
+    *item = pe_lookup(e, pe_assume_nil(e, tables, false), key, keys_beside_items(e, &f), *item);
   return true;
 }
 
@@ -217,7 +236,7 @@ static void forget(evaluator *e, const family *f, value key, value item) {
     const pe_object *table = pe_object_of(e, choice->value);
     if (!f->by_rows && pe_member_at(table, key)->inst)
       pe_member_at(pe_change(e, choice->value), key)->inst = NULL;
-    if (!f->by_rows || !table->integers || pe_is_integer(item)) continue;
+    if (!f->by_rows || !table->integers || item.kind == V_NONE || pe_is_integer(item)) continue;
     bool *integers = pe_is_constant(key.inst) ? pe_integer_items(e, table) : NULL;
     if (integers) integers[key.inst->integer - 1] = false;
     pe_change(e, choice->value)->integers = integers;
@@ -229,7 +248,7 @@ bool pe_set_in_sheet(evaluator *e, value tables, value key, value item) {
   if (!find_family(e, tables, &key, item, &f)) return false;
   for (int k = 0; k < f.tables.count; k++) pe_check_own(e, f.tables.at[k].value, tables.name);
   const address at = move_to_sheet(e, &f, key);
-  forget(e, &f, key, item);
+  forget(e, &f, key, pe_assume_nil(e, item, false));
   if (!f.by_rows) {
     pe_local_store(e, at.sheet, at.start, item.inst);
     return true;
@@ -242,10 +261,17 @@ bool pe_set_in_sheet(evaluator *e, value tables, value key, value item) {
     pe_leave(e, label, pe_raw_assign(e, pe_assume_nil(e, tables, false), *other, item));
     pe_else(e, &branch);
   }
-  ir_inst *position;
-  pe_check(e, pe_is_item(e, key.inst, f.first->items.count, &position),
-           PE_FORMAT(e, "key \1 would grow a table: %s", pe_growing_table), key.inst);
-  pe_local_store(e, at.sheet, pe_op(e, IR_ADD, at.start, position), item.inst);
+  ir_inst *position, *inside = pe_is_item(e, key.inst, f.first->items.count, &position),
+                     *nil = pe_is_nil(e, item);
+  pe_check(e, pe_op(e, IR_OR, inside, nil), PE_FORMAT(e, "key \1 would grow a table: %s", pe_growing_table),
+           key.inst);
+  position = pe_op(e, IR_ADD, at.start, position);
+  if (f.gaps) {
+    pe_leave_if(e, label, pe_op1(e, IR_NOT, inside), pe_nothing);
+    pe_set_there(e, at.sheet, f.first->items.count, position, pe_op1(e, IR_NOT, nil));
+    pe_leave_if(e, label, nil, pe_nothing);
+  }
+  if (!e->now.dead) pe_local_store(e, at.sheet, position, pe_assume_nil(e, item, false).inst);
   pe_leave(e, label, pe_nothing);
   pe_close(e, label);
   return true;

@@ -50,6 +50,7 @@ typedef struct pe_active_loop {
   int open_exits; /* that it may or may not take, while it is being unrolled */
   XPU_LIST(pe_fill) fills;
   bool is_worth_filling;
+  int peeled; /* first passes that are written out before it */
   jmp_buf again;
   struct pe_active_loop *outer;
 } pe_active_loop;

@@ -46,29 +46,32 @@ void pe_local_store(evaluator *e, int local, ir_inst *position, ir_inst *item) {
   ir_emit(&e->now.b, IR_LOCAL_STORE, IR_VOID, 2, (ir_inst *[]){position, item})->integer = local - 1;
 }
 
-static ir_inst *presence(evaluator *e, int local, bool is_there) {
-  return local_type(e, local) == IR_BOOL ? ir_bool(e->now.kernel, is_there) : pe_int(e, is_there);
-}
-
-ir_inst *pe_is_there(evaluator *e, const pe_object *object, ir_inst *position) {
-  ir_inst *mark = pe_local_load(e, object->local, pe_op(e, IR_ADD, position, pe_int(e, object->items.count)));
+ir_inst *pe_is_there(evaluator *e, int local, int count, ir_inst *position) {
+  ir_inst *mark = pe_local_load(e, local, pe_op(e, IR_ADD, position, pe_int(e, count)));
   return mark->type == IR_BOOL ? mark
                                : pe_op(e, IR_LT, mark->type == IR_INT ? pe_int(e, 0) : pe_float(e, 0), mark);
+}
+
+void pe_set_there(evaluator *e, int local, int count, ir_inst *position, ir_inst *is_there) {
+  const ir_type type = local_type(e, local);
+  ir_inst *mark = type == IR_BOOL  ? is_there
+                  : type == IR_INT ? pe_select(e, is_there, pe_int(e, 1), pe_int(e, 0))
+                                   : pe_select(e, is_there, pe_float(e, 1), pe_float(e, 0));
+  pe_local_store(e, local, pe_op(e, IR_ADD, position, pe_int(e, count)), mark);
 }
 
 void pe_store_item(evaluator *e, const pe_object *object, ir_inst *position, value item) {
   if (item.kind != V_NIL) pe_local_store(e, object->local, position, item.inst);
   if (pe_has_gaps(e, object))
-    pe_local_store(e, object->local, pe_op(e, IR_ADD, position, pe_int(e, object->items.count)),
-                   presence(e, object->local, item.kind != V_NIL));
+    pe_set_there(e, object->local, object->items.count, position, ir_bool(e->now.kernel, item.kind != V_NIL));
 }
 
 static void store_presences(evaluator *e, const pe_object *object, int local) {
-  pe_counting run = pe_begin_count(e, pe_int(e, object->items.count));
-  ir_inst *position = pe_op(e, IR_ADD, run.index, pe_int(e, object->items.count));
-  pe_local_store(e, local, position,
-                 pe_has_gaps(e, object) ? pe_local_load(e, object->local, position)
-                                        : presence(e, local, true));
+  const int count = object->items.count;
+  pe_counting run = pe_begin_count(e, pe_int(e, count));
+  pe_set_there(e, local, count, run.index,
+               pe_has_gaps(e, object) ? pe_is_there(e, object->local, count, run.index)
+                                      : ir_bool(e->now.kernel, true));
   pe_end_count(e, &run);
 }
 
@@ -115,7 +118,8 @@ value pe_load_item(evaluator *e, const pe_object *object, int position) {
       item->type == IR_F64 && pe_item_is_integer(e, object, position) ? pe_op1(e, IR_TO_INT, item) : item);
   if (!pe_has_gaps(e, object)) return there;
   pe_choice either[] = {{0, pe_nil}, {1, there}};
-  ir_inst *tag = pe_select(e, pe_is_there(e, object, pe_int(e, position)), pe_int(e, 1), pe_int(e, 0));
+  ir_inst *tag = pe_select(e, pe_is_there(e, object->local, object->items.count, pe_int(e, position)),
+                           pe_int(e, 1), pe_int(e, 0));
   return pe_union(e, tag, (pe_choices){XPU_COPY(e->arena, either, 2), 2, 2});
 }
 

@@ -43,7 +43,8 @@ bool *pe_integer_items(evaluator *e, const pe_object *object);
 value pe_load_item(evaluator *e, const pe_object *object, int position);
 /* These are for a list in a local array. Only one that has gaps can be asked what is there, or take nil. */
 bool pe_has_gaps(const evaluator *e, const pe_object *object);
-ir_inst *pe_is_there(evaluator *e, const pe_object *object, ir_inst *position);
+ir_inst *pe_is_there(evaluator *e, int local, int count, ir_inst *position);
+void pe_set_there(evaluator *e, int local, int count, ir_inst *position, ir_inst *is_there);
 void pe_store_item(evaluator *e, const pe_object *object, ir_inst *position, value item);
 /* Writes an object's items to a local array that is made for `count`, and reads them back. */
 void pe_store_items(evaluator *e, const pe_object *object, int local, int count);

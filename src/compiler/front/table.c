@@ -181,7 +181,8 @@ static value get_item(evaluator *e, value table, value key) {
     position = pe_select(e, inside, position, pe_int(e, 0));
     item = pe_scalar(pe_local_load(e, list->local, position));
     if (pe_has_gaps(e, list))
-      return pe_or_nil(e, pe_op(e, IR_AND, inside, pe_is_there(e, list, position)), item);
+      return pe_or_nil(e, pe_op(e, IR_AND, inside, pe_is_there(e, list->local, list->items.count, position)),
+                       item);
   } else if (!pe_object_of(e, table)->type && holds_different_tables(e, pe_object_of(e, table))) {
     return choose_table(e, pe_object_of(e, table), position,
                         check_if_within(e, key, count, inside) ? NULL : inside);
@@ -319,7 +320,8 @@ static ir_inst *count_items_there(evaluator *e, const pe_object *list) {
   ir_inst *zero = pe_int(e, 0);
   pe_local_store(e, count, zero, zero);
   pe_counting each = pe_begin_count(e, pe_int(e, list->items.count));
-  ir_inst *is_there = pe_is_there(e, list, each.index), *so_far = pe_local_load(e, count, zero);
+  ir_inst *is_there = pe_is_there(e, list->local, list->items.count, each.index),
+          *so_far = pe_local_load(e, count, zero);
   pe_check(e, pe_op(e, IR_OR, pe_op1(e, IR_NOT, is_there), pe_op(e, IR_EQ, so_far, each.index)), holes, NULL);
   pe_local_store(e, count, zero, pe_op(e, IR_ADD, so_far, pe_select(e, is_there, pe_int(e, 1), zero)));
   pe_end_count(e, &each);
