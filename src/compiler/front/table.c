@@ -236,7 +236,8 @@ static values set_varying(evaluator *e, value table, value key, value item) {
   /* Paths that part now must not each have the list in an array of their own. */
   if (key.kind == V_NUMBER && item.kind == V_UNION && !pe_is_constant(pe_is_nil(e, item)))
     move_to_memory(e, table, key, pe_nil);
-  if (pe_object_of(e, table)->local || pe_is_worth_memory(pe_object_of(e, table)->items.count, false))
+  const pe_object *list = pe_object_of(e, table);
+  if (list->local || (pe_item_type(e, list) && pe_is_worth_memory(list->items.count, false)))
     PE_DISTRIBUTE_ALL(e, item, set_varying(e, table, key, item));
   ir_inst *position = NULL, *found = ir_bool(e->now.kernel, false);
   bool in_memory = key.kind == V_NUMBER && move_to_memory(e, table, key, item);
