@@ -133,7 +133,7 @@ xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, co
   pe_check_used_integers(e);
   pe_lay_out_sheets(e);
   kernel->block_size = e->capture->size;
-  kernel->has_lists = has_lists(&e->capture->roots);
+  kernel->has_lists = e->capture->graphs.count || has_lists(&e->capture->roots);
   for (int k = 0; k < e->arrays.count; k++) XPU_PUSH(arena, kernel->arrays, e->arrays.at[k]);
   e->compiled->notes = e->notes.data ? e->notes.data : "";
 

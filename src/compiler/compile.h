@@ -85,7 +85,8 @@ typedef struct xpu_case {
   bool keys_matter;     /* the table must have just `keys`, in this order */
   xpu_samples keys;
   xpu_questions questions;
-  struct xpu_case_notes *notes; /* the compiler's own */
+  const struct xpu_question *graph; /* the table is a node of this, and `offset` says where its record is */
+  struct xpu_case_notes *notes;     /* the compiler's own */
 } xpu_case;
 
 typedef struct xpu_question {
@@ -106,8 +107,11 @@ typedef struct xpu_guard {
   uint64_t slack; /* an integer may be up to this much above `value` */
 } xpu_guard;
 
+enum { XPU_MOST_GRAPHS = 32 /* the bits of a label */ };
+
 typedef struct xpu_capture {
   xpu_questions roots;
+  xpu_questions graphs; /* each has a record for every node that is reached, and one case for them all */
   XPU_LIST(xpu_guard) guards;
   int64_t size;       /* of the block without its lists */
   int64_t random_key; /* offset; the next slot has the number of the first iteration's stream */
@@ -134,6 +138,8 @@ typedef struct xpu_host {
   void (*dump)(struct xpu_host *host, int handle, xpu_text *bytecode);
   /* Lets questions use an object as their key for as long as it lives. Returns the key's `which`. */
   const void *(*remember)(struct xpu_host *host, int handle);
+  /* Returns the bits that a table is labelled with, and then adds these. */
+  uint32_t (*label)(struct xpu_host *host, int handle, uint32_t bits);
   /* The element type with this name. */
   const xpu_type *(*type_named)(struct xpu_host *host, const char *name);
   /* The number of the builtin that a C function is, or -1. */

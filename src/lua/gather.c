@@ -109,6 +109,25 @@ static void take_range(const xpu_call *call, xpu_slot *slots) {
   slots[2].i = axis.step;
 }
 
+/* XPU_AT_NODES has, for each graph, a table that lists the nodes reached so far and maps each to its record.
+ * Returns the record of the table at `index`. */
+static xpu_int reach_node(xpu_call *call, const xpu_question *graph, int index) {
+  lua_State *L = call->L;
+  const void *address = lua_topointer(L, index);
+  lua_rawgetp(L, call->base + XPU_AT_NODES, graph);
+  const bool is_known = lua_rawgetp(L, -1, address) != LUA_TNIL;
+  const xpu_int record = is_known ? lua_tointeger(L, -1) : (xpu_int)extend(call, (size_t)graph->record_size);
+  lua_pop(L, 1);
+  if (!is_known) {
+    lua_pushinteger(L, record);
+    lua_rawsetp(L, -2, address);
+    lua_pushvalue(L, index);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+  }
+  lua_pop(L, 1);
+  return record;
+}
+
 /* These take the answer at `index`. `top` is the top of the stack; they may leave more values there, and
  * return the new top, or 0 if the answer does not fit. */
 
@@ -124,6 +143,7 @@ static int take_sample(xpu_call *call, const xpu_question *q, int index, int top
   }
   const xpu_case *c = find_case(call, q, &answer, record);
   if (!c) return 0;
+  if (c->graph) answer.scalar.i = reach_node(call, c->graph, top);
   if (c->uniform) {
     record = 0;
     if (slot_at(call, 0, c->identity)->i)
@@ -257,6 +277,29 @@ static int ask_all(xpu_call *call, int index, int top, const xpu_questions *ques
   return top;
 }
 
+/* Asks about every node that has been reached, which may reach more. */
+static bool take_nodes(xpu_call *call, const xpu_questions *graphs, int top) {
+  lua_State *L = call->L;
+  xpu_int taken[XPU_MOST_GRAPHS] = {0};
+  for (int k = 0, idle = 0; idle < graphs->count; k = (k + 1) % graphs->count, idle++) {
+    lua_settop(L, top);
+    lua_rawgetp(L, call->base + XPU_AT_NODES, graphs->at[k]);
+    for (; lua_rawgeti(L, top + 1, taken[k] + 1) != LUA_TNIL; taken[k]++, idle = 0, lua_settop(L, top + 1))
+      if (!take(call, graphs->at[k], top + 2, top + 2, (size_t)reach_node(call, graphs->at[k], top + 2)))
+        return false;
+  }
+  return true;
+}
+
+static void forget_nodes(const xpu_call *call, const xpu_questions *graphs) {
+  lua_newtable(call->L);
+  for (int k = 0; k < graphs->count; k++) {
+    lua_newtable(call->L);
+    lua_rawsetp(call->L, -2, graphs->at[k]);
+  }
+  lua_replace(call->L, call->base + XPU_AT_NODES);
+}
+
 /* Leaves a place on the stack for each array, and returns the top. */
 static int begin(xpu_call *call, const xpu_capture *capture) {
   const int top = lua_gettop(call->L);
@@ -287,8 +330,11 @@ bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
   extend(call, (size_t)capture->size);
   for (int k = 0; k < call->request.rank; k++) ((xpu_axis *)call->block)[k] = call->axes[k];
 
-  bool fits = ask_all(call, 0, top, &capture->roots, 0) && call->arrays_found == capture->arrays_wanted &&
-              guards_hold(call, capture);
+  const xpu_questions *graphs = &capture->graphs;
+  if (graphs->count) forget_nodes(call, graphs);
+  bool fits = ask_all(call, 0, top, &capture->roots, 0) &&
+              (!graphs->count || take_nodes(call, graphs, top)) &&
+              call->arrays_found == capture->arrays_wanted && guards_hold(call, capture);
   lua_settop(call->L, fits ? top : call->anchors - 1);
   return fits;
 }

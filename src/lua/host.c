@@ -108,6 +108,19 @@ static const void *remember(xpu_host *host, int handle) {
   return address;
 }
 
+static uint32_t label(xpu_host *host, int handle, uint32_t bits) {
+  lua_State *L = state_of(host);
+  const int handles = ((live_host *)host)->handles;
+  const void *address = lua_topointer(L, push_handle(host, handle));
+  lua_rawgetp(L, handles, address);
+  const uint32_t before = (uint32_t)lua_tointeger(L, -1);
+  lua_pop(L, 2);
+  if (!(bits & ~before)) return before;
+  lua_pushinteger(L, before | bits);
+  lua_rawsetp(L, handles, address);
+  return before;
+}
+
 static const xpu_type *type_named(xpu_host *host, const char *name) {
   lua_pushstring(state_of(host), name);
   const xpu_type *type = xpu_check_type(state_of(host), lua_gettop(state_of(host)));
@@ -174,7 +187,7 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan) {
   int top = lua_gettop(L);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   live_host live = {
-      .host = {ask, bounds, is_dense, keys, dump, remember, type_named, builtin, gather, is_library},
+      .host = {ask, bounds, is_dense, keys, dump, remember, label, type_named, builtin, gather, is_library},
       .call = call,
       .anchors = top + 1,
       .handles = top + 2};

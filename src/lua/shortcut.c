@@ -55,8 +55,8 @@ static bool find_places(const xpu_call *call, const xpu_compiled *compiled, shor
   bool scans = call->request.pattern == XPU_PATTERN_SCAN;
   bool has_function =
       call->request.argument_count > FUNCTION - scans && lua_isfunction(call->L, 3 + FUNCTION - scans);
-  if (xpu_fixes_values(&compiled->capture) || compiled->capture.kept_count || compiled->capture.random_key ||
-      call->size > sizeof call->small)
+  if (xpu_fixes_values(&compiled->capture) || compiled->capture.graphs.count ||
+      compiled->capture.kept_count || compiled->capture.random_key || call->size > sizeof call->small)
     return false;
   for (int k = 0; k < XPU_MOST_IN_SHORTCUT; k++) way->places[k].offset = -1;
   for (int k = 0; k < compiled->capture.roots.count; k++) {

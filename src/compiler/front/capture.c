@@ -50,11 +50,13 @@ void pe_start_capture(evaluator *e) {
   *e->capture = (xpu_capture){0};
   e->captured.count = e->arrays.count = e->places.count = e->shared.count = 0;
   e->notes = (xpu_text){.arena = e->lasting};
+  pe_forget_graphs(e);
   pe_reserve(e, (size_t)e->request->rank * sizeof(xpu_axis));
 }
 
 void pe_enumerate(evaluator *e, const xpu_case *list) {
   while (list->notes->list) list = list->notes->list;
+  if (list->notes->is_graph) pe_drop_graphs(e);
   XPU_PUSH(e->lasting, e->enumerated, list->like.scalar.i);
   pe_start_capture(e);
   pe_start_again(e);
@@ -95,6 +97,10 @@ static void add_array(evaluator *e, xpu_case *c) {
 
 static void make_room(evaluator *e, xpu_case *c) {
   xpu_sort sort = c->like.sort;
+  if (c->graph) {
+    need_slot(e, c, &c->offset);
+    return;
+  }
   if (c->uniform) {
     c->notes->list = NULL;
     c->notes->handles.count = 1;
@@ -130,6 +136,20 @@ static xpu_int metatable_address(evaluator *e, const xpu_sample *table) {
   return e->host->ask(e->host, table->handle, XPU_ASK_METATABLE, table).scalar.i;
 }
 
+xpu_case *pe_new_case(evaluator *e, xpu_sample like, xpu_case *list, const char *name) {
+  struct xpu_case_notes notes = {.name = xpu_arena_format(e->lasting, "%s", name), .list = list};
+  xpu_case fresh = {.like = like,
+                    .offset = -1,
+                    .identity = -1,
+                    .length = -1,
+                    .memory = -1,
+                    .fixed_length = -1,
+                    .float_seen = -1,
+                    .array = -1,
+                    .notes = XPU_COPY(e->lasting, &notes, 1)};
+  return XPU_COPY(e->lasting, &fresh, 1);
+}
+
 static void add_answer(evaluator *e, xpu_question *q, xpu_sample answer, xpu_case *list, const char *name) {
   xpu_case *c = NULL;
   if (q->by_metatable && answer.sort == XPU_IS_TABLE)
@@ -143,22 +163,12 @@ static void add_answer(evaluator *e, xpu_question *q, xpu_sample answer, xpu_cas
       pe_refuse(e, "'%s' can be any of more than %d strings or functions; use numbers instead", name,
                 PE_MAX_CHOICES);
     if (answer.sort == XPU_IS_STRING) answer.which = pe_sample(pe_constant(e, &answer)).which;
-    struct xpu_case_notes notes = {.name = xpu_arena_format(e->lasting, "%s", name), .list = list};
     bool shared =
         q->asking == XPU_ASK_METATABLE || q->asking == XPU_ASK_UPVALUE || answer.sort == XPU_IS_FUNCTION;
     bool object =
         answer.sort == XPU_IS_TABLE || answer.sort == XPU_IS_FUNCTION || answer.sort == XPU_IS_ARRAY;
-    xpu_case fresh = {.like = answer,
-                      .offset = -1,
-                      .identity = -1,
-                      .length = -1,
-                      .memory = -1,
-                      .fixed_length = -1,
-                      .float_seen = -1,
-                      .array = -1,
-                      .uniform = list && shared && object,
-                      .notes = XPU_COPY(e->lasting, &notes, 1)};
-    c = XPU_COPY(e->lasting, &fresh, 1);
+    c = pe_new_case(e, answer, list, name);
+    c->uniform = list && shared && object;
     XPU_PUSH(e->lasting, q->cases, c);
   }
   if (c->like.sort != answer.sort) let_integers_pass(e, c);
@@ -238,12 +248,14 @@ const xpu_question *pe_ask(evaluator *e, xpu_case *parent, xpu_asking asking, xp
   else
     for (int k = 0; k < parent->notes->handles.count; k++)
       add_answer(e, q, e->host->ask(e->host, parent->notes->handles.at[k], asking, &key), list, name);
+  XPU_PUSH(e->lasting, *asked, q);
   for (int k = 0; k < q->cases.count; k++) {
     q->cases.at[k]->notes->depth = depth;
+    q->cases.at[k]->notes->parent = parent;
+    pe_link_if_node(e, q->cases.at[k]);
     make_room(e, q->cases.at[k]);
   }
   if (q->cases.count > 1) q->tag = reserve(e, list, sizeof(xpu_slot));
-  XPU_PUSH(e->lasting, *asked, q);
   return q;
 }
 
@@ -253,6 +265,7 @@ static value value_of(evaluator *e, const xpu_case *c, ir_inst *record) {
   const char *name = c->notes->name;
   ir_inst *members[3];
   if (c->notes->same) c = c->notes->same;
+  if (c->graph) return value_of(e, c->graph->cases.at[0], pe_read_slot(e, record, c->offset, XPU_I64, NULL));
   int builtin = c->like.sort == XPU_IS_C_FUNCTION ? e->host->builtin(e->host, &c->like) : -1;
   if (builtin >= 0) return (value){.kind = V_BUILTIN, .id = builtin};
   switch (c->like.sort) {

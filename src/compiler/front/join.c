@@ -5,6 +5,7 @@
  * cost nothing. Values that cannot be paired become unions.
  *
  * For a loop, edge 0 is the header: its phis are reused, and it may only grow. */
+#include "compiler/front/capture.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
@@ -228,6 +229,8 @@ static value join_column(join *j, value *column) {
     }
     XPU_PUSH(e->arena, choices, (pe_choice){a->choice.code, v});
   }
+  for (int k = 0; j->is_loop && k < all.count; k++)
+    if (!all.at[k].on[0]) pe_look_for_links(e, choices.at[k].value, choices);
   return pe_union(e, all.count > 1 ? join_leaf(j, tags, column, NULL) : NULL, choices);
 }
 

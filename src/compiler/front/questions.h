@@ -4,25 +4,30 @@
 
 #include "compiler/front/capture.h"
 
+typedef XPU_LIST(int) pe_handles;
+
 struct xpu_case_notes {
   const char *name;
-  XPU_LIST(int) handles;  /* of the values that are this case in this launch */
+  pe_handles handles;     /* of the values that are this case in this launch */
   xpu_case *list;         /* the table whose records hold it, or NULL */
   xpu_question *elements; /* of a table */
+  xpu_case *parent;       /* that was asked */
   xpu_case *same;         /* an earlier case that is the same object */
   bc_function *function;
   int depth; /* of questions that lead to it */
   bool enumerated;
+  bool is_graph; /* it is no table, and only stands for the list of a graph's records */
 };
 
 static inline xpu_case *pe_case_of(value v) { return (xpu_case *)v.what; }
 
 /* Where its record is in the argument block, or NULL outside a list. */
 static inline ir_inst *pe_record_of(value v) { return v.leaf_count ? v.inst : NULL; }
-static inline xpu_sample pe_numbered(int number) {
+static inline xpu_sample pe_numbered(xpu_int number) {
   return (xpu_sample){.sort = XPU_IS_INTEGER, .scalar.i = number};
 }
 
+xpu_case *pe_new_case(evaluator *e, xpu_sample like, xpu_case *list, const char *name);
 /* The question, which is put to the host the first time; the value of its answer; and both in one. */
 const xpu_question *pe_ask(evaluator *e, xpu_case *parent, xpu_asking asking, xpu_sample key,
                            const char *name);
@@ -33,5 +38,12 @@ ir_inst *pe_read_slot(evaluator *e, ir_inst *record, int64_t offset, xpu_kind ki
  * descriptors that the launch can judge, and what serves as a key or has its keys gone through must be known
  * by itself. */
 _Noreturn void pe_enumerate(evaluator *e, const xpu_case *list);
+
+/* graphs.c */
+/* Makes a new case a link if some table of it is a node. */
+void pe_link_if_node(evaluator *e, xpu_case *c);
+void pe_forget_graphs(evaluator *e); /* with the capture; their nodes stay known */
+/* Starts again with each node taken by itself. */
+_Noreturn void pe_drop_graphs(evaluator *e);
 
 #endif

@@ -1,5 +1,6 @@
 /* Refusals, which stop the compiler, and faults and checks, which stop an iteration that reaches them. */
 #include "compiler/front/report.h"
+#include "compiler/front/capture.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/static.h"
 
@@ -18,6 +19,7 @@ void pe_refuse(evaluator *e, const char *format, ...) {
     e->spells_lists_out = true;
     pe_start_again(e);
   }
+  pe_drop_small_graphs(e);
   xpu_text text = {.arena = e->arena};
   const ir_site *site = e->now.b.site;
   if (site) xpu_describe_place(&text, site);

@@ -134,7 +134,8 @@ static bool suits_members(evaluator *e, family *f, value key, bool stores) {
 static value shortest_row(evaluator *e, const family *f) {
   value shortest = f->tables.at[0].value;
   for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++)
-    if (pe_object_of(e, choice->value)->items.count < pe_object_of(e, shortest)->items.count) shortest = choice->value;
+    if (pe_object_of(e, choice->value)->items.count < pe_object_of(e, shortest)->items.count)
+      shortest = choice->value;
   return shortest;
 }
 
