@@ -107,7 +107,7 @@ static void attempt(evaluator *e) {
 static bool has_lists(const xpu_questions *questions) {
   for (int k = 0; k < questions->count; k++) {
     const xpu_question *q = questions->at[k];
-    if (q->asking == XPU_ASK_ELEMENTS) return true;
+    if (q->asking >= XPU_ASK_ELEMENTS) return true;
     for (int j = 0; j < q->cases.count; j++)
       if (has_lists(&q->cases.at[j]->questions)) return true;
   }

@@ -58,13 +58,23 @@ typedef enum xpu_asking {
   XPU_ASK_FIELD,   /* by raw access */
   XPU_ASK_UPVALUE, /* number key.scalar, from 0 */
   XPU_ASK_METATABLE,
-  XPU_ASK_ELEMENTS /* every element of a list, to be indexed at run time */
+  XPU_ASK_ELEMENTS, /* every element of a list, to be indexed at run time */
+  XPU_ASK_ENTRIES   /* likewise, of any table whose keys are all integers */
 } xpu_asking;
 
 /* In the argument block: where a captured list's records are, one for each element. */
 typedef struct xpu_list_header {
   xpu_int first, last, start;
 } xpu_list_header;
+
+/* The same for entries, in the order of `next`. Each record starts with its key. At their end is an index of
+ * `mask` + 1 places, with where a record is or 0. The search for a key goes on from its hash until it meets a
+ * 0. */
+typedef struct xpu_entries_header {
+  xpu_int start, end, mask;
+} xpu_entries_header;
+#define XPU_KEY_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+enum { XPU_KEY_SHIFT = 38 };
 
 typedef XPU_LIST(xpu_sample) xpu_samples;
 typedef XPU_LIST(struct xpu_question *) xpu_questions;
@@ -94,7 +104,7 @@ typedef struct xpu_question {
   xpu_sample key;
   XPU_LIST(xpu_case *) cases;  /* several only inside a list */
   int64_t tag;                 /* offset of the case's number, if there are several */
-  int64_t header, record_size; /* ELEMENTS */
+  int64_t header, record_size; /* ELEMENTS and ENTRIES */
   bool by_metatable;           /* a table's class includes its metatable's address, as detail[0] */
 } xpu_question;
 

@@ -250,6 +250,34 @@ static int take_elements(xpu_call *call, const xpu_question *q, int index, int t
   return top;
 }
 
+static void index_entries(xpu_call *call, const xpu_entries_header *header, int64_t record_size) {
+  xpu_slot *places = slot_at(call, 0, header->end);
+  for (xpu_int at = header->start; at < header->end; at += record_size) {
+    uint64_t place = (uint64_t)slot_at(call, 0, at)->i * XPU_KEY_FACTOR >> XPU_KEY_SHIFT;
+    while (places[place &= (uint64_t)header->mask].i) place++;
+    places[place].i = at;
+  }
+}
+
+static int take_entries(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
+  lua_State *L = call->L;
+  xpu_int count = 0, places = 1;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) count++;
+  xpu_check_list_length(L, count);
+  while (places < 2 * count) places *= 2;
+  xpu_int at = (xpu_int)extend(call, (size_t)(count * q->record_size) + (size_t)places * sizeof(xpu_slot));
+  const xpu_entries_header header = {at, at + count * q->record_size, places - 1};
+  memcpy(slot_at(call, record, q->header), &header, sizeof header);
+  for (lua_pushnil(L); lua_next(L, index); lua_settop(L, top + 1), at += q->record_size) {
+    /* A finalizer may have added keys since they were counted. */
+    if (at == header.end || !lua_isinteger(L, -2)) return 0;
+    slot_at(call, 0, at)->i = lua_tointeger(L, -2);
+    if (!take(call, q, top + 2, top + 2, (size_t)at)) return 0;
+  }
+  index_entries(call, &header, q->record_size);
+  return at == header.end ? top : 0;
+}
+
 /* Asks about the value at `index`. */
 static int ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record) {
   const int floor = top;
@@ -266,8 +294,8 @@ static int ask_all(xpu_call *call, int index, int top, const xpu_questions *ques
         top = take_known(call, q, answer, top);
         continue;
       }
-    } else if (q->asking == XPU_ASK_ELEMENTS) {
-      top = take_elements(call, q, index, top, record);
+    } else if (q->asking >= XPU_ASK_ELEMENTS) {
+      top = (q->asking == XPU_ASK_ENTRIES ? take_entries : take_elements)(call, q, index, top, record);
       continue;
     } else if (top++, xpu_push_answer(call, index, q->asking, &q->key) == LUA_TNONE) {
       return 0;

@@ -102,7 +102,8 @@ static inline int xpu_root_position(const xpu_call *call, int root) {
 /* Pushes the answer to a question about the value at an absolute index, and returns its Lua type. */
 int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xpu_sample *key);
 void xpu_push_constant(lua_State *L, const xpu_sample *constant);
-/* Raises if the list is too long to capture. */
+/* These raise if the list is too long to capture. */
+void xpu_check_list_length(lua_State *L, xpu_int length);
 xpu_list_header xpu_list_bounds(lua_State *L, int index);
 bool xpu_is_dense(lua_State *L, int index);
 

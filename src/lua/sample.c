@@ -171,13 +171,17 @@ int xpu_push_answer(const xpu_call *call, int index, xpu_asking asking, const xp
   return lua_type(L, -1);
 }
 
+void xpu_check_list_length(lua_State *L, xpu_int length) {
+  if (length > LONGEST_LIST)
+    xpu_raisef(L, "a kernel cannot capture a list of more than %d elements; make it an xpu.array",
+               LONGEST_LIST);
+}
+
 xpu_list_header xpu_list_bounds(lua_State *L, int index) {
   xpu_list_header bounds = {.first = 1, .last = (xpu_int)lua_rawlen(L, index)};
   for (; lua_rawgeti(L, index, bounds.first - 1) != LUA_TNIL; bounds.first--) lua_pop(L, 1);
   lua_pop(L, 1);
-  if (bounds.last >= LONGEST_LIST + bounds.first)
-    xpu_raisef(L, "a kernel cannot capture a list of more than %d elements; make it an xpu.array",
-               LONGEST_LIST);
+  xpu_check_list_length(L, bounds.last > LONGEST_LIST ? bounds.last : bounds.last - bounds.first + 1);
   return bounds;
 }
 

@@ -37,7 +37,7 @@ static bool compiles(const xpu_state *state) {
 
 /* Notes the arrays that a question leads to. False if xpu_gather_again would not do, or if one is written. */
 static bool note_captured(const ir_kernel *kernel, const xpu_question *question, shortcut *way) {
-  if (question->asking == XPU_ASK_ELEMENTS) return false;
+  if (question->asking >= XPU_ASK_ELEMENTS) return false;
   const xpu_case *c = question->cases.at[0];
   if (c->like.sort == XPU_IS_RECORD && c->like.detail[0]) return false;
   if (c->array >= 0) {

@@ -50,6 +50,7 @@ void pe_start_capture(evaluator *e) {
   *e->capture = (xpu_capture){0};
   e->captured.count = e->arrays.count = e->places.count = e->shared.count = 0;
   e->notes = (xpu_text){.arena = e->lasting};
+  e->switches_fixed = 0;
   pe_forget_graphs(e);
   pe_reserve(e, (size_t)e->request->rank * sizeof(xpu_axis));
 }
@@ -195,32 +196,56 @@ static bool has_few_classes(evaluator *e, const xpu_samples *answers) {
 /* A walk through tables that refer to one another meets several times as many of them at each step. */
 enum { MOST_NESTED_OBJECTS = 1 << 21 };
 
-/* A number that follows one of its own sort tells nothing new, so a long list of them takes no room. */
-static void add_element(evaluator *e, const xpu_case *table, xpu_samples *answers, xpu_sample answer) {
-  if (!answer.handle && answers->count && answers->at[answers->count - 1].sort == answer.sort) return;
-  if (table->notes->list && answer.handle && answers->count >= MOST_NESTED_OBJECTS) {
-    pe_stop_trying(e);
-    pe_refuse(e,
-              "'%s' leads to more than %d tables, counting each as often as it is reached; keep such data in "
-              "arrays, with indices for links",
-              table->notes->name, MOST_NESTED_OBJECTS);
+void pe_each_answer(evaluator *e, const xpu_question *q, int handle,
+                    void (*visit)(void *context, xpu_sample answer), void *context) {
+  if (q->asking == XPU_ASK_ELEMENTS) {
+    const xpu_list_header bounds = e->host->bounds(e->host, handle);
+    for (xpu_sample key = pe_numbered(bounds.first); key.scalar.i <= bounds.last; key.scalar.i++)
+      visit(context, e->host->ask(e->host, handle, XPU_ASK_FIELD, &key));
+  } else if (q->asking == XPU_ASK_ENTRIES) {
+    xpu_samples keys = {0};
+    e->host->keys(e->host, handle, e->arena, &keys);
+    for (int k = 0; k < keys.count; k++)
+      visit(context, e->host->ask(e->host, handle, XPU_ASK_FIELD, &keys.at[k]));
+  } else {
+    visit(context, e->host->ask(e->host, handle, q->asking, &q->key));
   }
-  XPU_PUSH(e->arena, *answers, answer);
 }
 
-static void ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const char *name) {
-  table->notes->elements = q;
-  xpu_samples answers = {0};
-  q->header = reserve(e, table->notes->list, sizeof(xpu_list_header));
-  for (int k = 0; k < table->notes->handles.count; k++) {
-    int handle = table->notes->handles.at[k];
-    xpu_list_header bounds = e->host->bounds(e->host, handle);
-    for (xpu_sample key = {.sort = XPU_IS_INTEGER, .scalar.i = bounds.first}; key.scalar.i <= bounds.last;
-         key.scalar.i++)
-      add_element(e, table, &answers, e->host->ask(e->host, handle, XPU_ASK_FIELD, &key));
+typedef struct elements {
+  evaluator *e;
+  const xpu_case *table;
+  xpu_samples answers;
+} elements;
+
+/* A number that follows one of its own sort tells nothing new, so a long list of them takes no room. */
+static void add_element(void *context, xpu_sample answer) {
+  elements *all = context;
+  xpu_samples *answers = &all->answers;
+  if (!answer.handle && answers->count && answers->at[answers->count - 1].sort == answer.sort) return;
+  if (all->table->notes->list && answer.handle && answers->count >= MOST_NESTED_OBJECTS) {
+    pe_stop_trying(all->e);
+    pe_refuse(all->e,
+              "'%s' leads to more than %d tables, counting each as often as it is reached; keep such data in "
+              "arrays, with indices for links",
+              all->table->notes->name, MOST_NESTED_OBJECTS);
   }
-  q->by_metatable = has_few_classes(e, &answers);
-  for (int k = 0; k < answers.count; k++) add_answer(e, q, answers.at[k], table, name);
+  XPU_PUSH(all->e->arena, *answers, answer);
+}
+
+/* Returns the owner of the records. A table may have elements too, so its entries have a stand-in for it. */
+static xpu_case *ask_elements(evaluator *e, xpu_question *q, xpu_case *table, const char *name) {
+  const bool has_keys = q->asking == XPU_ASK_ENTRIES;
+  xpu_case *list = has_keys ? pe_new_case(e, table->like, table->notes->list, table->notes->name) : table;
+  list->notes->elements = q;
+  q->header = reserve(e, table->notes->list, has_keys ? sizeof(xpu_entries_header) : sizeof(xpu_list_header));
+  if (has_keys) reserve(e, list, sizeof(xpu_slot));
+  elements all = {.e = e, .table = table};
+  for (int k = 0; k < table->notes->handles.count; k++)
+    pe_each_answer(e, q, table->notes->handles.at[k], add_element, &all);
+  q->by_metatable = has_few_classes(e, &all.answers);
+  for (int k = 0; k < all.answers.count; k++) add_answer(e, q, all.answers.at[k], list, name);
+  return list;
 }
 
 /* Every launch recurses on the questions, and must fit in a thread's stack. */
@@ -240,9 +265,9 @@ const xpu_question *pe_ask(evaluator *e, xpu_case *parent, xpu_asking asking, xp
   if (depth > SHALLOW_QUESTION && xpu_stack_left() / STACK_PER_QUESTION < (size_t)depth)
     pe_refuse(e, "the captured tables are nested too deeply for this thread's stack; give it a larger one");
   xpu_question *q = XPU_COPY(e->lasting, (&(xpu_question){.asking = asking, .key = key}), 1);
-  xpu_case *list = asking == XPU_ASK_ELEMENTS ? parent : parent ? parent->notes->list : NULL;
-  if (asking == XPU_ASK_ELEMENTS)
-    ask_elements(e, q, parent, name);
+  xpu_case *list = parent ? parent->notes->list : NULL;
+  if (asking >= XPU_ASK_ELEMENTS)
+    list = ask_elements(e, q, parent, name);
   else if (!parent)
     add_answer(e, q, e->host->ask(e->host, 0, asking, &key), NULL, name);
   else

@@ -37,6 +37,10 @@ bool pe_host_is_enumerated(value table);
 bool pe_share_memory(evaluator *e, int a, int b);
 /* Has each launch keep the value for its results. Returns 0 if it cannot. */
 int pe_host_keep(evaluator *e, value v);
+/* Whether a value is a captured table for the next two (entries.c). */
+bool pe_has_entries(evaluator *e, value table);
+value pe_entry_at(evaluator *e, value table, ir_inst *key);
+values pe_next_entry(evaluator *e, value table, value key, values no_more);
 /* Starts again with a graph (graphs.c) if a loop has reached `table` by links from `others`. */
 void pe_look_for_links(evaluator *e, value table, pe_choices others);
 /* Starts again without graphs, if there are some and they have few nodes. */

@@ -103,8 +103,11 @@ value pe_host_get(evaluator *e, value table, value key, pe_outside outside) {
   if (key.kind != V_NUMBER)
     return pe_lookup(e, table, key, PE_VALUES(e, pe_boolean(e, false), pe_boolean(e, true)), pe_nil);
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_CONSTANT);
-  if (!c->notes->elements && !c->notes->enumerated) c->notes->enumerated = is_sparse(e, c);
-  if (!c->notes->enumerated) return list_element(e, table, key.inst, outside);
+  if (!c->notes->elements && !c->notes->enumerated && !c->notes->is_sparse)
+    c->notes->is_sparse = is_sparse(e, c);
+  if (!c->notes->enumerated && !c->notes->is_sparse) return list_element(e, table, key.inst, outside);
+  if (pe_has_entries(e, table)) return pe_entry_at(e, table, key.inst);
+  c->notes->enumerated = true;
   values keys = pe_host_keys(e, table);
   value item = tagged_by_key(e, table, key.inst, keys);
   return item.kind != V_NONE ? item : pe_lookup(e, table, key, keys, pe_nil);

@@ -24,27 +24,26 @@ static bool enrol(evaluator *e, graph *g, int handle) {
   return true;
 }
 
+typedef struct follower {
+  evaluator *e;
+  graph *g;
+  const xpu_question *q;
+} follower;
+
 static void follow_links(evaluator *e, graph *g, const xpu_case *c, int handle);
 
-static void follow_answer(evaluator *e, graph *g, const xpu_question *q, xpu_sample answer) {
-  for (int k = 0; k < q->cases.count && answer.sort == XPU_IS_TABLE; k++) {
-    const xpu_case *c = q->cases.at[k];
-    if (c->graph == g->node->notes->list->notes->elements) enrol(e, g, answer.handle);
-    if (c->like.sort == XPU_IS_TABLE && !c->uniform) follow_links(e, g, c, answer.handle);
+static void follow_answer(void *context, xpu_sample answer) {
+  const follower *f = context;
+  for (int k = 0; k < f->q->cases.count && answer.sort == XPU_IS_TABLE; k++) {
+    const xpu_case *c = f->q->cases.at[k];
+    if (c->graph && c->graph->cases.at[0] == f->g->node) enrol(f->e, f->g, answer.handle);
+    if (c->like.sort == XPU_IS_TABLE && !c->uniform) follow_links(f->e, f->g, c, answer.handle);
   }
 }
 
 static void follow_links(evaluator *e, graph *g, const xpu_case *c, int handle) {
-  for (int k = 0; k < c->questions.count; k++) {
-    const xpu_question *q = c->questions.at[k];
-    if (q->asking != XPU_ASK_ELEMENTS) {
-      follow_answer(e, g, q, e->host->ask(e->host, handle, q->asking, &q->key));
-      continue;
-    }
-    const xpu_list_header bounds = e->host->bounds(e->host, handle);
-    for (xpu_sample key = pe_numbered(bounds.first); key.scalar.i <= bounds.last; key.scalar.i++)
-      follow_answer(e, g, q, e->host->ask(e->host, handle, XPU_ASK_FIELD, &key));
-  }
+  for (int k = 0; k < c->questions.count; k++)
+    pe_each_answer(e, c->questions.at[k], handle, follow_answer, &(follower){e, g, c->questions.at[k]});
 }
 
 /* Adds all that the links so far lead to from the newer nodes. */

@@ -32,8 +32,9 @@ static values run_next(evaluator *e, const pe_builtin *self, values arguments) {
   PE_ONE_CHOICE(0, table);
   if (!pe_is_table(e, table) && !pe_record_type(e, table))
     return pe_bad_argument(e, self, 0, "a table", table);
-  values keys = pe_keys(e, table);
   value key = pe_at(arguments, 1);
+  if (pe_has_entries(e, table)) return pe_next_entry(e, table, key, no_more(e));
+  values keys = pe_keys(e, table);
   if (key.kind != V_NIL && !pe_is_fixed_key(e, &key)) {
     pe_label *label = pe_open(e);
     for (int k = 0; k < keys.count; k++) {
@@ -104,6 +105,7 @@ int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling unro
   pe_choices choices = pe_choices_of(e, state);
   for (const pe_choice *choice = choices.at; choice < choices.at + choices.count; choice++) {
     value v = choice->value;
+    if (iterator.id == NEXT && pe_has_entries(e, v)) return -1;
     bool keyed = iterator.id == NEXT ? pe_is_table(e, v) || pe_record_type(e, v)
                                      : pe_host(v, XPU_IS_TABLE) && pe_host_is_enumerated(v);
     if (!keyed && pe_host(v, XPU_IS_TABLE) && unrolling >= PE_UNROLL_IF_SMALL && choices.count == 1) {

@@ -27,7 +27,8 @@ typedef struct join {
   pe_mark mark;
   int **partner; /* by edge and object: its number after the join, or 0 */
   XPU_LIST(merged) merged;
-  XPU_LIST(int) work, locals_taken;
+  XPU_LIST(int) work;
+  XPU_LIST(bool) locals_taken;
   ir_list *operands;          /* by edge */
   XPU_LIST(pe_object) staged; /* lists that the back edge must still copy, to the local in `birth` */
 } join;
@@ -236,6 +237,14 @@ static value join_column(join *j, value *column) {
 
 /* ---- Joining objects ---- */
 
+/* Two objects that come from different edges may have had one local array. Only the first gets it. */
+static bool take_local(join *j, int local) {
+  while (j->locals_taken.count <= local) XPU_PUSH(j->e->arena, j->locals_taken, false);
+  const bool is_free = local && !j->locals_taken.at[local];
+  j->locals_taken.at[local] = true;
+  return is_free;
+}
+
 /* The local array for a member that is stored on some edge, and what it surely holds; or V_NONE. */
 static value stored_member(join *j, const value *column) {
   evaluator *e = j->e;
@@ -256,7 +265,8 @@ static value stored_member(join *j, const value *column) {
   }
   if (is_missing && joined.inst && !ir_is(joined.inst, IR_FLOATING)) joined.inst = NULL;
   if (held != kept && !pe_is_small_integer(joined.inst)) return pe_none;
-  if (!joined.id || pe_local_of(e, joined.id)->type != kept || (j->is_loop && column[0].kind == V_NONE))
+  if ((j->is_loop && column[0].kind == V_NONE) || !take_local(j, joined.id) ||
+      pe_local_of(e, joined.id)->type != kept)
     joined.id = pe_new_local(e, kept, 1, false);
   return joined;
 }
@@ -303,12 +313,9 @@ static int choose_local(join *j, const pe_object **sources, ir_type type, bool g
       first && pe_item_type(j->e, first) == type && pe_has_gaps(j->e, first) == gaps ? first->local : 0;
   for (int edge = 0; edge < j->count && !j->is_loop; edge++)
     if (sources[edge] && sources[edge]->local != local) local = 0;
-  for (int k = 0; k < j->locals_taken.count; k++)
-    if (j->locals_taken.at[k] == local) local = 0;
-  j->changed |= !local;
-  if (!local) local = pe_new_local(j->e, type, any_source(sources)->items.count, gaps);
-  XPU_PUSH(j->e->arena, j->locals_taken, local);
-  return local;
+  if (take_local(j, local)) return local;
+  j->changed = true;
+  return pe_new_local(j->e, type, any_source(sources)->items.count, gaps);
 }
 
 static int join_locals(join *j, const pe_object **sources, ir_type type) {

@@ -15,8 +15,9 @@ struct xpu_case_notes {
   xpu_case *same;         /* an earlier case that is the same object */
   bc_function *function;
   int depth; /* of questions that lead to it */
-  bool enumerated;
-  bool is_graph; /* it is no table, and only stands for the list of a graph's records */
+  bool enumerated, is_sparse;
+  bool is_judged, has_entries; /* see entries.c */
+  bool is_graph;               /* it is no table, and only stands for the list of a graph's records */
 };
 
 static inline xpu_case *pe_case_of(value v) { return (xpu_case *)v.what; }
@@ -38,6 +39,10 @@ ir_inst *pe_read_slot(evaluator *e, ir_inst *record, int64_t offset, xpu_kind ki
  * descriptors that the launch can judge, and what serves as a key or has its keys gone through must be known
  * by itself. */
 _Noreturn void pe_enumerate(evaluator *e, const xpu_case *list);
+
+/* Calls `visit` with each answer that the table `handle` gives to a question. */
+void pe_each_answer(evaluator *e, const xpu_question *q, int handle,
+                    void (*visit)(void *context, xpu_sample answer), void *context);
 
 /* graphs.c */
 /* Makes a new case a link if some table of it is a node. */

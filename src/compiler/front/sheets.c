@@ -97,7 +97,15 @@ static bool are_alike(evaluator *e, const family *f) {
   return true;
 }
 
-static bool suits_rows(evaluator *e, family *f, value key) {
+/* Whether all its integers would come back from floats, unless a float may have been stored there. */
+static bool can_widen(evaluator *e, const pe_object *row) {
+  if (row->local) return pe_item_type(e, row) == IR_F64;
+  for (int k = 0; k < row->items.count; k++)
+    if (pe_item_is_integer(e, row, k) && !pe_is_small_integer(row->items.at[k].inst)) return false;
+  return true;
+}
+
+static bool suits_rows(evaluator *e, family *f, value key, ir_type stored) {
   bool in_memory = false, has_metatable = false;
   for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++) {
     const pe_object *row = pe_object_of(e, choice->value);
@@ -110,23 +118,25 @@ static bool suits_rows(evaluator *e, family *f, value key) {
       if (pe_field_position(f->first, row->fields.at[k].key) < 0) return false;
     in_memory |= row->local;
   }
+  for (int k = 0; k < f->tables.count && f->type == IR_F64 && stored != IR_F64; k++)
+    if (!can_widen(e, pe_object_of(e, f->tables.at[k].value))) return false;
   if (has_metatable && (f->gaps || !pe_is_constant(key.inst))) return false;
   const bool counted = pe_is_counted(e, f->whole.inst) && pe_is_counted(e, key.inst);
   return in_memory || pe_is_worth_memory(f->tables.count * f->first->items.count, counted);
 }
 
-static bool suits_members(evaluator *e, family *f, value key, bool stores) {
-  bool in_memory = false, differ = stores;
+static bool suits_members(evaluator *e, family *f, value key, ir_type stored) {
+  bool in_memory = false, differ = stored;
   for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count; choice++) {
     const value *member = pe_member_at(pe_object_of(e, choice->value), key);
     if (!member || !pe_share_type(&f->type, pe_scalar_type(e, *member))) return false;
     in_memory |= member->kind == V_STORED;
     differ |= !member->inst || member->inst != pe_member_at(f->first, key)->inst;
   }
-  /* Reading must leave an integer one. */
-  for (const pe_choice *choice = f->tables.at; choice < f->tables.at + f->tables.count && !stores; choice++) {
-    const value member = *pe_member_at(pe_object_of(e, choice->value), key);
-    if (pe_scalar_type(e, member) != f->type && !pe_is_small_integer(member.inst)) return false;
+  /* An integer must stay one, unless a float may be stored there. */
+  for (int k = 0; k < f->tables.count && stored != IR_F64; k++) {
+    const value member = *pe_member_at(pe_object_of(e, f->tables.at[k].value), key);
+    if (pe_scalar_type(e, member) != f->type && (stored || !pe_is_small_integer(member.inst))) return false;
   }
   return differ && (in_memory || pe_is_worth_memory(f->tables.count, pe_is_counted(e, f->whole.inst)));
 }
@@ -164,7 +174,8 @@ static bool find_family(evaluator *e, value tables, value *key, value item, fami
     pe_need_items(e, table, table->items.count);
     f->by_rows |= table->local && pe_item_position(*key, table->items.count) >= 0;
   }
-  return f->by_rows ? suits_rows(e, f, *key) : !f->gaps && suits_members(e, f, *key, item.kind != V_NONE);
+  const ir_type stored = pe_scalar_type(e, there);
+  return f->by_rows ? suits_rows(e, f, *key, stored) : !f->gaps && suits_members(e, f, *key, stored);
 }
 
 /* ---- Reading and writing ---- */
@@ -199,8 +210,7 @@ static address move_to_sheet(evaluator *e, const family *f, value key) {
 
 static bool is_integer_in_all(evaluator *e, const family *f, value key) {
   for (int k = 0; k < f->tables.count; k++)
-    if (!pe_item_is_integer(e, pe_object_of(e, f->tables.at[k].value), (int)key.inst->integer - 1))
-      return false;
+    if (!pe_reads_integer(e, pe_object_of(e, f->tables.at[k].value), key)) return false;
   return true;
 }
 
@@ -220,8 +230,7 @@ bool pe_get_from_sheet(evaluator *e, value tables, value key, value *item) {
   const int count = f.first->items.count;
   position = pe_op(e, IR_ADD, at.start, pe_select(e, inside, position, pe_int(e, 0)));
   *item = pe_scalar(pe_local_load(e, at.sheet, position));
-  if (pe_is_constant(key.inst) && f.type == IR_F64 && is_integer_in_all(e, &f, key))
-    item->inst = pe_op1(e, IR_TO_INT, item->inst);
+  if (f.type == IR_F64 && is_integer_in_all(e, &f, key)) item->inst = pe_op1(e, IR_TO_INT, item->inst);
   if (f.gaps)
     *item = pe_or_nil(e, pe_op(e, IR_AND, inside, pe_is_there(e, at.sheet, count, position)), *item);
   else

@@ -99,6 +99,14 @@ bool pe_item_is_integer(evaluator *e, const pe_object *object, int position) {
   return local_type(e, object->local) == IR_INT || (object->integers && object->integers[position]);
 }
 
+bool pe_reads_integer(evaluator *e, const pe_object *list, value key) {
+  const int only = pe_item_position(key, list->items.count);
+  if (only >= 0) return pe_item_is_integer(e, list, only);
+  for (int k = 0; k < list->items.count; k++)
+    if (!pe_item_is_integer(e, list, k)) return false;
+  return true;
+}
+
 bool *pe_integer_items(evaluator *e, const pe_object *object) {
   bool *integers = XPU_NEW(e->arena, bool, object->items.count);
   for (int k = 0; k < object->items.count; k++) integers[k] = pe_item_is_integer(e, object, k);

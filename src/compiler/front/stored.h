@@ -39,6 +39,7 @@ pe_object pe_load_object(evaluator *e, const pe_object *object);
 ir_type pe_item_type(evaluator *e, const pe_object *object);
 /* Whether an item is an integer, wherever it is kept; and which are, were they to go to floats. */
 bool pe_item_is_integer(evaluator *e, const pe_object *object, int position);
+bool pe_reads_integer(evaluator *e, const pe_object *list, value key); /* whichever item the key picks */
 bool *pe_integer_items(evaluator *e, const pe_object *object);
 value pe_load_item(evaluator *e, const pe_object *object, int position);
 /* These are for a list in a local array. Only one that has gaps can be asked what is there, or take nil. */

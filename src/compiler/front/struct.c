@@ -1,5 +1,6 @@
 /* Struct values and fixed arrays that an iteration makes, and the rule for what each type can hold. */
 #include "compiler/front/struct.h"
+#include "compiler/front/columns.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
@@ -234,6 +235,7 @@ value pe_struct_get(evaluator *e, value record, value key) {
 static values mark_replaced(evaluator *e, value part) {
   PE_DISTRIBUTE_ALL(e, part, mark_replaced(e, part));
   if (part.kind != V_OBJECT || pe_object_of(e, part)->type->read_as) return pe_nothing;
+  pe_need_identity(e, part);
   pe_change(e, part)->replaced = true;
   for (int k = 0; !pe_object_of(e, part)->local && k < pe_object_of(e, part)->items.count; k++)
     mark_replaced(e, pe_object_of(e, part)->items.at[k]);

@@ -180,6 +180,8 @@ static value get_item(evaluator *e, value table, value key) {
     const pe_object *list = pe_object_of(e, table);
     position = pe_select(e, inside, position, pe_int(e, 0));
     item = pe_scalar(pe_local_load(e, list->local, position));
+    if (item.inst->type == IR_F64 && pe_reads_integer(e, list, key))
+      item.inst = pe_op1(e, IR_TO_INT, item.inst);
     if (pe_has_gaps(e, list))
       return pe_or_nil(e, pe_op(e, IR_AND, inside, pe_is_there(e, list->local, list->items.count, position)),
                        item);
