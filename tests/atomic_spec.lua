@@ -111,6 +111,21 @@ describe("xpu.atomic", function()
     assert.equal(0, bytes[2])
   end)
 
+  it("accumulates wide amounts in narrow integers, and none wraps round", function()
+    local sums, amounts = xpu.zeros(2, "i32"), xpu.full(3, 1000, "i64")
+    local function add(i) atomic.add(sums, i % 2 + 1, amounts[i]) end
+    xpu.parallel_for(1000, add)
+    assert.same({ 1500, 1500 }, sums:totable())
+    support.matches(xpu.inspect(1000, add).notes, "private copies")
+    for _, amount in ipairs({ 1 << 30, 1 << 62, math.mininteger }) do
+      amounts:fill(amount)
+      support.fails(function() xpu.parallel_for(8, add) end, "atomic_spec.lua:%d+: cannot store", "i32")
+    end
+    local top = xpu.full(4e9, 1, "u32")
+    xpu.parallel_for(1, function(_, amount) atomic.add(top, 1, amount) end, -4000000000)
+    assert.equal(0, top[1])
+  end)
+
   it("says how to name an element #compiled", function()
     local x = xpu.zeros(2)
     support.fails(function() xpu.parallel_for(2, function(i) atomic.add(x[i], 1) end) end, "array and the index apart")

@@ -21,6 +21,18 @@ static value updated(evaluator *e, ir_update update, value old, values operands)
   }
 }
 
+/* A sum may be checked only as a total in 64 bits, which larger amounts could wrap round. */
+static void check_amount(evaluator *e, const pe_place *place, ir_inst *amount) {
+  const xpu_type *type = place->type;
+  const ir_bounds known = ir_bounds_of(amount);
+  if (!xpu_is_narrow(type->kind) || e->request->options.unchecked ||
+      (known.least >= INT32_MIN && known.greatest <= UINT32_MAX))
+    return;
+  pe_check_range(e, amount, pe_int(e, type->least - type->greatest), pe_int(e, type->greatest - type->least),
+                 PE_FORMAT(e, "cannot store a sum with \1 in '%s', whose \"%s\" can only change by \1 to \1",
+                           place->access.name, type->name));
+}
+
 static value update_element(evaluator *e, const pe_builtin *self, value element, values operands) {
   const pe_place *place = element.what;
   const xpu_type *type = place->type;
@@ -39,6 +51,7 @@ static value update_element(evaluator *e, const pe_builtin *self, value element,
   int count = update == IR_UPDATE_CAS ? 2 : 1;
   for (int k = 0; k < count; k++)
     x[k] = pe_convert(e, operand_type, pe_at(operands, k), place->access.name).inst;
+  if (!e->now.dead && update == IR_UPDATE_ADD) check_amount(e, place, x[0]);
   if (e->now.dead) return pe_none;
   ir_inst *old = pe_access(e, IR_ATOMIC, ir_type_of(type->kind), element, count, x);
   old->integer = update;

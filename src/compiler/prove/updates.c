@@ -436,8 +436,6 @@ static const ir_inst *sole_user(const tracer *t, const ir_inst *inst, ir_op op) 
 static void find_sum_check(const tracer *t, const ir_inst *atomic) {
   const ir_inst *sum = atomic->integer == IR_UPDATE_ADD ? sole_user(t, atomic, IR_ADD) : NULL;
   if (!sum || sum->args.at[sum->args.at[0] == atomic] != atomic->args.at[atomic->args.count - 1]) return;
-  const ir_bounds term = ir_bounds_of(atomic->args.at[atomic->args.count - 1]);
-  if (term.least < INT32_MIN || term.greatest > UINT32_MAX) return; /* a total in 64 bits might wrap round */
   const ir_inst *check = sole_user(t, sum, IR_CHECK_RANGE);
   if (!check || !checks_element_range(check, atomic->access)) return;
   place_of(t, atomic)->sum_check = check;
