@@ -404,6 +404,23 @@ describe("a race #compiled", function()
   end)
 end)
 
+describe("a race in a function that the library calls", function()
+  it("is reported without the option independent, which the library lacks", function()
+    local u, indices = xpu.ones(4), xpu.array({ 1, 2, 3 }, "i32")
+    local function shift(i)
+      u[i] = u[i + 1] + 1
+      return true
+    end
+    for _, call in ipairs({
+      function() xpu.map(shift, indices) end,
+      function() xpu.filter(indices, shift) end,
+      function() xpu.vegas(function(x) u[1] = u[1] * x[1]; return 1 end, { { 0, 1 } }, { calls = 100 }) end,
+    }) do
+      assert.is_nil(support.fails(call, "race", "second array, or use xpu%.atomic$"):find("independent"))
+    end
+  end)
+end)
+
 describe("updates that collide", function()
   local n = 20000
 

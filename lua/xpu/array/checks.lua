@@ -28,12 +28,15 @@ end
 local function drop_if_own(file) return is_own(file) and "" end
 
 --- Raises a launch's error again, without the library's lines, and at the user's if it named none of theirs.
+--- It leaves out the option `independent`, which the library does not take.
 ---@param operation string
 ---@param message any
 function checks.pass_on(operation, message)
   if type(message) ~= "string" then error(message, 0) end
   message = message:gsub("\n\tin '[^\n]*', called at ([^\n]*):%d+", drop_if_own)
     :gsub(", called from ([^\n]-):%d+", drop_if_own):gsub(" %(([^\n()]-):%d+%)", drop_if_own)
+    :gsub("use xpu%.atomic, or set independent = true[^\n]*", "or use xpu.atomic")
+    :gsub("(or use xpu%.atomic); independent = true[^\n]- right", "%1")
   local file, cause = message:match("^([^\n]-):%d+: (.*)")
   if not (file and is_own(file)) then error(message, 0) end
   -- The report of a race gives bare numbers for other lines of the same file.
