@@ -9,7 +9,7 @@ local xpu = { version = "0.1.0" }
 for name, value in pairs(core) do
   xpu[name] = value
 end
-xpu.intrinsics, xpu.result_types, xpu.set_library = nil, nil, nil
+xpu.intrinsics, xpu.result_models, xpu.result_types, xpu.set_library = nil, nil, nil, nil
 
 --- Where each part comes from: a whole module, or one field of it.
 ---@type table<string, { module: string, field?: string }>

@@ -77,6 +77,23 @@ describe("parallel_reduce", function()
     assert.same({ 7, 8 }, { reduce({ 100, op = "max", init = { 7, 8 } }, above, 100) })
   end)
 
+  it("gives an identity of the result's own type and shape, though no value shows those", function()
+    local x = xpu.array({ 3, 1 }, "i32")
+    local function never(i) if x[i] > 5 then return x[i], x[i] / 2, { n = x[i] } end end
+    for _, count in ipairs({ 0, 2 }) do
+      assert.same({ math.mininteger, -math.huge, { n = math.mininteger } }, { reduce({ count, op = "max" }, never) })
+      assert.same({ math.maxinteger, math.huge, { n = math.maxinteger } }, { reduce({ count, op = "min" }, never) })
+      local whole, half = reduce(count, never)
+      assert.same({ "integer", "float" }, { math.type(whole), math.type(half) })
+    end
+    assert.equal(math.mininteger, over({}, { op = "max" }, "u8"))
+    assert.equal(xpu.complex(1), over({}, { op = "prod" }, "c128"))
+    assert.same({ 0, 0 }, { reduce(0, function(i) return table.unpack({ i, i }) end) })
+    local peaks = xpu.zeros(2, "i64")
+    xpu.parallel_teams(2, function(team, t) peaks[t] = team:parallel_reduce({ t - 1, op = "max" }, element, x) end)
+    assert.same({ math.mininteger, 3 }, peaks:totable())
+  end)
+
   it("combines tables and structs field by field", function()
     local Moments = xpu.struct({ { count = "i32" }, { sums = { "f64", 2 } } }, { mean = function(m)
       return m.sums[1] / m.count

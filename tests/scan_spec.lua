@@ -54,6 +54,27 @@ describe("parallel_scan", function()
     end
   end)
 
+  it("gives the limit of each field, of structs and of tables that go to structs or rows", function()
+    local Cell = xpu.struct({ { level = "i8" }, { pair = { "u16", 2 } }, { weight = "f32" } })
+    local function as_table(i) return { level = i, pair = { i, 7 }, weight = i } end
+    local function as_struct(i) return Cell(as_table(i)) end
+    for op, limits in pairs({
+      min = { level = 127, pair = { 65535, 65535 }, weight = math.huge },
+      max = { level = -128, pair = { 0, 0 }, weight = -math.huge },
+    }) do
+      for _, kernel in ipairs({ as_struct, as_table }) do
+        local out, into = xpu.zeros(2, Cell), xpu.zeros(1, Cell)
+        scan({ 2, op = op, exclusive = true }, out, kernel)
+        assert.same({ limits, as_table(1) }, out:totable())
+        assert.same({ limits }, xpu.parallel_reduce({ 0, op = op, into = into }, kernel):totable())
+      end
+      assert.equal(limits.level, xpu.parallel_reduce({ 0, op = op }, as_struct).level)
+      local rows = xpu.ones(2, 2, "u16")
+      scan({ 2, op = op, exclusive = true }, rows, function(i) return { i, 7 } end)
+      assert.same({ limits.pair, { 1, 7 } }, rows:totable())
+    end
+  end)
+
   it("does not take the opposite limit for the lack of a value", function()
     local x, out = xpu.array({ 1, math.maxinteger }, "i64"), xpu.zeros(2)
     scan({ 2, op = "max" }, out, element, x)

@@ -246,13 +246,23 @@ static int inspect(lua_State *L) {
   return 1;
 }
 
+static const xpu_compiled *study_reduction(lua_State *L, xpu_call *call) {
+  xpu_read_call(L, XPU_PATTERN_REDUCE, call);
+  call->device = xpu_host_device(); /* so that there is a plan for arrays on "lua" too */
+  return xpu_push_plan(call)->compiled;
+}
+
+/* Without running a reduction: values like its results, with zeros in them. */
+static int result_models(lua_State *L) {
+  xpu_call call;
+  return xpu_push_results(&call, &study_reduction(L, &call)->results, NULL);
+}
+
 /* Without running a reduction: whether it was specialised on no captured value, and then the element type
  * that would hold each of its results, or false. */
 static int result_types(lua_State *L) {
   xpu_call call;
-  xpu_read_call(L, XPU_PATTERN_REDUCE, &call);
-  call.device = xpu_host_device(); /* so that there is a plan for arrays on "lua" too */
-  const xpu_compiled *compiled = xpu_push_plan(&call)->compiled;
+  const xpu_compiled *compiled = study_reduction(L, &call);
   const xpu_shape *results = &compiled->results;
   luaL_checkstack(L, results->members.count + LUA_MINSTACK, NULL);
   lua_pushboolean(L, !xpu_fixes_values(&compiled->capture));
@@ -278,6 +288,7 @@ void xpu_open_launches(lua_State *L) {
                                        {"parallel_scan", parallel_scan},
                                        {"parallel_teams", parallel_teams},
                                        {"inspect", inspect},
+                                       {"result_models", result_models},
                                        {"result_types", result_types},
                                        {NULL, NULL}};
   xpu_state *state = lua_touserdata(L, XPU_OPEN_STATE);

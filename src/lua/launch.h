@@ -135,7 +135,7 @@ xpu_plan *xpu_push_plan(xpu_call *call);
 xpu_plan *xpu_push_known_plan(xpu_call *call);
 void xpu_open_plans(lua_State *L);
 
-/* Pushes a reduction's results and returns how many (results.c). */
+/* Pushes a reduction's results and returns how many. `slots` may be NULL for zeros (results.c). */
 int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots);
 
 /* ---- Functions for kernels that work on the host too (intrinsics.c, cfunction.c) ---- */

@@ -2,9 +2,11 @@
 #include "base/scalar.h"
 #include "lua/launch.h"
 
+static xpu_slot next_slot(const xpu_slot **slots) { return *slots ? *(*slots)++ : (xpu_slot){0}; }
+
 /* The compiler has checked that each value fits its field. */
 static void fill_record(const xpu_shape *shape, const xpu_type *type, char *bytes, const xpu_slot **slots) {
-  if (xpu_is_scalar(type)) xpu_scalar_store(type->kind, bytes, *(*slots)++, ir_is_float(shape->scalar));
+  if (xpu_is_scalar(type)) xpu_scalar_store(type->kind, bytes, next_slot(slots), ir_is_float(shape->scalar));
   for (int k = 0; k < shape->members.count; k++) {
     const xpu_type *member = type->kind == XPU_STRUCT ? type->fields[k].type : type->element;
     fill_record(shape->members.at[k], member,
@@ -22,7 +24,7 @@ static void push_result(const xpu_call *call, const xpu_shape *shape, const xpu_
     xpu_sort sort = shape->scalar == IR_BOOL  ? XPU_IS_BOOLEAN
                     : shape->scalar == IR_INT ? XPU_IS_INTEGER
                                               : XPU_IS_FLOAT;
-    xpu_push_constant(L, &(xpu_sample){.sort = sort, .scalar = *(*slots)++});
+    xpu_push_constant(L, &(xpu_sample){.sort = sort, .scalar = next_slot(slots)});
   } else {
     lua_newtable(L);
     for (int k = 0; k < shape->members.count; k++) {
@@ -38,7 +40,7 @@ static void push_result(const xpu_call *call, const xpu_shape *shape, const xpu_
 
 int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots) {
   for (int k = 0; k < results->members.count; k++) {
-    bool there = !results->members.at[k]->optional || slots++->i;
+    bool there = !results->members.at[k]->optional || next_slot(&slots).i;
     push_result(call, results->members.at[k], &slots);
     if (there) continue;
     lua_pop(call->L, 1);

@@ -275,13 +275,22 @@ static int layout(lua_State *L) {
   return 2;
 }
 
+/* watch.member_type(value, k): for a struct or a fixed array, the name of the type of its k-th member. */
+static int member_type(lua_State *L) {
+  const xpu_record *record = xpu_to_record(L, 1);
+  if (!record) return 0;
+  const xpu_type *type = record->type;
+  const lua_Integer k = luaL_checkinteger(L, 2);
+  luaL_argcheck(L, k >= 1 && k <= type->count, 2, "no such member");
+  lua_pushstring(L, (type->kind == XPU_STRUCT ? type->fields[k - 1].type : type->element)->name);
+  return 1;
+}
+
 void xpu_open_watch(lua_State *L) {
-  static const luaL_Reg functions[] = {{"start", start},
-                                       {"unseen", unseen},
-                                       {"methods", methods},
-                                       {"layout", layout},
-                                       {"trap_nan", xpu_call_trapping_nan},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"start", start},   {"unseen", unseen},           {"methods", methods},
+      {"layout", layout}, {"member_type", member_type}, {"trap_nan", xpu_call_trapping_nan},
+      {NULL, NULL}};
   static const luaL_Reg members[] = {
       {"enter", enter}, {"roll_back", roll_back}, {"contested", contested}, {"judge", judge},
       {"stop", stop},   {"__close", stop},        {"__gc", stop},           {NULL, NULL}};

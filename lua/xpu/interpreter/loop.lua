@@ -272,7 +272,7 @@ function Loop:run(...)
     end
   end
   if not self.reduction then return end
-  local outcome = table.pack(pcall(self.reduction.results, self.reduction))
+  local outcome = table.pack(pcall(self.reduction.results, self.reduction, ...))
   self.iteration = nil
   if not outcome[1] then self:raise(self:explain(outcome[2], {})) end
   return table.unpack(outcome, 2, outcome.n)

@@ -1,12 +1,14 @@
 -- Combines the results of interpreted iterations, in their order, as parallel_reduce's options ask.
+local core = require("xpu.core")
 local types = require("xpu.array.types")
-local watch = require("xpu.core").intrinsics.watch
+
+local watch, is_array = core.intrinsics.watch, core.intrinsics.split.is_array
 local layout = watch.layout
 
 ---@class xpu.Reduction
 ---@field options table
 ---@field rank integer
----@field kernel function
+---@field kernel? function
 ---@field count integer how many results there are
 ---@field out? any the array of a scan, or a list of them
 ---@field partial? boolean whether it is one rank's share, which leaves out `init` and `into`
@@ -49,10 +51,10 @@ local struct_types = setmetatable({}, { __mode = "k" })
 
 local function struct_type(value) return struct_types[value] or select(2, layout(value)) end
 
--- A new table of `f(key)` for each key of `model`, which will become a value like `model`.
+-- A new table of `f(key, position)` for each key of `model`, which will become a value like `model`.
 local function map_fields(model, f)
   local result = {}
-  for _, key in ipairs(keys_of(model)) do result[key] = f(key) end
+  for position, key in ipairs(keys_of(model)) do result[key] = f(key, position) end
   struct_types[result] = struct_type(model)
   return setmetatable(result, type(model) == "table" and getmetatable(model) or nil)
 end
@@ -172,31 +174,51 @@ local function extreme(is_greatest, element)
   return is_greatest and (1 << kind.digits) - 1 or kind.signed and -(1 << kind.digits) or 0
 end
 
--- A value like `model` with `start` in every field. An integer's extremes stand for the infinities.
-local function spread(start, model, op, element)
-  if is_composite(start) or model == nil or is_complex(model) then return start end
+-- A value like `model`, of the type `element`, with `start` in every field. An integer's extremes stand for the
+-- infinities. If it `is_flat`, its fields will be stored one by one, all as that type.
+local function spread(start, model, op, element, is_flat)
+  if is_composite(start) or model == nil or type(start) ~= "number" then return start end
+  if is_complex(model) then return struct_type(model)(start) end
   if has_own_meaning(op, model) then
     error(('op "%s" needs `init` here: there is no value yet, and these have an operator of their own'):format(op), 0)
   end
-  if is_composite(model) then return map_fields(model, function(key) return spread(start, model[key], op) end) end
-  if math.type(model) ~= "integer" or math.abs(start) ~= math.huge then return start end
-  return extreme(start > 0, element)
+  if is_array(model) then
+    local row, items = model:slice(), {}
+    for k = 1, #row do items[k] = finished(spread(start, row[k], op, element)) end
+    return items
+  elseif is_composite(model) then
+    local fields = map_fields(model, function(key, position)
+      return spread(start, model[key], op, is_flat and element or watch.member_type(model, position), is_flat)
+    end)
+    if is_flat then struct_types[fields] = nil end
+    return fields
+  end
+  local kind = types.kinds[element]
+  if kind and kind.level ~= types.INTEGER or not kind and math.type(model) == "float" then return start * 1.0 end
+  return math.abs(start) == math.huge and extreme(start > 0, element) or start
 end
 
--- The results so far, with their number. If they go to arrays, `model(k)` gives an element like result k and its type.
+-- What stands for result `position` while it has no value. The other arguments are the last of `spread`.
+function Reduction:start(position, model, ...)
+  local op = self:op(position)
+  local operation = OPERATIONS[op] or {}
+  if self.partial then -- another rank may have a value, which this must then leave as it is
+    local ok, identity = pcall(spread, operation.identity, model, op, ...)
+    if ok and model ~= nil and not operation.improves then return identity end
+    return nil
+  end
+  local start = self:init(position)
+  if start == nil and (model ~= nil or not operation.improves) then start = operation.identity end
+  return spread(start, model, op, ...)
+end
+
+-- The results so far, with their number. For one that has no value, `model(k)` gives the last arguments of `start`.
 function Reduction:so_far(totals, places, model)
   local results, n, known = {}, 0, self.count
   self.count = known or listed_results(self.kernel)
   for position = 1, self.count do
     local operation, total = OPERATIONS[self:op(position)] or {}, totals[position]
-    if total == nil and not self.partial then
-      total = self:init(position)
-      if total == nil and (model or not operation.improves) then total = operation.identity end
-      if model and total then
-        local like, element = model(n + 1)
-        total = spread(total, like, self:op(position), element)
-      end
-    end
+    if total == nil then total = self:start(position, model(n + 1)) end
     results[n + 1], n = finished(total), n + 1
     if operation.improves then
       table.move(places[position] or {}, 1, self.rank, n + 1, results)
@@ -242,12 +264,13 @@ function Reduction:add(indices, ...)
   if self.out then self:store_prefix(indices, totals, places) end
 end
 
+local function takes_numbers(into) return #into.shape == 1 and (#into == 0 or not is_composite(into:slice()[1])) end
+
 -- An array of numbers takes the fields of tables and structs one after another.
 local function store(into, results, count)
-  local slots, stored = into:slice(), 0
-  local takes_numbers = #into.shape == 1 and (#into == 0 or not is_composite(slots[1]))
+  local slots, stored, is_flat = into:slice(), 0, takes_numbers(into)
   local function put(value)
-    if takes_numbers and is_composite(value) then
+    if is_flat and is_composite(value) then
       for _, key in ipairs(keys_of(value)) do put(value[key]) end
       return
     end
@@ -259,12 +282,32 @@ local function store(into, results, count)
   return into
 end
 
---- What parallel_reduce returns.
-function Reduction:results()
-  local into = not self.partial and self.options.into
-  local results, n = self:so_far(self.totals, self.places, into and function()
-    local kind = types.kinds[into.type]
-    return kind and kind.level == types.INTEGER and 0 or nil, into.type
+-- Only the compiler can tell what results with no value are like, and how many there are. Of a kernel that it
+-- refuses, they pass as plain numbers.
+function Reduction:ask_compiler(...)
+  local range = { op = self.options.op, init = self.options.init }
+  for axis = 1, self.rank do range[axis] = 1 end
+  local models = table.pack(pcall(core.result_models, range, self.kernel, ...))
+  if not models[1] then return {} end
+  local improves = (OPERATIONS[range.op] or {}).improves
+  if not self.count and models.n > 1 then self.count = (models.n - 1) // (improves and 1 + self.rank or 1) end
+  return table.move(models, 2, models.n, 1, {})
+end
+
+--- What parallel_reduce returns. It takes the kernel's extra arguments.
+function Reduction:results(...)
+  local into, models = not self.partial and self.options.into, nil
+  for position = 1, self.count or 1 do
+    local op = into and self.options.init == nil and self:op(position)
+    if (op == "min" or op == "max") and rawequal(self.totals[position], extreme(op == "min")) then
+      self.totals[position] = nil -- as from ranks that had no value
+    end
+    if self.totals[position] == nil then models = models or self:ask_compiler(...) end
+  end
+  local results, n = self:so_far(self.totals, self.places, function(k)
+    if not into then return models[k] end
+    if takes_numbers(into) then return models[k] or 0, into.type, true end
+    return into:slice()[k], into.type
   end)
   if into then return store(into, results, n) end
   return table.unpack(results, 1, n)

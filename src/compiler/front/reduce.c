@@ -7,10 +7,12 @@
 #include "compiler/front/operators.h"
 #include "compiler/front/parallel.h"
 #include "compiler/front/paths.h"
+#include "compiler/front/place.h"
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 #include "compiler/front/shape.h"
 #include "compiler/front/static.h"
+#include "compiler/front/struct.h"
 
 #include <math.h>
 
@@ -314,6 +316,43 @@ static ir_inst *best_iteration(evaluator *e, const pe_parallel *p, const result 
   return pe_select(e, all_alike, pe_int(e, 0), total[1]);
 }
 
+/* The type of the field or element that a table's member goes to, or NULL. */
+static const xpu_type *type_at(evaluator *e, const xpu_type *type, const xpu_sample *key) {
+  if (type->kind != XPU_STRUCT) return type->element;
+  const bool by_position = key->sort == XPU_IS_INTEGER && key->scalar.i >= 1 && key->scalar.i <= type->count;
+  const xpu_field *field =
+      by_position ? &type->fields[key->scalar.i - 1] : pe_field_named(type, pe_constant(e, key));
+  return field ? field->type : NULL;
+}
+
+/* With no value yet, a `min` or `max` of integers is the greatest or least that its place can hold. That is a
+ * field of its own struct, or else part of a row with so many axes of `type`, which may be NULL. */
+static void fit_limits(evaluator *e, int64_t limit, const pe_shape *shape, ir_inst **scalars,
+                       const xpu_type *type, int axes) {
+  if (shape->shape.type) type = shape->shape.type, axes = 0;
+  if (shape->shape.scalar == IR_INT && type && type->kind < XPU_BOOL) {
+    ir_inst *is_limit = pe_op(e, IR_EQ, *scalars, pe_int(e, limit));
+    *scalars = xpu_is_float(type)
+                   ? pe_select(e, is_limit, pe_float(e, (double)limit * HUGE_VAL), pe_to_float(e, *scalars))
+                   : pe_select(e, is_limit, pe_int(e, limit > 0 ? type->greatest : type->least), *scalars);
+  }
+  for (int k = 0; k < shape->shape.members.count; scalars += pe_member_shape(shape, k++)->scalars) {
+    const pe_shape *member = pe_member_shape(shape, k);
+    fit_limits(e, limit, member, scalars, type && axes <= 0 ? type_at(e, type, &member->shape.key) : type,
+               axes - 1);
+  }
+}
+
+/* The outlet itself sees to a plain number, and to those that it puts one after another. */
+static void fit_limits_of_fields(evaluator *e, const result *r, ir_inst **slots, const pe_outlet *out) {
+  const bool scans = out->kind == PE_TO_SCAN;
+  const value array = scans ? pe_at(out->values, out->delivered) : out->into;
+  const pe_place *place = array.kind == V_PLACE ? array.what : NULL;
+  const int axes = place ? place->open_axes - (scans ? out->indices.count : 1) : 0;
+  if (orders(r) && !r->shape->shape.scalar && !(place && !axes && xpu_is_scalar(place->type)))
+    fit_limits(e, limit_of(r), r->shape, slots, place ? place->type : NULL, axes);
+}
+
 void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_outlet *out) {
   e->now.combining = true;
   bool partial = e->request->share && out->kind == PE_TO_HOST;
@@ -329,6 +368,7 @@ void pe_deliver_total(evaluator *e, const pe_parallel *p, ir_inst **total, pe_ou
     }
     pe_retype(r->shape, r->types);
     out->limit = r->init.kind == V_NIL ? limit_of(r) : 0;
+    if (r->init.kind == V_NIL || partial) fit_limits_of_fields(e, r, slots, out);
     ir_inst *there = partial && r->by_code ? slots[r->shape->scalars] : NULL;
     if (r->by_code && !partial && r->init.kind == V_NIL)
       pe_check(
