@@ -494,6 +494,85 @@ describe("updates that collide", function()
       end)
   end)
 
+  it("go to arrays and fields of different types", function()
+    local Tally = xpu.struct({ { count = "i64" }, { mass = "f64" }, { small = "i16" } })
+    for _, types in ipairs({ { "i64", "i32" }, { "f32", "f64" }, { "i64", "f64" }, { "f64", "i16" } }) do
+      agrees(function()
+        return xpu.ones(3, 3, types[1]), xpu.ones(3, 3, types[2]), xpu.zeros(3, Tally), xpu.linspace(1, n, n)
+      end, function(i, a, b, tallies, x)
+        local k, rows, name = i % 3 + 1, x[i] < 700 and a or b, ({ "count", "mass", "small" })[i // 7 % 3 + 1]
+        rows[1][k] = rows[1][k] + 1
+        rows[2][k] = math.max(rows[2][k], x[i])
+        local row = rows[3]
+        if -i < row[k] then row[k] = -i end
+        tallies[k][name] = tallies[k][name] + i % 5
+      end)
+    end
+  end)
+
+  it("are checked for the type of the array that each iteration picks", function()
+    local wide, bytes = xpu.zeros(1, "i32"), xpu.zeros(1, "u8")
+    local function count(i, first, amount)
+      local counts = i <= first and bytes or wide
+      counts[1] = counts[1] + amount
+    end
+    xpu.parallel_for(1000, count, 255, 1)
+    assert.same({ 745, 255 }, { wide[1], bytes[1] })
+    support.fails(function() xpu.parallel_for(1000, count, 1, 1) end, "cannot store 256", '"u8"')
+    support.fails(function() xpu.parallel_for(4, count, 0, 1 << 30) end, "cannot store", '"i32"')
+    wide = xpu.zeros(1)
+    xpu.parallel_for(1000, count, 0, 0.5)
+    assert.equal(500, wide[1])
+    support.fails(function() xpu.parallel_for(1000, count, 2, 0.5) end, "cannot store", '"u8"')
+  end)
+
+  it("give the extremes of floats in integers, which need not hold those that lose", function()
+    local costs, losers = xpu.zeros(n), { 0 / 0, math.huge, 120.5, 1e30, 300 }
+    for i = 1, n do costs[i] = i % 7 == 0 and losers[i % 5 + 1] or i * 37 % 101 end
+    for _, type in ipairs({ "i32", "i64", "u8" }) do
+      agrees(function() return xpu.full(110, 4, 3, type), xpu.ones(2, 3, type) end, function(i, best, top)
+        local k, cost = i % 3 + 1, costs[i]
+        if cost < best[1][k] then best[1][k] = cost end
+        best[2][k] = math.min(best[2][k], cost)
+        best[3][k] = cost <= best[3][k] and cost or best[3][k]
+        if best[4][k] > cost + 1.5 then best[4][k] = math.floor(cost + 1.5) end
+        top[1][k] = math.max(top[1][k], 100 - cost)
+        if 100 - cost > top[2][k] then top[2][k] = 100 - cost end
+      end)
+      local top = xpu.ones(1, type)
+      for _, kernel in ipairs({
+        function(i) top[1] = math.max(top[1], i == 50 and 200.5 or 1.0 * i) end,
+        function(i)
+          local x = i == 50 and 200.5 or 1.0 * i
+          if x > top[1] then top[1] = x end
+        end,
+      }) do
+        support.fails(function() xpu.parallel_for(99, kernel) end, "races_spec.lua:%d+: cannot store 200.5")
+      end
+    end
+  end)
+
+  it("are refused where a type or a rounding would show the order #compiled", function()
+    local x, floats, wide, bytes = xpu.ones(9), xpu.zeros(1), xpu.zeros(1, "i64"), xpu.zeros(1, "u8")
+    local Byte = xpu.struct({ { value = "u8" } })
+    for _, kernel in ipairs({
+      function(i)
+        local h = x[i] > 0 and wide or bytes
+        h[1] = Byte(h[1] + 1).value
+      end,
+      function(i)
+        local h = x[i] > 0 and floats or bytes
+        h[1] = (h[1] + x[i]) | 0
+      end,
+      function(i) (x[i] > 0 and wide or bytes)[1] = (x[i] > 0 and bytes or wide)[1] + 1 end,
+      function(i) if x[i] > floats[1] then floats[1] = math.floor(x[i]) end end,
+      function(i) if x[i] > wide[1] then wide[1] = x[i] + 1 end end,
+      function(i) if math.floor(x[i]) > wide[1] then wide[1] = math.ceil(x[i]) end end,
+    }) do
+      support.fails(function() xpu.parallel_for(9, kernel) end, "possible race")
+    end
+  end)
+
   it("report a narrow integer that overflows", function()
     local counts = xpu.zeros(2, "u8")
     local function count(i) counts[i % 2 + 1] = counts[i % 2 + 1] + 1 end

@@ -18,8 +18,7 @@ static const prove_update *accumulation(const xpu_verdict *verdict, const ir_ins
 }
 
 /* It lies in the element type's range, as the load that it replaces was assumed to. */
-static ir_inst *identity(ir_kernel *kernel, const prove_update *update) {
-  const ir_inst *load = update->loads.at[0];
+static ir_inst *identity(ir_kernel *kernel, const prove_update *update, const ir_inst *load) {
   ir_type type = load->type;
   const xpu_type *element = &xpu_scalars[load->access->kind];
   ir_update kind = update->kind;
@@ -36,11 +35,14 @@ static ir_inst *identity(ir_kernel *kernel, const prove_update *update) {
 }
 
 /* The site of the check that the stored sum fits, which the ACCUMULATE takes over, or else the store's. */
-static const ir_site *overflow_site(const prove_update *update, const ir_inst *store) {
+static const ir_site *overflow_site(const prove_study *study, const prove_update *update,
+                                    const ir_inst *store) {
   const ir_site *site = store->site;
   for (int k = 0; k < update->overflow_checks.count; k++) {
     const ir_inst *check = update->overflow_checks.at[k];
-    if (k == 0 || check->args.at[0]->id == store->args.at[store->args.count - 1]->id) site = check->site;
+    const bool precedes = prove_place_of(study, check)->position < prove_place_of(study, store)->position;
+    if (k == 0 || (precedes && check->args.at[0]->id == store->args.at[store->args.count - 1]->id))
+      site = check->site;
   }
   return site;
 }
@@ -57,7 +59,7 @@ static void rewrite_instruction(const rewriter *r, ir_inst *inst) {
   if (update && inst->op == IR_STORE) {
     inst->op = IR_ACCUMULATE;
     inst->integer = update->kind;
-    inst->site = overflow_site(update, inst);
+    inst->site = overflow_site(r->verdict->study, update, inst);
   } else if (turns_into_accumulate(r->verdict, inst)) {
     inst->op = IR_ACCUMULATE;
     inst->type = IR_VOID;
@@ -66,7 +68,8 @@ static void rewrite_instruction(const rewriter *r, ir_inst *inst) {
   }
   for (int k = 0; k < inst->args.count; k++) {
     update = inst->args.at[k]->op == IR_LOAD ? accumulation(r->verdict, inst->args.at[k]) : NULL;
-    if (update) inst->args.at[k] = identity(r->clone, update);
+    if (update && !prove_keeps_load(r->verdict->study, inst->args.at[k], r->verdict->exclusive))
+      inst->args.at[k] = identity(r->clone, update, inst->args.at[k]);
     if (inst->args.at[k]->op == IR_ACCUMULATE)
       inst->args.at[k] = ir_int(r->clone, 0); /* in a dropped check */
   }
@@ -92,9 +95,9 @@ static void rewrite(const rewriter *r, ir_region *region) {
       refuse_nan(r, &out, prove_place_of(r->verdict->study, inst->target->phis.at[k])->carries,
                  inst->args.at[k]);
     if (inst->op == IR_ACCUMULATE) refuse_nan(r, &out, update, inst->args.at[inst->args.count - 1]);
-    ir_append(&out, inst); /* An update's load is now unused, unless it is checked here. */
+    ir_append(&out, inst); /* An update's load is now unused, unless it is checked here or kept. */
     if (inst->op == IR_LOAD) refuse_nan(r, &out, update, inst);
-    if (inst->op == IR_ACCUMULATE && update && update->nan_trap)
+    if (inst->op == IR_ACCUMULATE && update && update->nan_trap && inst->access->kind <= XPU_F32)
       ir_trap_accumulation(&(ir_builder){r->clone, &out, update->nan_trap}, inst);
   }
   *region = out;

@@ -186,18 +186,9 @@ static bool exclude_each_other(prove_launch *launch, const ir_inst *a, const ir_
   return both && lin_impossible(both);
 }
 
-/* Whether each store goes to the array and field that its value was loaded from. */
-static bool stores_where_it_loads(prove_launch *launch, const prove_update *update) {
-  for (int k = 0; k < update->stores.count; k++)
-    for (int n = 0; n < update->loads.count; n++)
-      if (update->loads.at[n]->access != update->stores.at[k]->access &&
-          !exclude_each_other(launch, update->loads.at[n], update->stores.at[k]))
-        return false;
-  return true;
-}
-
 bool prove_can_accumulate(prove_launch *launch, const prove_update *update) {
-  if (!stores_where_it_loads(launch, update)) return false;
+  for (int k = 0; k < update->apart.count; k += 2)
+    if (!exclude_each_other(launch, update->apart.at[k], update->apart.at[k + 1])) return false;
   const prove_place *first = prove_place_of(launch->study, update->loads.at[0]);
   for (int k = 0; k < update->between.count; k++) {
     const ir_inst *write = update->between.at[k];

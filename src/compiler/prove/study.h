@@ -60,6 +60,8 @@ typedef struct prove_update {
   ir_list loads; /* several if it is read in several branches, which may pick different arrays or fields */
   ir_list stores, between;
   ir_list overflow_checks;
+  ir_list apart;     /* pairs of a load and a store or conversion that is not for it, so never runs with it */
+  bool meets_floats; /* a float is among the values that it loads, works out or stores */
   /* Of an extreme that takes a NaN, and replaces one, so that the order of the updates would show. */
   const ir_site *nan_refusal;
   const ir_site *nan_trap; /* of a sum that `trap_nan` watches, which must then meet the array's own value */
@@ -102,6 +104,11 @@ static inline int prove_accumulates_by(const prove_study *study, const ir_inst *
   if (prove_is_blind_atomic(study, inst)) return (int)inst->integer;
   return update && (!accumulated || accumulated[update->number]) ? (int)update->kind : -1;
 }
+
+/* Whether an accumulated load stays, where others become the identity. An extreme of integers needs it to
+ * pass over floats that lose, which need not fit. Any earlier value will do, unless something may move it
+ * back. */
+bool prove_keeps_load(const prove_study *study, const ir_inst *load, const bool *exclusive);
 
 /* These allocate in the kernel's arena, and each calls the next. */
 void prove_study_kernel(prove_study *study, ir_kernel *kernel);

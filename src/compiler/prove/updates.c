@@ -21,8 +21,10 @@ typedef struct tracer {
   xpu_arena *arena;
   mark *marks;
   int attempt;
-  const ir_inst *load; /* the first of the update's */
+  const ir_inst *load;   /* the first of the update's */
+  bool integers, floats; /* are among what those load */
   ir_list carriers;
+  ir_list for_integers; /* conversions and their checks, which are fair only where an integer was loaded */
   prove_update update;
   bool has_kind;
   bool takes_nan; /* a rival wins if it or the carrier is NaN */
@@ -75,6 +77,19 @@ static bool stores_back(const tracer *t, const ir_inst *inst) {
   return inst->op == IR_STORE && is_same_place(t, inst);
 }
 
+/* Whether it checks that an integer turns into a float exactly. A launch may pass that where a loop would
+ * not, and then gives what Lua gives. */
+static bool checks_exactness(const ir_inst *inst) {
+  return inst->op == IR_CHECK_RANGE && inst->args.at[1]->op == IR_CONST && inst->args.at[2]->op == IR_CONST &&
+         inst->args.at[1]->integer == -(INT64_C(1) << 53) && inst->args.at[2]->integer == INT64_C(1) << 53;
+}
+
+/* Whether a SELECT serves only to check that an integer, if it wins, converts exactly. */
+static bool checks_winner(const tracer *t, const ir_inst *inst) {
+  ir_list users = place_of(t, inst)->users;
+  return inst->op == IR_SELECT && users.count == 1 && checks_exactness(users.at[0]);
+}
+
 static bool passes_on(const tracer *t, const ir_inst *user) {
   switch (user->op) {
   case IR_ADD:
@@ -84,10 +99,10 @@ static bool passes_on(const tracer *t, const ir_inst *user) {
   case IR_AND:
   case IR_OR:
   case IR_XOR:
-  case IR_SELECT:
   case IR_ROUND_F32:
   case IR_TO_FLOAT: return true;
-  case IR_TO_INT: return t->load->type == IR_INT;
+  case IR_SELECT: return !checks_winner(t, user);
+  case IR_TO_INT: return t->integers;
   case IR_MATH: return user->integer == IR_MATH_fma;
   case IR_NOT:
   case IR_EQ: return t->toggles;
@@ -124,10 +139,19 @@ static ir_inst *unconverted(const ir_inst *value) {
   return (ir_inst *)value;
 }
 
+/* However a float is rounded, it does not pass an integer. */
+static bool is_rounded(const ir_inst *integer, const ir_inst *number) {
+  const ir_inst *whole = integer->op == IR_TO_INT ? integer->args.at[0] : NULL;
+  return whole && (whole == number ||
+                   ((whole->op == IR_FLOOR || whole->op == IR_CEIL) && whole->args.at[0] == number));
+}
+
 static bool is_pick(contest c, const ir_inst *taken, const ir_inst *kept) {
   if (!c.rival)
     return kept == c.carrier || (kept->op == IR_CONST && kept->type == IR_BOOL && c.tells[0] && c.tells[1]);
-  return unconverted(taken) == unconverted(c.rival) && unconverted(kept) == unconverted(c.carrier);
+  return (unconverted(taken) == unconverted(c.rival) ||
+          (kept->type == IR_INT && is_rounded(taken, c.rival))) &&
+         unconverted(kept) == unconverted(c.carrier);
 }
 
 /* Whether `inst` leaves as `exit` does, though perhaps with the rival where that has the carrier. */
@@ -142,16 +166,42 @@ static bool leaves_like(tracer *t, const ir_inst *inst, const ir_inst *exit, con
   return true;
 }
 
+/* Whether `inst` is a step in storing a rival that is a float as an integer. If so, it is noted. */
+static bool converts_rival(tracer *t, ir_inst *inst, contest c) {
+  if (!t->integers || !c.rival || !ir_is_float(c.rival->type)) return false;
+  const ir_inst *value = inst->args.at[inst->op == IR_CHECK_RANGE ? 0 : inst->args.count - 1];
+  if (value->op == IR_FLOOR || value->op == IR_CEIL) value = value == c.rival ? value : value->args.at[0];
+  if (inst->op == IR_CHECK ? value != c.rival : !is_rounded(value, c.rival)) return false;
+  XPU_PUSH(t->arena, t->for_integers, inst);
+  return true;
+}
+
+/* Whether it checks the bounds of an array that was loaded from, as a store does where that is one of
+ * several. */
+static bool checks_index_again(const tracer *t, const ir_inst *check) {
+  if (check->op != IR_CHECK_RANGE || check->args.at[1]->op != IR_PARAM) return false;
+  for (int k = 0; k < t->update.loads.count; k++) {
+    const ir_array *array = &t->study->kernel->arrays.at[t->update.loads.at[k]->access->array];
+    const int64_t within = check->args.at[1]->integer - array->offset;
+    if (!array->shared && within > 0 && within <= array->rank * (int64_t)sizeof(xpu_dim)) return true;
+  }
+  return false;
+}
+
 /* Whether the code from `inst` on does no more than work out the rival and store or send it, perhaps under
  * further conditions. */
 static bool only_takes(tracer *t, ir_inst *inst, const ir_inst *branch, const ir_inst *exit, contest c) {
   for (; inst && !ir_is(inst, IR_ENDS); inst = inst->next) {
     if (inst->op == IR_IF || inst->op == IR_BLOCK) {
       if (!only_takes(t, inst->body.first, branch, exit, c)) return false;
-    } else if (stores_back(t, inst) && is_pick(c, inst->args.at[inst->args.count - 1], c.carrier)) {
+    } else if (stores_back(t, inst) &&
+               (is_pick(c, inst->args.at[inst->args.count - 1], c.carrier) || converts_rival(t, inst, c))) {
       XPU_PUSH(t->arena, t->update.stores, inst);
-    } else if (inst->op == IR_CHECK_RANGE || inst->op == IR_CHECK ? !is_pick(c, inst->args.at[0], c.carrier)
-                                                                  : !ir_is(inst, IR_PURE | IR_READS)) {
+    } else if (inst->op == IR_CHECK_RANGE || inst->op == IR_CHECK) {
+      if (!converts_rival(t, inst, c) && !is_pick(c, inst->args.at[0], c.carrier) &&
+          !checks_index_again(t, inst))
+        return false;
+    } else if (!ir_is(inst, IR_PURE | IR_READS)) {
       return false;
     }
   }
@@ -171,30 +221,20 @@ static bool takes_rival(tracer *t, ir_inst *user, contest c, bool outcome) {
     t->marks[user->id].picks = t->attempt;
   } else {
     ir_inst *sides[] = {user->next, user->body.first}, *exit = sides[!outcome];
-    while (ir_is(exit, IR_PURE)) exit = exit->next;
-    if ((exit->op != IR_JUMP && exit->op != IR_RETURN) || !only_takes(t, sides[outcome], user, exit, c))
+    while (exit && (ir_is(exit, IR_PURE) || checks_exactness(exit))) exit = exit->next;
+    if (!exit || (exit->op != IR_JUMP && exit->op != IR_RETURN) ||
+        !only_takes(t, sides[outcome], user, exit, c))
       return false;
   }
   t->takes_nan |= c.rival && outcome == c.if_nan;
   return agree_on(t, kind);
 }
 
-/* Whether a SELECT serves only to check that the rival, if it wins, converts exactly. */
-static bool checks_rival(const tracer *t, const ir_inst *user, contest c) {
-  ir_list users = place_of(t, user)->users;
-  if (user->op != IR_SELECT || users.count != 1 || users.at[0]->op != IR_CHECK_RANGE ||
-      users.at[0]->args.at[1]->op != IR_CONST)
-    return false;
-  ir_inst *const *args = user->args.at;
-  return (is_pick(c, args[1], c.carrier) && args[2]->op == IR_CONST) ||
-         (is_pick(c, args[2], c.carrier) && args[1]->op == IR_CONST);
-}
-
 static bool only_picks_extreme(tracer *t, const ir_inst *condition, contest c);
 
 static bool picks_extreme(tracer *t, const ir_inst *condition, ir_inst *user, contest c) {
   if (user->op == IR_SELECT || user->op == IR_IF)
-    return user->args.at[0] == condition && ((c.rival && checks_rival(t, user, c)) ||
+    return user->args.at[0] == condition && ((c.rival && checks_winner(t, user)) ||
                                              takes_rival(t, user, c, true) || takes_rival(t, user, c, false));
   if (user->op == IR_NOT)
     c = (contest){c.carrier, c.rival, !c.greater_when, {c.tells[1], c.tells[0]}, !c.if_nan};
@@ -226,13 +266,38 @@ static bool is_huge(const ir_inst *inst) {
 
 static bool is_order(const ir_inst *inst) { return inst->op == IR_LT || inst->op == IR_LE; }
 
+/* The float that a SELECT compares with an integer as front/compare.c does, by rounding it if it fits. */
+static const ir_inst *rounded_rival(const ir_inst *select, bool integer_first) {
+  const ir_inst *fits = select->args.at[0], *order = select->args.at[1], *sign = select->args.at[2];
+  const ir_inst *x = sign->args.at[integer_first], *zero = sign->args.at[!integer_first],
+                *limit = order->args.at[integer_first];
+  if (fits->op != IR_AND || order->op != sign->op || zero->op != IR_CONST || zero->number != 0 ||
+      !is_rounded(limit, x))
+    return NULL;
+  for (int k = 0; k < 2; k++) {
+    const ir_inst *edge = fits->args.at[k];
+    const bool is_upper = edge->op == IR_LT;
+    if (!is_order(edge) || edge->args.at[!is_upper] != x || !is_huge(edge->args.at[is_upper]) ||
+        (edge->args.at[is_upper]->number > 0) != is_upper)
+      return NULL;
+  }
+  return limit->args.at[0]->op == ((order->op == IR_LT) == integer_first ? IR_CEIL : IR_FLOOR) ||
+                 (limit->args.at[0] == x && (x->op == IR_FLOOR || x->op == IR_CEIL))
+             ? x
+             : NULL;
+}
+
 /* The contest that an instruction holds with a carrier; it has no rival if there is none. A float is compared
  * with an integer by a SELECT, of two comparisons that differ on ties or of one after rounding the float. */
 static contest contest_in(const ir_inst *inst, const ir_inst *carrier) {
   const ir_inst *order = inst->op == IR_SELECT ? inst->args.at[1] : inst,
                 *plain = inst->op == IR_SELECT ? inst->args.at[2] : inst;
   if (!is_order(order) || !is_order(plain)) return (contest){0};
-  bool first = plain->args.at[0] == carrier;
+  bool first = order->args.at[0] == carrier;
+  if (order != plain && carrier->type == IR_INT && order->args.at[!first] == carrier &&
+      ir_is_float(plain->args.at[0]->type))
+    return (contest){carrier, rounded_rival(inst, first), first, {true, true}, false};
+  first = plain->args.at[0] == carrier;
   const ir_inst *own = order->args.at[!first], *rival = order->args.at[first];
   bool direct = own == carrier && rival == plain->args.at[first];
   bool rounded = own->op == IR_TO_INT &&
@@ -266,12 +331,11 @@ static bool only_checked(const tracer *t, const ir_inst *inst) {
   return true;
 }
 
-/* Whether `user` is part of a check that a float is a number, or that a sum with an integer element is an
- * integer again. Those can be asked of the amount alone. */
+/* Whether `user` is part of a check that a sum with an integer element is an integer again. That can be asked
+ * of the amount alone. */
 static bool checks_amount(const tracer *t, const ir_inst *carrier, const ir_inst *user) {
   ir_inst *const *args = user->args.at;
-  if (user->op == IR_EQ && args[0] == args[1]) return only_checked(t, user);
-  if (t->load->type != IR_INT || carrier->type == IR_INT) return false;
+  if (!t->integers || carrier->type == IR_INT) return false;
   ir_list users = place_of(t, user)->users;
   switch (user->op) {
   case IR_FLOOR:
@@ -289,8 +353,11 @@ static bool is_fair_use(tracer *t, const ir_inst *carrier, ir_inst *user) {
   switch (user->op) {
   case IR_STORE: XPU_PUSH(t->arena, t->update.stores, user); return stores_back(t, user);
   case IR_CHECK_RANGE:
+    if (checks_exactness(user)) return true;
     XPU_PUSH(t->arena, t->update.overflow_checks, user);
-    return checks_element_range(user, t->load->access);
+    for (int k = 0; k < t->update.loads.count; k++)
+      if (checks_element_range(user, t->update.loads.at[k]->access)) return true;
+    return false;
   case IR_SELECT: return user->args.at[0] != carrier;
   case IR_JUMP:
   case IR_LOOP: return true;
@@ -298,8 +365,12 @@ static bool is_fair_use(tracer *t, const ir_inst *carrier, ir_inst *user) {
   default:
     if (carrier->type == IR_BOOL && !passes_on(t, user))
       return picks_extreme(t, carrier, user, (contest){carrier, NULL, false, {true, true}, false});
-    return passes_on(t, user) || checks_amount(t, carrier, user) ||
-           only_contests(t, user, carrier, CONTEST_STEPS);
+    if (user->op == IR_EQ && user->args.at[0] == user->args.at[1]) return only_checked(t, user); /* for NaN */
+    if (checks_amount(t, carrier, user) || (user->op == IR_TO_INT && passes_on(t, user))) {
+      XPU_PUSH(t->arena, t->for_integers, user);
+      return true;
+    }
+    return passes_on(t, user) || only_contests(t, user, carrier, CONTEST_STEPS);
   }
 }
 
@@ -341,8 +412,12 @@ static bool follow(tracer *t, ir_list loads, bool toggles) {
   t->attempt++;
   t->toggles = toggles;
   t->update = (prove_update){.loads = loads};
-  t->carriers.count = 0;
-  t->has_kind = t->takes_nan = false;
+  t->carriers.count = t->for_integers.count = 0;
+  t->has_kind = t->takes_nan = t->integers = t->floats = false;
+  for (int k = 0; k < loads.count; k++) {
+    t->integers |= loads.at[k]->type == IR_INT;
+    t->floats |= ir_is_float(loads.at[k]->type);
+  }
   for (int k = 0; k < loads.count; k++) add_carrier(t, loads.at[k]);
   for (int c = 0; c < t->carriers.count; c++) {
     ir_list users = place_of(t, t->carriers.at[c])->users;
@@ -352,7 +427,7 @@ static bool follow(tracer *t, ir_list loads, bool toggles) {
   for (int c = 0; c < t->carriers.count; c++)
     if (!is_well_made(t, t->carriers.at[c])) return false;
   if (!t->has_kind) t->update.kind = t->load->type == IR_BOOL ? IR_UPDATE_OR : IR_UPDATE_ADD;
-  return t->update.stores.count > 0;
+  return t->update.stores.count > 0 && !(t->floats && t->update.kind > IR_UPDATE_MAX);
 }
 
 static bool is_update(tracer *t, ir_list loads) {
@@ -376,17 +451,36 @@ static void watch_for_nan(const tracer *t, prove_update *update) {
   update->nan_refusal = ir_message(t->original, update->stores.at[0]->site, message, 0, NULL);
 }
 
+static void keep_apart(tracer *t, ir_inst *load, ir_inst *other) {
+  XPU_PUSH(t->arena, t->update.apart, load);
+  XPU_PUSH(t->arena, t->update.apart, other);
+}
+
+/* Each store must go to the array and field that its value was loaded from, and be checked for that type. */
+static void list_apart(tracer *t, ir_inst *load) {
+  const ir_list stores = t->update.stores, checks = t->update.overflow_checks;
+  for (int k = 0; k < stores.count; k++)
+    if (stores.at[k]->access != load->access) keep_apart(t, load, stores.at[k]);
+  for (int k = 0; k < checks.count; k++)
+    if (!checks_element_range(checks.at[k], load->access)) keep_apart(t, load, checks.at[k]);
+  for (int k = 0; k < t->for_integers.count && load->type != IR_INT; k++)
+    keep_apart(t, load, t->for_integers.at[k]);
+}
+
 static void record_update(tracer *t) {
+  for (int k = 0; k < t->update.loads.count; k++) list_apart(t, t->update.loads.at[k]);
+  t->update.meets_floats = t->for_integers.count > 0;
+  for (int c = 0; c < t->carriers.count; c++) t->update.meets_floats |= ir_is_float(t->carriers.at[c]->type);
   prove_list_writes_between(t->study, &t->update);
   prove_update *update = XPU_COPY(t->arena, &t->update, 1);
   update->number = t->study->updates.count;
   XPU_PUSH(t->arena, t->study->updates, update);
   /* Only a sum can overflow where its operand does not, so the other kinds keep their checks. */
   if (update->kind != IR_UPDATE_ADD) update->overflow_checks.count = 0;
-  if (ir_is_float(t->load->type)) watch_for_nan(t, update);
+  if (t->floats) watch_for_nan(t, update);
   if (t->has_kind)
     t->model = update;
-  else if (!update->overflow_checks.count)
+  else if (!update->overflow_checks.count && !(t->integers && t->floats))
     XPU_PUSH(t->arena, t->neutral, update);
   for (int k = 0; k < update->overflow_checks.count; k++)
     place_of(t, update->overflow_checks.at[k])->provisional = true;
@@ -394,18 +488,24 @@ static void record_update(tracer *t) {
   for (int k = 0; k < update->stores.count; k++) place_of(t, update->stores.at[k])->update = update;
 }
 
+static const ir_inst *sole_user(const tracer *t, const ir_inst *inst, ir_op op) {
+  const ir_list users = place_of(t, inst)->users;
+  const bool is_checked = users.count == 2 && checks_exactness(users.at[1]);
+  return users.count == 1 + is_checked && users.at[0]->op == op ? users.at[0] : NULL;
+}
+
 /* The loads that meet this one in a phi, as those of `(c and a or b)[k]` do, or none. */
 static ir_list find_alternatives(const tracer *t) {
-  ir_list users = place_of(t, t->load)->users, loads = {0};
-  if (users.count == 1 && users.at[0]->op == IR_TO_FLOAT) users = place_of(t, users.at[0])->users;
-  if (users.count != 1 || users.at[0]->op != IR_JUMP) return loads;
+  const ir_inst *widened = sole_user(t, t->load, IR_TO_FLOAT),
+                *jump = sole_user(t, widened ? widened : t->load, IR_JUMP);
+  ir_list loads = {0};
+  if (!jump) return loads;
   int position = 0;
-  while (unconverted(users.at[0]->args.at[position]) != t->load) position++;
-  ir_list jumps = place_of(t, users.at[0]->target)->jumps;
+  while (unconverted(jump->args.at[position]) != t->load) position++;
+  ir_list jumps = place_of(t, jump->target)->jumps;
   for (int k = 0; k < jumps.count; k++) {
     ir_inst *other = unconverted(jumps.at[k]->args.at[position]);
-    if (other->op != IR_LOAD || other->access->kind != t->load->access->kind ||
-        other->args.count != t->load->args.count || !has_same_indices(t, other) ||
+    if (other->op != IR_LOAD || other->args.count != t->load->args.count || !has_same_indices(t, other) ||
         place_of(t, other)->position < place_of(t, t->load)->position)
       return (ir_list){0};
     XPU_PUSH(t->arena, loads, other);
@@ -428,11 +528,6 @@ static void trace(tracer *t, ir_list touches, int first) {
   if (found || (loads.count > 1 && is_update(t, loads))) record_update(t);
 }
 
-static const ir_inst *sole_user(const tracer *t, const ir_inst *inst, ir_op op) {
-  const ir_list users = place_of(t, inst)->users;
-  return users.count == 1 && users.at[0]->op == op ? users.at[0] : NULL;
-}
-
 static void find_sum_check(const tracer *t, const ir_inst *atomic) {
   const ir_inst *sum = atomic->integer == IR_UPDATE_ADD ? sole_user(t, atomic, IR_ADD) : NULL;
   if (!sum || sum->args.at[sum->args.at[0] == atomic] != atomic->args.at[atomic->args.count - 1]) return;
@@ -440,6 +535,21 @@ static void find_sum_check(const tracer *t, const ir_inst *atomic) {
   if (!check || !checks_element_range(check, atomic->access)) return;
   place_of(t, atomic)->sum_check = check;
   place_of(t, check)->provisional = true;
+}
+
+bool prove_keeps_load(const prove_study *study, const ir_inst *load, const bool *exclusive) {
+  const prove_update *update = prove_place_of(study, load)->update;
+  if (load->type != IR_INT || !update->meets_floats ||
+      (update->kind != IR_UPDATE_MIN && update->kind != IR_UPDATE_MAX))
+    return false;
+  for (int k = 0; k < study->writes.count; k++) {
+    const ir_inst *write = study->writes.at[k];
+    if (write->op == IR_ATOMIC && write->integer != update->kind &&
+        (write->access->array == load->access->array ? ir_fields_overlap(write->access, load->access)
+                                                     : !exclusive[load->access->array]))
+      return false;
+  }
+  return true;
 }
 
 void prove_find_updates(prove_study *study, ir_kernel *original) {
