@@ -20,6 +20,7 @@ end
 describe("the race detector #once", function()
   for _, case in ipairs({
     { "if i > 1 then y[i] = y[i - 1] end", "y%[2%]: iteration 3 reads it and iteration 2 writes it" },
+    { "y[i] = (y[i] + 2) / (y[1] + 3)", "y%[1%]: iteration %d writes it and iteration %d reads it" },
     { "if i < 8 then y[i] = y[i + 1] end", "y%[2%]: iteration 2 writes it and iteration 1 reads it" },
     { "if i > 1 then x[i] = x[i] + x[i - 1] end", "x%[2%]" },
     { "y[1] = x[i]; k[i] = y[1]", "y%[1%]" },

@@ -83,7 +83,7 @@ static void check_conflict(lua_State *L, const xpu_watcher *watcher, xpu_conflic
   push_element_name(L, conflict.address);
   push_user_value(L, watcher, REPORT);
   lua_insert(L, -2);
-  lua_pushboolean(L, write);
+  lua_pushboolean(L, write || !conflict.other_writes); /* it may read first, and write later */
   lua_pushinteger(L, (lua_Integer)conflict.other - 1);
   lua_pushboolean(L, conflict.other_writes);
   if (conflict.kind == XPU_PROTECTED) lua_pop(L, 2);

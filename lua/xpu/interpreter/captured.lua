@@ -29,7 +29,10 @@ local function write(slot, value)
   debug.setupvalue(slot.owner, slot.key, value)
 end
 
+local LONGEST_NAME = 200 -- along a chain of links, names would take quadratic room
+
 local function field_name(parent, key)
+  if #parent > LONGEST_NAME then parent = "..." .. parent:sub(-LONGEST_NAME // 2) end
   return (type(key) == "string" and "%s.%s" or "%s[%s]"):format(parent, type(key) == "table" and "?" or key)
 end
 

@@ -184,6 +184,7 @@ static bool has_few_classes(evaluator *e, const xpu_samples *answers) {
   int count = 0;
   for (const xpu_sample *answer = answers->at; answer < answers->at + answers->count; answer++) {
     if (answer->sort != XPU_IS_TABLE) continue;
+    if (pe_is_node(e, answer->handle)) return false; /* a graph has one case */
     xpu_int class = metatable_address(e, answer);
     int k = 0;
     while (k < count && classes[k] != class) k++;

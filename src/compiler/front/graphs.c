@@ -53,9 +53,15 @@ static _Noreturn void start_with_more_nodes(evaluator *e, graph *g, int older) {
   pe_start_again(e);
 }
 
+static uint32_t labels_of(evaluator *e, int handle) {
+  return e->graphs.count ? e->host->label(e->host, handle, 0) : 0;
+}
+
+bool pe_is_node(evaluator *e, int handle) { return labels_of(e, handle); }
+
 static graph *graph_with(evaluator *e, const xpu_case *c) {
-  for (int k = 0; e->graphs.count && k < c->notes->handles.count; k++) {
-    const uint32_t labels = e->host->label(e->host, c->notes->handles.at[k], 0);
+  for (int k = 0; k < c->notes->handles.count; k++) {
+    const uint32_t labels = labels_of(e, c->notes->handles.at[k]);
     if (labels) return e->graphs.at[__builtin_ctz(labels)];
   }
   return NULL;

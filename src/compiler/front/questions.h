@@ -45,6 +45,7 @@ void pe_each_answer(evaluator *e, const xpu_question *q, int handle,
                     void (*visit)(void *context, xpu_sample answer), void *context);
 
 /* graphs.c */
+bool pe_is_node(evaluator *e, int handle);
 /* Makes a new case a link if some table of it is a node. */
 void pe_link_if_node(evaluator *e, xpu_case *c);
 void pe_forget_graphs(evaluator *e); /* with the capture; their nodes stay known */

@@ -1,0 +1,141 @@
+-- Captured tables that link to one another, and those with many integer keys.
+local xpu = require("xpu")
+local agree = require("tests.oracle").agree
+local support = require("tests.support")
+
+local function compiles_during(f)
+  local before = xpu.stats().compiles + xpu.stats().cache_hits
+  f()
+  return xpu.stats().compiles + xpu.stats().cache_hits - before
+end
+
+local function search_tree(low, high)
+  if low > high then return nil end
+  local middle = math.random(low, high)
+  return { key = middle + 0.5, left = search_tree(low, middle - 1), right = search_tree(middle + 1, high) }
+end
+
+describe("linked tables", function()
+  it("may be many, and new ones need no new code", function()
+    local root
+    local function descend(i, emit)
+      local node, last, depth = root, nil, 0
+      while node do
+        last, depth = node, depth + 1
+        if i * 997 < node.key then node = node.left else node = node.right end
+      end
+      emit(last.key); emit(depth); emit(last == root)
+    end
+    root = search_tree(1, 20000)
+    agree(20, descend)
+    assert.equal(0, compiles_during(function()
+      for size = 1, 3 do
+        root = search_tree(1, 3000 * size)
+        root.key = size + 0.25
+        agree(20, descend)
+      end
+    end))
+  end)
+
+  it("may form a long chain", function()
+    local head
+    for k = 1, 100000 do head = { value = k, next = head } end
+    assert.equal(3 * 50000 * 100001, xpu.parallel_reduce(2, function(i)
+      local sum, node = 0, head
+      while node do sum, node = sum + i * node.value, node.next end
+      return sum
+    end))
+  end)
+
+  it("may form cycles through lists and records", function()
+    local states = {}
+    for k = 1, 5000 do states[k] = { reward = k % 17, edges = {} } end
+    for k, state in ipairs(states) do
+      for e = 1, k % 3 + 1 do state.edges[e] = { to = states[k * k * e % #states + 1], weight = e / 2 } end
+    end
+    agree(30, function(i, emit)
+      local state, total = states[i], 0.0
+      for step = 1, 50 do
+        local edge = state.edges[step * i % #state.edges + 1]
+        state, total = edge.to, total + edge.weight * edge.to.reward
+      end
+      emit(total); emit(state == states[state.reward + 1]); emit(state == state.edges[1].to)
+    end)
+  end)
+
+  it("may be of several classes, and wait on a stack", function()
+    local Leaf, Branch = {}, {}
+    Leaf.__index, Branch.__index = Leaf, Branch
+    function Leaf:weight(x) return self.mass * x end
+    function Branch.weight() return 0.5 end
+    local function grow(depth)
+      if depth == 0 or depth < 6 and math.random(4) == 1 then return setmetatable({ mass = math.random() }, Leaf) end
+      return setmetatable({ children = { grow(depth - 1), grow(depth - 1), grow(depth - 1) } }, Branch)
+    end
+    local root = grow(7)
+    agree(9, function(i, emit)
+      local stack, top, sum = {}, 1, 0.0
+      for k = 1, 20 do stack[k] = k == 1 and root end
+      while top > 0 do
+        local node = stack[top]
+        top, sum = top - 1, sum + node:weight(i)
+        if node.children then
+          for _, child in ipairs(node.children) do top, stack[top + 1] = top + 1, child end
+        end
+      end
+      emit(sum)
+    end)
+  end)
+
+  it("may hold arrays", function()
+    local finest
+    for level = 1, 6 do finest = { cells = xpu.full(level, 4), coarser = finest } end
+    agree(4, function(i, emit)
+      local level = finest
+      while level do emit(level.cells[i]); level = level.coarser end
+    end)
+  end)
+end)
+
+describe("a captured table with integer keys", function()
+  it("is searched, whatever keys it gains", function()
+    local areas = { [math.mininteger] = { 0.5 }, [math.maxinteger] = { 1.5 }, [0] = { 2.5 } }
+    for k = 1, 6000 do areas[k * k * 7 - 9000] = { k / 4 } end
+    local function look_up(i, emit)
+      local found = areas[i * i * 7 - 9000 + i % 2]
+      emit(found and found[1]); emit(areas[math.maxinteger + i % 2][1]); emit(areas[(i - 1) / 2] ~= nil)
+    end
+    agree(40, look_up)
+    areas[-8992] = { -1.0 }
+    assert.equal(0, compiles_during(function() agree(40, look_up) end))
+  end)
+
+  it("goes to pairs in the order of next", function()
+    local rows, long = {}, {}
+    for r = 1, 300 do
+      rows[r] = {}
+      for e = 1, r % 6 do rows[r][r * e * 31 % 1000] = 1 / (r + e) end
+    end
+    for k = 1, 5000 do long[k] = 1 / k end
+    agree(300, function(i, emit)
+      local sum = 0.0
+      for column, value in pairs(rows[i]) do emit(column); emit(value) end
+      for k, value in pairs(long) do sum = sum + value * (k % i) end
+      emit(sum); emit(long[i]); emit((next(long, i)))
+    end)
+    support.fails(function() xpu.parallel_for(2, function(i) next(long, -i) end) end, "invalid key to 'next'")
+  end)
+
+  it("may gain a key of another type", function()
+    local weights = {}
+    for k = 1, 60 do weights[3 * k] = k end
+    local function total()
+      local sum = 0
+      for _, weight in pairs(weights) do sum = sum + weight end
+      return sum
+    end
+    assert.equal(1830, xpu.parallel_reduce(1, total))
+    weights.more = 170
+    assert.equal(2000, xpu.parallel_reduce(1, total))
+  end)
+end)
