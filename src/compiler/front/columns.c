@@ -139,7 +139,7 @@ void pe_set_columns(evaluator *e, value list, value key, value slot, value recor
   if (columns_of(e, list, slot).kind == V_NIL) {
     pe_object columns = pe_copy_object(e, &members);
     for (int k = 0; k < count_members(&columns); k++) *member_at(&columns, k) = pe_new_table(e);
-    columns.token = NULL, columns.copied_as = 0;
+    columns.token = NULL, columns.copied_as = slot.id; /* which also tells it from a list */
     const pe_field field = {slot, pe_new_object(e, V_OBJECT, columns)};
     XPU_PUSH(e->arena, pe_change(e, list)->fields, field);
   }
@@ -149,6 +149,27 @@ void pe_set_columns(evaluator *e, value list, value key, value slot, value recor
                               ? &columns.items.at[k]
                               : pe_member_at(&columns, members.fields.at[k - members.items.count].key);
     set_column(e, list, *column, key, *member_at(&members, k));
+  }
+}
+
+static bool is_unsettled(evaluator *e, value list) {
+  const pe_object *object = pe_object_of(e, list);
+  if (object->local || object->function || object->items.count < SHORTEST_LIST) return false;
+  bool has_record = false;
+  for (int k = object->items.count; k-- > 0;) {
+    if (pe_slot_for(e, list, object->items.at[k]).kind != V_SLOT) return false;
+    has_record |= object->items.at[k].kind == V_OBJECT;
+  }
+  return has_record;
+}
+
+void pe_settle_lists(evaluator *e) {
+  for (value list = {.kind = V_OBJECT, .id = e->now.team_objects};
+       e->shapes.count && list.id < e->now.heap.objects.count; list.id++) {
+    if (pe_object_of(e, list)->copied_as || !is_unsettled(e, list)) continue;
+    for (int k = 0; k < pe_object_of(e, list)->items.count; k++)
+      if (pe_object_of(e, list)->items.at[k].kind == V_OBJECT)
+        pe_table_set(e, list, pe_integer(e, k + 1), pe_object_of(e, list)->items.at[k]);
   }
 }
 

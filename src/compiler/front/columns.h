@@ -14,6 +14,8 @@ bool pe_goes_by_value(evaluator *e, value item);
  */
 value pe_slot_for(evaluator *e, value list, value item);
 void pe_set_columns(evaluator *e, value list, value key, value slot, value record);
+/* Sends records to columns that got their shape only after a list took them. Comes before paths part. */
+void pe_settle_lists(evaluator *e);
 /* `item`, which the list holds at `key`, with a record for each V_SLOT. */
 value pe_from_columns(evaluator *e, value list, value key, value item);
 /* Comes before a table is changed, or told from its copies. */

@@ -3,6 +3,7 @@
  * A loop is evaluated until the state at its header stops changing; only the last pass is kept. It has one
  * back edge, since all its repeats meet in a block first. */
 #include "compiler/front/builtins.h"
+#include "compiler/front/columns.h"
 #include "compiler/front/fill.h"
 #include "compiler/front/heap.h"
 #include "compiler/front/index.h"
@@ -82,6 +83,7 @@ static const bc_node *branch(evaluator *e, const bc_node *node, ir_inst *jumps) 
   if (pe_is_constant(jumps)) return take(e, node, jumps->integer);
   if (frame->function->code[node->last].op != OP_FORPREP && pe_is_launch_constant(jumps))
     e->now.last_switch = jumps;
+  pe_settle_lists(e);
   bool inside = nested_size(node, node->jump) < nested_size(node, node->next);
   values registers = pe_values(e, frame->registers.count, frame->registers.at);
   pe_branch other = pe_if(e, inside ? jumps : pe_op1(e, IR_NOT, jumps));
@@ -287,6 +289,7 @@ static void return_to(evaluator *e, checkpoint *start) {
 
 static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   pe_locate(e, header->first);
+  pe_settle_lists(e);
   pe_active_loop *const active =
       XPU_COPY(e->arena, (&(pe_active_loop){.loop = loop_at(e, header), .outer = e->now.loop}), 1);
   e->now.loop = active;

@@ -240,7 +240,11 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
   }
   bool counts =
       inst->op == IR_INDUCTION || inst->op == IR_SELECT; /* both lie between their next two operands */
-  if (!counts && inst->op != IR_ADD && inst->op != IR_SUB && inst->op != IR_MUL) return false;
+  if (!counts && inst->op != IR_ADD && inst->op != IR_SUB && inst->op != IR_MUL) {
+    if (!used->follows_phis || inst->type != IR_INT) return false;
+    *range = (interval){(double)ir_bounds_of(inst).least, (double)ir_bounds_of(inst).greatest};
+    return range->low >= -PE_MAX_UNROLL && range->high <= PE_MAX_UNROLL;
+  }
   if (!bound(e, args[counts], used, &a) || !bound(e, args[counts + 1], used, &b)) return false;
   if (inst->op == IR_SUB) b = scaled(b, -1);
   if (inst->op == IR_INDUCTION && pe_is_constant(args[3]))

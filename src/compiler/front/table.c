@@ -211,6 +211,7 @@ value pe_table_get(evaluator *e, value table, value key) {
   if (pe_is_fixed_key(e, &key))
     return pe_from_columns(e, table, key, get_fixed(e, pe_object_of(e, table), key));
   pe_prefer_constant(e, key.inst, PE_UNROLL_IF_SMALL);
+  pe_settle_lists(e);
   item = pe_from_columns(e, table, key, get_item(e, table, key));
   return pe_lookup(e, table, key, field_keys(e, table), item);
 }
