@@ -44,6 +44,12 @@ ir_inst *pe_read_slot(evaluator *e, ir_inst *record, int64_t offset, xpu_kind ki
   return inst;
 }
 
+ir_inst *pe_read_layout(evaluator *e, ir_inst *record, int64_t offset) {
+  ir_inst *inst = pe_read_slot(e, record, offset, XPU_I64, NULL);
+  pe_fact_of(e, inst)->is_layout = true;
+  return inst;
+}
+
 /* ---- Questions ---- */
 
 void pe_start_capture(evaluator *e) {
@@ -291,7 +297,7 @@ static value value_of(evaluator *e, const xpu_case *c, ir_inst *record) {
   const char *name = c->notes->name;
   ir_inst *members[3];
   if (c->notes->same) c = c->notes->same;
-  if (c->graph) return value_of(e, c->graph->cases.at[0], pe_read_slot(e, record, c->offset, XPU_I64, NULL));
+  if (c->graph) return value_of(e, c->graph->cases.at[0], pe_read_layout(e, record, c->offset));
   int builtin = c->like.sort == XPU_IS_C_FUNCTION ? e->host->builtin(e->host, &c->like) : -1;
   if (builtin >= 0) return (value){.kind = V_BUILTIN, .id = builtin};
   switch (c->like.sort) {

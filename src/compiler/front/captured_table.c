@@ -44,14 +44,19 @@ static bool is_sparse(evaluator *e, const xpu_case *table) {
 }
 
 static value list_element(evaluator *e, value table, ir_inst *key, pe_outside outside) {
-  bool strict = outside == PE_OUTSIDE_FAULTS;
   pe_case_of(table)->must_be_dense |= outside != PE_OUTSIDE_ENDS;
   const char *name = pe_case_of(table)->notes->name;
   const xpu_question *q =
       pe_ask(e, pe_case_of(table), XPU_ASK_ELEMENTS, pe_numbered(0), PE_FORMAT(e, "%s[]", name));
+  bool strict = outside == PE_OUTSIDE_FAULTS;
+  for (int k = 0; k < q->cases.count; k++)
+    strict &= q->cases.at[k]->like.sort != XPU_IS_NIL; /* it is no list */
   ir_inst *header[3];
-  for (int k = 0; k < 3; k++)
-    header[k] = pe_read_slot(e, pe_record_of(table), q->header + k * (int64_t)sizeof(xpu_int), XPU_I64, NULL);
+  for (int k = 0; k < 3; k++) {
+    const int64_t offset = q->header + k * (int64_t)sizeof(xpu_int);
+    header[k] = k < 2 ? pe_read_slot(e, pe_record_of(table), offset, XPU_I64, NULL)
+                      : pe_read_layout(e, pe_record_of(table), offset);
+  }
   ir_inst *index = strict ? pe_to_integer(e, key, PE_FORMAT(e, "index \1 of '%s' is not an integer", name))
                    : key->type == IR_INT ? key
                                          : pe_op1(e, IR_TO_INT, key);

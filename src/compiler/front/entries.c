@@ -6,8 +6,6 @@
 #include "compiler/front/questions.h"
 #include "compiler/front/report.h"
 
-#include <stddef.h>
-
 enum { FEW_KEYS = 48 };
 
 static bool have_same_keys(const xpu_samples *a, const xpu_samples *b) {
@@ -47,11 +45,10 @@ typedef struct entries {
 static entries entries_of(evaluator *e, value table) {
   const xpu_question *q = pe_ask(e, pe_case_of(table), XPU_ASK_ENTRIES, pe_numbered(0),
                                  PE_FORMAT(e, "%s[]", pe_case_of(table)->notes->name));
-#define MEMBER(name)                                                                                         \
-  pe_read_slot(e, pe_record_of(table), q->header + (int64_t)offsetof(xpu_entries_header, name), XPU_I64, NULL)
-  ir_inst *start = MEMBER(start), *end = MEMBER(end), *mask = MEMBER(mask);
-#undef MEMBER
-  return (entries){q, start, end, mask};
+  ir_inst *header[3];
+  for (int k = 0; k < 3; k++)
+    header[k] = pe_read_layout(e, pe_record_of(table), q->header + k * (int64_t)sizeof(xpu_int));
+  return (entries){q, header[0], header[1], header[2]};
 }
 
 /* The record with this key, or 0. */

@@ -98,17 +98,17 @@ value pe_raw_index(evaluator *e, value table, value key) {
   return table.kind == V_HOST ? pe_host_get(e, table, key, PE_OUTSIDE_IS_NIL) : pe_table_get(e, table, key);
 }
 
+static value index_table(evaluator *e, value table, value key);
+
 static value index_handler(evaluator *e, value handler, value container, value key) {
   PE_DISTRIBUTE(e, handler, index_handler(e, handler, container, key));
   if (handler.kind == V_NIL) return pe_nil;
-  return pe_is_function(e, handler) ? pe_first(e, pe_call(e, handler, PE_VALUES(e, container, key), 1))
-                                    : pe_index(e, handler, key);
+  if (pe_is_function(e, handler)) return pe_first(e, pe_call(e, handler, PE_VALUES(e, container, key), 1));
+  /* A class is no list, so it may lack any key. */
+  return pe_is_table(e, handler) ? index_table(e, handler, key) : pe_index(e, handler, key);
 }
 
 static value index_table(evaluator *e, value table, value key) {
-  if (table.kind == V_HOST && key.kind == V_NUMBER && !pe_is_constant(key.inst) &&
-      pe_metamethod(e, table, "__index").kind == V_NIL)
-    return pe_host_get(e, table, key, PE_OUTSIDE_FAULTS);
   value raw = pe_raw_index(e, table, key);
   ir_inst *missing = pe_is_nil(e, raw);
   value handler = pe_is_constant(missing) && !missing->integer ? pe_nil : pe_metamethod(e, table, "__index");
@@ -186,7 +186,11 @@ value pe_index(evaluator *e, value container, value key) {
   if (container.kind == V_TEAM) return pe_team_member(e, key);
   if (container.kind == V_PLACE) return pe_place_get(e, container, key);
   if (pe_record_type(e, container)) return pe_struct_get(e, container, key);
-  return pe_is_table(e, container) ? index_table(e, container, key) : cannot_index(e, container);
+  if (!pe_is_table(e, container)) return cannot_index(e, container);
+  if (container.kind == V_HOST && key.kind == V_NUMBER && !pe_is_constant(key.inst) &&
+      pe_metamethod(e, container, "__index").kind == V_NIL)
+    return pe_host_get(e, container, key, PE_OUTSIDE_FAULTS);
+  return index_table(e, container, key);
 }
 
 values pe_raw_assign(evaluator *e, value table, value key, value item) {

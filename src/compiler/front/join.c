@@ -363,8 +363,11 @@ static values join_items(join *j, const pe_object **sources, column_step step, v
     j->changed |= edge == 0 && sources[edge]->local;
     if (lists[edge].count > longest) longest = lists[edge].count;
   }
-  if (j->is_loop && sources[0] && longest > sources[0]->items.count)
-    pe_need_unrolling(e, j->construct, pe_growing_table);
+  for (int k = j->is_loop && sources[0] ? sources[0]->items.count : longest; k < longest; k++) {
+    /* An item that came and went needs only room. */
+    if (lists[1].at[k].kind != V_NIL) pe_need_unrolling(e, j->construct, pe_growing_table);
+    j->changed = true;
+  }
   for (int k = 0; k < longest; k++) {
     for (int edge = 0; edge < j->count; edge++)
       column[edge] = sources[edge] ? pe_at(lists[edge], k) : pe_none;

@@ -35,6 +35,7 @@ const xpu_question *pe_ask(evaluator *e, xpu_case *parent, xpu_asking asking, xp
 value pe_answer_of(evaluator *e, const xpu_question *q, ir_inst *record);
 value pe_ask_member(evaluator *e, value of, xpu_asking asking, xpu_sample key, const char *name);
 ir_inst *pe_read_slot(evaluator *e, ir_inst *record, int64_t offset, xpu_kind kind, const char *name);
+ir_inst *pe_read_layout(evaluator *e, ir_inst *record, int64_t offset);
 /* Starts again with a list taken element by element, since they do not fit in records: arrays need
  * descriptors that the launch can judge, and what serves as a key or has its keys gone through must be known
  * by itself. */

@@ -100,7 +100,7 @@ static void find_origins(evaluator *e, ir_inst *inst, origins *found) {
   } else if (fact.length_of && pe_common_length(e, fact.length_of) >= 0) {
     XPU_PUSH(e->arena, found->tables, fact.length_of);
   } else if (inst->op == IR_PARAM) {
-    XPU_PUSH(e->arena, found->params, inst);
+    if (!fact.is_layout) XPU_PUSH(e->arena, found->params, inst);
   } else if (counts) {
     XPU_PUSH(e->arena, found->phis, inst);
     find_origins(e, inst->target->args.at[inst->integer], found);

@@ -18,6 +18,7 @@ typedef struct pe_fact {
   ir_inst *fits, *check; /* it is from pe_integer_if_it_fits: its condition, and the CHECK for that */
   ir_inst *evidence;     /* it is a tag, and this is true where it is `code` */
   int code;
+  bool is_layout;  /* it says where records are in the block, which changes with what is captured */
   int counts;      /* it is how many of so many items are there */
   ir_list sources; /* of an integer phi, once they are all known */
 } pe_fact;
