@@ -36,7 +36,7 @@ function lists.insert(list, ...)
   for k = length + 1, 1, -1 do
     if k == position then
       list[k] = value
-    elseif k > position then
+    elseif k > length or k > position then -- the first shows that the list gets longer
       list[k] = list[k - 1]
     end
   end

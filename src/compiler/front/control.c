@@ -5,6 +5,7 @@
 #include "compiler/front/builtins.h"
 #include "compiler/front/columns.h"
 #include "compiler/front/fill.h"
+#include "compiler/front/growth.h"
 #include "compiler/front/heap.h"
 #include "compiler/front/index.h"
 #include "compiler/front/paths.h"
@@ -295,12 +296,17 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   e->now.loop = active;
   checkpoint *const start = XPU_NEW(e->arena, checkpoint, 1);
   *start = (checkpoint){e->now, e->now.frame->registers, *e->now.b.region, e->serial, pe_size(e)};
+  active->entry = &start->now.heap;
   setjmp(active->again);
   return_to(e, start);
   pe_locate(e, header->first);
   active->heeded = active->loop->unrolling;
   unrolling how = plan_unrolling(e, header, active->loop);
   active->may_roll = how.copies > 1 && !how.needed;
+  active->copies = header->heads_for || how.by_keys || !how.needed ? how.copies : 0;
+  if (header->heads_for)
+    active->span = pe_for_span(e, e->now.frame->function->code[header->first].a, &active->step);
+  pe_make_room(e);
   if (how.copies) {
     active->fills.count = 0;
     unroll(e, header, active->loop, how);

@@ -83,6 +83,15 @@ double pe_for_passes(evaluator *e, int base, const pe_loop *loop) {
   return passes >= 1 ? passes : INFINITY; /* it is entered only if a limit wraps round */
 }
 
+ir_inst *pe_for_span(evaluator *e, int base, int64_t *step) {
+  const ir_inst *by = pe_register(e, base + STEP).inst;
+  *step = by->integer;
+  return pe_is_constant(by) && by->type == IR_INT
+             ? ir_binary(&e->now.b, IR_SUB, pe_register(e, base + LIMIT).inst,
+                         pe_register(e, base + COUNTER).inst)
+             : NULL;
+}
+
 void pe_for_enter(evaluator *e, int base) {
   ir_inst *counter = pe_register(e, base).inst;
   if (counter->op == IR_PHI && counter->type == IR_INT) {

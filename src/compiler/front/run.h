@@ -62,6 +62,8 @@ void pe_take(evaluator *e, const bc_instruction *i, bool jumps);
 /* The parts of a numeric `for` whose registers start at `base`. The first two say whether to jump. */
 ir_inst *pe_for_prepare(evaluator *e, int base);
 ir_inst *pe_for_repeat(evaluator *e, int base);
+/* Its limit less its start, if it counts in integers by a constant `step`; else NULL. */
+ir_inst *pe_for_span(evaluator *e, int base, int64_t *step);
 void pe_for_enter(evaluator *e, int base);
 bool pe_for_ends(evaluator *e, int base);
 /* The most passes that it takes, or infinity if that is not known while compiling. */

@@ -275,13 +275,13 @@ bool pe_set_in_sheet(evaluator *e, value tables, value key, value item) {
                      *nil = pe_is_nil(e, item);
   pe_check(e, pe_op(e, IR_OR, inside, nil), PE_FORMAT(e, "key \1 would grow a table: %s", pe_growing_table),
            key.inst);
-  position = pe_op(e, IR_ADD, at.start, position);
   if (f.gaps) {
     pe_leave_if(e, label, pe_op1(e, IR_NOT, inside), pe_nothing);
-    pe_set_there(e, at.sheet, f.first->items.count, position, pe_op1(e, IR_NOT, nil));
+    pe_set_there(e, at.sheet, f.first->items.count, at.start, position, pe_op1(e, IR_NOT, nil));
     pe_leave_if(e, label, nil, pe_nothing);
   }
-  if (!e->now.dead) pe_local_store(e, at.sheet, position, pe_assume_nil(e, item, false).inst);
+  if (!e->now.dead)
+    pe_local_store(e, at.sheet, pe_op(e, IR_ADD, at.start, position), pe_assume_nil(e, item, false).inst);
   pe_leave(e, label, pe_nothing);
   pe_close(e, label);
   return true;

@@ -66,6 +66,7 @@ static void unroll(evaluator *e, pe_loop *loop, pe_unrolling how, const char *re
   loop->reason = reason ? xpu_arena_format(e->lasting, "%s", reason) : NULL;
   bool active = false;
   for (const pe_active_loop *at = e->now.loop; at; at = at->outer) active |= at->loop == loop;
+  loop->is_needed_after |= !active && how == PE_UNROLL;
   e->learned |= !active && how == PE_UNROLL;
 }
 

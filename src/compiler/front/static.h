@@ -28,10 +28,12 @@ typedef struct pe_loop {
   uint64_t path;
   ir_inst *inst; /* its latest form */
   pe_unrolling unrolling;
-  bool picks_captured; /* its counter is a key of a captured table */
-  bool too_long;       /* to unroll only for speed */
-  bool separates;      /* its tables: see aliases.c */
-  const char *reason;  /* what to say if unrolling fails */
+  bool picks_captured;  /* its counter is a key of a captured table */
+  bool too_long;        /* to unroll only for speed */
+  bool is_needed_after; /* code after it needs it unrolled */
+  bool takes_no_room;   /* for lists, since its passes cannot be told: see growth.c */
+  bool separates;       /* its tables: see aliases.c */
+  const char *reason;   /* what to say if unrolling fails */
 } pe_loop;
 
 /* A list that a loop lengthens from `before` to `length`, by storing at its counter plus `offset`. */
@@ -52,6 +54,11 @@ typedef struct pe_active_loop {
   XPU_LIST(pe_fill) fills;
   bool is_worth_filling;
   int peeled; /* first passes that are written out before it */
+  const pe_heap *entry;
+  XPU_LIST(struct pe_room) rooms;
+  int copies;    /* of its body, if it is being unrolled and that is known */
+  ir_inst *span; /* from the first to the last value of a `for` that counts by `step`, or NULL */
+  int64_t step;
   jmp_buf again;
   struct pe_active_loop *outer;
 } pe_active_loop;

@@ -1,7 +1,7 @@
 /* The parts of tables that are kept in local arrays of the IR, because they are indexed at run time.
  *
- * A list of numbers moves there whole. If it may have gaps, the array is twice as long, and its second half
- * says which items are there. A single member that moves there is a V_STORED. */
+ * A list of numbers moves there whole. If it may have gaps, a mark for each item says whether it is there,
+ * and then comes its length, or -1 once a gap has opened. A single member that moves there is a V_STORED. */
 #include "compiler/front/stored.h"
 #include "compiler/front/fill.h"
 #include "compiler/front/operators.h"
@@ -23,7 +23,7 @@ ir_type pe_item_type(evaluator *e, const pe_object *object) {
 }
 
 int pe_new_local(evaluator *e, ir_type type, int count, bool gaps) {
-  XPU_PUSH(e->arena, e->now.kernel->locals, (ir_local){"list", type, gaps ? 2 * count : count});
+  XPU_PUSH(e->arena, e->now.kernel->locals, (ir_local){"list", type, gaps ? 2 * count + 1 : count});
   return e->now.kernel->locals.count;
 }
 
@@ -52,7 +52,19 @@ ir_inst *pe_is_there(evaluator *e, int local, int count, ir_inst *position) {
                                : pe_op(e, IR_LT, mark->type == IR_INT ? pe_int(e, 0) : pe_float(e, 0), mark);
 }
 
-void pe_set_there(evaluator *e, int local, int count, ir_inst *position, ir_inst *is_there) {
+ir_inst *pe_kept_length(evaluator *e, int local, int count, ir_inst *start) {
+  if (local_type(e, local) == IR_BOOL) return pe_int(e, -1);
+  ir_inst *length = pe_local_load(e, local, pe_op(e, IR_ADD, start, pe_int(e, 2 * (int64_t)count)));
+  return length->type == IR_INT ? length : pe_op1(e, IR_TO_INT, length);
+}
+
+static void keep_length(evaluator *e, int local, int count, ir_inst *start, ir_inst *length) {
+  if (local_type(e, local) != IR_BOOL)
+    pe_local_store(e, local, pe_op(e, IR_ADD, start, pe_int(e, 2 * (int64_t)count)),
+                   local_type(e, local) == IR_INT ? length : pe_to_float(e, length));
+}
+
+static void store_mark(evaluator *e, int local, int count, ir_inst *position, ir_inst *is_there) {
   const ir_type type = local_type(e, local);
   ir_inst *mark = type == IR_BOOL  ? is_there
                   : type == IR_INT ? pe_select(e, is_there, pe_int(e, 1), pe_int(e, 0))
@@ -60,23 +72,39 @@ void pe_set_there(evaluator *e, int local, int count, ir_inst *position, ir_inst
   pe_local_store(e, local, pe_op(e, IR_ADD, position, pe_int(e, count)), mark);
 }
 
+void pe_set_there(evaluator *e, int local, int count, ir_inst *start, ir_inst *position, ir_inst *is_there) {
+  ir_inst *length = pe_kept_length(e, local, count, start), *key = pe_op(e, IR_ADD, position, pe_int(e, 1));
+  ir_inst *was_there = pe_op(e, IR_LT, position, length);
+  ir_inst *is_at_end = pe_op(e, IR_EQ, pe_select(e, is_there, position, key), length);
+  ir_inst *changed = pe_select(e, is_at_end, pe_select(e, is_there, key, position), pe_int(e, -1));
+  keep_length(e, local, count, start, pe_select(e, pe_op(e, IR_EQ, is_there, was_there), length, changed));
+  store_mark(e, local, count, pe_op(e, IR_ADD, start, position), is_there);
+}
+
 void pe_store_item(evaluator *e, const pe_object *object, ir_inst *position, value item) {
   if (item.kind != V_NIL) pe_local_store(e, object->local, position, item.inst);
   if (pe_has_gaps(e, object))
-    pe_set_there(e, object->local, object->items.count, position, ir_bool(e->now.kernel, item.kind != V_NIL));
+    pe_set_there(e, object->local, object->items.count, pe_int(e, 0), position,
+                 ir_bool(e->now.kernel, item.kind != V_NIL));
 }
 
-static void store_presences(evaluator *e, const pe_object *object, int local) {
-  const int count = object->items.count;
-  pe_counting run = pe_begin_count(e, pe_int(e, count));
-  pe_set_there(e, local, count, run.index,
-               pe_has_gaps(e, object) ? pe_is_there(e, object->local, count, run.index)
+/* For a local array that is made for `count`. */
+static void store_presences(evaluator *e, const pe_object *object, int local, int count) {
+  const int had = object->items.count;
+  ir_inst *zero = pe_int(e, 0);
+  keep_length(e, local, count, zero, zero);
+  pe_counting run = pe_begin_count(e, pe_int(e, had));
+  pe_set_there(e, local, count, zero, run.index,
+               pe_has_gaps(e, object) ? pe_is_there(e, object->local, had, run.index)
                                       : ir_bool(e->now.kernel, true));
+  pe_end_count(e, &run);
+  run = pe_begin_count(e, pe_int(e, count - had));
+  store_mark(e, local, count, pe_op(e, IR_ADD, run.index, pe_int(e, had)), ir_bool(e->now.kernel, false));
   pe_end_count(e, &run);
 }
 
 void pe_store_items(evaluator *e, const pe_object *object, int local, int count) {
-  if (has_room_for_gaps(e, local, count)) store_presences(e, object, local);
+  if (has_room_for_gaps(e, local, count)) store_presences(e, object, local, count);
   pe_need_items(e, object, object->items.count);
   const value *items = object->local ? NULL : pe_load_items(e, object).at;
   for (int first = 0, end; first < object->items.count; first = end) {
@@ -175,4 +203,11 @@ int pe_keep_items(evaluator *e, value table, ir_type type, bool gaps) {
   pe_store_items(e, list, local, list->items.count);
   pe_change(e, table)->integers = pe_integer_items(e, list);
   return pe_change(e, table)->local = local;
+}
+
+void pe_lengthen_with_gaps(evaluator *e, value table, ir_type type, int count) {
+  const int local = pe_new_local(e, type, count, true);
+  pe_store_items(e, pe_object_of(e, table), local, count);
+  pe_object *list = pe_change(e, table);
+  list->items = (values){.count = count}, list->local = local, list->integers = NULL;
 }

@@ -31,6 +31,7 @@ bool pe_is_small_integer(const ir_inst *inst);
 /* These keep a member, or all items, in a local array of that type, which they return. */
 int pe_keep_member(evaluator *e, value table, value key, ir_type type);
 int pe_keep_items(evaluator *e, value table, ir_type type, bool gaps);
+void pe_lengthen_with_gaps(evaluator *e, value table, ir_type type, int count);
 bool pe_is_stored(const pe_object *object); /* in any part */
 /* A copy of which nothing is in a local array. */
 pe_object pe_load_object(evaluator *e, const pe_object *object);
@@ -45,7 +46,9 @@ value pe_load_item(evaluator *e, const pe_object *object, int position);
 /* These are for a list in a local array. Only one that has gaps can be asked what is there, or take nil. */
 bool pe_has_gaps(const evaluator *e, const pe_object *object);
 ir_inst *pe_is_there(evaluator *e, int local, int count, ir_inst *position);
-void pe_set_there(evaluator *e, int local, int count, ir_inst *position, ir_inst *is_there);
+/* For the list at `start`. */
+void pe_set_there(evaluator *e, int local, int count, ir_inst *start, ir_inst *position, ir_inst *is_there);
+ir_inst *pe_kept_length(evaluator *e, int local, int count, ir_inst *start);
 void pe_store_item(evaluator *e, const pe_object *object, ir_inst *position, value item);
 /* Writes an object's items to a local array that is made for `count`, and reads them back. */
 void pe_store_items(evaluator *e, const pe_object *object, int local, int count);

@@ -2,6 +2,7 @@
  * is not chooses among those that the table has, by selects or, in a long list, through a local array. */
 #include "compiler/front/columns.h"
 #include "compiler/front/fill.h"
+#include "compiler/front/growth.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
@@ -271,6 +272,12 @@ static values set_varying(evaluator *e, value table, value key, value item) {
 static void make_room(evaluator *e, value table, value key) {
   int64_t low, high;
   if (!pe_reach(e, key.inst, &low, &high) || high != pe_object_of(e, table)->items.count + 1) return;
+  const pe_object *list = pe_object_of(e, table);
+  if (pe_has_gaps(e, list) && !e->now.loop && !list->fields.count && high <= PE_MAX_UNROLL &&
+      !list->integers) {
+    pe_lengthen_with_gaps(e, table, pe_item_type(e, list), (int)high);
+    return;
+  }
   move_to_registers(e, table);
   append(e, table, pe_nil);
 }
@@ -291,7 +298,7 @@ static void set(evaluator *e, value table, value key, value item) {
     set_fixed(e, table, key, item);
     return;
   }
-  if (pe_may_grow(e, table, key)) {
+  if (!pe_has_room(e, table, key, item) && pe_may_grow(e, table, key)) {
     pe_try_filling(e, table, key, item);
     pe_need_constant(e, key.inst, pe_growing_table);
     if (item.kind != V_NIL && pe_keys(e, table).count == 0) add_possible_keys(e, table, key);
@@ -323,7 +330,9 @@ static ir_inst *count_items_there(evaluator *e, const pe_object *list) {
   const int count = pe_new_local(e, IR_INT, 1, false);
   ir_inst *zero = pe_int(e, 0);
   pe_local_store(e, count, zero, zero);
-  pe_counting each = pe_begin_count(e, pe_int(e, list->items.count));
+  ir_inst *kept = pe_kept_length(e, list->local, list->items.count, zero),
+          *is_kept = pe_op(e, IR_LE, zero, kept);
+  pe_counting each = pe_begin_count(e, pe_select(e, is_kept, zero, pe_int(e, list->items.count)));
   ir_inst *is_there = pe_is_there(e, list->local, list->items.count, each.index),
           *so_far = pe_local_load(e, count, zero);
   pe_check(e, pe_op(e, IR_OR, pe_op1(e, IR_NOT, is_there), pe_op(e, IR_EQ, so_far, each.index)), holes, NULL);
@@ -331,7 +340,8 @@ static ir_inst *count_items_there(evaluator *e, const pe_object *list) {
   pe_end_count(e, &each);
   /* Its bounds show how far `t[#t + 1]` and a loop over the list may reach. */
   ir_inst *length =
-      pe_op(e, IR_MIN, pe_op(e, IR_MAX, pe_local_load(e, count, zero), zero), pe_int(e, list->items.count));
+      pe_op(e, IR_MIN, pe_op(e, IR_MAX, pe_op(e, IR_MAX, pe_local_load(e, count, zero), kept), zero),
+            pe_int(e, list->items.count));
   pe_fact_of(e, length)->counts = list->items.count;
   return length;
 }

@@ -1,0 +1,117 @@
+/* A list of numbers that loops add to under a condition:
+ *
+ *   for j = 1, 500 do if is_near(j) then near[#near + 1] = j end end
+ *
+ * Written out, each pass would have to choose among all the lengths so far. Instead the list gets gaps before
+ * the outermost loop, one for each time that such a store may run, and the loops stay loops. */
+#include "compiler/front/growth.h"
+#include "compiler/front/run.h"
+#include "compiler/front/stored.h"
+
+#include <math.h>
+
+typedef struct site {
+  uint64_t path;
+  int times;
+} site;
+
+typedef struct pe_room {
+  int birth; /* of the list */
+  ir_type type;
+  XPU_LIST(site) sites;
+} room;
+
+static int find_birth(const pe_heap *heap, int birth) {
+  for (int id = 0; id < heap->objects.count; id++)
+    if (heap->objects.at[id]->birth == birth) return id;
+  return -1;
+}
+
+static bool can_take(evaluator *e, const pe_object *list, ir_type type) {
+  for (int k = 0; k < list->fields.count; k++)
+    if (list->fields.at[k].key.kind != V_STRING) return false;
+  for (int k = 0; k < list->items.count; k++)
+    if (pe_item_is_integer(e, list, k) != (type == IR_INT)) return false;
+  return !list->token && !list->type && (!list->items.count || pe_item_type(e, list) == type);
+}
+
+void pe_make_room(evaluator *e) {
+  const pe_active_loop *active = e->now.loop;
+  for (const room *r = active->rooms.at; r < active->rooms.at + active->rooms.count; r++) {
+    const value list = {.kind = V_OBJECT, .id = find_birth(&e->now.heap, r->birth)};
+    int64_t count = pe_object_of(e, list)->items.count + 1;
+    for (int k = 0; k < r->sites.count; k++) count += r->sites.at[k].times;
+    pe_lengthen_with_gaps(e, list, r->type, count < PE_MAX_UNROLL ? (int)count : PE_MAX_UNROLL);
+  }
+}
+
+/* Whether a key is one more than a length, or than a variable that is no loop's counter. */
+static bool is_next_key(evaluator *e, const ir_inst *key) {
+  if (key->op != IR_ADD || key->args.at[1] != pe_int(e, 1)) return false;
+  const ir_op op = key->args.at[0]->op;
+  return op == IR_PHI || op == IR_SUB || op == IR_SELECT || op == IR_ADD ||
+         pe_fact_of(e, key->args.at[0])->counts;
+}
+
+static double most_passes(evaluator *e, const pe_active_loop *active) {
+  int64_t low, high;
+  if (active->copies) return active->copies;
+  if (!active->span || !pe_reach(e, active->span, &low, &high)) return INFINITY;
+  return fmax(1, floor(fmax((double)low / (double)active->step, (double)high / (double)active->step)) + 1);
+}
+
+static _Noreturn void start_rolled(evaluator *e, pe_active_loop *outermost) {
+  for (pe_active_loop *at = e->now.loop; at != outermost->outer; at = at->outer)
+    if (!at->loop->is_needed_after) at->loop->unrolling = PE_ROLLED;
+  longjmp(outermost->again, 1);
+}
+
+static void count_store(evaluator *e, pe_active_loop *outermost, room *r) {
+  double times = 1;
+  for (const pe_active_loop *at = e->now.loop; at != outermost->outer; at = at->outer)
+    times *= most_passes(e, at);
+  if (times == INFINITY) {
+    outermost->loop->takes_no_room = true;
+    outermost->rooms.count = 0;
+    longjmp(outermost->again, 1);
+  }
+  const site here = {pe_mix(e->now.frame->path, (uint64_t)e->now.frame->pc), (int)fmin(times, PE_MAX_UNROLL)};
+  int k = 0;
+  while (k < r->sites.count && r->sites.at[k].path != here.path) k++;
+  if (k == r->sites.count) XPU_PUSH(e->arena, r->sites, (site){0});
+  if (r->sites.at[k].times >= here.times) return;
+  r->sites.at[k] = here;
+  longjmp(outermost->again, 1);
+}
+
+bool pe_has_room(evaluator *e, value table, value key, value item) {
+  const pe_object *list = pe_object_of(e, table);
+  if (e->spells_lists_out || !pe_is_integer(key) || !is_next_key(e, key.inst) || item.kind != V_NUMBER)
+    return false;
+  pe_active_loop *outermost = NULL;
+  const pe_object *before = NULL;
+  double times = 1, times_in_outermost = 1;
+  for (pe_active_loop *at = e->now.loop; at; at = at->outer) {
+    for (int k = 0; k < at->rooms.count; k++) {
+      if (at->rooms.at[k].birth != list->birth) continue;
+      if (!pe_always_within(e, key.inst, list->items.count)) count_store(e, at, &at->rooms.at[k]);
+      return true;
+    }
+    const int id = find_birth(at->entry, list->birth);
+    times *= at->copies ? at->copies : 1;
+    if (id >= 0) outermost = at, before = at->entry->objects.at[id], times_in_outermost = times;
+  }
+  if (!outermost || outermost->loop->takes_no_room || table.id < e->now.team_objects ||
+      !can_take(e, before, item.inst->type))
+    return false;
+  const bool has_grown = before->items.count < list->items.count;
+  const bool is_long =
+      pe_is_worth_memory(before->items.count + (int)fmin(times_in_outermost, PE_MAX_UNROLL), false);
+  /* A short list is best in registers, where it can tell how far its own length reaches, but not a counter.
+   */
+  if (!pe_has_gaps(e, before) && !(has_grown && (is_long || key.inst->args.at[0]->op == IR_PHI)))
+    return false;
+  e->has_saved_on_lists = true;
+  XPU_PUSH(e->arena, outermost->rooms, (room){.birth = list->birth, .type = item.inst->type});
+  start_rolled(e, outermost);
+}
