@@ -61,6 +61,7 @@ static int nested_size(const bc_node *from, const bc_node *to) {
 }
 
 static _Noreturn void refuse_unrolling(evaluator *e, const pe_loop *loop) {
+  pe_unroll_changing_sizes(e);
   pe_refuse(e, "%s (a loop may take %d passes to build one)", loop->reason ? loop->reason : pe_growing_table,
             PE_MAX_UNROLL);
 }
@@ -237,7 +238,7 @@ static void iterate(evaluator *e, const bc_node *header, pe_loop *loop) {
   ir_inst *inst = loop->inst = ir_new(e->now.kernel, IR_LOOP, IR_VOID, 0, NULL);
   inst->site = e->now.b.site;
   inst->integer = header->heads_for && pe_for_ends(e, frame->function->code[header->first].a);
-  pe_begin_filling(e, header);
+  pe_begin_filling(e);
   if (loop->separates) frame->registers = pe_separate(e, live_registers(e, header), frame->mark);
   ir_region *outer = e->now.b.region;
   int shared_count = e->now.shared_count;
@@ -296,7 +297,7 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   e->now.loop = active;
   checkpoint *const start = XPU_NEW(e->arena, checkpoint, 1);
   *start = (checkpoint){e->now, e->now.frame->registers, *e->now.b.region, e->serial, pe_size(e)};
-  active->entry = &start->now.heap;
+  active->entry = &start->now.heap, active->function = e->now.frame->function, active->header = header;
   setjmp(active->again);
   return_to(e, start);
   pe_locate(e, header->first);

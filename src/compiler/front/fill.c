@@ -95,7 +95,9 @@ static bool is_within(const bc_node *node, const bc_node *header) {
   return loop != NULL;
 }
 
-static bool runs_to_its_end(const bc_function *function, const bc_node *header) {
+bool pe_runs_to_its_end(const pe_active_loop *active) {
+  const bc_function *function = active->function;
+  const bc_node *header = active->header;
   for (int k = 0; k < function->nodes.count; k++) {
     const bc_node *node = function->nodes.at[k];
     if (!is_within(node, header) || node->jump == header) continue;
@@ -112,7 +114,7 @@ static value find_list(evaluator *e, const pe_fill *fill) {
   give_up(e, e->now.loop);
 }
 
-void pe_begin_filling(evaluator *e, const bc_node *header) {
+void pe_begin_filling(evaluator *e) {
   pe_active_loop *active = e->now.loop;
   int bit = 0;
   for (const pe_active_loop *outer = active->outer; outer; outer = outer->outer) bit += outer->fills.count;
@@ -120,8 +122,8 @@ void pe_begin_filling(evaluator *e, const bc_node *header) {
   for (pe_fill *fill = active->fills.at; fill < active->fills.at + active->fills.count; fill++, bit++) {
     const value table = find_list(e, fill);
     const pe_object *start = pe_object_of(e, table);
-    if (bit >= MOST_FILLS || !runs_to_its_end(e->now.frame->function, header) ||
-        start->items.count != fill->before || !is_list_of(e, start, fill->type, fill->before))
+    if (bit >= MOST_FILLS || !pe_runs_to_its_end(active) || start->items.count != fill->before ||
+        !is_list_of(e, start, fill->type, fill->before))
       give_up(e, active);
     const int local = pe_new_local(e, fill->type, fill->length, false);
     pe_store_items(e, start, local, fill->length);

@@ -2,13 +2,17 @@
  *
  *   for j = 1, 500 do if is_near(j) then near[#near + 1] = j end end
  *
- * Written out, each pass would have to choose among all the lengths so far. Instead the list gets gaps before
- * the outermost loop, one for each time that such a store may run, and the loops stay loops. */
+ * Written out, each pass would have to choose among all the lengths so far, as would the code after a
+ * `break`. Instead the list gets gaps before the outermost loop, one for each time that such a store may run,
+ * and the loops stay loops. */
 #include "compiler/front/growth.h"
+#include "compiler/front/fill.h"
 #include "compiler/front/run.h"
 #include "compiler/front/stored.h"
 
 #include <math.h>
+
+enum { FEW_EXITS = 16 };
 
 typedef struct site {
   uint64_t path;
@@ -60,12 +64,6 @@ static double most_passes(evaluator *e, const pe_active_loop *active) {
   return fmax(1, floor(fmax((double)low / (double)active->step, (double)high / (double)active->step)) + 1);
 }
 
-static _Noreturn void start_rolled(evaluator *e, pe_active_loop *outermost) {
-  for (pe_active_loop *at = e->now.loop; at != outermost->outer; at = at->outer)
-    if (!at->loop->is_needed_after) at->loop->unrolling = PE_ROLLED;
-  longjmp(outermost->again, 1);
-}
-
 static void count_store(evaluator *e, pe_active_loop *outermost, room *r) {
   double times = 1;
   for (const pe_active_loop *at = e->now.loop; at != outermost->outer; at = at->outer)
@@ -84,34 +82,60 @@ static void count_store(evaluator *e, pe_active_loop *outermost, room *r) {
   longjmp(outermost->again, 1);
 }
 
-bool pe_has_room(evaluator *e, value table, value key, value item) {
-  const pe_object *list = pe_object_of(e, table);
-  if (e->spells_lists_out || !pe_is_integer(key) || !is_next_key(e, key.inst) || item.kind != V_NUMBER)
-    return false;
-  pe_active_loop *outermost = NULL;
-  const pe_object *before = NULL;
-  double times = 1, times_in_outermost = 1;
-  for (pe_active_loop *at = e->now.loop; at; at = at->outer) {
-    for (int k = 0; k < at->rooms.count; k++) {
-      if (at->rooms.at[k].birth != list->birth) continue;
-      if (!pe_always_within(e, key.inst, list->items.count)) count_store(e, at, &at->rooms.at[k]);
-      return true;
-    }
+static _Noreturn void ask_for_room(evaluator *e, pe_active_loop *outermost, int birth, ir_type type) {
+  e->has_saved_on_lists = true;
+  XPU_PUSH(e->arena, outermost->rooms, (room){.birth = birth, .type = type});
+  for (pe_active_loop *at = e->now.loop; at != outermost->outer; at = at->outer)
+    if (!at->loop->is_needed_after) at->loop->unrolling = PE_ROLLED;
+  longjmp(outermost->again, 1);
+}
+
+/* The loops that a list is older than. */
+typedef struct nest {
+  pe_active_loop *outermost;
+  const pe_object *before; /* the list as it was then */
+  room *room;
+  double copies;
+  bool leaves_early;
+} nest;
+
+static nest nest_of(evaluator *e, const pe_object *list) {
+  nest n = {.copies = 1};
+  for (pe_active_loop *at = e->now.loop; at && !n.room; at = at->outer) {
     const int id = find_birth(at->entry, list->birth);
-    times *= at->copies ? at->copies : 1;
-    if (id >= 0) outermost = at, before = at->entry->objects.at[id], times_in_outermost = times;
+    if (id < 0) break;
+    n.outermost = at, n.before = at->entry->objects.at[id];
+    n.copies *= at->copies ? at->copies : 1;
+    n.leaves_early |= at->copies > FEW_EXITS && !pe_runs_to_its_end(at);
+    for (int k = 0; k < at->rooms.count; k++)
+      if (at->rooms.at[k].birth == list->birth) n.room = &at->rooms.at[k];
   }
-  if (!outermost || outermost->loop->takes_no_room || table.id < e->now.team_objects ||
-      !can_take(e, before, item.inst->type))
-    return false;
-  const bool has_grown = before->items.count < list->items.count;
-  const bool is_long =
-      pe_is_worth_memory(before->items.count + (int)fmin(times_in_outermost, PE_MAX_UNROLL), false);
+  return n;
+}
+
+static bool wants_room(evaluator *e, const nest *n, const pe_object *list, const ir_inst *key) {
+  const int added = list->items.count - n->before->items.count;
+  if (pe_is_constant(key)) return added == FEW_EXITS && n->leaves_early;
+  if (!is_next_key(e, key)) return false;
   /* A short list is best in registers, where it can tell how far its own length reaches, but not a counter.
    */
-  if (!pe_has_gaps(e, before) && !(has_grown && (is_long || key.inst->args.at[0]->op == IR_PHI)))
+  const bool is_long =
+      pe_is_worth_memory(n->before->items.count + (int)fmin(n->copies, PE_MAX_UNROLL), false);
+  return pe_has_gaps(e, n->before) || (added > 0 && (is_long || key->args.at[0]->op == IR_PHI));
+}
+
+bool pe_has_room(evaluator *e, value table, value key, value item) {
+  const pe_object *list = pe_object_of(e, table);
+  if (e->spells_lists_out || !pe_is_integer(key) || item.kind != V_NUMBER ||
+      (pe_is_constant(key.inst) && key.inst->integer != list->items.count + 1))
     return false;
-  e->has_saved_on_lists = true;
-  XPU_PUSH(e->arena, outermost->rooms, (room){.birth = list->birth, .type = item.inst->type});
-  start_rolled(e, outermost);
+  const nest n = nest_of(e, list);
+  if (n.room && !pe_is_constant(key.inst) && !pe_always_within(e, key.inst, list->items.count)) {
+    if (!is_next_key(e, key.inst) && key.inst->op != IR_INDUCTION) return false;
+    count_store(e, n.outermost, n.room);
+  }
+  if (!n.room && n.outermost && !n.outermost->loop->takes_no_room && wants_room(e, &n, list, key.inst) &&
+      can_take(e, n.before, item.inst->type))
+    ask_for_room(e, n.outermost, list->birth, item.inst->type);
+  return n.room;
 }

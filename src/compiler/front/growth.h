@@ -6,7 +6,7 @@
 
 /* Before the current loop. */
 void pe_make_room(evaluator *e);
-/* Whether a store at a key that is not fixed needs no more room. It may start a loop again to get some. */
+/* Whether a store needs no more room. It may start a loop again to get some. */
 bool pe_has_room(evaluator *e, value table, value key, value item);
 
 #endif

@@ -204,6 +204,15 @@ static ir_inst *add_alternatives(join *j, alternatives *all, int edge, value v) 
   return tag;
 }
 
+/* For what a variable that was `before` at the start of a pass may newly be at its end. */
+static void learn_from_choice(join *j, const alternative *fresh, value before, pe_choices all) {
+  const value after = fresh->on[1]->value;
+  pe_look_for_links(j->e, after, all);
+  if (before.kind == V_OBJECT && after.kind == V_OBJECT &&
+      source(j, 0, before.id)->items.count != source(j, 1, after.id)->items.count)
+    pe_note_changing_sizes(j->e, j->construct);
+}
+
 static value join_column(join *j, value *column) {
   evaluator *e = j->e;
   bool plain = !j->is_loop && column[0].kind != V_UNION && !is_new(j, column[0]);
@@ -231,7 +240,7 @@ static value join_column(join *j, value *column) {
     XPU_PUSH(e->arena, choices, (pe_choice){a->choice.code, v});
   }
   for (int k = 0; j->is_loop && k < all.count; k++)
-    if (!all.at[k].on[0]) pe_look_for_links(e, choices.at[k].value, choices);
+    if (!all.at[k].on[0]) learn_from_choice(j, &all.at[k], column[0], choices);
   return pe_union(e, all.count > 1 ? join_leaf(j, tags, column, NULL) : NULL, choices);
 }
 

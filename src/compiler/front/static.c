@@ -176,6 +176,16 @@ void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason) {
   pe_refuse(e, "%s", reason);
 }
 
+void pe_note_changing_sizes(evaluator *e, const ir_inst *loop) { loop_of(e, loop)->changes_sizes = true; }
+
+void pe_unroll_changing_sizes(evaluator *e) {
+  for (const pe_active_loop *at = e->now.loop; at; at = at->outer) {
+    if (!at->loop->changes_sizes || at->heeded == PE_UNROLL) continue;
+    unroll(e, at->loop, PE_UNROLL, NULL);
+    heed_loops(e);
+  }
+}
+
 /* Bounds are floats, so that they cannot overflow; only small ones are of use. */
 typedef struct interval {
   double low, high;
@@ -206,6 +216,19 @@ static bool bound_sources(evaluator *e, ir_inst *inst, origins *used, ir_list *s
   interval own = *range;
   if (!sources.count && !bound(e, inst, used, &own)) return false;
   *range = hull(*range, own);
+  return true;
+}
+
+/* For any operation on two small integers that are known in this launch, as in `n // 2`. */
+static bool bound_exactly(evaluator *e, ir_inst *inst, origins *used, interval *range) {
+  xpu_slot operands[2];
+  if (!ir_is(inst, IR_PURE) || inst->args.count != 2) return false;
+  for (int k = 0; k < 2; k++) {
+    if (!bound(e, inst->args.at[k], used, range) || range->low != range->high || !(fabs(range->low) < 0x1p53))
+      return false;
+    operands[k].i = (int64_t)range->low;
+  }
+  range->low = range->high = (double)ir_evaluate(inst, operands).i;
   return true;
 }
 
@@ -242,7 +265,8 @@ static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
   bool counts =
       inst->op == IR_INDUCTION || inst->op == IR_SELECT; /* both lie between their next two operands */
   if (!counts && inst->op != IR_ADD && inst->op != IR_SUB && inst->op != IR_MUL) {
-    if (!used->follows_phis || inst->type != IR_INT) return false;
+    if (inst->type != IR_INT) return false;
+    if (!used->follows_phis) return bound_exactly(e, inst, used, range);
     *range = (interval){(double)ir_bounds_of(inst).least, (double)ir_bounds_of(inst).greatest};
     return range->low >= -PE_MAX_UNROLL && range->high <= PE_MAX_UNROLL;
   }

@@ -32,6 +32,7 @@ typedef struct pe_loop {
   bool too_long;        /* to unroll only for speed */
   bool is_needed_after; /* code after it needs it unrolled */
   bool takes_no_room;   /* for lists, since its passes cannot be told: see growth.c */
+  bool changes_sizes;   /* of the table that some variable holds */
   bool separates;       /* its tables: see aliases.c */
   const char *reason;   /* what to say if unrolling fails */
 } pe_loop;
@@ -55,6 +56,8 @@ typedef struct pe_active_loop {
   bool is_worth_filling;
   int peeled; /* first passes that are written out before it */
   const pe_heap *entry;
+  const bc_function *function;
+  const bc_node *header;
   XPU_LIST(struct pe_room) rooms;
   int copies;    /* of its body, if it is being unrolled and that is known */
   ir_inst *span; /* from the first to the last value of a `for` that counts by `step`, or NULL */
@@ -81,6 +84,10 @@ void pe_prefer_fixed_lengths(evaluator *e, ir_inst *inst);
 pe_fact *pe_fact_of(evaluator *e, const ir_inst *inst);
 /* Starts again with a loop unrolled, or refuses for `reason` if it is already. */
 _Noreturn void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *reason);
+/* Notes that a variable may hold tables of different sizes in different passes of a loop. */
+void pe_note_changing_sizes(evaluator *e, const ir_inst *loop);
+/* Starts again with such a loop unrolled, if this code is in one. */
+void pe_unroll_changing_sizes(evaluator *e);
 /* Whether an integer lies in 1..count, for a captured number near this launch's; a guard then says how near.
  */
 bool pe_stays_within(evaluator *e, ir_inst *inst, int count);

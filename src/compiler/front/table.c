@@ -293,12 +293,13 @@ static void add_possible_keys(evaluator *e, value table, value key) {
 static void set(evaluator *e, value table, value key, value item) {
   pe_need_identity(e, table);
   if (pe_set_while_filling(e, table, key, item)) return;
+  const bool has_room = pe_has_room(e, table, key, item);
   if (pe_is_fixed_key(e, &key)) {
     if (key.kind == V_NUMBER && key.inst->number != key.inst->number) pe_fault(e, "table index is NaN");
     set_fixed(e, table, key, item);
     return;
   }
-  if (!pe_has_room(e, table, key, item) && pe_may_grow(e, table, key)) {
+  if (!has_room && pe_may_grow(e, table, key)) {
     pe_try_filling(e, table, key, item);
     pe_need_constant(e, key.inst, pe_growing_table);
     if (item.kind != V_NIL && pe_keys(e, table).count == 0) add_possible_keys(e, table, key);
