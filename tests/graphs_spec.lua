@@ -87,6 +87,16 @@ describe("linked tables", function()
     end)
   end)
 
+  it("may lie in a list, with different metatables", function()
+    local ring = {}
+    for k = 1, 6 do ring[k] = setmetatable({ value = k }, k == 2 and {} or nil) end
+    for k = 1, 6 do ring[k].next = ring[k % 6 + 1] end
+    agree(6, function(i, emit)
+      local node = ring[i]
+      repeat emit(node.value); node = node.next until node == ring[i]
+    end)
+  end)
+
   it("may hold arrays", function()
     local finest
     for level = 1, 6 do finest = { cells = xpu.full(level, 4), coarser = finest } end
@@ -108,6 +118,11 @@ describe("a captured table with integer keys", function()
     agree(40, look_up)
     areas[-8992] = { -1.0 }
     assert.equal(0, compiles_during(function() agree(40, look_up) end))
+  end)
+
+  it("is no list if it has gaps, and so gives nil for any key that it lacks", function()
+    local counts = { 10, 20, nil, 40 }
+    agree(8, function(i, emit) emit(counts[i - 3]) end)
   end)
 
   it("goes to pairs in the order of next", function()

@@ -54,6 +54,105 @@ describe("local lists", function()
     end)
   end)
 
+  it("may grow under a condition in long loops, by any spelling", function()
+    local x, n = xpu.linspace(0, 1, 700), 700
+    agree(21, function(i, emit)
+      local near, values, count, signs = {}, { 0.5 }, 1, {}
+      for j = 1, n do
+        if math.abs(x[j] - i / 20) < 0.02 then table.insert(near, j) end
+        for sign = -1, 1, 2 do
+          if j * i % 97 == sign + 1 then count = count + 1; values[count] = sign * x[j] end
+        end
+      end
+      for row = 1, 9 do
+        for column = 1, row do
+          if (row * column + i) % 3 > 0 then near[#near + 1] = -column; signs[#signs + 1] = row > i end
+        end
+      end
+      table.remove(near, 2)
+      near[#near + 1] = i
+      table.sort(values)
+      emit(#near); emit(near[2]); emit(near[#near - 1]); emit(near[#near + 1])
+      emit(#values); emit(values[1]); emit(values[count]); emit(#signs); emit(signs[i])
+    end)
+  end)
+
+  it("may be cut short by a break", function()
+    agree(21, function(i, emit)
+      local orbit, steps, x = {}, {}, i / 23
+      for t = 1, 300 do
+        x = 3.9 * x * (1 - x)
+        orbit[#orbit + 1], steps[t] = x, t * i
+        if x > 0.9745 then break end
+      end
+      emit(#orbit); emit(orbit[#orbit]); emit(orbit[20]); emit(#steps); emit(steps[30])
+    end)
+  end)
+
+  it("know their length again once a gap has closed", function()
+    agree(12, function(i, emit)
+      local list = {}
+      for k = 1, 30 do if k * i % 4 > 0 or k < 14 then list[#list + 1] = k end end
+      list[i] = nil
+      list[i] = -i
+      emit(#list); emit(list[i])
+    end)
+  end)
+
+  it("keep their size in a loop that inserts and removes", function()
+    local passes = 5000
+    agree(9, function(i, emit)
+      local least = { 500, 600, 700, 800 }
+      for j = 1, passes do
+        local distance = j * j * i % 9973
+        for k = 1, 4 do
+          if distance < least[k] then table.insert(least, k, distance); table.remove(least); break end
+        end
+      end
+      emit(#least); emit(least[1]); emit(least[4])
+    end)
+  end)
+
+  it("may change size from pass to pass", function()
+    local degree, layers = 10, { { { 1, 2 }, { 3, 4 }, { 5, 6 } }, { { 1, -1, 2 } } }
+    agree(5, function(i, emit)
+      local points = { i / 2, 2.5, 3.5, 5.5 }
+      while #points > 1 do
+        local fewer = {}
+        for k = 1, #points - 1 do fewer[k] = 0.25 * points[k] + 0.75 * points[k + 1] end
+        points = fewer
+      end
+      local pascal = { { i } }
+      for r = 2, degree // 2 do
+        pascal[r] = { i }
+        for c = 2, r do pascal[r][c] = pascal[r][c - 1] + pascal[r - 1][c - 1] end
+      end
+      local x = { i, 1 }
+      for l = 1, #layers do
+        local weights, y = layers[l], {}
+        for r = 1, #weights do
+          local sum = 0
+          for c = 1, #x do sum = sum + weights[r][c] * x[c] end
+          y[r] = sum
+        end
+        x = y
+      end
+      emit(points[1]); emit(pascal[5][5]); emit(x[1]); emit(#x)
+    end)
+  end)
+
+  it("end where their class has no such key", function()
+    local Signal = {}
+    Signal.__index = Signal
+    local captured = setmetatable({ 1, 2, 3 }, Signal)
+    agree(5, function(i, emit)
+      local own, sum = setmetatable({}, Signal), 0
+      for k = 1, 40 do own[k] = k * i end
+      for _, value in ipairs(own) do sum = sum + value end
+      emit(sum); emit(own[38 + i]); emit(captured[i])
+    end)
+  end)
+
   it("may grow under a condition, if only so far", function()
     agree(12, function(i, emit)
       local divisors = {}

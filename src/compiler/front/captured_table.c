@@ -15,10 +15,11 @@ values pe_host_keys(evaluator *e, value table) {
     xpu_samples keys = {0};
     e->host->keys(e->host, c->notes->handles.at[k], e->lasting, &keys);
     if (keys.count > PE_MAX_UNROLL)
-      pe_refuse(e,
-                "'%s' has more than %d keys, too many for pairs, or for a list with gaps or arrays in it; "
-                "keep the data in one array, with a row or a stretch for each key",
-                name, PE_MAX_UNROLL);
+      pe_refuse(
+          e,
+          "'%s' has more than %d keys, too many for one with arrays in it or keys that are not integers; "
+          "keep the data in one array, with a row or a stretch for each key",
+          name, PE_MAX_UNROLL);
     bool alike = k == 0 || keys.count == c->keys.count;
     for (int j = 0; j < keys.count; j++) {
       if (keys.at[j].sort > XPU_IS_STRING)

@@ -49,12 +49,14 @@ void pe_make_room(evaluator *e) {
   }
 }
 
-/* Whether a key is one more than a length, or than a variable that is no loop's counter. */
+/* Whether a key is one more than a length, or than a variable that may count items. */
 static bool is_next_key(evaluator *e, const ir_inst *key) {
   if (key->op != IR_ADD || key->args.at[1] != pe_int(e, 1)) return false;
-  const ir_op op = key->args.at[0]->op;
-  return op == IR_PHI || op == IR_SUB || op == IR_SELECT || op == IR_ADD ||
-         pe_fact_of(e, key->args.at[0])->counts;
+  return key->args.at[0]->op == IR_PHI || !pe_is_counted(e, key->args.at[0]);
+}
+
+static bool counts_from_one(evaluator *e, const ir_inst *key) {
+  return key->op == IR_INDUCTION && key->args.at[1] == pe_int(e, 1) && key->args.at[3] == pe_int(e, 1);
 }
 
 static double most_passes(evaluator *e, const pe_active_loop *active) {
@@ -131,7 +133,7 @@ bool pe_has_room(evaluator *e, value table, value key, value item) {
     return false;
   const nest n = nest_of(e, list);
   if (n.room && !pe_is_constant(key.inst) && !pe_always_within(e, key.inst, list->items.count)) {
-    if (!is_next_key(e, key.inst) && key.inst->op != IR_INDUCTION) return false;
+    if (!is_next_key(e, key.inst) && !counts_from_one(e, key.inst)) return false;
     count_store(e, n.outermost, n.room);
   }
   if (!n.room && n.outermost && !n.outermost->loop->takes_no_room && wants_room(e, &n, list, key.inst) &&
