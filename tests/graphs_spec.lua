@@ -107,6 +107,53 @@ describe("linked tables", function()
   end)
 end)
 
+describe("an array that each iteration chooses from a list", function()
+  local function arrays_of(count, make)
+    local list = {}
+    for k = 1, count do list[k] = make(k) end
+    return list
+  end
+
+  it("has its own bounds, strides and elements", function()
+    local Level = xpu.struct({ { energy = "f32" }, { weight = "u8" } })
+    local ragged = arrays_of(300, function(k) return xpu.linspace(k, 2 * k, k % 7 + 2) end)
+    local ghosted = arrays_of(5, function(k) return xpu.full(-k, xpu.range(-k, k), 3, "i16") end)
+    local turned = arrays_of(4, function(k) return xpu.linspace(k, 9, 6 * k):reshape(2 * k, 3):transpose() end)
+    local elements = arrays_of(6, function(k)
+      return { levels = xpu.array({ { energy = k / 8, weight = k }, { energy = -k, weight = 200 + k } }, Level) }
+    end)
+    agree(300, function(i, emit)
+      local row, k = ragged[i], i * i % 5 + 1
+      emit(#row); emit(row[#row]); emit(ghosted[k][-k][i % 3 + 1]); emit(#ghosted[k][0])
+      emit(turned[i % 4 + 1][i % 3 + 1][2 * (i % 4) + 2])
+      local level = elements[i % 6 + 1].levels[i // 6 % 2 + 1]
+      emit(level.energy); emit(level.weight)
+    end)
+    if xpu.device().backend == "lua" then return end
+    support.fails(function() xpu.parallel_reduce(300, function(i) return ragged[i][3] end) end,
+      "index 3 is outside '.*' %(1%.%.2%) in iteration 7")
+  end)
+
+  it("is seen by the race rules #compiled", function()
+    local list = arrays_of(5, function() return xpu.ones(8) end)
+    local function shift(i, out) out[i] = list[i % 5 + 1][i % 8 + 1] + 1 end
+    xpu.parallel_for(8, shift, xpu.zeros(8))
+    support.fails(function() xpu.parallel_for(8, shift, list[3]:reshape(8)) end, "possible race")
+    if xpu.device().backend == "opencl" then return end
+    support.fails(function() xpu.parallel_for(8, shift, xpu.wrap(list[3]:pointer(), 8)) end, "xpu.wrap")
+  end)
+
+  it("may be written too", function()
+    local list = arrays_of(5, function(k) return xpu.full(k, 20) end)
+    xpu.parallel_for(20, function(i)
+      local own = list[i % 5 + 1]
+      own[i] = own[i] * 2
+      own[i] = own[i] + 1
+    end)
+    assert.same({ 3, 7, 3 }, { list[3][1], list[3][2], list[3][3] })
+  end)
+end)
+
 describe("a captured table with integer keys", function()
   it("is searched, whatever keys it gains", function()
     local areas = { [math.mininteger] = { 0.5 }, [math.maxinteger] = { 1.5 }, [0] = { 2.5 } }

@@ -71,9 +71,20 @@ describe("local lists", function()
       end
       table.remove(near, 2)
       near[#near + 1] = i
+      if i % 3 == 0 then near[#near + 1] = -i end
       table.sort(values)
       emit(#near); emit(near[2]); emit(near[#near - 1]); emit(near[#near + 1])
       emit(#values); emit(values[1]); emit(values[count]); emit(#signs); emit(signs[i])
+    end)
+  end)
+
+  it("keep what lies beyond a gap that only some paths close", function()
+    agree(4, function(i, emit)
+      local list = { 10, 20, [4] = 40, [5] = 50, [7] = 70 }
+      if i % 2 == 0 then list[3] = 30 end
+      if i > 2 then list[6] = 60 end
+      for k = 1, 8 do emit(list[k]) end
+      emit(list[i + 3])
     end)
   end)
 

@@ -36,7 +36,7 @@ function lists.insert(list, ...)
   for k = length + 1, 1, -1 do
     if k == position then
       list[k] = value
-    elseif k > length or k > position then -- the first shows that the list gets longer
+    elseif k > 1 and (k > length or k > position) then -- spelt so that the compiler sees no gap
       list[k] = list[k - 1]
     end
   end

@@ -4,6 +4,7 @@
 #include "compiler/front/heap.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/parallel.h"
+#include "compiler/front/place.h"
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 #include "compiler/front/sheets.h"
@@ -74,6 +75,7 @@ static void attempt(evaluator *e) {
   const xpu_request *request = e->request;
   xpu_arena_free(e->arena);
   for (int k = 0; k < e->loops.count; k++) e->loops.at[k]->inst = NULL;
+  for (int k = 0; k < e->arrays.count; k++) e->arrays.at[k].is_chosen = false;
   ir_kernel *kernel = XPU_NEW(e->arena, ir_kernel, 1);
   *kernel = (ir_kernel){.arena = e->arena,
                         .named = request->name,
@@ -102,6 +104,7 @@ static void attempt(evaluator *e) {
                                : PE_FORMAT(e, "%s:%d", site.file, site.line);
   kernel->teams = is_for_teams(request, function);
   make_loop(e, callee, function);
+  pe_check_chosen_arrays(e);
 }
 
 static bool has_lists(const xpu_questions *questions) {
@@ -134,7 +137,10 @@ xpu_compiled *xpu_compile(xpu_arena *arena, xpu_arena *draft, xpu_host *host, co
   pe_lay_out_sheets(e);
   kernel->block_size = e->capture->size;
   kernel->has_lists = e->capture->graphs.count || has_lists(&e->capture->roots);
-  for (int k = 0; k < e->arrays.count; k++) XPU_PUSH(arena, kernel->arrays, e->arrays.at[k]);
+  for (int k = 0; k < e->arrays.count; k++) {
+    XPU_PUSH(arena, kernel->arrays, e->arrays.at[k]);
+    kernel->has_lists |= e->arrays.at[k].is_chosen;
+  }
   e->compiled->notes = e->notes.data ? e->notes.data : "";
 
   ir_trace(kernel, "the front end");

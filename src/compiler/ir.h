@@ -75,7 +75,8 @@ enum {
   X(INDUCTION, 4, IR_READS)    /* args[0], a loop's phi, known to be args[1] + k * args[3] for the */ \
                                /* k-th pass and not beyond args[2] */ \
   X(GREATEST, 1, IR_READS)     /* of an integer, over iterations that run together; the emitter's own */ \
-  X(BLOCK_LOAD, 1, IR_READS)   /* the scalar of .kind at byte args[0] of the argument block */ \
+  X(BLOCK_LOAD, 1, IR_READS)   /* the scalar of .kind at byte args[0] of the argument block; */ \
+                               /* or at that address, if .integer is IR_AT_ADDRESS */ \
   X(LOAD, -1, IR_READS)        /* .access at the indices in args; widens to the result type */ \
   X(STORE, -1, IR_EFFECT)      /* the indices, then a value that was checked to fit; floats round */ \
   X(ATOMIC, -1, IR_EFFECT)     /* the indices, a value and, for CAS, the expected one before it; */ \
@@ -121,6 +122,8 @@ typedef enum ir_math {
 } ir_math;
 /* clang-format on */
 
+enum { IR_AT_ADDRESS = 1 };
+
 typedef struct ir_op_info {
   const char *name;
   int operands, flags;
@@ -160,11 +163,12 @@ typedef struct ir_array {
   const char *name;
   const xpu_type *element;
   int rank;
-  int64_t offset;  /* of its descriptor in the argument block */
-  bool contiguous; /* the last stride is the element's size */
-  bool written;    /* by a store or an update, or handed to a C function */
-  bool split;      /* distributed over ranks: an ir_split follows its descriptor */
-  bool reaches;    /* and read at other rows than the iteration's first index */
+  int64_t offset;                /* of its descriptor in the argument block */
+  bool contiguous;               /* the last stride is the element's size */
+  bool written;                  /* by a store or an update, or handed to a C function */
+  bool split;                    /* distributed over ranks: an ir_split follows its descriptor */
+  bool reaches;                  /* and read at other rows than the iteration's first index */
+  bool may_be_chosen, is_chosen; /* it is read by address, so nothing may write its memory */
   /* Set for an array that each team has of its own. It has no descriptor, and `offset` is in the team's
    * memory. */
   const xpu_dim *shared;

@@ -91,10 +91,11 @@ void xpu_sample_value(const xpu_call *call, int index, int type, xpu_sample *sam
 /* Without its address. */
 static inline xpu_sample xpu_sample_array(const xpu_array *array) {
   const bool contiguous = array->dims[array->rank - 1].stride == (xpu_int)array->type->size;
-  return (xpu_sample){.sort = XPU_IS_ARRAY,
-                      .which = array->type,
-                      .detail = {(uint64_t)array->rank,
-                                 (contiguous ? XPU_CONTIGUOUS : 0U) | (array->split ? XPU_SPLIT : 0U)}};
+  return (xpu_sample){
+      .sort = XPU_IS_ARRAY,
+      .which = array->type,
+      .detail = {(uint64_t)array->rank, (contiguous ? XPU_CONTIGUOUS : 0U) | (array->split ? XPU_SPLIT : 0U) |
+                                            (array->device->backend->opaque_memory ? XPU_OPAQUE : 0U)}};
 }
 static inline int xpu_root_position(const xpu_call *call, int root) {
   return root < XPU_ROOT_KERNEL ? call->base + root : root - XPU_ROOT_KERNEL + 2;

@@ -162,7 +162,9 @@ static emit_place indexed_place(emitter *e, const char *start, const ir_inst *in
 }
 
 static emit_place place_of(emitter *e, const ir_inst *inst) {
-  if (inst->op == IR_BLOCK_LOAD) return indexed_place(e, "block", inst->args.at[0], inst->kind, 1, 1);
+  if (inst->op == IR_BLOCK_LOAD)
+    return indexed_place(e, inst->integer == IR_AT_ADDRESS ? "(char *)0" : "block", inst->args.at[0],
+                         inst->kind, 1, 1);
   if (inst->op != IR_LOCAL_LOAD && inst->op != IR_LOCAL_STORE) return emit_array_place(e, inst);
   static const xpu_kind kinds[] = {
       [IR_BOOL] = XPU_BOOL, [IR_INT] = XPU_I64, [IR_F64] = XPU_F64, [IR_F32] = XPU_F32};

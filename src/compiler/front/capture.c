@@ -99,7 +99,8 @@ static void add_array(evaluator *e, xpu_case *c) {
                       .rank = rank,
                       .offset = c->offset,
                       .contiguous = c->like.detail[1] & XPU_CONTIGUOUS,
-                      .split = split});
+                      .split = split,
+                      .may_be_chosen = !(c->like.detail[1] & (XPU_SPLIT | XPU_OPAQUE))});
 }
 
 static void make_room(evaluator *e, xpu_case *c) {

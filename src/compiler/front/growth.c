@@ -1,4 +1,4 @@
-/* A list of numbers that loops add to under a condition:
+/* A list of numbers or booleans that loops add to under a condition:
  *
  *   for j = 1, 500 do if is_near(j) then near[#near + 1] = j end end
  *
@@ -57,6 +57,12 @@ static bool is_next_key(evaluator *e, const ir_inst *key) {
 
 static bool counts_from_one(evaluator *e, const ir_inst *key) {
   return key->op == IR_INDUCTION && key->args.at[1] == pe_int(e, 1) && key->args.at[3] == pe_int(e, 1);
+}
+
+/* What a variable of nested loops is before them all. */
+static const ir_inst *first_value(const ir_inst *inst) {
+  while (inst->op == IR_PHI && inst->target->op == IR_LOOP) inst = inst->target->args.at[inst->integer];
+  return inst;
 }
 
 static double most_passes(evaluator *e, const pe_active_loop *active) {
@@ -119,6 +125,8 @@ static bool wants_room(evaluator *e, const nest *n, const pe_object *list, const
   const int added = list->items.count - n->before->items.count;
   if (pe_is_constant(key)) return added == FEW_EXITS && n->leaves_early;
   if (!is_next_key(e, key)) return false;
+  if (!added && first_value(key->args.at[0]) == pe_int(e, list->items.count) && list->items.count)
+    return true;
   /* A short list is best in registers, where it can tell how far its own length reaches, but not a counter.
    */
   const bool is_long =
@@ -128,7 +136,7 @@ static bool wants_room(evaluator *e, const nest *n, const pe_object *list, const
 
 bool pe_has_room(evaluator *e, value table, value key, value item) {
   const pe_object *list = pe_object_of(e, table);
-  if (e->spells_lists_out || !pe_is_integer(key) || item.kind != V_NUMBER ||
+  if (e->spells_lists_out || !pe_is_integer(key) || !pe_scalar_type(e, item) ||
       (pe_is_constant(key.inst) && key.inst->integer != list->items.count + 1))
     return false;
   const nest n = nest_of(e, list);

@@ -148,6 +148,12 @@ static value cannot_index(evaluator *e, value v) {
   return pe_fault(e, "attempt to index %s", pe_describe(e, v));
 }
 
+void pe_check_not_nil(evaluator *e, value container) {
+  const value missing = {.kind = V_NIL, .name = container.name, .role = container.role};
+  pe_check(e, pe_op1(e, IR_NOT, pe_is_nil(e, container)),
+           PE_FORMAT(e, "attempt to index %s", pe_describe(e, missing)), NULL);
+}
+
 /* A field that is an array or a table in each of several captured tables keeps their tag. Otherwise V_NONE.
  */
 static value field_of_each(evaluator *e, value tables, value key) {
@@ -159,9 +165,7 @@ static value field_of_each(evaluator *e, value tables, value key) {
     XPU_PUSH(e->arena, fields, (pe_choice){choice->code, field});
   }
   if (fields.count < 2) return pe_none;
-  value missing = {.kind = V_NIL, .name = tables.name, .role = tables.role};
-  pe_check(e, pe_op1(e, IR_NOT, pe_is_nil(e, tables)),
-           PE_FORMAT(e, "attempt to index %s", pe_describe(e, missing)), NULL);
+  pe_check_not_nil(e, tables);
   return pe_union(e, tables.inst, fields);
 }
 
@@ -174,7 +178,9 @@ value pe_index(evaluator *e, value container, value key) {
   if (e->now.dead) return pe_none;
   value field =
       container.kind == V_UNION && key.kind == V_STRING ? field_of_each(e, container, key) : pe_none;
-  if (field.kind != V_NONE || pe_get_from_sheet(e, container, key, &field)) return field;
+  if (field.kind != V_NONE || pe_get_from_sheet(e, container, key, &field) ||
+      pe_get_from_chosen(e, container, key, &field))
+    return field;
   if (container.kind == V_UNION && is_number_or_nil(e, key))
     PE_DISTRIBUTE(e, key, pe_index(e, container, key));
   PE_DISTRIBUTE(e, container, pe_index(e, container, key));
@@ -246,6 +252,8 @@ values pe_assign(evaluator *e, value container, value key, value item) {
 }
 
 value pe_raw_length(evaluator *e, value table) {
+  value length;
+  if (pe_length_of_chosen(e, table, &length)) return length;
   PE_DISTRIBUTE(e, table, pe_raw_length(e, table));
   const xpu_type *type = pe_record_type(e, table);
   pe_need_text(e, table);

@@ -16,6 +16,8 @@ value pe_metamethod(evaluator *e, value v, const char *name);
 value pe_either_metamethod(evaluator *e, value a, value b, const char *name);
 /* Whether a value is a union of anything but tables or structs with one metatable. */
 bool pe_mixes_classes(evaluator *e, value v);
+/* Before a union is indexed as a whole. */
+void pe_check_not_nil(evaluator *e, value container);
 bool pe_is_function(evaluator *e, value v);
 bool pe_is_table(evaluator *e, value v);
 /* The keys that a table, struct or fixed array may have. */

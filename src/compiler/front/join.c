@@ -301,17 +301,24 @@ static value join_member(join *j, column_step step, value *column) {
   return joined.kind == V_NONE ? step(j, column) : joined;
 }
 
+static const pe_object *longest_source(const join *j, const pe_object **sources) {
+  const pe_object *longest = any_source(sources);
+  for (int edge = 0; edge < j->count; edge++)
+    if (sources[edge] && sources[edge]->items.count > longest->items.count) longest = sources[edge];
+  return longest;
+}
+
 /* The type of a local array that can hold the items on every edge, if some edge has one, or IR_VOID. */
 static ir_type common_item_type(const join *j, const pe_object **sources) {
-  const pe_object *some = any_source(sources);
+  const pe_object *longest = longest_source(j, sources);
   ir_type common = IR_VOID;
   bool wanted = false;
   for (int edge = 0; edge < j->count; edge++) wanted |= sources[edge] && sources[edge]->local;
   for (int edge = 0; edge < j->count && wanted; edge++) {
     if (!sources[edge]) continue;
-    if (sources[edge]->items.count != some->items.count ||
-        !pe_share_type(&common, pe_item_type(j->e, sources[edge])))
-      return IR_VOID;
+    const bool fits = sources[edge]->items.count == longest->items.count ||
+                      (!j->is_loop && pe_has_gaps(j->e, longest) && !sources[edge]->fields.count);
+    if (!fits || !pe_share_type(&common, pe_item_type(j->e, sources[edge]))) return IR_VOID;
   }
   return common;
 }
@@ -324,7 +331,7 @@ static int choose_local(join *j, const pe_object **sources, ir_type type, bool g
     if (sources[edge] && sources[edge]->local != local) local = 0;
   if (take_local(j, local)) return local;
   j->changed = true;
-  return pe_new_local(j->e, type, any_source(sources)->items.count, gaps);
+  return pe_new_local(j->e, type, longest_source(j, sources)->items.count, gaps);
 }
 
 static int join_locals(join *j, const pe_object **sources, ir_type type) {
@@ -341,7 +348,7 @@ static int join_locals(join *j, const pe_object **sources, ir_type type) {
       from.items.at[k].inst = on_edge(j, edge, from.items.at[k].inst);
     /* Lists may change places in a loop, so each goes by way of a spare one. */
     int to = j->is_loop && edge == 1 ? pe_new_local(e, type, from.items.count, gaps) : local;
-    pe_store_items(e, &from, to, from.items.count);
+    pe_store_items(e, &from, to, longest_source(j, sources)->items.count);
     if (to != local)
       XPU_PUSH(e->arena, j->staged, (pe_object){.items = from.items, .local = to, .birth = local});
   }
@@ -349,10 +356,10 @@ static int join_locals(join *j, const pe_object **sources, ir_type type) {
 }
 
 static const bool *join_integers(join *j, const pe_object **sources) {
-  const pe_object *some = any_source(sources);
+  const pe_object *some = longest_source(j, sources);
   bool *integers = pe_integer_items(j->e, some);
   for (int edge = 0; edge < j->count; edge++) {
-    for (int k = 0; sources[edge] && k < some->items.count; k++) {
+    for (int k = 0; sources[edge] && k < sources[edge]->items.count; k++) {
       bool lost = integers[k] && !pe_item_is_integer(j->e, sources[edge], k);
       j->changed |= lost;
       integers[k] &= !lost;
@@ -374,12 +381,17 @@ static values join_items(join *j, const pe_object **sources, column_step step, v
   }
   for (int k = j->is_loop && sources[0] ? sources[0]->items.count : longest; k < longest; k++) {
     /* An item that came and went needs only room. */
-    if (lists[1].at[k].kind != V_NIL) pe_need_unrolling(e, j->construct, pe_growing_table);
-    j->changed = true;
+    if (lists[1].at[k].kind != V_NIL || e->spells_lists_out)
+      pe_need_unrolling(e, j->construct, pe_growing_table);
+    j->changed = e->has_saved_on_lists = true;
   }
   for (int k = 0; k < longest; k++) {
-    for (int edge = 0; edge < j->count; edge++)
-      column[edge] = sources[edge] ? pe_at(lists[edge], k) : pe_none;
+    for (int edge = 0; edge < j->count; edge++) {
+      const pe_object *list = sources[edge];
+      /* Beyond a gap, an item is a field. */
+      const value *field = list && k >= list->items.count ? pe_member_at(list, pe_integer(e, k + 1)) : NULL;
+      column[edge] = field ? *field : list ? pe_at(lists[edge], k) : pe_none;
+    }
     XPU_PUSH(e->arena, items, join_member(j, step, column));
   }
   return items;
@@ -390,7 +402,9 @@ static void join_fields(join *j, const pe_object **sources, column_step step, va
   for (int first = 0; first < j->count; first++) {
     for (int k = 0; sources[first] && k < sources[first]->fields.count; k++) {
       value key = sources[first]->fields.at[k].key;
-      if (first > 0 && pe_field_position(object, key) >= 0) continue;
+      if ((first > 0 && pe_field_position(object, key) >= 0) ||
+          pe_item_position(key, object->items.count) >= 0)
+        continue;
       if (j->is_loop && first > 0 && sources[0] && key.kind == V_NUMBER)
         pe_need_unrolling(j->e, j->construct, pe_growing_table);
       for (int edge = 0; edge < j->count; edge++) {
@@ -443,7 +457,7 @@ static pe_object *join_object(join *j, const pe_object **sources, column_step st
   } else if (!item_type) {
     object.items = join_items(j, sources, step, column);
   } else if (step == join_column) {
-    object.items.count = some->items.count;
+    object.items.count = longest_source(j, sources)->items.count;
     object.local = join_locals(j, sources, item_type);
     object.integers = join_integers(j, sources);
   }

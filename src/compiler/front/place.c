@@ -95,14 +95,10 @@ static value step_to_field(evaluator *e, value place, const xpu_field *field) {
   return place;
 }
 
-static value step_to_element(evaluator *e, value place, value key) {
+value pe_place_element(evaluator *e, value place, ir_inst *index) {
   const pe_place *from = place.what;
   pe_place next = {
       .type = from->type, .open_axes = from->open_axes - 1, .access = from->access, .parent = from};
-  ir_inst *first, *count;
-  local_bounds(e, from, &first, &count);
-  ir_inst *index = pe_checked_index(e, key, first, count, from->access.name,
-                                    is_split(e, from) ? xpu_reach_remark(e->request->share) : "");
   if (!from->open_axes) {
     if (next.access.fixed_count == XPU_MAX_RANK)
       pe_refuse(e, "fixed arrays are nested more than %d deep", XPU_MAX_RANK);
@@ -116,6 +112,7 @@ static value step_to_element(evaluator *e, value place, value key) {
     place = pe_with_leaves(e, place, place.leaf_count + 1);
     pe_leaves(&place)[place.leaf_count - 1] = index;
   } else {
+    ir_inst *first = pe_int(e, 1);
     /* A constant offset is read ahead of any check, so it must be inside. */
     if (pe_is_constant(index) && (index->integer < 1 || index->integer > from->type->count)) index = first;
     place.inst = pe_op(e, IR_ADD, place.inst,
@@ -123,6 +120,15 @@ static value step_to_element(evaluator *e, value place, value key) {
   }
   place.what = intern(e, next);
   return place;
+}
+
+static value step_to_element(evaluator *e, value place, value key) {
+  const pe_place *from = place.what;
+  ir_inst *first, *count;
+  local_bounds(e, from, &first, &count);
+  return pe_place_element(e, place,
+                          pe_checked_index(e, key, first, count, from->access.name,
+                                           is_split(e, from) ? xpu_reach_remark(e->request->share) : ""));
 }
 
 value pe_place_step(evaluator *e, value place, value key) {

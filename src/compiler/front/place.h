@@ -29,6 +29,8 @@ void pe_assign_soon(evaluator *e, value container, value key, value item);
 void pe_finish_stores(evaluator *e);
 /* Steps into a place without reading it. V_NONE after a fault. */
 value pe_place_step(evaluator *e, value place, value key);
+/* The same, by an index that has been checked. */
+value pe_place_element(evaluator *e, value place, ir_inst *index);
 /* Whether a place is the other or a part of it, for some indices; whether they are different views of one
  * memory. */
 bool pe_is_within(const pe_place *place, const pe_place *whole);
@@ -48,5 +50,11 @@ ir_inst *pe_extent(evaluator *e, const pe_place *place, int axis);
 void pe_place_bounds(evaluator *e, value place, ir_inst **first, ir_inst **count);
 /* Emits an instruction on a place, with its indices and then `extra` for operands. */
 ir_inst *pe_access(evaluator *e, ir_op op, ir_type type, value place, int count, ir_inst *const *extra);
+
+/* chosen.c. The first two do nothing, and return false, unless `arrays` is a union that suits it. */
+bool pe_get_from_chosen(evaluator *e, value arrays, value key, value *item);
+bool pe_length_of_chosen(evaluator *e, value arrays, value *length);
+/* After an attempt, once it is known which arrays are written. */
+void pe_check_chosen_arrays(evaluator *e);
 
 #endif

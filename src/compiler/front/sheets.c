@@ -188,24 +188,16 @@ typedef struct address {
 static address move_to_sheet(evaluator *e, const family *f, value key) {
   const pe_choice *tables = f->tables.at;
   const int count = f->tables.count;
-  value missing = {.kind = V_NIL, .name = f->whole.name, .role = f->whole.role};
-  pe_check(e, pe_op1(e, IR_NOT, pe_is_nil(e, f->whole)),
-           PE_FORMAT(e, "attempt to index %s", pe_describe(e, missing)), NULL);
+  pe_check_not_nil(e, f->whole);
   e->has_saved_on_lists = true;
   int *locals = XPU_NEW(e->arena, int, count);
   for (int k = 0; k < count; k++)
     locals[k] = f->by_rows ? pe_keep_items(e, tables[k].value, f->type, f->gaps)
                            : pe_keep_member(e, tables[k].value, key, f->type);
-  const int sheet = place_together(e, locals, count), first = outermost(e, locals[0]).offset;
-  const int64_t step = (outermost(e, locals[1]).offset - first) / (tables[1].code - tables[0].code);
-  ir_inst *start = pe_op(e, IR_ADD, pe_op(e, IR_MUL, f->whole.inst, pe_int(e, step)),
-                         pe_int(e, first - step * tables[0].code));
-  for (int k = 1; k < count; k++) {
-    const int offset = outermost(e, locals[k]).offset;
-    if (offset != first + step * (tables[k].code - tables[0].code))
-      start = pe_select(e, pe_is_chosen(e, f->whole, tables[k].code), pe_int(e, offset), start);
-  }
-  return (address){sheet, start};
+  const int sheet = place_together(e, locals, count);
+  int64_t *offsets = XPU_NEW(e->arena, int64_t, count);
+  for (int k = 0; k < count; k++) offsets[k] = outermost(e, locals[k]).offset;
+  return (address){sheet, pe_number_of_choice(e, f->whole, f->tables, offsets)};
 }
 
 static bool is_integer_in_all(evaluator *e, const family *f, value key) {

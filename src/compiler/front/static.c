@@ -85,7 +85,8 @@ typedef struct origins {
   const ir_inst *varied;       /* `bound` takes this PARAM to be `shift` more than it is */
   int shift;
   bool follows_phis;
-  bool unknown; /* and something else */
+  int known_axes; /* the first, whose indices count as known */
+  bool unknown;   /* and something else */
   int effort;
 } origins;
 
@@ -108,7 +109,7 @@ static void find_origins(evaluator *e, ir_inst *inst, origins *found) {
   } else if (ir_is(inst, IR_PURE) || inst->op == IR_INDUCTION || inst->op == IR_BLOCK_LOAD) {
     for (int k = 0; k < inst->args.count; k++) find_origins(e, inst->args.at[k], found);
   } else {
-    found->unknown |= !pe_is_constant(inst);
+    found->unknown |= !pe_is_constant(inst) && !(inst->op == IR_INDEX && inst->integer < found->known_axes);
   }
 }
 
@@ -166,6 +167,12 @@ void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how) {
 
 bool pe_is_counted(evaluator *e, ir_inst *inst) {
   origins found = {0};
+  find_origins(e, inst, &found);
+  return !found.unknown;
+}
+
+bool pe_is_alike_in_lanes(evaluator *e, ir_inst *inst) {
+  origins found = {.known_axes = e->now.kernel->loop.rank - !e->now.kernel->teams};
   find_origins(e, inst, &found);
   return !found.unknown;
 }

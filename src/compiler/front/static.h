@@ -76,6 +76,8 @@ int64_t pe_known_integer(evaluator *e, ir_inst *inst, const char *reason);
 _Noreturn void pe_insist_on_constant(evaluator *e, ir_inst *inst, const char *reason);
 /* Whether only the counters of loops and captured numbers go into it. */
 bool pe_is_counted(evaluator *e, ir_inst *inst);
+/* The same, but it may also have a team's index, or that of any axis but the last. */
+bool pe_is_alike_in_lanes(evaluator *e, ir_inst *inst);
 /* Asks for the short loops that `inst` counts with to be unrolled. */
 void pe_prefer_constant(evaluator *e, ir_inst *inst, pe_unrolling how);
 /* Fixes the lengths of the short captured tables that `inst` is made from, if it is made from nothing else.

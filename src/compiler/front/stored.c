@@ -209,5 +209,7 @@ void pe_lengthen_with_gaps(evaluator *e, value table, ir_type type, int count) {
   const int local = pe_new_local(e, type, count, true);
   pe_store_items(e, pe_object_of(e, table), local, count);
   pe_object *list = pe_change(e, table);
-  list->items = (values){.count = count}, list->local = local, list->integers = NULL;
+  bool *integers = XPU_NEW(e->arena, bool, count);
+  for (int k = 0; k < list->items.count; k++) integers[k] = pe_item_is_integer(e, list, k);
+  list->items = (values){.count = count}, list->local = local, list->integers = integers;
 }

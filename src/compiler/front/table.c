@@ -273,8 +273,7 @@ static void make_room(evaluator *e, value table, value key) {
   int64_t low, high;
   if (!pe_reach(e, key.inst, &low, &high) || high != pe_object_of(e, table)->items.count + 1) return;
   const pe_object *list = pe_object_of(e, table);
-  if (pe_has_gaps(e, list) && !e->now.loop && !list->fields.count && high <= PE_MAX_UNROLL &&
-      !list->integers) {
+  if (pe_has_gaps(e, list) && !list->fields.count && high <= PE_MAX_UNROLL) {
     pe_lengthen_with_gaps(e, table, pe_item_type(e, list), (int)high);
     return;
   }

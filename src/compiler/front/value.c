@@ -97,6 +97,16 @@ ir_inst *pe_is_chosen(evaluator *e, value v, int code) {
   return v.kind == V_UNION ? pe_op(e, IR_EQ, v.inst, pe_int(e, code)) : ir_bool(e->now.kernel, true);
 }
 
+ir_inst *pe_number_of_choice(evaluator *e, value v, pe_choices some, const int64_t *numbers) {
+  const int64_t step = (numbers[1] - numbers[0]) / (some.at[1].code - some.at[0].code);
+  const int64_t origin = numbers[0] - step * some.at[0].code;
+  ir_inst *number = pe_op(e, IR_ADD, pe_op(e, IR_MUL, v.inst, pe_int(e, step)), pe_int(e, origin));
+  for (int k = 1; k < some.count; k++)
+    if (numbers[k] != origin + step * some.at[k].code)
+      number = pe_select(e, pe_is_chosen(e, v, some.at[k].code), pe_int(e, numbers[k]), number);
+  return number;
+}
+
 ir_inst *pe_is_nil(evaluator *e, value v) {
   ir_inst *nil = ir_bool(e->now.kernel, v.kind == V_NIL);
   if (v.kind != V_UNION) return nil;

@@ -92,6 +92,8 @@ bool pe_is_variable(value v);
 pe_choices pe_choices_of(evaluator *e, value v);
 value pe_union(evaluator *e, ir_inst *tag, pe_choices choices);
 ir_inst *pe_is_chosen(evaluator *e, value v, int code);
+/* Which of `numbers` goes with the chosen one of `some`, two or more choices of the union `v`. */
+ir_inst *pe_number_of_choice(evaluator *e, value v, pe_choices some, const int64_t *numbers);
 ir_inst *pe_is_true(evaluator *e, value v);
 ir_inst *pe_is_nil(evaluator *e, value v);
 /* What `v` can still be, once it is known to be true or not, or nil or not. */

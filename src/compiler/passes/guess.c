@@ -104,7 +104,7 @@ static bool note_first(guesser *g, ir_inst *inst, int64_t list, int depth) {
 /* Once an index is a constant, only the list's header stands between the code and the element. */
 static void find_list(void *context, ir_inst *inst) {
   guesser *g = context;
-  if (inst->op != IR_BLOCK_LOAD) return;
+  if (inst->op != IR_BLOCK_LOAD || inst->integer == IR_AT_ADDRESS) return;
   ir_inst *list = inst->args.at[0];
   while (list->op == IR_ADD) list = list->args.at[is_integer_param(list->args.at[1])];
   if (!is_integer_param(list)) return;
