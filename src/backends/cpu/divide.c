@@ -27,7 +27,8 @@ enum {
   BANDED_CHUNK = 1 << 14,       /* iterations */
   MOST_PRIVATE_SLOTS = 1 << 26, /* of all shares */
   FEW_PRIVATE_SLOTS = 1 << 15,
-  MERGED_ALONE = 1 << 10 /* slots */
+  GUESSED_PRIVATE_SLOTS = 1 << 18, /* for which a guess at the length of loops will do */
+  MERGED_ALONE = 1 << 10           /* slots */
 };
 
 static const int64_t REACHED_BYTES = INT64_C(1) << 32; /* by the offsets of lanes in a copy */
@@ -92,9 +93,11 @@ static int64_t private_slots(const cpu_run *r, int64_t below) {
 static bool copies_pay(const cpu_run *r, const xpu_program *program, int64_t slots, int shares) {
   const int64_t iterations = r->context.iterations / shares;
   bool may_be_long = program->uneven || program->cost > slots;
+  double cost = xpu_bounded_cost(program, r->context.block);
+  if (!cost && slots <= GUESSED_PRIVATE_SLOTS) cost = (double)program->cost;
   return slots <= MOST_PRIVATE_SLOTS / shares &&
          (slots / 2 / program->accumulations <= iterations || (may_be_long && slots <= FEW_PRIVATE_SLOTS) ||
-          xpu_bounded_cost(program, r->context.block) * (double)iterations > (double)slots * LONG_SLOT_WORK);
+          cost * (double)iterations > (double)slots * LONG_SLOT_WORK);
 }
 
 /* Leaves out the largest arrays until copies of the others pay. Returns the bound on their bytes. */
