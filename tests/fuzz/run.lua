@@ -2,11 +2,12 @@
 --
 --   lua5.4 tests/fuzz/run.lua [first seed [number of seeds [families [number to shrink]]]]
 --
--- The families are "long,lean,grid,tallies", or some of those. The status is 0 if no kernel differs.
+-- The families are "long,lean,grid,tallies,tables", or some of those. The status is 0 if no kernel differs.
 local generate = require("tests.fuzz.generate")
 local grid_compare = require("tests.fuzz.grid.compare")
 local line_compare = require("tests.fuzz.compare")
 local shrink = require("tests.fuzz.shrink")
+local tables = require("tests.fuzz.tables")
 local tallies = require("tests.fuzz.tallies")
 
 --- A compilation takes a `group` of kernels. Only `every` so many seeds give one.
@@ -15,6 +16,7 @@ local FAMILIES = {
   { name = "lean", make = generate.lean_kernel, compare = line_compare, group = 1, every = 2 },
   { name = "grid", make = generate.grid_kernel, compare = grid_compare, group = 1, every = 1 },
   { name = "tallies", make = tallies.kernel, compare = tallies, group = 1, every = 1 },
+  { name = "tables", make = tables.kernel, compare = tables, group = 1, every = 1 },
 }
 
 local function argument(position, default)
@@ -71,5 +73,6 @@ for _, family in ipairs(FAMILIES) do
 end
 io.write(("%d kernels, %d differences"):format(kernels, failures))
 for _, way in ipairs(ways) do io.write(way.count and (", %d %s"):format(way.count, way[1]) or "") end
+io.write(tables.refusals > 0 and (", %d at a stated limit"):format(tables.refusals) or "")
 print(("; %d of %d launches over grids fault"):format(grid_compare.faults, grid_compare.launches))
 os.exit(failures == 0, true)
