@@ -8,10 +8,10 @@ local generate = require("tests.fuzz.generate")
 local tables = { refusals = 0 }
 
 local ITERATIONS = 37
-local COUNTS, WIDTHS = { 2, 3, 4, 4, 5, 5, 6, 7, 9, 9, 10, 12, 14, 40 }, { 2, 3, 4, 5, 6, 9, 12, 14, 18 }
+local COUNTS, WIDTHS = { 2, 3, 4, 4, 5, 5, 6, 7, 9, 9, 10, 12, 14, 40 }, { 2, 3, 4, 5, 6, 9, 12, 14, 18, 21 }
 -- The refusals that the docs allow, and what a kernel must hold to deserve each.
 local LIMITS = {
-  ["size is not known at launch"] = { "nil", "stray", "insert", "remove" },
+  ["size is not known at launch"] = { "nil", "stray", "insert", "remove", "b, a" },
   ["table with gaps"] = { "nil", "stray", "remove" }, ["outside this list"] = { "stray" },
   ["'unpack' works on"] = { "unpack" }, ["too large to compile"] = { "for" },
 }
@@ -131,22 +131,41 @@ local function listed(count, low, template)
   return ("{ %s%s }"):format(low == 0 and "[0] = " or "", template:rep(count, ", "))
 end
 
+-- What a cell is made from while its row grows: its neighbours, some of which are not there yet.
+local PEEKS = {
+  4, "row[c - 1]", "row[c - 2]", "row[c - 4]", 0.3, "row[c]", 0.3, "row[c + 1]", 0.5, "row[LOW]", 0.3, "row[LAST]",
+  3, "(r > LOW and list[r - 1][c] or nil)", "(r > LOW and list[r - 1][c + 1] or nil)", 0.5, "list[r][c - 1]",
+  0.5, "list[i % (r + 1 - LOW) + LOW][c]", 0.5, "list[LOW][c]",
+}
+local STEPS = {
+  int = "($peek or 1) * 3 + ($peek or 2) + data[c + 1]", number = "(($peek or 1) + ($peek or 0.5) + i / 4) / 3",
+  bool = "(not $peek) ~= ($peek == (data[c + 1] & 8 == 0))",
+}
+local GROWTH = {
+  3, "for c = LOW, LAST do row[c] = $step end", 2, "row[LOW] = $cell for c = LOW + 1, LAST do row[c] = $step end",
+  "for c = LOW, LAST do if $bool then row[c] = $cell else row[c] = $step end end",
+  "for c = LOW, LAST do row[c] = $step if $bool then row[c] = $step end end",
+  "for c = LOW, LAST do row[c] = $step if $bool and c > LOW then row[c - 1] = $cell end end",
+  "for k = LOW + 2, LAST + 2 do local c = k - 2 row[c] = $step end",
+  "for c = LOW, 2 do row[c] = $cell end for c = 3, LAST do row[c] = $step end",
+  "for c = LOW, LAST do row[c] = $step if $bool then goto on end row[c] = $cell ::on:: end",
+}
+
 local function add_rows(leaves, statements, nests, cell, size)
-  local step = ({ int = "%s * 3 + %s", number = "(%s + %s) * 0.5", bool = "%s ~= %s" })[cell]
-  local above, left = "list[$1 - 1][$2]", "list[$1][$2 - 1]"
   local function fill(text) return (text:gsub("CELL", cell)) end
+  leaves.cell, leaves.step, leaves.peek, leaves.growth = { "$" .. cell }, { STEPS[cell] }, PEEKS, GROWTH
   leaves.fresh = {
-    fill("(function() local row = {} for `column = LOW, LAST do $open row[$1] = $CELL $close end return row end)()"),
+    "(function() local row = {} for `column = LOW, LAST do $open row[$1] = $cell $close end return row end)()",
     listed(size.WIDTH, size.LOW, cell == "bool" and "false" or "0"),
-    size.WIDTH < 7 and listed(size.WIDTH, size.LOW, "$" .. cell) or nil,
+    size.WIDTH < 7 and listed(size.WIDTH, size.LOW, "$cell") or nil,
   }
-  local rows = "{} for `index = LOW, HIGH do list[$1] = {} for `column = LOW, LAST do $open list[$1][$2] = %s $close "
-    .. "end end"
-  add(leaves.building, 3, fill(rows:format("$CELL")), 2,
-    fill(rows:format("$CELL if $1 > LOW and $2 > LOW then list[$1][$2] = " .. step:format(above, left) .. " end")),
-    fill("{} for r = LOW, HIGH do list[r] = { [LOW] = $CELL } end for c = LOW, LAST do list[LOW][c] = $CELL end "
-      .. "for `index = LOW + 1, HIGH do for `column = LOW + 1, LAST do list[$1][$2] = " .. step:format(above, left)
-      .. " end end"))
+  add(leaves.building,
+    3, "{} for `index = LOW, HIGH do list[$1] = {} for `column = LOW, LAST do $open list[$1][$2] = $cell $close end end",
+    6, "{} for r = LOW, HIGH do local row = {} list[r] = row $growth end",
+    "{} for r = LOW, HIGH do list[r] = { [LOW] = $cell } end for c = LOW, LAST do list[LOW][c] = $cell end "
+      .. "for r = LOW + 1, HIGH do for c = LOW + 1, LAST do local row = list[r] list[r][c] = $step end end")
+  add(statements, "do local list, r, row = $list, $index, {} $growth list[r] = row end",
+    "do local list, r, row = $list, $index, {} list[r] = row $growth end")
   add(statements, "h = int(h, #$item)", fill("h = CELL(h, (select(2, table.unpack($item))))"),
     fill("for _, v in ipairs($item) do h = CELL(h, v) end"), "do local r = $item table.insert(r, 1, table.remove(r)) end",
     "do local p, q = $item, $item for c = LOW, LAST do p[c], q[c] = q[c], p[c] end end",
