@@ -11,7 +11,7 @@ local ITERATIONS = 37
 local COUNTS, WIDTHS = { 2, 3, 4, 4, 5, 5, 6, 7, 9, 9, 10, 12, 14, 40 }, { 2, 3, 4, 5, 6, 9, 12, 14, 18, 21 }
 -- The refusals that the docs allow, and what a kernel must hold to deserve each.
 local LIMITS = {
-  ["size is not known at launch"] = { "nil", "stray", "insert", "remove", "b, a" },
+  ["size is not known at launch"] = { "nil", "stray", "insert", "remove", "b, a", "bag" },
   ["table with gaps"] = { "nil", "stray", "remove" }, ["outside this list"] = { "stray" },
   ["'unpack' works on"] = { "unpack" }, ["too large to compile"] = { "for" },
 }
@@ -45,6 +45,7 @@ local LAYOUTS = {
   { "{ id = $int, pos = { $int, $int, $int, $int } }", int = ".id .pos[h%4+1] .pos[2]", part = ".pos" },
   { "setmetatable({ id = $int, x = $number }, Class)", "setmetatable({ id = $int, x = $number }, Other)", int = ".id",
     number = ".x", methods = true },
+  { "{ id = $int, x = $number }", "{ id = $int, x = $number, spare = i }", int = ".id", number = ".x" },
   { "xpu.vec($number, $number, $number)", number = "[1] [2] [3] .y", adds = true },
   { "xpu.complex($float, $float)", number = ".re .im", adds = true, is_fixed = true },
   { "Pair({ x = $number, n = $int })", int = ".n", number = ".x", is_struct = true },
@@ -65,6 +66,7 @@ local COMMON = {
   column = {
     8, "@column", "LOW", "LAST", "2", 2, "(i * 5 % WIDTH + LOW)", 2, "($int % WIDTH + LOW)", "(@index % WIDTH + LOW)",
   },
+  key = { "0", "1", 2, "2", "3", 2, "4", "5", "6" },
   list = { 5, "a", 2, "b", "@list" },
   item = { 6, "$list[$index]", 3, "@item", 0.2, "$list[$index + 0.0]" },
   new = { "$fresh" },
@@ -104,6 +106,17 @@ local ALWAYS = {
   3, "h = show(h, @maybe)", 2, "!maybe = $new", "!maybe = @maybe", "!maybe = $bool and $item", "!item = @maybe or $new",
   5, "h = show(h, @helper($list, $item, $index))", 3, "local ?item = @helper($list, $item, $index)",
 }
+-- On `bag`, a list of integers that grows and shrinks, `heap`, whose items `n` counts, and `sparse`, which has gaps.
+local BAG = {
+  5, "if $bool then bag[#bag + 1] = $int end", 2, "bag[#bag + 1] = $int", "table.insert(bag, $int)",
+  "if $bool then table.insert(bag, 1, $int) end", 2, "h = int(h, table.remove(bag))", "h = int(h, #bag)",
+  "if #bag > 1 then h = int(h, table.remove(bag, i % #bag + 1)) end", "if #bag > 0 then bag[#bag] = nil end",
+  "if #bag > 0 then bag[h % #bag + 1] = $int end", "h = int(h, bag[$index])", "h = int(h, bag[2])", "table.sort(bag)",
+  "for _, v in ipairs(bag) do h = int(h, v) end", 0.5, "if $bool then bag = {} end", 0.5, "bag = { $int, i }",
+  3, "if $bool then n = n + 1 heap[n] = $int end", "if n > 0 then h, heap[n], n = int(h, heap[n]), nil, n - 1 end",
+  0.5, "bag, heap, n = heap, bag, #bag",
+  3, "if $bool then sparse[$key] = $int end", "sparse[$key] = nil", "h = int(int(h, sparse[$key]), sparse[h % 8])",
+}
 local NESTS = {
   2, "if $bool then $open\n$block$close end", 2, "if $bool then $open\n$block$close else $open\n$block$close end",
   3, "for `index = LOW, HIGH do $loop\n$block$close end", "for `index = $index, HIGH do $loop\n$block$close end",
@@ -118,8 +131,12 @@ local NESTS = {
     .. "h = show(h, $1($list, $item, $index)) h = show(h, $1($list, $item, $index))",
 }
 local BODY = "local h = i local a = $built\nlocal b = $second\n$block$block$block$reveal\n"
+local WITH_BAG = "local bag, heap, n, sparse = %s, {}, 0, { i, [3] = 3, [5] = i } " .. BODY
+  .. "for k = 1, #bag do h = int(h, bag[k]) end h = int(int(h, #heap), heap[i %% 7])\n"
+  .. "for k = 0, 6 do h = int(h, sparse[k]) end\n"
 local FORMS = {
-  BODY, BODY, BODY, BODY, BODY, "local _ = lengthen(i) " .. BODY,
+  BODY, BODY, BODY, BODY, BODY, WITH_BAG:format("{}"), WITH_BAG:format("{ i, 3 }"),
+  "local _ = lengthen(i) " .. BODY,
   "local h = team:parallel_reduce(3, function(j) local i = (i + j) % 37 + 1\n" .. BODY .. "return h end)\n",
   "local h = i local a = $built\nlocal b = $second\n$block$spread$block$spread$reveal\n",
 }
@@ -176,7 +193,7 @@ local function add_rows(leaves, statements, nests, cell, size)
 end
 
 -- The templates of one kernel, and the functions `show` and `rank` for its items.
-local function language(layout, size)
+local function language(layout, size, has_bag)
   local leaves, statements, nests = {}, { table.unpack(STATEMENTS) }, { table.unpack(NESTS) }
   for kind, templates in pairs(COMMON) do leaves[kind] = { table.unpack(templates) } end
   local rules = {
@@ -184,11 +201,12 @@ local function language(layout, size)
     bool = { "($int & 2 == 0)", "($float > 1.5)" }, item = { 8, "$list[$index]", 4, "@item", "($bool and $item or $item)" },
   }
   local has_gaps, strays, changes = math.random(5) == 1, math.random(6) == 1, math.random(3) > 1 or layout.cell
-  leaves.fresh = { 4, layout[1], math.random(2) == 1 and layout[2] or nil }
+  leaves.fresh = { 2, layout[1], math.random(2) == 1 and layout[2] or nil }
   leaves.second = { 2, "$built", "a", "{} for k = LOW, HIGH do b[k] = a[k] end" }
   leaves.spread = { "h = h + team:parallel_reduce(HIGH, function(`index) $function return show($int, $item) $close end)\n" }
   if layout.cell then add_rows(leaves, statements, nests, layout.cell, size) end
   if size.COUNT < 7 then add(leaves.building, 2, listed(size.COUNT, size.LOW, "$fresh")) end
+  add(leaves.building, "{} for `index = LOW, HIGH do $open list[$1] = $1 % 3 == 0 and $fresh or $fresh $close end")
   if size.LOW == 1 then add(leaves.building, "{} for `index = 1, HIGH do $open list[#list + 1] = $fresh $close end") end
 
   local always, show, rank = { table.unpack(ALWAYS) }, {}, nil
@@ -223,6 +241,7 @@ local function language(layout, size)
     leaves.item, rules.item = { "$list[$index]", 6, "($list[$index] or $fresh)", 3, "@item" }, nil
   end
   for _ = 1, math.random(2, 7) do add(always, 2, pick(statements)) end
+  if has_bag then leaves.bagging = BAG add(always, 25, "$bagging") end
   leaves.statement, rules.statement = always, nests
   return { leaves = leaves, rules = rules },
     ("local function show(h, v) if not v then return h + 1 end %s return h end\n"):format(table.concat(show, " "))
@@ -236,7 +255,7 @@ function tables.kernel(seed)
   count = math.max(count, 3 - low)
   local width = count > 20 and 3 or math.random(2) == 1 and count or math.max(pick(WIDTHS), 3 - low)
   local size = { LOW = low, COUNT = count, HIGH = count + low - 1, WIDTH = width, LAST = width + low - 1 }
-  local templates, helpers = language(pick(LAYOUTS), size)
+  local templates, helpers = language(pick(LAYOUTS), size, form:find("bag"))
   return { kind = "kernel", size = size, helpers = helpers, is_captured = math.random(3) == 1,
     is_team = form:find("team") or form:find("spread"), generate.statement(templates, form, math.random(4, 11)) }
 end
