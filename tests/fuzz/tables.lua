@@ -9,12 +9,9 @@ local tables = { refusals = 0 }
 
 local ITERATIONS = 37
 local COUNTS, WIDTHS = { 2, 3, 4, 4, 5, 5, 6, 7, 9, 9, 10, 12, 14, 40 }, { 2, 3, 4, 5, 6, 9, 12, 14, 18, 21 }
--- The refusals that the docs allow, and what a kernel must hold to deserve each.
-local LIMITS = {
-  ["size is not known at launch"] = { "nil", "stray", "insert", "remove", "b, a", "bag" },
-  ["table with gaps"] = { "nil", "stray", "remove" }, ["outside this list"] = { "stray" },
-  ["'unpack' works on"] = { "unpack" }, ["too large to compile"] = { "for" },
-}
+-- The errors that the docs allow. A fault is excused only in a kernel that marks some key or value as `stray`.
+local REFUSALS = { "size is not known at launch", "'unpack' works on", "too large to compile" }
+local FAULTS = { "would grow a table", "outside this list", "table with gaps" }
 
 local PRELUDE = [[
 local _ENV = ...
@@ -48,9 +45,8 @@ local LAYOUTS = {
   { "{ id = $int, x = $number }", "{ id = $int, x = $number, spare = i }", int = ".id", number = ".x" },
   { "xpu.vec($number, $number, $number)", number = "[1] [2] [3] .y", adds = true },
   { "xpu.complex($float, $float)", number = ".re .im", adds = true, is_fixed = true },
-  { "Pair({ x = $number, n = $int })", int = ".n", number = ".x", is_struct = true },
-  { "Body({ id = $int, pos = { x = $float }, on = $bool })", int = ".id .pos.n", number = ".pos.x", bool = ".on",
-    is_struct = true },
+  { "Pair({ x = $number, n = $int })", int = ".n", number = ".x" },
+  { "Body({ id = $int, pos = { x = $float }, on = $bool })", int = ".id .pos.n", number = ".pos.x", bool = ".on" },
 }
 
 local COMMON = {
@@ -70,6 +66,8 @@ local COMMON = {
   list = { 5, "a", 2, "b", "@list" },
   item = { 6, "$list[$index]", 3, "@item", 0.2, "$list[$index + 0.0]" },
   new = { "$fresh" },
+  second = { 2, "$built", "a", "{} for k = LOW, HIGH do b[k] = a[k] end" },
+  spread = { "h = h + team:parallel_reduce(HIGH, function(`index) $function return show($int, $item) $close end)\n" },
   building = {
     4, "{} for `index = LOW, HIGH do $open list[$1] = $fresh $close end",
     "{} for `index = HIGH, LOW, -1 do $open list[$1] = $fresh $close end",
@@ -115,6 +113,8 @@ local BAG = {
   "for _, v in ipairs(bag) do h = int(h, v) end", 0.5, "if $bool then bag = {} end", 0.5, "bag = { $int, i }",
   3, "if $bool then n = n + 1 heap[n] = $int end", "if n > 0 then h, heap[n], n = int(h, heap[n]), nil, n - 1 end",
   0.5, "bag, heap, n = heap, bag, #bag",
+  "for k = 1, 30 do bag[#bag + 1] = data[k] + i if (h + k) % 23 == 0 then break end end",
+  "bag = {} for k = 1, 30 do bag[k] = data[k] + i if (h + k) % 23 == 0 then break end end",
   3, "if $bool then sparse[$key] = $int end", "sparse[$key] = nil", "h = int(int(h, sparse[$key]), sparse[h % 8])",
 }
 local NESTS = {
@@ -177,14 +177,16 @@ local function add_rows(leaves, statements, nests, cell, size)
     size.WIDTH < 7 and listed(size.WIDTH, size.LOW, "$cell") or nil,
   }
   add(leaves.building,
-    3, "{} for `index = LOW, HIGH do list[$1] = {} for `column = LOW, LAST do $open list[$1][$2] = $cell $close end end",
+    3, "{} for `index = LOW, HIGH do list[$1] = {} for `column = LOW, LAST do $open list[$1][$2] = $cell $close "
+      .. "end end",
     6, "{} for r = LOW, HIGH do local row = {} list[r] = row $growth end",
     "{} for r = LOW, HIGH do list[r] = { [LOW] = $cell } end for c = LOW, LAST do list[LOW][c] = $cell end "
       .. "for r = LOW + 1, HIGH do for c = LOW + 1, LAST do local row = list[r] list[r][c] = $step end end")
   add(statements, "do local list, r, row = $list, $index, {} $growth list[r] = row end",
     "do local list, r, row = $list, $index, {} list[r] = row $growth end")
   add(statements, "h = int(h, #$item)", fill("h = CELL(h, (select(2, table.unpack($item))))"),
-    fill("for _, v in ipairs($item) do h = CELL(h, v) end"), "do local r = $item table.insert(r, 1, table.remove(r)) end",
+    fill("for _, v in ipairs($item) do h = CELL(h, v) end"),
+    "do local r = $item table.insert(r, 1, table.remove(r)) end",
     "do local p, q = $item, $item for c = LOW, LAST do p[c], q[c] = q[c], p[c] end end",
     cell ~= "bool" and "table.sort($item)" or nil)
   add(nests, 4, "for `column = LOW, LAST do $loop\n$block$close end",
@@ -198,12 +200,11 @@ local function language(layout, size, has_bag)
   for kind, templates in pairs(COMMON) do leaves[kind] = { table.unpack(templates) } end
   local rules = {
     int = { "($int + $int)", "($int * 7 ~ i)" }, float = { "(($number - $float) * 0.5)" },
-    bool = { "($int & 2 == 0)", "($float > 1.5)" }, item = { 8, "$list[$index]", 4, "@item", "($bool and $item or $item)" },
+    bool = { "($int & 2 == 0)", "($float > 1.5)" },
+    item = { 8, "$list[$index]", 4, "@item", "($bool and $item or $item)" },
   }
   local has_gaps, strays, changes = math.random(5) == 1, math.random(6) == 1, math.random(3) > 1 or layout.cell
   leaves.fresh = { 2, layout[1], math.random(2) == 1 and layout[2] or nil }
-  leaves.second = { 2, "$built", "a", "{} for k = LOW, HIGH do b[k] = a[k] end" }
-  leaves.spread = { "h = h + team:parallel_reduce(HIGH, function(`index) $function return show($int, $item) $close end)\n" }
   if layout.cell then add_rows(leaves, statements, nests, layout.cell, size) end
   if size.COUNT < 7 then add(leaves.building, 2, listed(size.COUNT, size.LOW, "$fresh")) end
   add(leaves.building, "{} for `index = LOW, HIGH do $open list[$1] = $1 % 3 == 0 and $fresh or $fresh $close end")
@@ -222,7 +223,7 @@ local function language(layout, size, has_bag)
       if changes and not layout.is_fixed then
         add(always, layout.cell and 6 or 1, (";$item%s = $%s"):format(member, hash))
         add(statements, (";$item%s = $item%s"):format(member, member))
-        if may_lack then add(always, 2, (";$item%s = nil"):format(member)) end
+        if may_lack then add(always, 2, (";$item%s = stray(nil)"):format(member)) end
       end
       add(show, (layout.cell and "for c = LOW, LAST do h = %s(h, v[c]) end" or "h = %s(h, v%s)"):format(hash, member))
       rank = rank or ("(%s(0, v%s) %% 61 / 30)"):format(hash, layout.cell and "[2]" or member)
@@ -237,7 +238,7 @@ local function language(layout, size, has_bag)
     add(always, "h = show(h, $list[stray($int % (COUNT + 3) - 1)])")
   end
   if has_gaps and (not layout.cell or math.random(3) == 1) then
-    add(always, 2, "$list[$index] = nil", "$list[$index] = $bool and $new or nil")
+    add(always, 2, "$list[$index] = stray(nil)", "$list[$index] = $bool and $new or stray(nil)")
     leaves.item, rules.item = { "$list[$index]", 6, "($list[$index] or $fresh)", 3, "@item" }, nil
   end
   for _ = 1, math.random(2, 7) do add(always, 2, pick(statements)) end
@@ -291,11 +292,9 @@ local function environment(tree, own)
   return setmetatable(own, { __index = _G })
 end
 
-local function is_stated_limit(message, text)
-  for limit, causes in pairs(LIMITS) do
-    for _, cause in ipairs(causes) do
-      if message:find(limit) and text:find(cause) then return true end
-    end
+local function is_among(limits, message)
+  for _, limit in ipairs(limits) do
+    if message:find(limit) then return true end
   end
 end
 
@@ -314,7 +313,8 @@ function tables.kernels(trees)
     local ok, message = pcall(tree.is_team and xpu.parallel_teams or xpu.parallel_for, ITERATIONS, kernel)
     local i = not ok and tonumber(message:match("in iteration (%d+)") or message:match("in team (%d+)"))
     if not ok and not faults[i] then
-      if not is_stated_limit(message, text) then return i and "fault" or "refusal", message end
+      local is_allowed = not i and is_among(REFUSALS, message) or text:find("stray") and is_among(FAULTS, message)
+      if not is_allowed then return i and "fault" or "refusal", message end
       tables.refusals, limit = tables.refusals + (limit and 0 or 1), message
       if not i then return nil, limit end
     end
