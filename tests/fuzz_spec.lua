@@ -14,6 +14,10 @@ describe("random kernels", function()
     support.matches(fuzz(1, 18, "grid"), "^18 kernels, 0 differences")
   end)
 
+  it("agree with it on tables of their own #compiled", function()
+    support.matches(fuzz(21, 10, "tables"), "^10 kernels, 0 differences")
+  end)
+
   it("survive a conversion of NaN in lanes that are off", function()
     support.matches(fuzz(17657, 6, "long,lean"), "^9 kernels, 0 differences")
   end)

@@ -9,7 +9,7 @@ local tables = { refusals = 0 }
 
 local ITERATIONS = 37
 local COUNTS, WIDTHS = { 2, 3, 4, 4, 5, 5, 6, 7, 9, 9, 10, 12, 14, 40 }, { 2, 3, 4, 5, 6, 9, 12, 14, 18, 21 }
--- The errors that the docs allow. A fault is excused only in a kernel that marks some key or value as `stray`.
+-- The errors that the docs allow. Faults are excused only where a list grows, or a key or value is marked `stray`.
 local REFUSALS = { "size is not known at launch", "'unpack' works on", "too large to compile" }
 local FAULTS = { "would grow a table", "outside this list", "table with gaps" }
 
@@ -292,13 +292,14 @@ local function environment(tree, own)
   return setmetatable(own, { __index = _G })
 end
 
-local function is_among(limits, message)
-  for _, limit in ipairs(limits) do
-    if message:find(limit) then return true end
+local function is_among(patterns, text)
+  for _, pattern in ipairs(patterns) do
+    if text:find(pattern) then return true end
   end
 end
 
---- As in compare.lua, for a list of one kernel. Each iteration that faults is left out of the next launch.
+--- As in compare.lua, for a list of one kernel; the details are also given for a stated limit, which is no difference.
+--- Each iteration that faults is left out of the next launch.
 function tables.kernels(trees)
   local tree, data, expected, faults = trees[1], {}, {}, {}
   local chunk, text = assert(load(tables.source(trees), "=fuzz")), generate.text(tree)
@@ -308,12 +309,12 @@ function tables.kernels(trees)
 
   local out, skip = xpu.zeros(ITERATIONS, "i64"), xpu.zeros(ITERATIONS, "bool")
   local kernel = chunk(environment(tree, { data = xpu.array(data, "i64"), out = out, skip = skip }))
-  local limit
+  local may_fault, limit = is_among({ "stray", "heap", "#l %+ 1" }, text), nil
   repeat
     local ok, message = pcall(tree.is_team and xpu.parallel_teams or xpu.parallel_for, ITERATIONS, kernel)
     local i = not ok and tonumber(message:match("in iteration (%d+)") or message:match("in team (%d+)"))
     if not ok and not faults[i] then
-      local is_allowed = not i and is_among(REFUSALS, message) or text:find("stray") and is_among(FAULTS, message)
+      local is_allowed = not i and is_among(REFUSALS, message) or may_fault and is_among(FAULTS, message)
       if not is_allowed then return i and "fault" or "refusal", message end
       tables.refusals, limit = tables.refusals + (limit and 0 or 1), message
       if not i then return nil, limit end
