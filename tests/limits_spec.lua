@@ -82,7 +82,8 @@ describe("the limit #once", function()
       print(message)
       local list
       for _ = 1, 1900 do list = { next = list } end
-      print(pcall(xpu.inspect, 4, load("local _, node = ... " .. ("node = node.next "):rep(1900)), list))]] }), "calls are nested too deeply for this thread's stack", "tables are nested too deeply for this")
+      print(pcall(xpu.inspect, 4, load("local _, node = ... " .. ("node = node.next "):rep(1900)), list))]] }),
+      "calls are nested too deeply for this thread's stack", "tables are nested too deeply for this")
   end)
 
   it("on nesting also ends cycles", function()

@@ -90,12 +90,9 @@ bool pe_get_from_chosen(evaluator *e, value arrays, value key, value *item) {
                          : pe_checked_index(e, key, read_dim(e, &f, axis, offsetof(xpu_dim, lower)),
                                             read_dim(e, &f, axis, offsetof(xpu_dim, extent)),
                                             arrays.name ? arrays.name : f.first->access.name, "");
-  pe_choices parts = {0};
-  for (const pe_choice *choice = f.places.at; choice < f.places.at + f.places.count; choice++) {
-    const value part =
-        field ? pe_place_step(e, choice->value, key) : pe_place_element(e, choice->value, index);
-    XPU_PUSH(e->arena, parts, (pe_choice){choice->code, part});
-  }
+  pe_choices parts = {XPU_COPY(e->arena, f.places.at, f.places.count), f.places.count, f.places.count};
+  for (pe_choice *part = parts.at; part < parts.at + parts.count; part++)
+    part->value = field ? pe_place_step(e, part->value, key) : pe_place_element(e, part->value, index);
   *item = e->now.dead                            ? pe_none
           : pe_is_scalar(parts.at[0].value.what) ? load(e, &f, parts.at[0].value)
                                                  : pe_union(e, arrays.inst, parts);

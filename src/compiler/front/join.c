@@ -5,6 +5,7 @@
  * cost nothing. Values that cannot be paired become unions.
  *
  * For a loop, edge 0 is the header: its phis are reused, and it may only grow. */
+#include "compiler/front/join.h"
 #include "compiler/front/capture.h"
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
@@ -12,49 +13,13 @@
 #include "compiler/front/static.h"
 #include "compiler/front/stored.h"
 
-typedef struct merged {
-  const pe_object **sources; /* by edge; NULL where the path has no such object */
-  bool waiting;              /* its members must be paired (again) */
-} merged;
-
-typedef struct join {
-  evaluator *e;
-  ir_inst *construct;
-  bool is_loop, changed;
-  bool same_births_only;
-  pe_edge *edges;
-  int count;
-  pe_mark mark;
-  int **partner; /* by edge and object: its number after the join, or 0 */
-  XPU_LIST(merged) merged;
-  XPU_LIST(int) work;
-  XPU_LIST(bool) locals_taken;
-  ir_list *operands;          /* by edge */
-  XPU_LIST(pe_object) staged; /* lists that the back edge must still copy, to the local in `birth` */
-} join;
-
-typedef value (*column_step)(join *j, value *column);
-
 static merged *merged_at(const join *j, int id) { return &j->merged.at[id - j->mark.objects]; }
 
 static const pe_object *source(const join *j, int edge, int id) { return j->edges[edge].heap.objects.at[id]; }
 
 static bool is_new(const join *j, value v) { return pe_has_object(v) && v.id >= j->mark.objects; }
 
-/* Code for an edge goes to its end; for a loop's header, before the loop, where a phi has its first value. */
-static void enter_edge(join *j, int edge) { j->e->now.b = j->edges[edge].builder; }
-
-static ir_inst *on_edge(const join *j, int edge, ir_inst *inst) {
-  bool own_phi = j->is_loop && edge == 0 && inst->op == IR_PHI && inst->target == j->construct;
-  return own_phi ? j->construct->args.at[inst->integer] : inst;
-}
-
 /* ---- Pairing objects ---- */
-
-static const pe_object *any_source(const pe_object *const *sources) {
-  while (!*sources) sources++;
-  return *sources;
-}
 
 /* An object that a value may be on one edge. */
 typedef struct candidate {
@@ -246,128 +211,6 @@ static value join_column(join *j, value *column) {
 
 /* ---- Joining objects ---- */
 
-/* Two objects that come from different edges may have had one local array. Only the first gets it. */
-static bool take_local(join *j, int local) {
-  while (j->locals_taken.count <= local) XPU_PUSH(j->e->arena, j->locals_taken, false);
-  const bool is_free = local && !j->locals_taken.at[local];
-  j->locals_taken.at[local] = true;
-  return is_free;
-}
-
-/* The local array for a member that is stored on some edge, and what it surely holds; or V_NONE. */
-static value stored_member(join *j, const value *column) {
-  evaluator *e = j->e;
-  value joined = pe_none;
-  ir_type held = IR_VOID, kept = IR_VOID;
-  bool is_missing = false;
-  for (int edge = 0; edge < j->count; edge++) {
-    const value member = column[edge];
-    is_missing |= member.kind == V_NONE;
-    if (member.kind == V_NONE) continue;
-    if (!pe_share_type(&held, pe_scalar_type(e, member))) return pe_none;
-    const int local = member.kind == V_STORED ? member.id : 0;
-    pe_share_type(&kept, local ? pe_local_of(e, local)->type : held);
-    if (joined.kind == V_NONE) joined = (value){.kind = V_STORED, .id = local, .inst = member.inst};
-    if (joined.id != local && !j->is_loop) joined.id = 0;
-    if (joined.inst != member.inst || (member.inst && on_edge(j, edge, member.inst) != member.inst))
-      joined.inst = NULL;
-  }
-  if (is_missing && joined.inst && !ir_is(joined.inst, IR_FLOATING)) joined.inst = NULL;
-  if (held != kept && !pe_is_small_integer(joined.inst)) return pe_none;
-  if ((j->is_loop && column[0].kind == V_NONE) || !take_local(j, joined.id) ||
-      pe_local_of(e, joined.id)->type != kept)
-    joined.id = pe_new_local(e, kept, 1, false);
-  return joined;
-}
-
-static value join_member(join *j, column_step step, value *column) {
-  evaluator *e = j->e;
-  bool is_stored = false;
-  for (int edge = 0; edge < j->count; edge++) is_stored |= column[edge].kind == V_STORED;
-  if (!is_stored || step == pair_column) return step(j, column);
-  const value joined = stored_member(j, column);
-  if (joined.kind == V_STORED || column[0].kind == V_STORED)
-    j->changed |= !pe_same(joined, column[0]) || joined.inst != column[0].inst;
-  for (int edge = 0; edge < j->count; edge++) {
-    if (column[edge].kind == V_NONE || pe_same(column[edge], joined)) continue;
-    enter_edge(j, edge);
-    column[edge] = pe_load_member(e, column[edge]);
-    if (joined.kind == V_NONE) continue;
-    if (j->is_loop && edge == 1)
-      XPU_PUSH(e->arena, j->staged, (pe_object){.items = pe_values(e, 1, &column[edge]), .birth = joined.id});
-    else
-      pe_local_store(e, joined.id, pe_int(e, 0), on_edge(j, edge, column[edge].inst));
-  }
-  return joined.kind == V_NONE ? step(j, column) : joined;
-}
-
-static const pe_object *longest_source(const join *j, const pe_object **sources) {
-  const pe_object *longest = any_source(sources);
-  for (int edge = 0; edge < j->count; edge++)
-    if (sources[edge] && sources[edge]->items.count > longest->items.count) longest = sources[edge];
-  return longest;
-}
-
-/* The type of a local array that can hold the items on every edge, if some edge has one, or IR_VOID. */
-static ir_type common_item_type(const join *j, const pe_object **sources) {
-  const pe_object *longest = longest_source(j, sources);
-  ir_type common = IR_VOID;
-  bool wanted = false;
-  for (int edge = 0; edge < j->count; edge++) wanted |= sources[edge] && sources[edge]->local;
-  for (int edge = 0; edge < j->count && wanted; edge++) {
-    if (!sources[edge]) continue;
-    const bool fits = sources[edge]->items.count == longest->items.count ||
-                      (!j->is_loop && pe_has_gaps(j->e, longest) && !sources[edge]->fields.count);
-    if (!fits || !pe_share_type(&common, pe_item_type(j->e, sources[edge]))) return IR_VOID;
-  }
-  return common;
-}
-
-static int choose_local(join *j, const pe_object **sources, ir_type type, bool gaps) {
-  const pe_object *first = j->is_loop ? sources[0] : any_source(sources);
-  int local =
-      first && pe_item_type(j->e, first) == type && pe_has_gaps(j->e, first) == gaps ? first->local : 0;
-  for (int edge = 0; edge < j->count && !j->is_loop; edge++)
-    if (sources[edge] && sources[edge]->local != local) local = 0;
-  if (take_local(j, local)) return local;
-  j->changed = true;
-  return pe_new_local(j->e, type, longest_source(j, sources)->items.count, gaps);
-}
-
-static int join_locals(join *j, const pe_object **sources, ir_type type) {
-  evaluator *e = j->e;
-  bool gaps = false;
-  for (int edge = 0; edge < j->count; edge++) gaps |= sources[edge] && pe_has_gaps(e, sources[edge]);
-  int local = choose_local(j, sources, type, gaps);
-  for (int edge = 0; edge < j->count; edge++) {
-    if (!sources[edge] || sources[edge]->local == local) continue;
-    enter_edge(j, edge);
-    pe_object from = *sources[edge];
-    if (!from.local) from.items = pe_load_items(e, &from);
-    for (int k = 0; k < from.items.count && !from.local; k++)
-      from.items.at[k].inst = on_edge(j, edge, from.items.at[k].inst);
-    /* Lists may change places in a loop, so each goes by way of a spare one. */
-    int to = j->is_loop && edge == 1 ? pe_new_local(e, type, from.items.count, gaps) : local;
-    pe_store_items(e, &from, to, longest_source(j, sources)->items.count);
-    if (to != local)
-      XPU_PUSH(e->arena, j->staged, (pe_object){.items = from.items, .local = to, .birth = local});
-  }
-  return local;
-}
-
-static const bool *join_integers(join *j, const pe_object **sources) {
-  const pe_object *some = longest_source(j, sources);
-  bool *integers = pe_integer_items(j->e, some);
-  for (int edge = 0; edge < j->count; edge++) {
-    for (int k = 0; sources[edge] && k < sources[edge]->items.count; k++) {
-      bool lost = integers[k] && !pe_item_is_integer(j->e, sources[edge], k);
-      j->changed |= lost;
-      integers[k] &= !lost;
-    }
-  }
-  return integers;
-}
-
 static values join_items(join *j, const pe_object **sources, column_step step, value *column) {
   evaluator *e = j->e;
   values *lists = XPU_NEW(e->arena, values, j->count), items = {0};
@@ -392,7 +235,7 @@ static values join_items(join *j, const pe_object **sources, column_step step, v
       const value *field = list && k >= list->items.count ? pe_member_at(list, pe_integer(e, k + 1)) : NULL;
       column[edge] = field ? *field : list ? pe_at(lists[edge], k) : pe_none;
     }
-    XPU_PUSH(e->arena, items, join_member(j, step, column));
+    XPU_PUSH(e->arena, items, pe_join_member(j, step, column));
   }
   return items;
 }
@@ -411,7 +254,7 @@ static void join_fields(join *j, const pe_object **sources, column_step step, va
         int found = sources[edge] ? pe_field_position(sources[edge], key) : -1;
         column[edge] = found >= 0 ? sources[edge]->fields.at[found].value : sources[edge] ? pe_nil : pe_none;
       }
-      XPU_PUSH(j->e->arena, object->fields, (pe_field){key, join_member(j, step, column)});
+      XPU_PUSH(j->e->arena, object->fields, (pe_field){key, pe_join_member(j, step, column)});
     }
   }
 }
@@ -450,16 +293,11 @@ static pe_object *join_object(join *j, const pe_object **sources, column_step st
         !sources[edge] ? pe_none : pe_scalar(sources[edge]->token ? sources[edge]->token : pe_int(e, 0));
   }
   if (has_token) object.token = step(j, column).inst;
-  ir_type item_type = common_item_type(j, sources);
   if (has_same_numbers(j, sources)) {
     object.borrows = true;
     object.items = step == join_column ? pe_borrow_items((pe_object *)some) : pe_nothing;
-  } else if (!item_type) {
+  } else if (!pe_join_stored_items(j, sources, &object)) {
     object.items = join_items(j, sources, step, column);
-  } else if (step == join_column) {
-    object.items.count = longest_source(j, sources)->items.count;
-    object.local = join_locals(j, sources, item_type);
-    object.integers = join_integers(j, sources);
   }
   join_fields(j, sources, step, column, &object);
   return XPU_COPY(e->arena, &object, 1);
@@ -534,7 +372,9 @@ static pe_edge run_join(join *j) {
     for (int k = 0; j->is_loop && k < j->construct->phis.count; k++)
       XPU_PUSH(e->arena, j->operands[edge], NULL);
   }
+  j->is_pairing = true;
   if (any_new) pair_objects(j);
+  j->is_pairing = false;
   pe_edge joined = join_roots(j, join_column);
   for (int k = 0; k < j->merged.count; k++)
     XPU_PUSH(e->arena, joined.heap.objects, join_object(j, j->merged.at[k].sources, join_column));
