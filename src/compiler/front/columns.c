@@ -6,6 +6,7 @@
  * If one is changed, or compared with another, the evaluator starts again with that shape going by reference.
  */
 #include "compiler/front/columns.h"
+#include "compiler/front/fill.h"
 #include "compiler/front/index.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/run.h"
@@ -44,7 +45,8 @@ static bool is_never_nil(evaluator *e, value v) { return pe_same(v, pe_assume_ni
 
 static bool can_be_copied(evaluator *e, const pe_object *record) {
   bool can = !e->spells_lists_out && !record->function && !record->replaced && !pe_has_gaps(e, record) &&
-             count_members(record) > 0 && count_members(record) <= MOST_MEMBERS &&
+             !pe_is_being_filled(e, record) && count_members(record) > 0 &&
+             count_members(record) <= MOST_MEMBERS &&
              (record->metatable.kind == V_NIL || pe_is_fixed_object(record->metatable));
   for (int k = 0; k < record->fields.count && can; k++) can = record->fields.at[k].key.kind == V_STRING;
   for (int k = record->local ? record->items.count : 0; k < count_members(record) && can; k++)

@@ -167,6 +167,11 @@ static const pe_fill *fill_of(evaluator *e, const pe_object *list, pe_active_loo
   return NULL;
 }
 
+bool pe_is_being_filled(evaluator *e, const pe_object *list) {
+  pe_active_loop *active;
+  return fill_of(e, list, &active);
+}
+
 void pe_need_items(evaluator *e, const pe_object *list, int count) {
   pe_active_loop *active;
   const pe_fill *fill = fill_of(e, list, &active);

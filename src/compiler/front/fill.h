@@ -16,6 +16,7 @@ bool pe_get_while_filling(evaluator *e, value table, value key, value *item);
 bool pe_set_while_filling(evaluator *e, value table, value key, value item);
 /* Before any other use of a list's first `count` items. Unrolls a loop that may not have made them yet. */
 void pe_need_items(evaluator *e, const pe_object *list, int count);
+bool pe_is_being_filled(evaluator *e, const pe_object *list);
 bool pe_runs_to_its_end(const struct pe_active_loop *active);
 
 #endif
