@@ -88,6 +88,21 @@ describe("local lists", function()
     end)
   end)
 
+  it("may be filtered from other lists and from arrays", function()
+    local x, primes = xpu.linspace(0, 1, 400), {}
+    for k = 1, 600 do primes[k] = k * k + k + 41 end
+    local function filter(list, keeps)
+      local kept = {}
+      for _, value in ipairs(list) do if keeps(value) then kept[#kept + 1] = value end end
+      return kept
+    end
+    agree(9, function(i, emit)
+      local odd = filter(filter(primes, function(p) return p % 10 ~= i end), function(p) return p % 7 > i end)
+      local small = filter(x, function(v) return v < i / 9 end)
+      emit(#odd); emit(odd[3]); emit(#small); emit(small[#small])
+    end)
+  end)
+
   it("may be cut short by a break", function()
     agree(21, function(i, emit)
       local orbit, steps, x = {}, {}, i / 23

@@ -31,6 +31,7 @@ ir_inst *pe_integer_argument(evaluator *e, const pe_builtin *self, values argume
 /* The most passes of a generic `for` over a table whose keys are known, or -1. Sets `by_keys` if it goes key
  * by key, and so can only run unrolled. */
 int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling unrolling, bool *by_keys);
+bool pe_is_ipairs(value iterator);
 values pe_call_extern(evaluator *e, const ir_extern *external, values arguments);
 
 #endif

@@ -305,8 +305,6 @@ static const bc_node *run_loop(evaluator *e, const bc_node *header) {
   unrolling how = plan_unrolling(e, header, active->loop);
   active->may_roll = how.copies > 1 && !how.needed;
   active->copies = header->heads_for || how.by_keys || !how.needed ? how.copies : 0;
-  if (header->heads_for)
-    active->span = pe_for_span(e, e->now.frame->function->code[header->first].a, &active->step);
   pe_make_room(e);
   if (how.copies) {
     active->fills.count = 0;

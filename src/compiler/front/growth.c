@@ -6,7 +6,9 @@
  * `break`. Instead the list gets gaps before the outermost loop, one for each time that such a store may run,
  * and the loops stay loops. */
 #include "compiler/front/growth.h"
+#include "compiler/front/builtins.h"
 #include "compiler/front/fill.h"
+#include "compiler/front/index.h"
 #include "compiler/front/run.h"
 #include "compiler/front/stored.h"
 
@@ -39,8 +41,22 @@ static bool can_take(evaluator *e, const pe_object *list, ir_type type) {
   return !list->token && !list->type && (!list->items.count || pe_item_type(e, list) == type);
 }
 
+static void note_extent(evaluator *e, pe_active_loop *active) {
+  const bc_instruction *first = &active->function->code[active->header->first];
+  if (active->header->heads_for) {
+    active->span = pe_for_span(e, first->a, &active->step);
+  } else if (first->op == OP_TFORCALL && pe_is_ipairs(pe_register(e, first->a))) {
+    const value list = pe_register(e, first->a + 1);
+    active->step = 1;
+    if (pe_is_fixed_object(list)) active->list = list;
+    if (list.kind == V_OBJECT && pe_object_of(e, list)->metatable.kind == V_NIL)
+      active->span = pe_int(e, pe_object_of(e, list)->items.count);
+  }
+}
+
 void pe_make_room(evaluator *e) {
-  const pe_active_loop *active = e->now.loop;
+  pe_active_loop *active = e->now.loop;
+  note_extent(e, active);
   for (const room *r = active->rooms.at; r < active->rooms.at + active->rooms.count; r++) {
     const value list = {.kind = V_OBJECT, .id = find_birth(&e->now.heap, r->birth)};
     int64_t count = pe_object_of(e, list)->items.count + 1;
@@ -68,7 +84,10 @@ static const ir_inst *first_value(const ir_inst *inst) {
 static double most_passes(evaluator *e, const pe_active_loop *active) {
   int64_t low, high;
   if (active->copies) return active->copies;
-  if (!active->span || !pe_reach(e, active->span, &low, &high)) return INFINITY;
+  const bool has_length = active->list.kind == V_PLACE ||
+                          (pe_is_table(e, active->list) && pe_metatable(e, active->list).kind == V_NIL);
+  ir_inst *span = has_length ? pe_raw_length(e, active->list).inst : active->span;
+  if (!span || !pe_reach(e, span, &low, &high)) return INFINITY;
   return fmax(1, floor(fmax((double)low / (double)active->step, (double)high / (double)active->step)) + 1);
 }
 
@@ -127,10 +146,8 @@ static bool wants_room(evaluator *e, const nest *n, const pe_object *list, const
   if (!is_next_key(e, key)) return false;
   if (!added && first_value(key->args.at[0]) == pe_int(e, list->items.count) && list->items.count)
     return true;
-  /* A short list is best in registers, where it can tell how far its own length reaches, but not a counter.
-   */
-  const bool is_long =
-      pe_is_worth_memory(n->before->items.count + (int)fmin(n->copies, PE_MAX_UNROLL), false);
+  /* A short list is best in registers, unless a counter hides how far it reaches. */
+  const bool is_long = pe_is_worth_memory(list->items.count + (int)fmin(n->copies, PE_MAX_UNROLL) - 1, false);
   return pe_has_gaps(e, n->before) || (added > 0 && (is_long || key->args.at[0]->op == IR_PHI));
 }
 

@@ -99,6 +99,8 @@ static values run_ipairs(evaluator *e, const pe_builtin *self, values arguments)
   return PE_VALUES(e, (value){.kind = V_BUILTIN, .id = NEXT_INDEX}, arguments.at[0], pe_integer(e, 0));
 }
 
+bool pe_is_ipairs(value iterator) { return iterator.kind == V_BUILTIN && iterator.id == NEXT_INDEX; }
+
 int pe_fixed_passes(evaluator *e, value iterator, value state, pe_unrolling unrolling, bool *by_keys) {
   if (iterator.kind != V_BUILTIN || iterator.id > NEXT_INDEX) return -1;
   int most = 0;

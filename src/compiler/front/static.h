@@ -62,6 +62,7 @@ typedef struct pe_active_loop {
   int copies;    /* of its body, if it is being unrolled and that is known */
   ir_inst *span; /* from the first to the last value of a `for` that counts by `step`, or NULL */
   int64_t step;
+  value list; /* that it goes through by `ipairs`, if that is captured; else `span` tells */
   jmp_buf again;
   struct pe_active_loop *outer;
 } pe_active_loop;
