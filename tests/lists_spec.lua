@@ -88,6 +88,17 @@ describe("local lists", function()
     end)
   end)
 
+  it("may turn to floats, whatever their gaps once held", function()
+    agree(9, function(i, emit)
+      local list = {}
+      for k = 1, 30 do if k * i % 3 < 2 then list[#list + 1] = k end end
+      list[#list + 1] = math.maxinteger - i
+      list[#list] = nil
+      for k = 1, #list do list[k] = list[k] / 2 end
+      emit(#list); emit(list[i])
+    end)
+  end)
+
   it("may be filtered from other lists and from arrays", function()
     local x, primes = xpu.linspace(0, 1, 400), {}
     for k = 1, 600 do primes[k] = k * k + k + 41 end

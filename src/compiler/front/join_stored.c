@@ -11,6 +11,17 @@ static bool take_local(join *j, int local) {
   return is_free;
 }
 
+/* The integers of an object that is not there may yet be checked, when they turn into floats. Their
+ * local array is a new one, so nothing else has it on that edge. */
+static void clear_if_missing(join *j, int edge, int local) {
+  evaluator *e = j->e;
+  if (pe_local_of(e, local)->type != IR_INT || (j->is_loop && edge == 1)) return;
+  enter_edge(j, edge);
+  pe_counting each = pe_begin_count(e, pe_int(e, pe_local_of(e, local)->length));
+  pe_local_store(e, local, each.index, pe_int(e, 0));
+  pe_end_count(e, &each);
+}
+
 /* The local array for a member that is stored on some edge, and what it surely holds; or V_NONE. */
 static value stored_member(join *j, const value *column) {
   evaluator *e = j->e;
@@ -31,7 +42,7 @@ static value stored_member(join *j, const value *column) {
   }
   if (is_missing && joined.inst && !ir_is(joined.inst, IR_FLOATING)) joined.inst = NULL;
   if (held != kept && !pe_is_small_integer(joined.inst)) return pe_none;
-  if ((j->is_loop && column[0].kind == V_NONE) || !take_local(j, joined.id) ||
+  if ((j->is_loop ? column[0].kind == V_NONE : is_missing && kept == IR_INT) || !take_local(j, joined.id) ||
       pe_local_of(e, joined.id)->type != kept)
     joined.id = pe_new_local(e, kept, 1, false);
   return joined;
@@ -46,6 +57,7 @@ value pe_join_member(join *j, column_step step, value *column) {
   if (joined.kind == V_STORED || column[0].kind == V_STORED)
     j->changed |= !pe_same(joined, column[0]) || joined.inst != column[0].inst;
   for (int edge = 0; edge < j->count; edge++) {
+    if (column[edge].kind == V_NONE && joined.kind == V_STORED) clear_if_missing(j, edge, joined.id);
     if (column[edge].kind == V_NONE || pe_same(column[edge], joined)) continue;
     enter_edge(j, edge);
     column[edge] = pe_load_member(e, column[edge]);
@@ -86,7 +98,7 @@ static int choose_local(join *j, const pe_object **sources, ir_type type, bool g
   int local =
       first && pe_item_type(j->e, first) == type && pe_has_gaps(j->e, first) == gaps ? first->local : 0;
   for (int edge = 0; edge < j->count && !j->is_loop; edge++)
-    if (sources[edge] && sources[edge]->local != local) local = 0;
+    if (sources[edge] ? sources[edge]->local != local : type == IR_INT) local = 0;
   if (take_local(j, local)) return local;
   j->changed = true;
   return pe_new_local(j->e, type, longest_source(j, sources)->items.count, gaps);
@@ -98,6 +110,7 @@ static int join_locals(join *j, const pe_object **sources, ir_type type) {
   for (int edge = 0; edge < j->count; edge++) gaps |= sources[edge] && pe_has_gaps(e, sources[edge]);
   int local = choose_local(j, sources, type, gaps);
   for (int edge = 0; edge < j->count; edge++) {
+    if (!sources[edge]) clear_if_missing(j, edge, local);
     if (!sources[edge] || sources[edge]->local == local) continue;
     enter_edge(j, edge);
     pe_object from = *sources[edge];

@@ -116,8 +116,10 @@ void pe_store_items(evaluator *e, const pe_object *object, int local, int count)
     }
     pe_counting run = pe_begin_count(e, pe_int(e, end - first));
     ir_inst *position = pe_op(e, IR_ADD, run.index, pe_int(e, first));
-    pe_local_store(e, local, position,
-                   object->local ? pe_local_load(e, object->local, position) : items[first].inst);
+    ir_inst *item = object->local ? pe_local_load(e, object->local, position) : items[first].inst;
+    if (pe_has_gaps(e, object) && item->type != local_type(e, local))
+      item = pe_widen(e, item, pe_is_there(e, object->local, object->items.count, position));
+    pe_local_store(e, local, position, item);
     pe_end_count(e, &run);
   }
 }
