@@ -257,8 +257,11 @@ function tables.kernel(seed)
   local width = count > 20 and 3 or math.random(2) == 1 and count or math.max(pick(WIDTHS), 3 - low)
   local size = { LOW = low, COUNT = count, HIGH = count + low - 1, WIDTH = width, LAST = width + low - 1 }
   local templates, helpers = language(pick(LAYOUTS), size, form:find("bag"))
-  return { kind = "kernel", size = size, helpers = helpers, is_captured = math.random(3) == 1,
-    is_team = form:find("team") or form:find("spread"), generate.statement(templates, form, math.random(4, 11)) }
+  local is_captured = math.random(3) == 1
+  local tree = generate.statement(templates, form, math.random(4, 11))
+  tree.size, tree.helpers, tree.is_captured = size, helpers, is_captured
+  tree.is_team = form:find("team") or form:find("spread")
+  return tree
 end
 
 function tables.source(trees)
