@@ -188,6 +188,17 @@ describe("a captured table with integer keys", function()
     support.fails(function() xpu.parallel_for(2, function(i) next(long, -i) end) end, "invalid key to 'next'")
   end)
 
+  it("gives keys that the race rules can bound", function()
+    local steps, z = {}, xpu.ones(8 * 120)
+    for k = 1, 60 do steps[2 * k] = k end
+    local function step(i, width)
+      for k, value in pairs(steps) do z[(i - 1) * width + k] = z[(i - 1) * width + k] * 2 + value end
+    end
+    xpu.parallel_for(8, step, 120)
+    assert.same({ 1, 3, 62 }, { z[121], z[122], z[960] })
+    support.fails(function() xpu.parallel_for(8, step, 100) end, "race")
+  end)
+
   it("may gain a key of another type", function()
     local weights = {}
     for k = 1, 60 do weights[3 * k] = k end

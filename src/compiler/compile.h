@@ -73,6 +73,10 @@ typedef struct xpu_list_header {
 typedef struct xpu_entries_header {
   xpu_int start, end, mask;
 } xpu_entries_header;
+/* Of all tables that one such question is put to. */
+typedef struct xpu_key_range {
+  xpu_int count, least, greatest;
+} xpu_key_range;
 #define XPU_KEY_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 enum { XPU_KEY_SHIFT = 38 };
 
@@ -105,6 +109,7 @@ typedef struct xpu_question {
   XPU_LIST(xpu_case *) cases;  /* several only inside a list */
   int64_t tag;                 /* offset of the case's number, if there are several */
   int64_t header, record_size; /* ELEMENTS and ENTRIES */
+  int64_t keys;                /* ENTRIES: the offset of an xpu_key_range in the block */
   bool by_metatable;           /* a table's class includes its metatable's address, as detail[0] */
 } xpu_question;
 

@@ -250,10 +250,14 @@ static int take_elements(xpu_call *call, const xpu_question *q, int index, int t
   return top;
 }
 
-static void index_entries(xpu_call *call, const xpu_entries_header *header, int64_t record_size) {
+static void index_entries(xpu_call *call, const xpu_question *q, const xpu_entries_header *header) {
+  xpu_key_range *keys = (xpu_key_range *)slot_at(call, 0, q->keys);
   xpu_slot *places = slot_at(call, 0, header->end);
-  for (xpu_int at = header->start; at < header->end; at += record_size) {
-    uint64_t place = (uint64_t)slot_at(call, 0, at)->i * XPU_KEY_FACTOR >> XPU_KEY_SHIFT;
+  for (xpu_int at = header->start; at < header->end; at += q->record_size, keys->count++) {
+    const xpu_int key = slot_at(call, 0, at)->i;
+    if (!keys->count || key < keys->least) keys->least = key;
+    if (!keys->count || key > keys->greatest) keys->greatest = key;
+    uint64_t place = (uint64_t)key * XPU_KEY_FACTOR >> XPU_KEY_SHIFT;
     while (places[place &= (uint64_t)header->mask].i) place++;
     places[place].i = at;
   }
@@ -274,7 +278,7 @@ static int take_entries(xpu_call *call, const xpu_question *q, int index, int to
     slot_at(call, 0, at)->i = lua_tointeger(L, -2);
     if (!take(call, q, top + 2, top + 2, (size_t)at)) return 0;
   }
-  index_entries(call, &header, q->record_size);
+  index_entries(call, q, &header);
   return at == header.end ? top : 0;
 }
 

@@ -247,7 +247,7 @@ static xpu_case *ask_elements(evaluator *e, xpu_question *q, xpu_case *table, co
   xpu_case *list = has_keys ? pe_new_case(e, table->like, table->notes->list, table->notes->name) : table;
   list->notes->elements = q;
   q->header = reserve(e, table->notes->list, has_keys ? sizeof(xpu_entries_header) : sizeof(xpu_list_header));
-  if (has_keys) reserve(e, list, sizeof(xpu_slot));
+  if (has_keys) reserve(e, list, sizeof(xpu_slot)), q->keys = pe_reserve(e, sizeof(xpu_key_range));
   elements all = {.e = e, .table = table};
   for (int k = 0; k < table->notes->handles.count; k++)
     pe_each_answer(e, q, table->notes->handles.at[k], add_element, &all);

@@ -6,6 +6,8 @@
 #include "compiler/front/questions.h"
 #include "compiler/front/report.h"
 
+#include <stddef.h>
+
 enum { FEW_KEYS = 48 };
 
 static bool have_same_keys(const xpu_samples *a, const xpu_samples *b) {
@@ -17,15 +19,17 @@ static bool have_same_keys(const xpu_samples *a, const xpu_samples *b) {
 static bool suits_entries(evaluator *e, const xpu_case *table) {
   xpu_samples first = {0}, keys = {0};
   bool differ = false;
+  int64_t total = 0;
   for (int k = 0; k < table->notes->handles.count; k++) {
     xpu_samples *found = k ? &keys : &first;
     found->count = 0;
     e->host->keys(e->host, table->notes->handles.at[k], e->arena, found);
     for (int j = 0; j < found->count; j++)
       if (found->at[j].sort != XPU_IS_INTEGER) return false;
+    total += found->count;
     differ |= !have_same_keys(&first, found);
   }
-  return first.count > FEW_KEYS || differ;
+  return (differ ? total : first.count) > FEW_KEYS;
 }
 
 bool pe_has_entries(evaluator *e, value table) {
@@ -95,6 +99,10 @@ values pe_next_entry(evaluator *e, value table, value key, values no_more) {
   pe_leave_if(e, label, pe_op(e, IR_EQ, record, all.end), no_more);
   const value next = pe_scalar(pe_read_slot(e, record, 0, XPU_I64, NULL)),
               item = pe_answer_of(e, all.q, record);
+  /* This cannot fail, but shows the prover where an index that is made of the key may lead. */
+  pe_check_range(e, next.inst, pe_read_layout(e, NULL, all.q->keys + (int64_t)offsetof(xpu_key_range, least)),
+                 pe_read_layout(e, NULL, all.q->keys + (int64_t)offsetof(xpu_key_range, greatest)),
+                 "key \1 is outside \1..\1");
   pe_leave(e, label, PE_VALUES(e, next, item));
   return pe_close(e, label);
 }
