@@ -97,6 +97,18 @@ describe("linked tables", function()
     end)
   end)
 
+  it("leave the root its own types and sizes", function()
+    local head
+    for k = 1, 300 do head = { value = k / 2, size = k, next = head } end
+    head.value, head.size = (1 << 60) + 1, 3
+    agree(3, function(i, emit)
+      local node, count, list = head, 0, {}
+      while node do node, count = node.next, count + node.size end
+      for k = 1, head.size do list[k] = k * i end
+      emit(count); emit(head.value); emit(#list)
+    end)
+  end)
+
   it("may hold arrays", function()
     local finest
     for level = 1, 6 do finest = { cells = xpu.full(level, 4), coarser = finest } end
@@ -140,7 +152,7 @@ describe("an array that each iteration chooses from a list", function()
     xpu.parallel_for(8, shift, xpu.zeros(8))
     support.fails(function() xpu.parallel_for(8, shift, list[3]:reshape(8)) end, "possible race")
     if xpu.device().backend == "opencl" then return end
-    support.fails(function() xpu.parallel_for(8, shift, xpu.wrap(list[3]:pointer(), 8)) end, "xpu.wrap")
+    support.fails(function() xpu.parallel_for(8, shift, xpu.wrap(list[3]:pointer(), 8)) end, "possible race")
   end)
 
   it("may be written too", function()

@@ -110,6 +110,11 @@ describe("local lists", function()
     agree(9, function(i, emit)
       local odd = filter(filter(primes, function(p) return p % 10 ~= i end), function(p) return p % 7 > i end)
       local small = filter(x, function(v) return v < i / 9 end)
+      local pairs_of, count = {}, 0
+      for k, p in ipairs(primes) do
+        if p % 11 ~= i then count = count + 2; pairs_of[count - 1], pairs_of[count] = k, p end
+      end
+      emit(#pairs_of); emit(pairs_of[count])
       emit(#odd); emit(odd[3]); emit(#small); emit(small[#small])
     end)
   end)

@@ -7,12 +7,18 @@ describe("a program that misuses xpu #once", function()
     support.matches(support.command(words, { seconds = 600, directory = folder.path }), "functions survived")
   end)
 
-  it("is refused a walk through captured tables that refer to one another", function()
-    support.matches(support.output([[
+  it("may walk through captured tables that refer to one another, however many ways there are", function()
+    assert.equal("4", support.output([[
       local node = { x = 1, near = {} }
       for k = 1, 200 do node.near[k] = node end
-      print(pcall(xpu.inspect, 4, function(i) return node.near[i].near[i].near[i].near[i].x end))]]),
-      "'node%.near%[%]%.near%[%]%.near' leads to more than 2097152 tables")
+      print(xpu.parallel_reduce(4, function(i) return node.near[i].near[i].near[i].near[i].x end))]]))
+  end)
+
+  it("is refused millions of tables in lists of lists #once", function()
+    support.matches(support.output([[
+      local rows, cell = {}, { x = 1 }
+      for r = 1, 1100 do rows[r] = {} for c = 1, 2000 do rows[r][c] = cell end end
+      print(pcall(xpu.inspect, 4, function(i) return rows[i][i].x end))]]), "leads to more than 2097152 tables")
   end)
 
   it("may compile ever new functions beside a large heap, which the collector seldom passes over #no_asan", function()

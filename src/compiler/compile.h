@@ -28,7 +28,7 @@ typedef enum xpu_sort {
   XPU_IS_OTHER /* `which` names its Lua type */
 } xpu_sort;
 
-enum { XPU_CONTIGUOUS = 1, XPU_SPLIT = 2, XPU_OPAQUE = 4 }; /* the flags of an array */
+enum { XPU_CONTIGUOUS = 1, XPU_SPLIT = 2, XPU_OPAQUE = 4, XPU_BORROWED = 8 }; /* the flags of an array */
 
 /* What is known of a live value. The first three members are its class, which code may depend on. */
 typedef struct xpu_sample {

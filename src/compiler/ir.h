@@ -168,6 +168,7 @@ typedef struct ir_array {
   bool written;                  /* by a store or an update, or handed to a C function */
   bool split;                    /* distributed over ranks: an ir_split follows its descriptor */
   bool reaches;                  /* and read at other rows than the iteration's first index */
+  bool is_borrowed;              /* so it may overlap any other allocation */
   bool may_be_chosen, is_chosen; /* it is read by address, so nothing may write its memory */
   /* Set for an array that each team has of its own. It has no descriptor, and `offset` is in the team's
    * memory. */

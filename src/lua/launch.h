@@ -95,7 +95,8 @@ static inline xpu_sample xpu_sample_array(const xpu_array *array) {
       .sort = XPU_IS_ARRAY,
       .which = array->type,
       .detail = {(uint64_t)array->rank, (contiguous ? XPU_CONTIGUOUS : 0U) | (array->split ? XPU_SPLIT : 0U) |
-                                            (array->device->backend->opaque_memory ? XPU_OPAQUE : 0U)}};
+                                            (array->device->backend->opaque_memory ? XPU_OPAQUE : 0U) |
+                                            (array->memory->borrowed ? XPU_BORROWED : 0U)}};
 }
 static inline int xpu_root_position(const xpu_call *call, int root) {
   return root < XPU_ROOT_KERNEL ? call->base + root : root - XPU_ROOT_KERNEL + 2;

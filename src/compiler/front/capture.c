@@ -61,8 +61,13 @@ void pe_start_capture(evaluator *e) {
   pe_reserve(e, (size_t)e->request->rank * sizeof(xpu_axis));
 }
 
+static const xpu_case *outermost_list(const xpu_case *c) {
+  while (c->notes->list) c = c->notes->list;
+  return c;
+}
+
 void pe_enumerate(evaluator *e, const xpu_case *list) {
-  while (list->notes->list) list = list->notes->list;
+  list = outermost_list(list);
   if (list->notes->is_graph) pe_drop_graphs(e);
   XPU_PUSH(e->lasting, e->enumerated, list->like.scalar.i);
   pe_start_capture(e);
@@ -100,7 +105,8 @@ static void add_array(evaluator *e, xpu_case *c) {
                       .offset = c->offset,
                       .contiguous = c->like.detail[1] & XPU_CONTIGUOUS,
                       .split = split,
-                      .may_be_chosen = !(c->like.detail[1] & (XPU_SPLIT | XPU_OPAQUE))});
+                      .is_borrowed = c->like.detail[1] & XPU_BORROWED,
+                      .may_be_chosen = !(c->like.detail[1] & (XPU_SPLIT | XPU_OPAQUE | XPU_BORROWED))});
 }
 
 static void make_room(evaluator *e, xpu_case *c) {
@@ -129,6 +135,7 @@ static void make_room(evaluator *e, xpu_case *c) {
 }
 
 static void let_integers_pass(evaluator *e, xpu_case *c) {
+  if (outermost_list(c)->notes->is_graph) pe_keep_roots(e);
   c->like.sort = XPU_IS_FLOAT;
   if (c->float_seen >= 0) return;
   c->float_seen = pe_reserve(e, sizeof(xpu_slot));
@@ -232,6 +239,7 @@ static void add_element(void *context, xpu_sample answer) {
   xpu_samples *answers = &all->answers;
   if (!answer.handle && answers->count && answers->at[answers->count - 1].sort == answer.sort) return;
   if (all->table->notes->list && answer.handle && answers->count >= MOST_NESTED_OBJECTS) {
+    pe_link_if_possible(all->e, all->table);
     pe_stop_trying(all->e);
     pe_refuse(all->e,
               "'%s' leads to more than %d tables, counting each as often as it is reached; keep such data in "

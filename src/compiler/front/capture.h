@@ -43,7 +43,7 @@ value pe_entry_at(evaluator *e, value table, ir_inst *key);
 values pe_next_entry(evaluator *e, value table, value key, values no_more);
 /* Starts again with a graph (graphs.c) if a loop has reached `table` by links from `others`. */
 void pe_look_for_links(evaluator *e, value table, pe_choices others);
-/* Starts again without graphs, if there are some and they have few nodes. */
-void pe_drop_small_graphs(evaluator *e);
+/* Before a refusal: starts again with less in graphs, if that is possible. */
+void pe_give_up_graphs(evaluator *e);
 
 #endif

@@ -112,7 +112,8 @@ void pe_check_chosen_arrays(evaluator *e) {
   for (int k = 0; k < e->arrays.count; k++) {
     ir_array *array = &e->arrays.at[k];
     for (int other = 0; other < e->arrays.count && array->is_chosen && array->may_be_chosen; other++)
-      array->may_be_chosen = !e->arrays.at[other].written || !pe_share_memory(e, k, other);
+      array->may_be_chosen =
+          !e->arrays.at[other].written || (!e->arrays.at[other].is_borrowed && !pe_share_memory(e, k, other));
     e->learned |= array->is_chosen && !array->may_be_chosen;
   }
 }

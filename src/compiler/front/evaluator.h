@@ -84,7 +84,7 @@ struct evaluator {
   XPU_LIST(xpu_case *) functions;
   XPU_LIST(xpu_int) enumerated; /* the addresses of lists that hold arrays */
   XPU_LIST(struct pe_graph *) graphs;
-  bool has_dropped_graphs;
+  bool keeps_roots, has_dropped_graphs; /* see graphs.c */
   XPU_LIST(ir_array) arrays;
   XPU_LIST(struct pe_place *) places;
   XPU_LIST(int) shared; /* the arrays that the calls of team:shared stand for, in turn */

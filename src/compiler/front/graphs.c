@@ -69,7 +69,8 @@ static graph *graph_with(evaluator *e, const xpu_case *c) {
 
 void pe_link_if_node(evaluator *e, xpu_case *c) {
   graph *g = c->like.sort == XPU_IS_TABLE ? graph_with(e, c) : NULL;
-  if (!g) return;
+  if (!g || (e->keeps_roots && !c->notes->list && !(c->notes->parent && graph_with(e, c->notes->parent))))
+    return;
   const int older = g->nodes.count;
   if (!g->node) {
     xpu_case *list = pe_new_case(e, c->like, NULL, c->notes->name);
@@ -97,7 +98,15 @@ void pe_drop_graphs(evaluator *e) {
   pe_start_again(e);
 }
 
-void pe_drop_small_graphs(evaluator *e) {
+void pe_keep_roots(evaluator *e) {
+  if (e->keeps_roots || !e->graphs.count) return;
+  e->keeps_roots = true;
+  pe_start_capture(e);
+  pe_start_again(e);
+}
+
+void pe_give_up_graphs(evaluator *e) {
+  pe_keep_roots(e);
   int nodes = 0;
   for (int k = 0; k < e->graphs.count; k++) nodes += e->graphs.at[k]->nodes.count;
   if (nodes && nodes <= FEW_NODES) pe_drop_graphs(e);
@@ -111,6 +120,19 @@ static const xpu_case *earlier_choice(pe_choices choices, const xpu_case *c) {
   return NULL;
 }
 
+/* To a new graph if `g` is NULL. Starts again, unless that adds nothing. */
+static void add_nodes(evaluator *e, graph *g, const xpu_case *const *cases, int count) {
+  if (!g && e->graphs.count == XPU_MOST_GRAPHS) return;
+  if (!g) {
+    g = XPU_COPY(e->lasting, (&(graph){.label = UINT32_C(1) << e->graphs.count}), 1);
+    XPU_PUSH(e->lasting, e->graphs, g);
+  }
+  const int older = g->nodes.count;
+  for (int c = 0; c < count; c++)
+    for (int k = 0; k < cases[c]->notes->handles.count; k++) enrol(e, g, cases[c]->notes->handles.at[k]);
+  if (g->nodes.count > older) start_with_more_nodes(e, g, older);
+}
+
 void pe_look_for_links(evaluator *e, value table, pe_choices others) {
   if (!pe_host(table, XPU_IS_TABLE) || e->has_dropped_graphs) return;
   const xpu_case *way[3] = {pe_case_of(table), earlier_choice(others, pe_case_of(table))};
@@ -118,13 +140,9 @@ void pe_look_for_links(evaluator *e, value table, pe_choices others) {
   /* One step may be no more than a choice between a table and a part of it. */
   graph *g = graph_with(e, way[1]);
   way[2] = g ? way[1] : earlier_choice(others, way[1]);
-  if (!way[2] || (!g && e->graphs.count == XPU_MOST_GRAPHS)) return;
-  if (!g) {
-    g = XPU_COPY(e->lasting, (&(graph){.label = UINT32_C(1) << e->graphs.count}), 1);
-    XPU_PUSH(e->lasting, e->graphs, g);
-  }
-  const int older = g->nodes.count;
-  for (int step = 0; step < XPU_COUNT(way); step++)
-    for (int k = 0; k < way[step]->notes->handles.count; k++) enrol(e, g, way[step]->notes->handles.at[k]);
-  if (g->nodes.count > older) start_with_more_nodes(e, g, older);
+  if (way[2]) add_nodes(e, g, way, XPU_COUNT(way));
+}
+
+void pe_link_if_possible(evaluator *e, const xpu_case *table) {
+  if (!e->has_dropped_graphs) add_nodes(e, graph_with(e, table), &table, 1);
 }

@@ -14,7 +14,7 @@
 
 #include <math.h>
 
-enum { FEW_EXITS = 16 };
+enum { FEW_EXITS = 16, MOST_AT_ONCE = 16 /* items that a pass adds */ };
 
 typedef struct site {
   uint64_t path;
@@ -65,9 +65,10 @@ void pe_make_room(evaluator *e) {
   }
 }
 
-/* Whether a key is one more than a length, or than a variable that may count items. */
+/* Whether a key is a little more than a length, or than a variable that may count items. */
 static bool is_next_key(evaluator *e, const ir_inst *key) {
-  if (key->op != IR_ADD || key->args.at[1] != pe_int(e, 1)) return false;
+  const ir_inst *by = key->op == IR_ADD ? key->args.at[1] : NULL;
+  if (!by || !pe_is_constant(by) || by->integer < 1 || by->integer > MOST_AT_ONCE) return false;
   return key->args.at[0]->op == IR_PHI || !pe_is_counted(e, key->args.at[0]);
 }
 
@@ -158,7 +159,8 @@ bool pe_has_room(evaluator *e, value table, value key, value item) {
     return false;
   const nest n = nest_of(e, list);
   if (n.room && !pe_is_constant(key.inst) && !pe_always_within(e, key.inst, list->items.count)) {
-    if (!is_next_key(e, key.inst) && !counts_from_one(e, key.inst)) return false;
+    if (pe_is_counted(e, key.inst) && !is_next_key(e, key.inst) && !counts_from_one(e, key.inst))
+      return false;
     count_store(e, n.outermost, n.room);
   }
   if (!n.room && n.outermost && !n.outermost->loop->takes_no_room && wants_room(e, &n, list, key.inst) &&

@@ -49,7 +49,12 @@ void pe_each_answer(evaluator *e, const xpu_question *q, int handle,
 bool pe_is_node(evaluator *e, int handle);
 /* Makes a new case a link if some table of it is a node. */
 void pe_link_if_node(evaluator *e, xpu_case *c);
+/* Starts again with its tables as nodes, so that each is looked at once however it is reached. */
+void pe_link_if_possible(evaluator *e, const xpu_case *table);
 void pe_forget_graphs(evaluator *e); /* with the capture; their nodes stay known */
+/* Starts again with the first node of each path also taken by itself, unless it is so already. Its members
+ * then keep their own types, and can be made constant. */
+void pe_keep_roots(evaluator *e);
 /* Starts again with each node taken by itself. */
 _Noreturn void pe_drop_graphs(evaluator *e);
 

@@ -20,7 +20,7 @@ void pe_refuse(evaluator *e, const char *format, ...) {
     pe_start_capture(e);
     pe_start_again(e);
   }
-  pe_drop_small_graphs(e);
+  pe_give_up_graphs(e);
   xpu_text text = {.arena = e->arena};
   const ir_site *site = e->now.b.site;
   if (site) xpu_describe_place(&text, site);

@@ -140,15 +140,6 @@ typedef struct findings {
 /* Fails for a race. */
 static bool examine(const prove_court *court, prove_launch *launch, findings *found, xpu_error *error) {
   const xpu_verdict *first = court->verdicts.count ? court->verdicts.at[0] : NULL;
-  for (int k = 0; k < launch->study->kernel->arrays.count; k++) {
-    const ir_array *array = &launch->study->kernel->arrays.at[k];
-    if (!array->is_chosen || launch->steady[k]) continue;
-    xpu_fail(error,
-             "'%s' is chosen from a list, and the launch writes its memory through an array from xpu.wrap; "
-             "use a view instead",
-             array->name);
-    return false;
-  }
   found->accumulated = find_accumulated(launch, first);
   if (!launch->study->kernel->options.independent && !prove_race_free(launch, found->accumulated, error))
     return false;
