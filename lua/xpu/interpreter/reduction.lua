@@ -207,6 +207,7 @@ function Reduction:start(position, model, ...)
     if ok and model ~= nil and not operation.improves then return identity end
     return nil
   end
+  ---@type any
   local start = self:init(position)
   if start == nil and (model ~= nil or not operation.improves) then start = operation.identity end
   return spread(start, model, op, ...)
@@ -305,8 +306,9 @@ function Reduction:results(...)
     if self.totals[position] == nil then models = models or self:ask_compiler(...) end
   end
   local results, n = self:so_far(self.totals, self.places, function(k)
-    if not into then return models[k] end
-    if takes_numbers(into) then return models[k] or 0, into.type, true end
+    local model = models and models[k]
+    if not into then return model end
+    if takes_numbers(into) then return model or 0, into.type, true end
     return into:slice()[k], into.type
   end)
   if into then return store(into, results, n) end
