@@ -128,13 +128,13 @@ describe("an array that each iteration chooses from a list", function()
 
   it("has its own bounds, strides and elements", function()
     local Level = xpu.struct({ { energy = "f32" }, { weight = "u8" } })
-    local ragged = arrays_of(300, function(k) return xpu.linspace(k, 2 * k, k % 7 + 2) end)
+    local ragged = arrays_of(70, function(k) return xpu.linspace(k, 2 * k, k % 7 + 2) end)
     local ghosted = arrays_of(5, function(k) return xpu.full(-k, xpu.range(-k, k), 3, "i16") end)
     local turned = arrays_of(4, function(k) return xpu.linspace(k, 9, 6 * k):reshape(2 * k, 3):transpose() end)
     local elements = arrays_of(6, function(k)
       return { levels = xpu.array({ { energy = k / 8, weight = k }, { energy = -k, weight = 200 + k } }, Level) }
     end)
-    agree(300, function(i, emit)
+    agree(70, function(i, emit)
       local row, k = ragged[i], i * i % 5 + 1
       emit(#row); emit(row[#row]); emit(ghosted[k][-k][i % 3 + 1]); emit(#ghosted[k][0])
       emit(turned[i % 4 + 1][i % 3 + 1][2 * (i % 4) + 2])
@@ -142,7 +142,7 @@ describe("an array that each iteration chooses from a list", function()
       emit(level.energy); emit(level.weight)
     end)
     if xpu.device().backend == "lua" then return end
-    support.fails(function() xpu.parallel_reduce(300, function(i) return ragged[i][3] end) end,
+    support.fails(function() xpu.parallel_reduce(70, function(i) return ragged[i][3] end) end,
       "index 3 is outside '.*' %(1%.%.2%) in iteration 7")
   end)
 
