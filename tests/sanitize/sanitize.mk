@@ -50,7 +50,8 @@ build/tests/preload.so: tests/sanitize/preload.c
 # ---- NVIDIA's compute-sanitizer, on a GPU. `make -j` runs its tools and the specs side by side. ----
 
 GPU_TOOLS = memcheck racecheck synccheck initcheck
-GPU_SPECS = $(patsubst %,tests/%_spec.lua,gpu kernel checks struct lists atomic collisions reduce scan teams rows sort axis)
+GPU_SPECS = $(patsubst %,tests/%_spec.lua,gpu kernel checks struct lists matrices graphs atomic collisions reduce scan teams \
+  rows sort axis)
 GPU_RUNS = $(foreach tool,$(GPU_TOOLS),$(addprefix sanitize-gpu/$(tool)/,$(or $(SPEC),$(GPU_SPECS))))
 
 .PHONY: sanitize-gpu $(GPU_RUNS)
