@@ -93,11 +93,12 @@ static int64_t private_slots(const cpu_run *r, int64_t below) {
 static bool copies_pay(const cpu_run *r, const xpu_program *program, int64_t slots, int shares) {
   const int64_t iterations = r->context.iterations / shares;
   bool may_be_long = program->uneven || program->cost > slots;
+  if (slots > MOST_PRIVATE_SLOTS / shares) return false;
+  if (slots / 2 / program->accumulations <= iterations || (may_be_long && slots <= FEW_PRIVATE_SLOTS))
+    return true;
   double cost = xpu_bounded_cost(program, r->context.block);
   if (!cost && slots <= GUESSED_PRIVATE_SLOTS) cost = (double)program->cost;
-  return slots <= MOST_PRIVATE_SLOTS / shares &&
-         (slots / 2 / program->accumulations <= iterations || (may_be_long && slots <= FEW_PRIVATE_SLOTS) ||
-          cost * (double)iterations > (double)slots * LONG_SLOT_WORK);
+  return cost * (double)iterations > (double)slots * LONG_SLOT_WORK;
 }
 
 /* Leaves out the largest arrays until copies of the others pay. Returns the bound on their bytes. */

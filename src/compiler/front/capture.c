@@ -61,6 +61,11 @@ void pe_start_capture(evaluator *e) {
   pe_reserve(e, (size_t)e->request->rank * sizeof(xpu_axis));
 }
 
+void pe_capture_again(evaluator *e) {
+  pe_start_capture(e);
+  pe_start_again(e);
+}
+
 static const xpu_case *outermost_list(const xpu_case *c) {
   while (c->notes->list) c = c->notes->list;
   return c;
@@ -70,8 +75,7 @@ void pe_enumerate(evaluator *e, const xpu_case *list) {
   list = outermost_list(list);
   if (list->notes->is_graph) pe_drop_graphs(e);
   XPU_PUSH(e->lasting, e->enumerated, list->like.scalar.i);
-  pe_start_capture(e);
-  pe_start_again(e);
+  pe_capture_again(e);
 }
 
 /* Returns whether the object was met before, by another way; later launches must then have it so too. */

@@ -6,6 +6,8 @@
 
 /* Forgets all that was captured. */
 void pe_start_capture(evaluator *e);
+/* Does that, and starts a new attempt. */
+_Noreturn void pe_capture_again(evaluator *e);
 value pe_root(evaluator *e, int number, const char *name);
 value pe_methods(evaluator *e, const xpu_type *type);
 value pe_library(evaluator *e, const char *module);

@@ -1,5 +1,5 @@
 /* Captured tables whose keys are integers, but which are no lists or go to `pairs`. A few keys are taken one
- * by one. Many, or different ones in each table of a list, become records with a hash index: see
+ * by one. Many, in one table or in the differing tables of a list, become records with a hash index: see
  * xpu_entries_header. */
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"

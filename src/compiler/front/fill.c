@@ -109,9 +109,9 @@ bool pe_runs_to_its_end(const pe_active_loop *active) {
 
 /* Joins renumber objects, and a list that is made inside the loop is not there at all. */
 static value find_list(evaluator *e, const pe_fill *fill) {
-  for (int id = 0; id < e->now.heap.objects.count; id++)
-    if (e->now.heap.objects.at[id]->birth == fill->birth) return (value){.kind = V_OBJECT, .id = id};
-  give_up(e, e->now.loop);
+  const int id = pe_find_birth(&e->now.heap, fill->birth);
+  if (id < 0) give_up(e, e->now.loop);
+  return (value){.kind = V_OBJECT, .id = id};
 }
 
 void pe_begin_filling(evaluator *e) {

@@ -46,11 +46,20 @@ static void follow_links(evaluator *e, graph *g, const xpu_case *c, int handle) 
     pe_each_answer(e, c->questions.at[k], handle, follow_answer, &(follower){e, g, c->questions.at[k]});
 }
 
-/* Adds all that the links so far lead to from the newer nodes. */
-static _Noreturn void start_with_more_nodes(evaluator *e, graph *g, int older) {
+/* Adds their tables, and all that the links so far lead to from those, to `g`, or to a new graph if that is
+ * NULL. Starts again, unless that adds nothing. */
+static void add_nodes(evaluator *e, graph *g, const xpu_case *const *cases, int count) {
+  if (!g && e->graphs.count == XPU_MOST_GRAPHS) return;
+  if (!g) {
+    g = XPU_COPY(e->lasting, (&(graph){.label = UINT32_C(1) << e->graphs.count}), 1);
+    XPU_PUSH(e->lasting, e->graphs, g);
+  }
+  const int older = g->nodes.count;
+  for (int c = 0; c < count; c++)
+    for (int k = 0; k < cases[c]->notes->handles.count; k++) enrol(e, g, cases[c]->notes->handles.at[k]);
+  if (g->nodes.count == older) return;
   for (int k = older; g->node && k < g->nodes.count; k++) follow_links(e, g, g->node, g->nodes.at[k]);
-  pe_start_capture(e);
-  pe_start_again(e);
+  pe_capture_again(e);
 }
 
 static uint32_t labels_of(evaluator *e, int handle) {
@@ -71,7 +80,6 @@ void pe_link_if_node(evaluator *e, xpu_case *c) {
   graph *g = c->like.sort == XPU_IS_TABLE ? graph_with(e, c) : NULL;
   if (!g || (e->keeps_roots && !c->notes->list && !(c->notes->parent && graph_with(e, c->notes->parent))))
     return;
-  const int older = g->nodes.count;
   if (!g->node) {
     xpu_case *list = pe_new_case(e, c->like, NULL, c->notes->name);
     list->notes->is_graph = true;
@@ -83,8 +91,7 @@ void pe_link_if_node(evaluator *e, xpu_case *c) {
   }
   c->graph = g->node->notes->list->notes->elements;
   c->uniform = false;
-  for (int k = 0; k < c->notes->handles.count; k++) enrol(e, g, c->notes->handles.at[k]);
-  if (g->nodes.count > older) start_with_more_nodes(e, g, older);
+  add_nodes(e, g, &(const xpu_case *){c}, 1);
 }
 
 void pe_forget_graphs(evaluator *e) {
@@ -94,15 +101,13 @@ void pe_forget_graphs(evaluator *e) {
 void pe_drop_graphs(evaluator *e) {
   e->graphs.count = 0;
   e->has_dropped_graphs = true;
-  pe_start_capture(e);
-  pe_start_again(e);
+  pe_capture_again(e);
 }
 
 void pe_keep_roots(evaluator *e) {
   if (e->keeps_roots || !e->graphs.count) return;
   e->keeps_roots = true;
-  pe_start_capture(e);
-  pe_start_again(e);
+  pe_capture_again(e);
 }
 
 void pe_give_up_graphs(evaluator *e) {
@@ -118,19 +123,6 @@ static const xpu_case *earlier_choice(pe_choices choices, const xpu_case *c) {
     for (int k = 0; k < choices.count; k++)
       if (pe_host(choices.at[k].value, XPU_IS_TABLE) && choices.at[k].value.what == c) return c;
   return NULL;
-}
-
-/* To a new graph if `g` is NULL. Starts again, unless that adds nothing. */
-static void add_nodes(evaluator *e, graph *g, const xpu_case *const *cases, int count) {
-  if (!g && e->graphs.count == XPU_MOST_GRAPHS) return;
-  if (!g) {
-    g = XPU_COPY(e->lasting, (&(graph){.label = UINT32_C(1) << e->graphs.count}), 1);
-    XPU_PUSH(e->lasting, e->graphs, g);
-  }
-  const int older = g->nodes.count;
-  for (int c = 0; c < count; c++)
-    for (int k = 0; k < cases[c]->notes->handles.count; k++) enrol(e, g, cases[c]->notes->handles.at[k]);
-  if (g->nodes.count > older) start_with_more_nodes(e, g, older);
 }
 
 void pe_look_for_links(evaluator *e, value table, pe_choices others) {

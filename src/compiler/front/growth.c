@@ -27,12 +27,6 @@ typedef struct pe_room {
   XPU_LIST(site) sites;
 } room;
 
-static int find_birth(const pe_heap *heap, int birth) {
-  for (int id = 0; id < heap->objects.count; id++)
-    if (heap->objects.at[id]->birth == birth) return id;
-  return -1;
-}
-
 static bool can_take(evaluator *e, const pe_object *list, ir_type type) {
   for (int k = 0; k < list->fields.count; k++)
     if (list->fields.at[k].key.kind != V_STRING) return false;
@@ -58,7 +52,7 @@ void pe_make_room(evaluator *e) {
   pe_active_loop *active = e->now.loop;
   note_extent(e, active);
   for (const room *r = active->rooms.at; r < active->rooms.at + active->rooms.count; r++) {
-    const value list = {.kind = V_OBJECT, .id = find_birth(&e->now.heap, r->birth)};
+    const value list = {.kind = V_OBJECT, .id = pe_find_birth(&e->now.heap, r->birth)};
     int64_t count = pe_object_of(e, list)->items.count + 1;
     for (int k = 0; k < r->sites.count; k++) count += r->sites.at[k].times;
     pe_lengthen_with_gaps(e, list, r->type, count < PE_MAX_UNROLL ? (int)count : PE_MAX_UNROLL);
@@ -130,7 +124,7 @@ typedef struct nest {
 static nest nest_of(evaluator *e, const pe_object *list) {
   nest n = {.copies = 1};
   for (pe_active_loop *at = e->now.loop; at && !n.room; at = at->outer) {
-    const int id = find_birth(at->entry, list->birth);
+    const int id = pe_find_birth(at->entry, list->birth);
     if (id < 0) break;
     n.outermost = at, n.before = at->entry->objects.at[id];
     n.copies *= at->copies ? at->copies : 1;

@@ -76,6 +76,12 @@ value *pe_member_at(const pe_object *table, value key) {
                                       : NULL;
 }
 
+int pe_find_birth(const pe_heap *heap, int birth) {
+  for (int id = 0; id < heap->objects.count; id++)
+    if (heap->objects.at[id]->birth == birth) return id;
+  return -1;
+}
+
 pe_heap pe_fork(evaluator *e, pe_heap *heap) {
   int count = heap->objects.count;
   heap->stamp = ++e->serial;

@@ -21,6 +21,8 @@ bool pe_same_shape(const pe_object *a, const pe_object *b);
 int pe_item_position(value key, int count);
 /* Where a fixed key has its value, or NULL if it has none or the items are in a local array. */
 value *pe_member_at(const pe_object *table, value key);
+/* The id of an object, which joins change, or -1 if the heap lacks it. */
+int pe_find_birth(const pe_heap *heap, int birth);
 /* A copy that goes its own way. */
 pe_heap pe_fork(evaluator *e, pe_heap *heap);
 pe_mark pe_mark_heap(evaluator *e);

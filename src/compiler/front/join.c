@@ -216,7 +216,7 @@ static values join_items(join *j, const pe_object **sources, column_step step, v
   values *lists = XPU_NEW(e->arena, values, j->count), items = {0};
   int longest = 0;
   for (int edge = 0; edge < j->count; edge++) {
-    if (!sources[edge] || (sources[edge]->local && step == pair_column)) continue;
+    if (!sources[edge] || (sources[edge]->local && j->is_pairing)) continue;
     enter_edge(j, edge);
     lists[edge] = sources[edge]->local ? pe_load_items(e, sources[edge]) : sources[edge]->items;
     j->changed |= edge == 0 && sources[edge]->local;
@@ -295,7 +295,7 @@ static pe_object *join_object(join *j, const pe_object **sources, column_step st
   if (has_token) object.token = step(j, column).inst;
   if (has_same_numbers(j, sources)) {
     object.borrows = true;
-    object.items = step == join_column ? pe_borrow_items((pe_object *)some) : pe_nothing;
+    object.items = j->is_pairing ? pe_nothing : pe_borrow_items((pe_object *)some);
   } else if (!pe_join_stored_items(j, sources, &object)) {
     object.items = join_items(j, sources, step, column);
   }

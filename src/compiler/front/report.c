@@ -17,8 +17,7 @@ void pe_refuse(evaluator *e, const char *format, ...) {
   if (e->now.last_switch && e->switches_fixed++ < MAX_SWITCHES) pe_need_constant(e, e->now.last_switch, NULL);
   if (e->has_saved_on_lists && !e->spells_lists_out) {
     e->spells_lists_out = true;
-    pe_start_capture(e);
-    pe_start_again(e);
+    pe_capture_again(e);
   }
   pe_give_up_graphs(e);
   xpu_text text = {.arena = e->arena};

@@ -72,6 +72,7 @@ static void lay_out_region(evaluator *e, ir_region *region) {
 }
 
 void pe_lay_out_sheets(evaluator *e) {
+  if (!e->placings.count) return;
   IR_EACH_FUNCTION (function, e->now.kernel) lay_out_region(e, &function->body);
 }
 

@@ -48,7 +48,7 @@ static bool is_all_constant(const pe_object *list) {
 /* A short list loses too much by being in memory if it has constants, or integers among floats. */
 static bool belongs_in_memory(evaluator *e, const pe_object *list, value key, value item) {
   if (list->local || pe_is_worth_memory(list->items.count, false)) return true;
-  return !e->spells_lists_out && !list->type && item.kind != V_NIL && pe_item_type(e, list) &&
+  return !e->spells_lists_out && !list->type && item.kind != V_NIL &&
          pe_is_worth_memory(list->items.count, pe_is_counted(e, key.inst)) &&
          (item.kind != V_NONE || !(is_all_constant(list) || would_widen(e, list)));
 }
