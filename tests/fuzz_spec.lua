@@ -1,5 +1,6 @@
 -- A quick slice of the random kernels. tests/fuzz/run.lua takes longer runs.
 local support = require("tests.support")
+local tables = require("tests.fuzz.tables")
 
 local function fuzz(seed, count, families)
   return support.command({ support.lua, "tests/fuzz/run.lua", seed, count, families, 0 })
@@ -15,7 +16,12 @@ describe("random kernels", function()
   end)
 
   it("agree with it on tables of their own #compiled", function()
-    support.matches(fuzz(21, 10, "tables"), "^10 kernels, 0 differences")
+    support.matches(fuzz(23, 10, "tables"), "^10 kernels, 0 differences")
+  end)
+
+  it("meet the limit on memory at a line, also within a single join of paths #once", function()
+    local _, limit = tables.kernels({ tables.kernel(22) })
+    support.matches(limit, "^fuzz:%d+: the kernel is too large to compile")
   end)
 
   it("survive a conversion of NaN in lanes that are off", function()

@@ -7,6 +7,8 @@
 #include <string.h>
 
 enum { FIRST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20 };
+/* The system would sooner kill the process than refuse memory that it is asked for in such small pieces. */
+static const size_t LARGEST_ARENA = (size_t)4 << 30;
 
 /* The address sanitizer is told where each allocation ends, and a gap follows it. */
 #ifdef __SANITIZE_ADDRESS__
@@ -26,7 +28,7 @@ struct xpu_arena_chunk {
 static void add_chunk(xpu_arena *arena, size_t least) {
   size_t size = arena->total < LARGEST_CHUNK ? arena->total + FIRST_CHUNK : LARGEST_CHUNK;
   if (size < least) size = least;
-  struct xpu_arena_chunk *chunk = calloc(1, sizeof *chunk + size);
+  struct xpu_arena_chunk *chunk = arena->total < LARGEST_ARENA ? calloc(1, sizeof *chunk + size) : NULL;
   if (!chunk) {
     xpu_fail_memory(arena->error, "not enough memory to compile the kernel");
     longjmp(*arena->escape, 1);

@@ -20,10 +20,7 @@ enum {
   MAX_PASSES = 64,        /* before a loop's types count as never settling */
   MAX_SMALL_SIZE = 12000, /* of all copies that are not needed but only faster, since C compilers are slow on
                              long functions */
-  MAX_OPEN_EXITS = 64,
-  MAX_STEPS = 20000000,
-  MAX_SIZE = 1000000,
-  MAX_MEMORY = 1 << 30
+  MAX_OPEN_EXITS = 64
 };
 
 static void run_from(evaluator *e, const bc_node *node);
@@ -107,19 +104,12 @@ static void collect_if_due(evaluator *e, const bc_instruction *done) {
   frame->survivors = e->now.heap.objects.count - frame->mark.objects;
 }
 
-static void count_step(evaluator *e) {
-  if (++e->steps > MAX_STEPS || pe_size(e) > MAX_SIZE || e->arena->total > MAX_MEMORY) {
-    pe_stop_trying(e);
-    pe_refuse(e, "the kernel is too large to compile; split it into several launches");
-  }
-}
-
 static const bc_node *run_instructions(evaluator *e, const bc_node *node) {
   const bc_instruction *code = e->now.frame->function->code;
   if (node->heads_for) pe_for_enter(e, code[node->first].a);
   for (int pc = node->first; pc <= node->last && !node->heads_for && !e->now.dead; pc++) {
     pe_locate(e, pc);
-    count_step(e);
+    pe_count_step(e);
     if (pc < node->last || !node->jump) {
       pe_execute(e, &code[pc]);
       if (e->now.waiting.count && (pc == node->last || e->now.dead || !pe_only_moves(e, &code[pc + 1])))

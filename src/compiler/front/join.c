@@ -10,6 +10,7 @@
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
+#include "compiler/front/report.h"
 #include "compiler/front/static.h"
 #include "compiler/front/stored.h"
 
@@ -273,6 +274,7 @@ static bool has_same_numbers(const join *j, const pe_object **sources) {
 /* Applies `step` to each member of the objects, across the edges. */
 static pe_object *join_object(join *j, const pe_object **sources, column_step step) {
   evaluator *e = j->e;
+  pe_count_step(e);
   const pe_object *some = any_source(sources);
   pe_object object = {
       .function = some->function, .type = some->type, .birth = some->birth, .stamp = ++e->serial};

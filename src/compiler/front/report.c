@@ -2,10 +2,12 @@
 #include "compiler/front/report.h"
 #include "compiler/front/capture.h"
 #include "compiler/front/paths.h"
+#include "compiler/front/run.h"
 #include "compiler/front/static.h"
 
 /* What is refused may lie behind `if verbose then`. So many such conditions are tried at their values. */
 enum { MAX_SWITCHES = 6 };
+enum { MAX_STEPS = 20000000, MAX_SIZE = 1000000, MAX_MEMORY = 1 << 30 };
 
 void pe_stop_trying(evaluator *e) {
   e->learned = e->has_saved_on_lists = false;
@@ -31,6 +33,12 @@ void pe_refuse(evaluator *e, const char *format, ...) {
   xpu_fail(e->arena->error, "%s", text.data);
   e->arena->error->located = site;
   longjmp(*e->arena->escape, 1);
+}
+
+void pe_count_step(evaluator *e) {
+  if (++e->steps <= MAX_STEPS && pe_size(e) <= MAX_SIZE && e->arena->total <= MAX_MEMORY) return;
+  pe_stop_trying(e);
+  pe_refuse(e, "the kernel is too large to compile; split it into several launches");
 }
 
 void pe_refuse_sharing(evaluator *e, const char *name) {

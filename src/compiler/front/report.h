@@ -8,6 +8,8 @@
 _Noreturn void pe_refuse(evaluator *e, const char *format, ...) XPU_PRINTF(2);
 /* Makes the next refusal final: after running out of room, another attempt would only do so again. */
 void pe_stop_trying(evaluator *e);
+/* Refuses a kernel that has outgrown the limits. For each instruction, and each object of a join. */
+void pe_count_step(evaluator *e);
 /* Refuses an assignment to something that all iterations share. */
 _Noreturn void pe_refuse_sharing(evaluator *e, const char *name);
 /* What is an error in Lua too, if the iteration gets here. Each "\1" shows one of `shown`. */
