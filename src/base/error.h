@@ -5,6 +5,9 @@
 #include <stdbool.h>
 
 #define XPU_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+/* The first is for what every launch runs, and the second keeps the rest out of its way. */
+#define XPU_HOT inline __attribute__((always_inline))
+#define XPU_OUTLINED __attribute__((noinline))
 
 typedef struct xpu_error {
   bool out_of_memory; /* collecting garbage and trying again may help */

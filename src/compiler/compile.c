@@ -84,7 +84,7 @@ static void attempt(evaluator *e) {
                         .loop = {.rank = request->rank,
                                  .independent = request->options.independent,
                                  .exclusive = request->exclusive}};
-  memcpy(kernel->loop.unit_step, request->unit_step, sizeof request->unit_step);
+  for (int k = 0; k < request->rank; k++) kernel->loop.unit_step[k] = request->unit_steps >> k & 1;
   memset(&e->now, 0, sizeof e->now);
   e->now.kernel = e->now.b.kernel = e->compiled->kernel = kernel;
   e->now.unrolled = 1;

@@ -103,6 +103,19 @@ typedef struct xpu_case {
   struct xpu_case_notes *notes;     /* the compiler's own */
 } xpu_case;
 
+/* How a launch tells that an answer is of a question's only case. */
+typedef enum xpu_recognition {
+  XPU_BY_SAMPLE,
+  XPU_AS_NIL,
+  XPU_AS_INTEGER,
+  XPU_AS_FLOAT,
+  XPU_AS_STRING,
+  XPU_AS_ARRAY,
+  XPU_AS_C_FUNCTION,
+  XPU_AS_FUNCTION,
+  XPU_AS_TABLE
+} xpu_recognition;
+
 typedef struct xpu_question {
   xpu_asking asking;
   xpu_sample key;
@@ -111,6 +124,9 @@ typedef struct xpu_question {
   int64_t header, record_size; /* ELEMENTS and ENTRIES */
   int64_t keys;                /* ENTRIES: the offset of an xpu_key_range in the block */
   bool by_metatable;           /* a table's class includes its metatable's address, as detail[0] */
+  /* The host may set these once the capture is finished. */
+  xpu_recognition recognition;
+  int kept_name;
 } xpu_question;
 
 /* Bytes of the block that must equal `value`, or the slot at `other` if that is set. */
@@ -133,6 +149,7 @@ typedef struct xpu_capture {
   int array_count;    /* one more than the highest xpu_case.array */
   int arrays_wanted;  /* that a launch must find */
   int kept_count;
+  bool is_flat; /* set by the host: it has neither lists nor graphs */
 } xpu_capture;
 
 /* A C function that kernels may call. */
@@ -183,15 +200,15 @@ typedef enum xpu_pattern {
   XPU_PATTERN_ANY /* teams if it looks so, else a reduction if the kernel returns anything */
 } xpu_pattern;
 
+/* After `name` it has no padding, so that two can be compared as bytes. */
 typedef struct xpu_request {
   const char *name; /* or NULL */
   xpu_pattern pattern;
-  int rank, argument_count;
-  bool unit_step[XPU_MAX_RANK];
-  bool exclusive;
-  bool share; /* one rank's part of a launch: it sees ghosts, and its results leave out `init` */
-  int team_threads;
+  int rank, argument_count, team_threads;
   ir_options options;
+  uint32_t unit_steps; /* a bit for each axis */
+  uint16_t exclusive;
+  uint16_t share; /* one rank's part of a launch: it sees ghosts, and its results leave out `init` */
 } xpu_request;
 
 typedef struct xpu_compiled {

@@ -37,7 +37,8 @@ void xpu_plan_free(xpu_plan *plan) {
   *plan = (xpu_plan){0};
 }
 
-static bool judge(xpu_plan *plan, const xpu_launch *launch, const xpu_verdict **verdict, xpu_error *error) {
+static XPU_HOT bool judge(xpu_plan *plan, const xpu_launch *launch, const xpu_verdict **verdict,
+                          xpu_error *error) {
   *verdict = launch->iterations
                  ? (launch->any_shape ? xpu_prove_any_shape : xpu_prove)(plan->prover, launch->block, error)
                  : NULL;
@@ -96,9 +97,9 @@ static xpu_variant *keep(xpu_plan *plan, const xpu_variant *draft, xpu_device *d
 }
 
 /* `native` is the hand-written program, or NULL. */
-static xpu_variant *add_variants(xpu_plan *plan, xpu_device *device, const xpu_verdict *verdict,
-                                 const xpu_launch *launch, const xpu_program *native, xpu_code_source *source,
-                                 xpu_error *error) {
+static XPU_OUTLINED xpu_variant *add_variants(xpu_plan *plan, xpu_device *device, const xpu_verdict *verdict,
+                                              const xpu_launch *launch, const xpu_program *native,
+                                              xpu_code_source *source, xpu_error *error) {
   RETURN_ON_ESCAPE(plan, error, NULL);
   int64_t start = xpu_span_start();
   xpu_target target;
@@ -122,8 +123,8 @@ static xpu_variant *add_variants(xpu_plan *plan, xpu_device *device, const xpu_v
   return native || xpu_variant_serves(first, verdict, launch) ? first : first->next;
 }
 
-xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
-                             xpu_launch *launch, xpu_code_source *source, xpu_error *error) {
+static XPU_HOT xpu_module *prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
+                                   xpu_launch *launch, xpu_code_source *source, xpu_error *error) {
   *source = XPU_FROM_PLAN;
   const xpu_verdict *verdict = NULL;
   if (!program && !judge(plan, launch, &verdict, error)) return NULL;
@@ -135,6 +136,11 @@ xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_progr
   return v->code.module;
 }
 
+xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
+                             xpu_launch *launch, xpu_code_source *source, xpu_error *error) {
+  return prepare(plan, device, program, launch, source, error);
+}
+
 static bool explain(xpu_arena *arena, const ir_kernel *kernel, const xpu_launch *launch, xpu_error *error) {
   jmp_buf escape;
   *arena = (xpu_arena){.escape = &escape, .error = error};
@@ -144,8 +150,7 @@ static bool explain(xpu_arena *arena, const ir_kernel *kernel, const xpu_launch 
   return !launch->fault.site;
 }
 
-bool xpu_plan_report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *error) {
-  if (!launch->printed && !launch->fault.site) return true;
+static XPU_OUTLINED bool report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *error) {
   xpu_arena arena;
   bool sound = explain(&arena, plan->compiled->kernel, launch, error);
   xpu_arena_free(&arena);
@@ -153,7 +158,11 @@ bool xpu_plan_report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *
   return sound;
 }
 
-static int64_t array_bytes(const ir_kernel *kernel, const char *block) {
+bool xpu_plan_report(const xpu_plan *plan, const xpu_launch *launch, xpu_error *error) {
+  return (!launch->printed && !launch->fault.site) || report(plan, launch, error);
+}
+
+static XPU_OUTLINED int64_t array_bytes(const ir_kernel *kernel, const char *block) {
   int64_t total = 0;
   for (const ir_array *array = kernel->arrays.at; array < kernel->arrays.at + kernel->arrays.count; array++) {
     if (array->shared) continue;
@@ -165,16 +174,17 @@ static int64_t array_bytes(const ir_kernel *kernel, const char *block) {
   return total;
 }
 
-bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,
-                  xpu_error *error) {
+static XPU_HOT bool run(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,
+                        xpu_error *error) {
   int64_t start = xpu_span_start();
-  xpu_adapt_launch(launch);
+  const bool adapts = xpu_needs_adapting(launch->program);
+  if (adapts) xpu_adapt_launch(launch);
   bool ran = device->backend->launch(device, module, launch, error);
   if (!ran && xpu_was_starved(launch, error)) {
     xpu_drain_pools();
     ran = device->backend->launch(device, module, launch, error);
   }
-  xpu_restore_launch(launch, plan->compiled);
+  if (adapts) xpu_restore_launch(launch, plan->compiled);
   if (!ran) return false;
   if (start)
     xpu_span_end(start, XPU_LAUNCHING, name_of(plan, launch->program), device,
@@ -182,11 +192,15 @@ bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, 
   return true;
 }
 
+bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, xpu_launch *launch,
+                  xpu_error *error) {
+  return run(plan, device, module, launch, error);
+}
+
 bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
                      xpu_error *error) {
-  xpu_module *module = xpu_plan_prepare(plan, device, NULL, launch, source, error);
-  if (module && xpu_plan_run(plan, device, module, launch, error))
-    return xpu_plan_report(plan, launch, error);
+  xpu_module *module = prepare(plan, device, NULL, launch, source, error);
+  if (module && run(plan, device, module, launch, error)) return xpu_plan_report(plan, launch, error);
   free(launch->printed);
   if (!launch->begun) launch->program = NULL;
   return false;

@@ -11,7 +11,7 @@
 /* Start it zeroed. */
 typedef struct xpu_plan {
   xpu_arena arena, draft;
-  const xpu_compiled *compiled;
+  xpu_compiled *compiled;
   xpu_prover *prover;
   struct xpu_variant *variants;
   xpu_arena scratch; /* emptied when a variant has been built */

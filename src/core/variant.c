@@ -85,6 +85,7 @@ static xpu_variant *finish(const order *o, ir_kernel *kernel, const xpu_program 
   ir_trace(kernel, "the verdict");
   xpu_variant v = {.verdict = o->verdict, .program = xpu_emit(kernel, target, model, &notes), .rows = rows};
   v.program.exchanged_axis = exchanged;
+  v.is_choosy = rows.array || rows.better_axis;
   v.notes = notes.data;
   return XPU_COPY(kernel->arena, &v, 1);
 }
@@ -133,6 +134,7 @@ static xpu_variant *in_strips(const order *o, ir_kernel *kernel, xpu_text notes,
   xpu_text_printf(&notes, "takes strips of rows where those compete for the cache\n");
   xpu_variant special = {.verdict = o->verdict,
                          .program = xpu_emit(kernel, o->target, NULL, &notes),
+                         .is_choosy = true,
                          .strips = strips,
                          .next = general};
   special.program.stripped_axis = kernel->loop.rank - 1 - strips.axis;
@@ -158,6 +160,7 @@ static xpu_variant *specialise(const order *o, ir_kernel *kernel, xpu_text notes
   if (strlen(special->program.source) > strlen(general->program.source) + MOST_EXTRA_SOURCE) return general;
   if (model && !take_same_order(&special->program, model)) return general;
   special->program.columns = columns;
+  special->is_choosy = true;
   special->guesses = guesses;
   special->block_size = launch->block_size;
   special->next = general;
@@ -201,11 +204,9 @@ static bool gains_by_strips(const xpu_variant *v, const xpu_launch *launch) {
           (v->strips.suits_large && launch->iterations >= LARGE));
 }
 
-/* Any general code serves an empty range. */
-bool xpu_variant_serves(const xpu_variant *v, const xpu_verdict *verdict, const xpu_launch *launch) {
-  if (!verdict) return !v->guesses.count && !v->strips.stride_at;
-  if (v->strips.stride_at) return v->verdict == verdict && gains_by_strips(v, launch);
-  return v->verdict == verdict && meets_guesses(v, launch) &&
+bool xpu_variant_suits(const xpu_variant *v, const xpu_launch *launch) {
+  if (v->strips.stride_at) return gains_by_strips(v, launch);
+  return meets_guesses(v, launch) &&
          (!v->rows.array || v->rows.by_teams == has_long_rows(&v->rows, launch)) &&
          v->program.exchanged_axis == axis_to_exchange(&v->rows, v->program.rank, launch);
 }

@@ -19,6 +19,7 @@ typedef struct xpu_variant {
   const xpu_verdict *verdict; /* NULL if it was made for an empty range */
   xpu_program program;        /* without its source, once that is compiled */
   xpu_row_choice rows;
+  bool is_choosy; /* about launches that have its verdict */
   /* Only special code has guesses. It comes before general code that was made with it. */
   ir_guesses guesses;
   size_t block_size;
@@ -35,10 +36,19 @@ static inline const xpu_dim *xpu_dims_in(const char *block, const ir_array *arra
 /* Writes the source for a launch, in `arena`. Returns general code, or special code whose `next` is that. */
 xpu_variant *xpu_write_variants(xpu_arena *arena, const xpu_compiled *compiled, const xpu_verdict *verdict,
                                 const xpu_target *target, const xpu_launch *launch);
-bool xpu_variant_serves(const xpu_variant *v, const xpu_verdict *verdict, const xpu_launch *launch);
+bool xpu_variant_suits(const xpu_variant *v, const xpu_launch *launch);
+/* Any general code serves an empty range. */
+static inline bool xpu_variant_serves(const xpu_variant *v, const xpu_verdict *verdict,
+                                      const xpu_launch *launch) {
+  if (!verdict) return !v->guesses.count && !v->strips.stride_at;
+  return v->verdict == verdict && (!v->is_choosy || xpu_variant_suits(v, launch));
+}
 
 /* These come round the running of a launch, whose caller has the block to itself meanwhile. They give it the
  * axes that its program has, and then its own again. */
+static inline bool xpu_needs_adapting(const xpu_program *program) {
+  return (program->exchanged_axis | program->columns | program->stripped_axis) != 0;
+}
 void xpu_adapt_launch(xpu_launch *launch);
 void xpu_restore_launch(xpu_launch *launch, const xpu_compiled *compiled);
 

@@ -3,25 +3,28 @@
 #include "lua/launch.h"
 #include "lua/split.h"
 
-/* Of stack slots that one level of the walk takes, with room for what it calls. */
-enum { STACK_PER_LEVEL = 8 };
-/* Answers are left on the stack, since popping one costs as much as checking it, until there are so many. */
+/* Of stack slots that one level of the walk takes, with room for what it calls and for what follows it. */
+enum { STACK_PER_LEVEL = 8 + LUA_MINSTACK };
+/* Answers are left on the stack, since popping one costs as much as checking it. Those about the elements of
+ * a list go once there are so many. */
 enum { MOST_LEFT = 32 };
 
+static XPU_OUTLINED void enlarge_buffer(xpu_call *call, size_t before, size_t used, size_t size) {
+  const size_t capacity = 2 * used + size;
+  char *larger = lua_newuserdatauv(call->L, capacity, 0);
+  memcpy(larger, call->buffer, used < call->capacity ? used : call->capacity);
+  lua_replace(call->L, call->base + XPU_AT_BUFFER);
+  call->buffer = larger;
+  call->block = larger + before;
+  call->capacity = capacity;
+}
+
 /* Adds zeroed bytes to the block and returns where they start. The block may move. */
-static size_t extend(xpu_call *call, size_t size) {
-  size_t before = (size_t)(call->block - call->buffer), start = call->size;
-  if (before + start + size > call->capacity) {
-    size_t capacity = 2 * (before + start) + size;
-    char *larger = lua_newuserdatauv(call->L, capacity, 0);
-    memcpy(larger, call->buffer, before + start < call->capacity ? before + start : call->capacity);
-    lua_replace(call->L, call->base + XPU_AT_BUFFER);
-    call->buffer = larger;
-    call->block = larger + before;
-    call->capacity = capacity;
-  }
-  memset(call->block + start, 0, size);
+static inline size_t extend(xpu_call *call, size_t size) {
+  const size_t before = (size_t)(call->block - call->buffer), start = call->size;
+  if (before + start + size > call->capacity) enlarge_buffer(call, before, before + start, size);
   call->size += size;
+  memset(call->block + start, 0, size);
   return start;
 }
 
@@ -88,7 +91,7 @@ static xpu_array *view_record(const xpu_call *call, const xpu_case *c) {
 }
 
 static inline void take_array(xpu_call *call, const xpu_case *c, xpu_array *array, int index) {
-  lua_copy(call->L, index, call->anchors + c->array);
+  if (call->anchors) lua_copy(call->L, index, call->anchors + c->array);
   xpu_dim *dims = (xpu_dim *)(slot_at(call, 0, c->offset) + 1);
   if (array->split) {
     xpu_split_array *split = (xpu_split_array *)array;
@@ -131,7 +134,8 @@ static xpu_int reach_node(xpu_call *call, const xpu_question *graph, int index) 
 /* These take the answer at `index`. `top` is the top of the stack; they may leave more values there, and
  * return the new top, or 0 if the answer does not fit. */
 
-static int take_sample(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
+static XPU_OUTLINED int take_sample(xpu_call *call, const xpu_question *q, int index, int top,
+                                    size_t record) {
   lua_State *L = call->L;
   if (index != top) lua_pushvalue(L, index), top++;
   const int type = lua_type(L, -1);
@@ -171,71 +175,74 @@ static int take_sample(xpu_call *call, const xpu_question *q, int index, int top
   return c->questions.count ? ask_all(call, top, top, &c->questions, record) : top;
 }
 
-/* Whether a table or a function needs nothing but to be recognised, and perhaps asked further. */
-static inline bool is_bare(const xpu_question *q) {
-  const xpu_case *c = q->cases.at[0];
-  /* Each of these offsets is -1 unless it is needed. */
-  return (c->offset & c->identity & c->length & c->fixed_length) < 0 &&
-         !(q->by_metatable | c->must_be_dense | c->keys_matter) && !c->kept;
+static bool is_string(lua_State *L, int index, const xpu_sample *like) {
+  size_t length = 0;
+  const char *bytes = lua_type(L, index) == LUA_TSTRING ? lua_tolstring(L, index, &length) : NULL;
+  return bytes && length == like->detail[0] && memcmp(bytes, like->which, length) == 0;
 }
 
-/* The commonest answers are accepted without a sample. */
-static inline __attribute__((always_inline)) int take(xpu_call *call, const xpu_question *q, int index,
-                                                      int top, size_t record) {
+/* For a value whose class is known to be the expected one. */
+static inline int ask_further(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
+  const xpu_questions *further = &q->cases.at[0]->questions;
+  return further->count ? ask_all(call, index, top, further, record) : top;
+}
+
+static int take_function(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
+  const uint64_t *digest = lua_isfunction(call->L, index) ? xpu_digest_function(call, index) : NULL;
+  return digest && memcmp(digest, q->cases.at[0]->like.detail, 2 * sizeof *digest) == 0
+             ? ask_further(call, q, index, top + 1, record)
+             : 0;
+}
+
+static XPU_HOT int take(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
   lua_State *L = call->L;
-  if (q->cases.count != 1) return take_sample(call, q, index, top, record);
-  const xpu_case *c = q->cases.at[0];
-  switch (c->like.sort) {
-  case XPU_IS_NIL: return lua_isnil(L, index) ? top : 0;
-  case XPU_IS_INTEGER:
-    if (c->offset < 0 || !lua_isinteger(L, index)) break;
-    slot_at(call, record, c->offset)->i = lua_tointeger(L, index);
+  switch (q->recognition) {
+  case XPU_AS_NIL: return lua_isnil(L, index) ? top : 0;
+  case XPU_AS_INTEGER:
+    if (!lua_isinteger(L, index)) return 0;
+    slot_at(call, record, q->cases.at[0]->offset)->i = lua_tointeger(L, index);
     return top;
-  case XPU_IS_FLOAT:
-    if (c->offset < 0 || lua_type(L, index) != LUA_TNUMBER || lua_isinteger(L, index)) break;
-    if (c->float_seen >= 0) slot_at(call, 0, c->float_seen)->i = 1;
-    slot_at(call, record, c->offset)->f = lua_tonumber(L, index);
+  case XPU_AS_FLOAT:
+    if (lua_type(L, index) != LUA_TNUMBER || lua_isinteger(L, index)) break;
+    if (q->cases.at[0]->float_seen >= 0) slot_at(call, 0, q->cases.at[0]->float_seen)->i = 1;
+    slot_at(call, record, q->cases.at[0]->offset)->f = lua_tonumber(L, index);
     return top;
-  case XPU_IS_ARRAY: {
+  case XPU_AS_STRING: return is_string(L, index, &q->cases.at[0]->like) ? top : 0;
+  case XPU_AS_ARRAY: {
     xpu_array *array = xpu_to_object(L, index, &xpu_array_class);
-    if (!array || c->array < 0 || c->identity >= 0 || c->questions.count) break;
+    if (!array) return 0;
     const xpu_sample answer = xpu_sample_array(array);
-    if (!xpu_same_class(&answer, &c->like)) return 0;
-    take_array(call, c, array, index);
+    if (!xpu_same_class(&answer, &q->cases.at[0]->like)) return 0;
+    take_array(call, q->cases.at[0], array, index);
     return top;
   }
-  case XPU_IS_C_FUNCTION:
-    if (!is_bare(q) || c->questions.count) break;
-    return (uintptr_t)lua_tocfunction(L, index) == c->like.detail[0] ? top : 0;
-  case XPU_IS_TABLE:
-    if (!is_bare(q)) break;
-    return lua_istable(L, index) ? ask_all(call, index, top, &c->questions, record) : 0;
+  case XPU_AS_C_FUNCTION:
+    return (uintptr_t)lua_tocfunction(L, index) == q->cases.at[0]->like.detail[0] ? top : 0;
+  case XPU_AS_FUNCTION: return take_function(call, q, index, top, record);
+  case XPU_AS_TABLE: return lua_istable(L, index) ? ask_further(call, q, index, top, record) : 0;
   default: break;
   }
   return take_sample(call, q, index, top, record);
 }
 
-/* For a value whose class is known to be the expected one. */
+/* For a function that is known to have the expected code. */
 static inline int take_known(xpu_call *call, const xpu_question *q, int index, int top) {
-  return q->cases.count == 1 && is_bare(q) ? ask_all(call, index, top, &q->cases.at[0]->questions, 0)
+  return q->recognition == XPU_AS_FUNCTION ? ask_further(call, q, index, top, 0)
                                            : take_sample(call, q, index, top, 0);
 }
 
+static XPU_OUTLINED void grow_stack(xpu_call *call, int top, int slots) {
+  luaL_checkstack(call->L, slots + MOST_LEFT, "the kernel captures too many values");
+  call->stack_room = top + slots + MOST_LEFT;
+}
+
 /* Makes room for `slots` more values above `top`, which is the top of the stack. */
-static inline void make_room(xpu_call *call, int top, int slots, const char *excess) {
-  if (top + slots <= call->stack_room) return;
-  luaL_checkstack(call->L, slots, excess);
-  call->stack_room = top + slots;
+static inline void make_room(xpu_call *call, int top, int slots) {
+  if (top + slots > call->stack_room) grow_stack(call, top, slots);
 }
 
-/* Readies the stack for one more answer. Nothing above `floor` is needed any more. */
-static inline int tidy(xpu_call *call, int floor, int top) {
-  if (top > floor + MOST_LEFT) lua_settop(call->L, top = floor);
-  make_room(call, top, STACK_PER_LEVEL, "captured tables are nested too deeply");
-  return top;
-}
-
-static int take_elements(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
+static XPU_OUTLINED int take_elements(xpu_call *call, const xpu_question *q, int index, int top,
+                                      size_t record) {
   xpu_list_header header = xpu_list_bounds(call->L, index);
   size_t count = (size_t)(header.last - header.first + 1);
   size_t at = extend(call, count * (size_t)q->record_size);
@@ -243,7 +250,8 @@ static int take_elements(xpu_call *call, const xpu_question *q, int index, int t
   memcpy(slot_at(call, record, q->header), &header, sizeof header);
   const int floor = top;
   for (xpu_int k = header.first; top && k <= header.last; k++, at += (size_t)q->record_size) {
-    top = tidy(call, floor, top) + 1;
+    if (top > floor + MOST_LEFT) lua_settop(call->L, top = floor);
+    make_room(call, top++, STACK_PER_LEVEL);
     lua_rawgeti(call->L, index, k);
     top = take(call, q, top, top, at);
   }
@@ -263,7 +271,8 @@ static void index_entries(xpu_call *call, const xpu_question *q, const xpu_entri
   }
 }
 
-static int take_entries(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
+static XPU_OUTLINED int take_entries(xpu_call *call, const xpu_question *q, int index, int top,
+                                     size_t record) {
   lua_State *L = call->L;
   xpu_int count = 0, places = 1;
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) count++;
@@ -284,33 +293,49 @@ static int take_entries(xpu_call *call, const xpu_question *q, int index, int to
 
 /* Asks about the value at `index`. */
 static int ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record) {
-  const int floor = top;
-  for (int k = 0; top && k < questions->count; k++) {
-    const xpu_question *q = questions->at[k];
-    top = tidy(call, floor, top);
-    int answer = top + 1;
+  lua_State *L = call->L;
+  for (xpu_question *const *at = questions->at, *const *end = at + questions->count; top && at < end; at++) {
+    const xpu_question *q = *at;
+    make_room(call, top, STACK_PER_LEVEL);
     if (q->asking == XPU_ASK_UPVALUE) {
-      lua_getupvalue(call->L, index, (int)q->key.scalar.i + 1);
-      top++;
-    } else if (q->asking == XPU_ASK_ROOT) {
-      answer = xpu_root_position(call, (int)q->key.scalar.i);
-      if (q->key.scalar.i == XPU_ROOT_KERNEL) { /* by which the plan was found */
-        top = take_known(call, q, answer, top);
-        continue;
-      }
+      lua_getupvalue(L, index, (int)q->key.scalar.i + 1);
+    } else if (q->kept_name) {
+      lua_rawgeti(L, call->closures, q->kept_name);
+      lua_rawget(L, index);
     } else if (q->asking >= XPU_ASK_ELEMENTS) {
       top = (q->asking == XPU_ASK_ENTRIES ? take_entries : take_elements)(call, q, index, top, record);
       continue;
-    } else if (top++, xpu_push_answer(call, index, q->asking, &q->key) == LUA_TNONE) {
+    } else if (xpu_push_answer(call, index, q->asking, &q->key) == LUA_TNONE) {
       return 0;
     }
-    top = take(call, q, answer, top, record);
+    top = take(call, q, top + 1, top + 1, record);
+  }
+  return top;
+}
+
+/* For what is about no other value, and is no root. */
+static int ask_one(xpu_call *call, xpu_question *q, int top) {
+  return ask_all(call, 0, top, &(xpu_questions){.at = &q, .count = 1}, 0);
+}
+
+static inline int ask_roots(xpu_call *call, const xpu_questions *roots, int top) {
+  for (xpu_question *const *at = roots->at, *const *end = at + roots->count; top && at < end; at++) {
+    xpu_question *q = *at;
+    const int root = (int)q->key.scalar.i;
+    if (q->asking != XPU_ASK_ROOT) {
+      top = ask_one(call, q, top);
+    } else if (root == XPU_ROOT_KERNEL) { /* by which the plan was found */
+      top = take_known(call, q, xpu_root_position(call, root), top);
+    } else {
+      make_room(call, top, STACK_PER_LEVEL);
+      top = take(call, q, xpu_root_position(call, root), top, 0);
+    }
   }
   return top;
 }
 
 /* Asks about every node that has been reached, which may reach more. */
-static bool take_nodes(xpu_call *call, const xpu_questions *graphs, int top) {
+static XPU_OUTLINED bool take_nodes(xpu_call *call, const xpu_questions *graphs, int top) {
   lua_State *L = call->L;
   xpu_int taken[XPU_MOST_GRAPHS] = {0};
   for (int k = 0, idle = 0; idle < graphs->count; k = (k + 1) % graphs->count, idle++) {
@@ -323,7 +348,7 @@ static bool take_nodes(xpu_call *call, const xpu_questions *graphs, int top) {
   return true;
 }
 
-static void forget_nodes(const xpu_call *call, const xpu_questions *graphs) {
+static XPU_OUTLINED void forget_nodes(const xpu_call *call, const xpu_questions *graphs) {
   lua_newtable(call->L);
   for (int k = 0; k < graphs->count; k++) {
     lua_newtable(call->L);
@@ -332,14 +357,14 @@ static void forget_nodes(const xpu_call *call, const xpu_questions *graphs) {
   lua_replace(call->L, call->base + XPU_AT_NODES);
 }
 
-/* Leaves a place on the stack for each array, and returns the top. */
-static int begin(xpu_call *call, const xpu_capture *capture) {
-  const int top = lua_gettop(call->L);
-  call->stack_room = call->arrays_found = 0;
-  call->anchors = top + 1;
-  make_room(call, top, capture->array_count + LUA_MINSTACK, "too many captured arrays");
-  lua_settop(call->L, top + capture->array_count);
-  return top + capture->array_count;
+/* Where answers get popped, this leaves a place on the stack for each array. Returns the top. */
+static inline int begin(xpu_call *call, const xpu_capture *capture, int top) {
+  const int anchors = capture->is_flat ? 0 : capture->array_count;
+  call->arrays_found = 0;
+  call->anchors = anchors ? top + 1 : 0;
+  make_room(call, top, anchors + STACK_PER_LEVEL);
+  if (anchors) lua_settop(call->L, top + anchors);
+  return top + anchors;
 }
 
 static bool holds(const xpu_call *call, const xpu_guard *guard) {
@@ -355,8 +380,8 @@ static bool guards_hold(const xpu_call *call, const xpu_capture *capture) {
   return true;
 }
 
-bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
-  const int top = begin(call, capture);
+bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture, int top) {
+  const int floor = begin(call, capture, top);
   call->block = call->buffer + (size_t)capture->array_count * sizeof(xpu_array *);
   call->size = 0;
   extend(call, (size_t)capture->size);
@@ -364,26 +389,21 @@ bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture) {
 
   const xpu_questions *graphs = &capture->graphs;
   if (graphs->count) forget_nodes(call, graphs);
-  bool fits = ask_all(call, 0, top, &capture->roots, 0) &&
-              (!graphs->count || take_nodes(call, graphs, top)) &&
-              call->arrays_found == capture->arrays_wanted && guards_hold(call, capture);
-  lua_settop(call->L, fits ? top : call->anchors - 1);
+  const bool fits = ask_roots(call, &capture->roots, floor) &&
+                    (!graphs->count || take_nodes(call, graphs, floor)) &&
+                    call->arrays_found == capture->arrays_wanted && guards_hold(call, capture);
+  if (!fits || !capture->is_flat) lua_settop(call->L, fits ? floor : top);
   return fits;
 }
 
 bool xpu_gather_again(xpu_call *call, const xpu_capture *capture, int root, int index) {
-  lua_State *L = call->L;
-  const int top = begin(call, capture);
-  bool fits = true;
-  for (int k = 0; fits && k < capture->roots.count; k++) {
-    const xpu_question *q = capture->roots.at[k];
+  int top = begin(call, capture, lua_gettop(call->L));
+  for (int k = 0; top && k < capture->roots.count; k++) {
+    xpu_question *q = capture->roots.at[k];
     if (q->asking != XPU_ASK_ROOT)
-      fits = ask_all(call, 0, top, &(xpu_questions){.at = &capture->roots.at[k], .count = 1}, 0);
+      top = ask_one(call, q, top);
     else if (q->key.scalar.i == root)
-      fits = take_known(call, q, index, top);
-    else
-      continue;
-    lua_settop(L, top);
+      top = take_known(call, q, index, top);
   }
-  return fits && guards_hold(call, capture);
+  return top && guards_hold(call, capture);
 }

@@ -175,7 +175,7 @@ static int builtin(xpu_host *host, const xpu_sample *function) {
 static const char *gather(xpu_host *host, const xpu_capture *capture) {
   xpu_call *call = ((live_host *)host)->call;
   int top = lua_gettop(call->L);
-  xpu_gather_arguments(call, capture);
+  xpu_gather_arguments(call, capture, top);
   lua_settop(call->L, top);
   return call->block;
 }

@@ -6,7 +6,7 @@
 
 enum { FEW_RESULTS = 32, FEW_ARRAYS = 32 };
 
-static int interpret(const xpu_call *call) {
+static XPU_OUTLINED int interpret(const xpu_call *call) {
   lua_State *L = call->L;
   static const char *const names[] = {"parallel_for", "parallel_reduce", "parallel_scan", "parallel_teams"};
   bool scans = call->request.pattern == XPU_PATTERN_SCAN;
@@ -52,7 +52,7 @@ static int interpret(const xpu_call *call) {
 }
 
 /* Where the launch runs: on the named device, else where its arrays are, else on the default. */
-static inline xpu_device *choose_device(const xpu_call *call, const ir_kernel *kernel) {
+static XPU_OUTLINED xpu_device *settle_device(const xpu_call *call, const ir_kernel *kernel) {
   xpu_array *const *arrays = xpu_captured_arrays(call);
   int first = 0;
   while (first < kernel->arrays.count && kernel->arrays.at[first].shared) first++;
@@ -76,6 +76,18 @@ static inline xpu_device *choose_device(const xpu_call *call, const ir_kernel *k
   return device;
 }
 
+/* The same, and quick where there is nothing to settle. */
+static XPU_HOT xpu_device *choose_device(const xpu_call *call, const ir_kernel *kernel) {
+  xpu_array *const *arrays = xpu_captured_arrays(call);
+  xpu_device *device = call->device;
+  for (int k = 0; k < kernel->arrays.count; k++) {
+    if (kernel->arrays.at[k].shared) continue;
+    if (device && arrays[k]->device != device) return settle_device(call, kernel);
+    device = arrays[k]->device;
+  }
+  return device ? device : xpu_default_device(call->L);
+}
+
 static xpu_int draw_random_key(lua_State *L) {
   lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
   lua_getfield(L, -1, "math");
@@ -87,7 +99,7 @@ static xpu_int draw_random_key(lua_State *L) {
   return (xpu_int)key;
 }
 
-static void start_streams(const xpu_call *call, int64_t offset) {
+static XPU_OUTLINED void start_streams(const xpu_call *call, int64_t offset) {
   xpu_int *slots = (xpu_int *)(call->block + offset);
   slots[0] = call->request.share ? call->random_key : draw_random_key(call->L);
   slots[1] = call->request.share ? call->first_iteration : 0;
@@ -95,7 +107,7 @@ static void start_streams(const xpu_call *call, int64_t offset) {
 
 /* No Lua code may run from here until the launch is over, since it could free an array. Returns whether any
  * array has a ledger or a mirror. */
-static inline bool bind_arrays(const xpu_call *call, const ir_kernel *kernel, xpu_launch *launch) {
+static XPU_HOT bool bind_arrays(const xpu_call *call, const ir_kernel *kernel, xpu_launch *launch) {
   xpu_array *const *arrays = xpu_captured_arrays(call);
   char *block = call->block;
   bool is_tracked = false;
@@ -112,7 +124,7 @@ static inline bool bind_arrays(const xpu_call *call, const ir_kernel *kernel, xp
 }
 
 /* Makes the arrays ready for a launch without a queue. Returns whether other libraries may use any. */
-static bool claim_arrays(const xpu_call *call, const ir_kernel *kernel) {
+static XPU_OUTLINED bool claim_arrays(const xpu_call *call, const ir_kernel *kernel) {
   bool exposed = false;
   for (int k = 0; k < kernel->arrays.count; k++) {
     const ir_array *use = &kernel->arrays.at[k];
@@ -127,7 +139,7 @@ static bool claim_arrays(const xpu_call *call, const ir_kernel *kernel) {
   return exposed;
 }
 
-static inline void run_now(const xpu_call *call, xpu_plan *plan, xpu_device *device, xpu_slot *results) {
+static XPU_HOT void run_now(const xpu_call *call, xpu_plan *plan, xpu_device *device, xpu_slot *results) {
   for (bool may_retry = true;; may_retry = false, xpu_reclaim(call->L)) {
     xpu_launch running;
     const ir_kernel *kernel = plan->compiled->kernel;
@@ -143,7 +155,7 @@ static inline void run_now(const xpu_call *call, xpu_plan *plan, xpu_device *dev
   }
 }
 
-static int enqueue(const xpu_call *call, xpu_plan *plan, bool may_retry) {
+static XPU_OUTLINED int enqueue(const xpu_call *call, xpu_plan *plan, bool may_retry) {
   lua_State *L = call->L;
   const ir_kernel *kernel = plan->compiled->kernel;
   xpu_claim few[FEW_ARRAYS];
@@ -179,17 +191,7 @@ static bool asks_for_interpreter(const xpu_call *call) {
   return xpu_is_interpreter(device ? device : xpu_default_device(call->L));
 }
 
-int xpu_run_call(xpu_call *call, xpu_plan *plan) {
-  lua_State *L = call->L;
-  xpu_pattern pattern = call->request.pattern;
-  if (asks_for_interpreter(call)) return interpret(call);
-  if ((pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS) && call->iterations == 0)
-    return call->queued ? xpu_push_mark(L, call->base + XPU_AT_QUEUE) : 0;
-  if (!plan) plan = xpu_push_plan(call);
-  return plan ? xpu_run_plan(call, plan) : interpret(call);
-}
-
-int xpu_run_plan(xpu_call *call, xpu_plan *plan) {
+static XPU_HOT int run_plan(xpu_call *call, xpu_plan *plan) {
   lua_State *L = call->L;
   const xpu_compiled *compiled = plan->compiled;
   xpu_device *device = choose_device(call, compiled->kernel);
@@ -207,10 +209,21 @@ int xpu_run_plan(xpu_call *call, xpu_plan *plan) {
   return 1;
 }
 
+static XPU_HOT int run_call(xpu_call *call, xpu_plan *plan) {
+  const xpu_pattern pattern = call->request.pattern;
+  if (asks_for_interpreter(call)) return interpret(call);
+  if (call->iterations == 0 && (pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS))
+    return call->queued ? xpu_push_mark(call->L, call->base + XPU_AT_QUEUE) : 0;
+  if (!plan) plan = xpu_push_plan(call);
+  return plan ? run_plan(call, plan) : interpret(call);
+}
+
+int xpu_run_call(xpu_call *call, xpu_plan *plan) { return run_call(call, plan); }
+
 static int launch(lua_State *L, xpu_pattern pattern) {
   xpu_call call;
   xpu_read_launch(L, pattern, &call);
-  return xpu_run_call(&call, NULL);
+  return run_call(&call, NULL);
 }
 
 static int parallel_for(lua_State *L) { return launch(L, XPU_PATTERN_FOR); }

@@ -7,7 +7,8 @@
 
 enum { XPU_REMEMBERED = 256, XPU_BUCKETS = 256 };
 
-/* Upvalue 2 of the launching functions: a weak table of closures by number, and of keys by address. */
+/* Upvalue 2 of the launching functions: a weak table of closures and then names by number, of those
+ * numbers by name, and of other keys by address. */
 #define XPU_CLOSURES lua_upvalueindex(2)
 
 typedef struct xpu_digest {
@@ -21,7 +22,7 @@ typedef struct xpu_launcher {
   xpu_digest digests[XPU_REMEMBERED];
   struct xpu_stored_plan *buckets[XPU_BUCKETS];
   int closures, shortcuts; /* the registry's references to XPU_CLOSURES, and to the table of shortcut.c */
-  int plan_count;
+  int plan_count, name_count;
   size_t plan_bytes, evicted_bytes; /* the second since the last collection */
   bool sees_prototypes, warned_of_size;
 } xpu_launcher;
@@ -47,7 +48,8 @@ typedef struct xpu_call {
   xpu_launcher *launcher;
   int closures;   /* the position of XPU_CLOSURES */
   int base;       /* the stack position of XPU_AT_OP */
-  int stack_room; /* while gathering, the position up to which the stack is known to reach */
+  int stack_room; /* the position up to which the stack is known to reach */
+  int plan_at;    /* the position of its plan, once that is pushed */
   xpu_request request;
   xpu_axis axes[XPU_MAX_RANK];
   int64_t iterations;
@@ -56,9 +58,10 @@ typedef struct xpu_call {
   bool inspects;                       /* so its plan is not kept */
   bool queued;
   const char *target;
+  int kernel_type; /* in Lua */
   xpu_sample kernel;
   /* A buffer holds a pointer to each captured array, then the argument block. */
-  int arrays_found, anchors; /* how many; the stack position of the first */
+  int arrays_found, anchors; /* how many; the stack position of the first, or 0 if they stay where they are */
   char *buffer, *block;
   size_t size, capacity; /* of the block; of the buffer */
   xpu_slot small[256];
@@ -71,8 +74,6 @@ void xpu_read_launch(lua_State *L, xpu_pattern pattern, xpu_call *call);
 
 /* Runs the call and returns as a C function does (launch.c). `plan` is NULL unless it has been pushed. */
 int xpu_run_call(xpu_call *call, xpu_plan *plan);
-/* The same for a call that has a plan and iterations, and does not ask for the interpreter. */
-int xpu_run_plan(xpu_call *call, xpu_plan *plan);
 /* They take the upvalues of the launching functions (split.c). */
 extern const luaL_Reg xpu_split_functions[];
 
@@ -88,6 +89,8 @@ static inline void xpu_count_launch(xpu_state *state, const xpu_launch *launch, 
 bool xpu_can_see_prototypes(lua_State *L);
 /* `type` is the Lua type of the value. The sample has no handle. */
 void xpu_sample_value(const xpu_call *call, int index, int type, xpu_sample *sample);
+/* The digest of the Lua function at an absolute index, or NULL for a C function. Pushes one value. */
+const uint64_t *xpu_digest_function(const xpu_call *call, int index);
 /* Without its address. */
 static inline xpu_sample xpu_sample_array(const xpu_array *array) {
   const bool contiguous = array->dims[array->rank - 1].stride == (xpu_int)array->type->size;
@@ -109,9 +112,12 @@ void xpu_check_list_length(lua_State *L, xpu_int length);
 xpu_list_header xpu_list_bounds(lua_State *L, int index);
 bool xpu_is_dense(lua_State *L, int index);
 
-/* Fills the argument block, but for the addresses of arrays, and pushes those arrays: a finalizer could drop
- * them from where they were found. False, with nothing pushed, if the values do not fit (gather.c). */
-bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture);
+/* Makes gathering quicker for a capture that will not change any more (recognise.c). */
+void xpu_study_capture(const xpu_call *call, xpu_capture *capture);
+/* Fills the argument block, but for the addresses of arrays. It pushes those arrays, among other values,
+ * above `top`, which is the top of the stack: a finalizer could drop them from where they were found. False,
+ * with nothing pushed, if the values do not fit (gather.c). */
+bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture, int top);
 /* Renews in a block that was filled before what the function at `index` captures, as the root with that
  * number. It must have the code that it had then. Those questions, and any that are about no root, must lead
  * to no list, and to no array but whole and plain ones, which it pushes as the first does. False if the
@@ -131,9 +137,10 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan);
 
 /* ---- The plans of a Lua state (plans.c) ---- */
 
-/* Pushes a plan that fits the call, and gathers its arguments; NULL if the interpreter should run. */
+/* Pushes a plan that fits the call, and gathers its arguments; NULL if the interpreter should run. The stack
+ * must be as reading the call left it. */
 xpu_plan *xpu_push_plan(xpu_call *call);
-/* The same, but NULL with nothing pushed if that would take compiling. */
+/* The same, but NULL if that would take compiling. */
 xpu_plan *xpu_push_known_plan(xpu_call *call);
 void xpu_open_plans(lua_State *L);
 

@@ -101,8 +101,18 @@ static inline lua_Integer xpu_upper_bound(const xpu_dim *dim) {
 }
 extern const luaL_Reg xpu_range_functions[];
 void xpu_push_range(lua_State *L, xpu_axis axis);
-/* A count n, which stands for 1 to n, or a range. */
-xpu_axis xpu_check_axis(lua_State *L, int index, const char *what);
+extern const xpu_class xpu_range_class;
+lua_Integer xpu_check_count(lua_State *L, int index, const char *what);
+/* A count n, which stands for 1 to n, or a range. `type` is its Lua type. */
+static XPU_HOT xpu_axis xpu_check_axis_of(lua_State *L, int index, int type, const char *what) {
+  const xpu_range *range = type == LUA_TUSERDATA ? xpu_to_object(L, index, &xpu_range_class) : NULL;
+  if (range) return range->axis;
+  const lua_Integer count = type == LUA_TNUMBER ? lua_tointeger(L, index) : 0;
+  return (xpu_axis){.first = 1, .step = 1, .count = count > 0 ? count : xpu_check_count(L, index, what)};
+}
+static inline xpu_axis xpu_check_axis(lua_State *L, int index, const char *what) {
+  return xpu_check_axis_of(L, index, lua_type(L, index), what);
+}
 
 /* ---- Arrays (arrays.c, allocation.c, constructors.c, methods.c) ---- */
 

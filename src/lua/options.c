@@ -4,25 +4,27 @@
 #include "lua/watch.h"
 
 enum { RANGE = 1, MAX_THREADS = 1024 };
+/* Stack slots that are enough for most launches. */
+enum { USUAL_STACK = XPU_AT_END + 3 * LUA_MINSTACK };
 
-static void add_axis(xpu_call *call, int index) {
+static XPU_HOT void add_axis(xpu_call *call, int index, int type) {
   if (call->request.rank == XPU_MAX_RANK)
     xpu_raisef(call->L, "a range has at most %d dimensions", XPU_MAX_RANK);
-  xpu_axis axis = xpu_check_axis(call->L, index, "a range's count");
-  call->request.unit_step[call->request.rank] = axis.step == 1;
+  const xpu_axis axis = xpu_check_axis_of(call->L, index, type, "a range's count");
+  call->request.unit_steps |= (uint32_t)(axis.step == 1) << call->request.rank;
   call->axes[call->request.rank++] = axis;
 }
 
 /* A list among the dimensions, such as `a.shape`, stands for its members. */
-static void add_axes(xpu_call *call, int index, int depth) {
-  lua_State *L = call->L;
-  if (!lua_istable(L, index) || depth == 2) {
-    add_axis(call, index);
+static void add_axes(xpu_call *call, int index, int type) {
+  if (type != LUA_TTABLE) {
+    add_axis(call, index, type);
     return;
   }
-  for (int k = 1; lua_rawgeti(L, index, k) != LUA_TNIL; k++, lua_pop(L, 1))
-    add_axes(call, lua_gettop(L), depth + 1);
-  lua_pop(L, 1);
+  index = lua_absindex(call->L, index);
+  for (int k = 1; (type = lua_rawgeti(call->L, index, k)) != LUA_TNIL; k++, lua_pop(call->L, 1))
+    add_axis(call, -1, type);
+  lua_pop(call->L, 1);
 }
 
 /* The position of the string on top of the stack among `choices`. */
@@ -122,20 +124,23 @@ static void read_option(xpu_call *call, const char *name) {
         name);
 }
 
-static void read_options(xpu_call *call) {
+/* Returns how many dimensions the table lists. */
+static int read_options(xpu_call *call) {
   lua_State *L = call->L;
   lua_Integer listed = 0, last = 0;
   for (lua_pushnil(L); lua_next(L, RANGE); lua_pop(L, 1)) {
-    if (lua_type(L, -2) == LUA_TSTRING) {
+    const int type = lua_type(L, -2);
+    if (type == LUA_TSTRING) {
       read_option(call, lua_tostring(L, -2));
       continue;
     }
-    lua_Integer position = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
+    const lua_Integer position = type == LUA_TNUMBER ? lua_tointeger(L, -2) : 0;
     if (position < 1) xpu_raisef(L, "unknown option %s", xpu_describe(L, -2));
     listed++;
     if (position > last) last = position;
   }
   if (listed != last) xpu_raisef(L, "one of the range's dimensions is nil");
+  return (int)listed;
 }
 
 static int64_t count_iterations(const xpu_call *call) {
@@ -149,16 +154,23 @@ static int64_t count_iterations(const xpu_call *call) {
   return count;
 }
 
-static inline void read_call(lua_State *L, xpu_state *state, xpu_pattern pattern, xpu_call *call) {
-  call->inspects = pattern == XPU_PATTERN_ANY;
-  if (call->inspects && xpu_to_array(L, 2)) pattern = XPU_PATTERN_SCAN;
-  bool scans = pattern == XPU_PATTERN_SCAN;
+static XPU_OUTLINED void read_table(xpu_call *call) {
+  const int listed = read_options(call);
+  if (call->queued) check_queued(call);
+  for (int k = 1; k <= listed; k++, lua_pop(call->L, 1)) add_axes(call, -1, lua_rawgeti(call->L, RANGE, k));
+  if (call->request.rank == 0) xpu_raisef(call->L, "the range has no dimension");
+  call->iterations = count_iterations(call);
+}
+
+static XPU_HOT void read_call(lua_State *L, xpu_state *state, xpu_pattern pattern, bool inspects,
+                              xpu_call *call) {
+  const bool scans = pattern == XPU_PATTERN_SCAN;
   if (scans && !xpu_to_array(L, 2) && !lua_istable(L, 2))
     xpu_raisef(L,
                "a scan takes a range, an array for its results and a function, but the second argument is %s",
                xpu_describe(L, 2));
   if (scans) lua_rotate(L, 2, -1);
-  int top = lua_gettop(L) - scans, type = top < 2 ? LUA_TNIL : lua_type(L, 2);
+  const int top = lua_gettop(L) - scans, type = top < 2 ? LUA_TNIL : lua_type(L, 2);
   if (type != LUA_TFUNCTION && type != LUA_TTABLE && !xpu_to_extern(L, 2))
     xpu_raisef(L, "expected a function to launch, but got %s", top < 2 ? "none" : xpu_describe(L, 2));
   call->L = L;
@@ -168,32 +180,33 @@ static inline void read_call(lua_State *L, xpu_state *state, xpu_pattern pattern
   call->base = top + 1;
   call->request = (xpu_request){.pattern = pattern, .argument_count = top - 2};
   call->device = NULL;
+  call->inspects = inspects;
   call->queued = false;
   call->target = NULL;
   call->buffer = (char *)call->small;
   call->capacity = sizeof call->small;
-  luaL_checkstack(L, XPU_AT_END + LUA_MINSTACK, NULL);
+  call->kernel_type = type;
+  call->stack_room = top + USUAL_STACK;
+  luaL_checkstack(L, USUAL_STACK, NULL);
   lua_settop(L, top + XPU_AT_END);
   if (scans) lua_rotate(L, call->base, XPU_AT_OUT);
-  if (lua_istable(L, RANGE)) {
-    read_options(call);
-    if (call->queued) check_queued(call);
-    add_axes(call, RANGE, 0);
-    if (call->request.rank == 0) xpu_raisef(L, "the range has no dimension");
-    call->iterations = count_iterations(call);
+  const int range_type = lua_type(L, RANGE);
+  if (range_type == LUA_TTABLE) {
+    read_table(call);
   } else {
-    add_axis(call, RANGE);
+    add_axis(call, RANGE, range_type);
     call->iterations = call->axes->count;
   }
 }
 
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
-  read_call(L, xpu_state_of(L), pattern, call);
+  const bool inspects = pattern == XPU_PATTERN_ANY;
+  read_call(L, xpu_state_of(L), inspects && xpu_to_array(L, 2) ? XPU_PATTERN_SCAN : pattern, inspects, call);
 }
 
 void xpu_read_launch(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   xpu_state *state = xpu_state_of(L);
   if (state->watcher) xpu_watch_refuse(L, "launch another");
   if (state->assigning) xpu_forget_overwritten(state);
-  read_call(L, state, pattern, call);
+  read_call(L, state, pattern, false, call);
 }

@@ -20,11 +20,11 @@ typedef struct xpu_stored_plan {
   int64_t last_used;
   size_t size; /* when it was compiled */
   bool warned;
+  int reference;          /* in the registry, which keeps it alive */
   xpu_launcher *launcher; /* while it is in a bucket */
   struct xpu_stored_plan *next;
 } stored_plan;
 
-/* The registry holds each stored plan under its own address. */
 static const xpu_class plan_class = {"xpu.plan", "a plan"};
 
 static stored_plan **bucket_of(xpu_launcher *launcher, const xpu_sample *kernel) {
@@ -61,8 +61,7 @@ static int finalize(lua_State *L) {
 static void evict(lua_State *L, stored_plan *stored) {
   stored->launcher->evicted_bytes += stored->size;
   unlink_plan(stored);
-  lua_pushnil(L);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, stored);
+  luaL_unref(L, LUA_REGISTRYINDEX, stored->reference);
 }
 
 static stored_plan *oldest_plan(const xpu_launcher *launcher) {
@@ -77,8 +76,7 @@ static bool is_full(const xpu_launcher *launcher) {
   return launcher->plan_count >= (launcher->plan_bytes > MAX_PLAN_BYTES ? MAX_PLANS_OF_FUNCTION : MAX_PLANS);
 }
 
-/* `index` is where the plan lies on the stack. */
-static void store(const xpu_call *call, stored_plan *fresh, int index) {
+static void store(const xpu_call *call, stored_plan *fresh) {
   lua_State *L = call->L;
   stored_plan *last = NULL;
   int siblings = 0;
@@ -106,8 +104,8 @@ static void store(const xpu_call *call, stored_plan *fresh, int index) {
   }
   if (siblings >= MAX_PLANS_OF_FUNCTION) evict(L, last);
   while (is_full(call->launcher)) evict(L, oldest_plan(call->launcher));
-  lua_pushvalue(L, index);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, fresh);
+  lua_pushvalue(L, call->plan_at);
+  fresh->reference = luaL_ref(L, LUA_REGISTRYINDEX);
   link_plan(call->launcher, fresh);
 }
 
@@ -118,43 +116,51 @@ static void collect_evicted(lua_State *L, xpu_launcher *launcher) {
   lua_gc(L, LUA_GCCOLLECT);
 }
 
-static xpu_plan *compile(xpu_call *call) {
+static XPU_OUTLINED xpu_plan *compile(xpu_call *call) {
   lua_State *L = call->L;
   collect_evicted(L, call->launcher);
   stored_plan *fresh = xpu_new_object(L, &plan_class, sizeof *fresh, 1);
-  int index = lua_gettop(L);
+  call->plan_at = lua_gettop(L);
   *fresh =
       (stored_plan){.kernel = call->kernel, .request = call->request, .last_used = call->state->launches};
   if (!xpu_compile_call(call, &fresh->plan)) return NULL;
   if (fresh->request.name) fresh->request.name = fresh->plan.compiled->kernel->name;
   fresh->size = fresh->plan.arena.total + fresh->plan.draft.total;
-  if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture))
+  xpu_study_capture(call, &fresh->plan.compiled->capture);
+  if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture, call->plan_at))
     xpu_raisef(L, "what the kernel captures changed while it was being compiled");
-  if (!call->inspects) store(call, fresh, index);
+  if (!call->inspects) store(call, fresh);
   return &fresh->plan;
 }
 
 static bool same_request(const xpu_request *a, const xpu_request *b) {
-  const ir_options *x = &a->options, *y = &b->options;
-  return a->pattern == b->pattern && a->rank == b->rank && a->argument_count == b->argument_count &&
-         a->exclusive == b->exclusive && a->share == b->share && a->team_threads == b->team_threads &&
-         memcmp(a->unit_step, b->unit_step, sizeof a->unit_step) == 0 && x->math == y->math &&
-         x->single_precision == y->single_precision && x->independent == y->independent &&
-         x->unchecked == y->unchecked && x->trap_nan == y->trap_nan &&
-         (a->name && b->name ? strcmp(a->name, b->name) == 0 : a->name == b->name);
+  return memcmp(&a->pattern, &b->pattern, sizeof *a - offsetof(xpu_request, pattern)) == 0 &&
+         (a->name == b->name || (a->name && b->name && strcmp(a->name, b->name) == 0));
+}
+
+/* Pushes one value. */
+static void sample_kernel(xpu_call *call) {
+  const uint64_t *digest = call->kernel_type == LUA_TFUNCTION ? xpu_digest_function(call, 2) : NULL;
+  if (digest) {
+    call->kernel = (xpu_sample){.sort = XPU_IS_FUNCTION, .detail = {digest[0], digest[1]}};
+    return;
+  }
+  xpu_sample_value(call, 2, call->kernel_type, &call->kernel);
+  lua_settop(call->L, call->base + XPU_AT_END);
 }
 
 xpu_plan *xpu_push_known_plan(xpu_call *call) {
   lua_State *L = call->L;
-  xpu_sample_value(call, 2, lua_type(L, 2), &call->kernel);
+  sample_kernel(call);
+  call->plan_at = call->base + XPU_AT_END + 1;
   if (call->inspects) return NULL;
   stored_plan **bucket = bucket_of(call->launcher, &call->kernel);
   /* Gathering may run a finalizer, and that may launch: the stack keeps the plan at hand alive. */
   for (stored_plan *stored = *bucket; stored; stored = stored->launcher ? stored->next : NULL) {
     if (!xpu_same_class(&stored->kernel, &call->kernel) || !same_request(&stored->request, &call->request))
       continue;
-    lua_rawgetp(L, LUA_REGISTRYINDEX, stored);
-    if (xpu_gather_arguments(call, &stored->plan.compiled->capture)) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, stored->reference);
+    if (xpu_gather_arguments(call, &stored->plan.compiled->capture, call->plan_at)) {
       stored->last_used = call->state->launches;
       if (*bucket != stored && stored->launcher) {
         unlink_plan(stored);

@@ -1,22 +1,19 @@
 /* xpu.range: the immutable list of values that a numeric `for` over integers takes. */
 #include "lua/objects.h"
 
-static const xpu_class range_class = {"xpu.range", "a range"};
+const xpu_class xpu_range_class = {"xpu.range", "a range"};
 
-xpu_range *xpu_to_range(lua_State *L, int index) { return xpu_to_object(L, index, &range_class); }
+xpu_range *xpu_to_range(lua_State *L, int index) { return xpu_to_object(L, index, &xpu_range_class); }
 
 void xpu_push_range(lua_State *L, xpu_axis axis) {
-  xpu_range *range = xpu_new_object(L, &range_class, sizeof *range, 0);
+  xpu_range *range = xpu_new_object(L, &xpu_range_class, sizeof *range, 0);
   range->axis = axis;
 }
 
-xpu_axis xpu_check_axis(lua_State *L, int index, const char *what) {
-  const bool is_count = lua_isinteger(L, index);
-  const xpu_range *range = is_count ? NULL : xpu_to_range(L, index);
-  if (range) return range->axis;
-  lua_Integer count = is_count ? lua_tointeger(L, index) : xpu_check_integer(L, index, what);
+lua_Integer xpu_check_count(lua_State *L, int index, const char *what) {
+  const lua_Integer count = xpu_check_integer(L, index, what);
   if (count < 0) xpu_raisef(L, "%s must not be negative, but is %lld", what, count);
-  return (xpu_axis){.first = 1, .step = 1, .count = count};
+  return count;
 }
 
 static int new_range(lua_State *L) {
@@ -37,7 +34,7 @@ static int new_range(lua_State *L) {
 }
 
 static xpu_axis check_range(lua_State *L, int index) {
-  return ((xpu_range *)xpu_check_object(L, index, &range_class))->axis;
+  return ((xpu_range *)xpu_check_object(L, index, &xpu_range_class))->axis;
 }
 
 static int range_index(lua_State *L) {
@@ -81,5 +78,5 @@ void xpu_open_ranges(lua_State *L) {
                                          {"__tostring", range_tostring},
                                          {NULL, NULL}};
   xpu_add_functions(L, xpu_range_functions);
-  xpu_define_class(L, &range_class, metamethods);
+  xpu_define_class(L, &xpu_range_class, metamethods);
 }

@@ -44,30 +44,36 @@ static int slot_of(const void *address) {
   return (int)((uintptr_t)address * 0x9e3779b97f4a7c15U >> 32) & (XPU_REMEMBERED - 1);
 }
 
-/* Whether the closure that is remembered at `slot` is still alive. */
-static bool is_remembered(const xpu_call *call, int slot) {
-  const bool is_alive = lua_rawgeti(call->L, call->closures, slot + 1) != LUA_TNIL;
-  lua_pop(call->L, 1);
-  return is_alive;
+/* Pushes the closure that is remembered at `slot`, and says whether it is still alive. */
+static bool push_remembered(const xpu_call *call, int slot) {
+  return lua_rawgeti(call->L, call->closures, slot + 1) != LUA_TNIL;
 }
 
-/* The dump has names and lines in it, so that two kernels never share a message. It is made once for all
- * closures of a prototype, whose address no other can have while one of them is alive. */
-static void digest_function(const xpu_call *call, int index, const void *address, uint64_t digest[2]) {
+/* The dump has names and lines in it, so that two kernels never share a message. */
+static XPU_OUTLINED const uint64_t *digest_afresh(const xpu_call *call, int index, const void *code,
+                                                  int slot) {
   lua_State *L = call->L;
-  const void *code = call->launcher->sees_prototypes ? prototype_of(address) : address;
-  xpu_digest *known = call->launcher->digests;
+  xpu_digest *known = &call->launcher->digests[slot];
+  lua_copy(L, index, -1);
+  lua_pushvalue(L, index);
+  lua_rawseti(L, call->closures, slot + 1);
+  *known = (xpu_digest){code, {0x243f6a8885a308d3U, 0x13198a2e03707344U}};
+  lua_dump(L, digest_piece, known->halves, false);
+  return known->halves;
+}
+
+/* It is made once for all closures of a prototype, whose address no other can have while one of them is
+ * alive. Each has a choice of two slots. */
+const uint64_t *xpu_digest_function(const xpu_call *call, int index) {
+  if (lua_iscfunction(call->L, index)) return lua_pushnil(call->L), NULL;
+  const void *address = lua_topointer(call->L, index),
+             *code = call->launcher->sees_prototypes ? prototype_of(address) : address;
+  const xpu_digest *known = call->launcher->digests;
   int slot = slot_of(code);
-  if (known[slot].code != code && (known[slot ^ 1].code == code || is_remembered(call, slot))) slot ^= 1;
-  if (known[slot].code != code || !is_remembered(call, slot)) {
-    lua_pushvalue(L, index);
-    lua_pushvalue(L, -1);
-    lua_rawseti(L, call->closures, slot + 1);
-    known[slot] = (xpu_digest){code, {0x243f6a8885a308d3U, 0x13198a2e03707344U}};
-    lua_dump(L, digest_piece, known[slot].halves, false);
-    lua_pop(L, 1);
-  }
-  memcpy(digest, known[slot].halves, sizeof known->halves);
+  slot ^= known[slot ^ 1].code == code;
+  const bool is_alive = push_remembered(call, slot);
+  if (is_alive && known[slot].code == code) return known[slot].halves;
+  return digest_afresh(call, index, code, slot ^ is_alive);
 }
 
 static void sample_userdata(lua_State *L, int index, xpu_sample *sample) {
@@ -121,7 +127,9 @@ void xpu_sample_value(const xpu_call *call, int index, int type, xpu_sample *sam
   if (type == LUA_TFUNCTION) {
     sample->detail[0] = (uintptr_t)lua_tocfunction(L, index);
     sample->sort = sample->detail[0] ? XPU_IS_C_FUNCTION : XPU_IS_FUNCTION;
-    if (!sample->detail[0]) digest_function(call, index, address, sample->detail);
+    if (sample->detail[0]) return;
+    memcpy(sample->detail, xpu_digest_function(call, lua_absindex(L, index)), sizeof sample->detail);
+    lua_pop(L, 1);
   } else if (type == LUA_TUSERDATA) {
     sample_userdata(L, index, sample);
   } else if (type != LUA_TTABLE) {

@@ -83,7 +83,6 @@ static bool find_places(const xpu_call *call, const xpu_compiled *compiled, shor
 static int make(lua_State *L) {
   xpu_call call;
   xpu_read_call(L, (xpu_pattern)lua_tointeger(L, lua_upvalueindex(3)), &call);
-  int stored = lua_gettop(L) + 1;
   xpu_plan *plan = xpu_push_plan(&call);
   if (!plan) {
     lua_pushnil(L);
@@ -93,9 +92,9 @@ static int make(lua_State *L) {
   *way = (shortcut){.plan = plan, .launch = {.block_size = call.size}};
   memcpy(way->block, call.block, call.size);
   if (!find_places(&call, plan->compiled, way)) way->plan = NULL;
-  lua_pushvalue(L, stored);
+  lua_pushvalue(L, call.plan_at);
   lua_setiuservalue(L, -2, 1);
-  lua_getiuservalue(L, stored, 1); /* the set of what the plan keeps alive */
+  lua_getiuservalue(L, call.plan_at, 1); /* the set of what the plan keeps alive */
   lua_pushvalue(L, -2);
   lua_pushboolean(L, true);
   lua_rawset(L, -3);
@@ -118,7 +117,7 @@ static int launch_if_known(lua_State *L) {
   xpu_call call;
   xpu_read_call(L, XPU_PATTERN_FOR, &call);
   xpu_plan *plan = compiles(state) && call.iterations ? xpu_push_known_plan(&call) : NULL;
-  if (plan) return xpu_run_plan(&call, plan);
+  if (plan) return xpu_run_call(&call, plan);
   lua_pushboolean(L, false);
   return 1;
 }
@@ -222,6 +221,7 @@ static void begin_looking(lua_State *L, const xpu_state *state, xpu_call *call) 
   call->L = L;
   call->launcher = state->launcher;
   call->closures = lua_gettop(L);
+  call->stack_room = 0;
   call->block = (char *)call->small;
 }
 

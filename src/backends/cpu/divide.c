@@ -1,5 +1,4 @@
-/* Decides how a launch is cut up, and whether more threads and private copies would pay. Work is counted in
- * the units of xpu_program.cost. */
+/* Decides how a launch is cut up, and whether more threads and private copies would pay. */
 #include "backends/cpu/run.h"
 #include "base/crew.h"
 #include "base/threads.h"
@@ -8,20 +7,16 @@
 #include <stdlib.h>
 
 enum {
-  CHUNK_WORK = 8192,              /* outweighs the cost of starting a chunk */
-  LONG_CHUNK_WORK = 1 << 17,      /* and that of taking it from another thread */
-  SCAN_CHUNK_WORK = 1 << 17,      /* or that of handing on a total */
-  THREAD_WORK = 16384,            /* outweighs the cost of handing a share to a thread */
-  CERTAIN_WORK = 4 * THREAD_WORK, /* does so however far apart the cores are */
-  WATCHED_WORK = 1 << 21,         /* outweighs the system calls that watch for Ctrl-C */
+  CHUNK_WORK = 8192,                  /* outweighs the cost of starting a chunk */
+  LONG_CHUNK_WORK = 1 << 17,          /* and that of taking it from another thread */
+  SCAN_CHUNK_WORK = 1 << 17,          /* or that of handing on a total */
+  CERTAIN_WORK = 4 * CPU_THREAD_WORK, /* does so however far apart the cores are */
   SLOT_WORK = 6,                  /* of clearing a slot of a copy, moving it to another core and merging it */
   LONG_SLOT_WORK = 8 * SLOT_WORK, /* in loops, outweighs that even if updates are a small part of them */
   ATOMIC_WORK = 50,               /* of one atomic update */
   COLLISION_WORK = 256,           /* of an iteration, beside which a cache line from another core is little */
   MOST_TRIED_WORK = 1 << 25,      /* a trial on one thread must not be felt */
-  RESIDENT_ITERATIONS =
-      1024,      /* whose data take longer to fetch from another core than a share to hand over */
-  FOLLOWERS = 8, /* short launches after a long one */
+  FOLLOWERS = 8,                  /* short launches after a long one */
   MOST_CHUNKS = 1024,
   FEWEST_UNEVEN_CHUNKS = 16,
   BANDED_CHUNK = 1 << 14,       /* iterations */
@@ -54,7 +49,7 @@ static int64_t count_chunks(const cpu_run *r, const xpu_program *program, int64_
     return divide_up(vectors, size ? size : 1);
   }
   int64_t worth = least_of(work / CHUNK_WORK, MOST_CHUNKS);
-  if (worth < 2 && r->context.iterations / RESIDENT_ITERATIONS >= 2) worth = 2;
+  if (worth < 2 && r->context.iterations / CPU_RESIDENT_ITERATIONS >= 2) worth = 2;
   /* Threads that take short chunks from each other spend their time on that. */
   if (worth > FEWEST_UNEVEN_CHUNKS) worth = least_of(worth, FEWEST_UNEVEN_CHUNKS + work / LONG_CHUNK_WORK);
   if (r->tiled_row) worth = least_of(worth, r->context.iterations / r->tiled_row / CPU_TILE_ROWS);
@@ -68,12 +63,6 @@ static int64_t count_chunks(const cpu_run *r, const xpu_program *program, int64_
   if (program->has_bands && !r->accumulators)
     worth = least_of(worth, r->context.iterations / BANDED_CHUNK + 2 * (int64_t)xpu_max_threads());
   return least_of(INT64_C(1) << (63 - __builtin_clzll((uint64_t)worth | 1)), vectors);
-}
-
-/* The cost of an iteration, if the launch shows that its loops are all short; else 0. */
-static int64_t cost_if_short(const xpu_launch *launch) {
-  double cost = xpu_bounded_cost(launch->program, launch->block);
-  return cost && cost * (double)launch->iterations < WATCHED_WORK ? (int64_t)cost + 1 : 0;
 }
 
 /* The length of a row if the launch gains by tiles, or else 0. */
@@ -129,12 +118,12 @@ static _Thread_local struct {
 static int follow_leader(int64_t iterations) {
   if (!leader.followers || llabs(iterations - leader.iterations) > iterations / 4) return 0;
   leader.followers--;
-  return (int)least_of(leader.shares, iterations / RESIDENT_ITERATIONS);
+  return (int)least_of(leader.shares, iterations / CPU_RESIDENT_ITERATIONS);
 }
 
 static int count_shares(const cpu_run *r, const xpu_program *program, int64_t work, bool uneven,
                         cpu_trial **trial) {
-  int64_t iterations = r->context.iterations, worth = uneven ? INT64_MAX : work / THREAD_WORK;
+  int64_t iterations = r->context.iterations, worth = uneven ? INT64_MAX : work / CPU_THREAD_WORK;
   int shares = (int)least_of(least_of(worth > 2 ? worth : 2, divide_up(iterations, r->entry->width)),
                              xpu_max_threads());
   if (shares == 1) return 1;
@@ -150,22 +139,6 @@ static int count_shares(const cpu_run *r, const xpu_program *program, int64_t wo
   bool alone = worth < 2 || sharing_costs_more(r, program, work, shares);
   *trial = cpu_begin_trial(r->entry, iterations, &alone);
   return alone ? 1 : shares;
-}
-
-cpu_work cpu_weigh(const xpu_cpu_entry *entry, const xpu_launch *launch) {
-  const xpu_program *program = launch->program;
-  int64_t cost = launch->cost, work;
-  if (!cost && program->uneven) cost = cost_if_short(launch);
-  bool uneven = program->uneven && !cost;
-  if (__builtin_mul_overflow(launch->iterations, cost ? cost : program->cost, &work)) work = INT64_MAX;
-  if (program->packing) work /= program->packing;
-  /* A loop of unknown length may be far longer than was guessed, so each vector of it may get a thread. */
-  return (cpu_work){.amount = work,
-                    .uneven = uneven,
-                    .may_be_long = uneven || work >= WATCHED_WORK,
-                    .is_one_chunk = launch->iterations <= entry->width ||
-                                    (!uneven && work < THREAD_WORK &&
-                                     launch->iterations < 2 * (int64_t)RESIDENT_ITERATIONS)};
 }
 
 cpu_trial *cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_work work) {

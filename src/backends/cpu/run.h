@@ -8,7 +8,7 @@
 #define XPU_BACKENDS_CPU_RUN_H
 
 #include "backends/cpu/cpu.h"
-#include "prelude/cpu_abi.h"
+#include "backends/cpu/work.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -58,11 +58,6 @@ void cpu_end_trial(cpu_trial *trial, int64_t iterations);
 
 /* ---- divide.c ---- */
 
-typedef struct cpu_work {
-  int64_t amount;
-  bool uneven, may_be_long, is_one_chunk;
-} cpu_work;
-cpu_work cpu_weigh(const xpu_cpu_entry *entry, const xpu_launch *launch);
 /* Sets the chunks and the shares. Returns NULL, or what cpu_end_trial needs. */
 cpu_trial *cpu_divide(cpu_run *r, const xpu_launch *launch, cpu_work work);
 int64_t cpu_chunk_start(const cpu_run *r, int64_t chunk);

@@ -8,13 +8,19 @@
 enum { PRECEDENTS = 32 };
 enum { LONG_SERIES = 128, SHORT_SERIES = 12, GAIN_BITS = 32 };
 
+/* Where an array lay. */
+typedef struct placing {
+  int64_t offset, address; /* the first is that of its descriptor */
+  prove_span span;
+} placing;
+
 typedef struct precedent {
   const xpu_verdict *verdict;
   int word_count, argument_count; /* the first words are no part of a shape */
   prove_word *words;
-  int64_t turns, turn; /* of its series, and the one that came last */
-  int64_t *addresses;
-  prove_span *spans;
+  int64_t turns, turn;                          /* of its series, and the one that came last */
+  const prove_word *leader;                     /* the first word that moves, or NULL */
+  placing *placings, *read_only, *placings_end; /* the arrays that are written come first */
 } precedent;
 
 struct xpu_prover {
@@ -37,33 +43,30 @@ xpu_prover *xpu_prover_new(ir_kernel *kernel) {
 }
 
 /* Arrays may have moved, as long as those that overlap a written one, then or now, moved with it. */
-static bool overlaps_alike(const ir_kernel *kernel, const precedent *p, const char *block) {
-  const ir_array *arrays = kernel->arrays.at;
-  for (int a = 0; a < kernel->arrays.count; a++) {
-    if (!arrays[a].written) continue;
-    int64_t address = prove_address(&arrays[a], block);
-    for (int b = 0; b < kernel->arrays.count; b++) {
-      int64_t then = p->addresses[b] - p->addresses[a], now = prove_address(&arrays[b], block) - address;
-      if (then != now &&
-          (prove_overlap(p->spans[a], p->spans[b], then) || prove_overlap(p->spans[a], p->spans[b], now)))
+static XPU_HOT bool overlaps_alike(const precedent *p, const char *block) {
+  for (const placing *a = p->placings; a < p->read_only; a++)
+    for (const placing *b = a + 1; b < p->placings_end; b++) {
+      const int64_t then = b->address - a->address,
+                    now = prove_word_at(block, b->offset) - prove_word_at(block, a->offset);
+      if (then != now && (prove_overlap(a->span, b->span, then) || prove_overlap(a->span, b->span, now)))
         return false;
     }
-  }
   return true;
 }
 
 /* The turn at which the first `count` words of the precedent are those of the block, or -1. */
-static int64_t turn_of(const precedent *p, int count, const char *block) {
+static XPU_HOT int64_t turn_of(const precedent *p, int count, const char *block) {
+  const prove_word *const end = p->words + count;
   int64_t turn = 0;
-  for (const prove_word *w = p->words, *leader = NULL; w < p->words + count; w++) {
-    const uint64_t gained = (uint64_t)prove_word_at(block, w->offset) - (uint64_t)w->value;
-    if (w->gain && !leader) {
-      leader = w;
-      turn = lin_fits((int64_t)gained, PROVE_SAFE_BITS) ? (int64_t)gained / w->gain : -1;
-      if (turn < 0 || turn >= p->turns) return -1;
-    }
-    if (gained != (uint64_t)(turn * w->gain)) return -1;
+  if (p->leader && p->leader < end) {
+    const int64_t gained =
+        (int64_t)((uint64_t)prove_word_at(block, p->leader->offset) - (uint64_t)p->leader->value);
+    turn = lin_fits(gained, PROVE_SAFE_BITS) ? gained / p->leader->gain : -1;
+    if (turn < 0 || turn >= p->turns) return -1;
   }
+  for (const prove_word *w = p->words; w < end; w++)
+    if ((uint64_t)prove_word_at(block, w->offset) != (uint64_t)w->value + (uint64_t)(turn * w->gain))
+      return -1;
   return turn;
 }
 
@@ -81,13 +84,21 @@ static void note_words(precedent *p, const prove_launch *launch, int64_t offset,
         (prove_word){offset, prove_word_at(launch->block, offset), prove_gain(launch, offset)};
 }
 
+static void note_placings(precedent *p, const prove_launch *launch, bool written) {
+  const ir_kernel *kernel = launch->study->kernel;
+  for (int a = 0; a < kernel->arrays.count; a++) {
+    const ir_array *array = &kernel->arrays.at[a];
+    if (!array->shared && array->written == written)
+      *p->placings_end++ = (placing){array->offset, prove_address(array, launch->block), launch->spans[a]};
+  }
+}
+
 static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_verdict *verdict) {
   const ir_kernel *kernel = prover->study.kernel;
   precedent *p = &prover->precedents[prover->oldest];
   if (prover->oldest == prover->count) {
     p->words = XPU_NEW(kernel->arena, prove_word, prover->most_words);
-    p->addresses = XPU_NEW(kernel->arena, int64_t, kernel->arrays.count);
-    p->spans = XPU_NEW(kernel->arena, prove_span, kernel->arrays.count);
+    p->placings = XPU_NEW(kernel->arena, placing, kernel->arrays.count);
     prover->count++;
   }
   prover->latest = prover->oldest;
@@ -106,9 +117,14 @@ static void remember(xpu_prover *prover, const prove_launch *launch, const xpu_v
     const ir_array *array = &kernel->arrays.at[a];
     if (!array->shared)
       note_words(p, launch, array->offset + (int64_t)sizeof(xpu_int), (size_t)array->rank * sizeof(xpu_dim));
-    p->addresses[a] = prove_address(array, launch->block);
-    p->spans[a] = launch->spans[a];
   }
+  p->leader = NULL;
+  for (int k = p->word_count; k-- > 0;)
+    if (p->words[k].gain) p->leader = &p->words[k];
+  p->placings_end = p->placings;
+  note_placings(p, launch, true);
+  p->read_only = p->placings_end;
+  note_placings(p, launch, false);
 }
 
 static prove_launch new_launch(const xpu_prover *prover, const char *block, xpu_arena *scratch) {
@@ -214,16 +230,27 @@ static __attribute__((noinline)) const xpu_verdict *judge_afresh(xpu_prover *pro
   return verdict;
 }
 
-const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *error) {
-  for (int tried = 0, k = prover->latest; tried < prover->count;
-       tried++, k = k + 1 < prover->count ? k + 1 : 0) {
-    precedent *p = &prover->precedents[k];
-    const int64_t turn = turn_of(p, p->word_count, block);
-    if (turn < 0 || !overlaps_alike(prover->study.kernel, p, block)) continue;
-    prover->latest = k, p->turn = turn;
-    return p->verdict;
+static XPU_HOT bool follows(precedent *p, const char *block) {
+  const int64_t turn = turn_of(p, p->word_count, block);
+  if (turn < 0 || !overlaps_alike(p, block)) return false;
+  p->turn = turn;
+  return true;
+}
+
+static XPU_OUTLINED const xpu_verdict *try_the_others(xpu_prover *prover, const char *block,
+                                                      xpu_error *error) {
+  for (int tried = 1, k = prover->latest; tried < prover->count; tried++) {
+    k = k + 1 < prover->count ? k + 1 : 0;
+    if (!follows(&prover->precedents[k], block)) continue;
+    prover->latest = k;
+    return prover->precedents[k].verdict;
   }
   return judge_afresh(prover, block, error);
+}
+
+const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *error) {
+  precedent *p = &prover->precedents[prover->latest];
+  return p->verdict && follows(p, block) ? p->verdict : try_the_others(prover, block, error);
 }
 
 const xpu_verdict *xpu_prove_any_shape(xpu_prover *prover, const char *block, xpu_error *error) {

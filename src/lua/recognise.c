@@ -1,0 +1,65 @@
+/* Studies a finished capture once, so that launches can accept its commonest answers with a test or two and
+ * without a sample (gather.c). */
+#include "lua/launch.h"
+
+/* Names stay for as long as the Lua state does, so only so many short ones are kept. */
+enum { MOST_NAMES = 512, LONGEST_NAME = 40 };
+
+/* Where XPU_CLOSURES has this string, or 0. Taking it from there is quicker than making it again. */
+static int keep_name(const xpu_call *call, const xpu_sample *name) {
+  lua_State *L = call->L;
+  if (name->sort != XPU_IS_STRING || name->detail[0] > LONGEST_NAME) return 0;
+  xpu_push_constant(L, name);
+  lua_pushvalue(L, -1);
+  lua_rawget(L, call->closures);
+  int place = (int)lua_tointeger(L, -1);
+  lua_pop(L, 1);
+  if (!place && call->launcher->name_count < MOST_NAMES) {
+    place = XPU_REMEMBERED + ++call->launcher->name_count;
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, call->closures, place);
+    lua_pushvalue(L, -1);
+    lua_pushinteger(L, place);
+    lua_rawset(L, call->closures);
+  }
+  lua_pop(L, 1);
+  return place;
+}
+
+static xpu_recognition recognition_of(const xpu_question *q) {
+  if (q->cases.count != 1) return XPU_BY_SAMPLE;
+  const xpu_case *c = q->cases.at[0];
+  const bool is_leaf = !c->questions.count && c->identity < 0;
+  /* Each of these offsets is -1 unless it is needed. */
+  const bool is_bare = (c->offset & c->identity & c->length & c->fixed_length) < 0 &&
+                       !(q->by_metatable || c->must_be_dense || c->keys_matter || c->kept);
+  switch (c->like.sort) {
+  case XPU_IS_NIL: return XPU_AS_NIL;
+  case XPU_IS_INTEGER: return c->offset >= 0 ? XPU_AS_INTEGER : XPU_BY_SAMPLE;
+  case XPU_IS_FLOAT: return c->offset >= 0 ? XPU_AS_FLOAT : XPU_BY_SAMPLE;
+  case XPU_IS_STRING: return is_bare && is_leaf ? XPU_AS_STRING : XPU_BY_SAMPLE;
+  case XPU_IS_ARRAY: return c->array >= 0 && is_leaf ? XPU_AS_ARRAY : XPU_BY_SAMPLE;
+  case XPU_IS_C_FUNCTION: return is_bare && is_leaf ? XPU_AS_C_FUNCTION : XPU_BY_SAMPLE;
+  case XPU_IS_FUNCTION: return is_bare ? XPU_AS_FUNCTION : XPU_BY_SAMPLE;
+  case XPU_IS_TABLE: return is_bare ? XPU_AS_TABLE : XPU_BY_SAMPLE;
+  default: return XPU_BY_SAMPLE;
+  }
+}
+
+/* Returns whether any of them is about all elements of a table. */
+static bool study(const xpu_call *call, const xpu_questions *questions) {
+  bool has_lists = false;
+  for (int k = 0; k < questions->count; k++) {
+    xpu_question *q = questions->at[k];
+    q->recognition = recognition_of(q);
+    q->kept_name = q->asking == XPU_ASK_FIELD ? keep_name(call, &q->key) : 0;
+    has_lists |= q->asking >= XPU_ASK_ELEMENTS;
+    for (int j = 0; j < q->cases.count; j++) has_lists |= study(call, &q->cases.at[j]->questions);
+  }
+  return has_lists;
+}
+
+void xpu_study_capture(const xpu_call *call, xpu_capture *capture) {
+  study(call, &capture->graphs);
+  capture->is_flat = !study(call, &capture->roots) && !capture->graphs.count;
+}
