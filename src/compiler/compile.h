@@ -95,6 +95,7 @@ typedef struct xpu_case {
   int array;            /* its number among the kernel's arrays */
   int kept;             /* from 1: a metatable that results need */
   bool uniform;         /* it is one object wherever its list has it, so its offsets are in the block */
+  bool is_alias;        /* a guard has it be the object of an earlier case */
   bool must_be_dense;   /* see xpu_host.is_dense */
   bool keys_matter;     /* the table must have just `keys`, in this order */
   xpu_samples keys;
@@ -113,7 +114,8 @@ typedef enum xpu_recognition {
   XPU_AS_ARRAY,
   XPU_AS_C_FUNCTION,
   XPU_AS_FUNCTION,
-  XPU_AS_TABLE
+  XPU_AS_TABLE,
+  XPU_AS_ALIAS
 } xpu_recognition;
 
 typedef struct xpu_question {

@@ -20,6 +20,11 @@ const xpu_verdict *xpu_prove(xpu_prover *prover, const char *block, xpu_error *e
  * of indices, which all pass, and what is written is new and owned. So a new shape needs no new proof. */
 const xpu_verdict *xpu_prove_any_shape(xpu_prover *prover, const char *block, xpu_error *error);
 
+/* Of the last proof that served: whether it consulted the word at this offset, which is no part of a shape;
+ * and whether it holds wherever the arrays now lie, in a block that agrees with it otherwise. */
+bool xpu_prover_heeds(const xpu_prover *prover, int64_t offset);
+bool xpu_prove_moved(const xpu_prover *prover, const char *block);
+
 /* Changes a clone of the prover's kernel to suit a verdict: drops proven checks, turns conflicting updates
  * into ACCUMULATEs, and marks arrays. Adds a line to `notes` for each decision that a user may care about. */
 void xpu_apply_verdict(const xpu_verdict *verdict, ir_kernel *clone, xpu_text *notes);

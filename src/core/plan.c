@@ -90,6 +90,7 @@ static bool build_variants(xpu_variant *first, const xpu_target *target, bool *c
 static xpu_variant *keep(xpu_plan *plan, const xpu_variant *draft, xpu_device *device) {
   xpu_variant *v = XPU_COPY(&plan->arena, draft, 1);
   v->device = device;
+  plan->is_choosy |= v->is_choosy;
   v->program.symbol = xpu_arena_format(&plan->arena, "%s", draft->program.symbol);
   v->guesses.at = XPU_COPY(&plan->arena, draft->guesses.at, draft->guesses.count);
   if (draft->next) v->next = keep(plan, draft->next, device);
@@ -126,12 +127,14 @@ static XPU_OUTLINED xpu_variant *add_variants(xpu_plan *plan, xpu_device *device
 static XPU_HOT xpu_module *prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
                                    xpu_launch *launch, xpu_code_source *source, xpu_error *error) {
   *source = XPU_FROM_PLAN;
+  plan->prepared = NULL;
   const xpu_verdict *verdict = NULL;
   if (!program && !judge(plan, launch, &verdict, error)) return NULL;
   const xpu_variant *v = plan->variants;
   while (v && (v->device != device || !xpu_variant_serves(v, verdict, launch))) v = v->next;
   if (!v) v = add_variants(plan, device, verdict, launch, program, source, error);
   if (!v) return NULL;
+  plan->prepared = launch->block, plan->prepared_device = device, plan->prepared_variant = v;
   launch->program = &v->program;
   return v->code.module;
 }
@@ -197,13 +200,24 @@ bool xpu_plan_run(const xpu_plan *plan, xpu_device *device, xpu_module *module, 
   return run(plan, device, module, launch, error);
 }
 
-bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
-                     xpu_error *error) {
-  xpu_module *module = prepare(plan, device, NULL, launch, source, error);
+static XPU_HOT bool run_and_report(const xpu_plan *plan, xpu_device *device, xpu_module *module,
+                                   xpu_launch *launch, xpu_error *error) {
   if (module && run(plan, device, module, launch, error)) return xpu_plan_report(plan, launch, error);
   free(launch->printed);
   if (!launch->begun) launch->program = NULL;
   return false;
+}
+
+bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
+                     xpu_error *error) {
+  return run_and_report(plan, device, prepare(plan, device, NULL, launch, source, error), launch, error);
+}
+
+bool xpu_plan_launch_again(xpu_plan *plan, xpu_launch *launch, xpu_error *error) {
+  const xpu_variant *v = plan->prepared_variant;
+  plan->prepared = launch->block;
+  launch->program = &v->program;
+  return run_and_report(plan, v->device, v->code.module, launch, error);
 }
 
 bool xpu_plan_inspect(xpu_plan *plan, xpu_device *device, const char *target, const xpu_launch *launch,

@@ -14,6 +14,11 @@ typedef struct xpu_plan {
   xpu_compiled *compiled;
   xpu_prover *prover;
   struct xpu_variant *variants;
+  bool is_choosy; /* one of them is */
+  /* The launch that was prepared last: its block, or NULL after a failure; its device; its code. */
+  const char *prepared;
+  const xpu_device *prepared_device;
+  const struct xpu_variant *prepared_variant;
   xpu_arena scratch; /* emptied when a variant has been built */
   int queued;        /* launches that `schedule` has yet to retire */
   struct xpu_schedule *schedule;
@@ -30,8 +35,16 @@ typedef enum xpu_code_source { XPU_FROM_PLAN, XPU_FROM_CACHE, XPU_FROM_COMPILER 
 bool xpu_plan_launch(xpu_plan *plan, xpu_device *device, xpu_launch *launch, xpu_code_source *source,
                      xpu_error *error);
 
-/* The first part of that, which sets the launch's program. `program` is NULL, unless the plan was never
- * compiled and stands for this hand-written kernel. */
+/* The same for the block that was prepared last, in which nothing has changed since that xpu_plan_heeds, and
+ * no address but as xpu_prove_moved allows. */
+bool xpu_plan_launch_again(xpu_plan *plan, xpu_launch *launch, xpu_error *error);
+/* Whether the word at this offset, which is no part of a shape, may have decided that launch's code. */
+static inline bool xpu_plan_heeds(const xpu_plan *plan, int64_t offset, bool is_float) {
+  return (plan->is_choosy && !is_float) || xpu_prover_heeds(plan->prover, offset);
+}
+
+/* The first part of xpu_plan_launch, which sets the launch's program. `program` is NULL, unless the plan was
+ * never compiled and stands for this hand-written kernel. */
 xpu_module *xpu_plan_prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
                              xpu_launch *launch, xpu_code_source *source, xpu_error *error);
 /* The last part: shows and frees what it printed, and fails if it faulted. It leaves the plan untouched. */

@@ -1,6 +1,6 @@
 /* Puts a capture's questions to a launch's live values: checks that each answer is of a known class, and
  * copies the numbers into the argument block. This is most of the cost of a small launch. */
-#include "lua/launch.h"
+#include "lua/gather.h"
 #include "lua/split.h"
 
 /* Of stack slots that one level of the walk takes, with room for what it calls and for what follows it. */
@@ -8,6 +8,11 @@ enum { STACK_PER_LEVEL = 8 + LUA_MINSTACK };
 /* Answers are left on the stack, since popping one costs as much as checking it. Those about the elements of
  * a list go once there are so many. */
 enum { MOST_LEFT = 32 };
+
+void xpu_grow_stack(xpu_call *call, int top, int slots) {
+  luaL_checkstack(call->L, slots + MOST_LEFT, "the kernel captures too many values");
+  call->stack_room = top + slots + MOST_LEFT;
+}
 
 static XPU_OUTLINED void enlarge_buffer(xpu_call *call, size_t before, size_t used, size_t size) {
   const size_t capacity = 2 * used + size;
@@ -131,13 +136,11 @@ static xpu_int reach_node(xpu_call *call, const xpu_question *graph, int index) 
   return record;
 }
 
-/* These take the answer at `index`. `top` is the top of the stack; they may leave more values there, and
- * return the new top, or 0 if the answer does not fit. */
-
-static XPU_OUTLINED int take_sample(xpu_call *call, const xpu_question *q, int index, int top,
-                                    size_t record) {
+/* For the answer on top of the stack. Returns its case, or NULL if it does not fit. `record` becomes that of
+ * further questions, or NO_MORE. */
+static const size_t NO_MORE = SIZE_MAX;
+static const xpu_case *take_alone(xpu_call *call, const xpu_question *q, int top, size_t *record) {
   lua_State *L = call->L;
-  if (index != top) lua_pushvalue(L, index), top++;
   const int type = lua_type(L, -1);
   xpu_sample answer;
   xpu_sample_value(call, -1, type, &answer);
@@ -145,100 +148,93 @@ static XPU_OUTLINED int take_sample(xpu_call *call, const xpu_question *q, int i
     answer.detail[0] = (uintptr_t)lua_topointer(L, -1);
     lua_pop(L, 1);
   }
-  const xpu_case *c = find_case(call, q, &answer, record);
-  if (!c) return 0;
+  const xpu_case *c = find_case(call, q, &answer, *record);
+  if (!c) return NULL;
   if (c->graph) answer.scalar.i = reach_node(call, c->graph, top);
   if (c->uniform) {
-    record = 0;
-    if (slot_at(call, 0, c->identity)->i)
-      return slot_at(call, 0, c->identity)->i == answer.scalar.i ? top : 0;
+    const xpu_int met = slot_at(call, 0, c->identity)->i;
+    *record = met ? NO_MORE : 0;
+    if (met) return met == answer.scalar.i ? c : NULL;
   }
-  if (c->identity >= 0) *slot_at(call, record, c->identity) = answer.scalar;
+  if (c->identity >= 0) *slot_at(call, *record, c->identity) = answer.scalar;
   if (c->array >= 0) {
     xpu_array *array = answer.sort == XPU_IS_ARRAY ? xpu_to_array(L, -1) : view_record(call, c);
     take_array(call, c, array, top);
   } else if (answer.sort == XPU_IS_RECORD && !answer.detail[0]) {
-    xpu_record_read(L, top, slot_at(call, record, c->offset));
+    xpu_record_read(L, top, slot_at(call, *record, c->offset));
   } else if (answer.sort == XPU_IS_RANGE) {
-    take_range(call, slot_at(call, record, c->offset));
+    take_range(call, slot_at(call, *record, c->offset));
   } else if (c->offset >= 0) {
-    *slot_at(call, record, c->offset) = answer.scalar;
+    *slot_at(call, *record, c->offset) = answer.scalar;
   }
-  if (c->length >= 0) slot_at(call, record, c->length)->i = (xpu_int)lua_rawlen(L, -1);
-  if (c->fixed_length >= 0 && (int64_t)lua_rawlen(L, -1) != c->fixed_length) return 0;
-  if (c->must_be_dense && !xpu_is_dense(L, top)) return 0;
+  if (c->length >= 0) slot_at(call, *record, c->length)->i = (xpu_int)lua_rawlen(L, -1);
+  if (c->fixed_length >= 0 && (int64_t)lua_rawlen(L, -1) != c->fixed_length) return NULL;
+  if (c->must_be_dense && !xpu_is_dense(L, top)) return NULL;
   if (c->kept) {
     lua_pushvalue(L, -1);
     keep(call, c->kept);
   }
-  if (c->keys_matter && !has_keys(call, top, &c->keys)) return 0;
-  return c->questions.count ? ask_all(call, top, top, &c->questions, record) : top;
+  if (c->keys_matter && !has_keys(call, top, &c->keys)) return NULL;
+  return c;
 }
 
-static bool is_string(lua_State *L, int index, const xpu_sample *like) {
-  size_t length = 0;
-  const char *bytes = lua_type(L, index) == LUA_TSTRING ? lua_tolstring(L, index, &length) : NULL;
-  return bytes && length == like->detail[0] && memcmp(bytes, like->which, length) == 0;
+bool xpu_gather_alone(xpu_call *call, const xpu_question *q) {
+  const int top = lua_gettop(call->L);
+  xpu_make_room(call, top, STACK_PER_LEVEL);
+  return take_alone(call, q, top, &(size_t){0});
+}
+
+/* These take the answer at `index`. `top` is the top of the stack; they may leave more values there, and
+ * return the new top, or 0 if the answer does not fit. */
+
+static XPU_OUTLINED int take_sample(xpu_call *call, const xpu_question *q, int index, int top,
+                                    size_t record) {
+  if (index != top) lua_pushvalue(call->L, index), top++;
+  const xpu_case *c = take_alone(call, q, top, &record);
+  if (!c) return 0;
+  return c->questions.count && record != NO_MORE ? ask_all(call, top, top, &c->questions, record) : top;
 }
 
 /* For a value whose class is known to be the expected one. */
-static inline int ask_further(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
-  const xpu_questions *further = &q->cases.at[0]->questions;
-  return further->count ? ask_all(call, index, top, further, record) : top;
-}
-
-static int take_function(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
-  const uint64_t *digest = lua_isfunction(call->L, index) ? xpu_digest_function(call, index) : NULL;
-  return digest && memcmp(digest, q->cases.at[0]->like.detail, 2 * sizeof *digest) == 0
-             ? ask_further(call, q, index, top + 1, record)
-             : 0;
+static XPU_HOT int ask_further(xpu_call *call, const xpu_case *c, int index, int top, size_t record) {
+  if (c->identity >= 0)
+    slot_at(call, record, c->identity)->i = (xpu_int)(uintptr_t)lua_topointer(call->L, index);
+  return c->questions.count ? ask_all(call, index, top, &c->questions, record) : top;
 }
 
 static XPU_HOT int take(xpu_call *call, const xpu_question *q, int index, int top, size_t record) {
   lua_State *L = call->L;
+  if (q->recognition == XPU_BY_SAMPLE) return take_sample(call, q, index, top, record);
+  const xpu_case *c = q->cases.at[0];
   switch (q->recognition) {
-  case XPU_AS_NIL: return lua_isnil(L, index) ? top : 0;
   case XPU_AS_INTEGER:
     if (!lua_isinteger(L, index)) return 0;
-    slot_at(call, record, q->cases.at[0]->offset)->i = lua_tointeger(L, index);
+    slot_at(call, record, c->offset)->i = lua_tointeger(L, index);
     return top;
   case XPU_AS_FLOAT:
-    if (lua_type(L, index) != LUA_TNUMBER || lua_isinteger(L, index)) break;
-    if (q->cases.at[0]->float_seen >= 0) slot_at(call, 0, q->cases.at[0]->float_seen)->i = 1;
-    slot_at(call, record, q->cases.at[0]->offset)->f = lua_tonumber(L, index);
+    if (lua_type(L, index) != LUA_TNUMBER || lua_isinteger(L, index))
+      return take_sample(call, q, index, top, record);
+    if (c->float_seen >= 0) slot_at(call, 0, c->float_seen)->i = 1;
+    slot_at(call, record, c->offset)->f = lua_tonumber(L, index);
     return top;
-  case XPU_AS_STRING: return is_string(L, index, &q->cases.at[0]->like) ? top : 0;
   case XPU_AS_ARRAY: {
     xpu_array *array = xpu_to_object(L, index, &xpu_array_class);
     if (!array) return 0;
     const xpu_sample answer = xpu_sample_array(array);
-    if (!xpu_same_class(&answer, &q->cases.at[0]->like)) return 0;
-    take_array(call, q->cases.at[0], array, index);
-    return top;
+    if (!xpu_same_class(&answer, &c->like)) return 0;
+    take_array(call, c, array, index);
+    break;
   }
-  case XPU_AS_C_FUNCTION:
-    return (uintptr_t)lua_tocfunction(L, index) == q->cases.at[0]->like.detail[0] ? top : 0;
-  case XPU_AS_FUNCTION: return take_function(call, q, index, top, record);
-  case XPU_AS_TABLE: return lua_istable(L, index) ? ask_further(call, q, index, top, record) : 0;
-  default: break;
+  default:
+    if (!xpu_is_as_before(call, q, index)) return 0;
   }
-  return take_sample(call, q, index, top, record);
+  return ask_further(call, c, index, top + (q->recognition == XPU_AS_FUNCTION), record);
 }
 
 /* For a function that is known to have the expected code. */
 static inline int take_known(xpu_call *call, const xpu_question *q, int index, int top) {
-  return q->recognition == XPU_AS_FUNCTION ? ask_further(call, q, index, top, 0)
+  return q->recognition == XPU_AS_FUNCTION ? ask_further(call, q->cases.at[0], index, top, 0)
                                            : take_sample(call, q, index, top, 0);
-}
-
-static XPU_OUTLINED void grow_stack(xpu_call *call, int top, int slots) {
-  luaL_checkstack(call->L, slots + MOST_LEFT, "the kernel captures too many values");
-  call->stack_room = top + slots + MOST_LEFT;
-}
-
-/* Makes room for `slots` more values above `top`, which is the top of the stack. */
-static inline void make_room(xpu_call *call, int top, int slots) {
-  if (top + slots > call->stack_room) grow_stack(call, top, slots);
 }
 
 static XPU_OUTLINED int take_elements(xpu_call *call, const xpu_question *q, int index, int top,
@@ -251,7 +247,7 @@ static XPU_OUTLINED int take_elements(xpu_call *call, const xpu_question *q, int
   const int floor = top;
   for (xpu_int k = header.first; top && k <= header.last; k++, at += (size_t)q->record_size) {
     if (top > floor + MOST_LEFT) lua_settop(call->L, top = floor);
-    make_room(call, top++, STACK_PER_LEVEL);
+    xpu_make_room(call, top++, STACK_PER_LEVEL);
     lua_rawgeti(call->L, index, k);
     top = take(call, q, top, top, at);
   }
@@ -293,22 +289,13 @@ static XPU_OUTLINED int take_entries(xpu_call *call, const xpu_question *q, int 
 
 /* Asks about the value at `index`. */
 static int ask_all(xpu_call *call, int index, int top, const xpu_questions *questions, size_t record) {
-  lua_State *L = call->L;
   for (xpu_question *const *at = questions->at, *const *end = at + questions->count; top && at < end; at++) {
     const xpu_question *q = *at;
-    make_room(call, top, STACK_PER_LEVEL);
-    if (q->asking == XPU_ASK_UPVALUE) {
-      lua_getupvalue(L, index, (int)q->key.scalar.i + 1);
-    } else if (q->kept_name) {
-      lua_rawgeti(L, call->closures, q->kept_name);
-      lua_rawget(L, index);
-    } else if (q->asking >= XPU_ASK_ELEMENTS) {
+    xpu_make_room(call, top, STACK_PER_LEVEL);
+    if (q->asking >= XPU_ASK_ELEMENTS)
       top = (q->asking == XPU_ASK_ENTRIES ? take_entries : take_elements)(call, q, index, top, record);
-      continue;
-    } else if (xpu_push_answer(call, index, q->asking, &q->key) == LUA_TNONE) {
-      return 0;
-    }
-    top = take(call, q, top + 1, top + 1, record);
+    else
+      top = xpu_push_asked(call, q, index) ? take(call, q, top + 1, top + 1, record) : 0;
   }
   return top;
 }
@@ -327,7 +314,7 @@ static inline int ask_roots(xpu_call *call, const xpu_questions *roots, int top)
     } else if (root == XPU_ROOT_KERNEL) { /* by which the plan was found */
       top = take_known(call, q, xpu_root_position(call, root), top);
     } else {
-      make_room(call, top, STACK_PER_LEVEL);
+      xpu_make_room(call, top, STACK_PER_LEVEL);
       top = take(call, q, xpu_root_position(call, root), top, 0);
     }
   }
@@ -362,21 +349,21 @@ static inline int begin(xpu_call *call, const xpu_capture *capture, int top) {
   const int anchors = capture->is_flat ? 0 : capture->array_count;
   call->arrays_found = 0;
   call->anchors = anchors ? top + 1 : 0;
-  make_room(call, top, anchors + STACK_PER_LEVEL);
+  xpu_make_room(call, top, anchors + STACK_PER_LEVEL);
   if (anchors) lua_settop(call->L, top + anchors);
   return top + anchors;
 }
 
-static bool holds(const xpu_call *call, const xpu_guard *guard) {
-  if (guard->slack)
-    return (uint64_t)slot_at(call, 0, guard->offset)->i - (uint64_t)guard->value.i <= guard->slack;
-  const void *expected = guard->other ? slot_at(call, 0, guard->other) : &guard->value;
-  return (memcmp(call->block + guard->offset, expected, guard->size) != 0) == guard->differs;
+static bool holds(const char *block, const xpu_guard *guard) {
+  const xpu_slot *found = (const xpu_slot *)(block + guard->offset);
+  if (guard->other) return (found->i != ((const xpu_slot *)(block + guard->other))->i) == guard->differs;
+  if (guard->slack) return (uint64_t)found->i - (uint64_t)guard->value.i <= guard->slack;
+  return (memcmp(block + guard->offset, &guard->value, guard->size) != 0) == guard->differs;
 }
 
-static bool guards_hold(const xpu_call *call, const xpu_capture *capture) {
+bool xpu_guards_hold(const char *block, const xpu_capture *capture) {
   for (int k = 0; k < capture->guards.count; k++)
-    if (!holds(call, &capture->guards.at[k])) return false;
+    if (!holds(block, &capture->guards.at[k])) return false;
   return true;
 }
 
@@ -391,7 +378,7 @@ bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture, int top) {
   if (graphs->count) forget_nodes(call, graphs);
   const bool fits = ask_roots(call, &capture->roots, floor) &&
                     (!graphs->count || take_nodes(call, graphs, floor)) &&
-                    call->arrays_found == capture->arrays_wanted && guards_hold(call, capture);
+                    call->arrays_found == capture->arrays_wanted && xpu_guards_hold(call->block, capture);
   if (!fits || !capture->is_flat) lua_settop(call->L, fits ? floor : top);
   return fits;
 }
@@ -405,5 +392,5 @@ bool xpu_gather_again(xpu_call *call, const xpu_capture *capture, int root, int 
     else if (q->key.scalar.i == root)
       top = take_known(call, q, index, top);
   }
-  return top && guards_hold(call, capture);
+  return top && xpu_guards_hold(call->block, capture);
 }

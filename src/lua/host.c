@@ -1,5 +1,5 @@
 /* Answers the compiler's questions about a launch's live values. Handles are positions in a table. */
-#include "lua/launch.h"
+#include "lua/gather.h"
 
 #include <lualib.h>
 #include <pthread.h>

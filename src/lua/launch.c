@@ -203,13 +203,10 @@ static XPU_HOT int run_plan(xpu_call *call, xpu_plan *plan) {
   int result_count = compiled->kernel->loop.finish ? compiled->kernel->loop.finish->results.count : 0;
   if (result_count > FEW_RESULTS) results = lua_newuserdatauv(L, (size_t)result_count * sizeof *results, 0);
   run_now(call, plan, device, results);
-  if (!compiled->kernel->loop.finish && call->request.pattern != XPU_PATTERN_SCAN) return 0;
-  if (lua_isnil(L, call->base + XPU_AT_INTO)) return xpu_push_results(call, &compiled->results, results);
-  lua_pushvalue(L, call->base + XPU_AT_INTO);
-  return 1;
+  return xpu_push_outcome(call, compiled, results);
 }
 
-static XPU_HOT int run_call(xpu_call *call, xpu_plan *plan) {
+int xpu_run_call(xpu_call *call, xpu_plan *plan) {
   const xpu_pattern pattern = call->request.pattern;
   if (asks_for_interpreter(call)) return interpret(call);
   if (call->iterations == 0 && (pattern == XPU_PATTERN_FOR || pattern == XPU_PATTERN_TEAMS))
@@ -218,12 +215,14 @@ static XPU_HOT int run_call(xpu_call *call, xpu_plan *plan) {
   return plan ? run_plan(call, plan) : interpret(call);
 }
 
-int xpu_run_call(xpu_call *call, xpu_plan *plan) { return run_call(call, plan); }
-
 static int launch(lua_State *L, xpu_pattern pattern) {
   xpu_call call;
   xpu_read_launch(L, pattern, &call);
-  return run_call(&call, NULL);
+  const bool may_replay = call.iterations && !call.queued && !asks_for_interpreter(&call);
+  const int results = may_replay ? xpu_try_replay(&call) : -1;
+  if (results >= 0) return results;
+  xpu_push_slots(&call);
+  return xpu_run_call(&call, NULL);
 }
 
 static int parallel_for(lua_State *L) { return launch(L, XPU_PATTERN_FOR); }

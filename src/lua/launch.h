@@ -7,8 +7,7 @@
 
 enum { XPU_REMEMBERED = 256, XPU_BUCKETS = 256 };
 
-/* Upvalue 2 of the launching functions: a weak table of closures and then names by number, of those
- * numbers by name, and of other keys by address. */
+/* Upvalue 2 of the launching functions: a weak table of closures by number, and of keys by address. */
 #define XPU_CLOSURES lua_upvalueindex(2)
 
 typedef struct xpu_digest {
@@ -57,6 +56,7 @@ typedef struct xpu_call {
   xpu_device *device;                  /* NULL unless an option names one */
   bool inspects;                       /* so its plan is not kept */
   bool queued;
+  bool has_slots; /* those up to XPU_AT_END are pushed */
   const char *target;
   int kernel_type; /* in Lua */
   xpu_sample kernel;
@@ -69,11 +69,24 @@ typedef struct xpu_call {
 
 /* Reads the range and its options, and pushes the values up to XPU_AT_END (options.c). */
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call);
-/* The same for the user's own launch, which a kernel may not make. */
+/* The same for the user's own launch, which a kernel may not make. If those values are all nil, it may leave
+ * them to the second. */
 void xpu_read_launch(lua_State *L, xpu_pattern pattern, xpu_call *call);
+void xpu_push_slots(xpu_call *call);
 
 /* Runs the call and returns as a C function does (launch.c). `plan` is NULL unless it has been pushed. */
 int xpu_run_call(xpu_call *call, xpu_plan *plan);
+/* Pushes a reduction's results and returns how many. `slots` may be NULL for zeros (results.c). */
+int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots);
+/* Pushes what a launch returns, given its results. */
+static XPU_HOT int xpu_push_outcome(const xpu_call *call, const xpu_compiled *compiled,
+                                    const xpu_slot *results) {
+  if (!compiled->kernel->loop.finish && call->request.pattern != XPU_PATTERN_SCAN) return 0;
+  if (!call->has_slots || lua_isnil(call->L, call->base + XPU_AT_INTO))
+    return xpu_push_results(call, &compiled->results, results);
+  lua_pushvalue(call->L, call->base + XPU_AT_INTO);
+  return 1;
+}
 /* They take the upvalues of the launching functions (split.c). */
 extern const luaL_Reg xpu_split_functions[];
 
@@ -112,17 +125,6 @@ void xpu_check_list_length(lua_State *L, xpu_int length);
 xpu_list_header xpu_list_bounds(lua_State *L, int index);
 bool xpu_is_dense(lua_State *L, int index);
 
-/* Makes gathering quicker for a capture that will not change any more (recognise.c). */
-void xpu_study_capture(const xpu_call *call, xpu_capture *capture);
-/* Fills the argument block, but for the addresses of arrays. It pushes those arrays, among other values,
- * above `top`, which is the top of the stack: a finalizer could drop them from where they were found. False,
- * with nothing pushed, if the values do not fit (gather.c). */
-bool xpu_gather_arguments(xpu_call *call, const xpu_capture *capture, int top);
-/* Renews in a block that was filled before what the function at `index` captures, as the root with that
- * number. It must have the code that it had then. Those questions, and any that are about no root, must lead
- * to no list, and to no array but whole and plain ones, which it pushes as the first does. False if the
- * answers do not fit. */
-bool xpu_gather_again(xpu_call *call, const xpu_capture *capture, int root, int index);
 /* Whether it fits only some values of a captured number or boolean. */
 static inline bool xpu_fixes_values(const xpu_capture *capture) {
   for (int k = 0; k < capture->guards.count; k++)
@@ -142,10 +144,18 @@ bool xpu_compile_call(xpu_call *call, xpu_plan *plan);
 xpu_plan *xpu_push_plan(xpu_call *call);
 /* The same, but NULL if that would take compiling. */
 xpu_plan *xpu_push_known_plan(xpu_call *call);
+/* Runs the call by the replay of the plan that its kernel last had, and returns as a C function does; or
+ * returns -1, with the stack as it was. */
+int xpu_try_replay(xpu_call *call);
 void xpu_open_plans(lua_State *L);
 
-/* Pushes a reduction's results and returns how many. `slots` may be NULL for zeros (results.c). */
-int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots);
+/* ---- Replays (replay.c) ---- */
+
+typedef struct xpu_replay xpu_replay;
+/* NULL, with nothing pushed, if the plan can have none. */
+xpu_replay *xpu_push_replay(lua_State *L, xpu_plan *plan);
+/* Returns as a C function does, or -1 if the launch has not begun. It pushes above `top`, the stack's top. */
+int xpu_take_replay(xpu_call *call, xpu_replay *replay, int top);
 
 /* ---- Functions for kernels that work on the host too (intrinsics.c, cfunction.c) ---- */
 

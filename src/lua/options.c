@@ -16,7 +16,7 @@ static XPU_HOT void add_axis(xpu_call *call, int index, int type) {
 }
 
 /* A list among the dimensions, such as `a.shape`, stands for its members. */
-static void add_axes(xpu_call *call, int index, int type) {
+static XPU_HOT void add_axes(xpu_call *call, int index, int type) {
   if (type != LUA_TTABLE) {
     add_axis(call, index, type);
     return;
@@ -124,10 +124,10 @@ static void read_option(xpu_call *call, const char *name) {
         name);
 }
 
-/* Returns how many dimensions the table lists. */
-static int read_options(xpu_call *call) {
+/* Dimensions mostly come in order, and are then taken as they come. */
+static void read_members(xpu_call *call) {
   lua_State *L = call->L;
-  lua_Integer listed = 0, last = 0;
+  lua_Integer listed = 0, last = 0, taken = 0;
   for (lua_pushnil(L); lua_next(L, RANGE); lua_pop(L, 1)) {
     const int type = lua_type(L, -2);
     if (type == LUA_TSTRING) {
@@ -138,9 +138,10 @@ static int read_options(xpu_call *call) {
     if (position < 1) xpu_raisef(L, "unknown option %s", xpu_describe(L, -2));
     listed++;
     if (position > last) last = position;
+    if (position == taken + 1) add_axes(call, -1, lua_type(L, -1)), taken++;
   }
   if (listed != last) xpu_raisef(L, "one of the range's dimensions is nil");
-  return (int)listed;
+  for (; taken < listed; lua_pop(L, 1)) add_axes(call, -1, lua_rawgeti(L, RANGE, ++taken));
 }
 
 static int64_t count_iterations(const xpu_call *call) {
@@ -154,10 +155,17 @@ static int64_t count_iterations(const xpu_call *call) {
   return count;
 }
 
+void xpu_push_slots(xpu_call *call) {
+  if (call->has_slots) return;
+  luaL_checkstack(call->L, USUAL_STACK, NULL);
+  lua_settop(call->L, call->base - 1 + XPU_AT_END);
+  call->stack_room = call->base - 1 + USUAL_STACK;
+  call->has_slots = true;
+}
+
 static XPU_OUTLINED void read_table(xpu_call *call) {
-  const int listed = read_options(call);
+  read_members(call);
   if (call->queued) check_queued(call);
-  for (int k = 1; k <= listed; k++, lua_pop(call->L, 1)) add_axes(call, -1, lua_rawgeti(call->L, RANGE, k));
   if (call->request.rank == 0) xpu_raisef(call->L, "the range has no dimension");
   call->iterations = count_iterations(call);
 }
@@ -186,11 +194,11 @@ static XPU_HOT void read_call(lua_State *L, xpu_state *state, xpu_pattern patter
   call->buffer = (char *)call->small;
   call->capacity = sizeof call->small;
   call->kernel_type = type;
-  call->stack_room = top + USUAL_STACK;
-  luaL_checkstack(L, USUAL_STACK, NULL);
-  lua_settop(L, top + XPU_AT_END);
-  if (scans) lua_rotate(L, call->base, XPU_AT_OUT);
+  call->has_slots = false;
+  call->stack_room = top + LUA_MINSTACK;
   const int range_type = lua_type(L, RANGE);
+  if (scans || range_type == LUA_TTABLE) xpu_push_slots(call);
+  if (scans) lua_rotate(L, call->base, XPU_AT_OUT);
   if (range_type == LUA_TTABLE) {
     read_table(call);
   } else {
@@ -202,6 +210,7 @@ static XPU_HOT void read_call(lua_State *L, xpu_state *state, xpu_pattern patter
 void xpu_read_call(lua_State *L, xpu_pattern pattern, xpu_call *call) {
   const bool inspects = pattern == XPU_PATTERN_ANY;
   read_call(L, xpu_state_of(L), inspects && xpu_to_array(L, 2) ? XPU_PATTERN_SCAN : pattern, inspects, call);
+  xpu_push_slots(call);
 }
 
 void xpu_read_launch(lua_State *L, xpu_pattern pattern, xpu_call *call) {

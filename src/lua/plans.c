@@ -1,6 +1,6 @@
 /* The plans of one Lua state, found by the kernel's bytecode and then by trying their captures. Their number
  * and size are bounded: the one that was used longest ago goes first. */
-#include "lua/launch.h"
+#include "lua/gather.h"
 
 #include <stdio.h>
 
@@ -15,6 +15,7 @@ enum {
 
 typedef struct xpu_stored_plan {
   xpu_plan plan;
+  xpu_replay *replay; /* or NULL */
   xpu_sample kernel;
   xpu_request request;
   int64_t last_used;
@@ -116,6 +117,17 @@ static void collect_evicted(lua_State *L, xpu_launcher *launcher) {
   lua_gc(L, LUA_GCCOLLECT);
 }
 
+static void add_replay(const xpu_call *call, stored_plan *fresh) {
+  lua_State *L = call->L;
+  lua_getiuservalue(L, call->plan_at, 1); /* the set of what the plan keeps alive */
+  fresh->replay = xpu_push_replay(L, &fresh->plan);
+  if (fresh->replay) {
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+  }
+  lua_pop(L, 1);
+}
+
 static XPU_OUTLINED xpu_plan *compile(xpu_call *call) {
   lua_State *L = call->L;
   collect_evicted(L, call->launcher);
@@ -127,13 +139,14 @@ static XPU_OUTLINED xpu_plan *compile(xpu_call *call) {
   if (fresh->request.name) fresh->request.name = fresh->plan.compiled->kernel->name;
   fresh->size = fresh->plan.arena.total + fresh->plan.draft.total;
   xpu_study_capture(call, &fresh->plan.compiled->capture);
+  add_replay(call, fresh);
   if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture, call->plan_at))
     xpu_raisef(L, "what the kernel captures changed while it was being compiled");
   if (!call->inspects) store(call, fresh);
   return &fresh->plan;
 }
 
-static bool same_request(const xpu_request *a, const xpu_request *b) {
+static XPU_HOT bool same_request(const xpu_request *a, const xpu_request *b) {
   return memcmp(&a->pattern, &b->pattern, sizeof *a - offsetof(xpu_request, pattern)) == 0 &&
          (a->name == b->name || (a->name && b->name && strcmp(a->name, b->name) == 0));
 }
@@ -171,6 +184,23 @@ xpu_plan *xpu_push_known_plan(xpu_call *call) {
     lua_pop(L, 1);
   }
   return NULL;
+}
+
+int xpu_try_replay(xpu_call *call) {
+  if (call->kernel_type != LUA_TFUNCTION) return -1;
+  const int top = call->base - 1 + (call->has_slots ? XPU_AT_END : 0);
+  const uint64_t *digest = xpu_digest_function(call, 2);
+  stored_plan *stored = digest ? call->launcher->buckets[digest[1] % XPU_BUCKETS] : NULL;
+  while (stored && (memcmp(stored->kernel.detail, digest, sizeof stored->kernel.detail) != 0 ||
+                    !same_request(&stored->request, &call->request)))
+    stored = stored->next;
+  if (stored && stored->replay) {
+    stored->last_used = call->state->launches;
+    const int results = xpu_take_replay(call, stored->replay, top + 1);
+    if (results >= 0) return results;
+  }
+  lua_settop(call->L, top);
+  return -1;
 }
 
 xpu_plan *xpu_push_plan(xpu_call *call) {

@@ -1,38 +1,38 @@
 /* Studies a finished capture once, so that launches can accept its commonest answers with a test or two and
  * without a sample (gather.c). */
-#include "lua/launch.h"
+#include "lua/gather.h"
 
 /* Names stay for as long as the Lua state does, so only so many short ones are kept. */
 enum { MOST_NAMES = 512, LONGEST_NAME = 40 };
 
-/* Where XPU_CLOSURES has this string, or 0. Taking it from there is quicker than making it again. */
+/* A reference to this string in the registry, or 0. Taking it from there is quicker than making it again. */
 static int keep_name(const xpu_call *call, const xpu_sample *name) {
   lua_State *L = call->L;
   if (name->sort != XPU_IS_STRING || name->detail[0] > LONGEST_NAME) return 0;
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, "xpu.names");
   xpu_push_constant(L, name);
   lua_pushvalue(L, -1);
-  lua_rawget(L, call->closures);
-  int place = (int)lua_tointeger(L, -1);
-  lua_pop(L, 1);
-  if (!place && call->launcher->name_count < MOST_NAMES) {
-    place = XPU_REMEMBERED + ++call->launcher->name_count;
-    lua_pushvalue(L, -1);
-    lua_rawseti(L, call->closures, place);
-    lua_pushvalue(L, -1);
-    lua_pushinteger(L, place);
-    lua_rawset(L, call->closures);
+  if (lua_rawget(L, -3) == LUA_TNIL && call->launcher->name_count < MOST_NAMES) {
+    call->launcher->name_count++;
+    lua_copy(L, -2, -1);
+    lua_pushinteger(L, luaL_ref(L, LUA_REGISTRYINDEX));
+    lua_pushvalue(L, -2);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -5);
   }
-  lua_pop(L, 1);
-  return place;
+  const int reference = (int)lua_tointeger(L, -1);
+  lua_pop(L, 3);
+  return reference;
 }
 
 static xpu_recognition recognition_of(const xpu_question *q) {
   if (q->cases.count != 1) return XPU_BY_SAMPLE;
   const xpu_case *c = q->cases.at[0];
-  const bool is_leaf = !c->questions.count && c->identity < 0;
+  const bool is_leaf = !c->questions.count && !c->uniform;
   /* Each of these offsets is -1 unless it is needed. */
-  const bool is_bare = (c->offset & c->identity & c->length & c->fixed_length) < 0 &&
-                       !(q->by_metatable || c->must_be_dense || c->keys_matter || c->kept);
+  const bool is_bare = (c->offset & c->length & c->fixed_length) < 0 &&
+                       !(c->uniform || q->by_metatable || c->must_be_dense || c->keys_matter || c->kept);
+  if (c->is_alias && is_bare && is_leaf) return XPU_AS_ALIAS;
   switch (c->like.sort) {
   case XPU_IS_NIL: return XPU_AS_NIL;
   case XPU_IS_INTEGER: return c->offset >= 0 ? XPU_AS_INTEGER : XPU_BY_SAMPLE;

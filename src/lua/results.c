@@ -15,16 +15,22 @@ static void fill_record(const xpu_shape *shape, const xpu_type *type, char *byte
   }
 }
 
-static void push_result(const xpu_call *call, const xpu_shape *shape, const xpu_slot **slots) {
+static XPU_HOT void push_scalar(lua_State *L, ir_type type, xpu_slot value) {
+  if (type == IR_BOOL)
+    lua_pushboolean(L, (int)value.i);
+  else if (type == IR_INT)
+    lua_pushinteger(L, value.i);
+  else
+    lua_pushnumber(L, value.f);
+}
+
+static XPU_OUTLINED void push_result(const xpu_call *call, const xpu_shape *shape, const xpu_slot **slots) {
   lua_State *L = call->L;
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   if (shape->type) {
     fill_record(shape, shape->type, memset(xpu_new_record(L, shape->type), 0, shape->type->size), slots);
   } else if (shape->scalar) {
-    xpu_sort sort = shape->scalar == IR_BOOL  ? XPU_IS_BOOLEAN
-                    : shape->scalar == IR_INT ? XPU_IS_INTEGER
-                                              : XPU_IS_FLOAT;
-    xpu_push_constant(L, &(xpu_sample){.sort = sort, .scalar = next_slot(slots)});
+    push_scalar(L, shape->scalar, next_slot(slots));
   } else {
     lua_newtable(L);
     for (int k = 0; k < shape->members.count; k++) {
@@ -39,6 +45,9 @@ static void push_result(const xpu_call *call, const xpu_shape *shape, const xpu_
 }
 
 int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots) {
+  const xpu_shape *only = results->members.count == 1 ? results->members.at[0] : NULL;
+  if (only && slots && only->scalar && !only->type && !only->optional)
+    return push_scalar(call->L, only->scalar, *slots), 1;
   for (int k = 0; k < results->members.count; k++) {
     bool there = !results->members.at[k]->optional || next_slot(&slots).i;
     push_result(call, results->members.at[k], &slots);

@@ -5,7 +5,7 @@
  * It lasts as long as the Lua state keeps the plan. If the loop calls the user's function, what that captures
  * is gathered each time; one that captures a list, or writes to an array, has no shortcut. Such a loop can
  * also be run on condition that it has a plan. */
-#include "lua/launch.h"
+#include "lua/gather.h"
 #include "lua/loops.h"
 
 enum { MOST_RESULTS = 32, MOST_ARRAYS = 32 };

@@ -133,6 +133,7 @@ static xpu_plan *read_share(lua_State *L, xpu_call *call) {
   xpu_pattern pattern = (xpu_pattern)luaL_checkinteger(L, 1);
   lua_remove(L, 1);
   xpu_read_launch(L, pattern, call);
+  xpu_push_slots(call);
   if (call->queued) xpu_raisef(L, "a launch over all ranks cannot be given a queue");
   call->request.share = true;
   lua_pushnil(L);

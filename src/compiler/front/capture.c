@@ -84,6 +84,7 @@ static bool is_known_object(evaluator *e, xpu_case *c) {
     xpu_case *earlier = e->captured.at[k];
     if (earlier->like.scalar.i != c->like.scalar.i) continue;
     c->notes->same = earlier;
+    c->is_alias = true;
     xpu_guard guard = {.offset = need_slot(e, c, &c->identity),
                        .other = need_slot(e, earlier, &earlier->identity),
                        .size = sizeof(xpu_slot)};

@@ -258,3 +258,14 @@ const xpu_verdict *xpu_prove_any_shape(xpu_prover *prover, const char *block, xp
   return p->verdict && turn_of(p, p->argument_count, block) >= 0 ? p->verdict
                                                                  : xpu_prove(prover, block, error);
 }
+
+bool xpu_prover_heeds(const xpu_prover *prover, int64_t offset) {
+  const precedent *p = &prover->precedents[prover->latest];
+  for (int k = 0; k < p->argument_count; k++)
+    if (p->words[k].offset == offset) return true;
+  return false;
+}
+
+bool xpu_prove_moved(const xpu_prover *prover, const char *block) {
+  return overlaps_alike(&prover->precedents[prover->latest], block);
+}
