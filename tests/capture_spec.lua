@@ -12,6 +12,22 @@ local function builds(f)
 end
 
 describe("capture", function()
+  it("counts and compares ranges as the host does", function()
+    local ranges = { xpu.range(1, 5), xpu.range(1, 5), xpu.range(9, 2, -3), xpu.range(9, 3, -3), xpu.range(3, 1) }
+    local function code(i)
+      local a, b = ranges[(i - 1) // 5 + 1], ranges[(i - 1) % 5 + 1]
+      return #a + (a == b and 10 or 0) + (a == xpu.range(3, -i) and 100 or 0) + 1000 * #xpu.range(i, 20, 3)
+    end
+    local codes = xpu.zeros(25, "i64")
+    xpu.parallel_for(25, function(i) codes[i] = code(i) end)
+    for i = 1, 25 do assert.equal(code(i), codes[i]) end
+  end)
+
+  it("gives no count for a range whose span wraps round #compiled", function()
+    local wide = xpu.range(math.mininteger, 4, 4)
+    support.fails(function() xpu.parallel_reduce(1, function() return #wide end) end, "cannot count a range")
+  end)
+
   it("reads numbers afresh, with no new compilation", function()
     local scale, settings, list = 0, { nested = { shift = 0 } }, { 0.5 }
     local function run(k)

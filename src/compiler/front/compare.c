@@ -10,6 +10,7 @@
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 #include "compiler/front/static.h"
+#include "compiler/front/team.h"
 
 ir_inst *pe_unsigned_less(evaluator *e, ir_inst *a, ir_inst *b) {
   if (pe_is_constant(b) && b->integer >= 0)
@@ -110,6 +111,10 @@ value pe_equal(evaluator *e, value a, value b, bool raw) {
   if (b.kind == V_NIL) return pe_scalar(pe_is_nil(e, a));
   PE_DISTRIBUTE(e, a, pe_equal(e, a, b, raw));
   PE_DISTRIBUTE(e, b, pe_equal(e, a, b, raw));
+  if (pe_record_type(e, a) == &pe_range_type && pe_record_type(e, b) == &pe_range_type) {
+    if (raw) pe_refuse(e, "a kernel cannot tell whether two ranges are one object; compare them with ==");
+    return pe_scalar(pe_ranges_equal(e, a, b));
+  }
   bool tables = pe_is_table(e, a) && pe_is_table(e, b),
        records = pe_record_type(e, a) && pe_record_type(e, b);
   value handler = !raw && (tables || records) ? pe_either_metamethod(e, a, b, "__eq") : pe_nil;

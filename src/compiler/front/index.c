@@ -259,6 +259,7 @@ value pe_raw_length(evaluator *e, value table) {
   pe_need_text(e, table);
   if (table.kind == V_STRING) return pe_integer(e, (int64_t)((const pe_text *)table.what)->length);
   if (type && type->kind == XPU_FIXED_ARRAY) return pe_integer(e, type->count);
+  if (type == &pe_range_type) return pe_scalar(pe_range_count(e, table));
   if (table.kind == V_PLACE && !type) return pe_scalar(pe_extent(e, table.what, 0));
   if (!pe_is_table(e, table)) return pe_fault(e, "attempt to get length of %s", pe_describe(e, table));
   return pe_scalar(table.kind == V_HOST ? pe_host_length(e, table) : pe_table_length(e, table));

@@ -29,6 +29,12 @@ static ir_inst *count_of(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *s
   return pe_select(e, empty, pe_int(e, 0), pe_op(e, IR_ADD, pe_op(e, IR_IDIV, distance, step), pe_int(e, 1)));
 }
 
+static void check_span(evaluator *e, ir_inst *first, ir_inst *last) {
+  ir_inst *distance = pe_op(e, IR_SUB, pe_op(e, IR_MAX, first, last), pe_op(e, IR_MIN, first, last));
+  pe_check(e, pe_op(e, IR_LT, pe_int(e, 0), pe_op(e, IR_ADD, distance, pe_int(e, 1))),
+           "a kernel cannot count a range whose ends are 2^63 - 1 or more apart", NULL);
+}
+
 values pe_run_range(evaluator *e, const pe_builtin *self, values arguments) {
   ir_inst *first = pe_integer_argument(e, self, arguments, FIRST),
           *last = pe_integer_argument(e, self, arguments, LAST);
@@ -36,10 +42,27 @@ values pe_run_range(evaluator *e, const pe_builtin *self, values arguments) {
       pe_at(arguments, STEP).kind == V_NIL ? pe_int(e, 1) : pe_integer_argument(e, self, arguments, STEP);
   pe_check(e, pe_op1(e, IR_NOT, pe_op(e, IR_EQ, step, pe_int(e, 0))), "the step of a range must not be 0",
            NULL);
-  if (step != pe_int(e, 1))
+  if (step != pe_int(e, 1)) {
+    check_span(e, first, last);
     last = pe_op(e, IR_ADD, first,
                  pe_op(e, IR_MUL, pe_op(e, IR_SUB, count_of(e, first, last, step), pe_int(e, 1)), step));
+  }
   return PE_VALUES(e, pe_new_range(e, first, last, step));
+}
+
+static ir_inst *member(const evaluator *e, value range, int which) {
+  return pe_object_of(e, range)->items.at[which].inst;
+}
+
+ir_inst *pe_range_count(evaluator *e, value range) {
+  check_span(e, member(e, range, FIRST), member(e, range, LAST));
+  return count_of(e, member(e, range, FIRST), member(e, range, LAST), member(e, range, STEP));
+}
+
+ir_inst *pe_ranges_equal(evaluator *e, value a, value b) {
+  ir_inst *equal = pe_op(e, IR_EQ, pe_range_count(e, a), pe_range_count(e, b));
+  equal = pe_op(e, IR_AND, equal, pe_op(e, IR_EQ, member(e, a, FIRST), member(e, b, FIRST)));
+  return pe_op(e, IR_AND, equal, pe_op(e, IR_EQ, member(e, a, STEP), member(e, b, STEP)));
 }
 
 static values axis_members(evaluator *e, value v) {
