@@ -92,8 +92,7 @@ extern const luaL_Reg xpu_split_functions[];
 
 static inline void xpu_count_launch(xpu_state *state, const xpu_launch *launch, xpu_code_source source) {
   state->launches += launch->program != NULL;
-  state->compiles += source == XPU_FROM_COMPILER;
-  state->cache_hits += source == XPU_FROM_CACHE;
+  if (source != XPU_FROM_PLAN) ++*(source == XPU_FROM_COMPILER ? &state->compiles : &state->cache_hits);
 }
 
 /* ---- Live values (sample.c) ---- */

@@ -17,7 +17,11 @@ enum { SOME_VALUE = 1, AN_ADDRESS = 2, WHAT_IS_HEEDED = 4 };
 typedef struct step {
   const xpu_question *question;
   const xpu_case *answer;
+  xpu_recognition recognition;
   int subject; /* how many values had been pushed once the one that it asks about was; 0 for the kernel */
+  /* Of the array that last fitted. */
+  const xpu_device *device;
+  bool is_borrowed;
 } step;
 
 struct xpu_replay {
@@ -47,7 +51,8 @@ static bool add_steps(draft *d, const xpu_questions *questions, int subject);
 
 static bool add_step(draft *d, const xpu_question *q, int subject) {
   if (d->head.count == MOST_STEPS || allocates(q)) return false;
-  d->steps[d->head.count++] = (step){q, q->cases.at[0], subject};
+  d->steps[d->head.count++] =
+      (step){.question = q, .answer = q->cases.at[0], .recognition = q->recognition, .subject = subject};
   const int own = ++d->head.pushes;
   d->head.pushes += q->recognition == XPU_AS_FUNCTION;
   return add_steps(d, &q->cases.at[0]->questions, own);
@@ -125,35 +130,44 @@ static XPU_HOT void renew_address(walk *w, int64_t offset, const void *address) 
   renew(w, offset, (xpu_slot){.i = (xpu_int)(uintptr_t)address}, false);
 }
 
-/* For an axis or a dimension. */
-static XPU_HOT void renew_shape(walk *w, void *kept, const void *now) {
-  if (memcmp(kept, now, sizeof(xpu_dim)) == 0) return;
+/* For an axis or a dimension. Returns whether it was the same. */
+static XPU_HOT bool renew_shape(walk *w, void *kept, const void *now) {
+  if (memcmp(kept, now, sizeof(xpu_dim)) == 0) return true;
   memcpy(kept, now, sizeof(xpu_dim));
   w->changes |= SOME_VALUE | WHAT_IS_HEEDED;
+  return false;
 }
 
-static XPU_HOT bool take_array(walk *w, const xpu_case *c, const xpu_array *array) {
-  if (!array) return false;
+static XPU_OUTLINED bool is_of_class(step *s, const xpu_array *array) {
   const xpu_sample class = xpu_sample_array(array);
+  const bool fits = xpu_same_class(&class, &s->answer->like);
+  s->device = fits ? array->device : NULL, s->is_borrowed = array->memory->borrowed;
+  return fits;
+}
+
+static XPU_HOT bool take_array(walk *w, step *s, const xpu_array *array) {
+  const xpu_case *c = s->answer;
+  if (!array || array->type != c->like.which || array->rank != (int)c->like.detail[0]) return false;
   const xpu_memory *memory = array->memory;
-  if (!xpu_same_class(&class, &c->like) || memory->freed || memory->ledger || memory->mirror ||
-      (array->device != w->device && w->device))
+  if (memory->freed || memory->ledger || memory->mirror || (array->device != w->device && w->device))
     return false;
   w->device = array->device;
   char **descriptor = (char **)((char *)w->replay->block + c->offset),
        *address = memory->data + array->offset;
   if (*descriptor != address) *descriptor = address, w->changes |= AN_ADDRESS;
-  for (int k = 0; k < array->rank; k++) renew_shape(w, (xpu_dim *)(descriptor + 1) + k, &array->dims[k]);
+  bool is_alike = array->device == s->device && memory->borrowed == s->is_borrowed && !array->split;
+  for (int k = 0; k < array->rank; k++)
+    is_alike &= renew_shape(w, (xpu_dim *)(descriptor + 1) + k, &array->dims[k]);
   if (c->memory >= 0) renew_address(w, c->memory, memory);
-  return true;
+  return is_alike || is_of_class(s, array);
 }
 
 /* For the answer at `top`. */
-static XPU_HOT bool take(walk *w, lua_State *L, const step *s, int top) {
+static XPU_HOT bool take(walk *w, lua_State *L, step *s, int top) {
   const xpu_case *c = s->answer;
-  switch (s->question->recognition) {
+  switch (s->recognition) {
   case XPU_AS_ARRAY:
-    if (!take_array(w, c, xpu_to_object(L, top, &xpu_array_class))) return false;
+    if (!take_array(w, s, xpu_to_object(L, top, &xpu_array_class))) return false;
     break;
   case XPU_AS_INTEGER:
     if (!lua_isinteger(L, top)) return false;
@@ -183,11 +197,10 @@ static XPU_HOT bool take_steps(walk *w, int floor) {
     if (!lua_isnil(L, xpu_root_position(call, (int)replay->steps[k].question->key.scalar.i))) return false;
   xpu_make_room(call, floor, replay->pushes + SPARE_STACK);
   int top = floor;
-  for (const step *s = replay->steps + replay->option_count, *end = replay->steps + replay->count; s < end;
-       s++) {
+  for (step *s = replay->steps + replay->option_count, *end = replay->steps + replay->count; s < end; s++) {
     if (!xpu_push_asked(call, s->question, s->subject ? floor + s->subject : 2) || !take(w, L, s, ++top))
       return false;
-    top += s->question->recognition == XPU_AS_FUNCTION;
+    top += s->recognition == XPU_AS_FUNCTION;
   }
   for (int k = 0; k < call->request.rank; k++) renew_shape(w, (xpu_axis *)replay->block + k, &call->axes[k]);
   return true;
