@@ -573,6 +573,16 @@ describe("updates that collide", function()
     end
   end)
 
+  it("report amounts for a narrow integer whose total would wrap round to one that fits", function()
+    local total, amounts = xpu.zeros(1, "i32"), xpu.full(1 << 62, 4, "i64")
+    local function add() xpu.parallel_for(4, function(i) total[1] = total[1] + amounts[i] end) end
+    support.fails(add, "4611686018427387904")
+    total[1] = 0
+    amounts:fill(-3)
+    add()
+    assert.equal(-12, total[1])
+  end)
+
   it("report a narrow integer that overflows", function()
     local counts = xpu.zeros(2, "u8")
     local function count(i) counts[i % 2 + 1] = counts[i % 2 + 1] + 1 end

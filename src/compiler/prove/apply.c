@@ -84,6 +84,22 @@ static void refuse_nan(const rewriter *r, ir_region *out, const prove_update *up
   ir_emit(&b, IR_CHECK, IR_VOID, 1, &is_number);
 }
 
+/* A narrow sum may be checked only as a total in 64 bits, which amounts that can never fit could wrap round.
+ */
+static void check_amount(const rewriter *r, ir_region *out, const ir_inst *sum) {
+  const xpu_type *type = &xpu_scalars[sum->access->kind];
+  ir_inst *amount = sum->args.at[sum->args.count - 1];
+  if (sum->integer != IR_UPDATE_ADD || !xpu_is_narrow(type->kind) || !sum->site->id) return;
+  const ir_bounds known = ir_bounds_of(amount);
+  if (known.least >= INT32_MIN && known.greatest <= UINT32_MAX) return;
+  ir_builder b = {r->clone, out, sum->site};
+  ir_inst *may_fit =
+      ir_binary(&b, IR_AND, ir_binary(&b, IR_LE, ir_int(r->clone, -(int64_t)UINT32_MAX), amount),
+                ir_binary(&b, IR_LE, amount, ir_int(r->clone, UINT32_MAX)));
+  ir_emit(&b, IR_CHECK, IR_VOID, 4,
+          (ir_inst *[]){may_fit, amount, ir_int(r->clone, type->least), ir_int(r->clone, type->greatest)});
+}
+
 static void rewrite(const rewriter *r, ir_region *region) {
   ir_region out = {0};
   IR_EACH_TAKEN (inst, *region) {
@@ -95,6 +111,7 @@ static void rewrite(const rewriter *r, ir_region *region) {
       refuse_nan(r, &out, prove_place_of(r->verdict->study, inst->target->phis.at[k])->carries,
                  inst->args.at[k]);
     if (inst->op == IR_ACCUMULATE) refuse_nan(r, &out, update, inst->args.at[inst->args.count - 1]);
+    if (inst->op == IR_ACCUMULATE && update) check_amount(r, &out, inst);
     ir_append(&out, inst); /* An update's load is now unused, unless it is checked here or kept. */
     if (inst->op == IR_LOAD) refuse_nan(r, &out, update, inst);
     if (inst->op == IR_ACCUMULATE && update && update->nan_trap && inst->access->kind <= XPU_F32)
