@@ -98,9 +98,10 @@ static xpu_variant *keep(xpu_plan *plan, const xpu_variant *draft, xpu_device *d
 }
 
 /* `native` is the hand-written program, or NULL. */
-static XPU_OUTLINED xpu_variant *add_variants(xpu_plan *plan, xpu_device *device, const xpu_verdict *verdict,
-                                              const xpu_launch *launch, const xpu_program *native,
-                                              xpu_code_source *source, xpu_error *error) {
+static XPU_OUTLINED const xpu_variant *add_variants(xpu_plan *plan, xpu_device *device,
+                                                    const xpu_verdict *verdict, const xpu_launch *launch,
+                                                    const xpu_program *native, xpu_code_source *source,
+                                                    xpu_error *error) {
   RETURN_ON_ESCAPE(plan, error, NULL);
   int64_t start = xpu_span_start();
   xpu_target target;
@@ -121,7 +122,7 @@ static XPU_OUTLINED xpu_variant *add_variants(xpu_plan *plan, xpu_device *device
   xpu_span_end(start, XPU_COMPILING, name_of(plan, &first->program), device, 0);
   *source = compiled ? XPU_FROM_COMPILER : XPU_FROM_CACHE;
   plan->variants = first;
-  return native || xpu_variant_serves(first, verdict, launch) ? first : first->next;
+  return xpu_pick_variant(first, device, verdict, launch);
 }
 
 static XPU_HOT xpu_module *prepare(xpu_plan *plan, xpu_device *device, const xpu_program *program,
@@ -130,8 +131,7 @@ static XPU_HOT xpu_module *prepare(xpu_plan *plan, xpu_device *device, const xpu
   plan->prepared = NULL;
   const xpu_verdict *verdict = NULL;
   if (!program && !judge(plan, launch, &verdict, error)) return NULL;
-  const xpu_variant *v = plan->variants;
-  while (v && (v->device != device || !xpu_variant_serves(v, verdict, launch))) v = v->next;
+  const xpu_variant *v = xpu_pick_variant(plan->variants, device, verdict, launch);
   if (!v) v = add_variants(plan, device, verdict, launch, program, source, error);
   if (!v) return NULL;
   plan->prepared = launch->block, plan->prepared_device = device, plan->prepared_variant = v;
@@ -237,8 +237,8 @@ bool xpu_plan_inspect(xpu_plan *plan, xpu_device *device, const char *target, co
       !judge(plan, launch, &verdict, error))
     return false;
   xpu_arena_free(&plan->scratch);
-  const xpu_variant *v = xpu_write_variants(&plan->scratch, plan->compiled, verdict, &described, launch);
-  if (v->next && !xpu_variant_serves(v, verdict, launch)) v = v->next;
+  const xpu_variant *v = xpu_pick_variant(
+      xpu_write_variants(&plan->scratch, plan->compiled, verdict, &described, launch), NULL, verdict, launch);
   *inspection = (xpu_inspection){.source = v->program.source, .notes = v->notes};
   if (!target) return true;
   xpu_binary binary;

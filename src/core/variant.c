@@ -6,12 +6,6 @@
 
 #include <string.h>
 
-/* On a GPU, a team for each iteration pays only where the rows of its inner loops about fill a warp. */
-enum { LONG_ROW = 24 };
-/* A last axis should about fill a vector. */
-enum { LONG_AXIS = 8 };
-/* On a CPU, few lanes are idle in a row of this length. */
-enum { FULL_ROW = 24 };
 /* Lanes move whole rows of up to this, also for only some of their columns. */
 enum { SHORT_ROW = 4 };
 /* A launch of fewer iterations gets no special code. */
@@ -20,33 +14,17 @@ enum { FEWEST_SPECIAL = 256 };
  * run. */
 enum { MOST_EXTRA_SOURCE = 20000 };
 
-/* The iterations share out a vector. */
-static bool has_long_rows(const xpu_row_choice *rows, const xpu_launch *launch) {
-  if (!launch->iterations || (rows->last_at && *(const xpu_int *)(launch->block + rows->last_at) < LONG_ROW))
-    return false;
-  const int64_t length = xpu_dims_in(launch->block, rows->array)[rows->array->rank - 1].extent;
-  return length / (rows->array->rank == 1 ? launch->iterations : 1) >= LONG_ROW;
-}
-
-/* How far before the last axis the one lies that should take its place in this launch, or 0. */
-static int axis_to_exchange(const xpu_row_choice *rows, int rank, const xpu_launch *launch) {
-  if (!rows->better_axis) return 0;
-  const xpu_axis *last = (const xpu_axis *)launch->block + rank - 1;
-  const int64_t count = last[-rows->better_axis].count;
-  return count >= LONG_AXIS || count >= last->count ? rows->better_axis : 0;
-}
-
 static xpu_row_choice choose_rows(const xpu_compiled *compiled, ir_kernel *kernel, const xpu_target *target,
                                   const xpu_launch *launch) {
   if (target->dialect != XPU_DIALECT_CUDA || kernel->loop.combine)
     return (xpu_row_choice){.by_teams = target->dialect == XPU_DIALECT_C && target->simd != XPU_SIMD_NONE};
   const ir_rows found = ir_find_rows(kernel);
   const ir_inst *last = found.last;
-  if (found.array < 0 || (last->op == IR_CONST && last->integer < LONG_ROW)) return (xpu_row_choice){0};
+  if (found.array < 0 || (last->op == IR_CONST && last->integer < XPU_LONG_ROW)) return (xpu_row_choice){0};
   last = ir_without_constant(last, &(int64_t){0});
   xpu_row_choice rows = {.array = &compiled->kernel->arrays.at[found.array]};
   if (last->op == IR_PARAM && last->kind == XPU_I64) rows.last_at = last->integer;
-  rows.by_teams = has_long_rows(&rows, launch);
+  rows.by_teams = xpu_has_long_rows(&rows, launch);
   return rows;
 }
 
@@ -67,7 +45,7 @@ static xpu_variant *finish(const order *o, ir_kernel *kernel, const xpu_program 
   if (target->dialect != XPU_DIALECT_OPENCL && ir_narrow(kernel)) ir_simplify(kernel, true);
   if (target->dialect == XPU_DIALECT_CUDA) ir_spread_over_banks(kernel, (int64_t)target->shared_limit / 2);
   rows.better_axis = ir_better_axis(kernel);
-  const int exchanged = axis_to_exchange(&rows, kernel->loop.rank, launch);
+  const int exchanged = xpu_axis_to_exchange(&rows, kernel->loop.rank, launch);
   if (exchanged) {
     ir_exchange_axes(kernel, exchanged);
     xpu_text_printf(&notes, "takes axis %d as its last, since that leads through memory\n",
@@ -124,7 +102,7 @@ static bool fills_lanes(const xpu_program *program, const xpu_launch *launch) {
   int64_t row = 1;
   for (int back = 0; back <= program->joined_axes; back++)
     row *= ((const xpu_axis *)launch->block)[program->rank - 1 - back].count;
-  return program->exchanged_axis || row >= FULL_ROW;
+  return program->exchanged_axis || row >= XPU_FULL_ROW;
 }
 
 static xpu_variant *in_strips(const order *o, ir_kernel *kernel, xpu_text notes, xpu_variant *general) {
@@ -185,63 +163,4 @@ xpu_variant *xpu_write_variants(xpu_arena *arena, const xpu_compiled *compiled, 
   if (!may_specialise(&o, kernel)) return finish(&o, kernel, NULL, notes);
   xpu_variant *general = finish(&o, ir_clone(kernel, arena), NULL, copy_of(&notes));
   return specialise(&o, kernel, notes, general);
-}
-
-static bool meets_guesses(const xpu_variant *v, const xpu_launch *launch) {
-  if (v->guesses.count && launch->block_size != v->block_size) return false;
-  for (const ir_guess *guess = v->guesses.at; guess < v->guesses.at + v->guesses.count; guess++)
-    if (*(const int64_t *)(launch->block + guess->offset) != guess->value) return false;
-  return true;
-}
-
-static bool gains_by_strips(const xpu_variant *v, const xpu_launch *launch) {
-  enum { COLLIDING_STRIDE = 512, SMALL = 1 << 13, LARGE = 1 << 20 };
-  const xpu_axis *axes = (const xpu_axis *)launch->block;
-  const xpu_int stride = *(const xpu_int *)(launch->block + v->strips.stride_at) % COLLIDING_STRIDE;
-  return launch->iterations >= SMALL && axes[v->strips.axis].count >= FULL_ROW &&
-         axes[v->program.rank - 1].count >= FULL_ROW &&
-         (stride * v->strips.unit % COLLIDING_STRIDE == 0 ||
-          (v->strips.suits_large && launch->iterations >= LARGE));
-}
-
-bool xpu_variant_suits(const xpu_variant *v, const xpu_launch *launch) {
-  if (v->strips.stride_at) return gains_by_strips(v, launch);
-  return meets_guesses(v, launch) &&
-         (!v->rows.array || v->rows.by_teams == has_long_rows(&v->rows, launch)) &&
-         v->program.exchanged_axis == axis_to_exchange(&v->rows, v->program.rank, launch);
-}
-
-/* Undoes itself. */
-static void exchange_axes(const xpu_launch *launch) {
-  const xpu_program *program = launch->program;
-  if (!program->exchanged_axis) return;
-  xpu_axis *last = (xpu_axis *)launch->block + program->rank - 1, kept = *last;
-  *last = last[-program->exchanged_axis], last[-program->exchanged_axis] = kept;
-}
-
-void xpu_adapt_launch(xpu_launch *launch) {
-  const xpu_program *program = launch->program;
-  exchange_axes(launch);
-  if (program->columns > 1) launch->iterations /= program->columns;
-  if (!program->stripped_axis) return;
-  xpu_axis *rows = (xpu_axis *)launch->block + program->rank - 1 - program->stripped_axis;
-  rows->step = rows->count, rows->count = (rows->count - 1) / IR_STRIP + 1;
-  launch->iterations = launch->iterations / rows->step * rows->count;
-}
-
-void xpu_restore_launch(xpu_launch *launch, const xpu_compiled *compiled) {
-  if (launch->program->stripped_axis) {
-    xpu_axis *rows = (xpu_axis *)launch->block + launch->program->rank - 1 - launch->program->stripped_axis;
-    launch->iterations = launch->iterations / rows->count * rows->step;
-    rows->count = rows->step, rows->step = 1;
-  }
-  exchange_axes(launch);
-  const int columns = launch->program->columns;
-  if (columns <= 1) return;
-  launch->iterations *= columns;
-  xpu_fault *fault = &launch->fault;
-  if (!fault->site) return;
-  const int sites = compiled->kernel->sites.count;
-  if (fault->iteration >= 0) fault->iteration = fault->iteration * columns + (fault->site - 1) / sites;
-  fault->site = (fault->site - 1) % sites + 1;
 }

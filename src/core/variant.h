@@ -36,12 +36,26 @@ static inline const xpu_dim *xpu_dims_in(const char *block, const ir_array *arra
 /* Writes the source for a launch, in `arena`. Returns general code, or special code whose `next` is that. */
 xpu_variant *xpu_write_variants(xpu_arena *arena, const xpu_compiled *compiled, const xpu_verdict *verdict,
                                 const xpu_target *target, const xpu_launch *launch);
+
+/* ---- serving.c ---- */
+
+/* On a GPU, a team for each iteration pays only where the rows of its inner loops about fill a warp. */
+enum { XPU_LONG_ROW = 24 };
+/* On a CPU, few lanes are idle in a row of this length. */
+enum { XPU_FULL_ROW = 24 };
+bool xpu_has_long_rows(const xpu_row_choice *rows, const xpu_launch *launch);
+/* How far before the last axis the one lies that should take its place in this launch, or 0. */
+int xpu_axis_to_exchange(const xpu_row_choice *rows, int rank, const xpu_launch *launch);
 bool xpu_variant_suits(const xpu_variant *v, const xpu_launch *launch);
-/* Any general code serves an empty range. */
-static inline bool xpu_variant_serves(const xpu_variant *v, const xpu_verdict *verdict,
-                                      const xpu_launch *launch) {
-  if (!verdict) return !v->guesses.count && !v->strips.stride_at;
-  return v->verdict == verdict && (!v->is_choosy || xpu_variant_suits(v, launch));
+/* The first in a list that serves a launch, or NULL. Any general code serves an empty range. */
+static inline const xpu_variant *xpu_pick_variant(const xpu_variant *v, const xpu_device *device,
+                                                  const xpu_verdict *verdict, const xpu_launch *launch) {
+  for (; v; v = v->next)
+    if (v->device == device &&
+        (verdict ? v->verdict == verdict && (!v->is_choosy || xpu_variant_suits(v, launch))
+                 : !v->guesses.count && !v->strips.stride_at))
+      break;
+  return v;
 }
 
 /* These come round the running of a launch, whose caller has the block to itself meanwhile. They give it the
