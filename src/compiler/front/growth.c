@@ -9,6 +9,7 @@
 #include "compiler/front/builtins.h"
 #include "compiler/front/fill.h"
 #include "compiler/front/index.h"
+#include "compiler/front/reach.h"
 #include "compiler/front/run.h"
 #include "compiler/front/stored.h"
 

@@ -5,11 +5,6 @@
 #include "compiler/front/report.h"
 #include "compiler/front/run.h"
 
-#include <math.h>
-
-/* How many instructions one question may look at. */
-enum { EFFORT = 400 };
-
 void pe_start_again(evaluator *e) { longjmp(e->again, 1); }
 
 pe_fact *pe_fact_of(evaluator *e, const ir_inst *inst) {
@@ -42,12 +37,10 @@ const char *pe_block(evaluator *e) {
   return e->block;
 }
 
-static const char *bytes_of(evaluator *e, const ir_inst *param) { return pe_block(e) + param->integer; }
-
-static void fix(evaluator *e, const ir_inst *param) {
+void pe_fix(evaluator *e, const ir_inst *param) {
   if (guard_at(e, param->integer)) return;
   xpu_guard guard = {.offset = param->integer, .size = xpu_scalars[param->kind].size};
-  memcpy(&guard.value, bytes_of(e, param), guard.size);
+  memcpy(&guard.value, pe_block(e) + param->integer, guard.size);
   XPU_PUSH(e->lasting, e->capture->guards, guard);
   xpu_text_printf(&e->notes, "specialised on the value of '%s'\n", param->name ? param->name : "an extent");
   e->learned = true;
@@ -82,11 +75,8 @@ static void heed_loops(const evaluator *e) {
 typedef struct origins {
   ir_list params, phis;
   XPU_LIST(xpu_case *) tables; /* whose lengths count */
-  const ir_inst *varied;       /* `bound` takes this PARAM to be `shift` more than it is */
-  int shift;
-  bool follows_phis;
-  int known_axes; /* the first, whose indices count as known */
-  bool unknown;   /* and something else */
+  int known_axes;              /* the first, whose indices count as known */
+  bool unknown;                /* and something else */
   int effort;
 } origins;
 
@@ -95,7 +85,7 @@ static void find_origins(evaluator *e, ir_inst *inst, origins *found) {
   bool counts = inst->op == IR_PHI && loop_of(e, inst->target);
   /* A helper that needs a constant must see its caller's. */
   if (inst->op == IR_ARGUMENT && e->now.outlined) XPU_PUSH(e->arena, found->phis, inst);
-  if (++found->effort > EFFORT) {
+  if (++found->effort > PE_EFFORT) {
     found->unknown = true;
   } else if (fact.only) {
     find_origins(e, fact.only, found);
@@ -123,7 +113,7 @@ static void make_constant(evaluator *e, ir_inst *inst, const char *reason, bool 
     pe_start_again(e);
   }
   if (found.unknown && !at_any_cost) return;
-  for (int k = 0; k < found.params.count; k++) fix(e, found.params.at[k]);
+  for (int k = 0; k < found.params.count; k++) pe_fix(e, found.params.at[k]);
   for (int k = 0; k < found.tables.count; k++) pe_fix_length(e, found.tables.at[k]);
   for (int k = 0; k < found.phis.count; k++)
     unroll(e, loop_of(e, found.phis.at[k]->target), PE_UNROLL, reason);
@@ -191,142 +181,6 @@ void pe_unroll_changing_sizes(evaluator *e) {
     unroll(e, at->loop, PE_UNROLL, NULL);
     heed_loops(e);
   }
-}
-
-/* Bounds are floats, so that they cannot overflow; only small ones are of use. */
-typedef struct interval {
-  double low, high;
-} interval;
-
-static double least(double a, double b) { return b < a ? b : a; }
-static double greatest(double a, double b) { return a < b ? b : a; }
-
-static interval hull(interval a, interval b) {
-  return (interval){least(a.low, b.low), greatest(a.high, b.high)};
-}
-
-static interval scaled(interval a, double by) {
-  return (interval){least(a.low * by, a.high * by), greatest(a.low * by, a.high * by)};
-}
-
-static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range);
-
-/* Widens `range` by all that a phi or a choice can be, as the place of the best item so far can. */
-static bool bound_sources(evaluator *e, ir_inst *inst, origins *used, ir_list *seen, interval *range) {
-  for (int k = 0; k < seen->count; k++)
-    if (seen->at[k] == inst) return true;
-  XPU_PUSH(e->arena, *seen, inst);
-  const ir_list sources =
-      inst->op == IR_SELECT ? (ir_list){inst->args.at + 1, 2, 2} : pe_fact_of(e, inst)->sources;
-  for (int k = 0; k < sources.count; k++)
-    if (++used->effort > EFFORT || !bound_sources(e, sources.at[k], used, seen, range)) return false;
-  interval own = *range;
-  if (!sources.count && !bound(e, inst, used, &own)) return false;
-  *range = hull(*range, own);
-  return true;
-}
-
-/* For any operation on two small integers that are known in this launch, as in `n // 2`. */
-static bool bound_exactly(evaluator *e, ir_inst *inst, origins *used, interval *range) {
-  xpu_slot operands[2];
-  if (!ir_is(inst, IR_PURE) || inst->args.count != 2) return false;
-  for (int k = 0; k < 2; k++) {
-    if (!bound(e, inst->args.at[k], used, range) || range->low != range->high || !(fabs(range->low) < 0x1p53))
-      return false;
-    operands[k].i = (int64_t)range->low;
-  }
-  range->low = range->high = (double)ir_evaluate(inst, operands).i;
-  return true;
-}
-
-static bool bound(evaluator *e, ir_inst *inst, origins *used, interval *range) {
-  ir_inst **args = inst->args.at;
-  interval a, b;
-  if (++used->effort > EFFORT || inst->type == IR_BOOL) return false;
-  if (inst->op == IR_CONST || inst->op == IR_PARAM) {
-    xpu_slot x = inst->type == IR_F64 ? (xpu_slot){.f = inst->number} : (xpu_slot){.i = inst->integer};
-    if (inst->op == IR_PARAM) {
-      x = xpu_scalar_load(inst->kind, bytes_of(e, inst));
-      XPU_PUSH(e->arena, used->params, inst);
-    }
-    range->low = range->high =
-        (inst->type == IR_F64 ? x.f : (double)x.i) + (inst == used->varied ? used->shift : 0);
-    return true;
-  }
-  if (pe_fact_of(e, inst)->only) return bound(e, pe_fact_of(e, inst)->only, used, range);
-  if (used->follows_phis && pe_fact_of(e, inst)->sources.count) {
-    *range = (interval){INFINITY, -INFINITY};
-    return bound_sources(e, inst, used, &(ir_list){0}, range);
-  }
-  if (pe_fact_of(e, inst)->counts) {
-    *range = (interval){0, pe_fact_of(e, inst)->counts};
-    return true;
-  }
-  if (inst->op == IR_TO_FLOAT) return bound(e, args[0], used, range);
-  if (inst->op == IR_TO_INT || inst->op == IR_FLOOR) {
-    double (*const whole)(double) = inst->op == IR_FLOOR ? floor : trunc;
-    if (!bound(e, args[0], used, &a)) return false;
-    *range = (interval){whole(a.low), whole(a.high)};
-    return true;
-  }
-  bool counts =
-      inst->op == IR_INDUCTION || inst->op == IR_SELECT; /* both lie between their next two operands */
-  if (!counts && inst->op != IR_ADD && inst->op != IR_SUB && inst->op != IR_MUL) {
-    if (inst->type != IR_INT) return false;
-    if (!used->follows_phis) return bound_exactly(e, inst, used, range);
-    *range = (interval){(double)ir_bounds_of(inst).least, (double)ir_bounds_of(inst).greatest};
-    return range->low >= -PE_MAX_UNROLL && range->high <= PE_MAX_UNROLL;
-  }
-  if (!bound(e, args[counts], used, &a) || !bound(e, args[counts + 1], used, &b)) return false;
-  if (inst->op == IR_SUB) b = scaled(b, -1);
-  if (inst->op == IR_INDUCTION && pe_is_constant(args[3]))
-    *range = args[3]->integer > 0 ? (interval){a.low, b.high} : (interval){b.low, a.high};
-  else if (counts)
-    *range = hull(a, b);
-  else
-    *range = inst->op == IR_MUL ? hull(scaled(a, b.low), scaled(a, b.high))
-                                : (interval){a.low + b.low, a.high + b.high};
-  return true;
-}
-
-static bool stays_within(evaluator *e, ir_inst *inst, origins *used, int count) {
-  interval range;
-  return bound(e, inst, used, &range) && range.low >= 1 && range.high <= count;
-}
-
-bool pe_always_within(evaluator *e, ir_inst *inst, int count) {
-  origins used = {.follows_phis = true};
-  return stays_within(e, inst, &used, count) && !used.params.count;
-}
-
-bool pe_stays_within(evaluator *e, ir_inst *inst, int count) {
-  origins used = {0};
-  if (!stays_within(e, inst, &used, count)) return false;
-  if (used.params.count != 1 || used.params.at[0]->kind != XPU_I64) return used.params.count == 0;
-  const ir_inst *param = used.params.at[0];
-  int reach[2] = {0, 0};
-  for (int side = 0; side < 2; side++)
-    while (reach[side] < count &&
-           stays_within(e, inst, &(origins){.varied = param, .shift = side ? reach[1] + 1 : -reach[0] - 1},
-                        count))
-      reach[side]++;
-  xpu_guard guard = {.offset = param->integer,
-                     .value.i = xpu_scalar_load(XPU_I64, bytes_of(e, param)).i - reach[0],
-                     .slack = (uint64_t)reach[0] + (uint64_t)reach[1]};
-  if (guard.slack) XPU_PUSH(e->lasting, e->capture->guards, guard);
-  return guard.slack;
-}
-
-bool pe_reach(evaluator *e, ir_inst *inst, int64_t *low, int64_t *high) {
-  origins used = {0};
-  interval range;
-  if (!bound(e, inst, &used, &range) || !(range.low >= -PE_MAX_UNROLL && range.low <= PE_MAX_UNROLL &&
-                                          range.high >= -PE_MAX_UNROLL && range.high <= PE_MAX_UNROLL))
-    return false;
-  for (int k = 0; k < used.params.count; k++) fix(e, used.params.at[k]);
-  *low = (int64_t)range.low;
-  *high = (int64_t)range.high;
-  return true;
 }
 
 static bool is_made_of_params(const ir_inst *inst, int depth) {

@@ -4,6 +4,9 @@
 
 #include "compiler/front/evaluator.h"
 
+/* How many instructions one question may look at. */
+enum { PE_EFFORT = 400 };
+
 typedef enum pe_unrolling {
   PE_ROLLED,
   PE_UNROLL_IF_CONSTANT, /* if it has few passes, and always as many */
@@ -91,13 +94,8 @@ _Noreturn void pe_need_unrolling(evaluator *e, const ir_inst *loop, const char *
 void pe_note_changing_sizes(evaluator *e, const ir_inst *loop);
 /* Starts again with such a loop unrolled, if this code is in one. */
 void pe_unroll_changing_sizes(evaluator *e);
-/* Whether an integer lies in 1..count, for a captured number near this launch's; a guard then says how near.
- */
-bool pe_stays_within(evaluator *e, ir_inst *inst, int count);
-/* Whether it does so in every launch. */
-bool pe_always_within(evaluator *e, ir_inst *inst, int count);
-/* The range of an integer in this launch, if it can be told; the code is then specialised on it. */
-bool pe_reach(evaluator *e, ir_inst *inst, int64_t *low, int64_t *high);
+/* Specialises the code on the value that a PARAM has in this launch. */
+void pe_fix(evaluator *e, const ir_inst *param);
 /* This launch's argument block. */
 const char *pe_block(evaluator *e);
 bool pe_is_launch_constant(const ir_inst *inst);

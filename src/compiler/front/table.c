@@ -6,6 +6,7 @@
 #include "compiler/front/index.h"
 #include "compiler/front/operators.h"
 #include "compiler/front/paths.h"
+#include "compiler/front/reach.h"
 #include "compiler/front/report.h"
 #include "compiler/front/static.h"
 #include "compiler/front/stored.h"
