@@ -440,6 +440,22 @@ describe("the CPU's threads #once", function()
       end]]), "^false\t[^\n]*interrupted\nfalse\t[^\n]*interrupted$")
   end)
 
+  it("stop on Ctrl-C only while the program does not ignore it", function()
+    assert.equal("true\ntrue\nfalse", support.output([[
+      local ignore = xpu.cfunction({ name = "ignore", args = { "i32" }, returns = "i32", include = { "signal.h" },
+        source = "int ignore(int on) { return signal(SIGINT, on ? SIG_IGN : SIG_DFL) == SIG_IGN; }" })
+      local now = xpu.cfunction({ name = "now", returns = "f64", args = {}, include = { "time.h" },
+        source = "double now(void) { return (double)clock() / CLOCKS_PER_SEC; }" })
+      local function set(on) return xpu.parallel_reduce(1, function() return ignore(on) end) end
+      local function spin(_, seconds) local start = now() while now() - start < seconds do end end
+      xpu.parallel_for(1, spin, 0.0)
+      for _, on in ipairs({ 1, 1, 0 }) do
+        set(on)
+        local sender <close> = io.popen("sleep 0.2; kill -INT $PPID")
+        print((pcall(xpu.parallel_for, 1, spin, on == 1 and 0.5 or math.huge)))
+      end]]))
+  end)
+
   it("stop an endless loop on Ctrl-C, and leave the interpreter's handler in place", function()
     local output = support.output([[
       local x = xpu.ones(100)

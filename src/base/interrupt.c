@@ -26,16 +26,26 @@ __attribute__((constructor)) static void end_watches_in_children(void) {
   pthread_atfork(NULL, NULL, end_watches);
 }
 
-xpu_watch xpu_watch_start(void) {
+/* Each thread is asked once. */
+static bool takes_signal(void) {
+  static _Thread_local enum { UNKNOWN, TAKES, BLOCKS } answer;
   sigset_t blocked;
-  pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-  xpu_watch watch = {atomic_load(&signals), !sigismember(&blocked, SIGINT)};
+  if (!answer && pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0)
+    answer = sigismember(&blocked, SIGINT) ? BLOCKS : TAKES;
+  return answer == TAKES;
+}
+
+xpu_watch xpu_watch_start(void) {
+  static const struct sigaction counting = {.sa_handler = count_signal, .sa_flags = SA_RESTART};
+  const xpu_watch watch = {atomic_load(&signals), takes_signal()};
   if (!watch.displaces) return watch;
   xpu_lock();
+  /* One call both asks and sets, unless the signal was last ignored. */
   if (watchers++ == 0) {
-    struct sigaction counting = {.sa_handler = count_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, NULL, &displaced);
-    if (displaced.sa_handler != SIG_IGN) sigaction(SIGINT, &counting, NULL);
+    const bool was_ignored = displaced.sa_handler == SIG_IGN;
+    sigaction(SIGINT, was_ignored ? NULL : &counting, &displaced);
+    if (was_ignored != (displaced.sa_handler == SIG_IGN))
+      sigaction(SIGINT, was_ignored ? &counting : &displaced, NULL);
   }
   xpu_unlock();
   return watch;
