@@ -97,6 +97,19 @@ describe("a launch that is repeated", function()
     end
   end)
 
+  it("takes no absent value for the function that an empty list's elements would share", function()
+    local function sum(list, other)
+      return xpu.parallel_reduce(1, function()
+        local total = 0
+        for k = 1, #list do total = list[k].f(total) end
+        return other.f and total + 100 or total
+      end)
+    end
+    local function f(x) return x + 1 end
+    assert.equal(102, twice(sum, { { f = f }, { f = f } }, { f = f }))
+    assert.equal(0, twice(sum, {}, {}))
+  end)
+
   it("leaves code for special numbers when those change", function()
     local x = xpu.ones(4096, 8, "i64")
     local function sum(width)

@@ -134,7 +134,7 @@ static XPU_HOT xpu_module *prepare(xpu_plan *plan, xpu_device *device, const xpu
   const xpu_variant *v = xpu_pick_variant(plan->variants, device, verdict, launch);
   if (!v) v = add_variants(plan, device, verdict, launch, program, source, error);
   if (!v) return NULL;
-  plan->prepared = launch->block, plan->prepared_device = device, plan->prepared_variant = v;
+  plan->prepared = launch->block, plan->prepared_variant = v;
   launch->program = &v->program;
   return v->code.module;
 }

@@ -15,9 +15,8 @@ typedef struct xpu_plan {
   xpu_prover *prover;
   struct xpu_variant *variants;
   bool is_choosy; /* one of them is */
-  /* The launch that was prepared last: its block, or NULL after a failure; its device; its code. */
+  /* The launch that was prepared last: its block, or NULL after a failure, and its code. */
   const char *prepared;
-  const xpu_device *prepared_device;
   const struct xpu_variant *prepared_variant;
   xpu_arena scratch; /* emptied when a variant has been built */
   int queued;        /* launches that `schedule` has yet to retire */

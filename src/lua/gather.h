@@ -49,7 +49,7 @@ static XPU_HOT bool xpu_is_as_before(const xpu_call *call, const xpu_question *q
     const char *bytes = lua_type(L, index) == LUA_TSTRING ? lua_tolstring(L, index, &length) : NULL;
     return bytes && length == like->detail[0] && memcmp(bytes, like->which, length) == 0;
   }
-  default: return true; /* an alias is left to its guard */
+  default: return lua_topointer(L, index) != NULL; /* an alias is otherwise left to its guard */
   }
 }
 

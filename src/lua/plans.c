@@ -146,6 +146,10 @@ static XPU_OUTLINED xpu_plan *compile(xpu_call *call) {
   return &fresh->plan;
 }
 
+_Static_assert(sizeof(ir_options) == sizeof(int) + 4 * sizeof(bool) &&
+                   sizeof(xpu_request) == sizeof(char *) + 8 * sizeof(int),
+               "a request has no padding");
+
 static XPU_HOT bool same_request(const xpu_request *a, const xpu_request *b) {
   return memcmp(&a->pattern, &b->pattern, sizeof *a - offsetof(xpu_request, pattern)) == 0 &&
          (a->name == b->name || (a->name && b->name && strcmp(a->name, b->name) == 0));

@@ -29,8 +29,7 @@ static xpu_recognition recognition_of(const xpu_question *q) {
   if (q->cases.count != 1) return XPU_BY_SAMPLE;
   const xpu_case *c = q->cases.at[0];
   const bool is_leaf = !c->questions.count && !c->uniform;
-  /* Each of these offsets is -1 unless it is needed. */
-  const bool is_bare = (c->offset & c->length & c->fixed_length) < 0 &&
+  const bool is_bare = c->offset < 0 && c->length < 0 && c->fixed_length < 0 &&
                        !(c->uniform || q->by_metatable || c->must_be_dense || c->keys_matter || c->kept);
   if (c->is_alias && is_bare && is_leaf) return XPU_AS_ALIAS;
   switch (c->like.sort) {

@@ -4,6 +4,7 @@
  * steps overwrite what differs in that block and note what sort of change it was, so that guards, the proof
  * and the choice of code are gone through only if they could come out otherwise. No step allocates, so no
  * finalizer runs and nothing needs anchoring. Whatever is unusual is left to the ordinary way, untouched. */
+#include "core/variant.h"
 #include "lua/gather.h"
 
 enum { MOST_STEPS = 128, LARGEST_BLOCK = 4096, MOST_RESULTS = 8 };
@@ -130,6 +131,8 @@ static XPU_HOT void renew_address(walk *w, int64_t offset, const void *address) 
   renew(w, offset, (xpu_slot){.i = (xpu_int)(uintptr_t)address}, false);
 }
 
+_Static_assert(sizeof(xpu_axis) == sizeof(xpu_dim), "both are three integers");
+
 /* For an axis or a dimension. Returns whether it was the same. */
 static XPU_HOT bool renew_shape(walk *w, void *kept, const void *now) {
   if (memcmp(kept, now, sizeof(xpu_dim)) == 0) return true;
@@ -179,7 +182,7 @@ static XPU_HOT bool take(walk *w, lua_State *L, step *s, int top) {
     return true;
   case XPU_BY_SAMPLE:
     w->call->block = (char *)w->replay->block;
-    if ((c->offset & c->identity & c->length) >= 0) w->changes |= SOME_VALUE | WHAT_IS_HEEDED;
+    if (c->offset >= 0 || c->identity >= 0 || c->length >= 0) w->changes |= SOME_VALUE | WHAT_IS_HEEDED;
     return xpu_gather_alone(w->call, s->question);
   default:
     if (!xpu_is_as_before(w->call, s->question, top)) return false;
@@ -224,7 +227,7 @@ int xpu_take_replay(xpu_call *call, xpu_replay *replay, int top) {
   launch.results = results;
   xpu_code_source source = XPU_FROM_PLAN;
   xpu_error error;
-  const bool is_prepared = !(w.changes & WHAT_IS_HEEDED) && plan->prepared_device == device &&
+  const bool is_prepared = !(w.changes & WHAT_IS_HEEDED) && plan->prepared_variant->device == device &&
                            (!(w.changes & AN_ADDRESS) || xpu_prove_moved(plan->prover, block));
   const bool done = is_prepared ? xpu_plan_launch_again(plan, &launch, &error)
                                 : xpu_plan_launch(plan, device, &launch, &source, &error);
