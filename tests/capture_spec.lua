@@ -23,6 +23,34 @@ describe("capture", function()
     for i = 1, 25 do assert.equal(code(i), codes[i]) end
   end)
 
+  it("says of xpu's own objects what the host says", function()
+    local methods = { __eq = function() return true end }
+    local Any = xpu.struct({ { x = "f64" } }, methods)
+    local range, any, plain = xpu.range(1, 4), Any(), xpu.zeros(1, xpu.struct({ { x = "f64" } }))
+    oracle.agree(3, function(i, emit)
+      emit(xpu.range(5, i).last); emit(xpu.range(2, i + 1, -2).last); emit(#xpu.range(math.maxinteger, -i))
+      emit(range[i]); emit(range.other); emit(range == any); emit(any == range)
+      emit(getmetatable(range) == "xpu.range"); emit(getmetatable(Any) == "xpu.type")
+      emit(getmetatable(any) == methods); emit(getmetatable(plain[1]) == "xpu.struct")
+    end)
+  end)
+
+  it("gives no answer about them that the host would not give #compiled", function()
+    local Less = xpu.struct({ { x = "f64" } }, { __lt = function() return true end })
+    local range, less, x = xpu.range(1, 4), Less(), xpu.ones(2)
+    local keyed = { [range] = 1 }
+    for pattern, kernel in pairs({
+      ["range as a key"] = function() return keyed[range] end,
+      ["can only go to print"] = function() return tostring(range) == "xpu.range(1, 4)" end,
+      ["'pairs': expected a table, got a range"] = function() return pairs(range) ~= nil end,
+      ["'rawlen'"] = function() return rawlen(x) end,
+      ["#2 to 'rawequal'"] = function() return rawequal(1) end,
+      ["attempt to compare"] = function() return less <= less end,
+    }) do
+      support.fails(function() xpu.parallel_reduce({ 1, op = "or" }, function() return not kernel() end) end, pattern)
+    end
+  end)
+
   it("gives no count for a range whose span wraps round #compiled", function()
     local wide = xpu.range(math.mininteger, 4, 4)
     support.fails(function() xpu.parallel_reduce(1, function() return #wide end) end, "cannot count a range")

@@ -63,6 +63,7 @@ static values run_type(evaluator *e, const pe_builtin *self, values arguments) {
 }
 
 static values run_tonumber(evaluator *e, const pe_builtin *self, values arguments) {
+  if (arguments.count == 0) return pe_bad_argument(e, self, 0, "a value", pe_nil);
   PE_ONE_CHOICE(0, v);
   if (pe_is_string(v) || arguments.count > 1)
     pe_refuse(e, "a kernel cannot read numbers from strings; do that before the launch");
@@ -70,9 +71,19 @@ static values run_tonumber(evaluator *e, const pe_builtin *self, values argument
 }
 
 static values run_getmetatable(evaluator *e, const pe_builtin *self, values arguments) {
+  if (arguments.count == 0) return pe_bad_argument(e, self, 0, "a value", pe_nil);
   PE_ONE_CHOICE(0, v);
   if (pe_is_string(v) || (v.kind == V_PLACE && !pe_record_type(e, v)) || pe_host(v, XPU_IS_OTHER))
     pe_refuse(e, "a kernel cannot see the metatable of %s", pe_describe(e, v));
+  const char *class = pe_is_range(e, v)                ? "xpu.range"
+                      : pe_record_type(e, v)           ? "xpu.struct"
+                      : pe_host(v, XPU_IS_STRUCT_TYPE) ? "xpu.type"
+                      : pe_host(v, XPU_IS_EXTERN)      ? "xpu.cfunction"
+                                                       : NULL;
+  if (class) { /* but a struct shows its methods */
+    const value methods = pe_record_type(e, v) ? pe_metatable(e, v) : pe_nil;
+    return PE_VALUES(e, methods.kind == V_NIL ? pe_name(e, class) : methods);
+  }
   value mask = pe_metamethod(e, v, "__metatable");
   return PE_VALUES(e, pe_choose(e, pe_is_nil(e, mask), pe_metatable(e, v), mask));
 }
@@ -94,15 +105,22 @@ static values run_setmetatable(evaluator *e, const pe_builtin *self, values argu
   return PE_VALUES(e, table);
 }
 
-enum { RAW_GET, RAW_SET, RAW_EQUAL, RAW_LENGTH };
+enum { RAW_GET, RAW_SET, RAW_EQUAL };
+
+static values run_raw_length(evaluator *e, const pe_builtin *self, values arguments) {
+  PE_ONE_CHOICE(0, v);
+  if (!pe_is_table(e, v) && !pe_is_string(v)) return pe_bad_argument(e, self, 0, "a table or a string", v);
+  return PE_VALUES(e, pe_raw_length(e, v));
+}
 
 static values run_raw(evaluator *e, const pe_builtin *self, values arguments) {
+  if (arguments.count < (self->variant == RAW_SET ? 3 : 2))
+    return pe_bad_argument(e, self, arguments.count, "a value", pe_nil);
   value a = pe_at(arguments, 0), b = pe_at(arguments, 1);
   switch (self->variant) {
   case RAW_GET: return PE_VALUES(e, pe_raw_index(e, a, b));
   case RAW_SET: pe_raw_assign(e, a, b, pe_at(arguments, 2)); return PE_VALUES(e, a);
-  case RAW_EQUAL: return PE_VALUES(e, pe_equal(e, a, b, true));
-  default: return PE_VALUES(e, pe_raw_length(e, a));
+  default: return PE_VALUES(e, pe_equal(e, a, b, true));
   }
 }
 
@@ -190,7 +208,7 @@ const pe_builtin pe_base_builtins[] = {
     {{"_G", "getmetatable"}, run_getmetatable, 0},
     {{"_G", "rawequal"}, run_raw, RAW_EQUAL},
     {{"_G", "rawget"}, run_raw, RAW_GET},
-    {{"_G", "rawlen"}, run_raw, RAW_LENGTH},
+    {{"_G", "rawlen"}, run_raw_length, 0},
     {{"_G", "rawset"}, run_raw, RAW_SET},
     {{"_G", "select"}, run_select, 0},
     {{"_G", "setmetatable"}, run_setmetatable, 0},

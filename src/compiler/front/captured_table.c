@@ -7,6 +7,7 @@
 #include "compiler/front/questions.h"
 #include "compiler/front/report.h"
 #include "compiler/front/static.h"
+#include "compiler/front/team.h"
 
 values pe_host_keys(evaluator *e, value table) {
   xpu_case *c = pe_case_of(table);
@@ -95,6 +96,7 @@ static value tagged_by_key(evaluator *e, value table, ir_inst *key, values keys)
 
 value pe_host_get(evaluator *e, value table, value key, pe_outside outside) {
   xpu_case *c = pe_case_of(table);
+  if (pe_is_range(e, key)) pe_refuse(e, "a kernel cannot use a range as a key; use a number or a string");
   if (key.kind == V_OBJECT) return pe_nil;
   if (key.kind == V_HOST) {
     if (key.leaf_count) pe_enumerate(e, pe_case_of(key)->notes->list);

@@ -76,7 +76,7 @@ value pe_order(evaluator *e, bc_event event, value a, value b) {
   value handler = pe_either_metamethod(e, a, b, event == EVENT_LT ? "__lt" : "__le");
   if (handler.kind != V_NIL) return ask_handler(e, handler, a, b);
   /* Lua built for compatibility with 5.3, as it usually is, tries `not (b < a)`. */
-  handler = event == EVENT_LE ? pe_either_metamethod(e, b, a, "__lt") : pe_nil;
+  handler = event == EVENT_LE && !pe_record_type(e, a) ? pe_either_metamethod(e, b, a, "__lt") : pe_nil;
   if (handler.kind != V_NIL) return pe_scalar(pe_op1(e, IR_NOT, ask_handler(e, handler, b, a).inst));
   return pe_fault(e, "attempt to compare %s with %s", pe_describe(e, a), pe_describe(e, b));
 }
@@ -111,7 +111,8 @@ value pe_equal(evaluator *e, value a, value b, bool raw) {
   if (b.kind == V_NIL) return pe_scalar(pe_is_nil(e, a));
   PE_DISTRIBUTE(e, a, pe_equal(e, a, b, raw));
   PE_DISTRIBUTE(e, b, pe_equal(e, a, b, raw));
-  if (pe_record_type(e, a) == &pe_range_type && pe_record_type(e, b) == &pe_range_type) {
+  if (pe_is_range(e, a) != pe_is_range(e, b)) return pe_boolean(e, false);
+  if (pe_is_range(e, a)) {
     if (raw) pe_refuse(e, "a kernel cannot tell whether two ranges are one object; compare them with ==");
     return pe_scalar(pe_ranges_equal(e, a, b));
   }

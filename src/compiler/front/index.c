@@ -191,6 +191,7 @@ value pe_index(evaluator *e, value container, value key) {
   if (type) return index_struct_type(e, type->which, key);
   if (container.kind == V_TEAM) return pe_team_member(e, key);
   if (container.kind == V_PLACE) return pe_place_get(e, container, key);
+  if (pe_is_range(e, container)) return pe_range_member(e, container, key);
   if (pe_record_type(e, container)) return pe_struct_get(e, container, key);
   if (!pe_is_table(e, container)) return cannot_index(e, container);
   if (container.kind == V_HOST && key.kind == V_NUMBER && !pe_is_constant(key.inst) &&

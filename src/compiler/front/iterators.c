@@ -10,6 +10,7 @@
 #include "compiler/front/run.h"
 #include "compiler/front/static.h"
 #include "compiler/front/struct.h"
+#include "compiler/front/team.h"
 
 /* These come first among all builtins. */
 enum { NEXT, NEXT_INDEX };
@@ -90,7 +91,8 @@ static values run_pairs(evaluator *e, const pe_builtin *self, values arguments) 
     return PE_VALUES(e, (value){.kind = V_BUILTIN, .id = NEXT_INDEX}, v,
                      pe_scalar(pe_op(e, IR_SUB, first, pe_int(e, 1))));
   }
-  if (!pe_is_table(e, v) && !pe_record_type(e, v)) return pe_bad_argument(e, self, 0, "a table", v);
+  if (!pe_is_table(e, v) && (!pe_record_type(e, v) || pe_is_range(e, v)))
+    return pe_bad_argument(e, self, 0, "a table", v);
   return PE_VALUES(e, (value){.kind = V_BUILTIN, .id = NEXT}, v, pe_nil);
 }
 

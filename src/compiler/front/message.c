@@ -10,6 +10,9 @@
 #include "compiler/front/report.h"
 #include "compiler/front/static.h"
 
+/* It is never shown, and says that the text from here on is not what Lua would have. */
+#define STAND_IN "\2"
+
 static const char *string_rule(evaluator *e) {
   return PE_FORMAT(
       e,
@@ -33,7 +36,8 @@ void pe_need_text(evaluator *e, value v) {
 
 bool pe_start_differently(value a, value b) {
   const pe_text *left = a.what, *right = b.what;
-  size_t known[] = {strcspn(left->bytes, "?\1"), strcspn(right->bytes, "?\1")}; /* see add_pieces */
+  size_t known[] = {strcspn(left->bytes, "?\1" STAND_IN),
+                    strcspn(right->bytes, "?\1" STAND_IN)}; /* see add_pieces */
   return strncmp(left->bytes, right->bytes, known[known[1] < known[0]]) != 0;
 }
 
@@ -52,17 +56,18 @@ value pe_show_scalar(evaluator *e, ir_inst *scalar, const char *format) {
       .kind = V_MESSAGE, .what = pe_string(e, text.data, text.length).what, .leaf_count = 1, .inst = scalar};
 }
 
-/* Adds a string to a message, in which the bytes 0 and 1 have other meanings. */
+/* Adds a string to a message, in which the bytes 0 to 2 have other meanings. */
 static void add_pieces(xpu_text *pieces, value string) {
   const pe_text *text = string.what;
   size_t start = pieces->length;
   xpu_text_add(pieces, text->bytes, text->length);
   for (size_t k = start; string.kind == V_STRING && k < pieces->length; k++)
-    if ((unsigned char)pieces->data[k] <= 1) pieces->data[k] = '?';
+    if ((unsigned char)pieces->data[k] <= 2) pieces->data[k] = '?';
 }
 
 value pe_show_object(evaluator *e, value v) {
   xpu_text text = {.arena = e->arena};
+  xpu_text_printf(&text, STAND_IN);
   add_pieces(&text, pe_name(e, pe_describe(e, v)));
   return (value){.kind = V_MESSAGE, .what = pe_name(e, text.data).what};
 }
@@ -109,6 +114,7 @@ static ir_site *emit_showing(evaluator *e, ir_op op, value string, int count) {
     piece += strlen(piece) + 1;
     xpu_text_printf(&message, "%s%s", k < count ? "\1" : "?", piece);
   }
+  for (char *mark = message.data; (mark = strstr(mark, STAND_IN));) memmove(mark, mark + 1, strlen(mark));
   ir_site *site = ir_message(e->now.kernel, e->now.b.site, message.data, count, pe_leaves(&string));
   site->formats = formats;
   ir_emit(&e->now.b, op, IR_VOID, count, pe_leaves(&string))->site = site;

@@ -6,6 +6,7 @@
 #include "compiler/front/parallel.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/report.h"
+#include "compiler/front/struct.h"
 #include "compiler/front/team.h"
 
 enum { FIRST, LAST, STEP };
@@ -16,6 +17,8 @@ static const xpu_field range_fields[] = {{"first", &xpu_scalars[XPU_I64], 0},
 const xpu_type pe_range_type = {
     .kind = XPU_STRUCT, .name = "xpu.range", .size = 24, .alignment = 8, .count = 3, .fields = range_fields};
 
+bool pe_is_range(evaluator *e, value v) { return pe_record_type(e, v) == &pe_range_type; }
+
 value pe_new_range(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *step) {
   return pe_new_object(
       e, V_OBJECT,
@@ -23,15 +26,20 @@ value pe_new_range(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *step) {
                   .items = PE_VALUES(e, pe_scalar(first), pe_scalar(last), pe_scalar(step))});
 }
 
+static ir_inst *is_empty(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *step) {
+  return pe_select(e, pe_op(e, IR_LT, pe_int(e, 0), step), pe_op(e, IR_LT, last, first),
+                   pe_op(e, IR_LT, first, last));
+}
+
 static ir_inst *count_of(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *step) {
-  ir_inst *up = pe_op(e, IR_LT, pe_int(e, 0), step), *distance = pe_op(e, IR_SUB, last, first);
-  ir_inst *empty = pe_select(e, up, pe_op(e, IR_LT, last, first), pe_op(e, IR_LT, first, last));
+  ir_inst *empty = is_empty(e, first, last, step), *distance = pe_op(e, IR_SUB, last, first);
   return pe_select(e, empty, pe_int(e, 0), pe_op(e, IR_ADD, pe_op(e, IR_IDIV, distance, step), pe_int(e, 1)));
 }
 
-static void check_span(evaluator *e, ir_inst *first, ir_inst *last) {
+static void check_span(evaluator *e, ir_inst *first, ir_inst *last, ir_inst *step) {
   ir_inst *distance = pe_op(e, IR_SUB, pe_op(e, IR_MAX, first, last), pe_op(e, IR_MIN, first, last));
-  pe_check(e, pe_op(e, IR_LT, pe_int(e, 0), pe_op(e, IR_ADD, distance, pe_int(e, 1))),
+  ir_inst *is_short = pe_op(e, IR_LT, pe_int(e, 0), pe_op(e, IR_ADD, distance, pe_int(e, 1)));
+  pe_check(e, pe_op(e, IR_OR, is_short, is_empty(e, first, last, step)),
            "a kernel cannot count a range whose ends are 2^63 - 1 or more apart", NULL);
 }
 
@@ -43,7 +51,7 @@ values pe_run_range(evaluator *e, const pe_builtin *self, values arguments) {
   pe_check(e, pe_op1(e, IR_NOT, pe_op(e, IR_EQ, step, pe_int(e, 0))), "the step of a range must not be 0",
            NULL);
   if (step != pe_int(e, 1)) {
-    check_span(e, first, last);
+    check_span(e, first, last, step);
     last = pe_op(e, IR_ADD, first,
                  pe_op(e, IR_MUL, pe_op(e, IR_SUB, count_of(e, first, last, step), pe_int(e, 1)), step));
   }
@@ -54,8 +62,18 @@ static ir_inst *member(const evaluator *e, value range, int which) {
   return pe_object_of(e, range)->items.at[which].inst;
 }
 
+/* An empty range that goes by 1 keeps the end that it was given, which is simpler for a loop to count with.
+ */
+value pe_range_member(evaluator *e, value range, value key) {
+  const xpu_field *field = pe_field_named(&pe_range_type, key);
+  if (field != &range_fields[LAST])
+    return field ? pe_scalar(member(e, range, (int)(field - range_fields))) : pe_nil;
+  ir_inst *first = member(e, range, FIRST), *last = member(e, range, LAST), *step = member(e, range, STEP);
+  return pe_scalar(pe_select(e, is_empty(e, first, last, step), pe_op(e, IR_SUB, first, step), last));
+}
+
 ir_inst *pe_range_count(evaluator *e, value range) {
-  check_span(e, member(e, range, FIRST), member(e, range, LAST));
+  check_span(e, member(e, range, FIRST), member(e, range, LAST), member(e, range, STEP));
   return count_of(e, member(e, range, FIRST), member(e, range, LAST), member(e, range, STEP));
 }
 
@@ -67,7 +85,7 @@ ir_inst *pe_ranges_equal(evaluator *e, value a, value b) {
 
 static values axis_members(evaluator *e, value v) {
   PE_DISTRIBUTE_ALL(e, v, axis_members(e, v));
-  if (pe_record_type(e, v) == &pe_range_type) {
+  if (pe_is_range(e, v)) {
     const value *members = pe_object_of(e, v)->items.at;
     ir_inst *count = count_of(e, members[FIRST].inst, members[LAST].inst, members[STEP].inst);
     return PE_VALUES(e, members[FIRST], members[STEP], pe_scalar(count));

@@ -4,6 +4,7 @@
 #include "compiler/front/index.h"
 #include "compiler/front/paths.h"
 #include "compiler/front/report.h"
+#include "compiler/front/team.h"
 
 values pe_values(evaluator *e, int count, const value *from) {
   return (values){XPU_COPY(e->arena, from, count), count, count};
@@ -174,9 +175,10 @@ const char *pe_type_name(evaluator *e, value v) {
 }
 
 const char *pe_describe(evaluator *e, value v) {
-  const char *what = pe_record_type(e, v) ? "a struct"
-                     : v.kind == V_PLACE  ? "an array"
-                                          : PE_FORMAT(e, "a %s value", pe_type_name(e, v));
+  const char *what = pe_is_range(e, v)      ? "a range"
+                     : pe_record_type(e, v) ? "a struct"
+                     : v.kind == V_PLACE    ? "an array"
+                                            : PE_FORMAT(e, "a %s value", pe_type_name(e, v));
   if (!v.name || !v.role) return v.name ? PE_FORMAT(e, "%s ('%s')", what, v.name) : what;
   const char *dot = strrchr(v.name, '.');
   return PE_FORMAT(e, "%s (%s '%s')", what, v.role, dot ? dot + 1 : v.name);
