@@ -24,7 +24,7 @@ static bool run(bool (*step)(ir_kernel *, xpu_arena *), ir_kernel *kernel, xpu_a
     longjmp(*outer, 1);
   }
   bool changed = step(kernel, scratch);
-  ir_list_team_loops(kernel);
+  if (kernel->team_loops.count) ir_list_team_loops(kernel); /* no step makes the first */
   xpu_arena_free(scratch);
   kernel->arena->escape = outer;
   return changed;
@@ -33,6 +33,7 @@ static bool run(bool (*step)(ir_kernel *, xpu_arena *), ir_kernel *kernel, xpu_a
 void ir_simplify(ir_kernel *kernel, bool proved) {
   xpu_arena *scratch = XPU_NEW(kernel->arena, xpu_arena, 1);
   int count = XPU_COUNT(steps) - (proved ? 0 : AFTER_THE_PROOF), idle = 0;
+  ir_list_team_loops(kernel);
   /* The last round stops after its sweep. */
   for (int turn = 0; idle < count && turn < MOST_ROUNDS * count + 2; turn++)
     idle = run(steps[turn % count], kernel, scratch) ? 0 : idle + 1;
