@@ -34,7 +34,8 @@ describe("a launch that is repeated", function()
       return xpu.parallel_reduce(count, function(i) return from[i + offset] end)
     end
     for _, one in ipairs({ 1, 1.0 }) do
-      local faults = { { 4, x, 5 * one }, { 8, x, one }, { 4, x:slice(4), one }, { 4, xpu.ones(xpu.range(3, 10)), one } }
+      local faults = { { 4, x, 5 * one }, { 8, x, one }, { 4, x:slice(4), one },
+        { 4, xpu.ones(xpu.range(3, 10)), one } }
       for _, fault in ipairs(faults) do
         assert.equal(14, twice(sum, 4, x, one))
         fails_twice(function() sum(table.unpack(fault)) end, "is outside 'from'")

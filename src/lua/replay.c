@@ -36,11 +36,6 @@ struct xpu_replay {
 
 /* ---- Making one ---- */
 
-typedef struct draft {
-  xpu_replay head;
-  step steps[MOST_STEPS];
-} draft;
-
 static bool allocates(const xpu_question *q) {
   const xpu_case *c = q->cases.at[0];
   return q->asking == XPU_ASK_LIBRARY ||
@@ -48,18 +43,18 @@ static bool allocates(const xpu_question *q) {
          (c->array >= 0 && (q->recognition != XPU_AS_ARRAY || c->like.detail[1] & XPU_SPLIT));
 }
 
-static bool add_steps(draft *d, const xpu_questions *questions, int subject);
+static bool add_steps(xpu_replay *d, const xpu_questions *questions, int subject);
 
-static bool add_step(draft *d, const xpu_question *q, int subject) {
-  if (d->head.count == MOST_STEPS || allocates(q)) return false;
-  d->steps[d->head.count++] =
+static bool add_step(xpu_replay *d, const xpu_question *q, int subject) {
+  if (d->count == MOST_STEPS || allocates(q)) return false;
+  d->steps[d->count++] =
       (step){.question = q, .answer = q->cases.at[0], .recognition = q->recognition, .subject = subject};
-  const int own = ++d->head.pushes;
-  d->head.pushes += q->recognition == XPU_AS_FUNCTION;
+  const int own = ++d->pushes;
+  d->pushes += q->recognition == XPU_AS_FUNCTION;
   return add_steps(d, &q->cases.at[0]->questions, own);
 }
 
-static bool add_steps(draft *d, const xpu_questions *questions, int subject) {
+static bool add_steps(xpu_replay *d, const xpu_questions *questions, int subject) {
   for (int k = 0; k < questions->count; k++)
     if (!add_step(d, questions->at[k], subject)) return false;
   return true;
@@ -73,14 +68,14 @@ static bool is_absent_option(const xpu_question *q) {
   return is_root(q, XPU_ROOT_OP, XPU_ROOT_OUT) && q->recognition == XPU_AS_NIL;
 }
 
-static bool add_roots(draft *d, const xpu_questions *roots) {
+static bool add_roots(xpu_replay *d, const xpu_questions *roots) {
   for (int k = 0; k < roots->count; k++)
-    if (is_absent_option(roots->at[k])) d->steps[d->head.count++].question = roots->at[k];
-  d->head.option_count = d->head.count;
+    if (is_absent_option(roots->at[k])) d->steps[d->count++] = (step){.question = roots->at[k]};
+  d->option_count = d->count;
   for (int k = 0; k < roots->count; k++) {
     const xpu_question *q = roots->at[k];
     if (is_absent_option(q)) continue;
-    d->head.needs_options |= is_root(q, XPU_ROOT_OP, XPU_ROOT_OUT);
+    d->needs_options |= is_root(q, XPU_ROOT_OP, XPU_ROOT_OUT);
     const bool is_known = is_root(q, XPU_ROOT_KERNEL, XPU_ROOT_KERNEL) && q->recognition == XPU_AS_FUNCTION &&
                           q->cases.at[0]->identity < 0;
     if (!(is_known ? add_steps(d, &q->cases.at[0]->questions, 0) : add_step(d, q, 0))) return false;
@@ -98,14 +93,14 @@ static bool gives_few_scalars(const xpu_compiled *compiled) {
 
 xpu_replay *xpu_push_replay(lua_State *L, xpu_plan *plan) {
   const xpu_capture *capture = &plan->compiled->capture;
-  draft d = {.head.plan = plan};
+  step steps[MOST_STEPS];
+  xpu_replay d = {.plan = plan, .steps = steps};
   if (!capture->is_flat || capture->random_key || capture->kept_count || capture->size > LARGEST_BLOCK ||
       !gives_few_scalars(plan->compiled) || !add_roots(&d, &capture->roots))
     return NULL;
-  const size_t steps_at = sizeof(xpu_replay) + (size_t)capture->size,
-               size = (size_t)d.head.count * sizeof(step);
+  const size_t steps_at = sizeof(xpu_replay) + (size_t)capture->size, size = (size_t)d.count * sizeof(step);
   xpu_replay *replay = memset(lua_newuserdatauv(L, steps_at + size, 0), 0, steps_at);
-  *replay = d.head;
+  *replay = d;
   replay->steps = memcpy((char *)replay + steps_at, d.steps, size);
   return replay;
 }

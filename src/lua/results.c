@@ -44,10 +44,15 @@ static XPU_OUTLINED void push_result(const xpu_call *call, const xpu_shape *shap
   }
 }
 
+static bool is_plain_scalar(const xpu_shape *shape) {
+  return shape->scalar && !shape->type && !shape->optional;
+}
+
 int xpu_push_results(const xpu_call *call, const xpu_shape *results, const xpu_slot *slots) {
-  const xpu_shape *only = results->members.count == 1 ? results->members.at[0] : NULL;
-  if (only && slots && only->scalar && !only->type && !only->optional)
-    return push_scalar(call->L, only->scalar, *slots), 1;
+  if (slots && results->members.count == 1 && is_plain_scalar(results->members.at[0])) {
+    push_scalar(call->L, results->members.at[0]->scalar, *slots);
+    return 1;
+  }
   for (int k = 0; k < results->members.count; k++) {
     bool there = !results->members.at[k]->optional || next_slot(&slots).i;
     push_result(call, results->members.at[k], &slots);
