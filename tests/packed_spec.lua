@@ -145,7 +145,7 @@ describe("packed lanes", function()
       function(a, b) return a + b end, function(a, b) return a - b end, function(a, b) return a * b end,
       function(a, b) return a << b end, function(a, b) return a >> b end, function(a) return -a end,
     }
-    for _, type in ipairs({ "i8", "u16", "i16", "u32", "i32" }) do
+    for _, type in ipairs({ "u8", "i8", "u16", "i16", "u32", "i32" }) do
       local least, greatest = table.unpack(RANGES[type])
       local root = math.floor(math.sqrt(greatest))
       local edges = { least, least + 1, least // 2, -root - 1, -64, -2, -1, 0, 1, 2, 7, 15, 16, 31, 32, 64,
@@ -165,6 +165,44 @@ describe("packed lanes", function()
           end
         end
       end
+    end
+  end)
+
+  it("multiply every pair of bytes, in even and in odd lanes", function()
+    for type, packed in pairs({ u8 = "u8", i8 = "i16" }) do
+      local least, greatest = table.unpack(RANGES[type])
+      local x, y = {}, {}
+      for k = 0, 256 * 256 - 1 do
+        local first, second = least + k // 256, least + k % 256
+        if first * second >= least and first * second <= greatest then x[#x + 1], y[#y + 1] = first, second end
+      end
+      local a, b, out = xpu.array(x, type), xpu.array(y, type), xpu.zeros(#x, type)
+      local function kernel(i, offset) out[i] = a[i + offset] * b[i + offset] end
+      assert_packed(packed, #x - 1, kernel, 0)
+      for offset = 0, 1 do
+        xpu.parallel_for(#x - 1, kernel, offset)
+        assert.same(tabulate(#x - 1, function(i) return x[i + offset] * y[i + offset] end), out:slice(#x - 1):totable())
+        local ones = xpu.ones(N, type)
+        ones[70 + offset] = 64
+        support.fails(function() return ones * 4 end, "cannot store 256 ")
+      end
+    end
+  end)
+
+  it("keep a product of bytes whose idle neighbour does not fit", function()
+    local x = tabulate(N, function(i) return i % 3 == 0 and 255 or i % 80 end)
+    local a, out = xpu.array(x, "u8"), xpu.zeros(N, "u8")
+    xpu.parallel_for(N, function(i) if a[i] < 80 then out[i] = a[i] * 3 end end)
+    assert.same(tabulate(N, function(i) return x[i] < 80 and x[i] * 3 or 0 end), out:totable())
+  end)
+
+  it("tell products that singles would round to either side of a limit", function()
+    local a, b = xpu.ones(N, "i32"), xpu.ones(N, "i32")
+    for y = 3, 200 do
+      a[71], b[71] = (1 << 31) // y, -y
+      assert.equal((1 << 31) // y * -y, (a * b)[71])
+      a[71] = a[71] + 1
+      support.fails(function() return a * b end, "cannot store ")
     end
   end)
 
@@ -220,6 +258,19 @@ describe("packed lanes", function()
       assert.same({ at, at, at }, { bytes:argmax(), singles:argmax(), (singles:argmin()) })
       local most = singles:max()
       assert(most ~= most)
+    end
+  end)
+
+  it("find the first extreme of a long row, wherever it is", function()
+    for _, type in ipairs({ "u8", "i16", "f32", "f64" }) do
+      local n = 4200
+      local row = xpu.array(tabulate(n, function(i) return i * 90 // n end), type)
+      for at = 1, n - 150, packs and 1 or 997 do
+        local here, later = row[at], row[at + 150]
+        row[at], row[at + 150] = 99, 99
+        assert.equal(at, row:argmax())
+        row[at], row[at + 150] = here, later
+      end
     end
   end)
 

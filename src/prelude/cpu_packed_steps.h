@@ -47,12 +47,19 @@
   })
 #endif
 
+/* A search notes its progress after each leg, so that it need not go back to the start. */
+#define XPU_LEG (32 * XPU_PACKED_LANES)
+#define XPU_LEGS (XPU_LONGEST_RUN / XPU_LEG)
 #undef XPU_PACKED_LOCATE
+#undef XPU_PACKED_MARK
 #if XPU_ACCUMULATORS < 2
 #define XPU_PACKED_LOCATE
+#define XPU_PACKED_MARK
 #else
-/* If `best` beats the total, takes the steps from `start` again, up to the first lane that has its value. NaN
- * equals nothing, so the usual lanes must find that. */
+/* Each of the `marks` is `so_far` as it was at most four steps before the end of a leg. */
+#define XPU_PACKED_MARK marks[legs = xpu_update_min((xpu_uint)(begin - start) / XPU_LEG, XPU_LEGS)] = so_far
+/* If `best` beats the total, takes the steps again from the last mark that lacks its value, up to the first
+ * lane that has it. NaN equals nothing, so the usual lanes must find that. */
 #define XPU_PACKED_LOCATE                                                                                    \
   xpu_partial trial = total;                                                                                 \
   best.v1 = start;                                                                                           \
@@ -64,8 +71,10 @@
     const xpu_int reached = begin;                                                                           \
     const __auto_type wanted =                                                                               \
         XPU_PACKED_TOTAL(so_far)[XPU_PACKED_LANES - 1] - XPU_PACKED_TOTAL((xpu_packed){0});                  \
-    int lane = 64;                                                                                           \
-    for (XPU_GO_TO(start); lane == 64 && XPU_PACKED_STEP(&first);)                                           \
+    int lane = 64, leg = 0;                                                                                  \
+    while (leg < legs && XPU_FIRST_EQUAL(XPU_PACKED_TOTAL(marks[leg]), wanted) == 64) leg++;                 \
+    for (XPU_GO_TO(leg ? start + leg * XPU_LEG - 4 * XPU_PACKED_LANES : start);                              \
+         lane == 64 && XPU_PACKED_STEP(&first);)                                                             \
       lane = XPU_FIRST_EQUAL(XPU_PACKED_TOTAL(first), wanted);                                               \
     lane %= XPU_PACKED_LANES;                                                                                \
     best = (xpu_partial){XPU_PACKED_TOTAL(first)[lane], begin - XPU_PACKED_LANES + lane};                    \
@@ -115,8 +124,12 @@
   const xpu_int start = begin;                                                                               \
   xpu_packed so_far, first, second, third;                                                                   \
   if (XPU_PACKED_STEP(&so_far)) {                                                                            \
-    while (begin <= stop - 4 * XPU_PACKED_LANES && XPU_FOUR_STEPS(&first))                                   \
+    xpu_packed marks[XPU_LEGS + 1];                                                                          \
+    xpu_int legs = 0;                                                                                        \
+    while (begin <= stop - 4 * XPU_PACKED_LANES && XPU_FOUR_STEPS(&first)) {                                 \
       XPU_PACKED_COMBINE(&so_far, first);                                                                    \
+      XPU_PACKED_MARK;                                                                                       \
+    }                                                                                                        \
     while (XPU_PACKED_STEP(&first)) XPU_PACKED_COMBINE(&so_far, first);                                      \
     XPU_FOLD_WORDS(1);                                                                                       \
     XPU_FOLD_WORDS(2);                                                                                       \

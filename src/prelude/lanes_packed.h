@@ -14,7 +14,16 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
 #define XPU_CHOOSE(mask, yes, no) (((xpu_packed)(mask) & (yes)) | (~(xpu_packed)(mask) & (no)))
 #define XPU_FLOATS(x) ((XPU_PACKED_OF(XPU_PACKED_FLOAT))(x))
 #define XPU_FLOATS_SPLAT(x) ((xpu_packed)((XPU_PACKED_FLOAT)(x)-XPU_FLOATS((xpu_packed){0})))
+#if defined(__AVX2__) && XPU_LANES == 4
+#define XPU_PACKED_ANY(mask)                                                                                 \
+  ({                                                                                                         \
+    const xpu_vi xpu_tested = (xpu_vi)(mask);                                                                \
+    const xpu_int xpu_known = xpu_tested[0] | xpu_tested[1] | xpu_tested[2] | xpu_tested[3];                 \
+    __builtin_constant_p(xpu_known) ? xpu_known != 0 : !__builtin_ia32_ptestz256(xpu_tested, xpu_tested);    \
+  })
+#else
 #define XPU_PACKED_ANY(mask) xpu_any(xpu_vb_of_vi((xpu_vi)(mask)))
+#endif
 
 /* Whether an index is within a dimension in the first lane and in the last. */
 #define XPU_PACKED_INSIDE(dim, first, stride)                                                                \
@@ -92,6 +101,16 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
         : XPU_HALVES_ADDED(xpu_biased);                                                                      \
   })
 
+/* Unsigned bytes are multiplied in words, the even ones and the odd ones apart. A product that does not fit
+ * spoils both lanes of its word. */
+#define XPU_WORDS(x) ((XPU_VECTOR_OF(unsigned short, XPU_PACKED_LANES / 2))(x))
+#define XPU_EVEN_PRODUCTS(a, b) ((XPU_WORDS(a) & 0xff) * (XPU_WORDS(b) & 0xff))
+#define XPU_ODD_PRODUCTS(a, b) ((XPU_WORDS(a) >> 8) * (XPU_WORDS(b) >> 8))
+#define XPU_BYTE_PRODUCT(a, b) (xpu_packed)(XPU_EVEN_PRODUCTS(a, b) | XPU_ODD_PRODUCTS(a, b) << 8)
+#define XPU_SPOILED_BYTES(a, b)                                                                              \
+  (xpu_packed)((XPU_VECTOR_OF(short, XPU_PACKED_LANES / 2))(                                                 \
+                   (XPU_EVEN_PRODUCTS(a, b) | XPU_ODD_PRODUCTS(a, b)) >> 8) > 0)
+
 /* The upper half of a product of lanes of 16 or 32 bits. `u` is "u" and `sign` unsigned, or "" and signed. */
 #undef XPU_HIGH_PRODUCT
 #if XPU_PACKED_BITS == 16
@@ -103,6 +122,10 @@ typedef XPU_PACKED_OF(XPU_PACKED_NATURAL) xpu_packed_natural;
 #else
 #define XPU_HIGH_PRODUCT(u, sign, a, b) XPU_WIDE_PRODUCT(sign long long, a, b)
 #endif
+/* Where a product of signed lanes of 32 bits wraps round, or is within the rounding of singles of that. */
+#define XPU_HUGE_PRODUCT(a, b)                                                                               \
+  (((xpu_packed)(XPU_PACKED_AS(float, a) * XPU_PACKED_AS(float, b)) & 0x7fffffff) >                          \
+   XPU_FLOATS_SPLAT(0x1p31 - 0x1p10))
 #define XPU_WIDE_PRODUCT(T, a, b)                                                                            \
   XPU_PACKED_AS(XPU_PACKED_ELEMENT, XPU_PACKED_AS(T, a) * XPU_PACKED_AS(T, b) >> XPU_PACKED_BITS)
 

@@ -165,16 +165,20 @@ static const char *failure_of(const ir_inst *check) {
   return span >= 0 && !(span & (span + 1)) ? "($0 - $1) & ~($2 - $1)" : "($0 < $1) | ($0 > $2)";
 }
 
-/* Likewise, where the result $2 has wrapped round. */
+/* Likewise, where the result $2 has wrapped round, and perhaps in a few more. */
 static const char *wrapping_of(const emitter *e, const ir_inst *inst) {
   bool is_signed = xpu_scalars[e->plan->packed_kind].least < 0;
   switch (inst->op) {
-  case IR_ADD: return is_signed ? "($0 ^ $2) & ($1 ^ $2) & XPU_PACKED_SIGN" : "$2 < $0";
+  case IR_ADD:
+    if (is_signed) return "($0 ^ $2) & ($1 ^ $2) & XPU_PACKED_SIGN";
+    return emit_packed_bits(e) <= 16 ? "XPU_SATURATED_SUM($0, $1) ^ $2" : "$2 < $0";
   case IR_SUB: return is_signed ? "($0 ^ $1) & ($0 ^ $2) & XPU_PACKED_SIGN" : "$0 < $1";
   case IR_NEG:
   case IR_ABS: return is_signed ? "$0 & $2 & XPU_PACKED_SIGN" : "$0 & $2";
   case IR_SHL: return "$2 >> $1 ^ $0";
   default:
+    if (e->plan->packed_kind == XPU_U8) return "XPU_SPOILED_BYTES($0, $1)";
+    if (e->plan->packed_kind == XPU_I32) return "XPU_HUGE_PRODUCT($0, $1)";
     return is_signed ? "XPU_HIGH_PRODUCT(\"\", signed, $0, $1) ^ $2 >> (XPU_PACKED_BITS - 1)"
                      : "XPU_HIGH_PRODUCT(\"u\", unsigned, $0, $1)";
   }
@@ -218,9 +222,26 @@ static const char *quotient(emitter *e, const ir_inst *division, const char *div
   return EMIT_FORMAT(e, "xpu_packed_quotient(%s, %s)", dividend, reciprocal);
 }
 
+/* Whether this is `b == b and best or b` in the `combine` of a minloc or maxloc. */
+static bool passes_nan_on(const emitter *e, const ir_inst *inst) {
+  if (inst->op != IR_SELECT || e->role != EMIT_COMBINE || !emit_locates(e->plan->loop)) return false;
+  const ir_inst *test = inst->args.at[0], *value = inst->args.at[2];
+  return test->op == IR_EQ && test->args.at[0] == value && test->args.at[1] == value;
+}
+
+static const char *spelling_of(emitter *e, const ir_inst *inst) {
+  const emit_packed_value *value = emit_packed_value_of(e, inst);
+  if (value->saturates) return "XPU_SATURATED_SUM($0, $1)";
+  /* The usual lanes look for the first NaN, so any will do here, such as a mask. */
+  if (passes_nan_on(e, inst)) return "$1 | (xpu_packed)(XPU_FLOATS($2) != XPU_FLOATS($2))";
+  if (value->may_wrap && (inst->op == IR_MUL || inst->op == IR_MUL32) && emit_packed_bits(e) == 8)
+    return "XPU_BYTE_PRODUCT($0, $1)";
+  return usual_spelling(inst);
+}
+
 static void emit_operation(emitter *e, const ir_inst *inst, const char **x) {
   const emit_packed_value *value = emit_packed_value_of(e, inst);
-  const char *spelling = value->saturates ? "XPU_SATURATED_SUM($0, $1)" : usual_spelling(inst);
+  const char *spelling = spelling_of(e, inst);
   if (emit_is_shift(inst)) x[1] = prepare_shift(e, inst, x);
   if (emit_is_division(inst)) x[2] = quotient(e, inst, x[0]);
   if (emit_chooses_shift(inst)) {

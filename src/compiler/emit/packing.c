@@ -177,13 +177,13 @@ static bool can_take(const trial *t, const ir_inst *inst, int k) {
 }
 
 /* Giving up on a result that leaves the type loses nothing if a check would fail there. Nothing is known of a
- * shift by a variable count. Bytes have no product of their own, so a wider type is quicker. */
+ * shift by a variable count. Signed bytes are multiplied sooner in a wider type. */
 static bool may_wrap(const trial *t, const ir_inst *inst) {
   bool is_checked = inst->next->op == IR_CHECK_RANGE && inst->next->args.at[0] == inst;
   switch (inst->op) {
   case IR_MUL:
   case IR_MUL32:
-    if (emit_packed_bits(t->e) == 8) return false; /* fall through */
+    if (t->e->plan->packed_kind == XPU_I8) return false; /* fall through */
   case IR_ADD:
   case IR_SUB:
   case IR_NEG:
