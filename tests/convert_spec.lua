@@ -32,6 +32,19 @@ describe("astype #once", function()
     end
   end)
 
+  it("keeps the order of doubles that become bytes, and checks every place", function()
+    for to, least in pairs({ u8 = 0, i8 = -128 }) do
+      local values = samples.tabulate({ 300 }, function(k) return least + k * 37 % 256 end)
+      local a = xpu.array(values)
+      assert.same(values, a:astype(to):totable())
+      for at = 1, 300, 3 do
+        a[at] = ({ least - 1, least + 256, 0.5, 2 ^ 32 })[at % 4 + 1]
+        fails(function() a:astype(to) end, "cannot store")
+        a[at] = 0
+      end
+    end
+  end)
+
   it("makes any real number the real part of a complex one", function()
     for _, from in ipairs(REALS) do
       local a, count = xpu.zeros(#edges, from), 0

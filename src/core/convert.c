@@ -12,6 +12,9 @@
 #include "core/runs.h"
 
 #include <sys/param.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 /* So many elements stay in the nearest cache. */
 enum { BATCH = 256 };
@@ -183,6 +186,37 @@ CONVERTER(in_plain_lanes, )
 #ifdef __x86_64__
 CONVERTER(in_avx2, target("avx2"))
 CONVERTER(in_avx512, target("avx512bw,avx512dq,avx512vl"))
+
+__attribute__((target("avx2"))) XPU_INLINE __m256i as_words(const __m256i *four) {
+  return _mm256_packus_epi32(_mm256_packus_epi32(four[0], four[1]), _mm256_packus_epi32(four[2], four[3]));
+}
+
+/* As by_shifting, for which compilers narrow with more work than all the rest. Packing within the halves of
+ * registers leaves the bytes in pairs, which two shuffles put in order. Returns how many it has converted:
+ * all whole steps, or none if one does not fit. */
+__attribute__((target("avx2"))) static int64_t doubles_to_bytes(int64_t least, char *to, const char *from,
+                                                                int64_t count) {
+  enum { LANES = 4, VECTORS = 8, STEP = LANES * VECTORS };
+  const __m256d shift = _mm256_set1_pd(0x1.8p52 - (double)least);
+  const __m256i order =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15));
+  __m256i seen = {0}, lost = {0}, v[VECTORS];
+  int64_t done = 0;
+  for (; done <= count - STEP; done += STEP) {
+#pragma GCC unroll 8
+    for (int64_t k = 0; k < VECTORS; k++) {
+      const __m256d value = _mm256_loadu_pd((const double *)from + done + k * LANES), shifted = value + shift;
+      lost |= (__m256i)(shifted - shift - value);
+      seen |= v[k] = (__m256i)shifted ^ (__m256i)_mm256_set1_pd(0x1.8p52);
+    }
+    const __m256i bytes = _mm256_packus_epi16(as_words(v), as_words(v + VECTORS / 2));
+    const __m256i pairs = _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
+    _mm256_storeu_si256((__m256i *)(to + done),
+                        _mm256_shuffle_epi8(pairs, order) ^ _mm256_set1_epi8((char)least));
+  }
+  const __m256i wrong = (seen & ~UINT8_MAX) | (lost & INT64_MAX);
+  return _mm256_testz_si256(wrong, wrong) ? done : 0;
+}
 #endif
 
 static bool convert(xpu_kind from_kind, const xpu_type *target, char *restrict to, const char *restrict from,
@@ -191,7 +225,13 @@ static bool convert(xpu_kind from_kind, const xpu_type *target, char *restrict t
 #define HAS __builtin_cpu_supports
   if (HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
     return in_avx512(from_kind, target, to, from, count);
-  if (HAS("avx2")) return in_avx2(from_kind, target, to, from, count);
+  /* From bytes to complex numbers, AVX2 would spend its time on crossing between the halves of registers. */
+  if (HAS("avx2") && !(target->read_as && kinds[from_kind].size == 1)) {
+    const int64_t done = from_kind == XPU_F64 && (target->kind == XPU_U8 || target->kind == XPU_I8)
+                             ? doubles_to_bytes(kinds[target->kind].least, to, from, count)
+                             : 0;
+    return in_avx2(from_kind, target, to + done, from + done * (int64_t)sizeof(double), count - done);
+  }
 #endif
   return in_plain_lanes(from_kind, target, to, from, count);
 }
