@@ -44,6 +44,12 @@ describe("making arrays", function()
       local values = xpu.linspace(step, 50001 * step, 50001)
       assert.same(require("tests.samples").tabulate({ 50001 }, function(k) return k * step end), values:totable())
     end
+    for _, size in ipairs({ 0.1, 1e-300, 6 * 2 ^ -1074, 1.7976931348623157e308 }) do
+      local values = xpu.linspace(-size, size, 100001)
+      assert.same({ -size / 2, 0, size / 2 }, { values[25001], values[50001], values[75001] })
+      assert.same({ size, size, size, size }, xpu.linspace(size, size, 4):totable())
+    end
+    assert.same({ 1e-30, 1e30 / 3, 2e30 / 3, 1e30 }, xpu.linspace(1e-30, 1e30, 4):totable())
     assert.equal(3 / 10, xpu.linspace(0, 1, 11)[4])
     assert.same({ 2 }, xpu.linspace(2, 5, 1):totable())
     assert.same({}, xpu.linspace(2, 5, 0):totable())

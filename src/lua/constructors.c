@@ -2,7 +2,9 @@
 #include "core/walk.h"
 #include "lua/interop.h"
 
+#include <float.h>
 #include <math.h>
+#include <sys/param.h>
 
 /* ---- Arguments ---- */
 
@@ -184,27 +186,41 @@ static double check_end(lua_State *L, int index) {
   return lua_tonumber(L, index);
 }
 
+/* Value i is the sum of `base + step * i`, which is exact, and of what lies as far from `first` to `last`. */
 typedef struct spacing {
   xpu_walk walk; /* over the values */
-  double first, last;
+  double base, step, first, last;
+  double scale; /* of that sum, so that nothing overflows on the way */
 } spacing;
 
-/* Ends that are whole and small have exact weighted sums, so that only the quotient rounds. For others, the
- * wider type keeps the product from overflowing, and makes whole values come out whole. */
+/* Leaves the ends so few digits that their weighted sums are exact, or lose only what no value could hold. So
+ * whole values come out whole. Ends that are whole and small are like that already. */
+static void split_off_step(spacing *line, double steps) {
+  const double greatest = fmax(fabs(line->first), fabs(line->last));
+  if (xpu_is_whole(line->first) && xpu_is_whole(line->last) && greatest * steps < 0x1p53) return;
+  if (greatest > 0x1p1020) line->scale = 4;
+  const double first = line->first / line->scale, last = line->last / line->scale;
+  const double unit = fmax(ldexp(4 * DBL_EPSILON / line->scale, ilogb(greatest)), DBL_TRUE_MIN);
+  line->base = trunc(first / unit) * unit;
+  line->step = trunc((last - first) / unit / steps) * unit;
+  line->first = first - line->base;
+  line->last = last - (line->base + line->step * steps);
+}
+
 static bool interpolate(const xpu_walk *walk, size_t to, size_t from, int64_t count, xpu_error *error) {
   (void)from, (void)error;
-  const double first = ((const spacing *)walk)->first, last = ((const spacing *)walk)->last;
-  const int64_t steps = walk->count - 1, begin = (int64_t)(to / sizeof(double)), end = begin + count;
-  double *value = (double *)walk->to->memory->data;
-  if (steps < INT32_MAX && xpu_is_whole(first) && xpu_is_whole(last) &&
-      fmax(fabs(first), fabs(last)) * (double)steps < 0x1p53) {
+  const spacing line = *(const spacing *)walk;
+  const double steps = (double)(walk->count - 1);
+  /* Only counters of 32 bits convert in lanes. */
+  for (int64_t begin = (int64_t)(to / sizeof(double)), end = begin + count; begin < end; begin += INT32_MAX) {
+    double *value = (double *)walk->to->memory->data + begin;
+    const int32_t length = (int32_t)MIN(end - begin, INT32_MAX);
 #pragma omp simd
-    for (int32_t i = (int32_t)begin; i < (int32_t)end; i++)
-      value[i] = (first * ((int32_t)steps - i) + last * i) / (double)steps;
-  } else {
-    const long double length = (long double)last - first;
-    for (int64_t i = begin; i < end; i++)
-      value[i] = (double)(first + length * (long double)i / (long double)steps);
+    for (int32_t k = 0; k < length; k++) {
+      const double i = (double)begin + k;
+      value[k] =
+          (line.base + line.step * i + (line.first * (steps - i) + line.last * i) / steps) * line.scale;
+    }
   }
   return true;
 }
@@ -214,9 +230,12 @@ static xpu_array *push_fractions(lua_State *L, xpu_array *like, double first, do
   xpu_array *values = xpu_new_array(L, like);
   double *value = (double *)values->memory->data;
   xpu_int steps = like->dims->extent - 1;
-  spacing line = {.first = first, .last = last};
+  spacing line = {.first = first, .last = last, .scale = 1};
   xpu_walk_plan(&line.walk, values, values, values);
-  if (steps > 1) xpu_walk_parallel(&line.walk, interpolate, NULL);
+  if (steps > 1) {
+    split_off_step(&line, (double)steps);
+    xpu_walk_parallel(&line.walk, interpolate, NULL);
+  }
   if (steps > 0) value[steps] = last;
   if (steps >= 0) value[0] = first;
   return values;
