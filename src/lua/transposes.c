@@ -75,9 +75,8 @@ bool xpu_fill_from_transposes(lua_State *L, xpu_alignment *all, xpu_array *resul
   for (const xpu_argument *operand = all->operands; operand < all->end; operand++)
     transposes += !is_stretched(all, operand);
   const bool is_cached = result->memory->size <= CACHED_BYTES;
-  const bool repacks =
-      result->type->size <= NARROW || !(((transposes == 1 || !is_cached) && lay_out_in_bands(all)) ||
-                                        (!is_cached && lay_out_across(all, result, guide, transposes)));
+  const bool repacks = result->type->size <= NARROW || (transposes > 1 && is_cached) ||
+                       !(lay_out_in_bands(all) || lay_out_across(all, result, guide, transposes));
   if (repacks) {
     int order[XPU_MAX_RANK];
     xpu_order_dimensions(result->rank, guide, order);

@@ -11,8 +11,13 @@ XPU_INLINE xpu_expanse xpu_expanse_of(const char *descriptor, int rank, int size
   return (xpu_expanse){start, start + xpu_span(descriptor, rank, size)};
 }
 
-XPU_INLINE xpu_bool xpu_holds(xpu_expanse bytes, const char *row, xpu_int size) {
-  return (xpu_uint)bytes.start <= (xpu_uint)row && (xpu_uint)row <= (xpu_uint)bytes.end - size;
+/* Whether `size` bytes of every lane's row are among them. A loop is left with one comparison. */
+XPU_INLINE xpu_bool xpu_holds(xpu_expanse bytes, const char *first, xpu_int stride, xpu_int size) {
+  const xpu_bool is_short = xpu_abs_i(stride) >> 56 == 0; /* so the lanes do not wrap round */
+  const xpu_int last = (XPU_LANES - 1) * stride,
+                places = bytes.end - bytes.start - size - xpu_abs_i(last) + 1;
+  return (xpu_uint)first - ((xpu_uint)bytes.start - xpu_update_min(last, 0)) <
+         (xpu_uint)(places & -(is_short & places > 0));
 }
 
 /* Gathers what the array has of the rows of the live lanes, each `size` bytes long. */
@@ -74,9 +79,8 @@ XPU_INLINE xpu_vi xpu_readable_rows(xpu_vb mask, xpu_vi rows, xpu_expanse array,
       tile[k ^ distance] = XPU_HALF(indices, a, b, XPU_UPPER_HALF, distance);                                \
     }                                                                                                        \
   }
-#define XPU_READ_ROW(lane, kind)                                                                             \
-  __builtin_prefetch(XPU_STRIDED(lane) + xpu_along_row(stride)),                                             \
-      tile[lane] = xpu_load_##kind(XPU_ALL, XPU_STRIDED(lane), 0)
+#define XPU_FETCH_ROW(lane, ahead) __builtin_prefetch(XPU_STRIDED(lane) + ahead)
+#define XPU_READ_ROW(lane, kind) tile[lane] = xpu_load_##kind(XPU_ALL, XPU_STRIDED(lane), 0)
 #define XPU_GATHER_ROW(lane, kind) tile[lane] = xpu_load_##kind(XPU_ALL, (const char *)rows[lane], 0)
 #define XPU_GATHER_ROWS(kind, T, offsets)                                                                    \
   T spare[XPU_LANES][XPU_LANES];                                                                             \
@@ -95,12 +99,11 @@ XPU_INLINE xpu_vi xpu_readable_rows(xpu_vb mask, xpu_vi rows, xpu_expanse array,
     xpu_transpose_##kind(tile);                                                                              \
   }                                                                                                          \
   XPU_INLINE void xpu_load_tile_##kind(xpu_v##t *tile, xpu_vb mask, const char *first, xpu_int stride,       \
-                                       xpu_expanse array) {                                                  \
-    const xpu_bool is_short = xpu_abs_i(stride) >> 56 == 0; /* so the lanes do not wrap round */             \
-    if (XPU_RARELY(!(is_short && xpu_holds(array, first, XPU_LANES * sizeof(T)) &&                           \
-                     xpu_holds(array, first + (XPU_LANES - 1) * stride, XPU_LANES * sizeof(T))))) {          \
+                                       xpu_expanse array, xpu_bool is_far) {                                 \
+    if (XPU_RARELY(!xpu_holds(array, first, stride, XPU_LANES * sizeof(T)))) {                               \
       XPU_GATHER_ROWS(kind, T, XPU_IOTA *stride);                                                            \
     } else {                                                                                                 \
+      if (is_far) XPU_LANE_LIST(XPU_FETCH_ROW, xpu_along_row(stride));                                       \
       XPU_LANE_LIST(XPU_READ_ROW, kind);                                                                     \
     }                                                                                                        \
     xpu_transpose_##kind(tile);                                                                              \

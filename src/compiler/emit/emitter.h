@@ -467,6 +467,8 @@ bool emit_is_listed(emitter *e, const ir_inst *inst);
 const char *emit_gather(emitter *e, const ir_inst *load, const char *otherwise);
 
 /* prefetch.c */
+/* Whether the launch finds an array too large for the cache. */
+const char *emit_is_far(emitter *e, const ir_access *access);
 void emit_look_ahead(emitter *e, const ir_inst *inst, const emit_place *at);
 /* At the end of a function, which may have read several rows of one array. */
 void emit_pace(emitter *e);

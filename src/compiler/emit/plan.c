@@ -119,7 +119,8 @@ static const char *try_lanes(emitter *e) {
   plan->small = is_plain && rows.instructions <= SMALL_KERNEL;
   /* A load waits long for a masked store. Other inner loops gain by losing their masks only with AVX2. */
   const bool is_avx2 = e->target->simd == XPU_SIMD_AVX2;
-  const bool is_held_up = rows.recurs || (is_avx2 && rows.reads_rows && rows.instructions <= SMALL_KERNEL);
+  const bool is_held_up =
+      rows.recurs || (is_avx2 && (rows.reads_rows || rows.strides) && rows.instructions <= SMALL_KERNEL);
   bool gains = (is_plain && !rows.carried) || (is_held_up && !rows.is_ragged && !rows.maths);
   plan->has_whole_copy =
       plan->small || plan->has_interior_copy ||

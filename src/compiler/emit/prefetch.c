@@ -18,7 +18,7 @@ static bool is_short(emitter *e, const ir_inst *loop) {
 }
 
 /* Scalar code has few registers to spare, so a copy of it for small arrays does not even ask. */
-static const char *is_far(emitter *e, const ir_access *access) {
+const char *emit_is_far(emitter *e, const ir_access *access) {
   const char *flag = emit_array_flag(e, access->array, "is_far",
                                      EMIT_FORMAT(e, "xpu_is_far(%s)", emit_descriptor(e, access)));
   if (e->plan->lanes > 1 || !e->plan->small) return flag;
@@ -42,7 +42,7 @@ static void look_down(emitter *e, const ir_inst *loop, const ir_inst *inst, cons
   if (!step || step->op != IR_CONST || is_short(e, loop)) return;
   const char *ahead =
       EMIT_FORMAT(e, "XPU_ROWS_DOWN * %s * %s", emit_value(e, step), emit_array_stride(e, inst->access, k));
-  emit_line(e, "xpu_look_down(%s, %s + (%s%s), XPU_WIDTH * %zu);", is_far(e, inst->access), at->base,
+  emit_line(e, "xpu_look_down(%s, %s + (%s%s), XPU_WIDTH * %zu);", emit_is_far(e, inst->access), at->base,
             emit_runs_in_bands(e, loop) ? "in_band ? XPU_ALONG_BAND : " : "", ahead,
             xpu_scalars[at->kind].size);
 }
@@ -61,7 +61,7 @@ static void look_along(emitter *e, const ir_inst *loop, const ir_inst *inst, con
         emit_facts_of(e, e->rows_ahead.at[k])->loop == loop)
       return;
   XPU_PUSH(e->arena, e->rows_ahead, inst);
-  emit_line(e, "xpu_look_along(%s, %s, %s, %s, " PART_NUMBER ");", is_far(e, inst->access), at->base,
+  emit_line(e, "xpu_look_along(%s, %s, %s, %s, " PART_NUMBER ");", emit_is_far(e, inst->access), at->base,
             at->stride, emit_value(e, counter));
 }
 
@@ -176,8 +176,8 @@ static void follow(forecast f, const ir_inst *inst) {
     if (!(indices[k] = later_value(&f, inst->args.at[k]))) return;
   if (!f.conditions.length) return;
   XPU_PUSH(e->arena, e->followed, inst);
-  emit_line(e, "if (XPU_RARELY(%s)%s) XPU_FETCH_AHEAD(%s, %s);", is_far(e, inst->access), f.conditions.data,
-            f.count, emit_first_lane_address(e, inst, indices));
+  emit_line(e, "if (XPU_RARELY(%s)%s) XPU_FETCH_AHEAD(%s, %s);", emit_is_far(e, inst->access),
+            f.conditions.data, f.count, emit_first_lane_address(e, inst, indices));
 }
 
 static bool may_fetch(const emitter *e) {
@@ -207,7 +207,7 @@ void emit_look_beyond_row(emitter *e, const ir_inst *loop) {
   const char *count = EMIT_FORMAT(e, "xpu_fetched_of(%s, %s)", first, emit_value(e, counter->args.at[2]));
   XPU_EACH_INST (inst, loop->body) {
     if (inst->op == IR_LOAD && inst->args.count == 1 && inst->args.at[0] == counter)
-      emit_line(e, "if (%s) __builtin_prefetch(%s + 4096);", is_far(e, inst->access),
+      emit_line(e, "if (%s) __builtin_prefetch(%s + 4096);", emit_is_far(e, inst->access),
                 emit_first_lane_address(e, inst, &first));
     if (inst->access) follow((forecast){e, counter, first, count, {.arena = e->arena}, 0}, inst);
   }

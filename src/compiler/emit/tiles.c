@@ -123,8 +123,8 @@ static void read_tile(void *context, ir_inst *inst) {
   else
     emit_line(e,
               "if (column == 0) xpu_load_tile_%s(%s, " LIVE ", %s + " PART_NUMBER
-              " * XPU_LANES * (%s), %s, %s);",
-              kind, tile, at.base, at.stride, at.stride, expanse);
+              " * XPU_LANES * (%s), %s, %s, %s);",
+              kind, tile, at.base, at.stride, at.stride, expanse, emit_is_far(e, inst->access));
 }
 
 void emit_read_tiles(emitter *e, const ir_inst *counter) {
