@@ -368,6 +368,29 @@ describe("lanes", function()
     end
   end)
 
+  it("keep each complex number in its place, in whichever lane it is worked on", function()
+    local complex = xpu.complex
+    local function parts(z) return { z.re, z.im } end
+    for _, types in ipairs({ { "c64", "c64" }, { "c64", "c128" }, { "c128", "c64" }, { "c128", "c128" } }) do
+      for _, n in ipairs({ 1, 4, 7, 8, 21, 203 }) do
+        local p = tabulate(n, function(i) return complex(i, 3 - i * i % 11) end)
+        local q = tabulate(n, function(i) return complex(i % 5 - 2, i % 7) end)
+        local x, y = xpu.array(p, types[1]), xpu.array(q, types[2])
+        local all, weights, sum, weighted = xpu.zeros(n + 1, types[2]), xpu.linspace(1, n, n), complex(0, 0), 0
+        for i = 1, n do sum, weighted = sum + p[i]:conj() * q[i], weighted + p[i].im * i end
+        assert.same(parts(sum), parts(xpu.dot(x, y)))
+        assert.equal(weighted, xpu.parallel_reduce(n, function(i) return x[i].im * i end))
+        assert.equal(weighted, xpu.parallel_reduce(n, function(i) return x[i].im * weights[i] end))
+        local out = all:slice(xpu.range(2, n + 1))
+        xpu.parallel_for(n, function(i) out[i] = x[i] * y[i] end)
+        xpu.parallel_for(n, function(i) out[i] = out[i] * complex(x[i].im, 2) end)
+        assert.same(tabulate(n, function(i) return parts(p[i] * q[i] * complex(p[i].im, 2)) end),
+          tabulate(n, function(i) return parts(out[i]) end))
+        assert.same({ 0, 0 }, parts(all[1]))
+      end
+    end
+  end)
+
   it("do the same arithmetic on the fields of a record, though only one of them is small", function()
     local n = 37
     local from = xpu.array(tabulate(n, function(i) return { -i, (i << 55) + 1 } end), "i64")

@@ -19,6 +19,15 @@ describe("vectors", function()
     refuses(function() return xpu.dot(x, xpu.zeros(1, "f32")) end, "f32%[3%] and f32%[1%]")
   end)
 
+  it("of complex singles have the products of their doubles", function()
+    local z = xpu.map(function(x) return complex(1 + x, math.sin(40 * x)) end, xpu.linspace(0, 1, 203, "f32"))
+    local w, wide = z:slice(range(203, 1, -1)):clone(), z:astype("c128")
+    assert.equal("c64", z.type)
+    assert.same((wide * w):astype("c64"):totable(), (z * w):totable())
+    assert.equal(0, xpu.dot(z, z).im)
+    assert.near(0, (xpu.dot(z, w) - xpu.dot(wide, w)):abs(), 1e-12)
+  end)
+
   it("have a norm at any scale", function()
     for _, scale in ipairs({ 1, 1e200, 1e-200, 3e307, 2.0 ^ -1074, 0 }) do
       samples.assert_close(5 * scale, xpu.norm(array({ { 3 * scale }, { -4 * scale } })))

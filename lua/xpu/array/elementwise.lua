@@ -195,9 +195,12 @@ local function specialise(name, operator, left, right)
       checks.fail("%s does not apply to %s and %s", operation, operands.describe(a), operands.describe(b))
     end
   end
+  -- A double holds the product of two singles exactly, so fusing it with a sum changes no bit.
+  local options = operator == OPERATORS.mul and left == "c64" and right == "c64" and { math = "fused" } or nil
   local function new_loop(statement, unary)
     return loops.new(name, (unary and "local a = $1 " or "local a, b = $1, $2 ") .. statement,
-      { operation = operation, launch = "parallel_for", type = element, unary = unary, is_operator = true })
+      { operation = operation, launch = "parallel_for", type = element, unary = unary, is_operator = true,
+        options = options })
   end
   local general = new_loop("$0 = " .. expression, operator.unary)
   if operator == OPERATORS.pow and kinds[right].scalar then

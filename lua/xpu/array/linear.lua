@@ -10,14 +10,18 @@ local huge, sqrt = math.huge, math.sqrt
 local linear = {}
 
 local sum_products = loops.reducing("xpu.dot", "dot", "return $1 * $2")
--- A double holds the product of two singles exactly, so fusing it with the sum changes no bit.
-local sum_exact_products = loops.new("dot", "return $1 * $2",
-  { operation = "xpu.dot", launch = "parallel_reduce", options = { math = "fused" }, same_shape = true })
 local sum_conjugate_products = loops.reducing("xpu.dot", "dot", "return $1:conj() * $2")
+
+-- A double holds the product of two singles exactly, so fusing it with the sum changes no bit.
+local function of_singles(statement)
+  return loops.new("dot", statement,
+    { operation = "xpu.dot", launch = "parallel_reduce", options = { math = "fused" }, same_shape = true })
+end
+local sum_exact_products = { f32 = of_singles("return $1 * $2"), c64 = of_singles("return $1:conj() * $2") }
 
 -- The sum of the products of the elements, in which those of a complex `x` are conjugated.
 linear.dot = loops.by_element("xpu.dot", function(first, second)
-  if first == "f32" and second == "f32" then return sum_exact_products end
+  if first == second and sum_exact_products[first] then return sum_exact_products[first] end
   local loop = kinds[first].level == types.COMPLEX and sum_conjugate_products or sum_products
   if kinds[second] and not kinds[second].scalar then return loop end
   return function(_, y) check_numbers("xpu.dot", y) end

@@ -115,6 +115,7 @@ typedef struct emit_plan {
   XPU_LIST(emit_input) lent;       /* inputs that the team reads for it, and passes after what it captures */
   int number;
   int lanes, parts; /* 1 and 1 in scalar code */
+  bool mixes_pairs; /* see emit_may_mix_pairs */
   bool flat;        /* a vector may span rows, so every index varies */
   double cost;      /* of one iteration */
   /* Copies of the body. */
@@ -502,7 +503,10 @@ typedef struct emit_record {
   enum { EMIT_STRUCT, EMIT_ROW, EMIT_STRETCH, EMIT_STEP } sort;
 } emit_record;
 emit_record emit_record_of(emitter *e, const ir_inst *inst);
-/* `otherwise` loads the elements one at a time. */
+/* Whether the loop only works on pairs of floats, such as complex numbers, so that any lane may take any pair
+ * of a step. */
+bool emit_may_mix_pairs(emitter *e);
+/* `otherwise` loads the elements one at a time. The result is as memory holds it, unless pairs are mixed. */
 const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
                              const char *otherwise);
 /* After a load from a record: whether it read whole vectors, and each of those. */

@@ -238,7 +238,7 @@ static void emit_load(emitter *e, const ir_inst *inst) {
       value = emit_record_load(e, inst, record, &at, value);
     else
       value = emit_gather(e, inst, value);
-    value = emit_converted(e, value, emit_memory_type(at.kind), inst->type);
+    if (!e->plan->mixes_pairs) value = emit_converted(e, value, emit_memory_type(at.kind), inst->type);
   } else {
     value = EMIT_FORMAT(e, "%s(%s, %s)", at.constant ? "XPU_LOAD_CONSTANT" : "XPU_AT",
                         accessed_type(e, inst, at.kind), at.base);

@@ -36,6 +36,7 @@ static int wanted_parts(const emitter *e, const emit_estimate *s, bool may_be_sh
   bool has_chain =
       s->maths || e->privates.count || emit_combines_lanes(loop) || s->instructions > SMALL_KERNEL;
   if (loop->store) return 1;
+  if (e->plan->mixes_pairs && loop->identity.count > 1) return 2; /* more would not fit the registers */
   if (s->strides) return is_avx2 && s->carried == 1 && !s->is_ragged && !may_be_short ? 2 : 1;
   /* A loop of single AVX2 vectors spends much of its time on counting. */
   if (!(s->carried || s->rereads || s->recurs || (has_chain && !may_be_short)))
@@ -114,6 +115,7 @@ static const char *try_lanes(emitter *e) {
   if (!pays) return reason_for_scalar(e, &rows);
   plan->flat = spans;
   plan->cost = total.lanes / plan->lanes;
+  plan->mixes_pairs = emit_may_mix_pairs(e);
   plan->parts = model_of(e) ? model_of(e)->parts : choose_parts(e, spans ? &flat : &rows);
   bool is_plain = !rows.maths && (plan->call || !e->program.uneven);
   plan->small = is_plain && rows.instructions <= SMALL_KERNEL;

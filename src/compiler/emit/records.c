@@ -279,6 +279,51 @@ static const char *load_by_halves(emitter *e, const ir_inst *load, emit_record r
   return shuffle(e, emit_memory_type(at->kind), from);
 }
 
+static bool moves_own_pair(emitter *e, ir_inst *inst) {
+  const emit_record record = emit_record_of(e, inst);
+  if (record.fields != 2 || record.sort != EMIT_STRUCT || ir_index_count(inst) > 1 ||
+      inst->args.at[0]->op != IR_INDEX)
+    return false;
+  if (inst->op == IR_LOAD) return inst->type == IR_F64;
+  return inst->args.at[1]->type == IR_F64 && emit_stores_to_record(e, inst, record).count == 2 &&
+         !emit_keeps_to_field(e, inst);
+}
+
+/* Special code must add in the order of the general code. It does, since a body that may mix leaves nothing
+ * to guess. */
+bool emit_may_mix_pairs(emitter *e) {
+  const ir_loop *loop = e->plan->loop;
+  if (!goes_by_halves(e, IR_F64) || loop->ordered || loop->store || loop->rank > 1 || e->plan->call ||
+      e->kernel->is_special)
+    return false;
+  bool has_pairs = false;
+  XPU_EACH_INST (inst, loop->body->body) {
+    if (inst->op == IR_LOAD || inst->op == IR_STORE) {
+      if (!moves_own_pair(e, inst)) return false;
+      has_pairs = true;
+      continue;
+    }
+    if (inst->op != IR_RETURN && (!ir_is(inst, IR_PURE) || inst->op == IR_MATH)) return false;
+    for (int k = 0; k < inst->args.count; k++)
+      if (inst->args.at[k]->type != IR_F64) return false;
+  }
+  return has_pairs;
+}
+
+/* A whole step gives its lanes the records 0, 2, 1 and 3, so nothing crosses between the halves. Singles are
+ * widened first, straight from memory. */
+static const char *load_mixed(emitter *e, const ir_inst *load, emit_record record, const emit_place *at,
+                              const char *otherwise) {
+  const ir_type type = emit_memory_type(at->kind);
+  source from[MOST_LANES] = {0};
+  for (int number = 0; number < 2; number++) {
+    const char *vector = emit_converted(e, load_vector(e, load, record, at, number, false), type, IR_F64);
+    for (int half = 0; half < 2; half++) from[2 * half + number] = (source){vector, 2 * half + record.field};
+  }
+  return EMIT_FORMAT(e, "(%s ? %s : %s)", condition(e, load, record, at->stride, false),
+                     shuffle(e, IR_F64, from), emit_converted(e, otherwise, type, IR_F64));
+}
+
 static const char *load_field(emitter *e, const ir_inst *load, emit_record record, const emit_place *at,
                               bool masked, const char *otherwise) {
   const char *vectors[EMIT_MOST_FIELDS] = {0};
@@ -297,6 +342,7 @@ static const char *load_field(emitter *e, const ir_inst *load, emit_record recor
 
 const char *emit_record_load(emitter *e, const ir_inst *inst, emit_record record, const emit_place *at,
                              const char *otherwise) {
+  if (e->plan->mixes_pairs) return load_mixed(e, inst, record, at, otherwise);
   if (record.sort != EMIT_STEP && comes_before_store(e, inst, record)) keep_as_read(e, inst, record, at);
   if (can_mask(e)) otherwise = load_field(e, inst, record, at, true, otherwise);
   return load_field(e, inst, record, at, false, otherwise);
@@ -385,6 +431,17 @@ bool emit_fills_record(emitter *e, const ir_inst *store) {
   return stored + 1 == 1U << record.fields;
 }
 
+/* The reverse of load_mixed. */
+static const char *join_mixed(emitter *e, ir_list stores, int number) {
+  source from[MOST_LANES] = {0};
+  for (int k = 0; k < stores.count; k++) {
+    const char *vector = emit_vector(e, stores.at[k]->args.at[1]);
+    for (int half = 0; half < 2; half++)
+      from[2 * half + emit_record_of(e, stores.at[k]).field] = (source){vector, 2 * half + number};
+  }
+  return emit_converted(e, shuffle(e, IR_F64, from), IR_F64, emit_memory_type(stores.at[0]->access->kind));
+}
+
 void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
   const ir_inst *last = stores.at[stores.count - 1];
   emit_record record = emit_record_of(e, last);
@@ -401,7 +458,8 @@ void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
     values[field] = emit_stored_vector(e, stores.at[k]);
     stored |= 1U << field;
   }
-  const char *vectors[EMIT_MOST_FIELDS], *if_alike = emit_fields_alike(e, stores, vectors);
+  const char *vectors[EMIT_MOST_FIELDS],
+      *if_alike = e->plan->mixes_pairs ? NULL : emit_fields_alike(e, stores, vectors);
   xpu_text whole = {.arena = e->arena}, apart = {.arena = e->arena};
   for (int number = 0; number < record.fields; number++) {
     const char *mask = mask_from(e, record, number * lanes, stored);
@@ -410,7 +468,8 @@ void emit_record_stores(emitter *e, ir_list stores, const emit_place *at) {
       xpu_text_printf(&whole, "xpu_%s_%s(%s%s%s, %s, 0, %s); ", streamed ? "stream" : "store", kind,
                       streamed ? emit_streaming(e) : "", streamed ? ", " : "", mask,
                       address(e, last, record, at->base, number * lanes),
-                      if_alike
+                      e->plan->mixes_pairs ? join_mixed(e, stores, number)
+                      : if_alike
                           ? vectors[number]
                           : emit_join_fields(e, emit_memory_type(at->kind), values, record.fields, number));
   }
