@@ -114,11 +114,14 @@ describe("reductions of a whole array", function()
   end)
 
   it("search rows on both sides of the length at which teams take over", function()
-    for _, shape in ipairs({ { 9, 33 }, { 9, 48 }, { 9, 49 }, { 7, 48 } }) do
+    for _, shape in ipairs({ { 9, 33 }, { 9, 48 }, { 9, 49 }, { 7, 48 }, { 9, 112 }, { 9, 113 } }) do
       local rows = array(samples.numbers(shape[1] * shape[2], 9)):reshape(shape)
       assert_along(rows, 2, "argmax")
       rows[7][20], rows[7][33] = 0 / 0, 0 / 0
-      assert.equal(20, rows:argmin(2)[7])
+      rows[1][1], rows[1][9], rows[2][shape[2]], rows[3][5], rows[3][6] = 0 / 0, 0 / 0, 0 / 0, -math.huge, -math.huge
+      for _, places in ipairs({ rows:argmin(2), rows:transpose():clone():argmin(1) }) do
+        assert.same({ 1, shape[2], 5, 20 }, { places[1], places[2], places[3], places[7] })
+      end
     end
   end)
 

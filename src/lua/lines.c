@@ -9,15 +9,17 @@
 enum { OUTER, ALONG, INNER, DIMENSIONS };
 
 enum {
-  FEW_LINES = 8,           /* fewer side by side would not fill a vector */
-  FEW_ELEMENTS = 1024,     /* fewer take less time than transposing the result */
-  MANY_LINES = 256,        /* are work for all threads without being cut */
-  SHORT_SEARCH = 32,       /* elements take as long as joining the lanes of a search */
-  SHORT_FLOAT_SEARCH = 48, /* or so many, where that must look out for NaN */
-  BLOCK = 8192,            /* elements for each team */
-  FAN = 16,                /* and for each iteration: as many as the processor can stream at once */
-  CACHED_FAN = 128,        /* or more from the cache */
-  MOST_CACHED = 1 << 16
+  FEW_LINES = 8,             /* fewer side by side would not fill a vector */
+  FEW_ELEMENTS = 1024,       /* fewer take less time than transposing the result */
+  MANY_LINES = 256,          /* are work for all threads without being cut */
+  SHORT_SEARCH = 32,         /* elements take as long as joining the lanes of a search */
+  SHORT_FLOAT_SEARCH = 48,   /* or so many, where that must look out for NaN */
+  SHORT_CACHED_SEARCH = 112, /* or in the host's cache, where lanes that take a row each lose nothing */
+  BLOCK = 8192,              /* elements for each team */
+  FAN = 16,                  /* and for each iteration: as many as the processor can stream at once */
+  CACHED_FAN = 128,          /* or more from the cache */
+  MOST_CACHED = 1 << 16,
+  MOST_IN_OUTER_CACHE = 1 << 21
 };
 
 /* What is made of each line: a total, the place of its best element, or a line as long. */
@@ -96,8 +98,10 @@ static bool divide(const xpu_array *array, purpose goal, lines *cut) {
     along = after.extent < FEW_LINES;
   }
   const xpu_int length = dims[ALONG].extent, count = dims[OUTER].extent * dims[INNER].extent;
-  const xpu_int short_search =
-      xpu_is_float(array->type) && count >= FEW_LINES ? SHORT_FLOAT_SEARCH : SHORT_SEARCH;
+  const bool has_cached_rows = along && array->memory->on_host && length * count <= MOST_IN_OUTER_CACHE;
+  const xpu_int short_search = !xpu_is_float(array->type) || count < FEW_LINES ? SHORT_SEARCH
+                               : has_cached_rows                               ? SHORT_CACHED_SEARCH
+                                                                               : SHORT_FLOAT_SEARCH;
   /* A thread of the host that has a line of booleans to itself stops at the one that decides. */
   const bool seeks = goal == LOCATE && array->type->kind == XPU_BOOL && array->memory->on_host;
   cut->by_teams = along && (seeks || length > (goal == LOCATE ? short_search : FAN));

@@ -49,15 +49,24 @@ local function along_memory(op, term, finish)
 end
 
 -- The same two for the place of the best element, counted from `first`. Here a part is a stretch of its line.
+-- Only a line that has a NaN is searched for the first one.
 local function locate_across_memory(op)
-  local beats, combine = BEATS[op], COMBINE[op]
+  local pick = math[op]
   return function(outer, part, inner, into, from, _, first)
     local size = (from.shape[2] - 1) // into.shape[2] + 1
     local before = (part - 1) * size
     local best, place = from[outer][before + 1][inner], before + 1
-    for position = before + 2, min(before + size, from.shape[2]) do
+    local last, lacks_nan = min(before + size, from.shape[2]), best == best
+    for position = before + 2, last do
       local x = from[outer][position][inner]
-      best, place = combine(best, x), beats(x, best) and position or place
+      if op == "min" and x < best or op == "max" and x > best then place = position end
+      best, lacks_nan = pick(best, x), lacks_nan and x == x
+    end
+    if not lacks_nan then
+      for position = last, before + 1, -1 do
+        local x = from[outer][position][inner]
+        if x ~= x then place = position end
+      end
     end
     into[outer][part][inner] = first + (place - 1)
   end
