@@ -99,6 +99,7 @@ bench:
 	@$(SETUP) build bench
 	@$(SUBMAKE) all
 	"$(LUA)" tests/bench/run.lua $(ARGS)
+	"$(LUA)" tests/bench/launches.lua
 	"$(LUA)" tests/bench/queues.lua
 	"$(LUA)" tests/bench/vegas.lua
 	"$(LUA)" tests/bench/gpu.lua
