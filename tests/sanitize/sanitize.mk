@@ -6,7 +6,7 @@ THREAD = -fsanitize=thread
 ADDRESS_OBJECTS := $(patsubst %.c,build/asan/%.o,$(SOURCES) tests/sanitize/scarcity.c)
 THREAD_OBJECTS := $(SOURCES:%.c=build/tsan/%.o)
 ADDRESS_SPECS = tests/sanitize/scarcity.lua $(patsubst %,tests/%_spec.lua,misuse array convert struct errors checks \
-  capture tables lists aliases races kernel lanes atomic reduce scan teams options queue memory npy interop)
+  capture replay tables lists aliases races kernel lanes atomic reduce scan teams options queue memory npy interop)
 THREAD_SPECS = tests/queue_spec.lua tests/process_spec.lua
 MADE_TO_FAIL = malloc calloc realloc reallocarray aligned_alloc strdup asprintf dlsym
 
@@ -51,7 +51,7 @@ build/tests/preload.so: tests/sanitize/preload.c
 
 GPU_TOOLS = memcheck racecheck synccheck initcheck
 GPU_SPECS = $(patsubst %,tests/%_spec.lua,gpu kernel checks struct lists matrices graphs atomic collisions reduce scan teams \
-  rows sort axis)
+  rows sort axis replay)
 GPU_RUNS = $(foreach tool,$(GPU_TOOLS),$(addprefix sanitize-gpu/$(tool)/,$(or $(SPEC),$(GPU_SPECS))))
 
 .PHONY: sanitize-gpu $(GPU_RUNS)
