@@ -58,11 +58,12 @@ static inline const xpu_variant *xpu_pick_variant(const xpu_variant *v, const xp
   return v;
 }
 
-/* These come round the running of a launch, whose caller has the block to itself meanwhile. They give it the
- * axes that its program has, and then its own again. */
+/* Whether the next two may have anything to do. */
 static inline bool xpu_needs_adapting(const xpu_program *program) {
   return (program->exchanged_axis | program->columns | program->stripped_axis) != 0;
 }
+/* These come round the running of a launch, whose caller has the block to itself meanwhile. They give it the
+ * axes that its program has, and then its own again. */
 void xpu_adapt_launch(xpu_launch *launch);
 void xpu_restore_launch(xpu_launch *launch, const xpu_compiled *compiled);
 

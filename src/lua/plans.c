@@ -28,12 +28,12 @@ typedef struct xpu_stored_plan {
 
 static const xpu_class plan_class = {"xpu.plan", "a plan"};
 
-static stored_plan **bucket_of(xpu_launcher *launcher, const xpu_sample *kernel) {
-  return &launcher->buckets[kernel->detail[1] % XPU_BUCKETS];
+static stored_plan **bucket_of(xpu_launcher *launcher, const uint64_t detail[2]) {
+  return &launcher->buckets[detail[1] % XPU_BUCKETS];
 }
 
 static void link_plan(xpu_launcher *launcher, stored_plan *stored) {
-  stored_plan **bucket = bucket_of(launcher, &stored->kernel);
+  stored_plan **bucket = bucket_of(launcher, stored->kernel.detail);
   stored->launcher = launcher;
   stored->next = *bucket;
   *bucket = stored;
@@ -43,7 +43,7 @@ static void link_plan(xpu_launcher *launcher, stored_plan *stored) {
 
 static void unlink_plan(stored_plan *stored) {
   if (!stored->launcher) return;
-  stored_plan **at = bucket_of(stored->launcher, &stored->kernel);
+  stored_plan **at = bucket_of(stored->launcher, stored->kernel.detail);
   while (*at != stored) at = &(*at)->next;
   *at = stored->next;
   stored->launcher->plan_count--;
@@ -81,7 +81,7 @@ static void store(const xpu_call *call, stored_plan *fresh) {
   lua_State *L = call->L;
   stored_plan *last = NULL;
   int siblings = 0;
-  for (stored_plan *stored = *bucket_of(call->launcher, &call->kernel); stored; stored = stored->next) {
+  for (stored_plan *stored = *bucket_of(call->launcher, call->kernel.detail); stored; stored = stored->next) {
     if (!xpu_same_class(&stored->kernel, &call->kernel)) continue;
     siblings++;
     fresh->warned |= stored->warned;
@@ -139,7 +139,7 @@ static XPU_OUTLINED xpu_plan *compile(xpu_call *call) {
   if (fresh->request.name) fresh->request.name = fresh->plan.compiled->kernel->name;
   fresh->size = fresh->plan.arena.total + fresh->plan.draft.total;
   xpu_study_capture(call, &fresh->plan.compiled->capture);
-  add_replay(call, fresh);
+  if (!call->inspects) add_replay(call, fresh);
   if (!xpu_gather_arguments(call, &fresh->plan.compiled->capture, call->plan_at))
     xpu_raisef(L, "what the kernel captures changed while it was being compiled");
   if (!call->inspects) store(call, fresh);
@@ -171,7 +171,7 @@ xpu_plan *xpu_push_known_plan(xpu_call *call) {
   sample_kernel(call);
   call->plan_at = call->base + XPU_AT_END + 1;
   if (call->inspects) return NULL;
-  stored_plan **bucket = bucket_of(call->launcher, &call->kernel);
+  stored_plan **bucket = bucket_of(call->launcher, call->kernel.detail);
   /* Gathering may run a finalizer, and that may launch: the stack keeps the plan at hand alive. */
   for (stored_plan *stored = *bucket; stored; stored = stored->launcher ? stored->next : NULL) {
     if (!xpu_same_class(&stored->kernel, &call->kernel) || !same_request(&stored->request, &call->request))
@@ -194,7 +194,7 @@ int xpu_try_replay(xpu_call *call) {
   if (call->kernel_type != LUA_TFUNCTION) return -1;
   const int top = call->base - 1 + (call->has_slots ? XPU_AT_END : 0);
   const uint64_t *digest = xpu_digest_function(call, 2);
-  stored_plan *stored = digest ? call->launcher->buckets[digest[1] % XPU_BUCKETS] : NULL;
+  stored_plan *stored = digest ? *bucket_of(call->launcher, digest) : NULL;
   while (stored && (memcmp(stored->kernel.detail, digest, sizeof stored->kernel.detail) != 0 ||
                     !same_request(&stored->request, &call->request)))
     stored = stored->next;

@@ -10,7 +10,7 @@ enum {
   CHUNK_WORK = 8192,                  /* outweighs the cost of starting a chunk */
   LONG_CHUNK_WORK = 1 << 17,          /* and that of taking it from another thread */
   SCAN_CHUNK_WORK = 1 << 17,          /* or that of handing on a total */
-  CERTAIN_WORK = 4 * CPU_THREAD_WORK, /* does so however far apart the cores are */
+  CERTAIN_WORK = 4 * CPU_THREAD_WORK, /* pays for a thread however far apart the cores are */
   SLOT_WORK = 6,                  /* of clearing a slot of a copy, moving it to another core and merging it */
   LONG_SLOT_WORK = 8 * SLOT_WORK, /* in loops, outweighs that even if updates are a small part of them */
   ATOMIC_WORK = 50,               /* of one atomic update */

@@ -57,7 +57,7 @@ static void run_all(board *b, cpu_run *draft, bool may_be_long) {
 }
 
 static XPU_OUTLINED bool run_in_shares(xpu_device *device, const xpu_module *module, xpu_launch *launch,
-                                       xpu_error *error) {
+                                       cpu_work work, xpu_error *error) {
   if (module->entry->shared_bytes > MOST_SHARED_BYTES)
     return xpu_fail(error, "a team needs %lld bytes of shared memory, but the limit on the CPU is %d",
                     module->entry->shared_bytes, MOST_SHARED_BYTES);
@@ -73,7 +73,6 @@ static XPU_OUTLINED bool run_in_shares(xpu_device *device, const xpu_module *mod
                .horizon = INT64_MAX,
                .outcome = &outcome,
                .accumulators = launch->program->accumulators};
-  const cpu_work work = cpu_weigh(module->entry, launch);
   cpu_trial *trial = cpu_divide(&r, launch, work);
   const bool may_be_long = work.may_be_long;
   r.context.alone = r.shares == 1;
@@ -126,7 +125,7 @@ bool xpu_cpu_launch(xpu_device *device, xpu_module *module, xpu_launch *launch, 
   const cpu_work work = cpu_weigh(entry, launch);
   if (!work.is_one_chunk || work.may_be_long || entry->scratch_bytes || entry->store_stretch ||
       entry->private_slots || launch->program->prints || launch->program->accumulators > BOARD_SLOTS)
-    return run_in_shares(device, module, launch, error);
+    return run_in_shares(device, module, launch, work, error);
   run_one_chunk(entry, launch);
   return true;
 }
